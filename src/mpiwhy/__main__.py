@@ -1,0 +1,3 @@
+from mpiwhy.cli.main import main
+
+main()

@@ -1,0 +1,42 @@
+"""mpiwhy demo: run a job that is really slow, and diagnose it."""
+
+import argparse
+import importlib.util
+import os
+import shutil
+import sys
+import sysconfig
+
+from mpiwhy import demo, wording
+from mpiwhy.cli import run
+from mpiwhy.errors import UserError
+
+RANKS = 5
+CPUS = 2
+TIME_LIMIT_S = "120"
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy demo",
+        description=f"Runs {RANKS} ranks on {CPUS} CPUs for a few seconds, and diagnoses them.",
+    )
+    parser.add_argument("--json", metavar="FILE", help="also write the result as JSON")
+    options = parser.parse_args(arguments)
+    launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
+    if not launcher or not importlib.util.find_spec("mpi4py"):
+        raise UserError(
+            "The demo needs mpi4py, and an MPI in the same Python environment.",
+            "In mpiwhy's source folder run `make demo`, or: pip install '.[demo]'",
+            status=1,
+        )
+    # Two CPUs only: this may be a login node that others share.
+    cpus = sorted(os.sched_getaffinity(0))[:CPUS]
+    os.sched_setaffinity(0, cpus)
+    words = [launcher, "-n", str(RANKS), sys.executable, "-m", demo.__name__]
+    command = [
+        os.path.relpath(word) if word.startswith(os.getcwd() + os.sep) else word for word in words
+    ]
+    print(f"{RANKS} ranks that talk a lot, kept to {wording.numbered('CPU', cpus)}:\n")
+    print(f"$ mpiwhy {wording.shell_line(command)}", flush=True)
+    return int(run.observe(command, options.json, variables={"MPIEXEC_TIMEOUT": TIME_LIMIT_S}) != 0)

@@ -1,0 +1,67 @@
+"""Chooses the command. Whatever is imported here delays the start of every job."""
+
+import os
+import sys
+
+from mpiwhy import __version__
+from mpiwhy.errors import UserError
+
+VERBS = {
+    "run": "run COMMAND, then report on stderr (the word `run` may be left out)",
+    "report": "report on a recording again; by default the latest",
+    "explain": "a rule's page, or the list of rules",
+    "demo": "a slow job, diagnosed",
+}
+USAGE = f"""\
+usage: mpiwhy [run] [--json FILE] [--out DIR] [--] COMMAND...
+       mpiwhy {{{",".join(list(VERBS)[1:])}}} ...
+
+Says why an MPI job is slow, what that costs, and which launch line cures it:
+
+    mpiwhy mpirun -n 8 ./app
+
+{"".join(f"  {verb:9}{purpose}{os.linesep}" for verb, purpose in VERBS.items())}
+`mpiwhy VERB --help` says more. In scripts write `mpiwhy run -- COMMAND`.
+"""
+
+
+def say(message: str) -> None:
+    """On stderr, if that still works."""
+    try:
+        if sys.stderr:
+            print(f"mpiwhy: {message}", file=sys.stderr, flush=True)
+    except OSError:
+        pass
+
+
+def say_error(error: UserError) -> None:
+    from mpiwhy.wording import printable
+
+    say(f"{printable(error.problem)}\n        {printable(error.next_step)}")
+
+
+def dispatch(arguments: list[str]) -> int:
+    if arguments[:1] in (["-h"], ["--help"], ["--version"]):
+        print(f"mpiwhy {__version__}\n" if arguments[0] == "--version" else USAGE, end="")
+        return 0
+    if not arguments:
+        print(USAGE, end="", file=sys.stderr)
+        return 2
+    verb, *rest = arguments if arguments[0] in VERBS else ["run", *arguments]
+    status: int = __import__(f"mpiwhy.cli.{verb}", fromlist=["main"]).main(rest)
+    return status
+
+
+def main() -> None:
+    try:
+        status = dispatch(sys.argv[1:])
+        if sys.stdout:
+            sys.stdout.flush()
+    except UserError as error:
+        say_error(error)
+        status = error.status
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        status = 141
+    os._exit(status)  # tearing the interpreter down would add to the wall time of every job

@@ -1,0 +1,41 @@
+"""mpiwhy report: judge a stored recording again."""
+
+import argparse
+import os
+import sys
+
+from mpiwhy.errors import UserError
+from mpiwhy.recording.location import latest_directory
+from mpiwhy.recording.reader import read_directories
+from mpiwhy.report.json_file import write_json
+from mpiwhy.report.result import diagnose
+from mpiwhy.report.terminal import show
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy report",
+        description="Judges a recording with the rules of this version, and prints the report.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "recordings",
+        metavar="RECORDING",
+        nargs="*",
+        help="its directory (default: the latest under .mpiwhy/)",
+    )
+    parser.add_argument(
+        "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
+    )
+    options = parser.parse_intermixed_args(arguments)
+    directories = options.recordings or [latest_directory()]
+    for directory in directories:
+        if not os.path.exists(directory):
+            step = "Name a directory that `mpiwhy run` wrote, or none for the latest."
+            raise UserError(f"There is no recording at {directory}.", step)
+    result = diagnose(read_directories(directories), directories[0])
+    if options.json != "-":
+        show(result, sys.stdout)
+    if options.json:
+        write_json(result, options.json)
+    return 0

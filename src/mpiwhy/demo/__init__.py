@@ -1,0 +1,1 @@
+"""The job that `mpiwhy demo` runs."""

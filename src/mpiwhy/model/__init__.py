@@ -1,0 +1,1 @@
+"""A recording, understood: jobs, ranks, threads and nodes."""

@@ -1,0 +1,282 @@
+"""Why threads queued for a CPU, stretch by stretch, and how much sooner they could have finished.
+
+Each second of queueing gets one cause, so that one fault makes one finding. The cost is the time
+that was spent, less the time that the work done in it needs once spinning is taken out.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from mpiwhy.model.run import Cpus, Node, Rank, Run
+from mpiwhy.model.stretches import Stretch, Throttled, Window, stretches
+from mpiwhy.model.usage import Usage, code_spin_shares, yield_cpu
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.runtimes import pools
+
+BUSY = 0.15  # of a CPU: wanted by a thread, queued for by a job, or taken by other processes
+IDLE_CPU = 0.5
+THROTTLED_PERIODS = 0.05
+# A library that yields while it waits does so every few microseconds.
+SPIN_BETWEEN_YIELDS_US = 50
+# Threads that the timer preempts run for milliseconds; shorter slices end in a sleep.
+HAND_OFF_SLICE_US = 500
+
+
+class Cause(Enum):
+    QUOTA = auto()
+    FOREIGN_LOAD = auto()
+    PINNED_RANKS = auto()
+    CONFINED_THREADS = auto()
+    SURPLUS_THREADS = auto()
+    SURPLUS_RANKS = auto()
+
+
+@dataclass
+class Episode:
+    cause: Cause
+    stretch: Stretch
+    usages: list[Usage]  # the busy threads that suffered
+    present: list[Usage]  # all the busy threads that share `allowed`
+    cpus: Cpus  # on which they queued
+    allowed: Cpus
+    cost_s: float
+    spin_is_measured: bool = True
+    quota: Throttled | None = None
+
+    @property
+    def ranks(self) -> list[Rank]:
+        return list(dict.fromkeys(usage.rank for usage in self.usages))
+
+
+def spins_without_yielding(usages: list[Usage]) -> bool:
+    spin = sum(usage.mpi_spin for usage in usages)
+    yields = sum(usage.yields_per_s for usage in usages if usage.mpi_spin or usage.thread.main)
+    return spin * 1e6 > SPIN_BETWEEN_YIELDS_US * yields
+
+
+def hands_off(usage: Usage) -> bool:
+    return (
+        usage.wakeups_per_s * HAND_OFF_SLICE_US > usage.run * 1e6 and not usage.thread.pool.computes
+    )
+
+
+def _union(usages: list[Usage]) -> Cpus:
+    return frozenset().union(*{usage.cpus for usage in usages})
+
+
+def _discount_hand_offs(usages: list[Usage]) -> None:
+    """Two threads that take turns queue behind each other, yet could not use a second CPU."""
+    helpers = [u for u in usages if not u.thread.main and u.demand > BUSY and hands_off(u)]
+    ranks = {usage.rank for usage in helpers}
+    for usage in usages if ranks else ():
+        if usage.rank in ranks and hands_off(usage):
+            usage.queue = 0.0
+
+
+def _crowded(usages: list[Usage]) -> list[Usage]:
+    """The threads inside each mask that holds more demand than CPUs."""
+    demand: Counter[Cpus] = Counter()
+    for usage in usages:
+        demand[usage.cpus] += usage.demand  # type: ignore[assignment]
+    masks = [mask for mask in demand if mask]
+    overloaded = [
+        mask
+        for mask in {*masks, _union(usages)}
+        if sum(demand[inner] for inner in masks if inner <= mask) > len(mask) + BUSY
+    ]
+    # A wide mask that is overloaded only by a narrow one inside it has idle CPUs of its own.
+    narrowest = [m for m in overloaded if not any(other < m for other in overloaded)]
+    relieved = [
+        mask
+        for mask in overloaded
+        if sum(
+            min(demand[inner], len(inner)) if inner < mask else demand[inner]
+            for inner in masks
+            if inner <= mask
+        )
+        > len(mask) + BUSY
+    ]
+    inside = {inner for inner in masks if any(inner <= mask for mask in narrowest + relieved)}
+    return [usage for usage in usages if usage.cpus in inside and usage.demand > BUSY]
+
+
+class _Judge:
+    """One stretch, on one set of allowed CPUs."""
+
+    def __init__(
+        self,
+        stretch: Stretch,
+        usages: list[Usage],
+        allowed: Cpus,
+        code_spin: dict[tuple[pools.Pool, bool], float],
+    ) -> None:
+        self.stretch = stretch
+        self.usages = usages
+        self.busy = [usage for usage in usages if usage.demand > BUSY]
+        self.allowed = allowed
+        self.code_spin = code_spin
+
+    def _code_spin(self, usage: Usage) -> float:
+        share = self.code_spin.get((usage.thread.pool, usage.thread.main), 0.0)
+        return 1.0 if usage.thread.pool == pools.MPI else share
+
+    def work(self, usage: Usage) -> float:
+        return (usage.run - usage.mpi_spin - yield_cpu(usage)) * (1 - self._code_spin(usage))
+
+    def saving(self, usages: list[Usage], room: float) -> float:
+        """The share of the stretch saved if each thread had a CPU, as far as `room` goes."""
+        work = [self.work(usage) for usage in usages]
+        needed = max(sum(work) / max(room, 1.0), *work)
+        in_use = sum(usage.run for usage in usages) / max(len(_union(usages)), 1)
+        active = max(in_use, *(usage.demand for usage in usages))
+        return max(0.0, min(active - needed, sum(usage.queue for usage in usages)))
+
+    def episode(self, cause: Cause, usages: list[Usage], saving: float) -> Episode:
+        cost_s = saving * self.stretch.seconds
+        return Episode(cause, self.stretch, usages, self.busy, _union(usages), self.allowed, cost_s)
+
+    def episodes(self) -> list[Episode]:
+        if not self.busy:
+            return []
+        if throttled := self._throttled():
+            return [throttled]
+        crowd = _crowded(self.usages)
+        if crowd:
+            return self._pinned(crowd) or self._oversubscribed(crowd)
+        return self._displaced()
+
+    def _throttled(self) -> Episode | None:
+        cgroups = {cgroup for usage in self.busy for cgroup in usage.rank.process.quotas}
+        quotas = [
+            t for t in self.stretch.throttled if t.cgroup in cgroups and t.share > THROTTLED_PERIODS
+        ]
+        if not quotas:
+            return None
+        quota = max(quotas, key=lambda each: each.share)
+        held = [usage for usage in self.busy if quota.cgroup in usage.rank.process.quotas]
+        could_run = min(sum(usage.demand for usage in held), len(_union(held)))
+        lost = max(usage.demand for usage in held) * (
+            1 - sum(usage.run for usage in held) / could_run
+        )
+        if lost < BUSY and _crowded(self.usages):  # it only grazed the quota
+            return None
+        episode = self.episode(Cause.QUOTA, held, max(0.0, min(lost, quota.share)))
+        episode.quota = quota
+        return episode
+
+    def _pinned(self, crowd: list[Usage]) -> list[Episode]:
+        cpus = _union(crowd)
+        elsewhere = self.allowed - cpus
+        excess = sum(usage.demand for usage in crowd) - len(cpus)
+        enough = max(IDLE_CPU, min(len(cpus), excess) / 4)
+        if (idle := self.stretch.idle_on(elsewhere)) >= enough:
+            ranks_in: dict[Cpus, set[Rank]] = {}
+            for usage in crowd:
+                ranks_in.setdefault(usage.cpus, set()).add(usage.rank)
+            shared = len({usage.rank for usage in crowd}) > len(cpus) or any(
+                len(ranks) > len(mask) for mask, ranks in ranks_in.items()
+            )
+            cause = Cause.PINNED_RANKS if shared else Cause.CONFINED_THREADS
+            return [self.episode(cause, crowd, self.saving(crowd, len(cpus) + idle))]
+        if (foreign := self.stretch.foreign_on(elsewhere)) >= enough:
+            episode = self.episode(
+                Cause.FOREIGN_LOAD, crowd, self.saving(crowd, len(cpus) + foreign)
+            )
+            episode.cpus = elsewhere
+            return [episode]
+        return []
+
+    def _oversubscribed(self, crowd: list[Usage]) -> list[Episode]:
+        cpus = len(_union(crowd))
+        ranks = len({usage.rank for usage in crowd})
+        episodes, left = [], self.saving(crowd, cpus)
+        if (foreign := self.stretch.foreign_on(_union(crowd))) > BUSY:
+            taken = min(left, foreign / cpus)
+            episodes.append(self.episode(Cause.FOREIGN_LOAD, crowd, taken))
+            left -= taken
+        mpi_spin = sum(usage.mpi_spin for usage in crowd) if spins_without_yielding(crowd) else 0.0
+        if len(crowd) > ranks:
+            threads = self._surplus_threads(crowd, left, mpi_spin if ranks > cpus else 0.0)
+            episodes.append(threads)
+            left = max(0.0, left - threads.cost_s / self.stretch.seconds)
+        if ranks > cpus:
+            # Ranks that yield stay runnable, so the CPU with the most of them still sets the pace.
+            work = sum(map(self.work, crowd)) / ranks * -(-ranks // cpus)
+            saving = min(left, mpi_spin / cpus, max(usage.demand for usage in crowd) - work)
+            episodes.append(self.episode(Cause.SURPLUS_RANKS, crowd, max(0.0, saving)))
+        return episodes
+
+    def _surplus_threads(self, crowd: list[Usage], saving: float, owed_to_ranks: float) -> Episode:
+        wasted = sum(usage.run - self.work(usage) for usage in crowd)
+        unmeasured = [
+            usage.thread.pool
+            for usage in crowd
+            if usage.thread.pool.spins and (usage.thread.pool, False) not in self.code_spin
+        ]
+        if wasted > 0:
+            saving *= 1 - owed_to_ranks / wasted
+        if any(pool != pools.MPI for pool in unmeasured) and not any(
+            hands_off_in_pool(usage) for usage in crowd
+        ):
+            # The truth lies between nothing and the whole stretch.
+            guess = sum(usage.queue for usage in crowd) / len(crowd)
+            episode = self.episode(Cause.SURPLUS_THREADS, crowd, max(saving, guess))
+            episode.spin_is_measured = False
+            return episode
+        return self.episode(Cause.SURPLUS_THREADS, crowd, saving)
+
+    def _displaced(self) -> list[Episode]:
+        """Threads that would fit their masks, and queue all the same."""
+        queueing = [usage for usage in self.busy if usage.queue > BUSY / 2]
+        if not queueing:
+            return []
+        cpus = _union(queueing)
+        saving = self.saving(queueing, len(queueing))
+        if (foreign := self.stretch.foreign_on(cpus)) > BUSY:
+            return [self.episode(Cause.FOREIGN_LOAD, queueing, min(saving, foreign))]
+        on_cpu = Counter(usage.last_cpu for usage in queueing)
+        stacked = [
+            usage for usage in queueing if on_cpu[usage.last_cpu] > 1 and usage.queue > 2 * BUSY
+        ]
+        if len({usage.rank for usage in stacked}) > 1 and self.stretch.idle_on(cpus) > IDLE_CPU:
+            episode = self.episode(Cause.PINNED_RANKS, stacked, saving)
+            episode.cpus = frozenset(usage.last_cpu for usage in stacked)
+            return [episode]
+        return []
+
+
+def hands_off_in_pool(usage: Usage) -> bool:
+    """A pool that sleeps between tasks switches often, and does not spin."""
+    return (
+        usage.thread.pool.computes and usage.slices_per_s * HAND_OFF_SLICE_US / 2 > usage.run * 1e6
+    )
+
+
+def allowed_cpus(rank: Rank) -> Cpus:
+    """The CPUs that the job was given: mpiwhy's own mask, as far as the rank's cpuset allows."""
+    cpuset = parse_cpus(rank.process.cpuset or "")
+    return (rank.node.cpus & cpuset) or cpuset or rank.node.cpus
+
+
+def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Episode]:
+    threads = [thread for rank in node.ranks for thread in rank.threads]
+    if not any(thread.total.queue_us > 0.01 * thread.total.run_us + 10_000 for thread in threads):
+        return
+    code_spin = code_spin_shares(threads)
+    allowed = {rank: allowed_cpus(rank) for rank in node.ranks}
+    for stretch in stretches(node, window, finely):
+        _discount_hand_offs(stretch.usages)
+        if sum(usage.queue for usage in stretch.usages) < BUSY / 2:
+            continue
+        domains: dict[Cpus, list[Usage]] = {}
+        for usage in stretch.usages:
+            domains.setdefault(allowed[usage.rank], []).append(usage)
+        for cpus, usages in domains.items():
+            yield from _Judge(stretch, usages, cpus | _union(usages), code_spin).episodes()
+
+
+def find_episodes(run: Run, window: Window) -> list[Episode]:
+    finely = sum(len(node.ranks) for node in run.nodes) < 1000 * len(run.jobs)
+    return [episode for node in run.nodes for episode in _episodes_on(node, window, finely)]

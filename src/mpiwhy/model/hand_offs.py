@@ -1,0 +1,77 @@
+"""Finds the two threads of a rank that take turns, and what it costs them to be apart."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mpiwhy.model.run import Cpus, Rank
+from mpiwhy.model.stretches import Window
+from mpiwhy.model.thread import Thread
+from mpiwhy.model.usage import usage_between
+
+FEWEST_PER_S = 1000
+MOST_CPUS = 1.35  # used by the two together; more means that they work side by side
+# A round trip with no work in it takes twice as long across two cores as on one. Beyond that,
+# the time is work.
+SLOWER_ACROSS_CORES = 0.5
+MOST_PENALTY_US = 12
+OTHER_BUSY = 0.25
+
+
+@dataclass
+class Pair:
+    rank: Rank
+    helper: Thread
+    cpus: Cpus = frozenset()
+    seconds: float = 0.0
+    hand_offs: float = 0.0
+    seconds_apart: float = 0.0
+    migrations: int = 0
+    cost_s: float = 0.0
+    has_other_busy_threads: bool = False
+
+    @property
+    def round_trip_us(self) -> float:
+        return self.seconds / self.hand_offs * 1e6
+
+    @property
+    def apart_share(self) -> float:
+        return self.seconds_apart / self.seconds
+
+
+def _wakeups(thread: Thread) -> int:
+    return thread.total.slices - thread.total.yields
+
+
+def _same_core(rank: Rank, a: int, b: int) -> bool:
+    return a == b or min(a, b) < 0 or any(a in core and b in core for core in rank.node.cores)
+
+
+def find_pair(rank: Rank, window: Window) -> Pair | None:
+    candidates = [t for t in rank.threads if t.total.slices > FEWEST_PER_S and not t.pool.computes]
+    if len(candidates) < 2:
+        return None
+    caller, helper = sorted(sorted(candidates, key=_wakeups)[-2:], key=lambda thread: thread.born)
+    pair = Pair(rank, helper)
+    times = [t for t in helper.times if window.start <= t + rank.node.shift <= window.end]
+    for start, end in pairwise(
+        dict.fromkeys([max(helper.born, window.start - rank.node.shift), *times])
+    ):
+        seconds = end - start
+        one, other = (
+            usage_between(rank, t, t.at(start), t.at(end), seconds) for t in (caller, helper)
+        )
+        slower, faster = sorted((one.wakeups_per_s, other.wakeups_per_s))
+        if slower < max(FEWEST_PER_S, faster / 2) or one.run + other.run > MOST_CPUS:
+            continue
+        pair.seconds += seconds
+        pair.hand_offs += slower * seconds
+        pair.cpus |= one.cpus | other.cpus
+        migrations = sum(t.at(end).migrations - t.at(start).migrations for t in (caller, helper))
+        pair.migrations += migrations
+        apart = float(not _same_core(rank, one.last_cpu, other.last_cpu))
+        apart = max(apart, min(1.0, migrations / (slower * seconds)))
+        pair.seconds_apart += seconds * apart
+        pair.cost_s += seconds * apart * min(SLOWER_ACROSS_CORES, slower * MOST_PENALTY_US / 1e6)
+    others_us = sum(t.total.run_us for t in rank.threads if t not in (caller, helper))
+    pair.has_other_busy_threads = others_us / 1e6 > OTHER_BUSY * (rank.seen_until - rank.started)
+    return pair if pair.cost_s else None

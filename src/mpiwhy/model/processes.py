@@ -1,0 +1,67 @@
+"""Joins the records of one node's file into processes with their threads and ancestors."""
+
+from dataclasses import dataclass, field
+
+from mpiwhy.model.thread import Thread
+from mpiwhy.recording import records
+from mpiwhy.recording.reader import Stream
+from mpiwhy.runtimes.pools import PROGRAM, pool_of
+
+
+@dataclass(slots=True, eq=False)
+class Observed:
+    process: records.Process
+    status: records.Status
+    ancestors: list[records.Ancestor]  # nearest first
+    ended: float | None
+    seen_until: float
+    threads: list[Thread] = field(default_factory=list)
+
+
+def _lineage(
+    parent: records.ProcessId | None, known: dict[records.ProcessId, records.Ancestor]
+) -> list[records.Ancestor]:
+    lineage: list[records.Ancestor] = []
+    while parent in known and len(lineage) < len(known):
+        lineage.append(known[parent])
+        parent = lineage[-1].parent
+    return lineage
+
+
+def _add_readings(observed: dict[int, Observed], stream: Stream) -> None:
+    readings = [(s.at, n, rows) for s in stream.all(records.Sample) for n, rows in s.rows.items()]
+    readings += [(c.at, c.process, c.rows) for c in stream.all(records.Checkpoint)]
+    finals = {final.process: final for final in stream.all(records.Final)}
+    readings = [r for r in readings if r[1] not in finals or r[0] < finals[r[1]].at]
+    readings += [(final.at, final.process, final.rows) for final in finals.values()]
+    for at, number, rows in sorted(readings, key=lambda reading: reading[0]):
+        if each := observed.get(number):
+            each.seen_until = max(each.seen_until, at)
+            for thread, row in zip(each.threads, rows, strict=False):
+                if at > thread.born:
+                    thread.times.append(at)
+                    thread.rows.append(row)
+
+
+def observed_processes(stream: Stream) -> list[Observed]:
+    ancestors = {each.id: each for each in stream.all(records.Ancestor)}
+    statuses = {each.process: each for each in stream.all(records.Status)}
+    gone = {each.id: each.at for each in reversed(stream.all(records.Gone))}
+    observed = {}
+    for process in stream.all(records.Process):
+        status = statuses.get(process.number) or records.Status(process.number, {})
+        ended = status.moments.get("exited", gone.get(process.id))
+        lineage = _lineage(process.parent, ancestors)
+        observed[process.number] = Observed(process, status, lineage, ended, process.id[1])
+    for lanes in stream.all(records.Lanes):
+        if lanes.process in observed:
+            observed[lanes.process].threads += [
+                Thread(
+                    PROGRAM if lane.main else pool_of(lane.library, lane.symbol, lane.client),
+                    lane.main,
+                    lane.born,
+                )
+                for lane in lanes.lanes
+            ]
+    _add_readings(observed, stream)
+    return list(observed.values())

@@ -1,0 +1,97 @@
+"""A run, its nodes, its jobs and their ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from mpiwhy.model.thread import Thread
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.recording import records
+from mpiwhy.runtimes.launch import Launch
+from mpiwhy.runtimes.libraries import Software
+
+Cpus = frozenset[int]
+
+
+@dataclass(eq=False)
+class Node:
+    """What one agent saw. Its times are on its own clock; adding `shift` gives the run's."""
+
+    host: str
+    shift: float
+    cpus: Cpus  # those that mpiwhy was started with
+    topology: records.Topology
+    samples: list[records.Sample]
+    neighbours: list[records.Neighbours]
+    ranks: list[Rank] = field(default_factory=list)
+    other_threads: list[Thread] = field(default_factory=list)  # of launchers' daemons
+
+    @cached_property
+    def cores(self) -> list[Cpus]:
+        return [parse_cpus(core) for core in self.topology.cores]
+
+    def count_cores(self, cpus: Cpus) -> int:
+        return sum(not core.isdisjoint(cpus) for core in self.cores) or len(cpus)
+
+
+@dataclass(slots=True, eq=False)
+class Rank:
+    number: int
+    node: Node
+    process: records.Process  # the one that started MPI, or else the outermost
+    status: records.Status
+    threads: list[Thread]
+    started: float
+    ended: float | None
+    seen_until: float
+    moments: dict[str, float]
+    job: Job = field(init=False)
+
+    @property
+    def uses_mpi(self) -> bool:
+        return "init_entered" in self.moments
+
+
+@dataclass(eq=False)
+class Job:
+    """One invocation of a launcher. Its times are the run's."""
+
+    ranks: list[Rank]
+    launch: Launch
+    size: int | None  # as the launcher announced it
+    started: float | None
+    ended: float | None
+    launcher_cpus: Cpus | None
+    number: int = 0
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        return sorted({rank.node.host for rank in self.ranks})
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        first = min(rank.started + rank.node.shift for rank in self.ranks)
+        last = max(rank.seen_until + rank.node.shift for rank in self.ranks)
+        return min(first, self.started or first), max(last, self.ended or last)
+
+
+@dataclass(eq=False)
+class Run:
+    command: list[str]
+    settings: dict[str, str]  # the caller's
+    exit_code: int | None
+    signal: int | None
+    wall_s: float
+    nodes: list[Node]
+    jobs: list[Job]
+    launchers_nearby: list[tuple[Software, str]]
+    gaps: list[records.Gap]
+
+
+def by_job(ranks: Iterable[Rank]) -> dict[Job, list[Rank]]:
+    groups: dict[Job, list[Rank]] = {}
+    for rank in dict.fromkeys(ranks):
+        groups.setdefault(rank.job, []).append(rank)
+    return groups

@@ -1,0 +1,45 @@
+"""A rank's thread over time."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+
+from msgspec.structs import astuple
+
+from mpiwhy.recording.records import Row
+from mpiwhy.runtimes.pools import Pool
+
+_NOTHING = Row()
+
+
+@dataclass(slots=True, eq=False)
+class Thread:
+    """Threads that replaced each other with the same entry function count as one."""
+
+    pool: Pool
+    main: bool
+    born: float
+    times: list[float] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def total(self) -> Row:
+        return self.rows[-1] if self.rows else _NOTHING
+
+    def at(self, time: float) -> Row:
+        """The totals at that time, between two readings if need be."""
+        after = bisect_left(self.times, time)
+        if after == len(self.times):
+            return self.total
+        end, late = self.times[after], self.rows[after]
+        start, early = (
+            (self.times[after - 1], self.rows[after - 1]) if after else (self.born, _NOTHING)
+        )
+        if time <= start:
+            return early
+        if time == end or early.slices == late.slices and early.run_us == late.run_us:
+            return late
+        part = (time - start) / (end - start)
+        counters = zip(astuple(early)[:-2], astuple(late)[:-2], strict=True)
+        row = Row(*[old + int((new - old) * part) for old, new in counters])
+        row.cpu, row.cpus = late.cpu, late.cpus
+        return row

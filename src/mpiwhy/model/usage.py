@@ -1,0 +1,97 @@
+"""What a thread did in a stretch of time: ran, queued, worked or spun."""
+
+from dataclasses import dataclass
+
+from mpiwhy.model.run import Cpus, Rank
+from mpiwhy.model.thread import Thread
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.recording.records import Row
+from mpiwhy.runtimes import pools
+
+# Closer together than this, polls leave no room for work between them.
+TIGHT_POLL_US = 5
+YIELD_CPU_US = 1.0
+FEWEST_CODE_SAMPLES = 20
+
+
+@dataclass(slots=True)
+class Usage:
+    """Times are shares of the stretch, so a sum over threads is a number of CPUs."""
+
+    rank: Rank
+    thread: Thread
+    cpus: Cpus
+    last_cpu: int
+    run: float
+    queue: float
+    slices_per_s: float
+    yields_per_s: float
+    mpi_spin: float  # the part of `run` that polled in MPI, or between polls
+
+    @property
+    def demand(self) -> float:
+        return self.run + self.queue
+
+    @property
+    def wakeups_per_s(self) -> float:
+        return max(0.0, self.slices_per_s - self.yields_per_s)
+
+
+def _mpi_spin_share(before: Row, after: Row, asleep: float) -> float:
+    """Of the time that the thread ran, from where the agent found it."""
+    watched = after.watched_ms - before.watched_ms
+    waiting = after.waiting_ms - before.waiting_ms
+    polling = after.polling_ms - before.polling_ms
+    resting = after.resting_ms - before.resting_ms
+    if watched <= resting:
+        return 0.0
+    if polling:
+        between_polls_us = (after.run_us - before.run_us) * polling / (watched - resting)
+        if between_polls_us < TIGHT_POLL_US * (after.empty_polls - before.empty_polls):
+            waiting += polling
+    # A sleep that the probe does not see may have been inside MPI, and is no spinning.
+    unseen_sleep = max(0.0, asleep * watched - resting)
+    awake = watched - resting - unseen_sleep
+    return max(0.0, min((waiting - unseen_sleep) / awake, 1.0)) if awake > 0 else 0.0
+
+
+def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: float) -> Usage:
+    run = max(0, after.run_us - before.run_us) / 1e6 / seconds
+    queue = max(0, after.queue_us - before.queue_us) / 1e6 / seconds
+    if run + queue > 1:  # the kernel books a wait when it ends, so it can spill over
+        run, queue = min(run, 1.0), max(0.0, 1 - run)
+    spin = 0.0
+    if thread.total.waiting_ms or thread.total.polling_ms:
+        looked = after.watched_ms > before.watched_ms
+        spin = _mpi_spin_share(
+            *((before, after) if looked else (Row(), thread.total)), 1 - run - queue
+        )
+    return Usage(
+        rank,
+        thread,
+        parse_cpus(after.cpus or thread.total.cpus),
+        after.cpu,
+        run,
+        queue,
+        (after.slices - before.slices) / seconds,
+        (after.yields - before.yields) / seconds,
+        run * spin,
+    )
+
+
+def code_spin_shares(threads: list[Thread]) -> dict[tuple[pools.Pool, bool], float]:
+    """By pool and main thread or not: how much of the time outside MPI was in a spin loop."""
+    counts: dict[tuple[pools.Pool, bool], list[int]] = {}
+    for thread in threads:
+        if thread.total.code_samples:
+            tally = counts.setdefault((thread.pool, thread.main), [0, 0])
+            tally[0] += thread.total.spin_samples
+            tally[1] += thread.total.code_samples
+    return {
+        kind: spin / seen for kind, (spin, seen) in counts.items() if seen >= FEWEST_CODE_SAMPLES
+    }
+
+
+def yield_cpu(usage: Usage) -> float:
+    """The part of `run` that went into the yields themselves."""
+    return min(usage.run - usage.mpi_spin, usage.yields_per_s * YIELD_CPU_US / 1e6)

@@ -1,0 +1,1 @@
+"""Starts the command and records what its ranks and their node do."""

@@ -1,0 +1,154 @@
+"""Which processes of the run are on this node: ranks, their ancestors, and when each one ends."""
+
+import os
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
+
+from mpiwhy.observe import elf, procfs
+from mpiwhy.observe.cgroups import Cgroups
+from mpiwhy.observe.events import Events
+from mpiwhy.observe.programs import VersionQueries
+from mpiwhy.observe.rank_record import Described, Description, RankRecord
+from mpiwhy.observe.watched import Seen, Watched
+from mpiwhy.recording.records import Ancestor, Gone, Process, ProcessId
+from mpiwhy.runtimes import programs, settings
+from mpiwhy.runtimes.identity import identify
+
+
+def _describe(pid: int) -> Description:
+    """What the probe would have said, for a process that has none."""
+    lineage = []
+    ancestor = pid
+    while ancestor > 1 and (stat := procfs.stat(ancestor)):
+        facts = procfs.executable(ancestor), procfs.arguments(ancestor), procfs.cpus(ancestor)
+        lineage.append(Described(stat, *facts))
+        ancestor = stat.parent
+    return Description(
+        lineage, procfs.text(procfs.read(f"/proc/{pid}/cgroup")), procfs.environ(pid)
+    )
+
+
+class Census:
+    def __init__(
+        self, emit: Callable[[Struct], None], events: Events, env: Mapping[str, str]
+    ) -> None:
+        self.watched: dict[int, Watched] = {}
+        self.ancestors: dict[ProcessId, procfs.SmallFile] = {}
+        self.cgroups = Cgroups(procfs.text(procfs.read("/proc/self/mountinfo")))
+        self.versions = VersionQueries(env)
+        self.newest_at = procfs.now()
+        self._emit = emit
+        self._events = events
+        self._env = env
+        self._count = 0
+        self._cpu_s: dict[ProcessId, float] = {}
+        self._departed_cpu_s = 0.0
+        self._suspects: set[int] = set()
+        self.cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
+
+    def admit(self, description: Description, record: RankRecord | None) -> None:
+        lineage = description.lineage
+        own_place = [each.stat.pid for each in lineage] + [os.getpid()]
+        lineage = lineage[: own_place.index(os.getpid())]
+        parents = [each.stat.id for each in lineage[1:]] + [None]
+        for ancestor, parent in zip(lineage[1:], parents[1:], strict=True):
+            self._admit_ancestor(ancestor, parent)
+        own = lineage[0]
+        process = Process(
+            self._count,
+            own.stat.id,
+            parents[0],
+            own.executable,
+            own.argv,
+            own.cpus,
+            *self.cgroups.enter(description.cgroups),
+            settings.steering(description.env),
+            probed=record is not None,
+        )
+        self._count += 1
+        seen_before = self._take_over(own.stat.pid)
+        self._emit(process)
+        self.watched[own.stat.pid] = watched = Watched(process, record, self._emit, seen_before)
+        if not record:
+            watched.status.unprobed_program = own.executable
+        self.newest_at = procfs.now()
+        watched.peek(self.newest_at)
+        self._events.on_exit(process.id, self.depart)
+
+    def _take_over(self, pid: int) -> Seen | None:
+        if pid in self.watched:  # it called exec
+            return self._finish(pid, procfs.now())
+        return next(filter(None, (each.release(pid) for each in self.watched.values())), None)
+
+    def _admit_ancestor(self, ancestor: Described, parent: ProcessId | None) -> None:
+        stat, executable, argv, cpus = ancestor
+        if stat.id not in self.ancestors:
+            self.ancestors[stat.id] = procfs.SmallFile(f"/proc/{stat.pid}/stat")
+            self._emit(Ancestor(stat.id, parent, executable, argv, cpus))
+            if programs.tells_version(executable):
+                self.versions.ask(executable)
+            self._events.on_exit(stat.id, self.depart)
+
+    def _finish(self, pid: int, at: float) -> Seen | None:
+        watched = self.watched.pop(pid)
+        seen = watched.finish(at)
+        self._departed_cpu_s += watched.reaped_cpu_s
+        self._look_for_own_launcher(watched)
+        return seen
+
+    def _look_for_own_launcher(self, watched: Watched) -> None:
+        if watched.status.world_size == 1 and watched.status.library_path:
+            identity = identify(watched.process.settings, self._env)
+            if identity and identity.size != 1:
+                self.versions.ask_near(watched.status.library_path)
+
+    def depart(self, process: ProcessId) -> None:
+        at = procfs.now()
+        watched = self.watched.get(process[0])
+        if watched and watched.process.id == process:
+            self._finish(process[0], at)
+        if file := self.ancestors.pop(process, None):
+            file.close()
+            self._departed_cpu_s += self._cpu_s.pop(process, 0.0)
+        self._emit(Gone(process, at))
+
+    def sample(self, at: float) -> float:
+        """Reads every process. Returns the CPU time that is the run's but lies in no lane."""
+        for watched in list(self.watched.values()):
+            if not watched.sample(at, self.watched):
+                self.depart(watched.process.id)
+            self._look_for_own_launcher(watched)
+        for process, file in list(self.ancestors.items()):
+            stat = procfs.parse_stat(file.read())
+            if not stat or stat.id != process:
+                self.depart(process)
+            elif stat.pid not in self.watched:
+                self._cpu_s[process] = stat.cpu_s
+        reaped_s = sum(watched.reaped_cpu_s for watched in self.watched.values())
+        return self._departed_cpu_s + sum(self._cpu_s.values()) + reaped_s
+
+    def own_pids(self) -> set[int]:
+        children = (pid for watched in self.watched.values() for pid in watched.children)
+        return {os.getpid(), *self.watched, *children, *(pid for pid, _ in self.ancestors)}
+
+    def search_below(self, root: int) -> None:
+        """Admits the ranks that have no probe: static programs, or those that lost LD_PRELOAD."""
+        pending, suspects = [root], set()
+        while pending:
+            if (pid := pending.pop()) in self.watched:
+                continue
+            known = any(pid == ancestor for ancestor, _ in self.ancestors)
+            if not known and identify(procfs.environ(pid), self._env):
+                # One that is still being loaded announces itself before the next search.
+                if pid not in self._suspects and not elf.is_static(procfs.executable(pid)):
+                    suspects.add(pid)
+                elif (description := _describe(pid)).lineage:
+                    self.admit(description, None)
+            else:
+                pending += procfs.children(pid, procfs.listing(f"/proc/{pid}/task"))
+        self._suspects = suspects
+
+    def close(self, at: float) -> None:
+        for pid in list(self.watched):
+            self._finish(pid, at)

@@ -1,0 +1,154 @@
+"""Runs the user's command as if mpiwhy were not there: same streams, group, signals and status.
+
+This is imported before the job starts, so it imports little.
+"""
+
+import errno
+import os
+import signal
+import time
+
+from mpiwhy.errors import UserError
+
+_STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+_FORWARDED = {
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGALRM),
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGCONT, signal.SIGWINCH, signal.SIGURG),
+    *(signal.SIGXCPU, signal.SIGVTALRM, signal.SIGPROF, signal.SIGPWR, signal.SIGABRT),
+    *range(signal.SIGRTMIN, signal.SIGRTMAX),
+    *_STOPS,
+}
+_HANDLED = {*_FORWARDED, signal.SIGCHLD}
+# The time that a sender needs to reach every process of a group or a cgroup.
+_DELIVERY_S = 0.02
+
+
+def original_environment() -> dict[str, str]:
+    """As mpiwhy received it: Python's start-up may have added LC_CTYPE to `os.environ`."""
+    with open("/proc/self/environ", "rb") as file:
+        entries = os.fsdecode(file.read()).split("\0")
+    return dict(entry.split("=", 1) for entry in reversed(entries) if entry.find("=") > 0)
+
+
+class _Witness:
+    """An idle process in our group with every signal blocked. A signal that is pending there was
+    sent to the whole group, as Ctrl-C is, so the job has it already and must not get it twice."""
+
+    def __init__(self) -> None:
+        reader, self._lifeline = os.pipe()
+        streams = [(os.POSIX_SPAWN_DUP2, reader, 0), *((os.POSIX_SPAWN_DUP2, 0, n) for n in (1, 2))]
+        try:
+            self._pid = os.posix_spawnp(
+                "cat", ["cat"], {}, file_actions=streams, setsigmask=_FORWARDED
+            )
+        except OSError:
+            self._pid = 0
+        os.close(reader)
+
+    def dismiss(self) -> set[int]:
+        """Ends it, and returns the signals that it was sent."""
+        pending = 0
+        if self._pid:
+            with open(f"/proc/{self._pid}/status", "rb") as status:
+                pending = int(status.read().partition(b"ShdPnd:")[2].split()[0], 16)
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
+        os.close(self._lifeline)
+        return {number for number in _FORWARDED if pending >> (number - 1) & 1}
+
+
+def _become(argv: list[str], env: dict[str, str]) -> None:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *argv], env)  # a script with no #! line
+
+
+class Command:
+    def __init__(self, argv: list[str], env: dict[str, str]) -> None:
+        """Starts it. Call this before any thread is started: they inherit the blocked signals."""
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
+        child_handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        errors, errors_in_child = os.pipe()
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                signal.signal(signal.SIGCHLD, child_handler)
+                signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+                _become(argv, env)
+            except (OSError, ValueError) as error:
+                os.write(errors_in_child, bytes([getattr(error, "errno", errno.ENOENT)]))
+            finally:
+                os._exit(127)
+        os.close(errors_in_child)
+        failure = os.read(errors, 1)
+        os.close(errors)
+        if failure:
+            os.waitpid(self.pid, 0)
+            if failure[0] == errno.ENOENT:
+                step = "Check the name and PATH. `mpiwhy --help` lists mpiwhy's own commands."
+                raise UserError(f"{argv[0]}: command not found", step, 127)
+            step = "Check that it is a program and that you may execute it."
+            raise UserError(f"{argv[0]}: {os.strerror(failure[0])}", step, 126)
+        self._witness = _Witness()
+        self._asked_to_stop = False
+
+    def wait(self) -> int:
+        """Passes signals on until the command ends. Returns its exit code, or minus its signal."""
+        stopped = False
+        while True:
+            pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+                return os.waitstatus_to_exitcode(status)
+            if pid:
+                stopped = os.WIFSTOPPED(status)
+            elif stopped and self._asked_to_stop:
+                self._asked_to_stop = False
+                _raise(signal.SIGTSTP)
+            elif (number := signal.sigwaitinfo(_HANDLED).si_signo) != signal.SIGCHLD:
+                self._pass_on(number)
+
+    def _pass_on(self, first: int) -> None:
+        time.sleep(_DELIVERY_S)
+        witness, self._witness = self._witness, _Witness()
+        numbers = [first]
+        while more := signal.sigtimedwait(_FORWARDED, 0):
+            numbers.append(more.si_signo)
+        sent_to_group = witness.dismiss()
+        group = os.getpgid(self.pid)
+        for number in dict.fromkeys(numbers):
+            if number in _STOPS or number == signal.SIGCONT:
+                self._asked_to_stop = number in _STOPS
+            try:
+                if number not in sent_to_group:
+                    os.kill(self.pid, number)
+                elif group != os.getpgrp():  # it made a group of its own, as `timeout` does
+                    os.killpg(group, number)
+            except PermissionError:  # a setuid command
+                continue
+
+    def release(self) -> None:
+        """After the command's end, signals are for mpiwhy again."""
+        self._witness.dismiss()
+        while signal.sigtimedwait(_HANDLED, 0):
+            pass
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+
+
+def _raise(number: int) -> None:
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+    signal.raise_signal(number)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def die_by(number: int) -> None:
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # or ours would replace the job's core file
+    _raise(number)

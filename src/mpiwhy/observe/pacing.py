@@ -1,0 +1,20 @@
+"""How often the agent looks: often after a launch, and less as the run grows."""
+
+
+def _between(low: float, value: float, high: float) -> float:
+    return max(low, min(value, high))
+
+
+def peek_interval(age_s: float) -> float:
+    """Between two looks at the records; `age_s` counts from the arrival of the newest rank."""
+    return _between(0.01, age_s / 20, 0.4)
+
+
+def sample_interval(age_s: float, last_cost_s: float) -> float:
+    """Between two readings of /proc, which may take a fiftieth of a CPU at the start."""
+    return _between(max(0.06, min(50 * last_cost_s, 1.9)), age_s / 4, 1.9)
+
+
+def keep_interval(age_s: float) -> float:
+    """Between two samples that are stored, so that a file grows with the logarithm of time."""
+    return age_s / 20

@@ -1,0 +1,174 @@
+"""Reads and parses /proc. A process can vanish at any moment, so a failed read is empty."""
+
+import os
+import resource
+import time
+from functools import cache
+from typing import NamedTuple
+
+from mpiwhy.numberlist import format_cpus
+
+TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+
+
+def now() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def text(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def listing(path: str) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(path) if name.isdigit()]
+    except OSError:
+        return []
+
+
+@cache
+def _spare_descriptors() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
+
+
+class SmallFile:
+    """A file that is read again and again. Opening costs more than reading, so it stays open."""
+
+    __slots__ = ("_descriptor", "_path")
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._descriptor = -1
+
+    def read(self) -> bytes:
+        try:
+            if self._descriptor < 0:
+                self._descriptor = os.open(self._path, os.O_RDONLY)
+            return os.pread(self._descriptor, 4096, 0)
+        except OSError:
+            return b""
+        finally:
+            if self._descriptor > _spare_descriptors():
+                self.close()
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+
+class Stat(NamedTuple):
+    pid: int
+    name: str
+    state: str
+    parent: int
+    cpu_s: float
+    children_cpu_s: float
+    threads: int
+    started: float
+    last_cpu: int
+
+    @property
+    def id(self) -> tuple[int, float]:
+        return self.pid, self.started
+
+
+def parse_stat(data: bytes) -> Stat | None:
+    # The name may hold spaces, brackets and newlines; nothing after it does.
+    head, _, tail = data.rpartition(b") ")
+    pid, _, name = head.partition(b" (")
+    fields = tail.split(b" ", 37)
+    try:
+        return Stat(
+            int(pid),
+            text(name),
+            text(fields[0]),
+            int(fields[1]),
+            (int(fields[11]) + int(fields[12])) * TICK_S,
+            (int(fields[13]) + int(fields[14])) * TICK_S,
+            int(fields[17]),
+            int(fields[19]) * TICK_S,
+            int(fields[36]),
+        )
+    except (IndexError, ValueError):
+        return None
+
+
+def stat(pid: int) -> Stat | None:
+    return parse_stat(read(f"/proc/{pid}/stat"))
+
+
+def parse_words(data: bytes) -> list[str]:
+    return text(data).removesuffix("\0").split("\0") if data else []
+
+
+def parse_environ(data: bytes) -> dict[str, str]:
+    return dict(entry.split("=", 1) for entry in parse_words(data) if "=" in entry)
+
+
+def environ(pid: int) -> dict[str, str]:
+    return parse_environ(read(f"/proc/{pid}/environ"))
+
+
+def arguments(pid: int) -> list[str]:
+    return parse_words(read(f"/proc/{pid}/cmdline"))
+
+
+def _link(path: bytes) -> str:
+    try:
+        return text(os.readlink(path))
+    except OSError:
+        return ""
+
+
+def executable(pid: int) -> str:
+    return _link(b"/proc/%d/exe" % pid)
+
+
+def working_directory() -> str:
+    return _link(b"/proc/self/cwd")
+
+
+def cpus(tid: int) -> str:
+    try:
+        return format_cpus(frozenset(os.sched_getaffinity(tid)))
+    except OSError:
+        return ""
+
+
+def children(pid: int, tids: list[int]) -> list[int]:
+    return [int(each) for tid in tids for each in read(f"/proc/{pid}/task/{tid}/children").split()]
+
+
+def code_mappings(pid: int) -> list[tuple[int, int, int, str]]:
+    """Start, end, offset in the file, and the file."""
+    mappings = []
+    for line in text(read(f"/proc/{pid}/maps")).splitlines():
+        fields = line.split(None, 5)
+        if len(fields) == 6 and "x" in fields[1] and fields[5].startswith("/"):
+            start, end = fields[0].split("-")
+            mappings.append((int(start, 16), int(end, 16), int(fields[2], 16), fields[5]))
+    return mappings
+
+
+def parse_migrations(sched: bytes) -> int | None:
+    _, found, rest = sched.rpartition(b"\nse.nr_migrations")
+    return int(rest.split(None, 2)[1]) if found else None
+
+
+def idle_and_stolen_ms() -> tuple[dict[int, int], dict[int, int]]:
+    idle, stolen = {}, {}
+    for line in read("/proc/stat").partition(b"\nintr")[0].splitlines()[1:]:
+        fields = line.split()
+        cpu = int(fields[0][3:])
+        idle[cpu] = round((int(fields[4]) + int(fields[5])) * TICK_S * 1000)
+        stolen[cpu] = round(int(fields[8]) * TICK_S * 1000)
+    return idle, stolen

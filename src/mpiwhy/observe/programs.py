@@ -1,0 +1,60 @@
+"""Asks launchers for their versions, without holding up the sampling."""
+
+import os
+import threading
+from collections.abc import Mapping
+
+from mpiwhy.observe import procfs
+from mpiwhy.recording.records import Program
+
+PATIENCE_S = 2.0
+_LAUNCHER_NAMES = ("mpiexec", "mpiexec.openmpi", "mpiexec.mpich")
+
+
+class VersionQueries:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = dict(env)
+        self._threads: dict[str, threading.Thread] = {}
+        self._answers: list[Program] = []
+
+    def ask(self, path: str, command: str = "") -> None:
+        key = f"{path}\0{command}"
+        if key not in self._threads:
+            thread = threading.Thread(target=self._run, args=(path, command or path), daemon=True)
+            self._threads[key] = thread
+            thread.start()
+
+    def ask_near(self, library_path: str) -> None:
+        """Every launcher that might belong to this library."""
+        import shutil
+
+        prefix = os.path.dirname(os.path.realpath(library_path))
+        for _ in range(3):  # lib, lib/x86_64-linux-gnu, lib/release
+            prefix = os.path.dirname(prefix)
+            if os.access(path := os.path.join(prefix, "bin", "mpiexec"), os.X_OK):
+                self.ask(path)
+        for name in _LAUNCHER_NAMES:
+            if found := shutil.which(name, path=self._env.get("PATH")):
+                self.ask(found, name)
+
+    def _run(self, path: str, command: str) -> None:
+        import subprocess
+
+        try:
+            answer = subprocess.run(
+                [path, "--version"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=self._env,
+                timeout=PATIENCE_S,
+                start_new_session=True,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return
+        self._answers.append(Program(path, command, procfs.text(answer.stdout[:200])))
+
+    def collect(self, wait: bool = False) -> list[Program]:
+        for thread in self._threads.values() if wait else ():
+            thread.join()
+        return [self._answers.pop() for _ in range(len(self._answers))]

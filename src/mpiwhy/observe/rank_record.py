@@ -1,0 +1,119 @@
+"""Reads the record that the probe keeps in a rank's shared memory."""
+
+import mmap
+from typing import NamedTuple
+
+from mpiwhy.numberlist import format_mask
+from mpiwhy.observe import procfs
+from mpiwhy.probe import layout
+
+Counters = tuple[int, int, int]  # nanoseconds run, nanoseconds queued, time slices
+
+
+class Header(NamedTuple):
+    layout: int
+    pid: int
+    world_rank: int
+    world_size: int
+    yields_when_idle: int
+    lanes_used: int
+    origins_used: int
+    text_used: int
+    threads_untracked: int
+    at_ns: tuple[int, ...]
+
+
+class LaneState(NamedTuple):
+    call: int
+    resting: int
+    polling: int
+    tid: int
+    call_site: int
+    calls: int
+    empty_polls: int
+    yields: int
+    origin: int
+    threads_started: int
+    born_ns: int
+    ended_ns: int
+    retired_run_ns: int
+    retired_queue_ns: int
+    retired_slices: int
+
+
+class Described(NamedTuple):
+    stat: procfs.Stat
+    executable: str
+    argv: list[str]
+    cpus: str
+
+
+class Description(NamedTuple):
+    lineage: list[Described]  # the process itself, then its ancestors
+    cgroups: str
+    env: dict[str, str]
+
+
+def _string(padded: bytes) -> str:
+    return procfs.text(padded.partition(b"\0")[0])
+
+
+def _lane_at(index: int) -> int:
+    return layout.HEADER_BYTES + index * layout.LANE_BYTES
+
+
+class RankRecord:
+    def __init__(self, descriptor: int) -> None:
+        """Raises ValueError for the record of another version of the probe."""
+        self._memory = mmap.mmap(descriptor, layout.RECORD_BYTES, prot=mmap.PROT_READ)
+        if self.header().layout != layout.LAYOUT:
+            raise ValueError("unknown layout")
+
+    def close(self) -> None:
+        self._memory.close()
+
+    def header(self) -> Header:
+        fields = layout.HEADER.unpack_from(self._memory)
+        return Header._make((*fields[:9], fields[9:]))
+
+    def library(self) -> tuple[str, str]:
+        path, version = layout.LIBRARY.unpack_from(self._memory, layout.HEADER.size)
+        return _string(path), _string(version)
+
+    def doing(self, index: int) -> tuple[int, int, int]:
+        """The call in flight, whether it rests, and whether its last poll was empty."""
+        return layout.LANE_STATE.unpack_from(self._memory, _lane_at(index))
+
+    def lane(self, index: int) -> LaneState:
+        return LaneState._make(layout.LANE.unpack_from(self._memory, _lane_at(index)))
+
+    def mark(self, index: int, moment: int) -> Counters:
+        at = _lane_at(index) + layout.LANE.size + moment * layout.COUNTERS.size
+        return layout.COUNTERS.unpack_from(self._memory, at)
+
+    def marked_cpus(self, index: int) -> str:
+        at = _lane_at(index) + layout.MASK_AT
+        return format_mask(self._memory[at : at + layout.MASK_BYTES])
+
+    def origin(self, index: int) -> tuple[str, int] | None:
+        """The file of a lane's entry function (empty for the program) and its address there."""
+        if index >= layout.MAX_ORIGINS:
+            return None
+        at = layout.ORIGINS_AT + index * layout.ORIGIN.size
+        _, address, path = layout.ORIGIN.unpack_from(self._memory, at)
+        return _string(path), address
+
+    def description(self) -> Description:
+        fields: dict[bytes, list[bytes]] = {tag: [] for tag in (b"s", b"x", b"a", b"m", b"c", b"e")}
+        at, end = layout.TEXT_AT, layout.TEXT_AT + self.header().text_used
+        while at < end:
+            tag, length = layout.FIELD_HEAD.unpack_from(self._memory, at)
+            at += layout.FIELD_HEAD.size + length
+            fields[tag].append(self._memory[at - length : at])
+        lineage = [
+            Described(stat, procfs.text(path), procfs.parse_words(argv), format_mask(mask))
+            for raw, path, argv, mask in zip(*list(fields.values())[:4], strict=True)
+            if (stat := procfs.parse_stat(raw))
+        ]
+        env = procfs.parse_environ(b"\0".join(fields[b"e"]))
+        return Description(lineage, procfs.text(b"".join(fields[b"c"])), env)

@@ -1,0 +1,114 @@
+"""One observed run on the launch node. The job starts first; all that is slow to import follows.
+
+The main thread only waits for the job and passes signals on, so no fault or stall of the agent's
+thread can reach the job.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import threading
+import time
+
+from mpiwhy import __version__
+from mpiwhy.errors import UserError
+from mpiwhy.observe import doorway
+from mpiwhy.observe.command import Command, original_environment
+from mpiwhy.observe.preload import with_probe
+from mpiwhy.recording.location import new_directory, new_run_id
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from mpiwhy.recording.reader import Recording
+    from mpiwhy.recording.writer import Writer
+
+AGENT_PATIENCE_S = 30.0
+
+
+class Session:
+    def __init__(
+        self,
+        argv: list[str],
+        directory: str | None,
+        variables: dict[str, str],
+        meanwhile: Callable[[], None],
+    ) -> None:
+        """Starts the command. `meanwhile` is called while it runs, once the agent is up."""
+        gc.disable()  # until the imports are done: they make many objects and no garbage
+        self._meanwhile = meanwhile
+        self._run_id = new_run_id()
+        self.directory = directory or new_directory(self._run_id)
+        self._writer: Writer | None = None
+        self._argv = argv
+        self._env = {**original_environment(), **variables}
+        self._listener = doorway.open_doorway(self._run_id)
+        self._end: tuple[float, int] | None = None
+        self._started = time.clock_gettime(time.CLOCK_BOOTTIME)
+        self._command = Command(argv, with_probe(self._env, self._run_id))
+        self._wake = os.eventfd(0, os.EFD_CLOEXEC)
+        self._thread = threading.Thread(target=self._record, daemon=True)
+        try:
+            self._thread.start()
+        except RuntimeError:  # at the limit of processes
+            self._listener.close()
+
+    def wait(self) -> int:
+        """The command's exit code, or minus the signal that ended it."""
+        status = self._command.wait()
+        self._end = time.clock_gettime(time.CLOCK_BOOTTIME), status
+        os.eventfd_write(self._wake, 1)
+        self._command.release()
+        return status
+
+    def recording(self) -> tuple[Recording, str | None]:
+        """After `wait`: all that was seen, and the reason if it could not be stored."""
+        if self._thread.is_alive():
+            self._thread.join(AGENT_PATIENCE_S)
+        from mpiwhy.recording.reader import read_run
+
+        if not (writer := self._writer):
+            raise UserError("Nothing was observed: the agent did not start.", "Check `ulimit -u`.")
+        loss = writer.failure and f"{self.directory}: {writer.failure.strerror}"
+        if not loss and not os.path.exists(writer.path):
+            loss = f"{self.directory} was removed"
+        return read_run(self.directory, self._run_id, {writer.path: writer.contents()}), loss
+
+    def _prepare(self) -> None:
+        try:
+            self._meanwhile()
+        finally:
+            gc.freeze()
+            gc.enable()
+
+    def _record(self) -> None:
+        from mpiwhy.observe import agent, procfs
+        from mpiwhy.recording.records import Gap, Run, RunEnd
+        from mpiwhy.recording.writer import Writer
+        from mpiwhy.runtimes import settings
+
+        def readable(word: str) -> str:
+            return procfs.text(os.fsencode(word))
+
+        node = agent.describe_node(self._run_id)
+        self._writer = writer = Writer(self.directory, node)
+        steering = {readable(k): readable(v) for k, v in settings.steering(self._env).items()}
+        argv, cwd = [*map(readable, self._argv)], procfs.working_directory()
+        writer.add(Run(__version__, argv, cwd, steering, self._started, os.getpid()))
+        try:
+            watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
+            watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
+            threading.Thread(target=self._prepare, daemon=True).start()
+            watcher.watch(until=lambda: self._end is not None)
+            watcher.finish()
+        except Exception as error:
+            remedy = "Please report this, with the recording."
+            writer.add(Gap("the rest of the run", f"mpiwhy's agent failed: {error!r}", remedy))
+        self._listener.close()
+        while not self._end:
+            os.eventfd_read(self._wake)
+        at, status = self._end
+        writer.add(RunEnd(at, status, None) if status >= 0 else RunEnd(at, None, -status))
+        writer.flush()

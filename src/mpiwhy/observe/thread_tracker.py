@@ -1,0 +1,99 @@
+"""Keeps the running totals of one lane from /proc."""
+
+from mpiwhy.observe import procfs
+from mpiwhy.observe.rank_record import Counters
+from mpiwhy.observe.spin_sampler import MAX_AT_ONCE, SpinSampler
+from mpiwhy.recording.records import Row
+
+ZERO: Counters = (0, 0, 0)
+FREQUENT_SWITCHES_PER_S = 500
+ENOUGH_CODE_SAMPLES = 1000
+
+
+class ThreadTracker:
+    def __init__(self, at: float, already_counted: Counters = ZERO) -> None:
+        self.row = Row()
+        self.tid = 0
+        self.live = ZERO  # of the present thread, as last read
+        self.read_at = at
+        self.queues_with_long_slices = False
+        self._already_counted = already_counted
+        self._raw = b""
+        self._migrations = 0
+        self._files: list[procfs.SmallFile] = []
+        self._spin_sampler: SpinSampler | None = None
+
+    def follow(self, pid: int, tid: int) -> None:
+        """Turns to the lane's next thread; 0 for none."""
+        self._stop_sampling_code()
+        for file in self._files:
+            file.close()
+        names = ("schedstat", "stat", "sched") if tid else ()
+        self._files = [procfs.SmallFile(f"/proc/{pid}/task/{tid}/{name}") for name in names]
+        self.tid, self.live, self._raw, self._migrations = tid, ZERO, b"", 0
+        self.queues_with_long_slices = False
+
+    def read(self, at: float) -> bool:
+        """Whether the thread has run since the last time."""
+        raw = self._files[0].read() if self.tid else b""
+        elapsed, self.read_at = at - self.read_at, at
+        self.queues_with_long_slices = False
+        if not raw or raw == self._raw:
+            return False
+        run, queue, slices = map(int, raw.split())
+        new_slices = slices - self.live[2]
+        # Sampling adds to the cost of each switch, so it is kept from threads that switch often.
+        if queue - self.live[1] > 0.1e9 * elapsed:
+            self.queues_with_long_slices = run - self.live[0] > 200_000 * new_slices
+        self._raw, self.live = raw, (run, queue, slices)
+        if stat := self._files[1].read():
+            self.row.cpu = int(stat.rpartition(b") ")[2].split(b" ", 37)[36])
+        self.row.cpus = procfs.cpus(self.tid) or self.row.cpus
+        if new_slices > FREQUENT_SWITCHES_PER_S * elapsed:
+            self._read_migrations()
+        if self._spin_sampler:
+            self._count_code_samples(self._spin_sampler)
+            if self.row.code_samples >= ENOUGH_CODE_SAMPLES:
+                self._stop_sampling_code()
+        return True
+
+    def _read_migrations(self) -> None:
+        migrations = procfs.parse_migrations(self._files[2].read())
+        if migrations is not None:
+            self.row.migrations += migrations - self._migrations
+            self._migrations = migrations
+
+    def in_own_terms(self, counters: Counters) -> Counters:
+        """Microseconds and slices, less what was recorded for this thread before an exec."""
+        run, queue, slices = counters
+        old_run, old_queue, old_slices = self._already_counted
+        return (
+            max(0, run - old_run) // 1000,
+            max(0, queue - old_queue) // 1000,
+            max(0, slices - old_slices),
+        )
+
+    def reach(self, counters: Counters) -> None:
+        row = self.row
+        run_us, queue_us, slices = self.in_own_terms(counters)
+        if run_us >= row.run_us:
+            row.run_us, row.queue_us, row.slices = run_us, queue_us, slices
+
+    def sample_code(self) -> None:
+        wanted = self.queues_with_long_slices and self.row.code_samples < ENOUGH_CODE_SAMPLES
+        if wanted and not self._spin_sampler and SpinSampler.open_count < MAX_AT_ONCE:
+            try:
+                self._spin_sampler = SpinSampler(self.tid)
+            except OSError:
+                return
+
+    def _count_code_samples(self, sampler: SpinSampler) -> None:
+        samples, spinning = sampler.take()
+        self.row.code_samples += samples
+        self.row.spin_samples += spinning
+
+    def _stop_sampling_code(self) -> None:
+        if self._spin_sampler:
+            self._count_code_samples(self._spin_sampler)
+            self._spin_sampler.close()
+            self._spin_sampler = None

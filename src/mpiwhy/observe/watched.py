@@ -1,0 +1,249 @@
+"""One watched process: its threads, and those of its children that have no record of their own."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Container
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mpiwhy.observe import elf, procfs
+from mpiwhy.observe.rank_record import Counters, Header, RankRecord
+from mpiwhy.observe.thread_tracker import ZERO, ThreadTracker
+from mpiwhy.probe.calls import CALLS
+from mpiwhy.probe.layout import MOMENTS
+from mpiwhy.recording.records import Checkpoint, Final, Lane, Lanes, Process, Row, Status
+from mpiwhy.runtimes import pools
+
+Seen = tuple[float, Counters]  # when a thread was last read, and its counters then
+_CHECKPOINTS = [MOMENTS.index(m) for m in ("init_entered", "init_left", "finalize_entered")]
+_INIT_ENTERED, _EXITED = MOMENTS.index("init_entered"), MOMENTS.index("exited")
+
+
+def _sum(a: Counters, b: Counters) -> Counters:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+class _Guest(ThreadTracker):
+    """A lane for threads that the probe does not track, reused as they come and go."""
+
+    retired = ZERO
+
+    def leave(self) -> None:
+        self.retired = _sum(self.retired, self.live)
+        self.follow(0, 0)
+
+
+class Watched:
+    def __init__(
+        self,
+        process: Process,
+        record: RankRecord | None,
+        emit: Callable[[Struct], None],
+        seen_before: Seen | None,
+    ) -> None:
+        self.process = process
+        self.pid = process.id[0]
+        self.record = record
+        self.status = Status(process.number, {})
+        self.reaped_cpu_s = 0.0
+        self.children: set[int] = set()
+        self._emit = emit
+        self._since, self._already_counted = seen_before or (process.id[1], ZERO)
+        self._lanes: list[ThreadTracker] = []
+        self._probed: list[ThreadTracker] = []  # in the order of the record's lanes
+        self._guests: dict[int, _Guest] = {}
+        self._vacant: list[_Guest] = []
+        self._loaded: list[str] = []
+        self._header: Header | None = None
+        self._checkpoints_done: set[int] = set()
+        self._ms_in_call: Counter[str] = Counter()
+        self._peeked_at = procfs.now()
+        self._stat = procfs.SmallFile(f"/proc/{self.pid}/stat")
+
+    def rows(self) -> list[Row]:
+        return [lane.row for lane in self._lanes]
+
+    def peek(self, at: float) -> None:
+        """Looks at what each thread is doing, and credits it with the time since the last look."""
+        if not self.record:
+            return
+        self._catch_up(self.record)
+        elapsed_ms = round((at - self._peeked_at) * 1000)
+        self._peeked_at = at
+        doing = self.record.doing
+        for index, lane in enumerate(self._probed):
+            call, resting, polling = doing(index)
+            row = lane.row
+            row.watched_ms += elapsed_ms
+            if call:
+                self._ms_in_call[CALLS[call].name] += elapsed_ms
+            if resting:
+                row.resting_ms += elapsed_ms
+            elif not call:
+                row.polling_ms += elapsed_ms * polling
+            elif CALLS[call].kind in ("wait", "poll"):
+                row.waiting_ms += elapsed_ms
+            elif CALLS[call].kind in ("init", "finalize"):
+                row.starting_ms += elapsed_ms
+
+    def _catch_up(self, record: RankRecord) -> None:
+        header = record.header()
+        if header == self._header:
+            return
+        self._header = header
+        new = [self._declare(record, i) for i in range(len(self._probed), header.lanes_used)]
+        if new:
+            self._emit(Lanes(self.process.number, new))
+        for moment in _CHECKPOINTS:
+            if header.at_ns[moment] and moment not in self._checkpoints_done:
+                self._checkpoints_done.add(moment)
+                self._checkpoint(record, moment, header.at_ns[moment] / 1e9)
+        status = self.status
+        moments = {name: ns / 1e9 for name, ns in zip(MOMENTS, header.at_ns, strict=True) if ns}
+        status.library_path, status.library_version = record.library()
+        status.world_rank = header.world_rank if header.world_rank >= 0 else None
+        status.world_size = header.world_size if header.world_size >= 0 else None
+        status.yields_when_idle = {0: False, 1: True}.get(header.yields_when_idle)
+        status.threads_untracked = header.threads_untracked
+        if moments != status.moments:
+            status.moments = moments
+            self._emit(self.current_status())
+
+    def current_status(self) -> Status:
+        return replace(self.status, ms_in_call=dict(self._ms_in_call))
+
+    def _declare(self, record: RankRecord, index: int) -> Lane:
+        state = record.lane(index)
+        born = state.born_ns / 1e9 if index else self._since
+        tracker = ThreadTracker(born, ZERO if index else self._already_counted)
+        self._probed.append(tracker)
+        self._lanes.append(tracker)
+        origin = record.origin(state.origin)
+        if not origin:
+            return Lane(born, "", "", "", main=not index)
+        library = origin[0] or self.process.executable
+        symbol = elf.symbol_at(library, origin[1])
+        return Lane(born, "", library, symbol, False, pools.client_among(library, self._libraries))
+
+    def _libraries(self) -> list[str]:
+        if not self._loaded:  # once, as a pool may have hundreds of threads
+            self._loaded = [path for *_, path in procfs.code_mappings(self.pid)]
+        return self._loaded
+
+    def _checkpoint(self, record: RankRecord, moment: int, at: float) -> None:
+        rows = {id(lane): lane.row for lane in self._lanes}
+        for index, lane in enumerate(self._probed):
+            run_us, queue_us, slices = lane.in_own_terms(record.mark(index, moment))
+            cpus = record.marked_cpus(index) or lane.row.cpus
+            row = replace(lane.row, run_us=run_us, queue_us=queue_us, slices=slices, cpus=cpus)
+            rows[id(lane)] = row
+        self._emit(Checkpoint(self.process.number, at, list(rows.values())))
+
+    def sample(self, at: float, watched_pids: Container[int]) -> bool:
+        """Reads /proc. False once the process has gone."""
+        stat = procfs.parse_stat(self._stat.read())
+        if not stat or stat.id != self.process.id or (stat.state == "Z" and stat.threads <= 1):
+            return False
+        self.reaped_cpu_s = stat.children_cpu_s
+        if self.record:
+            self._sample_probed(self.record, at)
+            if not (self._header and self._header.at_ns[_INIT_ENTERED]):
+                self._note_if_static(self.pid)
+        self._sample_guests(at, stat.threads, watched_pids)
+        queueing = [lane for lane in self._lanes if lane.queues_with_long_slices]
+        if queueing and sum(lane.row.run_us > 20_000 for lane in self._lanes) > 1:
+            for lane in queueing:
+                lane.sample_code()
+        return True
+
+    def _sample_probed(self, record: RankRecord, at: float) -> None:
+        for index, lane in enumerate(self._probed):
+            state = record.lane(index)
+            if state.tid != lane.tid:
+                lane.follow(self.pid, state.tid)
+                lane.row.cpus = record.marked_cpus(index) or lane.row.cpus
+            if lane.read(at) or not state.tid:
+                lane.reach(_sum(state[-3:], lane.live))
+                lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
+
+    def _note_if_static(self, pid: int) -> None:
+        program = procfs.executable(pid)
+        if not self.status.unprobed_program and elf.is_static(program):
+            self.status.unprobed_program = program
+            self._emit(self.current_status())
+
+    def _untracked_threads(self, thread_count: int, watched_pids: Container[int]) -> dict[int, int]:
+        """By thread id, the process of each."""
+        tracked = {lane.tid for lane in self._probed} - {0}
+        own = procfs.listing(f"/proc/{self.pid}/task") if thread_count > len(tracked) else []
+        threads = {tid: self.pid for tid in own if tid not in tracked}
+        pending = procfs.children(self.pid, [self.pid])
+        known, self.children = self.children, set()
+        while pending:
+            if (child := pending.pop()) not in watched_pids:
+                self.children.add(child)
+                if child in known:  # by now it has had time to exec
+                    self._note_if_static(child)
+                tids = procfs.listing(f"/proc/{child}/task")
+                threads.update(dict.fromkeys(tids, child))
+                pending += procfs.children(child, tids)
+        return threads
+
+    def _sample_guests(self, at: float, thread_count: int, watched_pids: Container[int]) -> None:
+        threads = self._untracked_threads(thread_count, watched_pids)
+        for tid in self._guests.keys() - threads.keys():
+            self.release(tid)
+        for tid, pid in threads.items():
+            guest = self._guests.get(tid) or self._admit(pid, tid)
+            if guest and guest.read(at):
+                guest.reach(_sum(guest.retired, guest.live))
+
+    def _admit(self, pid: int, tid: int) -> _Guest | None:
+        if self._vacant:
+            guest = self._vacant.pop()
+        elif stat := procfs.parse_stat(procfs.read(f"/proc/{pid}/task/{tid}/stat")):
+            is_self = tid == self.pid
+            born = self._since if is_self else stat.started
+            guest = _Guest(born, self._already_counted if is_self else ZERO)
+            self._lanes.append(guest)
+            program = "" if pid == self.pid else os.path.basename(procfs.executable(pid))
+            lane = Lane(born, program or stat.name, "", "", main=tid == pid)
+            self._emit(Lanes(self.process.number, [lane]))
+        else:
+            return None
+        guest.follow(pid, tid)
+        self._guests[tid] = guest
+        return guest
+
+    def release(self, tid: int) -> Seen | None:
+        """Stops counting a thread that has ended, or that has a record of its own from now on."""
+        if guest := self._guests.pop(tid, None):
+            seen = guest.read_at, guest.live
+            guest.leave()
+            self._vacant.append(guest)
+            return seen
+        return None
+
+    def finish(self, at: float) -> Seen | None:
+        """Writes the last totals. Returns what was counted of the main thread, for an exec."""
+        if self.record:
+            self._catch_up(self.record)
+            at = self.status.moments.get("exited", at)
+            self._take_last_marks(self.record)
+            self.record.close()
+        main = self._probed[0] if self._probed else self._guests.get(self.pid)
+        seen = (main.read_at, main.live) if main and main.live != ZERO else None
+        for lane in self._lanes:
+            lane.follow(0, 0)
+        self._stat.close()
+        self._emit(self.current_status())
+        self._emit(Final(self.process.number, at, self.rows()))
+        return seen
+
+    def _take_last_marks(self, record: RankRecord) -> None:
+        for index, lane in enumerate(self._probed):
+            state = record.lane(index)
+            lane.reach(max(state[-3:], *(record.mark(index, m) for m in range(_EXITED + 1))))
+            lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
+            lane.row.cpus = lane.row.cpus or record.marked_cpus(index)

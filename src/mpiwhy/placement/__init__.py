@@ -1,0 +1,1 @@
+"""Decides how ranks and threads should be laid out on CPUs."""

@@ -1,0 +1,52 @@
+"""Chooses binding, thread count and yielding together, since each alone can undo another."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mpiwhy.runtimes import pools
+from mpiwhy.runtimes.launch import Remedy
+
+
+@dataclass(frozen=True)
+class Load:
+    """What has to fit on a set of CPUs, and how one job's ranks use them."""
+
+    ranks: int  # busy ones, of all the jobs there
+    cpus: int
+    cores: int
+    threads: Mapping[pools.Pool, int]  # by pool: a rank's busy threads, its main one included
+    settings: Mapping[str, str]
+    spins: bool
+    may_bind: bool  # launchers bind from the node's first core, whoever else is there
+
+
+def balance(load: Load, move: bool) -> Remedy:
+    """`move`: the present masks are part of the fault."""
+    share = max(1, load.cpus // load.ranks)
+    pinned_by_openmp = bool(pools.openmp_binding(load.settings))
+    # Smaller pools that OpenMP pins would all land on the first CPUs of a shared mask.
+    move = move or (pinned_by_openmp and any(size > share for size in load.threads.values()))
+    wanted = max(load.threads.values(), default=1)
+    cores = None
+    if move and load.may_bind and load.ranks <= load.cores:
+        cores = min(wanted, load.cores // load.ranks)
+        share = cores * max(1, load.cpus // load.cores)
+    keeps_openmp_binding = (
+        cores is not None
+        and pools.openmp_binding_follows_mask(load.settings)
+        and all(pool in pools.OPENMP for pool in load.threads)  # others inherit the main's CPU
+    )
+    # A pool with no set size grows with its mask.
+    grows = move and cores is None and load.ranks > 1
+    return Remedy(
+        yield_when_idle=load.spins and load.ranks > load.cpus,
+        threads={
+            pool: share
+            for pool, size in load.threads.items()
+            if size > share
+            or (grows and pool.sized_by and not pools.size_setting(pool, load.settings))
+        },
+        cores_per_rank=cores,
+        unbind=move and cores is None,
+        unpin_openmp=move and pinned_by_openmp and not keeps_openmp_binding,
+    )

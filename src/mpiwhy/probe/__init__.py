@@ -1,0 +1,6 @@
+"""The preloaded library: its C sources, its table of calls and the layout of its record."""
+
+import os
+
+LIBRARY = os.path.join(os.path.dirname(__file__), "libmpiwhy.so")
+RUN_VARIABLE = "MPIWHY_RUN"

@@ -1,0 +1,46 @@
+/* Yields and sleeps: a rank that waits inside one leaves its CPU to others. */
+#include <dlfcn.h>
+#include <sched.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "probe.h"
+
+int (*real_pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+static __typeof__(sched_yield) *real_sched_yield;
+static __typeof__(usleep) *real_usleep;
+static __typeof__(sleep) *real_sleep;
+static __typeof__(nanosleep) *real_nanosleep;
+static __typeof__(clock_nanosleep) *real_clock_nanosleep;
+
+/* All at once and before a second thread exists: dlsym takes the loader's lock, which a
+   constructor may hold while it waits for a thread that yields. */
+void resolve_libc(void) {
+    if (real_pthread_create) return;
+    KEEP_ERRNO;
+    real_sched_yield = dlsym(RTLD_NEXT, "sched_yield");
+    real_usleep = dlsym(RTLD_NEXT, "usleep");
+    real_sleep = dlsym(RTLD_NEXT, "sleep");
+    real_nanosleep = dlsym(RTLD_NEXT, "nanosleep");
+    real_clock_nanosleep = dlsym(RTLD_NEXT, "clock_nanosleep");
+    /* Before glibc 2.34 it is missing until libpthread is loaded. */
+    real_pthread_create = dlsym(RTLD_NEXT, "pthread_create");
+}
+
+#define REST(name, ...)                                  \
+    if (unlikely(!real_##name)) resolve_libc();          \
+    struct lane *lane = my_lane;                         \
+    if (!lane) return real_##name(__VA_ARGS__);          \
+    lane->yields++;                                      \
+    lane->resting = 1;                                   \
+    __auto_type result = real_##name(__VA_ARGS__);       \
+    lane->resting = 0;                                   \
+    return result
+
+EXPORT int sched_yield(void) { REST(sched_yield); }
+EXPORT int usleep(useconds_t microseconds) { REST(usleep, microseconds); }
+EXPORT unsigned sleep(unsigned seconds) { REST(sleep, seconds); }
+EXPORT int nanosleep(const struct timespec *time, struct timespec *left) { REST(nanosleep, time, left); }
+EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left) {
+    REST(clock_nanosleep, clock, flags, time, left);
+}

@@ -1,0 +1,78 @@
+/* What the probe's files offer each other. Nothing is exported unless it says EXPORT. */
+#ifndef MPIWHY_PROBE_H
+#define MPIWHY_PROBE_H
+
+#include <errno.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#include "record.h"
+
+#define EXPORT __attribute__((visibility("default")))
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+static inline void restore_errno(int *saved) { errno = *saved; }
+#define KEEP_ERRNO int saved_errno __attribute__((cleanup(restore_errno))) = errno
+
+#pragma GCC visibility push(hidden)
+
+/* record.c */
+extern struct record *record; /* null until this process turns out to be a rank, or part of one */
+bool open_record(void);
+bool carries_rank(void);
+uint64_t now_ns(void);
+ssize_t read_file(const char *path, char *buffer, size_t size);
+
+/* announce.c */
+void announce(int record_descriptor);
+
+/* ancestry.c */
+bool parent_has_same_rank(void);
+void describe_process(struct record *into);
+
+/* lanes.c */
+extern __thread struct lane *my_lane __attribute__((tls_model("initial-exec")));
+struct lane *adopt_thread(void);
+void open_main_lane(void);
+void forget_lanes(void);
+void mark(enum moment moment);
+
+/* libc_hooks.c */
+void resolve_libc(void);
+extern int (*real_pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+/* objects.c */
+struct object {
+    ElfW(Addr) base;
+    const char *path;
+    const ElfW(Phdr) *segments;
+    int segment_count;
+};
+bool find_object(const void *address, struct object *found);
+uintptr_t dynamic_value(const struct object *object, ElfW(Sxword) tag);
+const void *dynamic_table(const struct object *object, ElfW(Sxword) tag);
+void *symbol_in(const char *path, const char *name);
+void *find_real(const char *name, const void *caller, bool exported);
+
+/* optional_calls.c */
+void hook_loaded_objects(void);
+
+/* lifecycle.c */
+void entering_init(void);
+void left_init(int error, bool has_world, const void *real_init);
+void entering_finalize(void);
+void left_finalize(void);
+
+/* The generated wrappers. */
+struct optional_call {
+    const char *name;
+    void *wrapper;
+};
+extern const struct optional_call optional_calls[OPTIONAL_CALL_COUNT];
+
+#pragma GCC visibility pop
+
+#endif

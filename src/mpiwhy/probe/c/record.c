@@ -1,0 +1,96 @@
+/* The life of the record: made only in a rank, dropped in a forked child, closed at exit. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "probe.h"
+
+struct record *record;
+static int opening_claimed;
+
+/* AddressSanitizer otherwise ends a program in which any library is loaded before its own. */
+EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
+uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now); /* the clock of the start times in /proc */
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Raw system calls are no cancellation points, and I/O profilers do not count them. */
+ssize_t read_file(const char *path, char *buffer, size_t size) {
+    long descriptor = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return -1;
+    size_t used = 0;
+    for (long got; used < size - 1; used += (size_t)got)
+        if ((got = syscall(SYS_read, descriptor, buffer + used, size - 1 - used)) <= 0) break;
+    syscall(SYS_close, descriptor);
+    buffer[used] = 0;
+    return (ssize_t)used;
+}
+
+bool carries_rank(void) {
+    static const struct { const char *name, *needs; } variables[] = RANK_VARIABLES;
+    for (size_t i = 0; i < COUNT(variables); i++)
+        if (getenv(variables[i].name) && getenv(variables[i].needs)) return true;
+    return false;
+}
+
+static void leave_record_to_parent(void) {
+    /* A wrapper that is in flight in the child still holds a pointer into the record. */
+    if (record)
+        mmap(record, sizeof *record, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    record = NULL;
+    opening_claimed = 0;
+    forget_lanes();
+}
+
+static bool may_grow_a_file(void) {
+    struct rlimit limit; /* exceeding it raises SIGXFSZ, in memory too */
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= sizeof *record;
+}
+
+/* The memory has no name, so nothing can stay behind; the agent's descriptor keeps it alive. */
+bool open_record(void) {
+    if (record) return true;
+    if (!getenv(RUN_VARIABLE) || __atomic_exchange_n(&opening_claimed, 1, __ATOMIC_ACQ_REL)) return false;
+    if (!may_grow_a_file()) return false;
+    int descriptor = (int)syscall(SYS_memfd_create, "mpiwhy", MFD_CLOEXEC);
+    if (descriptor < 0) return false;
+    struct record *fresh = MAP_FAILED;
+    if (ftruncate(descriptor, sizeof *fresh) == 0)
+        fresh = mmap(NULL, sizeof *fresh, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (fresh != MAP_FAILED) {
+        fresh->header.layout = LAYOUT;
+        fresh->header.pid = getpid();
+        fresh->header.world_rank = fresh->header.world_size = fresh->header.yields_when_idle = -1;
+        fresh->header.lanes_used = 1; /* the main thread's */
+        describe_process(fresh);
+        pthread_atfork(NULL, NULL, leave_record_to_parent);
+        __atomic_store_n(&record, fresh, __ATOMIC_RELEASE);
+        open_main_lane();
+        mark(LOADED);
+        announce(descriptor);
+    }
+    syscall(SYS_close, descriptor);
+    return record != NULL;
+}
+
+__attribute__((constructor)) static void on_load(void) {
+    KEEP_ERRNO;
+    resolve_libc();
+    if (!getenv(RUN_VARIABLE)) return;
+    if (carries_rank() && !parent_has_same_rank()) open_record();
+    hook_loaded_objects();
+}
+
+__attribute__((destructor)) static void on_unload(void) {
+    KEEP_ERRNO;
+    mark(EXITED);
+}

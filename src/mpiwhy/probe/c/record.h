@@ -1,0 +1,60 @@
+/* The record that a rank shares with its node's agent. layout.py is the reader's side of it. */
+#ifndef MPIWHY_RECORD_H
+#define MPIWHY_RECORD_H
+
+#include <stdint.h>
+
+#include "tables.h"
+
+enum moment { LOADED, INIT_ENTERED, INIT_LEFT, FINALIZE_ENTERED, FINALIZE_LEFT, EXITED, MOMENTS };
+
+struct counters {
+    uint64_t run_ns, queue_ns, slices;
+};
+
+/* A thread, and the later threads that replace it with the same entry function. Thousands of
+   short threads so take as many lanes as were alive at once. */
+struct lane {
+    /* Written by the lane's thread alone, and sampled by the agent. */
+    volatile uint16_t call;  /* the outermost MPI call in flight, or 0 */
+    volatile uint8_t resting; /* inside a yield or a sleep */
+    volatile uint8_t polling; /* the last MPI call was a poll that found nothing */
+    volatile int32_t tid;     /* 0 between threads */
+    volatile uint64_t call_site, calls, empty_polls, yields;
+
+    uint32_t origin, threads_started;
+    uint64_t born_ns, ended_ns;
+    struct counters retired; /* of the threads that have ended */
+    struct counters marks[MOMENTS];
+    uint64_t mask[MASK_WORDS];
+
+    uint64_t taken;
+    void *(*start)(void *);
+    void *argument;
+} __attribute__((aligned(128)));
+
+struct origin {
+    uint64_t entry, offset; /* of the threads' entry function, in memory and in its file */
+    char path[PATH_BYTES];
+};
+
+struct header {
+    uint64_t layout;
+    int32_t pid, world_rank, world_size, yields_when_idle;
+    uint32_t lanes_used, origins_used, text_used, threads_untracked;
+    uint64_t at_ns[MOMENTS];
+    char library_path[PATH_BYTES], library_version[VERSION_BYTES];
+} __attribute__((aligned(128)));
+
+struct record {
+    struct header header;
+    struct lane lanes[MAX_LANES];
+    struct origin origins[MAX_ORIGINS];
+    char text[TEXT_BYTES]; /* see ancestry.c */
+};
+
+_Static_assert(sizeof(struct header) == HEADER_BYTES, "layout.py disagrees");
+_Static_assert(sizeof(struct lane) == LANE_BYTES, "layout.py disagrees");
+_Static_assert(sizeof(struct record) == RECORD_BYTES, "layout.py disagrees");
+
+#endif

@@ -1,0 +1,51 @@
+"""Writes the probe's generated C: its constants, and a wrapper for each call."""
+
+from mpiwhy.probe import RUN_VARIABLE, layout
+from mpiwhy.probe.calls import CALLS, Call
+from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, SCHEMES
+
+_OPTIONAL = sorted(prefix + call.name for call in CALLS if call.optional for prefix in ("", "P"))
+
+
+def tables_header() -> str:
+    numbers = {k: v for k, v in vars(layout).items() if k.isupper() and isinstance(v, int)}
+    ranks = ", ".join(f'{{"{s.rank}", "{s.needs or s.rank}"}}' for s in SCHEMES)
+    identity = ", ".join(f'"{name}"' for name in IDENTITY_VARIABLES)
+    defines: dict[str, object] = {
+        **numbers,
+        "OPTIONAL_CALL_COUNT": len(_OPTIONAL),
+        "RUN_VARIABLE": f'"{RUN_VARIABLE}"',
+        "RANK_VARIABLES": f"{{{ranks}}}",
+        "IDENTITY_VARIABLES": f"{{{identity}}}",
+    }
+    return "".join(f"#define {name} {value}\n" for name, value in defines.items())
+
+
+def _wrapper(number: int, call: Call, name: str) -> str:
+    names = [f"a{i}" for i in range(call.arguments)]
+    parameters = "(" + (", ".join(f"word {each}" for each in names) or "void") + ")"
+    arguments = "(" + ", ".join(names) + ")"
+    body = {
+        "init": f"INIT({number}, {arguments}, {int('Session' not in name)})",
+        "finalize": f"FINALIZE({number}, {arguments})",
+        "poll": f"POLL({number}, {arguments}, a{call.flag})",
+    }.get(call.kind, f"PLAIN({number}, {arguments})")
+    head = f"static int hook_{name}" if call.optional else f"EXPORT int {name}"
+    resolve = f"RESOLVE({name}, {int(not call.optional)}, {parameters}, {arguments})"
+    return f"{head}{parameters} {{ {resolve} {body} }}\n"
+
+
+def wrappers_source() -> str:
+    # Open MPI's Fortran bindings, and parts of MPICH's, call the PMPI names directly.
+    wrappers = [
+        _wrapper(number, call, prefix + call.name)
+        for number, call in enumerate(CALLS)
+        for prefix in ("", "P")
+        if call.name
+    ]
+    table = "".join(f'    {{"{name}", hook_{name}}},\n' for name in _OPTIONAL)
+    return (
+        '#include "wrappers.h"\n'
+        + "".join(wrappers)
+        + f"const struct optional_call optional_calls[] = {{\n{table}}};\n"
+    )

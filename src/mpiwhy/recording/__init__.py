@@ -1,0 +1,1 @@
+"""The stored format: typed records, their writer and their reader."""

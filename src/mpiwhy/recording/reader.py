@@ -1,0 +1,175 @@
+"""Reads a recording, as far as it can be read."""
+
+import io
+import os
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import BinaryIO, NamedTuple, TypeVar
+
+import msgspec
+
+from mpiwhy.errors import UserError
+from mpiwhy.recording import framing
+from mpiwhy.recording.records import KINDS, Checkpoint, Gap, Node, Sample
+
+MAX_FILES = 20_000
+MAX_FILE_BYTES = 1 << 30
+# Samples hold totals, so a large recording can be read at a coarser grain and lose none.
+DETAIL_BYTES = 6 << 20
+
+_DECODERS = [msgspec.msgpack.Decoder(kind) for kind in KINDS]
+_SAMPLE, _CHECKPOINT = KINDS.index(Sample), KINDS.index(Checkpoint)
+R = TypeVar("R", bound=msgspec.Struct)
+
+
+class Stream:
+    """The records of one agent, by kind and in the order written."""
+
+    def __init__(self) -> None:
+        self._records: dict[type, list[msgspec.Struct]] = defaultdict(list)
+
+    def add(self, record: msgspec.Struct) -> None:
+        self._records[type(record)].append(record)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return self._records[kind]  # type: ignore[return-value]
+
+
+class Recording(NamedTuple):
+    streams: list[Stream]
+    gaps: list[Gap]
+
+
+class _Frame(NamedTuple):
+    kind: int
+    at: int
+    length: int
+    checksum: int
+
+
+def _frames(file: BinaryIO, size: int) -> Iterator[_Frame]:
+    at = framing.FILE_HEAD.size
+    while at + framing.FRAME_HEAD.size <= size:
+        file.seek(at)
+        kind, length, checksum = framing.FRAME_HEAD.unpack(file.read(framing.FRAME_HEAD.size))
+        at += framing.FRAME_HEAD.size
+        if not length or at + length > size:
+            return
+        yield _Frame(kind, at, length, checksum)
+        at += length
+
+
+def _thinned(frames: list[_Frame], budget: int) -> list[_Frame]:
+    samples = [frame for frame in frames if frame.kind == _SAMPLE]
+    detail = sum(frame.length for frame in frames if frame.kind in (_SAMPLE, _CHECKPOINT))
+    if detail <= budget or not samples:
+        return frames
+    step = -(-detail // budget)
+    kept = {samples[0], *samples[::-step]}
+    return [frame for frame in frames if frame in kept or frame.kind not in (_SAMPLE, _CHECKPOINT)]
+
+
+def _check_head(head: bytes, name: str) -> str | None:
+    if len(head) < framing.FILE_HEAD.size:
+        return "it is empty or cut short"
+    magic, version = framing.FILE_HEAD.unpack(head)
+    if magic != framing.MAGIC:
+        return "it is not a file of mpiwhy's"
+    if version > framing.FORMAT:
+        raise UserError(
+            f"{name} has recording format {version}; this mpiwhy reads up to {framing.FORMAT}.",
+            "Upgrade mpiwhy.",
+        )
+    return None
+
+
+def _read_stream(file: BinaryIO, name: str, budget: int) -> tuple[Stream, str | None]:
+    stream = Stream()
+    size = file.seek(0, os.SEEK_END)
+    if size > MAX_FILE_BYTES:
+        raise UserError(
+            f"{name} has {size >> 20} MiB; the limit for one file is {MAX_FILE_BYTES >> 20} MiB.",
+            "Keep its beginning, which can be read alone: truncate a copy to 1G.",
+        )
+    file.seek(0)
+    if damage := _check_head(file.read(framing.FILE_HEAD.size), name):
+        return stream, damage
+    frames = list(_frames(file, size))
+    end = frames[-1].at + frames[-1].length if frames else framing.FILE_HEAD.size
+    for frame in _thinned(frames, budget):
+        file.seek(frame.at)
+        payload = file.read(frame.length)
+        try:
+            if zlib.crc32(payload) != frame.checksum:
+                raise msgspec.DecodeError
+            if frame.kind < len(_DECODERS):
+                stream.add(_DECODERS[frame.kind].decode(payload))
+        except (msgspec.DecodeError, ValueError):
+            return stream, f"it is damaged at byte {frame.at}"
+    return stream, None if end == size and frames else f"it is cut short at byte {end}"
+
+
+def _read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recording:
+    """`in_memory` stands in for the files at its paths, whether or not they exist."""
+    paths = list(dict.fromkeys([*in_memory, *paths]))
+    if len(paths) > MAX_FILES:
+        raise UserError(
+            f"The recording has {len(paths)} files; the limit is {MAX_FILES}.",
+            "Copy the files of fewer nodes to a new directory and report that.",
+        )
+    recording = Recording([], [])
+    for path in paths:
+        try:
+            with io.BytesIO(in_memory[path]) if path in in_memory else open(path, "rb") as file:
+                stream, damage = _read_stream(file, path, DETAIL_BYTES // len(paths))
+        except OSError as error:
+            stream, damage = Stream(), error.strerror
+        if stream.all(Node):
+            recording.streams.append(stream)
+        if damage:
+            what = ("the rest of " if stream.all(Node) else "") + os.path.basename(path)
+            recording.gaps.append(Gap(what, damage, "Copy the file again, or repeat the run."))
+    return recording
+
+
+def _node_files(directory: str) -> list[str]:
+    with os.scandir(directory) as entries:
+        return sorted(e.path for e in entries if e.name.endswith(framing.SUFFIX) and e.is_file())
+
+
+def _run_id(path: str) -> str:
+    return os.path.basename(path).partition(".")[0]
+
+
+def read_run(directory: str, run_id: str, in_memory: Mapping[str, bytes]) -> Recording:
+    try:
+        paths = [path for path in _node_files(directory) if _run_id(path) == run_id]
+    except OSError:
+        paths = []
+    return _read_files(paths, in_memory)
+
+
+def read_directories(directories: Sequence[str]) -> Recording:
+    """Merges the files of one run. Of several runs in one directory, the latest is taken."""
+    paths: list[str] = []
+    for directory in directories:
+        try:
+            found = [directory] if os.path.isfile(directory) else _node_files(directory)
+        except OSError as error:
+            raise UserError(
+                f"Cannot read {directory}: {error.strerror}.", "Check its permissions."
+            ) from error
+        if not found:
+            raise UserError(
+                f"{directory} holds no recording: it has no *{framing.SUFFIX} file.",
+                "Name a directory that `mpiwhy run` wrote, such as one inside .mpiwhy/.",
+            )
+        latest = max(map(_run_id, found))
+        paths += [
+            path for path in found if _run_id(path) == latest or len(_run_id(path)) != len(latest)
+        ]
+    recording = _read_files(list({os.path.basename(path): path for path in paths}.values()), {})
+    if len({stream.all(Node)[0].run_id for stream in recording.streams}) > 1:
+        raise UserError("These files belong to different runs.", "Report one run at a time.")
+    return recording

@@ -1,0 +1,208 @@
+"""The records of a recording: raw facts, never conclusions.
+
+Times are seconds on the boot clock of the node that wrote them, and counters only grow.
+Sets of CPUs are kernel lists such as `0-3,8`. A field added later needs a default.
+"""
+
+from msgspec import Struct
+
+ProcessId = tuple[int, float]  # pid and start time, since pids recur
+
+
+class Run(Struct):
+    """The command that mpiwhy was given. Only the launch node writes it."""
+
+    version: str
+    argv: list[str]
+    cwd: str
+    settings: dict[str, str]
+    at: float
+    pid: int
+
+
+class RunEnd(Struct):
+    at: float
+    exit_code: int | None
+    signal: int | None
+
+
+class Topology(Struct):
+    cores: list[str]
+    packages: list[str]
+    numa_nodes: dict[int, str]
+
+
+class Node(Struct):
+    """The first record of every file."""
+
+    run_id: str
+    host: str
+    kernel: str
+    at: float
+    wall_clock: float  # Unix time at `at`
+    cpus: str  # the mask that mpiwhy was started with
+    topology: Topology
+
+
+class Ancestor(Struct):
+    """A process above a rank: a launcher, its daemon, a shell."""
+
+    id: ProcessId
+    parent: ProcessId | None
+    executable: str
+    argv: list[str]
+    cpus: str
+
+
+class Process(Struct):
+    """A process that started MPI or carries a rank variable. An exec starts a new one."""
+
+    number: int
+    id: ProcessId
+    parent: ProcessId | None
+    executable: str
+    argv: list[str]
+    cpus: str  # its mask when it was loaded
+    cpuset: str | None  # what its cgroup allows
+    quotas: list[str]  # the cgroups above it that limit CPU time
+    settings: dict[str, str]
+    probed: bool
+
+
+class Status(Struct):
+    """What a process has reached. A later one replaces an earlier one."""
+
+    process: int
+    moments: dict[str, float]
+    library_path: str = ""
+    library_version: str = ""
+    world_rank: int | None = None
+    world_size: int | None = None
+    yields_when_idle: bool | None = None
+    ms_in_call: dict[str, int] = {}
+    threads_untracked: int = 0
+    unprobed_program: str | None = None  # it ran a program that the probe cannot enter
+
+
+class Lane(Struct, array_like=True, gc=False):
+    """A thread, and those that replaced it with the same entry function."""
+
+    born: float
+    name: str
+    library: str  # the file that holds the entry function; empty if not known
+    symbol: str
+    main: bool
+    client: str = ""  # a loaded library that sizes this pool by a variable of its own
+
+
+class Lanes(Struct):
+    """New lanes of a process. Its rows follow the order in which lanes were declared."""
+
+    process: int
+    lanes: list[Lane]
+
+
+class Row(Struct, array_like=True, gc=False):
+    """A lane's totals so far."""
+
+    run_us: int = 0
+    queue_us: int = 0  # runnable, but waiting for a CPU
+    slices: int = 0
+    migrations: int = 0  # read only for threads that switch often
+    calls: int = 0
+    empty_polls: int = 0
+    yields: int = 0  # sleeps count too
+    watched_ms: int = 0  # sampled wall time, of which:
+    waiting_ms: int = 0  # in a call that waits or polls
+    polling_ms: int = 0  # between an empty poll and the next call
+    starting_ms: int = 0  # in Init or Finalize
+    resting_ms: int = 0  # in a yield or a sleep, and then in none of the above
+    code_samples: int = 0  # instruction addresses outside MPI, of which:
+    spin_samples: int = 0  # in a spin loop
+    cpu: int = -1
+    cpus: str = ""
+
+
+class Throttling(Struct, array_like=True):
+    quota_cpus: float
+    periods: int
+    throttled_periods: int
+    period_s: float
+
+
+class Sample(Struct):
+    at: float
+    idle_ms: dict[int, int]  # by CPU
+    stolen_ms: dict[int, int]
+    overhead_s: float  # CPU time of mpiwhy, the launchers and the ranks' reaped children
+    throttling: dict[str, Throttling]
+    rows: dict[int, list[Row]]  # by process
+
+
+class Checkpoint(Struct):
+    """Counters that the probe took at a phase boundary."""
+
+    process: int
+    at: float
+    rows: list[Row]
+
+
+class Final(Checkpoint):
+    """A process's last totals."""
+
+
+class Gone(Struct):
+    id: ProcessId
+    at: float
+
+
+class Neighbour(Struct):
+    pid: int
+    name: str
+    cpu_s: float
+    cpu: int
+    cpus: str
+    is_rank: bool
+
+
+class Neighbours(Struct):
+    """The busiest other processes between two times."""
+
+    since: float
+    at: float
+    processes: list[Neighbour]
+
+
+class Program(Struct):
+    """A launcher that was used, or that lies near the MPI library, and its `--version`."""
+
+    path: str
+    command: str  # the shortest way to name it
+    version_text: str
+
+
+class Gap(Struct):
+    """Something that the agent could not see."""
+
+    what: str
+    cause: str
+    remedy: str
+
+
+# A record's kind is its position here, so new kinds go at the end.
+KINDS: tuple[type[Struct], ...] = (
+    Node,
+    Run,
+    RunEnd,
+    Ancestor,
+    Process,
+    Status,
+    Lanes,
+    Sample,
+    Checkpoint,
+    Final,
+    Gone,
+    Neighbours,
+    Program,
+    Gap,
+)

@@ -1,0 +1,25 @@
+"""Writes a result as JSON."""
+
+import sys
+
+import msgspec
+
+from mpiwhy.errors import UserError
+from mpiwhy.report.result import Result
+
+
+def write_json(result: Result, path: str) -> None:
+    """`-` is standard output."""
+    data = msgspec.json.format(msgspec.json.encode(result), indent=2) + b"\n"
+    try:
+        if path == "-":
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        else:
+            with open(path, "wb") as file:
+                file.write(data)
+    except OSError as error:
+        raise UserError(
+            f"Could not write {path}: {error.strerror}.",
+            "Write it elsewhere with `mpiwhy report --json FILE`.",
+        ) from error

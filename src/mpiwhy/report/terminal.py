@@ -1,0 +1,172 @@
+"""The report for people: one screen that says what, at what cost, why, and the fix."""
+
+import os
+import signal
+import textwrap
+from typing import TextIO
+
+from mpiwhy import wording
+from mpiwhy.model.phases import PHASES
+from mpiwhy.report.result import JobResult, Result
+from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.runtimes.libraries import Software
+
+Line = list[tuple[str, str]]  # pieces of text, each with a style of rich's
+WIDTH = 100
+BAR = 24
+FULL_PROBLEMS = 3
+MOST_GAPS = 4
+
+
+def _paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[Line]:
+    lines = textwrap.wrap(
+        wording.printable(text),
+        max(20, width - len(lead)),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+    return [
+        [(lead if not at else " " * len(lead), style), (line, "")] for at, line in enumerate(lines)
+    ]
+
+
+def _ending(result: Result) -> str:
+    if result.signal is not None:
+        known = result.signal in set(signal.Signals)
+        return f"killed by {signal.Signals(result.signal).name if known else f'signal {result.signal}'}"
+    return "no end seen" if result.exit_code is None else f"exit {result.exit_code}"
+
+
+def _what_ran(jobs: list[JobResult]) -> list[str]:
+    if not jobs:
+        return []
+    software = [job.library or job.launcher for job in jobs]
+    names = list(dict.fromkeys(str(Software(each.name, each.version)) for each in software if each))
+    ranks = wording.count(sum(job.ranks for job in jobs), "rank")
+    if len(jobs) > 1:
+        ranks = f"{len(jobs):,} launches, {ranks}"
+    if not any(job.library for job in jobs):
+        ranks += " not seen in MPI"
+    return [*names[:3], f"{ranks} on {wording.hosts({host for job in jobs for host in job.hosts})}"]
+
+
+def _headline(result: Result) -> Line:
+    problems = sum(finding.severity == "problem" for finding in result.findings)
+    if problems:
+        verdict = wording.count(problems, "problem"), "bold red"
+    elif not result.jobs:
+        verdict = "nothing observed", "bold yellow"
+    elif result.not_observed:
+        verdict = "no verdict, as not all was observed,", "bold yellow"
+    else:
+        verdict = "no problem found", "bold green"
+    facts = ", ".join([*_what_ran(result.jobs), _ending(result)])
+    return [("mpiwhy: ", "bold"), verdict, (f" in {wording.duration(result.wall_s)} ({facts})", "")]
+
+
+def _phases(jobs: list[JobResult], block: str) -> Line:
+    totals = {
+        name: sum(known)
+        for name in PHASES
+        if (known := [seconds for job in jobs if (seconds := job.phases_s[name]) is not None])
+    }
+    line: Line = [("all launches: ", "dim")] if len(jobs) > 1 else []
+    for at, (name, seconds) in enumerate(totals.items()):
+        bar = block * int(BAR * seconds / (sum(totals.values()) or 1))
+        line += [
+            (" | " * bool(at), "dim"),
+            (f"{name} ", ""),
+            (bar + " " * bool(bar), "cyan"),
+            (f"{seconds:.2f}", ""),
+        ]
+    return line
+
+
+def _place(finding: Finding, result: Result) -> str:
+    """Said only where it is not everywhere."""
+    hosts = {host for where in finding.where for host in where.hosts}
+    parts = []
+    if len(finding.where) < len(result.jobs):
+        parts.append(wording.numbered("job", [where.job for where in finding.where]))
+    if (
+        len(finding.where) == 1
+        and len(finding.where[0].ranks) < result.jobs[finding.where[0].job].ranks
+    ):
+        parts.append(wording.numbered("rank", finding.where[0].ranks))
+    if len({host for job in result.jobs for host in job.hosts}) > 1:
+        parts.append(f"on {wording.hosts(hosts)}")
+    if len(finding.where) < len(result.jobs) and (argv := result.jobs[finding.where[0].job].argv):
+        parts.append(f"as in `{wording.shorten(wording.shell_line(argv), 70)}`")
+    return ", ".join(parts)
+
+
+def _fix(fix: Fix, label: str, width: int) -> list[Line]:
+    lines = _paragraph(fix.title + (":" if fix.argv else "."), width, label, "bold")
+    if fix.argv:  # never wrapped, so that it can be pasted
+        lines.append([(" " * len(label), ""), (wording.shell_line(fix.argv, fix.env), "green")])
+    return lines
+
+
+def _title(finding: Finding, width: int) -> Line:
+    is_problem = finding.severity == "problem"
+    name = finding.rule if is_problem else f"note, {finding.rule}"
+    line = [
+        (f"{name}: ", "bold red" if is_problem else "bold"),
+        (finding.summary, "bold" * is_problem),
+    ]
+    if finding.cost_s and finding.cost_s >= 0.01:
+        cost = f"cost: about {wording.duration(finding.cost_s)}"
+        line.append(
+            (cost.rjust(max(len(cost) + 3, width - len(name) - 2 - len(finding.summary))), "yellow")
+        )
+    return line
+
+
+def _finding(finding: Finding, result: Result, width: int) -> list[Line]:
+    lines = [_title(finding, width)]
+    if place := _place(finding, result):
+        lines += _paragraph(f"Where: {place}.", width)
+    for text in (*finding.observations, finding.why):
+        lines += _paragraph(text, width)
+    for at, fix in enumerate(finding.fixes):
+        lines += _fix(fix, "  Or:  " if at else "  Fix: ", width)
+    return lines
+
+
+def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]:
+    lines = [_headline(result)]
+    if phases := _phases(result.jobs, block):
+        lines.append(phases)
+    problems = [finding for finding in result.findings if finding.severity == "problem"]
+    for finding in problems[:FULL_PROBLEMS]:
+        lines += [[], *_finding(finding, result, width)]
+    brief = result.findings[len(problems[:FULL_PROBLEMS]) :]
+    if problems and (brief or result.not_observed):
+        lines.append([])
+    for finding in brief:
+        lines.append(_title(finding, width))
+        if not problems and finding is brief[0] and finding.fixes and finding.fixes[0].argv:
+            lines += _fix(finding.fixes[0], "  Fix: ", width)
+    for gap in result.not_observed[:MOST_GAPS]:
+        lines += _paragraph(
+            f"{gap.what}: {gap.cause}. {gap.remedy}", width, "not observed: ", "yellow"
+        )
+    if len(result.not_observed) > MOST_GAPS:
+        lines.append([(f"... and {len(result.not_observed) - MOST_GAPS} more; see --json", "dim")])
+    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+
+
+def show(result: Result, stream: TextIO) -> None:
+    block = "█" if stream.encoding.lower() == "utf-8" else "#"
+    if not stream.isatty():  # batch logs and CI do without rich, which is slow to import
+        lines = layout(result, WIDTH, block)
+        stream.write("".join("".join(text for text, _ in line) + "\n" for line in lines))
+        stream.flush()
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    columns = os.get_terminal_size(stream.fileno()).columns or WIDTH
+    console = Console(file=stream, soft_wrap=True)
+    for line in layout(result, min(WIDTH, columns - 1), block):
+        console.print(Text.assemble(*line))

@@ -1,0 +1,41 @@
+"""Every rule, and the order of their findings."""
+
+from mpiwhy.rules import (
+    busy_wait,
+    confined_threads,
+    cpu_quota,
+    foreign_load,
+    helper_thread_drift,
+    shared_cores,
+    singleton_ranks,
+    thread_oversubscription,
+)
+from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.scene import Scene
+
+_MODULES = (
+    busy_wait,
+    thread_oversubscription,
+    confined_threads,
+    shared_cores,
+    helper_thread_drift,
+    cpu_quota,
+    foreign_load,
+    singleton_ranks,
+)
+PAGES: dict[str, str] = {module.NAME: module.__doc__ or "" for module in _MODULES}
+# These break the job, so they come before whatever only slows it.
+_FIRST = (singleton_ranks.NAME,)
+
+
+def headline(rule: str) -> str:
+    return " ".join(PAGES[rule].split("\n\n")[1].split())
+
+
+def _order(finding: Finding) -> tuple[bool, int, float]:
+    place = _FIRST.index(finding.rule) if finding.rule in _FIRST else len(_FIRST)
+    return finding.severity != "problem", place, -(finding.cost_s or 0)
+
+
+def judge(scene: Scene) -> list[Finding]:
+    return sorted((finding for module in _MODULES for finding in module.find(scene)), key=_order)

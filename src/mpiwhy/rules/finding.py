@@ -1,0 +1,42 @@
+"""What a rule returns. These fields are the JSON's."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from mpiwhy.model.run import Rank, by_job
+
+
+class Where(Struct):
+    job: int
+    hosts: list[str]
+    ranks: list[int]
+
+
+class Fix(Struct):
+    title: str
+    safety: Literal["safe", "unsafe"] = "safe"
+    env: dict[str, str | None] = {}
+    argv: list[str] | None = None
+
+
+class Finding(Struct, kw_only=True):
+    rule: str
+    severity: Literal["problem", "note"]
+    basis: Literal["measured", "predicted"] = "measured"
+    where: list[Where]
+    summary: str
+    cost_s: float | None
+    evidence: dict[str, object]
+    observations: list[str]  # the evidence, in sentences
+    why: str
+    fixes: list[Fix]
+
+
+def locate(ranks: Iterable[Rank]) -> list[Where]:
+    places = [
+        Where(job.number, sorted({r.node.host for r in group}), sorted({r.number for r in group}))
+        for job, group in by_job(ranks).items()
+    ]
+    return sorted(places, key=lambda where: where.job)

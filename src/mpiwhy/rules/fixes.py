@@ -1,0 +1,62 @@
+"""Turns a rule's remedies into the fixes of its finding."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mpiwhy import wording
+from mpiwhy.model.run import Job, Run
+from mpiwhy.placement.balance import balance
+from mpiwhy.rules.finding import Fix
+from mpiwhy.rules.trouble import Trouble
+from mpiwhy.runtimes import libraries
+from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.spelling import Draft, spell
+
+
+def _title(remedy: Remedy) -> str:
+    steps = []
+    if remedy.cores_per_rank:
+        steps.append(f"give each rank {wording.count(remedy.cores_per_rank, 'core')} of its own")
+    elif remedy.unbind:
+        steps.append("leave the ranks unbound")
+    if remedy.unpin_openmp:
+        steps.append("keep OpenMP from pinning threads")
+    if remedy.threads:
+        steps.append(f"use {wording.count(max(remedy.threads.values()), 'thread')} in each rank")
+    if remedy.yield_when_idle:
+        steps.append("yield while waiting")
+    return wording.series(steps)
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def fix_from(run: Run, draft: Draft, title: str) -> list[Fix]:
+    """Nothing, if the draft changes nothing."""
+    if draft.left_to_user:
+        setting = [f"set {wording.shell_line([], draft.env)}"] if draft.env else []
+        steps = wording.series([*draft.left_to_user[:3], *setting])
+        return [Fix(f"{_capitalised(title)}: {steps}")]
+    if draft.argv == run.command and all(run.settings.get(k) == v for k, v in draft.env.items()):
+        return []
+    return [Fix(_capitalised(title), env=draft.env, argv=draft.argv)]
+
+
+def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
+    possible = [
+        (
+            job.launch,
+            remedy
+            if libraries.yield_switch(job.launch.library)
+            else replace(remedy, yield_when_idle=False),
+        )
+        for job, remedy in remedies
+    ]
+    title = next(filter(None, (_title(remedy) for _, remedy in possible)), "")
+    return fix_from(run, spell(run.command, run.settings, possible), title) if title else []
+
+
+def balancing_fixes(trouble: Trouble, move: bool) -> list[Fix]:
+    remedies = [(job, balance(load, move)) for job, load in trouble.loads()]
+    return fixes_for(trouble.scene.run, remedies)

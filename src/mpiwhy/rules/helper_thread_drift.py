@@ -1,0 +1,109 @@
+"""# helper-thread-drift
+
+A thread that hands requests to a helper at a high rate runs on another core than the helper.
+
+## What
+
+Two threads of a rank took turns: each was woken more than a thousand times a second, at like
+rates, and together they hardly used more than one CPU. They were found on different cores.
+Helpers that sleep, and progress threads that are busy all the time, do not count.
+
+## Why
+
+Every PMIx call, for one, is passed to a service thread and waited for. On one core that is a
+context switch. Across two it is an interrupt and the waking of an idle CPU, about twice as slow.
+Binding a rank to a socket, or not at all, lets the kernel pull the two apart.
+
+## Example
+
+    mpirun --bind-to socket -n 1 ./app
+    mpirun --bind-to core -n 1 ./app
+
+## Fix safety
+
+Safe. Binding to one core would starve a rank's other busy threads, so where it has any, the
+finding gives advice and no command.
+
+## References
+
+- https://github.com/open-mpi/ompi/issues/4799
+"""
+
+from mpiwhy import wording
+from mpiwhy.model.contention import allowed_cpus
+from mpiwhy.model.hand_offs import Pair, find_pair
+from mpiwhy.model.run import by_job
+from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.fixes import fixes_for
+from mpiwhy.rules.scene import Scene
+from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.spelling import launcher_of
+
+NAME = "helper-thread-drift"
+
+
+def _cost_s(pairs: list[Pair]) -> float:
+    """The ranks of a job lose their time side by side, and so do jobs that overlap."""
+    worst: dict[int, Pair] = {}
+    for pair in sorted(pairs, key=lambda each: each.cost_s):
+        worst[pair.rank.job.number] = pair
+    return sum(pair.cost_s for pair in worst.values())
+
+
+def _fixes(scene: Scene, pairs: list[Pair]) -> list[Fix]:
+    jobs = by_job(pair.rank for pair in pairs)
+    rank = pairs[0].rank
+    fits = rank.job.launch.ranks_per_host <= rank.node.count_cores(allowed_cpus(rank))
+    spans = sorted(job.span for job in scene.run.jobs)
+    overlapping = any(
+        later[0] < earlier[1] for earlier, later in zip(spans, spans[1:], strict=False)
+    )
+    if any(pair.has_other_busy_threads for pair in pairs) or overlapping or not fits:
+        return [
+            Fix("Pin only these two threads to one core, with pthread_setaffinity_np or taskset -p")
+        ]
+    return fixes_for(scene.run, [(job, Remedy(cores_per_rank=1)) for job in jobs])
+
+
+def find(scene: Scene) -> list[Finding]:
+    pairs = [
+        pair
+        for job in scene.run.jobs
+        for rank in job.ranks
+        if (pair := find_pair(rank, scene.window))
+    ]
+    if not pairs:
+        return []
+    pairs.sort(key=lambda pair: -pair.cost_s)
+    worst, cost_s = pairs[0], min(_cost_s(pairs), scene.seconds)
+    if not scene.worth_saying(cost_s, 0):
+        return []
+    launcher = launcher_of(worst.rank.job.launch)
+    bound = launcher.why_bound()
+    why = f"{bound[0].upper()}{bound[1:]}" if bound else "The ranks are not bound"
+    return [
+        Finding(
+            rule=NAME,
+            severity=scene.severity(cost_s),
+            where=locate(pair.rank for pair in pairs),
+            summary="a helper thread runs on another core than its caller",
+            cost_s=round(cost_s, 3),
+            evidence={
+                "helper": worst.helper.pool.name,
+                "hand_offs_per_s": round(worst.hand_offs / worst.seconds),
+                "round_trip_us": round(worst.round_trip_us, 1),
+                "apart_share": round(worst.apart_share, 2),
+                "migrations": worst.migrations,
+            },
+            observations=[
+                f"The helper is {worst.helper.pool.name}'s. "
+                f"They traded {worst.hand_offs / worst.seconds:,.0f} wake-ups a second, "
+                f"{worst.round_trip_us:.0f} µs a round trip; they were apart "
+                f"{wording.percent(worst.apart_share)} of the time and migrated "
+                f"{wording.count(worst.migrations, 'time')}."
+            ],
+            why=f"{why}, so the kernel may place the two threads anywhere on "
+            f"{wording.numbered('CPU', worst.cpus)}.",
+            fixes=_fixes(scene, pairs),
+        )
+    ]

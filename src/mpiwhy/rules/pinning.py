@@ -1,0 +1,49 @@
+"""Who narrowed the masks of the threads in an episode."""
+
+from mpiwhy import wording
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.rules.finding import Fix
+from mpiwhy.rules.fixes import balancing_fixes
+from mpiwhy.rules.trouble import Trouble
+from mpiwhy.runtimes import pools, wrappers
+
+
+def _pinned_by_program(trouble: Trouble) -> bool:
+    usage = trouble.typical.usages[0]
+    narrowed = usage.cpus < parse_cpus(usage.rank.process.cpus)
+    return narrowed and not pools.openmp_binding(usage.rank.process.settings)
+
+
+def why_pinned(trouble: Trouble) -> str:
+    episode, launcher = trouble.typical, trouble.launcher
+    usage = episode.usages[0]
+    command = trouble.scene.run.command
+    for words in (launcher.launch.words, command):
+        if span := wrappers.find_pinning(words):
+            return f"`{' '.join(words[span])}` confines the ranks."
+    if _pinned_by_program(trouble):
+        return "The program, or a library in it, narrowed its own CPU mask after it started."
+    bound = launcher.why_bound()
+    if bound and trouble.jobs_at_once > 1:
+        return f"{bound[0].upper()}{bound[1:]}, and every launch starts from the same core."
+    openmp = pools.openmp_binding(usage.rank.process.settings)
+    if openmp and not (bound and len(episode.ranks) <= len(episode.cpus)):
+        setting = wording.shell_line([], openmp)
+        return f"With {setting}, each rank's OpenMP pins its threads without regard to the other ranks."
+    if bound:
+        return f"{bound[0].upper()}{bound[1:]}."
+    if usage.cpus == episode.allowed:
+        return "Nothing binds them, and the kernel did not spread them (are these CPUs isolated?)."
+    launcher_cpus = usage.rank.job.launcher_cpus
+    if launcher_cpus and launcher_cpus < episode.allowed:
+        return f"{launcher.name} was itself started on {wording.numbered('CPU', launcher_cpus)}."
+    return "The masks were set before the program started, by a wrapper or a configuration file."
+
+
+def unpinning_fixes(trouble: Trouble) -> list[Fix]:
+    if _pinned_by_program(trouble):
+        return [
+            Fix("Turn off the program's own pinning, or have it take the other ranks into account")
+        ]
+    fixes = balancing_fixes(trouble, move=True)
+    return fixes or [Fix("Remove the pinning where it is set, or give each rank CPUs of its own")]

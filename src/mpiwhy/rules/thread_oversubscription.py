@@ -1,0 +1,85 @@
+"""# thread-oversubscription
+
+The ranks have more busy threads between them than there are CPUs.
+
+## What
+
+Threads queued for a CPU while none was idle, and the ranks had more than one busy thread each.
+The finding names the pool that started them. Pools that sleep do not count.
+
+## Why
+
+Each rank sizes its pool to all the CPUs that it can see. The threads of a pool then spin at
+their barriers, waiting for a thread that is in the queue behind them. Surplus threads that only
+compute cost little and get a note. mpiwhy tells the two apart by sampling where the threads are;
+where `kernel.perf_event_paranoid` is above 2, it says that the cost is a rough estimate.
+
+## Example
+
+    mpiexec -n 2 python solve.py                          # NumPy, on 2 cores
+    OPENBLAS_NUM_THREADS=1 mpiexec -n 2 python solve.py
+
+## Fix safety
+
+Safe. With another thread count a floating-point sum can differ in its last digits.
+
+## References
+
+- https://github.com/kokkos/kokkos/issues/149
+"""
+
+from mpiwhy import wording
+from mpiwhy.model.contention import Cause
+from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.fixes import balancing_fixes
+from mpiwhy.rules.scene import Scene
+from mpiwhy.rules.trouble import Trouble, threads_by_pool, trouble_of
+from mpiwhy.runtimes import pools
+
+NAME = "thread-oversubscription"
+
+
+def _why(trouble: Trouble, pool: pools.Pool) -> str:
+    settings = trouble.launcher.launch.settings
+    if setting := pools.size_setting(pool, settings):
+        return f"{setting} applies to every rank, whatever CPUs it has."
+    if pool.sized_by:
+        return f"{pool.sized_by[0]} is not set, so {pool.name} starts {pool.default_size}."
+    switches = list(filter(None, map(trouble.launcher.setting, pools.PROGRESS_THREAD_SWITCHES)))
+    if pool == pools.MPI and switches:
+        return f"{switches[0]} gives each rank a thread that polls all the time."
+    return f"These threads come from {pool.name}; no variable is known that sets their number."
+
+
+def find(scene: Scene) -> list[Finding]:
+    if not (trouble := trouble_of(scene, Cause.SURPLUS_THREADS)):
+        return []
+    episode = trouble.typical
+    sizes = threads_by_pool(episode.usages) or {pools.PROGRAM: 2}
+    summary = (
+        f"{wording.count(len(episode.ranks), 'rank')} "
+        f"{'runs' if len(episode.ranks) == 1 else 'run'} {len(episode.usages)} busy threads "
+        f"on {wording.count(len(episode.cpus), 'CPU')}"
+    )
+    sources = wording.series(f"{size} from {pool.name}" for pool, size in sizes.items())
+    observed = (
+        f"Threads in each rank: {sources}. "
+        f"Each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
+    )
+    measured = trouble.mean(lambda each: each.spin_is_measured) > 0.5
+    if not measured:
+        observed += " The cost is a rough estimate: their spinning could not be sampled."
+    fixes = balancing_fixes(trouble, move=False) or [
+        Fix("Give the job more CPUs, or fewer threads")
+    ]
+    return [
+        trouble.finding(
+            NAME,
+            summary,
+            observed,
+            _why(trouble, next(iter(sizes))),
+            fixes,
+            pools={pool.name: size for pool, size in sizes.items()},
+            spin_sampled=measured,
+        )
+    ]

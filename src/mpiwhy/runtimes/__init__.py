@@ -1,0 +1,1 @@
+"""All knowledge of launchers, MPI libraries and thread pools."""

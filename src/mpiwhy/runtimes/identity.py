@@ -1,0 +1,63 @@
+"""The variables by which a rank is known. The probe's tables are generated from these."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Scheme(NamedTuple):
+    launcher: str
+    rank: str
+    sizes: tuple[str, ...]
+    job: tuple[str, ...] = ()
+    needs: str | None = None  # without this variable, `rank` means something else
+
+
+# Outer launchers leave their variables behind, so those that start others come last.
+SCHEMES = (
+    Scheme("openmpi", "OMPI_COMM_WORLD_RANK", ("OMPI_COMM_WORLD_SIZE",), ("PMIX_NAMESPACE",)),
+    Scheme("mvapich", "MV2_COMM_WORLD_RANK", ("MV2_COMM_WORLD_SIZE",), ("MPIRUN_ID",)),
+    Scheme("intel", "PMI_RANK", ("PMI_SIZE",), ("I_MPI_HYDRA_UUID",), "I_MPI_HYDRA_UUID"),
+    Scheme("mpich", "PMI_RANK", ("PMI_SIZE",), (), "MPI_LOCALRANKID"),
+    Scheme("mpich", "PMI_ID", (), (), "PMI_PORT"),
+    Scheme("pals", "PALS_RANKID", ("PMI_SIZE",), ("PALS_APID",)),
+    Scheme("flux", "FLUX_TASK_RANK", ("FLUX_JOB_SIZE",), ("FLUX_JOB_ID",)),
+    # A batch script has a SLURM_PROCID too, but belongs to no step.
+    Scheme(
+        "srun",
+        "SLURM_PROCID",
+        ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"),
+        ("SLURM_JOB_ID", "SLURM_STEP_ID"),
+        "SLURM_STEP_ID",
+    ),
+    Scheme("pmix", "PMIX_RANK", (), ("PMIX_NAMESPACE",)),
+    Scheme("pmi", "PMI_RANK", ("PMI_SIZE",)),
+)
+
+IDENTITY_VARIABLES = tuple(
+    dict.fromkeys(name for scheme in SCHEMES for name in (scheme.rank, *scheme.job))
+)
+
+
+class Identity(NamedTuple):
+    launcher: str
+    job: str
+    rank: int
+    size: int | None
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
+def identify(env: Mapping[str, str], inherited: Mapping[str, str]) -> Identity | None:
+    """The rank that `env` describes, unless it is only what mpiwhy's own caller passed down."""
+    for scheme in SCHEMES:
+        rank = _number(env.get(scheme.rank))
+        if rank is None or (scheme.needs and scheme.needs not in env):
+            continue
+        if all(env.get(name) == inherited.get(name) for name in (scheme.rank, *scheme.job)):
+            continue
+        size = next(filter(None, (_number(env.get(name)) for name in scheme.sizes)), None)
+        job = ".".join(env.get(name, "") for name in scheme.job)
+        return Identity(scheme.launcher, job, rank, size)
+    return None

@@ -1,0 +1,22 @@
+"""Intel MPI's mpirun: Hydra's options, with pinning of its own that is on by default."""
+
+from mpiwhy.runtimes.hydra import Hydra
+
+_PINNING = ("I_MPI_PIN_DOMAIN", "I_MPI_PIN_PROCESSOR_LIST", "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST")
+
+
+class Intel(Hydra):
+    def bind(self, cores: int) -> None:
+        self.set_variables(dict.fromkeys((*_PINNING[1:], "I_MPI_PIN")))
+        # A domain's size counts hardware threads; `auto` shares the node out evenly.
+        self.set_variable("I_MPI_PIN_DOMAIN", "core" if cores == 1 else "auto")
+
+    def unbind(self) -> None:
+        self.set_variable("I_MPI_PIN", "0")
+
+    def why_bound(self) -> str | None:
+        if self.launch.settings.get("I_MPI_PIN", "").lower() in ("0", "off", "no", "disable"):
+            return None
+        if source := next(filter(None, map(self.setting, _PINNING)), None):
+            return f"{source} sets the binding"
+        return "Intel MPI pins by default, dividing the node among the ranks of each launch"

@@ -1,0 +1,31 @@
+"""How one job was started, and what a rule may ask to have changed about that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from mpiwhy.runtimes.libraries import Software
+from mpiwhy.runtimes.pools import Pool
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: Software | None
+    library: Software | None
+    words: list[str]  # the launch line; empty if it was not seen
+    place: int | None  # where that line starts in mpiwhy's command; None inside a script
+    executable: str  # the launcher's
+    programs: frozenset[str]  # base names of what the ranks ran
+    settings: Mapping[str, str]  # as a rank had them
+    hosts: int
+    ranks_per_host: int
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """An intent. Each launcher spells it in its own way."""
+
+    yield_when_idle: bool = False
+    threads: Mapping[Pool, int] = field(default_factory=dict)
+    cores_per_rank: int | None = None
+    unbind: bool = False
+    unpin_openmp: bool = False

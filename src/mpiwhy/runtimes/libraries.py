@@ -1,0 +1,82 @@
+"""MPI libraries: how each is recognised, and how it waits."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_VERSION_TEXTS = (
+    ("intel", r"Intel\(R\) MPI Library (\d[\w.]*)"),
+    ("openmpi", r"Open MPI v?(\d[\w.]*)"),
+    ("mvapich", r"MVAPICH2? Version\s*:\s*(\d[\w.]*)"),
+    ("cray-mpich", r"CRAY MPICH version (\d[\w.]*)"),
+    ("mpich", r"MPICH Version:\s*(\d[\w.]*)"),
+)
+_TITLES = {
+    "intel": "Intel MPI",
+    "openmpi": "Open MPI",
+    "mvapich": "MVAPICH",
+    "cray-mpich": "Cray MPICH",
+    "mpich": "MPICH",
+    "srun": "Slurm",
+}
+_MPI_FILE = re.compile(
+    r"libmpi|libopen-(pal|rte)|(lib)?mca_|libuc[pstm]\b|libfabric|lib.*-fi\.so|libpsm"
+)
+
+
+class Software(NamedTuple):
+    """A library or a launcher."""
+
+    name: str
+    version: str | None
+
+    def __str__(self) -> str:
+        return f"{_TITLES.get(self.name, self.name)} {self.version or ''}".strip()
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d{1,6}", self.version or "")[:2]))
+
+
+def identify_library(version_text: str, path: str) -> Software | None:
+    for name, pattern in _VERSION_TEXTS:
+        if match := re.search(pattern, version_text):
+            return Software(name, match[1])
+    return Software(os.path.basename(path), None) if path else None
+
+
+def is_part_of_mpi(path: str) -> bool:
+    return bool(_MPI_FILE.match(os.path.basename(path)))
+
+
+def yield_switch(library: Software | None) -> dict[str, str]:
+    """The variables that make it yield while it waits; empty where none is known to work."""
+    if library and library.name == "mpich" and library.release >= (5, 0):
+        throttle = "MPIR_CVAR_CH4_PROGRESS_THROTTLE"
+        return {throttle: "1", f"{throttle}_NO_PROGRESS_COUNT": "1"}
+    switches = {
+        "openmpi": {"OMPI_MCA_mpi_yield_when_idle": "1"},
+        "intel": {"I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"},
+        "mvapich": {"MV2_USE_BLOCKING": "1"} if library and library.release < (3,) else {},
+    }
+    return switches.get(library.name, {}) if library else {}
+
+
+def why_it_spins(library: Software | None, settings: Mapping[str, str]) -> str:
+    """For the libraries whose waiting does not depend on the launcher."""
+    if not library:
+        return "The ranks poll for messages and do not give up their CPUs meanwhile."
+    if library.name == "mpich" and library.release >= (5, 0):
+        return f"{library} does not detect oversubscription, and by default yields too rarely."
+    if library.name == "mpich":
+        return (
+            f"{library} never yields while it waits and has no working switch for it: "
+            "MPIR_CVAR_POLLS_BEFORE_YIELD and MPIR_CVAR_ENABLE_HEAVY_YIELD do not help."
+        )
+    if library.name == "intel":
+        for name in ("I_MPI_THREAD_YIELD", "I_MPI_WAIT_MODE", "I_MPI_SPIN_COUNT"):
+            if name in settings:
+                return f"{name}={settings[name]} keeps Intel MPI polling while it waits."
+        return "Intel MPI yields only if one launch has more ranks than it sees cores."
+    return f"{library} polls while it waits."

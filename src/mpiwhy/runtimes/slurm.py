@@ -1,0 +1,63 @@
+"""Slurm's srun."""
+
+from mpiwhy.runtimes.launcher import Launcher
+from mpiwhy.runtimes.launchline import Grammar
+
+_SWITCHES = """
+    O overcommit s oversubscribe exclusive exact overlap l label u unbuffered pty K v vv verbose Q
+    kill-on-bad-exit quiet k no-kill multi-prog E preserve-env X disable-status Z no-allocate H
+    hold I immediate contiguous spread-job use-min-nodes test-only quit-on-interrupt bcast
+"""
+_CPUS = ("c", "cpus-per-task")
+_BINDING = ("cpu-bind", "cpu_bind")
+
+
+class Srun(Launcher):
+    grammar = Grammar(set(_SWITCHES.split()), glued_letters="ABCDGJKLNSTWabcdeimnopqrtwx")
+    rank_count_options = ("n", "ntasks")
+
+    def set_option(self, names: tuple[str, ...], variable: str, value: str) -> None:
+        if options := self.line.find(*names):
+            for option in options:
+                option.set(value)
+        elif self.prefers_flags:
+            self.line.add(f"--{max(names, key=len)}={value}")
+        else:
+            self.variables[variable] = value
+
+    def set_variable(self, name: str, value: str | None) -> None:
+        self.variables[name] = value  # beside ALL, the caller's value beats the one in --export
+        for option in self.line.find("export"):
+            entries = "".join(option.values).split(",")
+            kept = [each for each in entries if each.partition("=")[0] not in (name, "NONE")]
+            if value is not None and "ALL" not in kept:
+                kept.append(name)
+            option.set(",".join(kept) or "NONE")
+        if value is None and name not in self.launch.settings:
+            del self.variables[name]
+
+    def _forgets_cpus_per_task(self) -> bool:
+        release = self.launch.launcher.release if self.launch.launcher else ()
+        asked = self.line.find(*_CPUS) or "SRUN_CPUS_PER_TASK" in self.launch.settings
+        return (22, 5) <= release < (23, 11) and not asked
+
+    def bind(self, cores: int) -> None:
+        if cores > 1 or self.line.find(*_CPUS):
+            self.set_option(_CPUS, "SRUN_CPUS_PER_TASK", str(cores))
+        self.set_option(_BINDING, "SLURM_CPU_BIND", "cores")
+
+    def unbind(self) -> None:
+        self.set_option(_BINDING, "SLURM_CPU_BIND", "none")
+
+    def why_bound(self) -> str | None:
+        if options := self.line.find(*_BINDING):
+            return None if "no" in str(options[0]) else f"`{options[0]}` sets the binding"
+        allocated = self.launch.settings.get("SLURM_CPUS_PER_TASK", "1")
+        if self._forgets_cpus_per_task() and allocated != "1":
+            return (
+                f"the srun of {self.launch.launcher} does not inherit "
+                f"--cpus-per-task={allocated} from sbatch or salloc"
+            )
+        if options := self.line.find(*_CPUS):
+            return f"`{options[0]}` sets the CPUs of each task"
+        return "srun gives each task one CPU unless --cpus-per-task says otherwise"

@@ -1,0 +1,87 @@
+"""Numbers and users' text, as they appear in a sentence or a terminal."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from mpiwhy.numberlist import format_list, runs
+
+_LONGEST_LIST = 60
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{max(0.0, min(share, 1.0)):.0%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 7200:
+        return f"{seconds / 3600:.1f} h"
+    if seconds >= 120:
+        return f"{seconds / 60:.1f} min"
+    return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+
+
+def series(items: Iterable[str]) -> str:
+    *most, last = list(items) or [""]
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def numbered(noun: str, numbers: Collection[int]) -> str:
+    """`rank 3`, or `ranks 0-4`."""
+    listed = format_list(numbers)
+    if len(listed) > _LONGEST_LIST:
+        listed = f"{listed[:_LONGEST_LIST].rpartition(',')[0]},... ({len(numbers):,} in all)"
+    return f"{noun}{'' if len(numbers) == 1 else 's'} {listed}"
+
+
+def hosts(names: Collection[str]) -> str:
+    """`node[001-255],login`."""
+    families: dict[tuple[str, str], list[str]] = {}
+    for name in sorted(set(names)):
+        parts = re.fullmatch(r"([^.]*?)([0-9]{1,9})([^0-9.]*(?:\..*)?)", name)
+        prefix, digits, suffix = parts.groups() if parts else (name, "", "\0")
+        families.setdefault((prefix, suffix), []).append(digits)
+    folded = []
+    for (prefix, suffix), members in families.items():
+        width = min(map(len, members))
+        if len(members) == 1 or any(f"{int(each):0{width}}" != each for each in members):
+            folded += [prefix + each + suffix.strip("\0") for each in members]
+            continue
+        ranges = (
+            f"{low:0{width}}" + (f"-{high:0{width}}" if high > low else "")
+            for low, high in runs(map(int, members))
+        )
+        folded.append(f"{prefix}[{','.join(ranges)}]{suffix}")
+    text = ",".join(folded)
+    if len(text) > _LONGEST_LIST and len(set(names)) > 1:
+        return f"{shorten(text, _LONGEST_LIST)} ({len(set(names)):,} nodes)"
+    return text
+
+
+def printable(text: str) -> str:
+    """No control character, so that a name or an argument cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shell_word(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = (
+        chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode()
+    )
+    return f"$'{''.join(escaped)}'"
+
+
+def shell_line(argv: Sequence[str], env: Mapping[str, str | None] | None = None) -> str:
+    env = env or {}
+    unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
+    assigned = [f"{name}={shell_word(value)}" for name, value in env.items() if value is not None]
+    return " ".join([*(["env", *unset] if unset else []), *assigned, *map(shell_word, argv)])
