@@ -2,7 +2,10 @@
 
 from array import array
 
-from mpi4py import MPI
+import mpi4py
+
+mpi4py.rc.threads = False  # as in most C and Fortran programs; MPICH waits otherwise with threads
+from mpi4py import MPI  # noqa: E402
 
 STEPS = 300
 

@@ -14,6 +14,7 @@ from mpiwhy.observe.topology import read_topology
 from mpiwhy.recording.records import Gap, Node, Sample
 from mpiwhy.recording.writer import Writer
 
+START_S = 0.5
 SUSPICIOUS_CPUS = 0.1  # of queueing, and of load that is not the run's: time to look who it is
 
 
@@ -37,6 +38,9 @@ class Agent:
         self._writer = writer
         self._listener = listener
         self._root = root
+        self._started = procfs.now()
+        self._idle: tuple[float, float] | None = None
+        self.settled = False  # the job has left a CPU idle, or its start is over
         self._gaps: set[str] = set()
         self._scanner = NeighbourScanner()
         self._scan_due = self._search_due = self._sample_due = self._kept_at = 0.0
@@ -89,6 +93,7 @@ class Agent:
             )
 
     def watch(self, until: Callable[[], bool]) -> None:
+        """Can be called again to go on."""
         peek_due = 0.0
         while not until():
             at = procfs.now()
@@ -118,9 +123,16 @@ class Agent:
             self._writer.add(sample)
             self._kept_at = at
         self._look_for_neighbours(sample)
-        for program in census.versions.collect():
+        self._settle(at, sum(idle_ms.values()) / 1000)
+        for program in census.versions.collect() if self.settled else ():
             self._writer.add(program)
         self._writer.flush()
+
+    def _settle(self, at: float, idle_s: float) -> None:
+        """Work that can wait does so, as ranks that start compete with it for the CPUs."""
+        since, idle_before = self._idle or (at, idle_s)
+        self._idle = at, idle_s
+        self.settled |= idle_s - idle_before > (at - since) / 2 or at - self._started > START_S
 
     def _look_for_neighbours(self, sample: Sample) -> None:
         rows = [row for each in sample.rows.values() for row in each]

@@ -22,7 +22,6 @@ class VersionQueries:
         if key not in self._threads:
             thread = threading.Thread(target=self._run, args=(path, command or path), daemon=True)
             self._threads[key] = thread
-            thread.start()
 
     def ask_near(self, library_path: str) -> None:
         """Every launcher that might belong to this library."""
@@ -55,6 +54,10 @@ class VersionQueries:
         self._answers.append(Program(path, command, procfs.text(answer.stdout[:200])))
 
     def collect(self, wait: bool = False) -> list[Program]:
+        """Starts the queries that were asked for, and returns the answers that have come."""
+        for thread in self._threads.values():
+            if thread.ident is None:
+                thread.start()
         for thread in self._threads.values() if wait else ():
             thread.join()
         return [self._answers.pop() for _ in range(len(self._answers))]

@@ -36,7 +36,7 @@ class Session:
         variables: dict[str, str],
         meanwhile: Callable[[], None],
     ) -> None:
-        """Starts the command. `meanwhile` is called while it runs, once the agent is up."""
+        """Starts the command. `meanwhile` is called while it runs, once it has started up."""
         gc.disable()  # until the imports are done: they make many objects and no garbage
         self._meanwhile = meanwhile
         self._run_id = new_run_id()
@@ -100,6 +100,7 @@ class Session:
         try:
             watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
+            watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
             watcher.watch(until=lambda: self._end is not None)
             watcher.finish()

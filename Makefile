@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+PROBE := src/mpiwhy/probe/libmpiwhy.so
+PROBE_SOURCES := $(wildcard src/mpiwhy/probe/*.py src/mpiwhy/probe/c/*) src/mpiwhy/runtimes/identity.py
+# What users get: a wheel with its byte code, and no test tools beside it.
+INSTALLED := .venv-demo
+
+.PHONY: demo test test-full lint bench stacks clean
+
+demo: $(INSTALLED)/installed
+	@$(INSTALLED)/bin/mpiwhy demo
+
+test: $(PROBE) stacks
+	$(BIN)/pytest $(ARGS)
+
+test-full: $(PROBE) stacks
+	$(BIN)/pytest --full $(ARGS)
+
+lint: $(PROBE)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m mpiwhy.probe.build -Wall -Wextra -Werror
+
+bench: $(INSTALLED)/installed stacks
+	MPIWHY_UNDER_TEST=$(CURDIR)/$(INSTALLED)/bin/mpiwhy $(BIN)/python -m bench $(ARGS)
+
+stacks: .venv/installed
+	$(BIN)/python -m tests.support.stacks
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable '.[dev]'
+	touch $@
+
+$(PROBE): $(PROBE_SOURCES) .venv/installed
+	$(BIN)/python -m mpiwhy.probe.build
+
+$(INSTALLED)/installed: pyproject.toml $(shell find src -name '*.py' -o -name '*.[ch]')
+	$(PYTHON) -m venv $(INSTALLED)
+	$(INSTALLED)/bin/pip install --quiet --disable-pip-version-check '.[demo]'
+	touch $@
+
+clean:
+	rm -rf .venv $(INSTALLED) build dist $(PROBE)

@@ -1,0 +1,17 @@
+"""`make bench`, or `make bench ARGS="hello latency"`. Run nothing else meanwhile."""
+
+import os
+import sys
+
+from bench import overhead
+from tests.support.jobs import offline
+
+BENCHMARKS = {each.__name__: each for each in (overhead.latency, overhead.hello, overhead.steady_state)}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}")
+if not os.environ.get("BENCH_IS_OFFLINE"):  # once for all, so that setting it up is never timed
+    command = offline([sys.executable, "-u", "-m", "bench", *sys.argv[1:]])
+    os.execvpe(command[0], command, {**os.environ, "BENCH_IS_OFFLINE": "1"})
+for name in sys.argv[1:] or BENCHMARKS:
+    BENCHMARKS[name]()

@@ -1,0 +1,143 @@
+"""Runs real jobs under mpiwhy: on two CPUs, off the network, and with a time limit."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from mpiwhy.recording.reader import read_directories
+from mpiwhy.runtimes.settings import steering
+from tests.support.stacks import PROGRAMS, ROOT, STACKS
+
+MPIWHY = os.environ.get("MPIWHY_UNDER_TEST") or str(Path(sys.executable).with_name("mpiwhy"))
+LAB = ROOT / "tests" / "lab"
+IS_ROOT = os.geteuid() == 0
+TWO_CPUS = sorted(os.sched_getaffinity(0))[:2]
+LIMIT_S = 120
+
+
+def require(condition, reason):
+    """CI has everything, so there a skip would hide a fault."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {reason}")
+
+
+def stack_named(name):
+    require(STACKS[name].is_installed, f"the MPI stack {name}")
+    return STACKS[name]
+
+
+def environment(stack=None, changes=None):
+    env = {k: v for k, v in os.environ.items() if k not in steering(os.environ)}
+    env |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    env |= {"PATH": stack.path} if stack else {}
+    return {name: value for name, value in (env | (changes or {})).items() if value is not None}
+
+
+def offline(argv):
+    confined = ["taskset", "-c", ",".join(map(str, TWO_CPUS)), *map(str, argv)]
+    return [str(LAB / "offline.sh"), *confined] if IS_ROOT else confined
+
+
+def descendants(pid):
+    found = []
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            for child in map(int, children.read_text().split()):
+                found += [child, *descendants(child)]
+    return found
+
+
+@contextmanager
+def started(argv, **options):
+    """A process that is ended, with all below it, when the block is left."""
+    with subprocess.Popen(argv, **{"start_new_session": True, **options}) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                for pid in [process.pid, *descendants(process.pid)]:
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+
+
+def execute(argv, input=b"", limit_s=LIMIT_S, **options):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with started(list(map(str, argv)), **{"env": environment(), **pipes, **options}) as process:
+        out, err = process.communicate(input, timeout=limit_s)
+    return subprocess.CompletedProcess(argv, process.returncode, out, err)
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + 30
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
+def split_settings(line):
+    """`A=1 mpiexec ...` as variables and words."""
+    words, variables = shlex.split(line), {}
+    while "=" in words[0]:
+        name, value = words.pop(0).split("=", 1)
+        variables[name] = value
+    return variables, words
+
+
+def build_what_is_named(stack, words):
+    for word in " ".join(words).replace(";", " ").split():
+        name = word.removeprefix("./")
+        if word.startswith("./") and not (stack.directory / name).exists() or any(PROGRAMS.glob(f"{name}.c")):
+            stack.build(name)
+        elif "." in name and "/" not in name and (PROGRAMS / name).is_file():
+            stack.build(name)
+
+
+@dataclass
+class Observation:
+    status: int
+    stdout: str
+    stderr: str
+    result: dict
+    directory: Path
+
+    @property
+    def problems(self):
+        return [f["rule"] for f in self.result["findings"] if f["severity"] == "problem"]
+
+    @property
+    def first(self):
+        return self.result["findings"][0]
+
+    @property
+    def job(self):
+        (job,) = self.result["jobs"]
+        return job
+
+    def records(self, kind):
+        streams = read_directories([str(self.directory)]).streams
+        return [record for stream in streams for record in stream.all(kind)]
+
+
+def observe(stack, line, scratch, lab=(), variables=None, limit_s=LIMIT_S):
+    """`line` is a shell-like line or a list of words. `lab` goes in front of mpiwhy."""
+    settings, words = split_settings(line) if isinstance(line, str) else ({}, line)
+    stack.directory.mkdir(parents=True, exist_ok=True)
+    build_what_is_named(stack, words)
+    directory = Path(scratch) / f"run-{time.monotonic_ns()}"
+    result = directory.with_suffix(".json")
+    command = [*lab, MPIWHY, "run", "--out", directory, "--json", result, "--", *words]
+    env = environment(stack, {**settings, **(variables or {})})
+    done = execute(offline(command), env=env, cwd=stack.directory, limit_s=limit_s)
+    stdout, stderr = (each.decode(errors="replace") for each in (done.stdout, done.stderr))
+    print(stdout, stderr)
+    return Observation(done.returncode, stdout, stderr, json.loads(result.read_bytes()), directory)
