@@ -6,7 +6,9 @@ import sys
 from bench import overhead
 from tests.support.jobs import offline
 
-BENCHMARKS = {each.__name__: each for each in (overhead.latency, overhead.hello, overhead.steady_state)}
+BENCHMARKS = {
+    each.__name__: each for each in (overhead.latency, overhead.hello, overhead.steady_state)
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}")

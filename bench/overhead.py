@@ -23,7 +23,9 @@ def latency():
             for kind, prefix in (("observed", [MPIWHY]), ("control", [])):
                 output = execute([*prefix, *command], **_place(stack)).stdout
                 found[kind].append(float(re.search(rb"wrapped (\S+)", output)[1]))
-        print(f"latency, {stack.name}: {spread(found['observed'])}; control {spread(found['control'])}")
+        print(
+            f"latency, {stack.name}: {spread(found['observed'])}; control {spread(found['control'])}"
+        )
 
 
 def hello():
@@ -56,14 +58,20 @@ def steady_state():
     command = [MPIWHY, stack.launcher, "-n", "2", stack.build("chatty"), "9000000", "200000"]
     with started(command, stderr=subprocess.DEVNULL, **_place(stack)) as agent:
         time.sleep(10)
-        ranks = [p for p in descendants(agent.pid) if Path(f"/proc/{p}/comm").read_text() == "chatty\n"]
+        ranks = [
+            p for p in descendants(agent.pid) if Path(f"/proc/{p}/comm").read_text() == "chatty\n"
+        ]
         shares = []
         for _ in range(5):
             own, job = cpu_s([agent.pid]), cpu_s(ranks)
             time.sleep(6)
             shares.append(100 * (cpu_s([agent.pid]) - own) / (cpu_s(ranks) - job))
-        peak_kb = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{agent.pid}/status").read_text())[1])
+        peak_kb = int(
+            re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{agent.pid}/status").read_text())[1]
+        )
         print(f"CPU, % of the job's: {spread(shares)}")
-        print(f"memory: agent {peak_kb / 1024:.0f} MB, probe {max(map(_probe_kb, ranks)) / 1024:.2f} MB a rank")
+        print(
+            f"memory: agent {peak_kb / 1024:.0f} MB, probe {max(map(_probe_kb, ranks)) / 1024:.2f} MB a rank"
+        )
         agent.terminate()
         agent.wait(30)

@@ -5,6 +5,8 @@ import signal
 import sys
 
 for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGHUP", "SIGQUIT"):
-    signal.signal(signal.Signals[name], lambda _, __, name=name: os.write(1, f"got {name}\n".encode()))
+    signal.signal(
+        signal.Signals[name], lambda _, __, name=name: os.write(1, f"got {name}\n".encode())
+    )
 print("ready", flush=True)
 print("read", sys.stdin.readline().strip())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -94,11 +95,8 @@ def split_settings(line):
 
 
 def build_what_is_named(stack, words):
-    for word in " ".join(words).replace(";", " ").split():
-        name = word.removeprefix("./")
-        if word.startswith("./") and not (stack.directory / name).exists() or any(PROGRAMS.glob(f"{name}.c")):
-            stack.build(name)
-        elif "." in name and "/" not in name and (PROGRAMS / name).is_file():
+    for name in re.findall(r"(?<=\./)\w+|\b\w+\.(?:py|lmp)\b", " ".join(map(str, words))):
+        if any(PROGRAMS.glob(name if "." in name else f"{name}.*")):
             stack.build(name)
 
 

@@ -76,7 +76,17 @@ class Stack:
         if not target.exists() or target.stat().st_mtime < source.stat().st_mtime:
             compiler, libraries = self._compiler(source.suffix)
             subprocess.run(
-                [*compiler, "-O2", "-fopenmp", "-pthread", source, "-o", target, *flags, *libraries],
+                [
+                    *compiler,
+                    "-O2",
+                    "-fopenmp",
+                    "-pthread",
+                    source,
+                    "-o",
+                    target,
+                    *flags,
+                    *libraries,
+                ],
                 env={**os.environ, "PATH": self.path, **(env or {})},
                 cwd=self.directory,
                 check=True,

@@ -36,7 +36,7 @@ class Thread:
         )
         if time <= start:
             return early
-        if time == end or early.slices == late.slices and early.run_us == late.run_us:
+        if time == end or (early.slices == late.slices and early.run_us == late.run_us):
             return late
         part = (time - start) / (end - start)
         counters = zip(astuple(early)[:-2], astuple(late)[:-2], strict=True)

@@ -9,6 +9,7 @@ import signal
 import time
 
 from mpiwhy.errors import UserError
+from mpiwhy.observe.foreground import Foreground
 
 _STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _FORWARDED = {
@@ -95,22 +96,28 @@ class Command:
             step = "Check that it is a program and that you may execute it."
             raise UserError(f"{argv[0]}: {os.strerror(failure[0])}", step, 126)
         self._witness = _Witness()
+        self._foreground = Foreground(self.pid)
         self._asked_to_stop = False
 
     def wait(self) -> int:
         """Passes signals on until the command ends. Returns its exit code, or minus its signal."""
-        stopped = False
+        stopped, pause_s = False, 0.01
         while True:
             pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
             if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
                 return os.waitstatus_to_exitcode(status)
             if pid:
                 stopped = os.WIFSTOPPED(status)
-            elif stopped and self._asked_to_stop:
-                self._asked_to_stop = False
+            elif stopped and (self._asked_to_stop or self._foreground.lent):
+                stopped = self._asked_to_stop = False
+                self._foreground.take_back()
                 _raise(signal.SIGTSTP)
-            elif (number := signal.sigwaitinfo(_HANDLED).si_signo) != signal.SIGCHLD:
-                self._pass_on(number)
+            elif received := signal.sigtimedwait(_HANDLED, pause_s):
+                if received.si_signo in _FORWARDED:
+                    self._pass_on(received.si_signo)
+            else:
+                self._foreground.lend()
+                pause_s = min(2 * pause_s, 60)
 
     def _pass_on(self, first: int) -> None:
         time.sleep(_DELIVERY_S)
@@ -120,6 +127,7 @@ class Command:
             numbers.append(more.si_signo)
         sent_to_group = witness.dismiss()
         group = os.getpgid(self.pid)
+        self._foreground.lend()  # after `fg`
         for number in dict.fromkeys(numbers):
             if number in _STOPS or number == signal.SIGCONT:
                 self._asked_to_stop = number in _STOPS
@@ -133,6 +141,7 @@ class Command:
 
     def release(self) -> None:
         """After the command's end, signals are for mpiwhy again."""
+        self._foreground.take_back()
         self._witness.dismiss()
         while signal.sigtimedwait(_HANDLED, 0):
             pass

@@ -59,7 +59,8 @@ def with_own_launcher(
     if not library or not commands or not launch.words or launch.launcher == library:
         return None
     line = launcher.line
-    line.launcher = min(commands, key=lambda command: (os.path.isabs(command), command))
+    # `mpiexec.openmpi` stays right when the system's default MPI changes.
+    line.launcher = min(commands, key=lambda command: (os.path.isabs(command), -len(command)))
     for_openmpi = library.name == "openmpi"
     for context in line.contexts:
         context.options = _translated(context, launcher, for_openmpi)

@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+from tests.cases import CASES
+from tests.support.jobs import require
+from tests.support.running_cases import check, observe_case
+
+
+def parameter(case):
+    return pytest.param(case, id=case.name, marks=[pytest.mark.full] if case.full else [])
+
+
+@pytest.mark.parametrize("case", [parameter(case) for case in CASES])
+def test_diagnosis_and_fix(case, tmp_path):
+    require(os.cpu_count() == 2, "a machine with two CPUs; stored recordings cover the others")
+    seen = observe_case(case, tmp_path)
+    check(case, seen.result, seen.stderr)
+    if case.fix:
+        cured = observe_case(case, tmp_path, case.fix)
+        assert (cured.status, cured.problems) == (0, [])
+        assert len(cured.result["jobs"]) == len(seen.result["jobs"])

@@ -1,0 +1,63 @@
+"""mpi4py's own tests, five ranks on two CPUs, fare the same with mpiwhy as without."""
+
+import re
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from tests.cases import THROTTLE
+from tests.support.jobs import environment, execute, observe, offline, split_settings, stack_named
+from tests.support.stacks import HOME
+
+VERSION = "4.1.2"
+SUBSET = "cco_obj p2p_obj comm"
+ALL = f"{SUBSET} cco_buf cco_nb_buf p2p_buf util_pkl5"
+
+
+@pytest.fixture(scope="module")
+def suite():
+    source = HOME / f"mpi4py-{VERSION}"
+    if not source.exists():
+        download = [
+            "download",
+            "-q",
+            "--no-deps",
+            "--no-binary=mpi4py",
+            "-d",
+            HOME,
+            f"mpi4py=={VERSION}",
+        ]
+        subprocess.run(
+            [sys.executable, "-m", "pip", *download],
+            check=True,
+            env=environment(stack_named("mpich-5.0")),
+        )
+        with tarfile.open(f"{source}.tar.gz") as archive:
+            archive.extractall(HOME, filter="data")
+    return source / "test" / "main.py"
+
+
+def outcome(stderr):
+    return sorted(re.findall(r"Ran \d+ tests|OK(?: \(.*?\))?|FAILED", stderr))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "launch", "modules", "problems"),
+    [
+        ("openmpi-5.0", "mpiexec --oversubscribe --mca pml ob1 --mca btl self,sm", ALL, []),
+        ("mpich-5.0", f"{THROTTLE} mpiexec", ALL, []),
+        ("mpich-4.3", "mpiexec", SUBSET, ["busy-wait"]),
+    ],
+)
+def test_same_outcome(name, launch, modules, problems, suite, tmp_path):
+    stack = stack_named(name)
+    line = f"{launch} -n 5 python {suite} -q " + " ".join(f"test_{m}" for m in modules.split())
+    variables, words = split_settings(line)
+    bare = execute(offline(words), env=environment(stack, variables), cwd=tmp_path, limit_s=400)
+    seen = observe(stack, line, tmp_path, limit_s=400)
+    assert (bare.returncode, seen.status, seen.problems) == (0, 0, problems)
+    assert outcome(seen.stderr) == outcome(bare.stderr.decode())
+    assert len(outcome(seen.stderr)) == 10

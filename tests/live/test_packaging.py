@@ -1,0 +1,48 @@
+"""Every way to install gives a working mpiwhy outside the checkout."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.jobs import environment, execute, offline, require, stack_named
+from tests.support.stacks import ROOT
+
+
+def built(kind, tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "build", "-n", f"--{kind}", "-o", tmp_path / "dist", ROOT],
+        check=True,
+    )
+    (artefact,) = (tmp_path / "dist").iterdir()
+    return artefact
+
+
+def source_of(way, tmp_path):
+    if way == "git":
+        require((ROOT / ".git").exists(), "a git checkout")
+    return {"folder": ROOT, "git": f"git+file://{ROOT}"}.get(way) or built(way, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "way",
+    ["sdist", *(pytest.param(way, marks=pytest.mark.full) for way in ("wheel", "folder", "git"))],
+)
+def test_install(way, tmp_path):
+    stack, place = stack_named("mpich-5.0"), tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", place], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", place / "bin" / "python"]
+    subprocess.run([*pip, "install", "-q", source_of(way, tmp_path)], check=True)
+    command = [place / "bin" / "mpiwhy", "mpiexec", "-n", "2", stack.build("hello")]
+    done = execute(offline(command), cwd=tmp_path, env=environment(stack))
+    assert done.stderr.startswith(b"mpiwhy: no problem found")
+    assert b"MPICH 5.0" in done.stderr
+    demo = execute([place / "bin" / "mpiwhy", "demo"], cwd=tmp_path)
+    assert (demo.returncode, b"make demo" in demo.stderr) == (1, True)
+
+
+def test_make_demo():
+    subprocess.run(["make", "-C", ROOT, ".venv-demo/installed"], check=True)
+    done = execute(offline(["make", "demo"]), cwd=ROOT)
+    assert done.returncode == 0
+    assert b"busy-wait: 5 ranks spin on 2 CPUs" in done.stderr

@@ -1,0 +1,63 @@
+"""Stores a live recording of each case: `python -m tests.support.store_recordings [NAME...]`."""
+
+import gzip
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from mpiwhy.recording import framing
+from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.records import KINDS
+from tests.cases import CASES
+from tests.support.running_cases import check, observe_case
+from tests.support.stacks import ROOT
+
+STORE = ROOT / "tests" / "recordings"
+NEUTRAL = {str(ROOT): "/project", sys.base_prefix: "/opt/python", str(Path.home()): "/home/user"}
+
+
+def _neutral(value):
+    """The same facts, without the paths and the name of the machine that recorded them."""
+    if isinstance(value, dict):
+        return {key: _neutral(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_neutral(each) for each in value]
+    if isinstance(value, str):
+        for path, stand_in in NEUTRAL.items():
+            value = value.replace(path, stand_in)
+        return "node1" if value == socket.gethostname() else value
+    return value
+
+
+def store(name, directory):
+    for old in STORE.glob(f"{name}.*.gz"):
+        old.unlink()
+    for number, stream in enumerate(read_directories([str(directory)]).streams):
+        records = (
+            msgspec.convert(_neutral(msgspec.to_builtins(record)), kind)
+            for kind in KINDS
+            for record in stream.all(kind)
+        )
+        data = framing.file_head() + b"".join(map(framing.frame, records))
+        (STORE / f"{name}.{number}.gz").write_bytes(gzip.compress(data, mtime=0))
+
+
+def unpack(name, directory):
+    directory.mkdir(exist_ok=True)
+    for number, path in enumerate(sorted(STORE.glob(f"{name}.*.gz"))):
+        (directory / f"stored.{number}{framing.SUFFIX}").write_bytes(
+            gzip.decompress(path.read_bytes())
+        )
+    return directory
+
+
+if __name__ == "__main__":
+    for case in CASES:
+        if case.name in sys.argv[1:] or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as scratch:
+                seen = observe_case(case, scratch)
+                check(case, seen.result, seen.stderr)
+                store(case.name, seen.directory)
