@@ -24,7 +24,8 @@ def latency():
                 output = execute([*prefix, *command], **_place(stack)).stdout
                 found[kind].append(float(re.search(rb"wrapped (\S+)", output)[1]))
         print(
-            f"latency, {stack.name}: {spread(found['observed'])}; control {spread(found['control'])}"
+            f"latency, {stack.name}: {spread(found['observed'])}; "
+            f"control {spread(found['control'])}"
         )
 
 
@@ -71,7 +72,8 @@ def steady_state():
         )
         print(f"CPU, % of the job's: {spread(shares)}")
         print(
-            f"memory: agent {peak_kb / 1024:.0f} MB, probe {max(map(_probe_kb, ranks)) / 1024:.2f} MB a rank"
+            f"memory: agent {peak_kb / 1024:.0f} MB, "
+            f"probe {max(map(_probe_kb, ranks)) / 1024:.2f} MB a rank"
         )
         agent.terminate()
         agent.wait(30)

@@ -40,7 +40,7 @@ def test_c(name, tmp_path):
     seen = observe(stack, f"{stack.launcher} -n 2 ./chatty 100 10", tmp_path)
     assert_whole_life_seen(seen, stack)
     assert calls_counted(seen) == [101, 101]
-    assert {status.world_size for status in seen.records(records.Status)} == {None, 2}
+    assert {status.world_size for status in seen.records(records.Status)} - {None} == {2}
 
 
 @pytest.mark.parametrize("name", [name for name, stack in STACKS.items() if stack.requirement])

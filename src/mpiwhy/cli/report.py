@@ -1,11 +1,9 @@
 """mpiwhy report: judge a stored recording again."""
 
 import argparse
-import os
 import sys
 
-from mpiwhy.errors import UserError
-from mpiwhy.recording.location import latest_directory
+from mpiwhy.recording.location import find_recording
 from mpiwhy.recording.reader import read_directories
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.result import diagnose
@@ -28,11 +26,7 @@ def main(arguments: list[str]) -> int:
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
     )
     options = parser.parse_intermixed_args(arguments)
-    directories = options.recordings or [latest_directory()]
-    for directory in directories:
-        if not os.path.exists(directory):
-            step = "Name a directory that `mpiwhy run` wrote, or none for the latest."
-            raise UserError(f"There is no recording at {directory}.", step)
+    directories = [find_recording(named) for named in options.recordings or [None]]
     result = diagnose(read_directories(directories), directories[0])
     if options.json != "-":
         show(result, sys.stdout)

@@ -6,60 +6,22 @@ that was spent, less the time that the work done in it needs once spinning is ta
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
 
+from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
 from mpiwhy.model.run import Cpus, Node, Rank, Run
-from mpiwhy.model.stretches import Stretch, Throttled, Window, stretches
-from mpiwhy.model.usage import Usage, code_spin_shares, yield_cpu
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.model.stretches import Stretch, Window, stretches
+from mpiwhy.model.usage import (
+    Usage,
+    code_spin_shares,
+    hands_off,
+    sleeps_between_tasks,
+    spins_without_yielding,
+    yield_cpu,
+)
 from mpiwhy.runtimes import pools
 
 BUSY = 0.15  # of a CPU: wanted by a thread, queued for by a job, or taken by other processes
-IDLE_CPU = 0.5
 THROTTLED_PERIODS = 0.05
-# A library that yields while it waits does so every few microseconds.
-SPIN_BETWEEN_YIELDS_US = 50
-# Threads that the timer preempts run for milliseconds; shorter slices end in a sleep.
-HAND_OFF_SLICE_US = 500
-
-
-class Cause(Enum):
-    QUOTA = auto()
-    FOREIGN_LOAD = auto()
-    PINNED_RANKS = auto()
-    CONFINED_THREADS = auto()
-    SURPLUS_THREADS = auto()
-    SURPLUS_RANKS = auto()
-
-
-@dataclass
-class Episode:
-    cause: Cause
-    stretch: Stretch
-    usages: list[Usage]  # the busy threads that suffered
-    present: list[Usage]  # all the busy threads that share `allowed`
-    cpus: Cpus  # on which they queued
-    allowed: Cpus
-    cost_s: float
-    spin_is_measured: bool = True
-    quota: Throttled | None = None
-
-    @property
-    def ranks(self) -> list[Rank]:
-        return list(dict.fromkeys(usage.rank for usage in self.usages))
-
-
-def spins_without_yielding(usages: list[Usage]) -> bool:
-    spin = sum(usage.mpi_spin for usage in usages)
-    yields = sum(usage.yields_per_s for usage in usages if usage.mpi_spin or usage.thread.main)
-    return spin * 1e6 > SPIN_BETWEEN_YIELDS_US * yields
-
-
-def hands_off(usage: Usage) -> bool:
-    return (
-        usage.wakeups_per_s * HAND_OFF_SLICE_US > usage.run * 1e6 and not usage.thread.pool.computes
-    )
 
 
 def _union(usages: list[Usage]) -> Cpus:
@@ -218,7 +180,7 @@ class _Judge:
         if wasted > 0:
             saving *= 1 - owed_to_ranks / wasted
         if any(pool != pools.MPI for pool in unmeasured) and not any(
-            hands_off_in_pool(usage) for usage in crowd
+            sleeps_between_tasks(usage) for usage in crowd
         ):
             # The truth lies between nothing and the whole stretch.
             guess = sum(usage.queue for usage in crowd) / len(crowd)
@@ -244,20 +206,8 @@ class _Judge:
             episode = self.episode(Cause.PINNED_RANKS, stacked, saving)
             episode.cpus = frozenset(usage.last_cpu for usage in stacked)
             return [episode]
-        return []
-
-
-def hands_off_in_pool(usage: Usage) -> bool:
-    """A pool that sleeps between tasks switches often, and does not spin."""
-    return (
-        usage.thread.pool.computes and usage.slices_per_s * HAND_OFF_SLICE_US / 2 > usage.run * 1e6
-    )
-
-
-def allowed_cpus(rank: Rank) -> Cpus:
-    """The CPUs that the job was given: mpiwhy's own mask, as far as the rank's cpuset allows."""
-    cpuset = parse_cpus(rank.process.cpuset or "")
-    return (rank.node.cpus & cpuset) or cpuset or rank.node.cpus
+        ours = self.stretch.overhead if self.stretch.idle_on(cpus) < IDLE_CPU else 0.0
+        return [self.episode(Cause.UNEXPLAINED, queueing, max(0.0, saving - ours))]
 
 
 def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Episode]:
@@ -265,7 +215,7 @@ def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Episode]:
     if not any(thread.total.queue_us > 0.01 * thread.total.run_us + 10_000 for thread in threads):
         return
     code_spin = code_spin_shares(threads)
-    allowed = {rank: allowed_cpus(rank) for rank in node.ranks}
+    allowed = {rank: rank.allowed_cpus for rank in node.ranks}
     for stretch in stretches(node, window, finely):
         _discount_hand_offs(stretch.usages)
         if sum(usage.queue for usage in stretch.usages) < BUSY / 2:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mpiwhy.model.contention import IDLE_CPU, Cause, Episode
+from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording.records import Neighbour, Neighbours
 

@@ -53,6 +53,12 @@ class Rank:
     def uses_mpi(self) -> bool:
         return "init_entered" in self.moments
 
+    @property
+    def allowed_cpus(self) -> Cpus:
+        """What the job was given: mpiwhy's own mask, as far as the rank's cpuset allows."""
+        cpuset = parse_cpus(self.process.cpuset or "")
+        return (self.node.cpus & cpuset) or cpuset or self.node.cpus
+
 
 @dataclass(eq=False)
 class Job:
@@ -69,6 +75,11 @@ class Job:
     @cached_property
     def hosts(self) -> list[str]:
         return sorted({rank.node.host for rank in self.ranks})
+
+    @property
+    def has_a_core_for_each_rank(self) -> bool:
+        rank = self.ranks[0]
+        return self.launch.ranks_per_host <= rank.node.count_cores(rank.allowed_cpus)
 
     @cached_property
     def span(self) -> tuple[float, float]:

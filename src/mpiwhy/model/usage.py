@@ -12,6 +12,10 @@ from mpiwhy.runtimes import pools
 TIGHT_POLL_US = 5
 YIELD_CPU_US = 1.0
 FEWEST_CODE_SAMPLES = 20
+# A library that yields while it waits does so every few microseconds.
+SPIN_BETWEEN_YIELDS_US = 50
+# Threads that the timer preempts run for milliseconds; shorter slices end in a sleep.
+HAND_OFF_SLICE_US = 500
 
 
 @dataclass(slots=True)
@@ -95,3 +99,22 @@ def code_spin_shares(threads: list[Thread]) -> dict[tuple[pools.Pool, bool], flo
 def yield_cpu(usage: Usage) -> float:
     """The part of `run` that went into the yields themselves."""
     return min(usage.run - usage.mpi_spin, usage.yields_per_s * YIELD_CPU_US / 1e6)
+
+
+def spins_without_yielding(usages: list[Usage]) -> bool:
+    spin = sum(usage.mpi_spin for usage in usages)
+    yields = sum(usage.yields_per_s for usage in usages if usage.mpi_spin or usage.thread.main)
+    return spin * 1e6 > SPIN_BETWEEN_YIELDS_US * yields
+
+
+def hands_off(usage: Usage) -> bool:
+    return (
+        usage.wakeups_per_s * HAND_OFF_SLICE_US > usage.run * 1e6 and not usage.thread.pool.computes
+    )
+
+
+def sleeps_between_tasks(usage: Usage) -> bool:
+    """Such a pool switches often, and does not spin."""
+    return (
+        usage.thread.pool.computes and usage.slices_per_s * HAND_OFF_SLICE_US / 2 > usage.run * 1e6
+    )

@@ -28,7 +28,7 @@ def original_environment() -> dict[str, str]:
     """As mpiwhy received it: Python's start-up may have added LC_CTYPE to `os.environ`."""
     with open("/proc/self/environ", "rb") as file:
         entries = os.fsdecode(file.read()).split("\0")
-    return dict(entry.split("=", 1) for entry in reversed(entries) if entry.find("=") > 0)
+    return dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0)
 
 
 class _Witness:
@@ -128,9 +128,13 @@ class Command:
         sent_to_group = witness.dismiss()
         group = os.getpgid(self.pid)
         self._foreground.lend()  # after `fg`
-        for number in dict.fromkeys(numbers):
-            if number in _STOPS or number == signal.SIGCONT:
-                self._asked_to_stop = number in _STOPS
+        # A stop cancels a pending SIGCONT and the reverse, at the witness too, so the last counts.
+        job_control = [number for number in numbers if number in _STOPS or number == signal.SIGCONT]
+        if job_control:
+            self._asked_to_stop = job_control[-1] in _STOPS
+        for number in dict.fromkeys(
+            [n for n in numbers if n not in job_control] + job_control[-1:]
+        ):
             try:
                 if number not in sent_to_group:
                     os.kill(self.pid, number)

@@ -18,7 +18,7 @@ def open_doorway(run_id: str) -> Connection:
 
 def accept(listener: Connection) -> list[tuple[Connection, int]]:
     """The waiting callers that are this user's, each with its pid as this process sees it."""
-    callers = []
+    callers: list[tuple[Connection, int]] = []
     while True:
         try:
             connection = socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]

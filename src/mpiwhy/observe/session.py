@@ -71,7 +71,7 @@ class Session:
 
         if not (writer := self._writer):
             raise UserError("Nothing was observed: the agent did not start.", "Check `ulimit -u`.")
-        loss = writer.failure and f"{self.directory}: {writer.failure.strerror}"
+        loss = f"{self.directory}: {writer.failure.strerror}" if writer.failure else None
         if not loss and not os.path.exists(writer.path):
             loss = f"{self.directory} was removed"
         return read_run(self.directory, self._run_id, {writer.path: writer.contents()}), loss

@@ -10,14 +10,15 @@ from msgspec.structs import replace
 from mpiwhy.observe import elf, procfs
 from mpiwhy.observe.rank_record import Counters, Header, RankRecord
 from mpiwhy.observe.thread_tracker import ZERO, ThreadTracker
+from mpiwhy.probe import LIBRARY
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.probe.layout import MOMENTS
 from mpiwhy.recording.records import Checkpoint, Final, Lane, Lanes, Process, Row, Status
 from mpiwhy.runtimes import pools
 
 Seen = tuple[float, Counters]  # when a thread was last read, and its counters then
+_PROBE_NAME = os.fsencode(os.path.basename(LIBRARY))
 _CHECKPOINTS = [MOMENTS.index(m) for m in ("init_entered", "init_left", "finalize_entered")]
-_INIT_ENTERED, _EXITED = MOMENTS.index("init_entered"), MOMENTS.index("exited")
 
 
 def _sum(a: Counters, b: Counters) -> Counters:
@@ -148,8 +149,7 @@ class Watched:
         self.reaped_cpu_s = stat.children_cpu_s
         if self.record:
             self._sample_probed(self.record, at)
-            if not (self._header and self._header.at_ns[_INIT_ENTERED]):
-                self._note_if_static(self.pid)
+            self._note_if_unprobed(self.pid)
         self._sample_guests(at, stat.threads, watched_pids)
         queueing = [lane for lane in self._lanes if lane.queues_with_long_slices]
         if queueing and sum(lane.row.run_us > 20_000 for lane in self._lanes) > 1:
@@ -167,9 +167,14 @@ class Watched:
                 lane.reach(_sum(state[-3:], lane.live))
                 lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
 
-    def _note_if_static(self, pid: int) -> None:
+    def _note_if_unprobed(self, pid: int) -> None:
+        if "init_entered" in self.status.moments:
+            return
         program = procfs.executable(pid)
-        if not self.status.unprobed_program and elf.is_static(program):
+        if self.status.unprobed_program or program == self.process.executable:
+            return
+        environ = procfs.read(f"/proc/{pid}/environ")
+        if elf.is_static(program) or (environ and _PROBE_NAME not in environ):
             self.status.unprobed_program = program
             self._emit(self.current_status())
 
@@ -184,7 +189,7 @@ class Watched:
             if (child := pending.pop()) not in watched_pids:
                 self.children.add(child)
                 if child in known:  # by now it has had time to exec
-                    self._note_if_static(child)
+                    self._note_if_unprobed(child)
                 tids = procfs.listing(f"/proc/{child}/task")
                 threads.update(dict.fromkeys(tids, child))
                 pending += procfs.children(child, tids)
@@ -244,6 +249,6 @@ class Watched:
     def _take_last_marks(self, record: RankRecord) -> None:
         for index, lane in enumerate(self._probed):
             state = record.lane(index)
-            lane.reach(max(state[-3:], *(record.mark(index, m) for m in range(_EXITED + 1))))
+            lane.reach(max(state[-3:], *(record.mark(index, m) for m in range(len(MOMENTS)))))
             lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
             lane.row.cpus = lane.row.cpus or record.marked_cpus(index)

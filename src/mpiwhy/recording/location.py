@@ -19,12 +19,18 @@ def new_directory(run_id: str) -> str:
     return os.path.join(HOME, f"{stamp}.{int(now % 1 * 1000):03}-{run_id[-4:]}")
 
 
-def latest_directory() -> str:
-    names = sorted(os.listdir(HOME)) if os.path.isdir(HOME) else []
-    names = [name for name in names if name[:8].isdigit()]
-    if not names:
+def find_recording(named: str | None) -> str:
+    """The latest recording, where `named` is None or the folder that holds them."""
+    if named is not None and not os.path.exists(named):
+        step = "Name a directory that `mpiwhy run` wrote, or none for the latest."
+        raise UserError(f"There is no recording at {named}.", step)
+    if named is not None and os.path.basename(os.path.abspath(named)) != HOME:
+        return named
+    home = named or HOME
+    names = os.listdir(home) if os.path.isdir(home) and os.access(home, os.R_OK) else []
+    if not (names := [name for name in names if name[:8].isdigit()]):
         raise UserError(
             f"There is no recording under {HOME}/ in this directory.",
             "Make one with `mpiwhy mpirun ...`, or name one: mpiwhy report DIRECTORY",
         )
-    return os.path.join(HOME, names[-1])
+    return os.path.join(home, max(names))

@@ -8,7 +8,7 @@ from mpiwhy.model.phases import phases_s
 from mpiwhy.model.run import Job
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
-from mpiwhy.rules.catalogue import judge
+from mpiwhy.rules.catalogue import judge, unexplained
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes.libraries import Software
@@ -69,6 +69,7 @@ def _job(job: Job) -> JobResult:
 
 def diagnose(recording: Recording, directory: str | None) -> Result:
     run = build_run(recording)
+    scene = Scene(run)
     return Result(
         FORMAT,
         run.command,
@@ -76,7 +77,7 @@ def diagnose(recording: Recording, directory: str | None) -> Result:
         run.exit_code,
         run.signal,
         round(run.wall_s, 4),
-        not_observed(run),
+        not_observed(run) + unexplained(scene),
         [_job(job) for job in run.jobs],
-        judge(Scene(run)),
+        judge(scene),
     )

@@ -32,7 +32,8 @@ Fewer ranks change the job, so that is only advice.
 from collections import Counter
 
 from mpiwhy import wording
-from mpiwhy.model.contention import Cause, spins_without_yielding
+from mpiwhy.model.episode import Cause
+from mpiwhy.model.usage import spins_without_yielding
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.scene import Scene

@@ -1,5 +1,8 @@
 """Every rule, and the order of their findings."""
 
+from mpiwhy import wording
+from mpiwhy.model.episode import Cause
+from mpiwhy.recording.records import Gap
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,
@@ -12,6 +15,7 @@ from mpiwhy.rules import (
 )
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.scene import Scene
+from mpiwhy.rules.trouble import trouble_of
 
 _MODULES = (
     busy_wait,
@@ -35,6 +39,19 @@ def headline(rule: str) -> str:
 def _order(finding: Finding) -> tuple[bool, int, float]:
     place = _FIRST.index(finding.rule) if finding.rule in _FIRST else len(_FIRST)
     return finding.severity != "problem", place, -(finding.cost_s or 0)
+
+
+def unexplained(scene: Scene) -> list[Gap]:
+    """Costly queueing that no rule accounts for."""
+    trouble = trouble_of(scene, Cause.UNEXPLAINED)
+    if not trouble or scene.severity(trouble.cost_s) != "problem":
+        return []
+    cause = (
+        f"they waited for a CPU {wording.percent(trouble.queue_share)} of the time, "
+        "though their masks had room and no other process took it"
+    )
+    remedy = "Look for a CPU quota outside this container, or an overloaded virtual machine."
+    return [Gap("why the ranks queued", cause, remedy)]
 
 
 def judge(scene: Scene) -> list[Finding]:

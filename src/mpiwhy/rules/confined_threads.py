@@ -29,7 +29,7 @@ Safe. Where the threads would not fit even then, the fix also lowers their numbe
 """
 
 from mpiwhy import wording
-from mpiwhy.model.contention import Cause
+from mpiwhy.model.episode import Cause
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.pinning import unpinning_fixes, why_pinned
 from mpiwhy.rules.scene import Scene

@@ -31,7 +31,7 @@ advice; mpiwhy never touches another process.
 from dataclasses import replace
 
 from mpiwhy import wording
-from mpiwhy.model.contention import Cause
+from mpiwhy.model.episode import Cause
 from mpiwhy.model.neighbours import can_move_away, crowded_by_other_ranks, neighbours_during
 from mpiwhy.placement.balance import balance
 from mpiwhy.rules.finding import Finding, Fix
@@ -59,9 +59,7 @@ def find(scene: Scene) -> list[Finding]:
     why = (
         f"Also running on {episode.stretch.node.host}: {who}."
         if named
-        else (
-            "They could not be named: they were short-lived, in another container, or hidden in /proc."
-        )
+        else ("They could not be named: short-lived, in another container, or hidden in /proc.")
     )
     fixes = []
     if can_move_away(episode):
@@ -70,8 +68,10 @@ def find(scene: Scene) -> list[Finding]:
     return [
         trouble.finding(
             NAME,
-            f"other processes took {taken:.1f} of the job's {wording.count(len(episode.allowed), 'CPU')}",
-            f"The threads beside them queued for a CPU {wording.percent(trouble.queue_share)} of the time.",
+            f"other processes took {taken:.1f} of the job's "
+            f"{wording.count(len(episode.allowed), 'CPU')}",
+            f"The threads beside them queued for a CPU "
+            f"{wording.percent(trouble.queue_share)} of the time.",
             why,
             fixes or [Fix("Wait until they end, or run on CPUs that are the job's alone")],
             processes=[{"pid": n.pid, "name": n.name, "cpus": round(cpus, 2)} for n, cpus in named],

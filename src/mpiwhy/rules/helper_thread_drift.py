@@ -29,8 +29,9 @@ finding gives advice and no command.
 - https://github.com/open-mpi/ompi/issues/4799
 """
 
+from itertools import pairwise
+
 from mpiwhy import wording
-from mpiwhy.model.contention import allowed_cpus
 from mpiwhy.model.hand_offs import Pair, find_pair
 from mpiwhy.model.run import by_job
 from mpiwhy.rules.finding import Finding, Fix, locate
@@ -52,12 +53,9 @@ def _cost_s(pairs: list[Pair]) -> float:
 
 def _fixes(scene: Scene, pairs: list[Pair]) -> list[Fix]:
     jobs = by_job(pair.rank for pair in pairs)
-    rank = pairs[0].rank
-    fits = rank.job.launch.ranks_per_host <= rank.node.count_cores(allowed_cpus(rank))
+    fits = all(job.has_a_core_for_each_rank for job in jobs)
     spans = sorted(job.span for job in scene.run.jobs)
-    overlapping = any(
-        later[0] < earlier[1] for earlier, later in zip(spans, spans[1:], strict=False)
-    )
+    overlapping = any(later[0] < earlier[1] for earlier, later in pairwise(spans))
     if any(pair.has_other_busy_threads for pair in pairs) or overlapping or not fits:
         return [
             Fix("Pin only these two threads to one core, with pthread_setaffinity_np or taskset -p")

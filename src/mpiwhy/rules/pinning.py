@@ -29,7 +29,7 @@ def why_pinned(trouble: Trouble) -> str:
     openmp = pools.openmp_binding(usage.rank.process.settings)
     if openmp and not (bound and len(episode.ranks) <= len(episode.cpus)):
         setting = wording.shell_line([], openmp)
-        return f"With {setting}, each rank's OpenMP pins its threads without regard to the other ranks."
+        return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."
     if bound:
         return f"{bound[0].upper()}{bound[1:]}."
     if usage.cpus == episode.allowed:

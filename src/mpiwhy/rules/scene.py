@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from mpiwhy.model.contention import Episode, find_episodes
+from mpiwhy.model.contention import find_episodes
+from mpiwhy.model.episode import Episode
 from mpiwhy.model.run import Run
 from mpiwhy.model.stretches import Window
 

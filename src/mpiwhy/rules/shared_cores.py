@@ -31,7 +31,7 @@ Safe. A single launch gets cores of its own for each rank; several are left unbo
 from dataclasses import replace
 
 from mpiwhy import wording
-from mpiwhy.model.contention import Cause
+from mpiwhy.model.episode import Cause
 from mpiwhy.model.neighbours import crowded_by_other_ranks
 from mpiwhy.placement.balance import balance
 from mpiwhy.rules.finding import Finding

@@ -30,7 +30,6 @@ counts, hosts and variables, and drops the options that only the old launcher kn
 """
 
 from mpiwhy import wording
-from mpiwhy.model.contention import allowed_cpus
 from mpiwhy.model.run import Job, Run
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
@@ -54,8 +53,7 @@ def _fixes(run: Run, jobs: list[Job]) -> list[Fix]:
     draft = Draft(list(run.command), run.settings)
     library = jobs[0].launch.library
     for job in jobs:
-        rank = job.ranks[0]
-        fits = job.launch.ranks_per_host <= rank.node.count_cores(allowed_cpus(rank))
+        fits = job.has_a_core_for_each_rank
         if not (
             launcher := with_own_launcher(job.launch, run.launchers_nearby, _launched(job), fits)
         ):
@@ -79,7 +77,8 @@ def find(scene: Scene) -> list[Finding]:
             rule=NAME,
             severity="problem",
             where=locate(rank for each in jobs for rank in each.ranks if rank.uses_mpi),
-            summary=f"{wording.count(_launched(job), 'rank')} were launched, and each is alone in its world",
+            summary=f"{wording.count(_launched(job), 'rank')} were launched, "
+            "and each is alone in its world",
             cost_s=None,
             evidence={"launched": _launched(job), "world_size": 1, "library_path": path},
             observations=[

@@ -29,7 +29,7 @@ Safe. With another thread count a floating-point sum can differ in its last digi
 """
 
 from mpiwhy import wording
-from mpiwhy.model.contention import Cause
+from mpiwhy.model.episode import Cause
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.scene import Scene

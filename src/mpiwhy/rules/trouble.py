@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mpiwhy import wording
-from mpiwhy.model.contention import Cause, Episode, spins_without_yielding
+from mpiwhy.model.episode import Cause, Episode
 from mpiwhy.model.run import Job, Rank
-from mpiwhy.model.usage import Usage
+from mpiwhy.model.usage import Usage, spins_without_yielding
 from mpiwhy.numberlist import format_list
 from mpiwhy.placement.balance import Load
 from mpiwhy.rules.finding import Finding, Fix, locate

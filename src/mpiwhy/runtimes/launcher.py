@@ -1,4 +1,4 @@
-"""What every launcher offers. This base class stands for those of which only variables are known."""
+"""What every launcher offers. The base class serves those known only by their variables."""
 
 import os
 from collections.abc import Mapping

@@ -1,0 +1,20 @@
+import io
+
+import msgspec
+
+from mpiwhy.recording.reader import read_directories
+from mpiwhy.report.result import diagnose
+from mpiwhy.report.terminal import show
+from tests.support.store_recordings import unpack
+
+
+def stored(name, tmp_path):
+    return read_directories([str(unpack(name, tmp_path / name))])
+
+
+def judged(recording):
+    """The JSON and the terminal report."""
+    result = diagnose(recording, None)
+    text = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
+    show(result, text)
+    return msgspec.json.decode(msgspec.json.encode(result)), text.buffer.getvalue().decode()

@@ -1,0 +1,68 @@
+import json
+import re
+
+import pytest
+
+from mpiwhy.rules.catalogue import PAGES, headline
+from tests.support.jobs import MPIWHY, execute
+from tests.support.stacks import ROOT
+from tests.support.store_recordings import unpack
+
+
+def mpiwhy(*arguments, cwd=None):
+    done = execute([MPIWHY, *arguments], cwd=cwd)
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "usage: mpiwhy"),
+        (["run"], "no command to run"),
+        (["run", "--"], "no command to run"),
+        (["--jsn", "x", "true"], "--jsn"),
+        (["--json", "no/such/r.json", "true"], "not a file in an existing directory"),
+        (["--out", "/dev/null", "true"], "not a directory"),
+        (["report"], "There is no recording under .mpiwhy/"),
+        (["report", "nowhere"], "There is no recording at nowhere"),
+        (["report", "."], "holds no recording"),
+        (["report", "/etc/passwd"], "not a file of mpiwhy's"),
+        (["explain", "busywait"], "Did you mean busy-wait?"),
+    ],
+)
+def test_wrong_usage_gets_a_message_and_status_2(arguments, message, tmp_path):
+    status, _, err = mpiwhy(*arguments, cwd=tmp_path)
+    assert (status, "Traceback" in err, list(tmp_path.iterdir())) == (2, False, [])
+    assert message in err
+
+
+def test_options_end_at_the_commands_first_word(tmp_path):
+    assert mpiwhy("--out", "here", "echo", "--json", "x", "--", cwd=tmp_path)[1] == "--json x --\n"
+    assert [path.name for path in tmp_path.iterdir()] == ["here"]
+
+
+@pytest.mark.parametrize(
+    ("out", "named"), [([], []), (["--out", "again"], ["again"]), ([], [".mpiwhy"])]
+)
+def test_report_shows_the_latest_run_again(out, named, tmp_path):
+    mpiwhy(*out, "sh", "-c", "exit 3", cwd=tmp_path)
+    _, _, first = mpiwhy(*out, "sh", "-c", "exit 4", cwd=tmp_path)
+    assert "exit 4" in first
+    assert mpiwhy("report", *named, cwd=tmp_path) == (0, first, "")
+
+
+def test_report_writes_json_to_stdout(tmp_path):
+    status, out, _ = mpiwhy("report", "--json", "-", unpack("proc-bind", tmp_path))
+    assert (status, json.loads(out)["findings"][0]["rule"]) == (0, "shared-cores")
+
+
+def test_explain():
+    assert [line.split()[0] for line in mpiwhy("explain")[1].splitlines()] == list(PAGES)
+    assert mpiwhy("explain", "Busy_Wait")[1] == PAGES["busy-wait"]
+
+
+@pytest.mark.parametrize("rule", PAGES)
+def test_each_page_has_its_parts_and_is_in_the_docs(rule):
+    parts = re.findall(r"^#+ (.*)", PAGES[rule], re.M)
+    assert parts == [rule, "What", "Why", "Example", "Fix safety", "References"]
+    assert headline(rule) in (ROOT / "docs" / "rules.md").read_text()

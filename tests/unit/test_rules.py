@@ -1,0 +1,118 @@
+"""The rules, on stored recordings of real jobs."""
+
+import pytest
+
+from mpiwhy.recording import records
+from mpiwhy.rules.catalogue import PAGES
+from tests.cases import CASES, FAULTS, HEALTHY
+from tests.support.judging import judged, stored
+from tests.support.running_cases import check
+
+
+def all_rows(recording):
+    for stream in recording.streams:
+        for sample in stream.all(records.Sample):
+            yield from (row for rows in sample.rows.values() for row in rows)
+        for checkpoint in stream.all(records.Checkpoint) + stream.all(records.Final):
+            yield from checkpoint.rows
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(case, tmp_path):
+    check(case, *judged(stored(case.name, tmp_path)))
+
+
+def test_every_rule_has_a_case():
+    assert {case.rule for case in FAULTS} == set(PAGES)
+
+
+@pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.name)
+def test_a_fault_is_explained_on_one_screen(case, tmp_path):
+    result, text = judged(stored(case.name, tmp_path))
+    first = result["findings"][0]
+    assert first["why"]
+    assert first["evidence"]
+    assert case.rule == "singleton-ranks" or 0.5 <= first["cost_s"] <= result["wall_s"]
+    assert len(text.splitlines()) <= 16
+
+
+@pytest.mark.parametrize("case", HEALTHY, ids=lambda case: case.name)
+def test_a_healthy_job_gets_a_few_lines(case, tmp_path):
+    _, text = judged(stored(case.name, tmp_path))
+    assert text.startswith("mpiwhy: no problem found")
+    assert len(text.splitlines()) <= 5
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("oversubscribed-and-yielding", "busy-wait"),
+        ("oversubscribed-and-silent", "busy-wait"),
+        ("surplus-threads-that-work", "thread-oversubscription"),
+    ],
+)
+def test_what_is_true_but_cheap_is_a_note(name, rule, tmp_path):
+    result, _ = judged(stored(name, tmp_path))
+    assert (rule, "note") in [(each["rule"], each["severity"]) for each in result["findings"]]
+
+
+@pytest.mark.parametrize("name", ["openmp-per-rank", "blas-per-rank"])
+def test_spinning_pools_are_found_where_the_kernel_forbids_sampling(name, tmp_path):
+    recording = stored(name, tmp_path)
+    for row in all_rows(recording):
+        row.code_samples = row.spin_samples = 0
+    result, text = judged(recording)
+    first = result["findings"][0]
+    assert (first["rule"], first["severity"]) == ("thread-oversubscription", "problem")
+    assert "rough estimate" in " ".join(text.split())
+
+
+def test_neighbours_that_proc_hides_are_still_foreign_load(tmp_path):
+    recording = stored("busy-neighbour", tmp_path)
+    recording.streams[0].all(records.Neighbours).clear()
+    first = judged(recording)[0]["findings"][0]
+    assert (first["rule"], first["evidence"]["processes"]) == ("foreign-load", [])
+
+
+def test_queueing_with_no_visible_cause_is_not_called_healthy(tmp_path):
+    recording = stored("container-quota", tmp_path)
+    for sample in recording.streams[0].all(records.Sample):
+        sample.throttling.clear()
+    result, _ = judged(recording)
+    assert [gap["what"] for gap in result["not_observed"]] == ["why the ranks queued"]
+
+
+def test_a_fault_that_is_small_beside_the_run_is_a_note(tmp_path):
+    recording = stored("inflated-slots", tmp_path)
+    recording.streams[0].all(records.RunEnd)[0].at += 50
+    assert [each["severity"] for each in judged(recording)[0]["findings"]] == ["note"]
+
+
+def test_the_fields_of_the_contract(tmp_path):
+    result, _ = judged(stored("inflated-slots", tmp_path))
+    (job,), first = result["jobs"], result["findings"][0]
+    assert (result["format"], result["exit_code"], result["signal"]) == (1, 0, None)
+    assert job["launcher"] == job["library"] == {"name": "openmpi", "version": "4.1.4"}
+    assert (job["ranks"], job["hosts"]) == (5, ["node1"])
+    assert list(job["phases_s"]) == ["launch", "init", "run", "finalize", "exit"]
+    assert sum(job["phases_s"].values()) == pytest.approx(result["wall_s"], abs=0.05)
+    assert first["where"] == [{"job": 0, "hosts": ["node1"], "ranks": [0, 1, 2, 3, 4]}]
+    assert first["basis"] == "measured"
+    assert set(first["fixes"][0]) == {"title", "safety", "env", "argv"}
+
+
+def test_a_job_without_mpi_has_no_init_and_no_finalize(tmp_path):
+    (job,) = judged(stored("task-farm", tmp_path))[0]["jobs"]
+    assert (job["library"], job["phases_s"]["init"], job["phases_s"]["finalize"]) == (None,) * 3
+    assert job["phases_s"]["run"] > 1.4
+
+
+def test_names_cannot_drive_the_terminal(tmp_path):
+    recording = stored("busy-neighbour", tmp_path)
+    recording.streams[0].all(records.Node)[0].host = "a\x1b[2J\nb"
+    for scan in recording.streams[0].all(records.Neighbours):
+        for neighbour in scan.processes:
+            neighbour.name = "\x1b]0;x\x07[bold]"
+    _, text = judged(recording)
+    assert "\\x1b]0;x\\x07[bold]" in text
+    assert text.replace("\n", "").isprintable()

@@ -1,0 +1,149 @@
+"""A remedy, spelled for each launcher, changes the user's line and adds no rival flag."""
+
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiwhy import wording
+from mpiwhy.runtimes import pools
+from mpiwhy.runtimes.hydra import Hydra
+from mpiwhy.runtimes.launch import Launch, Remedy
+from mpiwhy.runtimes.launchline import LaunchLine
+from mpiwhy.runtimes.libraries import Software
+from mpiwhy.runtimes.openmpi import OpenMpi
+from mpiwhy.runtimes.slurm import Srun
+from mpiwhy.runtimes.spelling import spell
+
+OMPI4, OMPI5 = Software("openmpi", "4.1.4"), Software("openmpi", "5.0.11")
+MPICH, INTEL, SLURM = (
+    Software("mpich", "5.0.2"),
+    Software("intel", "2021.19"),
+    Software("srun", "22.05.8"),
+)
+YIELD, UNBIND = Remedy(yield_when_idle=True), Remedy(unbind=True)
+ONE_CORE, FOUR_CORES = Remedy(cores_per_rank=1), Remedy(cores_per_rank=4)
+ONE_THREAD = Remedy(threads={pools.GOMP: 1})
+
+
+def drafted(software, line, remedy, command=None, settings=None, caller=None, hosts=1):
+    words = shlex.split(line)
+    argv = shlex.split(command or line)
+    place = len(argv) - len(words) if argv[-len(words) :] == words else None
+    library = OMPI4 if software == SLURM else software
+    launch = Launch(
+        software, library, words, place, "", frozenset({"app"}), settings or {}, hosts, 2
+    )
+    return spell(argv, caller or {}, [(launch, remedy)])
+
+
+def spelled(*arguments, **options):
+    draft = drafted(*arguments, **options)
+    assert not draft.left_to_user
+    return wording.shell_line(draft.argv, draft.env)
+
+
+# fmt: off
+LINES = [
+    (OMPI4, "mpirun -n 5 ./app", YIELD, "mpirun --mca mpi_yield_when_idle 1 -n 5 ./app"),
+    (OMPI4, "mpirun -mca mpi_yield_when_idle 0 ./app", YIELD, "mpirun -mca mpi_yield_when_idle 1 ./app"),
+    (OMPI4, "mpirun -x OMPI_MCA_mpi_yield_when_idle=0 ./app", YIELD, "mpirun -x OMPI_MCA_mpi_yield_when_idle=1 ./app"),
+    (OMPI4, "mpirun ./app --bind-to core", UNBIND, "mpirun --bind-to none ./app --bind-to core"),
+    (OMPI4, "mpirun --new-switch ./app -n 3", UNBIND, "mpirun --bind-to none --new-switch ./app -n 3"),
+    (OMPI4, "mpirun -bind-to core ./app", UNBIND, "mpirun -bind-to none ./app"),
+    (OMPI4, "mpirun --cpu-set 0 --bind-to core:overload-allowed ./app", ONE_CORE, "mpirun --bind-to core ./app"),
+    (OMPI4, "mpirun --map-by core ./app", FOUR_CORES, "mpirun --map-by slot:PE=4 ./app"),
+    (OMPI4, "mpirun --map-by socket:pe=1 ./app", FOUR_CORES, "mpirun --map-by socket:PE=4 ./app"),
+    (OMPI4, "mpirun --map-by ppr:2:node ./app", FOUR_CORES, "mpirun --map-by ppr:2:node:PE=4 ./app"),
+    (OMPI4, "mpirun --map-by slot:OVERSUBSCRIBE ./app", FOUR_CORES, "mpirun --map-by slot:OVERSUBSCRIBE,PE=4 ./app"),
+    (OMPI5, "mpirun --map-by :OVERSUBSCRIBE ./app", FOUR_CORES, "mpirun --map-by slot:OVERSUBSCRIBE:PE=4 ./app"),
+    (OMPI5, "mpirun --map-by pe-list=0,1:ordered ./app", UNBIND, "mpirun --bind-to none --map-by slot ./app"),
+    (OMPI5, "mpirun --bind-to hwthread ./app", FOUR_CORES, "mpirun --map-by slot:PE=4 --bind-to core ./app"),
+    (OMPI4, "mpirun --mca hwloc_base_binding_policy core ./app", UNBIND, "mpirun --mca hwloc_base_binding_policy none ./app"),
+    (OMPI4, "mpirun -x OMP_NUM_THREADS=4 ./app : -x OMP_NUM_THREADS=2 ./app", ONE_THREAD,
+     "mpirun -x OMP_NUM_THREADS=1 ./app : -x OMP_NUM_THREADS=1 ./app"),
+    (MPICH, "mpiexec -bind-to=core -n 2 ./app", FOUR_CORES, "mpiexec -bind-to=core:4 -n 2 ./app"),
+    (MPICH, "mpiexec -bind-to user:0,0 ./app", ONE_CORE, "mpiexec -bind-to core ./app"),
+    (MPICH, "mpiexec -genv OMP_NUM_THREADS 4 ./app", ONE_THREAD, "mpiexec -genv OMP_NUM_THREADS 1 ./app"),
+    (MPICH, "mpiexec -env OMP_NUM_THREADS=4 ./app", ONE_THREAD, "mpiexec -env OMP_NUM_THREADS=1 ./app"),
+    (MPICH, "mpiexec -genvnone ./app", ONE_THREAD, "mpiexec -genv OMP_NUM_THREADS 1 -genvnone ./app"),
+    (MPICH, "mpiexec env OMP_NUM_THREADS=4 ./app", ONE_THREAD, "mpiexec env OMP_NUM_THREADS=1 ./app"),
+    (MPICH, "mpiexec numactl -C 0 ./app", ONE_CORE, "mpiexec -bind-to core ./app"),
+    (MPICH, "mpiexec ./app --kokkos-num-threads=8", Remedy(threads={pools.KOKKOS: 2}), "mpiexec ./app --kokkos-num-threads=2"),
+    (INTEL, "mpirun -n 2 ./app", UNBIND, "I_MPI_PIN=0 mpirun -n 2 ./app"),
+    (SLURM, "srun -n2 -c1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n2 -c4 ./app"),
+    (SLURM, "srun --cpu-bind=map_cpu:0,0 ./app", ONE_CORE, "srun --cpu-bind=cores ./app"),
+    (SLURM, "srun -O -n 8 ./app", YIELD, "OMPI_MCA_mpi_yield_when_idle=1 srun -O -n 8 ./app"),
+    (SLURM, "srun --export=NONE ./app", ONE_THREAD, "OMP_NUM_THREADS=1 srun --export=OMP_NUM_THREADS ./app"),
+]
+# fmt: on
+
+
+@pytest.mark.parametrize(("software", "line", "remedy", "expected"), LINES)
+def test_a_line_that_is_the_command(software, line, remedy, expected):
+    assert spelled(software, line, remedy) == expected
+
+
+@pytest.mark.parametrize(
+    ("software", "remedy", "variable"),
+    [
+        (OMPI4, UNBIND, "OMPI_MCA_hwloc_base_binding_policy=none"),
+        (OMPI5, UNBIND, "PRTE_MCA_hwloc_default_binding_policy=none"),
+        (OMPI5, FOUR_CORES, "PRTE_MCA_rmaps_default_mapping_policy=slot:PE=4"),
+        (OMPI4, YIELD, "OMPI_MCA_mpi_yield_when_idle=1"),
+        (MPICH, FOUR_CORES, "HYDRA_BINDING=core:4"),
+    ],
+)
+def test_a_line_inside_a_script_is_cured_by_variables(software, remedy, variable):
+    assert spelled(software, "mpirun ./app", remedy, command="ctest -j8") == f"{variable} ctest -j8"
+
+
+def test_a_flag_inside_a_script_is_left_to_the_user():
+    draft = drafted(OMPI4, "mpirun --bind-to core ./app", UNBIND, command="./job.sh")
+    assert draft.left_to_user == ["change the launch line to `mpirun --bind-to none ./app`"]
+
+
+def test_a_variable_that_a_script_sets_is_left_to_the_user():
+    draft = drafted(
+        MPICH, "mpirun ./app", ONE_THREAD, command="./job.sh", settings={"OMP_NUM_THREADS": "4"}
+    )
+    assert draft.left_to_user == ["where OMP_NUM_THREADS=4 is set, change it to OMP_NUM_THREADS=1"]
+
+
+def test_a_variable_that_the_text_of_a_shell_command_sets():
+    command = "sh -c 'OMP_NUM_THREADS=4 mpirun ./app'"
+    line = spelled(
+        MPICH, "mpirun ./app", ONE_THREAD, command=command, settings={"OMP_NUM_THREADS": "4"}
+    )
+    assert line == "sh -c 'OMP_NUM_THREADS=1 mpirun ./app'"
+
+
+def test_words_in_front_of_the_launcher_are_kept_unless_they_pin():
+    command = "timeout 60 taskset -c 0 mpirun ./app"
+    assert (
+        spelled(OMPI4, "mpirun ./app", UNBIND, command=command)
+        == "timeout 60 mpirun --bind-to none ./app"
+    )
+
+
+def test_open_mpi_is_told_to_forward_a_variable_to_other_nodes():
+    line = spelled(OMPI4, "mpirun ./app : ./app", ONE_THREAD, hosts=2)
+    assert line == "OMP_NUM_THREADS=1 mpirun -x OMP_NUM_THREADS ./app : -x OMP_NUM_THREADS ./app"
+
+
+def test_a_variable_is_unset_as_null():
+    places = {"OMP_PLACES": "{0}"}
+    line = spelled(MPICH, "mpirun ./app", Remedy(unpin_openmp=True), settings=places, caller=places)
+    assert line == "env -u OMP_PLACES mpirun ./app"
+
+
+@given(
+    st.sampled_from([OpenMpi, Hydra, Srun]),
+    st.lists(
+        st.sampled_from(["-n", "-n4", "--mca", "-genv", "a=b", ":", "--", "-", "", "-x"])
+        | st.text()
+    ),
+)
+def test_any_line_comes_back_as_typed(launcher, words):
+    assert LaunchLine(["mpirun", *words], launcher.grammar).words() == ["mpirun", *words]
