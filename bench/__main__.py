@@ -3,11 +3,12 @@
 import os
 import sys
 
-from bench import overhead
+from bench import cures, overhead
 from tests.support.jobs import offline
 
 BENCHMARKS = {
-    each.__name__: each for each in (overhead.latency, overhead.hello, overhead.steady_state)
+    each.__name__: each
+    for each in (overhead.latency, overhead.hello, overhead.steady_state, cures.cures)
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

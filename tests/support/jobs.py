@@ -137,5 +137,5 @@ def observe(stack, line, scratch, lab=(), variables=None, limit_s=LIMIT_S):
     env = environment(stack, {**settings, **(variables or {})})
     done = execute(offline(command), env=env, cwd=stack.directory, limit_s=limit_s)
     stdout, stderr = (each.decode(errors="replace") for each in (done.stdout, done.stderr))
-    print(stdout, stderr)
+    print(stdout, stderr, file=sys.stderr)  # shown when a test fails
     return Observation(done.returncode, stdout, stderr, json.loads(result.read_bytes()), directory)

@@ -1,6 +1,7 @@
 """Stores a live recording of each case: `python -m tests.support.store_recordings [NAME...]`."""
 
 import gzip
+import re
 import socket
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from mpiwhy.recording import framing
-from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.reader import _frames
 from mpiwhy.recording.records import KINDS
 from tests.cases import CASES
 from tests.support.running_cases import check, observe_case
@@ -28,21 +29,26 @@ def _neutral(value):
     if isinstance(value, str):
         for path, stand_in in NEUTRAL.items():
             value = value.replace(path, stand_in)
-        return "node1" if value == socket.gethostname() else value
+        return re.sub(rf"\b{re.escape(socket.gethostname())}\b", "node1", value)
     return value
 
 
 def store(name, directory):
     for old in STORE.glob(f"{name}.*.gz"):
         old.unlink()
-    for number, stream in enumerate(read_directories([str(directory)]).streams):
+    for number, path in enumerate(sorted(directory.glob(f"*{framing.SUFFIX}"))):
+        with path.open("rb") as file:
+            frames = list(_frames(file, path.stat().st_size))
+        data = path.read_bytes()
         records = (
-            msgspec.convert(_neutral(msgspec.to_builtins(record)), kind)
-            for kind in KINDS
-            for record in stream.all(kind)
+            msgspec.convert(
+                _neutral(msgspec.msgpack.decode(data[frame.at : frame.at + frame.length])),
+                KINDS[frame.kind],
+            )
+            for frame in frames
         )
-        data = framing.file_head() + b"".join(map(framing.frame, records))
-        (STORE / f"{name}.{number}.gz").write_bytes(gzip.compress(data, mtime=0))
+        neutral = framing.file_head() + b"".join(map(framing.frame, records))
+        (STORE / f"{name}.{number}.gz").write_bytes(gzip.compress(neutral, mtime=0))
 
 
 def unpack(name, directory):

@@ -128,7 +128,7 @@ class Command:
         sent_to_group = witness.dismiss()
         group = os.getpgid(self.pid)
         self._foreground.lend()  # after `fg`
-        # A stop cancels a pending SIGCONT and the reverse, at the witness too, so the last counts.
+        # A stop and a SIGCONT cancel each other at the witness, so only the last counts.
         job_control = [number for number in numbers if number in _STOPS or number == signal.SIGCONT]
         if job_control:
             self._asked_to_stop = job_control[-1] in _STOPS

@@ -30,8 +30,8 @@ def _paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list
 
 def _ending(result: Result) -> str:
     if result.signal is not None:
-        known = result.signal in set(signal.Signals)
-        return f"killed by {signal.Signals(result.signal).name if known else f'signal {result.signal}'}"
+        names = {int(each): each.name for each in signal.Signals}
+        return "killed by " + names.get(result.signal, f"signal {result.signal}")
     return "no end seen" if result.exit_code is None else f"exit {result.exit_code}"
 
 
