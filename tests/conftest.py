@@ -1,5 +1,10 @@
+import re
+import shutil
+
 import pytest
 from hypothesis import settings
+
+from tests.support.stacks import HOME
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,3 +19,12 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture
+def shared(request):
+    """A scratch folder that every node of a lab sees; /tmp is each node's own."""
+    folder = HOME.parent / "scratch" / re.sub(r"\W+", "-", request.node.name)[:80]
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder

@@ -25,6 +25,14 @@ def duration(seconds: float) -> str:
     return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
 
 
+def sentence(text: str) -> str:
+    return capitalised(text) + "."
+
+
+def capitalised(text: str) -> str:
+    return text if text.startswith("srun") else text[:1].upper() + text[1:]
+
+
 def series(items: Iterable[str]) -> str:
     *most, last = list(items) or [""]
     return f"{', '.join(most)} and {last}" if most else last

@@ -33,7 +33,7 @@ def drafted(software, line, remedy, command=None, settings=None, caller=None, ho
     place = len(argv) - len(words) if argv[-len(words) :] == words else None
     library = OMPI4 if software == SLURM else software
     launch = Launch(
-        software, library, words, place, "", frozenset({"app"}), settings or {}, hosts, 2
+        software, library, words, place, "", frozenset({"app"}), settings or {}, hosts, 2, hosts > 1
     )
     return spell(argv, caller or {}, [(launch, remedy)])
 
@@ -67,7 +67,7 @@ LINES = [
     (MPICH, "mpiexec -bind-to user:0,0 ./app", ONE_CORE, "mpiexec -bind-to core ./app"),
     (MPICH, "mpiexec -genv OMP_NUM_THREADS 4 ./app", ONE_THREAD, "mpiexec -genv OMP_NUM_THREADS 1 ./app"),
     (MPICH, "mpiexec -env OMP_NUM_THREADS=4 ./app", ONE_THREAD, "mpiexec -env OMP_NUM_THREADS=1 ./app"),
-    (MPICH, "mpiexec -genvnone ./app", ONE_THREAD, "mpiexec -genv OMP_NUM_THREADS 1 -genvnone ./app"),
+    (MPICH, "mpiexec -genvnone ./app", ONE_THREAD, "mpiexec -env OMP_NUM_THREADS 1 -genvnone ./app"),
     (MPICH, "mpiexec env OMP_NUM_THREADS=4 ./app", ONE_THREAD, "mpiexec env OMP_NUM_THREADS=1 ./app"),
     (MPICH, "mpiexec numactl -C 0 ./app", ONE_CORE, "mpiexec -bind-to core ./app"),
     (MPICH, "mpiexec ./app --kokkos-num-threads=8", Remedy(threads={pools.KOKKOS: 2}), "mpiexec ./app --kokkos-num-threads=2"),
@@ -108,7 +108,9 @@ def test_a_variable_that_a_script_sets_is_left_to_the_user():
     draft = drafted(
         MPICH, "mpirun ./app", ONE_THREAD, command="./job.sh", settings={"OMP_NUM_THREADS": "4"}
     )
-    assert draft.left_to_user == ["where OMP_NUM_THREADS=4 is set, change it to OMP_NUM_THREADS=1"]
+    assert draft.left_to_user == [
+        "where a script sets OMP_NUM_THREADS=4, change it to OMP_NUM_THREADS=1"
+    ]
 
 
 def test_a_variable_that_the_text_of_a_shell_command_sets():

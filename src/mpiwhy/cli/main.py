@@ -9,6 +9,7 @@ from mpiwhy.errors import UserError
 VERBS = {
     "run": "run COMMAND, then report on stderr (the word `run` may be left out)",
     "report": "report on a recording again; by default the latest",
+    "attach": "watch a job that was started without mpiwhy, by its PID",
     "explain": "a rule's page, or the list of rules",
     "demo": "a slow job, diagnosed",
 }

@@ -20,7 +20,7 @@ def main(arguments: list[str]) -> int:
         "recordings",
         metavar="RECORDING",
         nargs="*",
-        help="its directory (default: the latest under .mpiwhy/)",
+        help="its directory, or one from each node (default: the latest under .mpiwhy/)",
     )
     parser.add_argument(
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"

@@ -1,12 +1,21 @@
 """mpiwhy run: run a command, then report on stderr."""
 
+from __future__ import annotations
+
 import os
 import sys
+import time
 
 from mpiwhy.cli.main import say, say_error
 from mpiwhy.errors import UserError
 from mpiwhy.observe.command import die_by
 from mpiwhy.observe.session import Session
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from mpiwhy.model.run import Run
+
+OTHER_NODES_PATIENCE_S = 3.0
 
 
 def _parse(arguments: list[str]) -> tuple[list[str], str | None, str | None]:
@@ -58,13 +67,26 @@ def _import_report() -> None:
         import rich.console  # noqa: F401
 
 
+def _gather(session: Session) -> tuple[Run, str | None]:
+    from mpiwhy.model.build import build_run
+    from mpiwhy.model.coverage import may_still_arrive
+
+    deadline, pause_s = time.monotonic() + OTHER_NODES_PATIENCE_S, 0.02
+    while True:
+        recording, loss = session.recording()
+        run = build_run(recording)
+        if loss or not may_still_arrive(run) or time.monotonic() > deadline:
+            return run, loss
+        time.sleep(pause_s := min(1.5 * pause_s, 0.25))
+
+
 def _report(session: Session, json_path: str | None) -> None:
     from mpiwhy.report.json_file import write_json
-    from mpiwhy.report.result import diagnose
+    from mpiwhy.report.result import result_of
     from mpiwhy.report.terminal import show
 
-    recording, loss = session.recording()
-    result = diagnose(recording, None if loss else session.directory)
+    run, loss = _gather(session)
+    result = result_of(run, None if loss else session.directory)
     try:
         if sys.stderr:
             show(result, sys.stderr)
@@ -101,7 +123,10 @@ def observe(
 
 
 def main(arguments: list[str]) -> int:
-    status = observe(*_parse(arguments))
+    command, json_path, directory = _parse(arguments)
+    if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
+        command = ["env", *command]
+    status = observe(command, json_path, directory)
     if status < 0:
         die_by(-status)
     return status if status >= 0 else 128 - status

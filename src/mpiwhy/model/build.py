@@ -1,61 +1,87 @@
 """Builds the model of a run from its recording."""
 
 from mpiwhy.errors import UserError
-from mpiwhy.model.jobs import Part, make_job, parts_on
-from mpiwhy.model.processes import observed_processes
-from mpiwhy.model.run import Node, Run
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.model.clocks import align_clocks
+from mpiwhy.model.jobs import Caller, make_job
+from mpiwhy.model.launches import group_parts
+from mpiwhy.model.nodes import Sighting, sightings
+from mpiwhy.model.parts import LauncherProcess, parts_on
+from mpiwhy.model.run import Run
 from mpiwhy.recording import records
-from mpiwhy.recording.reader import Recording, Stream
+from mpiwhy.recording.reader import Recording
 from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.libraries import Software
 
+_NO_LAUNCH_NODE = records.Gap(
+    "the command and its end",
+    "the file of the node where mpiwhy ran is missing",
+    "Name its directory too: mpiwhy report DIR DIR...",
+)
+BRIEF_S = 0.2  # a launcher that is gone sooner started nothing: `mpirun --version`
 
-def _node(stream: Stream) -> Node:
-    head = stream.all(records.Node)[0]
-    return Node(
-        head.host,
-        head.wall_clock - head.at,
-        parse_cpus(head.cpus),
-        head.topology,
-        stream.all(records.Sample),
-        stream.all(records.Neighbours),
-    )
+
+def _launchers(recording: Recording, seen: list[Sighting]) -> list[LauncherProcess]:
+    home = next((each for each in seen if each.node.is_launch_node), None)
+    ancestors = {
+        ancestor.id: ancestor
+        for stream in recording.streams
+        if stream.all(records.Run)
+        for ancestor in stream.all(records.Ancestor)
+    }
+    return [
+        LauncherProcess(a, home)
+        for a in ancestors.values()
+        if home and programs.is_launcher(a.executable)
+    ]
+
+
+def _wall_s(run: Run, start: records.Run | None, end: records.RunEnd | None) -> float:
+    if start and end:
+        return end.at - start.at
+    times = [sample.at + node.shift for node in run.nodes for sample in node.samples[-1:]]
+    starts = [start.at + node.shift for node in run.nodes if start and node.is_launch_node]
+    starts = starts or [job.span[0] for job in run.jobs]
+    return max(times + starts, default=0.0) - min(starts or times, default=0.0)
 
 
 def build_run(recording: Recording) -> Run:
-    launch_stream = next((each for each in recording.streams if each.all(records.Run)), None)
-    if not launch_stream:
+    if not recording.streams:
         reasons = "".join(f" {gap.what}: {gap.cause}." for gap in recording.gaps[:3])
         raise UserError(
-            f"The recording does not say what was run.{reasons}",
-            "Name the directory that `mpiwhy run` wrote, with the file of the launch node in it.",
+            f"Nothing in the recording can be read.{reasons}",
+            "Name a directory that `mpiwhy run` wrote, or repeat the run.",
         )
-    start = launch_stream.all(records.Run)[0]
-    end = next(iter(launch_stream.all(records.RunEnd)), None)
-    nodes: list[Node] = []
-    parts: list[Part] = []
-    for stream in recording.streams:
-        nodes.append(_node(stream))
-        gone = {each.id: each.at for each in stream.all(records.Gone)}
-        if end and stream is launch_stream:  # its status was collected before the agent looked
-            gone = {process: min(at, end.at) for process, at in gone.items()}
-        parts += parts_on(nodes[-1], observed_processes(stream), start.settings, gone)
-    told = [program for stream in recording.streams for program in stream.all(records.Program)]
+    start = next(iter(recording.all(records.Run)), None)
+    end = next(iter(recording.all(records.RunEnd)), None)
+    command, settings = (start.argv, start.settings) if start else ([], {})
+    seen = sightings(recording.streams)
+    launchers = _launchers(recording, seen)
+    for each in seen:
+        if end and each.node.is_launch_node:  # the command ended before the agent looked
+            each.gone = {process: min(at, end.at) for process, at in each.gone.items()}
+    nodes = [each.node for each in seen]
+    groups, unused = group_parts([p for each in seen for p in parts_on(each, settings)], launchers)
+    unused = [each for each in unused if (each.ended or float("inf")) - each.started > BRIEF_S]
+    align_clocks(groups, nodes)
+    told = recording.all(records.Program)
     versions = {program.path: program.version_text for program in told}
-    jobs = [make_job([part], start.argv, len(parts) == 1, versions) for part in parts]
-    jobs.sort(key=lambda job: job.span)
+    caller = Caller(command, settings, versions, len(groups) + len(unused) == 1)
+    jobs = sorted((make_job(group, caller) for group in groups), key=lambda job: job.span)
     for number, job in enumerate(jobs):
         job.number = number
-    last_seen = max((each.at for each in launch_stream.all(records.Sample)), default=start.at)
-    return Run(
-        start.argv,
-        start.settings,
+    run = Run(
+        command,
+        settings,
         end.exit_code if end else None,
         end.signal if end else None,
-        (end.at if end else last_seen) - start.at,
+        0.0,
         nodes,
         jobs,
         [(Software(*v), p.command) for p in told if (v := programs.parse_version(p.version_text))],
-        recording.gaps + [gap for stream in recording.streams for gap in stream.all(records.Gap)],
+        recording.gaps + recording.all(records.Gap) + ([] if start else [_NO_LAUNCH_NODE]),
+        start,
+        [caller.line_of(each)[0] for each in unused],
+        recording.all(records.TextFile),
     )
+    run.wall_s = _wall_s(run, start, end)
+    return run

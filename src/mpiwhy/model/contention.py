@@ -187,7 +187,12 @@ class _Judge:
             episode = self.episode(Cause.SURPLUS_THREADS, crowd, max(saving, guess))
             episode.spin_is_measured = False
             return episode
-        return self.episode(Cause.SURPLUS_THREADS, crowd, saving)
+        work: dict[Rank, float] = {}
+        for usage in crowd:
+            work[usage.rank] = work.get(usage.rank, 0.0) + self.work(usage)
+        episode = self.episode(Cause.SURPLUS_THREADS, crowd, saving)
+        episode.busiest_rank_cpus = max(work.values())
+        return episode
 
     def _displaced(self) -> list[Episode]:
         """Threads that would fit their masks, and queue all the same."""

@@ -3,7 +3,8 @@
 import os
 
 from mpiwhy import wording
-from mpiwhy.model.run import Job, Run
+from mpiwhy.model import missing
+from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
 
 _NO_RANKS = Gap(
@@ -12,24 +13,32 @@ _NO_RANKS = Gap(
     "Put mpiwhy in front of the launcher. A statically linked program cannot load the probe: "
     "link it dynamically.",
 )
+_FAILED_EARLY = Gap(
+    "the ranks",
+    "the command failed before any rank was seen",
+    "Its own message should say why.",
+)
+_SUBMITTED = Gap(
+    "the batch job",
+    "sbatch only hands its script to Slurm",
+    "Put mpiwhy inside the script, in front of the launcher: `mpiwhy srun ./app`.",
+)
 _UNFINISHED = Gap(
     "the end of the run",
     "the command is still running, or mpiwhy was killed",
     "Report again when it has ended.",
 )
+_ATTACHED = Gap(
+    "MPI calls, yields, phases, world sizes, the origin of threads, and other nodes",
+    "the job was started without the probe, so only /proc on this node was read",
+    "Start it with mpiwhy in front of the launcher.",
+)
 
 
-def _gaps_of(job: Job) -> list[tuple[list[int], str, str]]:
+def _rank_gaps(job: Job) -> list[tuple[list[int], str, str]]:
     unprobed = [rank for rank in job.ranks if rank.status.unprobed_program and not rank.uses_mpi]
-    overflowing = [rank.number for rank in job.ranks if rank.status.threads_untracked]
-    missing = sorted(set(range(job.size or 0)) - {rank.number for rank in job.ranks})
     program = os.path.basename(unprobed[0].status.unprobed_program or "") if unprobed else ""
     return [
-        (
-            missing,
-            "no record arrived",
-            "Check that they started, are linked dynamically and keep LD_PRELOAD.",
-        ),
         (
             [rank.number for rank in unprobed],
             f"{program} is linked statically or lost LD_PRELOAD, "
@@ -37,28 +46,65 @@ def _gaps_of(job: Job) -> list[tuple[list[int], str, str]]:
             "Link it dynamically, and keep LD_PRELOAD in any wrapper.",
         ),
         (
-            overflowing,
+            [rank.number for rank in job.ranks if rank.status.threads_untracked],
             "more threads were alive at once than the probe can attribute",
             "Their CPU use is counted, but not what started them.",
         ),
     ]
 
 
-def not_observed(run: Run) -> list[Gap]:
-    gaps = list(dict.fromkeys((gap.what, gap.cause, gap.remedy) for gap in run.gaps))
+def _partly_seen(run: Run) -> list[Gap]:
     by_cause: dict[tuple[str, str], list[tuple[Job, list[int]]]] = {}
     for job in run.jobs:
-        for ranks, cause, remedy in _gaps_of(job):
+        for ranks, cause, remedy in _rank_gaps(job):
             if ranks:
                 by_cause.setdefault((cause, remedy), []).append((job, ranks))
+    gaps = []
     for (cause, remedy), affected in by_cause.items():
         what = wording.numbered("rank", {rank for _, ranks in affected for rank in ranks})
         if len(run.jobs) > 1:
             what += " of " + wording.numbered("job", [job.number for job, _ in affected])
-        gaps.append((what, cause, remedy))
-    found = [Gap(*gap) for gap in gaps]
-    if not run.jobs:
-        found.append(_NO_RANKS)
-    if run.exit_code is None and run.signal is None:
-        found.append(_UNFINISHED)
-    return found
+        gaps.append(Gap(what, cause, remedy))
+    return gaps
+
+
+def _abandoned(run: Run) -> list[Rank]:
+    """Ranks of other nodes that were last seen alive."""
+    nodes = [node for node in run.nodes if not node.is_launch_node and not node.is_closed]
+    return [
+        r for node in nodes for r in node.ranks if not r.ended and "finalize_left" not in r.moments
+    ]
+
+
+def _fell_silent(run: Run) -> list[Gap]:
+    if not run.has_ended or not (ranks := _abandoned(run)):
+        return []
+    seen_for = min(rank.seen_until - rank.started for rank in ranks)
+    return [
+        Gap(
+            f"{wording.hosts({rank.node.host for rank in ranks})} after {wording.duration(seen_for)}",
+            "its agent was killed with the job, the node was lost, or its file is still on its way",
+            "What was seen until then is reported. On slow storage, run `mpiwhy report` again later.",
+        )
+    ]
+
+
+def may_still_arrive(run: Run) -> bool:
+    """Agents on other nodes finish a moment after their ranks."""
+    unclosed = any(not node.is_closed for node in run.nodes if not node.is_launch_node)
+    return unclosed or ((run.exit_code == 0 or bool(run.jobs)) and missing.could_be_elsewhere(run))
+
+
+def not_observed(run: Run) -> list[Gap]:
+    gaps = list({(gap.what, gap.cause): gap for gap in run.gaps}.values())
+    if run.start and run.start.attached:
+        return [_ATTACHED, *gaps]
+    if not run.jobs and run.has_ended and run.exit_code != 0:
+        return [*gaps, _FAILED_EARLY]
+    gaps += missing.gaps(run) + _fell_silent(run) + _partly_seen(run)
+    if not run.jobs and not run.unseen:
+        is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])
+        gaps.append(_SUBMITTED if is_sbatch else _NO_RANKS)
+    if run.start and not run.has_ended:
+        gaps.append(_UNFINISHED)
+    return gaps

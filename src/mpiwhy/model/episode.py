@@ -17,6 +17,7 @@ class Cause(Enum):
     CONFINED_THREADS = auto()
     SURPLUS_THREADS = auto()
     SURPLUS_RANKS = auto()
+    SIBLINGS = auto()
     UNEXPLAINED = auto()
 
 
@@ -30,6 +31,7 @@ class Episode:
     allowed: Cpus
     cost_s: float
     spin_is_measured: bool = True
+    busiest_rank_cpus: float = 0.0  # of useful work, where that was measured
     quota: Throttled | None = None
 
     @property

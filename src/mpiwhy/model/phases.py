@@ -22,6 +22,8 @@ def _length(start: float | None, end: float | None) -> float | None:
 
 def phases_s(job: Job) -> dict[str, float | None]:
     """None for a phase whose start or end was not seen, as for Init in a job without MPI."""
+    if not any(rank.process.probed for rank in job.ranks):
+        return dict.fromkeys(PHASES)
     ranks = [rank for rank in job.ranks if rank.uses_mpi]
     if ranks:
         launched, running = (

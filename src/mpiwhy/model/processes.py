@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
-from mpiwhy.runtimes.pools import PROGRAM, pool_of
+from mpiwhy.runtimes.pools import CHILDREN, PROGRAM, Pool, pool_of
 
 
 @dataclass(slots=True, eq=False)
@@ -16,6 +16,15 @@ class Observed:
     ended: float | None
     seen_until: float
     threads: list[Thread] = field(default_factory=list)
+    memory: dict[int, int] = field(default_factory=dict)
+
+
+def _pool(lane: records.Lane) -> Pool:
+    if lane.main:
+        return PROGRAM
+    if lane.in_child and not lane.library:
+        return CHILDREN
+    return pool_of(lane.library, lane.symbol, lane.client)
 
 
 def _lineage(
@@ -56,12 +65,10 @@ def observed_processes(stream: Stream) -> list[Observed]:
     for lanes in stream.all(records.Lanes):
         if lanes.process in observed:
             observed[lanes.process].threads += [
-                Thread(
-                    PROGRAM if lane.main else pool_of(lane.library, lane.symbol, lane.client),
-                    lane.main,
-                    lane.born,
-                )
-                for lane in lanes.lanes
+                Thread(_pool(lane), lane.main, lane.born) for lane in lanes.lanes
             ]
+    for memory in stream.all(records.Memory):
+        if memory.process in observed and memory.kib_by_numa_node:
+            observed[memory.process].memory = memory.kib_by_numa_node
     _add_readings(observed, stream)
     return list(observed.values())

@@ -17,7 +17,7 @@ Cpus = frozenset[int]
 
 @dataclass(eq=False)
 class Node:
-    """What one agent saw. Its times are on its own clock; adding `shift` gives the run's."""
+    """One host. Its times are on its own clock; adding `shift` gives the run's."""
 
     host: str
     shift: float
@@ -27,6 +27,16 @@ class Node:
     neighbours: list[records.Neighbours]
     ranks: list[Rank] = field(default_factory=list)
     other_threads: list[Thread] = field(default_factory=list)  # of launchers' daemons
+    is_launch_node: bool = False
+    is_closed: bool = False  # its last agent ended in good order
+
+    @cached_property
+    def numa_cpus(self) -> list[Cpus]:
+        return [parse_cpus(cpus) for cpus in self.topology.numa_nodes.values() if cpus]
+
+    @cached_property
+    def numa_of(self) -> dict[int, int]:
+        return {cpu: n for n, cpus in self.topology.numa_nodes.items() for cpu in parse_cpus(cpus)}
 
     @cached_property
     def cores(self) -> list[Cpus]:
@@ -47,17 +57,15 @@ class Rank:
     ended: float | None
     seen_until: float
     moments: dict[str, float]
+    memory: dict[int, int]  # KiB by NUMA node
+    launched_cpus: str  # the mask that the launcher gave, before any wrapper
     job: Job = field(init=False)
+    yields_when_idle: bool = field(init=False)  # by its library's own word, or its settings
+    allowed_cpus: Cpus = field(init=False)  # those that its job was given on this node
 
     @property
     def uses_mpi(self) -> bool:
         return "init_entered" in self.moments
-
-    @property
-    def allowed_cpus(self) -> Cpus:
-        """What the job was given: mpiwhy's own mask, as far as the rank's cpuset allows."""
-        cpuset = parse_cpus(self.process.cpuset or "")
-        return (self.node.cpus & cpuset) or cpuset or self.node.cpus
 
 
 @dataclass(eq=False)
@@ -99,6 +107,13 @@ class Run:
     jobs: list[Job]
     launchers_nearby: list[tuple[Software, str]]
     gaps: list[records.Gap]
+    start: records.Run | None
+    unseen: list[list[str]]  # launch lines of which no rank was seen
+    files: list[records.TextFile]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.exit_code is not None or self.signal is not None
 
 
 def by_job(ranks: Iterable[Rank]) -> dict[Job, list[Rank]]:

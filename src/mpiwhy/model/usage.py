@@ -10,7 +10,10 @@ from mpiwhy.runtimes import pools
 
 # Closer together than this, polls leave no room for work between them.
 TIGHT_POLL_US = 5
+# A looser loop waits too if it gets on about once a time slice, which is when its peer has run.
+LOOSE_POLL_US = 200
 YIELD_CPU_US = 1.0
+IDLE_PASS_US = 20
 FEWEST_CODE_SAMPLES = 20
 # A library that yields while it waits does so every few microseconds.
 SPIN_BETWEEN_YIELDS_US = 50
@@ -51,7 +54,9 @@ def _mpi_spin_share(before: Row, after: Row, asleep: float) -> float:
         return 0.0
     if polling:
         between_polls_us = (after.run_us - before.run_us) * polling / (watched - resting)
-        if between_polls_us < TIGHT_POLL_US * (after.empty_polls - before.empty_polls):
+        paced_by_slices = after.calls - before.calls > (after.slices - before.slices) / 4
+        gap_us = LOOSE_POLL_US if paced_by_slices else TIGHT_POLL_US
+        if between_polls_us < gap_us * (after.empty_polls - before.empty_polls):
             waiting += polling
     # A sleep that the probe does not see may have been inside MPI, and is no spinning.
     unseen_sleep = max(0.0, asleep * watched - resting)
@@ -70,6 +75,16 @@ def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: 
         spin = _mpi_spin_share(
             *((before, after) if looked else (Row(), thread.total)), 1 - run - queue
         )
+        if (
+            rank.yields_when_idle
+            and after.yields - before.yields > max(0, after.calls - before.calls) / 4
+        ):
+            # It yields on every idle pass, so a long time between yields went into copying.
+            spin = min(
+                spin, (after.yields - before.yields) * IDLE_PASS_US / (run * seconds * 1e6 + 1)
+            )
+    elif not thread.total.watched_ms and thread.total.mpi_samples:  # it has no probe
+        spin = thread.total.mpi_samples / (thread.total.mpi_samples + thread.total.code_samples)
     return Usage(
         rank,
         thread,

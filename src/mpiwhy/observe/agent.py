@@ -1,4 +1,4 @@
-"""The node's agent: takes in ranks, samples them and the node, and appends to its file."""
+"""The node's agent: samples the ranks and the node, and appends to its file."""
 
 import os
 import resource
@@ -8,19 +8,25 @@ from collections.abc import Callable, Mapping
 from mpiwhy.observe import doorway, pacing, procfs
 from mpiwhy.observe.census import Census
 from mpiwhy.observe.events import Events
+from mpiwhy.observe.memory import memory_by_node
 from mpiwhy.observe.neighbours import NeighbourScanner
-from mpiwhy.observe.rank_record import RankRecord
+from mpiwhy.observe.reception import Reception
 from mpiwhy.observe.topology import read_topology
-from mpiwhy.recording.records import Gap, Node, Sample
+from mpiwhy.recording.records import Gap, Memory, Node, Sample
 from mpiwhy.recording.writer import Writer
 
 START_S = 0.5
-SUSPICIOUS_CPUS = 0.1  # of queueing, and of load that is not the run's: time to look who it is
+_NO_SCHEDSTAT = Gap(
+    "waiting for CPUs",
+    "this kernel gives no /proc/PID/schedstat",
+    "Run on a kernel with CONFIG_SCHED_INFO, outside sandboxes such as gVisor.",
+)
 
 
-def describe_node(run_id: str) -> Node:
+def describe_node(run_id: str, pid: int = 0) -> Node:
+    """`pid` is the process whose mask the job was given; this one by default."""
     system = os.uname()
-    cpus = procfs.cpus(os.getpid())
+    cpus = procfs.cpus(pid)
     return Node(
         run_id, system.nodename, system.release, procfs.now(), time.time(), cpus, read_topology()
     )
@@ -28,93 +34,71 @@ def describe_node(run_id: str) -> Node:
 
 class Agent:
     def __init__(
-        self, writer: Writer, listener: doorway.Connection, env: Mapping[str, str], root: int | None
+        self,
+        writer: Writer,
+        listener: doorway.Connection | None,
+        env: Mapping[str, str],
+        root: int | None,
     ) -> None:
         """`root` is the command's process, on the node that has it."""
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.events = Events()
         self.census = Census(writer.add, self.events, env)
+        self.reception = Reception(listener, self.census, self.events, self.note)
+        self.settled = False  # the job has left a CPU idle, or its start is over
         self._writer = writer
-        self._listener = listener
         self._root = root
+        self._gaps: list[Gap] = []
         self._started = procfs.now()
         self._idle: tuple[float, float] | None = None
-        self.settled = False  # the job has left a CPU idle, or its start is over
-        self._gaps: set[str] = set()
         self._scanner = NeighbourScanner()
-        self._scan_due = self._search_due = self._sample_due = self._kept_at = 0.0
-        self._totals: tuple[float, float, float] | None = None
-        self.events.on_readable(listener.fileno(), self._accept)
+        self._has_numa = len(writer.node.topology.numa_nodes) > 1
+        self._peeked_at = self._sampled_at = self._kept_at = self._sample_cost_s = 0.0
+        self._search_due = self._memory_due = 0.0
         if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
-            self._note_gap(
-                "waiting for CPUs",
-                "this kernel gives no /proc/PID/schedstat",
-                "Run on a kernel with CONFIG_SCHED_INFO, outside sandboxes such as gVisor.",
+            self.note(_NO_SCHEDSTAT)
+
+    def note(self, gap: Gap) -> None:
+        if gap not in self._gaps:
+            self._gaps.append(gap)
+            self._writer.add(gap)
+
+    def note_failure(self, error: Exception) -> None:
+        what = f"the rest of the run on {self._writer.node.host}"
+        self.note(
+            Gap(
+                what, f"mpiwhy's agent failed: {error!r}", "Please report this, with the recording."
             )
+        )
 
-    def _note_gap(self, what: str, cause: str, remedy: str) -> None:
-        if cause not in self._gaps:
-            self._gaps.add(cause)
-            self._writer.add(Gap(what, cause, remedy))
-
-    def _accept(self) -> None:
-        for connection, pid in doorway.accept(self._listener):
-            self._await_record(connection, pid)
-
-    def _await_record(self, connection: doorway.Connection, pid: int) -> None:
-        def arrived() -> None:
-            self.events.forget(connection.fileno())
-            if (descriptor := doorway.receive_descriptor(connection)) is not None:
-                self._take_record(descriptor, pid)
-                os.close(descriptor)
-
-        self.events.on_readable(connection.fileno(), arrived)
-
-    def _take_record(self, descriptor: int, pid: int) -> None:
-        try:
-            record = RankRecord(descriptor)
-        except ValueError:
-            self._note_gap(
-                "some ranks",
-                "they loaded the probe of another version of mpiwhy",
-                "Take the other libmpiwhy.so out of LD_PRELOAD.",
-            )
-            return
-        description = record.description()
-        if description.lineage and description.lineage[0].stat.pid == pid:
-            self.census.admit(description, record)
-            self._sample_due = min(self._sample_due, procfs.now() + pacing.sample_interval(0, 0))
-        else:
-            self._note_gap(
-                "ranks in a container",
-                "they have process ids of their own, or no /proc",
-                "Run mpiwhy inside the container, or let the container share the host's pids.",
-            )
+    def ranks_are_leaving(self) -> bool:
+        return not (self.census.staying() or self.reception.callers or self.events.wait(0))
 
     def watch(self, until: Callable[[], bool]) -> None:
         """Can be called again to go on."""
-        peek_due = 0.0
         while not until():
             at = procfs.now()
             age = at - self.census.newest_at
-            if at >= min(peek_due, self._sample_due):
+            peek_due = self._peeked_at + pacing.peek_interval(age)
+            sample_due = self._sampled_at + pacing.sample_interval(age, self._sample_cost_s)
+            if at < min(peek_due, sample_due):
+                self.events.wait(min(peek_due, sample_due) - at + 0.002)
+            else:
+                self._peeked_at = at
                 for watched in self.census.watched.values():
                     watched.peek(at)
-                peek_due = at + pacing.peek_interval(age)
-            if at >= self._sample_due:
-                started = time.thread_time()
-                self.sample(keep=at - self._kept_at >= pacing.keep_interval(age))
-                self._sample_due = at + pacing.sample_interval(age, time.thread_time() - started)
-            if self.events.wait(min(peek_due, self._sample_due) - procfs.now()):
-                peek_due = min(peek_due, at + pacing.peek_interval(at - self.census.newest_at))
+                if at >= sample_due:
+                    self.sample(keep=at - self._kept_at >= pacing.keep_interval(age))
+            self.reception.attend(wants_standbys=self._root is None)
 
     def sample(self, keep: bool) -> None:
-        census = self.census
-        at = procfs.now()
+        census, started = self.census, time.thread_time()
+        self._sampled_at = at = procfs.now()
+        age = at - census.newest_at
         if self._root and at >= self._search_due:
             census.search_below(self._root)
-            self._search_due = at + min(60.0, (at - census.newest_at) / 2)
+            self._search_due = at + (min(60.0, age / 2) if census.watched else 0.0)
         idle_ms, stolen_ms = procfs.idle_and_stolen_ms()
         overhead_s = census.sample(at) + time.process_time()
         rows = {watched.process.number: watched.rows() for watched in census.watched.values()}
@@ -122,11 +106,26 @@ class Agent:
         if keep:
             self._writer.add(sample)
             self._kept_at = at
-        self._look_for_neighbours(sample)
+        if neighbours := self._scanner.scan_if_suspicious(sample, age, census.own_pids):
+            self._writer.add(neighbours)
         self._settle(at, sum(idle_ms.values()) / 1000)
         for program in census.versions.collect() if self.settled else ():
             self._writer.add(program)
         self._writer.flush()
+        if age > 1:
+            statuses = [watched.current_status() for watched in census.watched.values()]
+            self._writer.publish([sample, *statuses])
+        self._sample_cost_s = time.thread_time() - started
+        if self._has_numa and at >= self._memory_due and age > 1:
+            self._read_memory(age)
+
+    def _read_memory(self, age: float) -> None:
+        started = time.thread_time()
+        for watched in self.census.watched.values():
+            self._writer.add(
+                Memory(watched.process.number, procfs.now(), memory_by_node(watched.pid))
+            )
+        self._memory_due = procfs.now() + max(age, 100 * (time.thread_time() - started))
 
     def _settle(self, at: float, idle_s: float) -> None:
         """Work that can wait does so, as ranks that start compete with it for the CPUs."""
@@ -134,28 +133,11 @@ class Agent:
         self._idle = at, idle_s
         self.settled |= idle_s - idle_before > (at - since) / 2 or at - self._started > START_S
 
-    def _look_for_neighbours(self, sample: Sample) -> None:
-        rows = [row for each in sample.rows.values() for row in each]
-        own_s = sample.overhead_s + sum(row.run_us for row in rows) / 1e6
-        busy_s = sample.at * len(sample.idle_ms) - sum(sample.idle_ms.values()) / 1000
-        totals = sample.at, busy_s - own_s, sum(row.queue_us for row in rows) / 1e6
-        before, self._totals = self._totals, totals
-        if not before or sample.at < self._scan_due:
-            return
-        elapsed, others_s, queue_s = (new - old for new, old in zip(totals, before, strict=True))
-        if min(others_s, queue_s) > SUSPICIOUS_CPUS * elapsed:
-            started = time.thread_time()
-            neighbours = self._scanner.scan(self.census.own_pids())
-            pause = 20 * (time.thread_time() - started)
-            if neighbours:
-                self._writer.add(neighbours)
-                pause = max(pause, (sample.at - self.census.newest_at) / 2)
-            self._scan_due = sample.at + pause
-
     def finish(self) -> None:
         while self.events.wait(0):
             pass
         self.sample(keep=True)
         self.census.close(procfs.now())
+        self.reception.attend(wants_standbys=self._root is None)
         for program in self.census.versions.collect(wait=True):
             self._writer.add(program)

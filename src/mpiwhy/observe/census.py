@@ -8,6 +8,7 @@ from msgspec import Struct
 from mpiwhy.observe import elf, procfs
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.observe.events import Events
+from mpiwhy.observe.launch_files import files_of
 from mpiwhy.observe.programs import VersionQueries
 from mpiwhy.observe.rank_record import Described, Description, RankRecord
 from mpiwhy.observe.watched import Seen, Watched
@@ -16,13 +17,17 @@ from mpiwhy.runtimes import programs, settings
 from mpiwhy.runtimes.identity import identify
 
 
-def _describe(pid: int) -> Description:
+def _described(stat: procfs.Stat) -> Described:
+    pid = stat.pid
+    return Described(stat, procfs.executable(pid), procfs.arguments(pid), procfs.cpus(pid))
+
+
+def describe(pid: int) -> Description:
     """What the probe would have said, for a process that has none."""
     lineage = []
     ancestor = pid
     while ancestor > 1 and (stat := procfs.stat(ancestor)):
-        facts = procfs.executable(ancestor), procfs.arguments(ancestor), procfs.cpus(ancestor)
-        lineage.append(Described(stat, *facts))
+        lineage.append(_described(stat))
         ancestor = stat.parent
     return Description(
         lineage, procfs.text(procfs.read(f"/proc/{pid}/cgroup")), procfs.environ(pid)
@@ -38,7 +43,11 @@ class Census:
         self.cgroups = Cgroups(procfs.text(procfs.read("/proc/self/mountinfo")))
         self.versions = VersionQueries(env)
         self.newest_at = procfs.now()
+        self.joined_at = 0.0  # for a job that was already running
+        self._executables: dict[ProcessId, str] = {}
+        self._saw_a_rank = False
         self._emit = emit
+        self._files: set[str] = set()
         self._events = events
         self._env = env
         self._count = 0
@@ -55,6 +64,7 @@ class Census:
         for ancestor, parent in zip(lineage[1:], parents[1:], strict=True):
             self._admit_ancestor(ancestor, parent)
         own = lineage[0]
+        self._saw_a_rank |= not programs.is_daemon(own.executable)
         process = Process(
             self._count,
             own.stat.id,
@@ -69,7 +79,9 @@ class Census:
         self._count += 1
         seen_before = self._take_over(own.stat.pid)
         self._emit(process)
-        self.watched[own.stat.pid] = watched = Watched(process, record, self._emit, seen_before)
+        self.watched[own.stat.pid] = watched = Watched(
+            process, record, self._emit, seen_before, self.joined_at
+        )
         if not record:
             watched.status.unprobed_program = own.executable
         self.newest_at = procfs.now()
@@ -83,12 +95,34 @@ class Census:
 
     def _admit_ancestor(self, ancestor: Described, parent: ProcessId | None) -> None:
         stat, executable, argv, cpus = ancestor
-        if stat.id not in self.ancestors:
-            self.ancestors[stat.id] = procfs.SmallFile(f"/proc/{stat.pid}/stat")
-            self._emit(Ancestor(stat.id, parent, executable, argv, cpus))
-            if programs.tells_version(executable):
-                self.versions.ask(executable)
+        if self._executables.get(stat.id) != executable:  # Open MPI 5's mpirun execs another
+            self._executables[stat.id] = executable
+            self.ancestors.setdefault(stat.id, procfs.SmallFile(f"/proc/{stat.pid}/stat"))
+            self._emit(record := Ancestor(stat.id, parent, executable, argv, cpus))
+            if programs.is_launcher(executable):
+                self._note_launcher(record)
             self._events.on_exit(stat.id, self.depart)
+
+    def _note_launcher(self, launcher: Ancestor) -> None:
+        self.newest_at = procfs.now()
+        if programs.tells_version(launcher.executable):
+            self.versions.ask(launcher.executable)
+        home, cwd = self._env.get("HOME", ""), procfs.working_directory(os.getpid())
+        for file in files_of(launcher, home, cwd):
+            if file.name not in self._files:
+                self._files.add(file.name)
+                self._emit(file)
+
+    def staying(self) -> list[Watched]:
+        """The processes that an agent stays for. A daemon counts only until its ranks come."""
+        for watched in self.watched.values():
+            watched.catch_up()
+        return [
+            each
+            for each in self.watched.values()
+            if "exited" not in each.status.moments
+            and not (self._saw_a_rank and programs.is_daemon(each.process.executable))
+        ]
 
     def _finish(self, pid: int, at: float) -> Seen | None:
         watched = self.watched.pop(pid)
@@ -100,7 +134,7 @@ class Census:
     def _look_for_own_launcher(self, watched: Watched) -> None:
         if watched.status.world_size == 1 and watched.status.library_path:
             identity = identify(watched.process.settings, self._env)
-            if identity and identity.size != 1:
+            if identity and identity.size != 1 and identity.launcher != "srun":
                 self.versions.ask_near(watched.status.library_path)
 
     def depart(self, process: ProcessId) -> None:
@@ -132,21 +166,33 @@ class Census:
         children = (pid for watched in self.watched.values() for pid in watched.children)
         return {os.getpid(), *self.watched, *children, *(pid for pid, _ in self.ancestors)}
 
+    def admit_without_probe(self, pid: int) -> None:
+        if (description := describe(pid)).lineage:
+            self.admit(description, None)
+
+    def _admit_launcher(self, pid: int) -> None:
+        if (stat := procfs.stat(pid)) and self._executables.get(stat.id) != procfs.executable(pid):
+            self._admit_ancestor(_described(stat), None)
+
     def search_below(self, root: int) -> None:
-        """Admits the ranks that have no probe: static programs, or those that lost LD_PRELOAD."""
-        pending, suspects = [root], set()
+        """Finds launchers, whose ranks may all be elsewhere, and ranks that have no probe."""
+        pending, suspects = [(root, False)], set()
+        known = {pid for pid, _ in self.ancestors}
         while pending:
-            if (pid := pending.pop()) in self.watched:
+            pid, below_launcher = pending.pop()
+            if pid in self.watched:
                 continue
-            known = any(pid == ancestor for ancestor, _ in self.ancestors)
-            if not known and identify(procfs.environ(pid), self._env):
-                # One that is still being loaded announces itself before the next search.
-                if pid not in self._suspects and not elf.is_static(procfs.executable(pid)):
-                    suspects.add(pid)
-                elif (description := _describe(pid)).lineage:
-                    self.admit(description, None)
-            else:
-                pending += procfs.children(pid, procfs.listing(f"/proc/{pid}/task"))
+            executable = procfs.executable(pid)
+            is_launcher = programs.is_launcher(executable)
+            if is_launcher and not below_launcher:
+                self._admit_launcher(pid)
+            if is_launcher or pid in known or not identify(procfs.environ(pid), self._env):
+                children = procfs.children(pid, procfs.listing(f"/proc/{pid}/task"))
+                pending += [(child, below_launcher or is_launcher) for child in children]
+            elif pid in self._suspects or elf.is_static(executable):
+                self.admit_without_probe(pid)
+            else:  # one that is still being loaded announces itself before the next search
+                suspects.add(pid)
         self._suspects = suspects
 
     def close(self, at: float) -> None:

@@ -1,6 +1,7 @@
 """CPU quotas and cpusets, under cgroup v1 and v2."""
 
 import os
+import re
 
 from mpiwhy.observe import procfs
 from mpiwhy.recording.records import Throttling
@@ -59,9 +60,12 @@ class Cgroups:
     def enter(self, membership: str) -> tuple[str | None, list[str]]:
         """The cpuset and the quotas for the text of a /proc/PID/cgroup; watches the quotas."""
         if membership not in self._known:
+            lineage = self._lineage(membership, "cpuset")
+            # A Slurm step may ask for any of its job's CPUs.
+            jobs = [each for each in lineage if re.search(r"/job_\d+$", each)]
             cpusets = (
                 cpus
-                for directory in self._lineage(membership, "cpuset")
+                for directory in jobs + lineage
                 for name in ("cpuset.cpus.effective", "cpuset.effective_cpus")
                 for cpus in _words(directory, name)
             )

@@ -16,30 +16,47 @@ def open_doorway(run_id: str) -> Connection:
     return listener
 
 
+def adopt(descriptor: int) -> Connection:
+    connection = socket.socket(fileno=descriptor)
+    connection.setblocking(False)
+    return connection
+
+
 def accept(listener: Connection) -> list[tuple[Connection, int]]:
     """The waiting callers that are this user's, each with its pid as this process sees it."""
     callers: list[tuple[Connection, int]] = []
     while True:
         try:
-            connection = socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
-        except BlockingIOError:
+            connection = adopt(listener._accept()[0])  # type: ignore[attr-defined]
+        except OSError:
             return callers
-        credentials = connection.getsockopt(
-            socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size
-        )
-        pid, uid, _ = _CREDENTIALS.unpack(credentials)
+        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        pid, uid, _ = _CREDENTIALS.unpack(peer)
         if os.geteuid() in (uid, 0):
             callers.append((connection, pid))
         else:
             connection.close()
 
 
-def receive_descriptor(connection: Connection) -> int | None:
+def refuse_callers(listener: Connection) -> None:
+    """Those that already wait can still be accepted."""
+    listener.shutdown(socket.SHUT_RD)
+
+
+def receive(connection: Connection) -> tuple[bytes, int | None]:
+    """A message's kind, empty if there is none, and the descriptor that came with it."""
     try:
-        flags = socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC
-        _, controls, _, _ = connection.recvmsg(1, socket.CMSG_LEN(_DESCRIPTOR.size), flags)
+        space = socket.CMSG_LEN(_DESCRIPTOR.size)
+        kind, controls, _, _ = connection.recvmsg(1, space, socket.MSG_CMSG_CLOEXEC)
     except OSError:
-        return None
-    finally:
-        connection.close()
-    return int(_DESCRIPTOR.unpack(controls[0][2])[0]) if controls else None
+        return b"", None
+    return kind, _DESCRIPTOR.unpack(controls[0][2])[0] if controls else None
+
+
+def send(connection: Connection, kind: bytes, descriptor: int) -> None:
+    try:
+        rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, _DESCRIPTOR.pack(descriptor)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 22)
+        connection.sendmsg([kind], [rights], socket.MSG_NOSIGNAL)
+    except OSError:
+        pass  # the standby has gone, or holds as many as it can

@@ -133,8 +133,13 @@ def executable(pid: int) -> str:
     return _link(b"/proc/%d/exe" % pid)
 
 
-def working_directory() -> str:
-    return _link(b"/proc/self/cwd")
+def working_directory(pid: int) -> str:
+    return _link(b"/proc/%d/cwd" % pid)
+
+
+def readable(word: str) -> str:
+    """An argument or a variable as Python received it, in the form that is stored."""
+    return text(os.fsencode(word))
 
 
 def cpus(tid: int) -> str:
@@ -157,6 +162,11 @@ def code_mappings(pid: int) -> list[tuple[int, int, int, str]]:
             start, end = fields[0].split("-")
             mappings.append((int(start, 16), int(end, 16), int(fields[2], 16), fields[5]))
     return mappings
+
+
+def schedstat(pid: int, tid: int) -> tuple[int, int, int]:
+    run, queue, slices = map(int, read(f"/proc/{pid}/task/{tid}/schedstat").split() or (0, 0, 0))
+    return run, queue, slices
 
 
 def parse_migrations(sched: bytes) -> int | None:

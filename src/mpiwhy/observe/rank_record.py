@@ -1,6 +1,7 @@
 """Reads the record that the probe keeps in a rank's shared memory."""
 
 import mmap
+import os
 from typing import NamedTuple
 
 from mpiwhy.numberlist import format_mask
@@ -64,13 +65,15 @@ def _lane_at(index: int) -> int:
 
 class RankRecord:
     def __init__(self, descriptor: int) -> None:
-        """Raises ValueError for the record of another version of the probe."""
+        """Owns the descriptor. Raises ValueError for a record of another version of the probe."""
+        self.descriptor = descriptor
         self._memory = mmap.mmap(descriptor, layout.RECORD_BYTES, prot=mmap.PROT_READ)
         if self.header().layout != layout.LAYOUT:
             raise ValueError("unknown layout")
 
     def close(self) -> None:
         self._memory.close()
+        os.close(self.descriptor)
 
     def header(self) -> Header:
         fields = layout.HEADER.unpack_from(self._memory)
@@ -78,7 +81,7 @@ class RankRecord:
 
     def library(self) -> tuple[str, str]:
         path, version = layout.LIBRARY.unpack_from(self._memory, layout.HEADER.size)
-        return _string(path), _string(version)
+        return _string(path), _string(version)[:160]
 
     def doing(self, index: int) -> tuple[int, int, int]:
         """The call in flight, whether it rests, and whether its last poll was empty."""

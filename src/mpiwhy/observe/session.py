@@ -15,8 +15,11 @@ from mpiwhy import __version__
 from mpiwhy.errors import UserError
 from mpiwhy.observe import doorway
 from mpiwhy.observe.command import Command, original_environment
-from mpiwhy.observe.preload import with_probe
+from mpiwhy.observe.preload import loadable_path
+from mpiwhy.observe.ticket import write_ticket
+from mpiwhy.probe import LIBRARY, RUN_VARIABLE
 from mpiwhy.recording.location import new_directory, new_run_id
+from mpiwhy.runtimes.forwarding import forward
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
@@ -26,6 +29,13 @@ if TYPE_CHECKING:
     from mpiwhy.recording.writer import Writer
 
 AGENT_PATIENCE_S = 30.0
+
+
+def _absolute(directory: str) -> str:
+    try:
+        return os.path.abspath(directory)
+    except OSError:  # the working directory was removed
+        return os.devnull
 
 
 class Session:
@@ -47,7 +57,15 @@ class Session:
         self._listener = doorway.open_doorway(self._run_id)
         self._end: tuple[float, int] | None = None
         self._started = time.clock_gettime(time.CLOCK_BOOTTIME)
-        self._command = Command(argv, with_probe(self._env, self._run_id))
+        self._place = _absolute(self.directory)
+        self._argv_started, env = argv, self._env
+        if os.path.basename(argv[0]) != "sbatch":  # its job starts when this run is long over
+            needed = {
+                "LD_PRELOAD": loadable_path(),
+                RUN_VARIABLE: write_ticket(self._run_id, self._place),
+            }
+            self._argv_started, env = forward(argv, self._env, needed)
+        self._command = Command(self._argv_started, env)
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._thread = threading.Thread(target=self._record, daemon=True)
         try:
@@ -71,6 +89,10 @@ class Session:
 
         if not (writer := self._writer):
             raise UserError("Nothing was observed: the agent did not start.", "Check `ulimit -u`.")
+        try:
+            os.utime(self.directory)  # makes NFS look again for the files of other nodes
+        except OSError:
+            pass
         loss = f"{self.directory}: {writer.failure.strerror}" if writer.failure else None
         if not loss and not os.path.exists(writer.path):
             loss = f"{self.directory} was removed"
@@ -84,32 +106,41 @@ class Session:
             gc.enable()
 
     def _record(self) -> None:
-        from mpiwhy.observe import agent, procfs
-        from mpiwhy.recording.records import Gap, Run, RunEnd
+        from mpiwhy.observe import agent, procfs, storage
+        from mpiwhy.recording.records import Closed, Run, RunEnd
         from mpiwhy.recording.writer import Writer
         from mpiwhy.runtimes import settings
 
-        def readable(word: str) -> str:
-            return procfs.text(os.fsencode(word))
-
-        node = agent.describe_node(self._run_id)
-        self._writer = writer = Writer(self.directory, node)
-        steering = {readable(k): readable(v) for k, v in settings.steering(self._env).items()}
-        argv, cwd = [*map(readable, self._argv)], procfs.working_directory()
-        writer.add(Run(__version__, argv, cwd, steering, self._started, os.getpid()))
+        self._writer = writer = Writer(self.directory, agent.describe_node(self._run_id))
+        readable = procfs.readable
+        writer.add(
+            Run(
+                __version__,
+                [*map(readable, self._argv)],
+                procfs.working_directory(os.getpid()),
+                {readable(k): readable(v) for k, v in settings.steering(self._env).items()},
+                self._started,
+                self._command.pid,
+                None if self._argv_started == self._argv else [*map(readable, self._argv_started)],
+                {
+                    "recording": storage.file_system(self._place),
+                    "probe": storage.file_system(LIBRARY),
+                },
+            )
+        )
+        watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
         try:
-            watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
             watcher.watch(until=lambda: self._end is not None)
             watcher.finish()
         except Exception as error:
-            remedy = "Please report this, with the recording."
-            writer.add(Gap("the rest of the run", f"mpiwhy's agent failed: {error!r}", remedy))
+            watcher.note_failure(error)
         self._listener.close()
         while not self._end:
             os.eventfd_read(self._wake)
         at, status = self._end
         writer.add(RunEnd(at, status, None) if status >= 0 else RunEnd(at, None, -status))
-        writer.flush()
+        writer.add(Closed(procfs.now()))
+        writer.close()

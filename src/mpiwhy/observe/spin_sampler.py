@@ -42,7 +42,7 @@ def _open_event(tid: int) -> int:
 
 
 def _spins_at(path: str, offset: int) -> bool | None:
-    """None inside MPI, where the probe already tells waiting from work."""
+    """None inside MPI."""
     if libraries.is_part_of_mpi(path):
         return None
     if pools.is_only_overhead(path):
@@ -98,9 +98,9 @@ class SpinSampler:
             )
         return self._verdicts[address]
 
-    def take(self) -> tuple[int, int]:
-        """The new samples outside MPI, and how many of them were in a spin loop."""
+    def take(self) -> tuple[int, int, int]:
+        """The new samples outside MPI, how many of them were in a spin loop, and those inside."""
         verdicts: Counter[bool | None] = Counter()
         for address, count in self._addresses().items():
             verdicts[self._verdict(address)] += count
-        return verdicts[True] + verdicts[False], verdicts[True]
+        return verdicts[True] + verdicts[False], verdicts[True], verdicts[None]

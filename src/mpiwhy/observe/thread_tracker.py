@@ -53,7 +53,7 @@ class ThreadTracker:
             self._read_migrations()
         if self._spin_sampler:
             self._count_code_samples(self._spin_sampler)
-            if self.row.code_samples >= ENOUGH_CODE_SAMPLES:
+            if self._sampled_enough():
                 self._stop_sampling_code()
         return True
 
@@ -79,8 +79,11 @@ class ThreadTracker:
         if run_us >= row.run_us:
             row.run_us, row.queue_us, row.slices = run_us, queue_us, slices
 
+    def _sampled_enough(self) -> bool:
+        return self.row.code_samples + self.row.mpi_samples >= ENOUGH_CODE_SAMPLES
+
     def sample_code(self) -> None:
-        wanted = self.queues_with_long_slices and self.row.code_samples < ENOUGH_CODE_SAMPLES
+        wanted = self.queues_with_long_slices and not self._sampled_enough()
         if wanted and not self._spin_sampler and SpinSampler.open_count < MAX_AT_ONCE:
             try:
                 self._spin_sampler = SpinSampler(self.tid)
@@ -88,7 +91,8 @@ class ThreadTracker:
                 return
 
     def _count_code_samples(self, sampler: SpinSampler) -> None:
-        samples, spinning = sampler.take()
+        samples, spinning, in_mpi = sampler.take()
+        self.row.mpi_samples += in_mpi
         self.row.code_samples += samples
         self.row.spin_samples += spinning
 

@@ -14,7 +14,7 @@ from mpiwhy.probe import LIBRARY
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.probe.layout import MOMENTS
 from mpiwhy.recording.records import Checkpoint, Final, Lane, Lanes, Process, Row, Status
-from mpiwhy.runtimes import pools
+from mpiwhy.runtimes import libraries, pools
 
 Seen = tuple[float, Counters]  # when a thread was last read, and its counters then
 _PROBE_NAME = os.fsencode(os.path.basename(LIBRARY))
@@ -42,7 +42,10 @@ class Watched:
         record: RankRecord | None,
         emit: Callable[[Struct], None],
         seen_before: Seen | None,
+        joined_at: float = 0.0,
     ) -> None:
+        """What threads did before `joined_at` is not counted."""
+        self._joined_at = joined_at
         self.process = process
         self.pid = process.id[0]
         self.record = record
@@ -55,7 +58,7 @@ class Watched:
         self._probed: list[ThreadTracker] = []  # in the order of the record's lanes
         self._guests: dict[int, _Guest] = {}
         self._vacant: list[_Guest] = []
-        self._loaded: list[str] = []
+        self._loaded: tuple[int, list[str]] = (0, [])
         self._header: Header | None = None
         self._checkpoints_done: set[int] = set()
         self._ms_in_call: Counter[str] = Counter()
@@ -69,7 +72,7 @@ class Watched:
         """Looks at what each thread is doing, and credits it with the time since the last look."""
         if not self.record:
             return
-        self._catch_up(self.record)
+        self.catch_up()
         elapsed_ms = round((at - self._peeked_at) * 1000)
         self._peeked_at = at
         doing = self.record.doing
@@ -88,9 +91,9 @@ class Watched:
             elif CALLS[call].kind in ("init", "finalize"):
                 row.starting_ms += elapsed_ms
 
-    def _catch_up(self, record: RankRecord) -> None:
-        header = record.header()
-        if header == self._header:
+    def catch_up(self) -> None:
+        """Records the threads and the phases that are new."""
+        if not (record := self.record) or (header := record.header()) == self._header:
             return
         self._header = header
         new = [self._declare(record, i) for i in range(len(self._probed), header.lanes_used)]
@@ -127,10 +130,11 @@ class Watched:
         symbol = elf.symbol_at(library, origin[1])
         return Lane(born, "", library, symbol, False, pools.client_among(library, self._libraries))
 
-    def _libraries(self) -> list[str]:
-        if not self._loaded:  # once, as a pool may have hundreds of threads
-            self._loaded = [path for *_, path in procfs.code_mappings(self.pid)]
-        return self._loaded
+    def _libraries(self, pid: int = 0) -> list[str]:
+        pid = pid or self.pid
+        if pid != self._loaded[0]:  # once, as a pool may have hundreds of threads
+            self._loaded = pid, [path for *_, path in procfs.code_mappings(pid)]
+        return self._loaded[1]
 
     def _checkpoint(self, record: RankRecord, moment: int, at: float) -> None:
         rows = {id(lane): lane.row for lane in self._lanes}
@@ -152,7 +156,8 @@ class Watched:
             self._note_if_unprobed(self.pid)
         self._sample_guests(at, stat.threads, watched_pids)
         queueing = [lane for lane in self._lanes if lane.queues_with_long_slices]
-        if queueing and sum(lane.row.run_us > 20_000 for lane in self._lanes) > 1:
+        # With one thread and a probe, the record tells spinning from work.
+        if queueing and (not self.record or sum(t.row.run_us > 20_000 for t in self._lanes) > 1):
             for lane in queueing:
                 lane.sample_code()
         return True
@@ -210,10 +215,16 @@ class Watched:
         elif stat := procfs.parse_stat(procfs.read(f"/proc/{pid}/task/{tid}/stat")):
             is_self = tid == self.pid
             born = self._since if is_self else stat.started
-            guest = _Guest(born, self._already_counted if is_self else ZERO)
+            counted = self._already_counted if is_self else ZERO
+            if born < self._joined_at:
+                born, counted = procfs.now(), procfs.schedstat(pid, tid)
+            guest = _Guest(born, counted)
             self._lanes.append(guest)
             program = "" if pid == self.pid else os.path.basename(procfs.executable(pid))
-            lane = Lane(born, program or stat.name, "", "", main=tid == pid)
+            origin = "" if tid == pid else pools.likely_origin(self._libraries(pid))
+            lane = Lane(born, program or stat.name, origin, "", is_self, in_child=pid != self.pid)
+            if tid == pid and not self.record and not self.status.library_path:
+                self.status.library_path = libraries.library_among(self._libraries(pid))
             self._emit(Lanes(self.process.number, [lane]))
         else:
             return None
@@ -233,7 +244,7 @@ class Watched:
     def finish(self, at: float) -> Seen | None:
         """Writes the last totals. Returns what was counted of the main thread, for an exec."""
         if self.record:
-            self._catch_up(self.record)
+            self.catch_up()
             at = self.status.moments.get("exited", at)
             self._take_last_marks(self.record)
             self.record.close()

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from mpiwhy.runtimes import pools
 from mpiwhy.runtimes.launch import Remedy
 
+UNEVEN = 1.15
+
 
 @dataclass(frozen=True)
 class Load:
@@ -17,12 +19,16 @@ class Load:
     threads: Mapping[pools.Pool, int]  # by pool: a rank's busy threads, its main one included
     settings: Mapping[str, str]
     spins: bool
+    busiest_rank_cpus: float  # of useful work
     may_bind: bool  # launchers bind from the node's first core, whoever else is there
 
 
 def balance(load: Load, move: bool) -> Remedy:
     """`move`: the present masks are part of the fault."""
     share = max(1, load.cpus // load.ranks)
+    if not move and load.busiest_rank_cpus > UNEVEN * share:
+        # One rank does the work while others wait; a smaller pool would only slow it.
+        return Remedy(yield_when_idle=load.spins)
     pinned_by_openmp = bool(pools.openmp_binding(load.settings))
     # Smaller pools that OpenMP pins would all land on the first CPUs of a shared mask.
     move = move or (pinned_by_openmp and any(size > share for size in load.threads.values()))

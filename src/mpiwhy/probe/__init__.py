@@ -4,3 +4,6 @@ import os
 
 LIBRARY = os.path.join(os.path.dirname(__file__), "libmpiwhy.so")
 RUN_VARIABLE = "MPIWHY_RUN"
+
+# The first byte of what the probe tells the agent.
+MESSAGE_RECORD, MESSAGE_STANDBY, MESSAGE_FAREWELL = b"R", b"S", b"F"

@@ -1,9 +1,18 @@
 """Writes the probe's generated C: its constants, and a wrapper for each call."""
 
+from mpiwhy import probe
 from mpiwhy.probe import RUN_VARIABLE, layout
 from mpiwhy.probe.calls import CALLS, Call
 from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, SCHEMES
 
+# Reads the ticket of observe/ticket.py. The rank's own Python settings must not reach the agent.
+_AGENT_BOOTSTRAP = (
+    "import codecs,os,sys;"
+    "run,_,out,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"
+    " for f in sys.argv[2].split(':')];"
+    "sys.path+=path;"
+    "from mpiwhy.observe.remote import main;main(run,out)"
+)
 _OPTIONAL = sorted(prefix + call.name for call in CALLS if call.optional for prefix in ("", "P"))
 
 
@@ -13,6 +22,8 @@ def tables_header() -> str:
     identity = ", ".join(f'"{name}"' for name in IDENTITY_VARIABLES)
     defines: dict[str, object] = {
         **numbers,
+        **{name: value[0] for name, value in vars(probe).items() if name.startswith("MESSAGE_")},
+        "AGENT_BOOTSTRAP": f'"{_AGENT_BOOTSTRAP}"',
         "OPTIONAL_CALL_COUNT": len(_OPTIONAL),
         "RUN_VARIABLE": f'"{RUN_VARIABLE}"',
         "RANK_VARIABLES": f"{{{ranks}}}",

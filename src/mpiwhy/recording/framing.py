@@ -10,8 +10,9 @@ from mpiwhy.recording.records import KINDS
 FORMAT = 1
 MAGIC = b"mpiwhy\r\n"
 SUFFIX = ".node"
+LATEST_SUFFIX = ".latest"
 FILE_HEAD = struct.Struct("<8sI")
-FRAME_HEAD = struct.Struct("<BII")  # kind, length, CRC-32 of the payload
+FRAME_HEAD = struct.Struct("<BII")  # kind, length, CRC-32 of the payload, starting from the kind
 
 _KIND_OF = {kind: number for number, kind in enumerate(KINDS)}
 _encoder = msgspec.msgpack.Encoder()
@@ -23,4 +24,5 @@ def file_head() -> bytes:
 
 def frame(record: msgspec.Struct) -> bytes:
     payload = _encoder.encode(record)
-    return FRAME_HEAD.pack(_KIND_OF[type(record)], len(payload), zlib.crc32(payload)) + payload
+    kind = _KIND_OF[type(record)]
+    return FRAME_HEAD.pack(kind, len(payload), zlib.crc32(payload, kind)) + payload

@@ -11,7 +11,7 @@ import msgspec
 
 from mpiwhy.errors import UserError
 from mpiwhy.recording import framing
-from mpiwhy.recording.records import KINDS, Checkpoint, Gap, Node, Sample
+from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
 
 MAX_FILES = 20_000
 MAX_FILE_BYTES = 1 << 30
@@ -39,6 +39,9 @@ class Stream:
 class Recording(NamedTuple):
     streams: list[Stream]
     gaps: list[Gap]
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [record for stream in self.streams for record in stream.all(kind)]
 
 
 class _Frame(NamedTuple):
@@ -101,13 +104,35 @@ def _read_stream(file: BinaryIO, name: str, budget: int) -> tuple[Stream, str | 
         file.seek(frame.at)
         payload = file.read(frame.length)
         try:
-            if zlib.crc32(payload) != frame.checksum:
+            if zlib.crc32(payload, frame.kind) != frame.checksum:
                 raise msgspec.DecodeError
             if frame.kind < len(_DECODERS):
                 stream.add(_DECODERS[frame.kind].decode(payload))
         except (msgspec.DecodeError, ValueError):
             return stream, f"it is damaged at byte {frame.at}"
     return stream, None if end == size and frames else f"it is cut short at byte {end}"
+
+
+def _add_latest(stream: Stream, path: str) -> None:
+    """What an agent that still runs, or was killed, had seen since its last stored sample."""
+    try:
+        if stream.all(Closed) or not os.path.isfile(path):
+            return
+        with open(path, "rb") as file:
+            latest, _ = _read_stream(file, path, MAX_FILE_BYTES)
+    except OSError:
+        return
+    stored_until = max((sample.at for sample in stream.all(Sample)), default=0.0)
+    if any(sample.at >= stored_until for sample in latest.all(Sample)):
+        reached = {status.process: len(status.moments) for status in stream.all(Status)}
+        stream.all(Sample).extend(s for s in latest.all(Sample) if s.at > stored_until)
+        finished = {final.process for final in stream.all(Final)}
+        stream.all(Status).extend(
+            status
+            for status in latest.all(Status)
+            if status.process not in finished
+            and len(status.moments) >= reached.get(status.process, 0)
+        )
 
 
 def _read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recording:
@@ -126,6 +151,7 @@ def _read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recordi
         except OSError as error:
             stream, damage = Stream(), error.strerror
         if stream.all(Node):
+            _add_latest(stream, path + framing.LATEST_SUFFIX)
             recording.streams.append(stream)
         if damage:
             what = ("the rest of " if stream.all(Node) else "") + os.path.basename(path)

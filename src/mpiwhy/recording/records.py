@@ -18,6 +18,9 @@ class Run(Struct):
     settings: dict[str, str]
     at: float
     pid: int
+    argv_started: list[str] | None = None  # if mpiwhy added flags to forward the probe
+    file_systems: dict[str, str] = {}  # of the recording and the probe
+    attached: bool = False
 
 
 class RunEnd(Struct):
@@ -93,6 +96,7 @@ class Lane(Struct, array_like=True, gc=False):
     symbol: str
     main: bool
     client: str = ""  # a loaded library that sizes this pool by a variable of its own
+    in_child: bool = False
 
 
 class Lanes(Struct):
@@ -119,6 +123,7 @@ class Row(Struct, array_like=True, gc=False):
     resting_ms: int = 0  # in a yield or a sleep, and then in none of the above
     code_samples: int = 0  # instruction addresses outside MPI, of which:
     spin_samples: int = 0  # in a spin loop
+    mpi_samples: int = 0  # instruction addresses inside MPI
     cpu: int = -1
     cpus: str = ""
 
@@ -181,6 +186,26 @@ class Program(Struct):
     version_text: str
 
 
+class Closed(Struct):
+    """The agent ended in good order."""
+
+    at: float
+
+
+class Memory(Struct):
+    process: int
+    at: float
+    kib_by_numa_node: dict[int, int]
+
+
+class TextFile(Struct):
+    """A host file or a parameter file, without its comments."""
+
+    role: str
+    name: str
+    text: str
+
+
 class Gap(Struct):
     """Something that the agent could not see."""
 
@@ -205,4 +230,7 @@ KINDS: tuple[type[Struct], ...] = (
     Neighbours,
     Program,
     Gap,
+    Closed,
+    Memory,
+    TextFile,
 )

@@ -14,6 +14,8 @@ class Writer:
     def __init__(self, directory: str, node: Node) -> None:
         name = f"{node.run_id}.{node.host.replace('/', '_')}.{os.getpid()}{framing.SUFFIX}"
         self.path = os.path.join(directory, name)
+        self.node = node
+        self._latest: int | None = None
         self.failure: OSError | None = None
         self._descriptor: int | None = None
         self._saved = 0
@@ -36,6 +38,31 @@ class Writer:
                 del self._unsaved[:written]
         except OSError as error:
             self.failure = error
+
+    def publish(self, records: list[Struct]) -> None:
+        """Keeps the newest totals beside the file, for a kill without warning. They are written
+        over the last, since creating files is what shared storage is slowest at."""
+        try:
+            if self._latest is None and not self.failure:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                self._latest = os.open(self.path + framing.LATEST_SUFFIX, flags, 0o600)
+            if self._latest is not None:
+                frames = b"".join(map(framing.frame, records))
+                os.pwrite(
+                    self._latest, framing.file_head() + frames + bytes(framing.FRAME_HEAD.size), 0
+                )
+        except OSError:
+            pass  # the file itself tells whether the disk works
+
+    def close(self) -> None:
+        self.flush()
+        try:
+            if self._latest is not None and not self.failure:
+                os.unlink(self.path + framing.LATEST_SUFFIX)
+            if self._descriptor is not None:
+                os.close(os.dup(self._descriptor))  # NFS sends the data on when a file is closed
+        except OSError:
+            pass  # the directory was removed
 
     def contents(self) -> bytes:
         """All that was added, even if the file was removed or could not be written."""

@@ -5,7 +5,7 @@ from msgspec import Struct
 from mpiwhy.model.build import build_run
 from mpiwhy.model.coverage import not_observed
 from mpiwhy.model.phases import phases_s
-from mpiwhy.model.run import Job
+from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
 from mpiwhy.rules.catalogue import judge, unexplained
@@ -42,6 +42,7 @@ class JobResult(Struct):
 class Result(Struct):
     format: int
     command: list[str]
+    command_started: list[str]
     recording: str | None
     exit_code: int | None
     signal: int | None
@@ -68,11 +69,15 @@ def _job(job: Job) -> JobResult:
 
 
 def diagnose(recording: Recording, directory: str | None) -> Result:
-    run = build_run(recording)
+    return result_of(build_run(recording), directory)
+
+
+def result_of(run: Run, directory: str | None) -> Result:
     scene = Scene(run)
     return Result(
         FORMAT,
         run.command,
+        (run.start and run.start.argv_started) or run.command,
         directory,
         run.exit_code,
         run.signal,

@@ -43,9 +43,11 @@ def _what_ran(jobs: list[JobResult]) -> list[str]:
     ranks = wording.count(sum(job.ranks for job in jobs), "rank")
     if len(jobs) > 1:
         ranks = f"{len(jobs):,} launches, {ranks}"
-    if not any(job.library for job in jobs):
-        ranks += " not seen in MPI"
-    return [*names[:3], f"{ranks} on {wording.hosts({host for job in jobs for host in job.hosts})}"]
+    unseen = [] if any(job.library for job in jobs) else ["no MPI call seen"]
+    return [
+        *names[:3],
+        f"{ranks} on {wording.hosts({host for job in jobs for host in job.hosts})}",
+    ] + unseen
 
 
 def _headline(result: Result) -> Line:
@@ -91,8 +93,8 @@ def _place(finding: Finding, result: Result) -> str:
         and len(finding.where[0].ranks) < result.jobs[finding.where[0].job].ranks
     ):
         parts.append(wording.numbered("rank", finding.where[0].ranks))
-    if len({host for job in result.jobs for host in job.hosts}) > 1:
-        parts.append(f"on {wording.hosts(hosts)}")
+    if len(hosts) < (all_hosts := len({host for job in result.jobs for host in job.hosts})):
+        parts.append(f"on {wording.hosts(hosts)}, {len(hosts):,} of {all_hosts:,} nodes")
     if len(finding.where) < len(result.jobs) and (argv := result.jobs[finding.where[0].job].argv):
         parts.append(f"as in `{wording.shorten(wording.shell_line(argv), 70)}`")
     return ", ".join(parts)
@@ -126,6 +128,9 @@ def _finding(finding: Finding, result: Result, width: int) -> list[Line]:
         lines += _paragraph(f"Where: {place}.", width)
     for text in (*finding.observations, finding.why):
         lines += _paragraph(text, width)
+    earlier = result.findings[: result.findings.index(finding)]
+    if finding.fixes and any(other.fixes == finding.fixes for other in earlier):
+        return lines + _paragraph("The line above cures this too.", width, "  Fix: ", "bold")
     for at, fix in enumerate(finding.fixes):
         lines += _fix(fix, "  Or:  " if at else "  Fix: ", width)
     return lines
@@ -143,8 +148,9 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         lines.append([])
     for finding in brief:
         lines.append(_title(finding, width))
-        if not problems and finding is brief[0] and finding.fixes and finding.fixes[0].argv:
-            lines += _fix(finding.fixes[0], "  Fix: ", width)
+        if not problems and finding is brief[0] and finding.fixes:
+            lines += _paragraph(finding.observations[0], width) if finding.cost_s is None else []
+            lines += _fix(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
     for gap in result.not_observed[:MOST_GAPS]:
         lines += _paragraph(
             f"{gap.what}: {gap.cause}. {gap.remedy}", width, "not observed: ", "yellow"

@@ -52,9 +52,11 @@ def _busiest_call(trouble: Trouble) -> str | None:
     return next(calls, None)
 
 
-def _fixes(trouble: Trouble) -> list[Fix]:
+def _fixes(trouble: Trouble, call: str | None) -> list[Fix]:
     library, cpus = trouble.launcher.launch.library, len(trouble.typical.cpus)
     fewer = f"run at most {wording.count(cpus, 'rank')} at a time on these CPUs"
+    if libraries.never_yields_in(library, call):
+        return [Fix(f"No switch makes {library} yield in {call}: {fewer}")]
     if libraries.yield_switch(library):
         return balancing_fixes(trouble, move=False) or [
             Fix(f"Yielding is already asked for: {fewer}")
@@ -83,9 +85,11 @@ def find(scene: Scene) -> list[Finding]:
         summary = f"{ranks} spin on {cpus} without yielding"
         observed += f", and spent {wording.percent(trouble.mpi_spin_share)} of its CPU time polling"
         observed += f", most of it in {call}." if call else "."
-        why, fixes = trouble.launcher.why_spinning(), _fixes(trouble)
+        why, fixes = trouble.launcher.why_spinning(), _fixes(trouble, call)
     else:
-        manner = "hardly wait in MPI" if spins or not yields_per_s else "yield while they wait"
+        manner = (
+            "lose little to waiting" if spins or yields_per_s < 100 else "yield while they wait"
+        )
         seen = any(rank.uses_mpi for rank in episode.ranks)
         summary = f"{ranks} share {cpus}" + (f", but {manner}" if seen else "")
         observed += "."

@@ -9,8 +9,11 @@ from mpiwhy.rules import (
     cpu_quota,
     foreign_load,
     helper_thread_drift,
+    ignored_setting,
+    numa_placement,
     shared_cores,
     singleton_ranks,
+    smt_sharing,
     thread_oversubscription,
 )
 from mpiwhy.rules.finding import Finding
@@ -26,6 +29,9 @@ _MODULES = (
     cpu_quota,
     foreign_load,
     singleton_ranks,
+    smt_sharing,
+    numa_placement,
+    ignored_setting,
 )
 PAGES: dict[str, str] = {module.NAME: module.__doc__ or "" for module in _MODULES}
 # These break the job, so they come before whatever only slows it.

@@ -31,7 +31,7 @@ Safe. Where the threads would not fit even then, the fix also lowers their numbe
 from mpiwhy import wording
 from mpiwhy.model.episode import Cause
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.pinning import unpinning_fixes, why_pinned
+from mpiwhy.rules.pinning import others_idle, unpinning_fixes, why_pinned
 from mpiwhy.rules.scene import Scene
 from mpiwhy.rules.trouble import threads_by_pool, trouble_of
 
@@ -43,10 +43,9 @@ def find(scene: Scene) -> list[Finding]:
         return []
     episode = trouble.typical
     sizes = threads_by_pool(episode.usages)
-    idle = max(1, round(trouble.idle_cpus))
     summary = (
         f"{len(episode.usages)} threads are confined to {wording.count(len(episode.cpus), 'CPU')} "
-        f"while {wording.count(idle, 'other idles', 'others idle')}"
+        f"while {others_idle(trouble)}"
     )
     observed = (
         f"The threads, from {wording.series(pool.name for pool in sizes) or 'the program'}, "

@@ -17,6 +17,8 @@ def _title(remedy: Remedy) -> str:
     steps = []
     if remedy.cores_per_rank:
         steps.append(f"give each rank {wording.count(remedy.cores_per_rank, 'core')} of its own")
+    elif remedy.numa_node_each:
+        steps.append("bind each rank to one NUMA node")
     elif remedy.unbind:
         steps.append("leave the ranks unbound")
     if remedy.unpin_openmp:
@@ -28,19 +30,15 @@ def _title(remedy: Remedy) -> str:
     return wording.series(steps)
 
 
-def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def fix_from(run: Run, draft: Draft, title: str) -> list[Fix]:
     """Nothing, if the draft changes nothing."""
-    if draft.left_to_user:
+    if draft.left_to_user or not run.command:
         setting = [f"set {wording.shell_line([], draft.env)}"] if draft.env else []
         steps = wording.series([*draft.left_to_user[:3], *setting])
-        return [Fix(f"{_capitalised(title)}: {steps}")]
+        return [Fix(wording.capitalised(f"{title}: {steps}" if steps else title))]
     if draft.argv == run.command and all(run.settings.get(k) == v for k, v in draft.env.items()):
         return []
-    return [Fix(_capitalised(title), env=draft.env, argv=draft.argv)]
+    return [Fix(wording.capitalised(title), env=draft.env, argv=draft.argv)]
 
 
 def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:

@@ -78,7 +78,7 @@ def find(scene: Scene) -> list[Finding]:
         return []
     launcher = launcher_of(worst.rank.job.launch)
     bound = launcher.why_bound()
-    why = f"{bound[0].upper()}{bound[1:]}" if bound else "The ranks are not bound"
+    why = wording.capitalised(bound) if bound else "The ranks are not bound"
     return [
         Finding(
             rule=NAME,

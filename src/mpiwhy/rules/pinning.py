@@ -14,6 +14,19 @@ def _pinned_by_program(trouble: Trouble) -> bool:
     return narrowed and not pools.openmp_binding(usage.rank.process.settings)
 
 
+def _pinning_wrapper(trouble: Trouble) -> str | None:
+    """A script that changed the masks which the launcher had given."""
+    moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
+    settings, words = trouble.launcher.launch.settings, trouble.launcher.launch.words
+    explained = pools.openmp_binding(settings) or wrappers.find_pinning(words)
+    return trouble.launcher.wrapper if moved and not explained else None
+
+
+def others_idle(trouble: Trouble) -> str:
+    elsewhere = len(trouble.typical.allowed - trouble.typical.cpus)
+    return wording.count(max(1, min(round(trouble.idle_cpus), elsewhere)), "other idles", "others idle")
+
+
 def why_pinned(trouble: Trouble) -> str:
     episode, launcher = trouble.typical, trouble.launcher
     usage = episode.usages[0]
@@ -21,17 +34,19 @@ def why_pinned(trouble: Trouble) -> str:
     for words in (launcher.launch.words, command):
         if span := wrappers.find_pinning(words):
             return f"`{' '.join(words[span])}` confines the ranks."
+    if wrapper := _pinning_wrapper(trouble):
+        return f"{wrapper} sets the masks after the launcher has started it."
     if _pinned_by_program(trouble):
         return "The program, or a library in it, narrowed its own CPU mask after it started."
     bound = launcher.why_bound()
     if bound and trouble.jobs_at_once > 1:
-        return f"{bound[0].upper()}{bound[1:]}, and every launch starts from the same core."
+        return f"{wording.capitalised(bound)}, and every launch starts from the same core."
     openmp = pools.openmp_binding(usage.rank.process.settings)
     if openmp and not (bound and len(episode.ranks) <= len(episode.cpus)):
         setting = wording.shell_line([], openmp)
         return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."
     if bound:
-        return f"{bound[0].upper()}{bound[1:]}."
+        return wording.sentence(bound)
     if usage.cpus == episode.allowed:
         return "Nothing binds them, and the kernel did not spread them (are these CPUs isolated?)."
     launcher_cpus = usage.rank.job.launcher_cpus
@@ -41,6 +56,10 @@ def why_pinned(trouble: Trouble) -> str:
 
 
 def unpinning_fixes(trouble: Trouble) -> list[Fix]:
+    if wrapper := _pinning_wrapper(trouble):
+        return [
+            Fix(f"Remove the pinning from {wrapper}, or have it give each rank CPUs of its own")
+        ]
     if _pinned_by_program(trouble):
         return [
             Fix("Turn off the program's own pinning, or have it take the other ranks into account")

@@ -31,5 +31,5 @@ class Scene:
 
     def worth_saying(self, cost_s: float, lasted_s: float) -> bool:
         """Start-up brings moments of almost any contention."""
-        costly = cost_s >= max(0.1, 0.02 * self.seconds)
+        costly = cost_s >= max(0.2, 0.03 * self.seconds)
         return costly or lasted_s >= max(0.25, 0.4 * self.seconds)

@@ -36,7 +36,7 @@ from mpiwhy.model.neighbours import crowded_by_other_ranks
 from mpiwhy.placement.balance import balance
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.fixes import fixes_for
-from mpiwhy.rules.pinning import unpinning_fixes, why_pinned
+from mpiwhy.rules.pinning import others_idle, unpinning_fixes, why_pinned
 from mpiwhy.rules.scene import Scene
 from mpiwhy.rules.trouble import trouble_from
 
@@ -59,10 +59,9 @@ def find(scene: Scene) -> list[Finding]:
         fixes = fixes_for(scene.run, [(job, balance(load, move=True)) for job, load in loads])
     elif trouble.jobs_at_once > 1:
         who += f" of {trouble.jobs_at_once} launches"
-    idle = max(1, round(trouble.idle_cpus))
     summary = (
         f"{who} share {wording.numbered('CPU', episode.cpus)} "
-        f"while {wording.count(idle, 'other idles', 'others idle')}"
+        f"while {others_idle(trouble)}"
     )
     observed = f"Each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
     return [trouble.finding(NAME, summary, observed, why, fixes)]

@@ -28,6 +28,8 @@ Safe. With another thread count a floating-point sum can differ in its last digi
 - https://github.com/kokkos/kokkos/issues/149
 """
 
+from collections import Counter
+
 from mpiwhy import wording
 from mpiwhy.model.episode import Cause
 from mpiwhy.rules.finding import Finding, Fix
@@ -39,10 +41,22 @@ from mpiwhy.runtimes import pools
 NAME = "thread-oversubscription"
 
 
+def _is_sized_by_program(trouble: Trouble, pool: pools.Pool, size: int) -> bool:
+    process = trouble.typical.usages[0].rank.process
+    asked = (pools.size_setting(pool, process.settings) or "").partition("=")[2]
+    if asked:
+        return (
+            asked.isdigit() and size > int(asked) and "KOKKOS_NUM_THREADS" not in process.settings
+        )
+    return pool in pools.OPENMP and size > len(trouble.typical.allowed)
+
+
 def _why(trouble: Trouble, pool: pools.Pool) -> str:
     settings = trouble.launcher.launch.settings
     if setting := pools.size_setting(pool, settings):
         return f"{setting} applies to every rank, whatever CPUs it has."
+    if lost := pools.size_setting(pool, trouble.scene.run.settings):
+        return f"{lost} never reached these ranks, so {pool.name} starts {pool.default_size}."
     if pool.sized_by:
         return f"{pool.sized_by[0]} is not set, so {pool.name} starts {pool.default_size}."
     switches = list(filter(None, map(trouble.launcher.setting, pools.PROGRESS_THREAD_SWITCHES)))
@@ -61,23 +75,29 @@ def find(scene: Scene) -> list[Finding]:
         f"{'runs' if len(episode.ranks) == 1 else 'run'} {len(episode.usages)} busy threads "
         f"on {wording.count(len(episode.cpus), 'CPU')}"
     )
+    even = len(set(Counter(usage.rank for usage in episode.usages).values())) == 1
     sources = wording.series(f"{size} from {pool.name}" for pool, size in sizes.items())
     observed = (
-        f"Threads in each rank: {sources}. "
+        f"Busy threads in {'each' if even else 'the busiest'} rank: {sources}. "
         f"Each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
     )
     measured = trouble.mean(lambda each: each.spin_is_measured) > 0.5
     if not measured:
         observed += " The cost is a rough estimate: their spinning could not be sampled."
+    pool, size = next(iter(sizes.items()))
+    why = _why(trouble, pool)
     fixes = balancing_fixes(trouble, move=False) or [
         Fix("Give the job more CPUs, or fewer threads")
     ]
+    if _is_sized_by_program(trouble, pool, size):
+        why = f"The program asks {pool.name} for {size} threads, whatever {pool.sized_by[0]} says."
+        fixes = [Fix("Lower the thread count in the program, its input or its options")]
     return [
         trouble.finding(
             NAME,
             summary,
             observed,
-            _why(trouble, next(iter(sizes))),
+            why,
             fixes,
             pools={pool.name: size for pool, size in sizes.items()},
             spin_sampled=measured,

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mpiwhy import wording
@@ -66,7 +66,8 @@ class Trouble:
 
     @cached_property
     def launcher(self) -> Launcher:
-        return launcher_of(self.typical.usages[0].rank.job.launch)
+        rank = self.typical.usages[0].rank  # its node may have had other variables than rank 0's
+        return launcher_of(replace(rank.job.launch, settings=rank.process.settings))
 
     @property
     def jobs_at_once(self) -> int:
@@ -106,6 +107,10 @@ class Trouble:
         )
 
     @cached_property
+    def busiest_rank_cpus(self) -> float:
+        return self.mean(lambda episode: episode.busiest_rank_cpus)
+
+    @cached_property
     def foreign_cpus(self) -> float:
         return self.mean(lambda episode: episode.stretch.foreign_on(episode.allowed))
 
@@ -124,14 +129,16 @@ class Trouble:
     def _load(self, job: Job, episode: Episode) -> Load:
         node, own = episode.stretch.node, [u for u in episode.present if u.rank.job is job]
         cpuset = own[0].rank.process.cpuset
-        whole = format_list(episode.allowed) == (cpuset or format_list(episode.stretch.idle))
+        whole = format_list(episode.allowed) in (cpuset, format_list(episode.stretch.idle))
+        whole |= job.launch.launcher is not None and job.launch.launcher.name == "srun"
         return Load(
             ranks=max(len({usage.rank for usage in episode.present}), job.launch.ranks_per_host),
             cpus=len(episode.allowed),
             cores=node.count_cores(episode.allowed),
             threads=threads_by_pool(own),
-            settings=job.launch.settings,
+            settings=own[0].rank.process.settings,
             spins=spins_without_yielding(own),
+            busiest_rank_cpus=self.busiest_rank_cpus,
             # A variable reaches every launch of a script, and binding ignores mpiwhy's own mask.
             may_bind=len(self.scene.run.jobs) == 1 and whole and job.launch.launcher is not None,
         )

@@ -9,6 +9,7 @@ _SWITCHES = """
     report-bindings aps mps gdb tv silent-abort nolocal print-rank-map prepend-timestamp prot rr
     check-mpi check_mpi trace norun
 """
+CUTS = ("genvnone", "genvlist", "envnone", "envlist")
 _BINDING = ("bind-to", "binding")
 
 
@@ -20,8 +21,8 @@ class Hydra(Launcher):
         return [each for each in options if "".join(each.values[:1]).partition("=")[0] == name]
 
     def forward(self, name: str, value: str) -> None:
-        if self.line.find("genvnone", "genvlist", "envnone", "envlist"):
-            self.line.add("-genv", name, value)
+        if self.line.find(*CUTS):
+            self.line.add("-env", name, value, everywhere=True)  # Intel's -envnone defeats -genv
         else:
             self.variables[name] = value
 
@@ -37,6 +38,13 @@ class Hydra(Launcher):
 
     def bind(self, cores: int) -> None:
         self._set_binding("core" if cores == 1 else f"core:{cores}")
+
+    def bind_to_numa(self) -> None:
+        self._set_binding("numa")
+
+    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
+        cuts = self.line.find(*CUTS)
+        return f"`{cuts[0]}` holds it back" if cuts else None
 
     def unbind(self) -> None:
         if self.why_bound():

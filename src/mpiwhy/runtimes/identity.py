@@ -61,3 +61,7 @@ def identify(env: Mapping[str, str], inherited: Mapping[str, str]) -> Identity |
         job = ".".join(env.get(name, "") for name in scheme.job)
         return Identity(scheme.launcher, job, rank, size)
     return None
+
+
+def slurm_step(env: Mapping[str, str]) -> str:
+    return f"{env.get('SLURM_JOB_ID')}.{env.get('SLURM_STEP_ID')}"

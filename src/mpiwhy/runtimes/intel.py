@@ -6,10 +6,16 @@ _PINNING = ("I_MPI_PIN_DOMAIN", "I_MPI_PIN_PROCESSOR_LIST", "I_MPI_PIN_PROCESSOR
 
 
 class Intel(Hydra):
-    def bind(self, cores: int) -> None:
+    def _set_domain(self, domain: str) -> None:
         self.set_variables(dict.fromkeys((*_PINNING[1:], "I_MPI_PIN")))
+        self.set_variable("I_MPI_PIN_DOMAIN", domain)
+
+    def bind_to_numa(self) -> None:
+        self._set_domain("numa")
+
+    def bind(self, cores: int) -> None:
         # A domain's size counts hardware threads; `auto` shares the node out evenly.
-        self.set_variable("I_MPI_PIN_DOMAIN", "core" if cores == 1 else "auto")
+        self._set_domain("core" if cores == 1 else "auto")
 
     def unbind(self) -> None:
         self.set_variable("I_MPI_PIN", "0")

@@ -18,6 +18,9 @@ class Launch:
     settings: Mapping[str, str]  # as a rank had them
     hosts: int
     ranks_per_host: int
+    leaves_node: bool = False  # some ranks run on another node than the launcher
+    cpus_per_core: int = 1
+    rank_program: frozenset[str] = frozenset()  # base names of the program behind any wrapper
 
 
 @dataclass(frozen=True)
@@ -27,5 +30,11 @@ class Remedy:
     yield_when_idle: bool = False
     threads: Mapping[Pool, int] = field(default_factory=dict)
     cores_per_rank: int | None = None
+    numa_node_each: bool = False
+    variables: Mapping[str, str | None] = field(default_factory=dict)
     unbind: bool = False
     unpin_openmp: bool = False
+
+    @property
+    def moves_ranks(self) -> bool:
+        return bool(self.unbind or self.cores_per_rank or self.numa_node_each)

@@ -26,6 +26,13 @@ class Launcher:
     def name(self) -> str:
         return os.path.basename(self.line.launcher) or "the launcher"
 
+    @property
+    def wrapper(self) -> str | None:
+        """A script of the user's that stands between the launcher and the program."""
+        first = "".join(self.line.contexts[0].program[:1])
+        known = {*self.launch.rank_program, "", "env", "taskset", "numactl"}
+        return first if self.launch.rank_program and os.path.basename(first) not in known else None
+
     def exports(self, name: str) -> list[Option]:
         """The options that give the ranks a value for this variable."""
         return []
@@ -59,6 +66,13 @@ class Launcher:
 
     def bind(self, cores: int) -> None:
         self.left_to_user.append(f"have {self.name} give each rank {cores} core(s) of its own")
+
+    def bind_to_numa(self) -> None:
+        self.left_to_user.append(f"have {self.name} bind each rank to one NUMA node")
+
+    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
+        """How this launcher comes to keep a variable from the ranks, if it does."""
+        return None
 
     def unbind(self) -> None:
         self.left_to_user.append(f"turn off the binding of {self.name}")

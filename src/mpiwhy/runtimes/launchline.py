@@ -14,7 +14,7 @@ class Grammar:
     glued_letters: str = ""  # getopt's `-n4`
 
 
-@dataclass
+@dataclass(eq=False)
 class Option:
     words: list[str]
     name: str
@@ -87,9 +87,12 @@ class LaunchLine:
     def find(self, *names: str) -> list[Option]:
         return [option for each in self.contexts for option in each.options if option.name in names]
 
+    def add_to(self, context: Context, *words: str) -> None:
+        context.options.insert(0, _take_option(words, self._grammar, ()))
+
     def add(self, *words: str, everywhere: bool = False) -> None:
         for context in self.contexts if everywhere else self.contexts[:1]:
-            context.options.insert(0, _take_option(words, self._grammar, ()))
+            self.add_to(context, *words)
 
     def remove(self, unwanted: Callable[[Option], bool]) -> None:
         for context in self.contexts:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 _VERSION_TEXTS = (
@@ -39,11 +39,19 @@ class Software(NamedTuple):
         return tuple(map(int, re.findall(r"\d{1,6}", self.version or "")[:2]))
 
 
-def identify_library(version_text: str, path: str) -> Software | None:
+def identify_library(version_text: str, path: str, launcher: Software | None) -> Software | None:
     for name, pattern in _VERSION_TEXTS:
         if match := re.search(pattern, version_text):
             return Software(name, match[1])
+    # Without the probe only its file is known, which tells the family.
+    family = {"40": ("openmpi",), "12": ("mpich", "intel")}.get(path.partition(".so.")[2][:2], ())
+    if launcher and launcher.name in family and not version_text:
+        return launcher
     return Software(os.path.basename(path), None) if path else None
+
+
+def library_among(paths: Iterable[str]) -> str:
+    return next((p for p in paths if re.match(r"libmpi(ch|_abi)?\.so", os.path.basename(p))), "")
 
 
 def is_part_of_mpi(path: str) -> bool:
@@ -63,6 +71,18 @@ def yield_switch(library: Software | None) -> dict[str, str]:
     return switches.get(library.name, {}) if library else {}
 
 
+def is_set_to_yield(library: Software | None, settings: Mapping[str, str]) -> bool:
+    if library and library.name == "intel":  # it decides by itself
+        return settings.get("I_MPI_THREAD_YIELD") not in ("0", "1")
+    switch = yield_switch(library)
+    return bool(switch) and switch.items() <= settings.items()
+
+
+def never_yields_in(library: Software | None, call: str | None) -> bool:
+    """Whatever its switches say."""
+    return bool(library and library.name == "intel" and call in ("MPI_Mprobe", "MPI_Improbe"))
+
+
 def why_it_spins(library: Software | None, settings: Mapping[str, str]) -> str:
     """For the libraries whose waiting does not depend on the launcher."""
     if not library:
@@ -74,9 +94,8 @@ def why_it_spins(library: Software | None, settings: Mapping[str, str]) -> str:
             f"{library} never yields while it waits and has no working switch for it: "
             "MPIR_CVAR_POLLS_BEFORE_YIELD and MPIR_CVAR_ENABLE_HEAVY_YIELD do not help."
         )
+    if library.name == "intel" and not is_set_to_yield(library, settings):
+        return f"I_MPI_THREAD_YIELD={settings['I_MPI_THREAD_YIELD']} keeps Intel MPI from yielding."
     if library.name == "intel":
-        for name in ("I_MPI_THREAD_YIELD", "I_MPI_WAIT_MODE", "I_MPI_SPIN_COUNT"):
-            if name in settings:
-                return f"{name}={settings[name]} keeps Intel MPI polling while it waits."
-        return "Intel MPI yields only if one launch has more ranks than it sees cores."
+        return "Intel MPI yields only in some calls, and only if it sees more ranks than cores."
     return f"{library} polls while it waits."

@@ -54,7 +54,7 @@ class OpenMpi(Launcher):
         already_passed = any(option.values == [name] for option in self.line.find("x"))
         if name.startswith("OMPI_MCA_") and self.prefers_flags and name not in self.launch.settings:
             self.line.add("--mca", name.removeprefix("OMPI_MCA_"), value)
-        elif self.launch.hosts > 1 and "_MCA_" not in name and not already_passed:
+        elif self.launch.leaves_node and "_MCA_" not in name and not already_passed:
             self._forward_to_other_nodes(name, value)
         else:
             self.variables[name] = value
@@ -62,8 +62,11 @@ class OpenMpi(Launcher):
     def _forward_to_other_nodes(self, name: str, value: str) -> None:
         env_list = "OMPI_MCA_mca_base_env_list"
         self.variables[name] = value
-        if listed := self.launch.settings.get(env_list):  # 4.1 refuses -x beside it
-            kept = [entry for entry in listed.split(";") if entry.partition("=")[0] != name]
+        listed = self.variables.get(env_list) or self._policy("mca_base_env_list", env_list)
+        if listed or not (self.prefers_flags or self.line.find("x", "tune")):  # 4.1 refuses both
+            kept = [
+                entry for entry in listed.split(";") if entry.partition("=")[0] not in (name, "")
+            ]
             self.set_variable(env_list, ";".join([*kept, name]))
         else:
             self.line.add("-x", name, everywhere=True)
@@ -86,7 +89,7 @@ class OpenMpi(Launcher):
     def _mapping(self) -> tuple[str, list[str]]:
         """What the ranks are mapped by, and the qualifiers that do not place them."""
         policy = self._policy("map-by", self._mapping_variable)
-        placing = r"(?i)(^|[:,])(pe-list=[\d,-]+|pe=\d+|ordered|rankfile|file=[^:]*)"
+        placing = r"(?i)(^|[:,])(pe-list=[\d,-]+|pe=\d+|ordered|hwtcpus|rankfile|file=[^:]*)"
         parts = re.split("[:,]", re.sub(placing, "", policy))
         length = 3 if parts[0].lower() == "ppr" else 1
         return ":".join(parts[:length]) or "slot", [part for part in parts[length:] if part]
@@ -106,7 +109,11 @@ class OpenMpi(Launcher):
 
     def bind(self, cores: int) -> None:
         self._lift_cpu_limits()
-        if cores == 1:
+        if self.line.find(*self.rank_count_options):  # otherwise it decides the number of ranks
+            self.line.remove(lambda option: option.name == "use-hwthread-cpus")
+        if cores == 1 and self._mapping()[0] == "hwthread":
+            self._set_mapping("core", self._mapping()[1])
+        elif cores == 1:
             self._drop_placing_qualifiers()
         else:
             target, qualifiers = self._mapping()
@@ -119,6 +126,14 @@ class OpenMpi(Launcher):
             self._set_mapping(target, [*qualifiers, f"PE={cores}"])
         if cores == 1 or self._policy("bind-to", self._binding_variable):
             self._set_policy("bind-to", self._binding_variable, "core")
+
+    def bind_to_numa(self) -> None:
+        self._lift_cpu_limits()
+        self._set_mapping("numa", self._mapping()[1])
+        self._set_policy("bind-to", self._binding_variable, "numa")
+
+    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
+        return "Open MPI passes only its own variables over ssh" if to_other_nodes else None
 
     def unbind(self) -> None:
         self._lift_cpu_limits()

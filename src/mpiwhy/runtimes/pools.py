@@ -37,6 +37,7 @@ PMIX = Pool("PMIx")
 UCX = Pool("UCX")
 MPI = Pool("the MPI library", spins=True)
 PROGRAM = Pool("the program")
+CHILDREN = Pool("its child processes")
 UNKNOWN = Pool("an unknown source")
 
 # By the entry function's name first, since any of them can be linked into the program.
@@ -87,6 +88,12 @@ def client_among(library: str, loaded: Callable[[], Iterable[str]]) -> str:
     """MKL has no threads of its own, but sizes those of the OpenMP runtime."""
     names = map(os.path.basename, loaded()) if pool_of(library, "") in OPENMP else ()
     return next((name for name in names if re.match(r"libmkl_(intel|gnu)_thread", name)), "")
+
+
+def likely_origin(loaded: Iterable[str]) -> str:
+    """For threads whose start was not seen: the one loaded library that has a pool, if one only."""
+    paths = {path for path in loaded if pool_of(path, "").computes}
+    return paths.pop() if len(paths) == 1 else ""
 
 
 def is_only_overhead(path: str) -> bool:

@@ -2,9 +2,13 @@
 
 import os
 import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 
 _LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun|srun)([._-].*)?")
 _DAEMONS = {"orted", "prted", "prte", "hydra_pmi_proxy", "hydra_bstrap_proxy", "slurmstepd"}
+_WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl", "salloc"}
 _VERSION_TEXTS = (
     ("intel", r"Intel\(R\) MPI Library.*?(\d{4}(?:\.\d+)*)"),
     ("openmpi", r"\((?:OpenRTE|Open MPI)\) (\d[\w.]*)"),
@@ -13,8 +17,18 @@ _VERSION_TEXTS = (
 )
 
 
+@lru_cache(maxsize=1024)
 def is_launcher(path: str) -> bool:
     return bool(_LAUNCHER.fullmatch(os.path.basename(path)))
+
+
+def is_srun(path: str) -> bool:
+    return os.path.basename(path) == "srun"
+
+
+def as_typed(words: Sequence[str]) -> list[str]:
+    """Open MPI 5's mpirun becomes prterun, which takes other options when called by that name."""
+    return ["mpirun" if word == "prterun" else word for word in words[:1]] + list(words[1:])
 
 
 def is_daemon(path: str) -> bool:
@@ -30,3 +44,23 @@ def parse_version(text: str) -> tuple[str, str] | None:
     """The launcher's name and version, from what `--version` printed."""
     matches = ((name, re.search(pattern, text)) for name, pattern in _VERSION_TEXTS)
     return next(((name, match[1]) for name, match in matches if match), None)
+
+
+def find_launcher(command: Sequence[str]) -> int | None:
+    """Where the launcher stands, if only wrappers that run the rest as it is come before it."""
+    start = next((at for at, word in enumerate(command) if is_launcher(word)), None)
+    return start if not start or os.path.basename(command[0]) in _WRAPPERS else None
+
+
+def is_hydra(launcher: str, search_path: str | None) -> bool:
+    import shutil
+
+    path = os.path.realpath(shutil.which(launcher, path=search_path) or launcher)
+    if os.path.basename(path) in ("orterun", "prterun", "ompirun_wrapper"):
+        return False
+    return os.path.exists(os.path.join(os.path.dirname(path), "hydra_pmi_proxy"))
+
+
+def hydra_launch(daemon_argv: Sequence[str]) -> str:
+    """Hydra gives a launch no id, but all its proxies call back to one address."""
+    return next((word for flag, word in pairwise(daemon_argv) if flag == "--control-port"), "")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from mpiwhy.runtimes.forwarding import is_ours
 from mpiwhy.runtimes.identity import SCHEMES
 
 _PREFIXES = (
@@ -31,5 +32,6 @@ def steering(env: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in env.items()
-        if name in _NAMES or (name.startswith(_PREFIXES) and not _INTERNAL.match(name))
+        if name in _NAMES
+        or (name.startswith(_PREFIXES) and not _INTERNAL.match(name) and not is_ours(value))
     }

@@ -1,5 +1,8 @@
 """Slurm's srun."""
 
+import re
+from collections.abc import Mapping
+
 from mpiwhy.runtimes.launcher import Launcher
 from mpiwhy.runtimes.launchline import Grammar
 
@@ -10,6 +13,16 @@ _SWITCHES = """
 """
 _CPUS = ("c", "cpus-per-task")
 _BINDING = ("cpu-bind", "cpu_bind")
+
+
+def in_allocation(settings: Mapping[str, str]) -> bool:
+    return "SLURM_JOB_ID" in settings
+
+
+def cpus_granted(settings: Mapping[str, str]) -> int | None:
+    """The most that the job has on one node, from a list such as `8(x2),4`."""
+    counts = re.findall(r"(?:^|,)(\d{1,6})", settings.get("SLURM_JOB_CPUS_PER_NODE", ""))
+    return max(map(int, counts), default=None)
 
 
 class Srun(Launcher):
@@ -42,9 +55,20 @@ class Srun(Launcher):
         return (22, 5) <= release < (23, 11) and not asked
 
     def bind(self, cores: int) -> None:
-        if cores > 1 or self.line.find(*_CPUS):
-            self.set_option(_CPUS, "SRUN_CPUS_PER_TASK", str(cores))
-        self.set_option(_BINDING, "SLURM_CPU_BIND", "cores")
+        one_per_core = any("nomultithread" in str(option) for option in self.line.find("hint"))
+        cpus = cores * (1 if one_per_core else self.launch.cpus_per_core)  # Slurm counts threads
+        if cpus > 1 or self.line.find(*_CPUS):
+            self.set_option(_CPUS, "SRUN_CPUS_PER_TASK", str(cpus))
+        self.line.remove(lambda option: option.name in ("O", "overcommit"))
+        if not one_per_core:  # srun refuses the two together
+            self.set_option(_BINDING, "SLURM_CPU_BIND", "cores")
+
+    def bind_to_numa(self) -> None:
+        self.set_option(_BINDING, "SLURM_CPU_BIND", "ldoms")
+
+    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
+        cuts = [option for option in self.line.find("export") if "ALL" not in str(option)]
+        return f"`{cuts[0]}` holds it back" if cuts else None
 
     def unbind(self) -> None:
         self.set_option(_BINDING, "SLURM_CPU_BIND", "none")

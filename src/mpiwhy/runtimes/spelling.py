@@ -59,10 +59,14 @@ class Draft:
             pattern = rf"\b{name}=(['\"]?){re.escape(old)}\1(?![\w,])"
             if self._substitute(pattern, assignment or f"{name}="):
                 return
-            if launcher.launch.place is None and not launcher_of(launcher.launch).exports(name):
+            wrapper = None if name.startswith("SLURM_") else launcher.wrapper
+            in_script = wrapper or launcher.launch.place is None
+            if in_script and not launcher_of(launcher.launch).exports(name):
                 done = assignment and any(assignment in word for word in self.argv)
                 change = f"change it to {assignment}" if assignment else "remove it"
-                self.left_to_user += [] if done else [f"where {name}={old} is set, {change}"]
+                self.left_to_user += (
+                    [] if done else [f"where {wrapper or 'a script'} sets {name}={old}, {change}"]
+                )
                 return
         if value is not None or name in self.caller_settings:
             self.env.setdefault(name, value)
@@ -78,7 +82,7 @@ class Draft:
         if not (before and self._substitute(pattern, wording.shell_line(after))) and not (
             after and any(wording.shell_line(after) in word for word in self.argv)
         ):
-            line = wording.shell_line(["mpirun" if new[0] == "prterun" else new[0], *new[1:]])
+            line = wording.shell_line(programs.as_typed(new))
             self.left_to_user.append(f"change the launch line to `{line}`")
 
     def take(self, launcher: Launcher) -> None:
@@ -96,7 +100,7 @@ class Draft:
         start = next((at for at, word in enumerate(self.argv) if programs.is_launcher(word)), 0)
         if span := wrappers.find_pinning(self.argv[:start]):
             del self.argv[span]
-        self._substitute(r"\btaskset\s+(-\S+\s+)?[\w,-]+\s+", "")
+        self._substitute(r"\btaskset\s+(-\S+\s+)?[\w,-]+\s+(?=\S*(mpirun|mpiexec|srun))", "")
 
 
 def _size_pool(launcher: Launcher, pool: pools.Pool, threads: int) -> None:
@@ -125,12 +129,14 @@ def _size_pool(launcher: Launcher, pool: pools.Pool, threads: int) -> None:
 
 
 def _apply(launcher: Launcher, remedy: Remedy) -> None:
-    if remedy.unbind or remedy.cores_per_rank:
+    if remedy.moves_ranks:
         for context in launcher.line.contexts:
             if span := wrappers.find_pinning(context.program):
                 del context.program[span]
     if remedy.cores_per_rank:
         launcher.bind(remedy.cores_per_rank)
+    elif remedy.numa_node_each:
+        launcher.bind_to_numa()
     elif remedy.unbind and launcher.launch.launcher:
         launcher.unbind()
     if remedy.unpin_openmp:
@@ -138,6 +144,7 @@ def _apply(launcher: Launcher, remedy: Remedy) -> None:
             launcher.set_variable(name, {"OMP_PROC_BIND": "false"}.get(name))
     for pool, threads in remedy.threads.items():
         _size_pool(launcher, pool, threads)
+    launcher.set_variables(remedy.variables)
     if remedy.yield_when_idle:
         launcher.set_variables(libraries.yield_switch(launcher.launch.library))
 
@@ -153,6 +160,6 @@ def spell(
         launcher = launcher_of(launch)
         _apply(launcher, remedy)
         draft.take(launcher)
-        if remedy.unbind or remedy.cores_per_rank:
+        if remedy.moves_ranks:
             draft.drop_pinning_wrapper()
     return draft

@@ -28,6 +28,15 @@ ssize_t read_file(const char *path, char *buffer, size_t size);
 
 /* announce.c */
 void announce(int record_descriptor);
+void say_farewell(void);
+int claim_node(void);
+int tell_agent(char kind, int descriptor);
+void await_hang_up(int connection, int milliseconds);
+void pause_briefly(void);
+void close_raw(int descriptor);
+
+/* agent_start.c; either descriptor may be -1 */
+void start_agent(int listener, int step_lock);
 
 /* ancestry.c */
 bool parent_has_same_rank(void);

@@ -78,7 +78,7 @@ bool open_record(void) {
         mark(LOADED);
         announce(descriptor);
     }
-    syscall(SYS_close, descriptor);
+    close_raw(descriptor);
     return record != NULL;
 }
 
@@ -93,4 +93,5 @@ __attribute__((constructor)) static void on_load(void) {
 __attribute__((destructor)) static void on_unload(void) {
     KEEP_ERRNO;
     mark(EXITED);
+    say_farewell();
 }

@@ -1,0 +1,42 @@
+"""mpiwhy attach: watch a job that is already running on this node."""
+
+import argparse
+import math
+import sys
+
+from mpiwhy.cli.main import say
+from mpiwhy.observe.attachment import attach
+from mpiwhy.recording.reader import read_run
+from mpiwhy.report.json_file import write_json
+from mpiwhy.report.result import diagnose
+from mpiwhy.report.terminal import show
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy attach",
+        description="Watches the ranks that a running job has on this node, without stopping or "
+        "changing them, and prints a report. Ctrl-C reports early.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "pid", metavar="PID", type=int, help="of the launcher, its script, or a rank"
+    )
+    parser.add_argument("--seconds", type=float, default=5.0, help="how long to watch (default: 5)")
+    parser.add_argument(
+        "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
+    )
+    parser.add_argument("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
+    options = parser.parse_args(arguments)
+    if not 1 <= options.seconds < math.inf:
+        parser.error("--seconds must be 1 or more")
+    writer, directory = attach(options.pid, options.seconds, options.out)
+    recording = read_run(directory, writer.node.run_id, {writer.path: writer.contents()})
+    result = diagnose(recording, None if writer.failure else directory)
+    if options.json != "-":
+        show(result, sys.stdout)
+    if writer.failure:
+        say(f"the recording was lost ({directory}: {writer.failure.strerror})")
+    if options.json:
+        write_json(result, options.json)
+    return 0

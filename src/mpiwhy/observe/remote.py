@@ -1,0 +1,39 @@
+"""The agent of a node other than mpiwhy's own. A rank starts it; see probe/c/agent_start.c."""
+
+import os
+import stat
+
+from mpiwhy.observe import doorway, procfs
+from mpiwhy.observe.agent import Agent, describe_node
+from mpiwhy.recording.records import Closed
+from mpiwhy.recording.writer import Writer
+
+_LISTENER, _STEP_LOCK, _HANDED_OVER = 3, 4, 5
+
+
+def _is_socket(descriptor: int) -> bool:
+    try:
+        return stat.S_ISSOCK(os.fstat(descriptor).st_mode)
+    except OSError:
+        return False
+
+
+def main(run_id: str, directory: str) -> None:
+    handed_over = doorway.adopt(_HANDED_OVER) if _is_socket(_HANDED_OVER) else None
+    step_lock = doorway.adopt(_STEP_LOCK) if _is_socket(_STEP_LOCK) else None
+    writer = Writer(directory, describe_node(run_id))
+    agent = Agent(writer, doorway.adopt(_LISTENER), os.environ, root=None)
+    try:
+        if handed_over:
+            agent.reception.take_over(handed_over)
+        agent.watch(until=agent.ranks_are_leaving)
+        if step_lock:
+            step_lock.close()
+        agent.reception.close()  # from here on, a new rank starts a new agent
+        agent.watch(until=agent.ranks_are_leaving)
+        agent.finish()
+    except Exception as error:
+        agent.note_failure(error)
+    writer.add(Closed(procfs.now()))
+    writer.close()
+    os._exit(0)  # this also ends the wait of the last rank

@@ -1,0 +1,100 @@
+/* Starts the node's agent, detached from the rank: none of its descriptors, preload or binding.
+   The rank waits for one fork and never for a file. observe/remote.py is the other side. */
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "probe.h"
+
+enum { LISTENER = 3, STEP_LOCK, HANDED_OVER, FIRST_UNUSED, MOST_DESCRIPTORS = 65536, TAKEOVER_TRIES = 1000 };
+
+/* Not fork(), which would run the program's fork handlers and send it SIGCHLD. */
+static long fork_quietly(int signal_at_exit) { return syscall(SYS_clone, signal_at_exit, 0, 0, 0, 0); }
+
+static void place(int descriptor, int number) {
+    if (descriptor < 0) close_raw(number);
+    else if (descriptor != number) syscall(SYS_dup3, descriptor, number, 0);
+    else syscall(SYS_fcntl, number, F_SETFD, 0);
+}
+
+static int lifted(int descriptor) { return (int)syscall(SYS_fcntl, descriptor, F_DUPFD_CLOEXEC, FIRST_UNUSED); }
+
+static void leave_the_rank(int listener, int step_lock) {
+    listener = lifted(listener);
+    step_lock = lifted(step_lock);
+    int null = (int)syscall(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+    for (int stream = 0; stream < LISTENER; stream++) place(null, stream);
+    place(listener, LISTENER);
+    place(step_lock, STEP_LOCK);
+    if (syscall(436 /* close_range, from Linux 5.9 */, HANDED_OVER, ~0U, 0) != 0)
+        for (int descriptor = HANDED_OVER; descriptor < MOST_DESCRIPTORS; descriptor++) close_raw(descriptor);
+    syscall(SYS_chdir, "/");
+
+    for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    uint64_t everywhere[MASK_WORDS];
+    memset(everywhere, 0xff, sizeof everywhere);
+    sched_setaffinity(0, sizeof everywhere, (cpu_set_t *)everywhere);
+}
+
+/* Slurm kills the agent with the step that started it. So every other step keeps one sleeping
+   process, on whose connection the agent leaves each record, and which takes over. */
+static bool stand_by(void) {
+    prctl(PR_SET_NAME, "mpiwhy-standby");
+    for (int try = 0; try < TAKEOVER_TRIES; try++) {
+        int claimed = claim_node(), handed_over = syscall(SYS_fcntl, HANDED_OVER, F_GETFD) < 0 ? -1 : HANDED_OVER;
+        if (claimed >= 0) return place(claimed, LISTENER), true;
+        int connection = tell_agent(MESSAGE_STANDBY, handed_over);
+        if (connection >= 0) {
+            place(connection, HANDED_OVER);
+            if (connection != HANDED_OVER) close_raw(connection);
+            await_hang_up(HANDED_OVER, -1);
+        }
+        pause_briefly();
+    }
+    return false;
+}
+
+/* The second field of the run's variable, in which %XX stands for a byte. */
+static void interpreter(const char *run, char *path, size_t size) {
+    const char *at = run + strcspn(run, ":");
+    for (at += *at == ':'; *at && *at != ':' && size > 1; size--) {
+        bool escaped = at[0] == '%' && at[1] && at[2];
+        *path++ = escaped ? (char)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at;
+        at += escaped ? 3 : 1;
+    }
+    *path = 0;
+}
+
+static void become_agent(void) {
+    char python[4096], *run = getenv(RUN_VARIABLE), *env[] = {NULL, NULL};
+    interpreter(run, python, sizeof python);
+    for (char **entry = environ; *entry; entry++) /* an interpreter from a module may need it */
+        if (!strncmp(*entry, "LD_LIBRARY_PATH=", 16)) env[0] = *entry;
+    syscall(SYS_execve, python, (char *[]){python, "-ISB", "-c", AGENT_BOOTSTRAP, "mpiwhy-agent", run, NULL}, env);
+}
+
+void start_agent(int listener, int step_lock) {
+    sigset_t all, before; /* none of the program's handlers may run in the child */
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    long child = fork_quietly(0);
+    if (child == 0) {
+        setsid();
+        if (fork_quietly(SIGCHLD) == 0) {
+            leave_the_rank(listener, step_lock);
+            if (listener >= 0 || stand_by()) become_agent();
+        }
+        syscall(SYS_exit_group, 0);
+    }
+    if (child > 0) syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}

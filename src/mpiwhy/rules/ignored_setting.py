@@ -1,0 +1,153 @@
+"""# ignored-setting
+
+A variable or a file entry has no effect: this version ignores it, or it never reached the ranks.
+
+## What
+
+A parameter of Open MPI 4 under Open MPI 5 or the reverse, in the environment or in an
+`mca-params.conf`; an entry of such a file that is written like a variable; a switch that MPICH's
+default device does not read; or a variable for threads or transports that was set where mpiwhy
+started and that some ranks did not have. Setting the names of both versions is not reported.
+
+## Why
+
+Open MPI 5 has a new launcher, which renamed the parameters for mapping and binding and passes over
+the old ones in silence. Over ssh, Open MPI gives ranks on other nodes only its own variables, so
+`OMP_NUM_THREADS` holds on the first node alone. This is a note: what it costs, if anything, is
+measured by another rule.
+
+## Example
+
+    OMP_NUM_THREADS=1 mpirun -H node1,node2 ./app
+    OMP_NUM_THREADS=1 mpirun -x OMP_NUM_THREADS -H node1,node2 ./app
+
+## Fix safety
+
+Safe: the fix does what the setting asked for.
+
+## References
+
+- https://docs.open-mpi.org/en/v5.0.x/mca.html
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mpiwhy import wording
+from mpiwhy.model.run import Job, Rank, Run
+from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.fixes import fix_from
+from mpiwhy.rules.scene import Scene
+from mpiwhy.runtimes import files, ignored
+from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.spelling import launcher_of, spell
+
+NAME = "ignored-setting"
+NAMED = 3
+
+
+@dataclass
+class _Lapse:
+    setting: str
+    reason: str
+    ranks: list[Rank]
+    variables: dict[str, str | None] = field(default_factory=dict)
+
+
+def _file_entries(run: Run, job: Job) -> dict[str, tuple[str, str, str]]:
+    """By the variable that each stands for: its value, its name in the file, and its place."""
+    is_open_mpi = job.launch.launcher and job.launch.launcher.name == "openmpi"
+    return {
+        ignored.as_variable(file.name, name): (
+            value,
+            name,
+            f"{name} = {value} ({file.name}, line {line})",
+        )
+        for file in reversed(run.files)
+        if is_open_mpi and file.role == files.PARAMETERS
+        for line, name, value in files.parameters(file.text)
+    }
+
+
+def _ignored_by_version(run: Run, job: Job) -> Iterator[_Lapse]:
+    entries = _file_entries(run, job)
+    variables = {**run.settings, **job.launch.settings}
+    settings = {name: entry[0] for name, entry in entries.items()} | variables
+    for name, reason, instead in ignored.ignored_among(job.launch, settings):
+        if name in variables:
+            unset = {name: None} if name in run.settings else {}
+            yield _Lapse(f"{name}={settings[name]}", reason, job.ranks, {**instead, **unset})
+        else:
+            yield _Lapse(entries[name][2], reason, job.ranks, dict(instead))
+    for value, name, place in entries.values():
+        if right := ignored.misspelt_entry(name):
+            reason = f"in a file the name is {right}, with no prefix"
+            yield _Lapse(place, reason, job.ranks, {name: value})
+
+
+def _never_arrived(run: Run, job: Job) -> Iterator[_Lapse]:
+    """What a script or a wrapper unsets is meant so; only the launcher's omissions count."""
+    launcher = launcher_of(job.launch)
+    local = next((rank.process.settings for rank in job.ranks if rank.node.is_launch_node), {})
+    meant = run.settings | {
+        name: value for name, value in local.items() if not launcher.exports(name)
+    }
+    for name in filter(ignored.is_meant_for_ranks, meant):
+        ranks = [rank for rank in job.ranks if name not in rank.process.settings]
+        is_remote = not any(rank.node.is_launch_node for rank in ranks)
+        if (
+            ranks
+            and (is_remote or name in run.settings)
+            and (reason := launcher.why_not_forwarded(is_remote))
+        ):
+            where = wording.hosts({rank.node.host for rank in ranks})
+            yield _Lapse(
+                f"{name}={meant[name]}",
+                f"it never reached {where}, as {reason}",
+                ranks,
+                {name: meant[name]},
+            )
+
+
+def find(scene: Scene) -> list[Finding]:
+    run = scene.run
+    if run.start and run.start.attached:
+        return []
+    by_job = {job: [*_ignored_by_version(run, job), *_never_arrived(run, job)] for job in run.jobs}
+    lapses = {lapse.setting: lapse for found in by_job.values() for lapse in found}
+    if not lapses:
+        return []
+    first = next(iter(lapses.values()))
+    remedies = [
+        (
+            job.launch,
+            Remedy(variables={k: v for lapse in found for k, v in lapse.variables.items()}),
+        )
+        for job, found in by_job.items()
+        if found
+    ]
+    fixes = fix_from(run, spell(run.command, run.settings, remedies), "do what was meant")
+    more = f", as {'has' if len(lapses) == 2 else 'have'} {len(lapses) - 1} more" * (
+        len(lapses) > 1
+    )
+    return [
+        Finding(
+            rule=NAME,
+            severity="note",
+            where=locate(
+                rank for found in by_job.values() for lapse in found for rank in lapse.ranks
+            ),
+            summary=f"{wording.shorten(first.setting.partition(' (')[0], 70)} has no effect{more}",
+            cost_s=None,
+            evidence={
+                "settings": [
+                    {"setting": each.setting, "reason": each.reason} for each in lapses.values()
+                ]
+            },
+            observations=[
+                f"{each.setting}: {each.reason}." for each in list(lapses.values())[:NAMED]
+            ],
+            why="",
+            fixes=fixes or [Fix("Remove it")],
+        )
+    ]

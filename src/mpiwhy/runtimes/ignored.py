@@ -1,0 +1,96 @@
+"""Settings that a version accepts in silence and does not act on. Each was tried on a real job."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from mpiwhy.runtimes import libraries
+from mpiwhy.runtimes.launch import Launch
+from mpiwhy.runtimes.openmpi import OpenMpi
+from mpiwhy.runtimes.spelling import launcher_of
+
+_MAPPING, _BINDING = "rmaps_default_mapping_policy", "hwloc_default_binding_policy"
+# Open MPI 4's parameter, and PRRTE's in Open MPI 5.
+_RENAMED = {
+    "hwloc_base_binding_policy": _BINDING,
+    "rmaps_base_mapping_policy": _MAPPING,
+    "rmaps_base_oversubscribe": _MAPPING,
+    "orte_fork_agent": "odls_base_exec_agent",
+}
+_CH3_YIELD = "MPIR_CVAR_POLLS_BEFORE_YIELD"
+_MEANT_FOR_RANKS = re.compile(
+    r"(OMP|GOMP|KMP|OPENBLAS|MKL|BLIS|KOKKOS|NUMBA|UCX|FI|PSM2|MPIR_CVAR)_"
+)
+_OFF = ("0", "false", "no", "")
+
+
+class Ignored(NamedTuple):
+    name: str
+    reason: str
+    instead: dict[str, str]  # variables that do what was meant
+
+
+def _translated(old: str, value: str, settings: Mapping[str, str]) -> dict[str, str]:
+    if old == "rmaps_base_oversubscribe":
+        mapping = settings.get("OMPI_MCA_rmaps_base_mapping_policy", "")
+        value = "" if value.lower() in _OFF else f"{mapping}:oversubscribe"
+    return {f"PRTE_MCA_{_RENAMED[old]}": value} if value else {}
+
+
+def _open_mpi(launcher: OpenMpi, settings: Mapping[str, str]) -> Iterator[Ignored]:
+    version = launcher.launch.launcher
+    # Those who set the name of each version mean to serve both.
+    for old, new in sorted(_RENAMED.items()):
+        old_name, new_name = f"OMPI_MCA_{old}", f"PRTE_MCA_{new}"
+        serves_both = (
+            any(f"OMPI_MCA_{o}" in settings for o, n in _RENAMED.items() if n == new)
+            and new_name in settings
+        )
+        if serves_both:
+            continue
+        if launcher.uses_prrte and old_name in settings:
+            if instead := _translated(old, settings[old_name], settings):
+                yield Ignored(
+                    old_name, f"{version} no longer reads this parameter of version 4", instead
+                )
+        elif not launcher.uses_prrte and new_name in settings and old != "rmaps_base_oversubscribe":
+            value = settings[new_name]
+            instead = {old_name: value} if not value.startswith(":") else {old_name: f"slot{value}"}
+            yield Ignored(new_name, f"{version} has no PRRTE, which came with version 5", instead)
+
+
+def ignored_among(launch: Launch, settings: Mapping[str, str]) -> list[Ignored]:
+    launcher = launcher_of(launch)
+    found = list(_open_mpi(launcher, settings)) if isinstance(launcher, OpenMpi) else []
+    library, switch = launch.library, libraries.yield_switch(launch.library)
+    is_stock_mpich = library and library.name == "mpich" and library.release >= (4, 0)
+    if (
+        is_stock_mpich
+        and _CH3_YIELD in settings
+        and not (switch and switch.keys() <= settings.keys())
+    ):
+        found.append(
+            Ignored(
+                _CH3_YIELD, f"only the ch3 device reads it, not the default of {library}", switch
+            )
+        )
+    return found
+
+
+def as_variable(file_name: str, parameter: str) -> str:
+    """The variable that stands for an entry of a parameter file."""
+    return (
+        "PRTE_MCA_"
+        if "prte" in file_name.rpartition("/")[2] or "/.prte/" in file_name
+        else "OMPI_MCA_"
+    ) + parameter
+
+
+def misspelt_entry(parameter: str) -> str | None:
+    """The right name, for an entry that was written as a variable is."""
+    match = re.fullmatch(r"(?:OMPI|PRTE)_MCA_(\w+)", parameter)
+    return match[1] if match else None
+
+
+def is_meant_for_ranks(name: str) -> bool:
+    return bool(_MEANT_FOR_RANKS.match(name))

@@ -1,0 +1,119 @@
+"""The probe reaches every rank of every node, and takes nothing else along."""
+
+import pytest
+
+from tests.support import labs
+from tests.support.jobs import observe, stack_named
+
+full = pytest.mark.full
+SHOW = "./show_env SECRET PASSED"
+CALLER = {"SECRET": "1", "PASSED": "2"}
+NEITHER, PASSED, BOTH = (
+    {f"SECRET={secret}", f"PASSED={passed}"}
+    for secret, passed in (("unset", "unset"), ("unset", "2"), ("1", "2"))
+)
+REMOTE = "-H node2,node3 --bind-to none"
+HOSTS = "-hosts node2,node3"
+FILES = {
+    "hosts": "node2 slots=1\r\n\r\nnode3 slots=1  # the last\r\n",
+    "machines": "node2:1\nnode3:1\n",
+    "apps": f"-H node2 -n 1 {SHOW}\n-H node3 -n 1 {SHOW}\n",
+    "config": f"-n 1 {SHOW}\n-n 1 {SHOW}\n",
+    "tune": "-x PASSED\n",
+}
+
+
+def run(name, line, shared, lab):
+    stack = stack_named(name)
+    stack.build("show_env")
+    for file, text in FILES.items():
+        (stack.directory / file).write_text(text)
+    line = line.replace("mpiexec", stack.launcher).replace("prterun", stack.launcher)
+    variables = {**CALLER, "PMIX_MCA_psec": "native"}
+    return observe(stack, line, shared, lab=lab, variables=variables)
+
+
+def assert_seen_whole(seen, environment):
+    job = seen.job
+    assert (seen.status, seen.result["not_observed"]) == (0, [])
+    assert (job["ranks"], job["ranks_observed"], job["hosts"]) == (2, 2, ["node2", "node3"])
+    assert set(seen.stdout.split()) == environment
+    assert None not in job["phases_s"].values()
+    # Each node's monotonic clock is 1,000 s from the next.
+    assert 0 < sum(job["phases_s"].values()) <= seen.result["wall_s"] + 0.02
+    assert sorted(path.name.split(".")[1] for path in seen.directory.iterdir()) == ["node1", "node2", "node3"]
+
+
+@pytest.mark.parametrize("name", ["openmpi-4.1", pytest.param("openmpi-5.0", marks=full)])
+@pytest.mark.parametrize(
+    ("line", "environment"),
+    [
+        ("mpiexec --hostfile hosts -n 2 " + SHOW, NEITHER),
+        (f"mpiexec {REMOTE} -x PASSED {SHOW}", PASSED),
+        (f"mpiexec {REMOTE} --tune tune {SHOW}", PASSED),
+        (f"mpiexec {REMOTE} --mca mca_base_env_list PASSED {SHOW}", PASSED),
+        (f"OMPI_MCA_mca_base_env_list=PASSED mpiexec {REMOTE} {SHOW}", PASSED),
+        (f"mpiexec -H node2 -n 1 {SHOW} : -H node3 -n 1 {SHOW}", NEITHER),
+        ("mpiexec --app apps", NEITHER),
+        (f"mpiexec {REMOTE} -x LD_PRELOAD=libm.so.6 {SHOW}", NEITHER),
+        (f"sh -c 'mpiexec {REMOTE} --mca mca_base_env_list PASSED {SHOW}; true'", PASSED),
+    ],
+    ids=["hostfile", "x", "tune", "list-flag", "list-variable", "mpmd", "appfile", "own-preload", "script"],
+)
+def test_open_mpi_over_ssh(name, line, environment, shared):
+    assert_seen_whole(run(name, line, shared, labs.cluster()), environment)
+
+
+def test_open_mpi_5_over_ssh(shared):
+    seen = run("openmpi-5.0", f"mpiexec {REMOTE} -x PASSED {SHOW}", shared, labs.cluster())
+    assert_seen_whole(seen, PASSED)
+
+
+@pytest.mark.parametrize("name", ["mpich-5.0", "intel", pytest.param("mpich-4.3", marks=full), pytest.param("mpich-4.0", marks=full)])
+@pytest.mark.parametrize(
+    ("line", "environment"),
+    [
+        (f"mpiexec -f machines -n 2 {SHOW}", BOTH),
+        (f"mpiexec {HOSTS} -ppn 1 -genvnone -n 1 {SHOW} : -n 1 {SHOW}", NEITHER),
+        (f"mpiexec {HOSTS} -ppn 1 -genvlist PASSED -n 2 {SHOW}", PASSED),
+        (f"mpiexec {HOSTS} -ppn 1 -n 2 -envnone {SHOW}", NEITHER),
+        (f"mpiexec {HOSTS} -ppn 1 -genv LD_PRELOAD libm.so.6 -n 2 {SHOW}", BOTH),
+        (f"mpiexec {HOSTS} -ppn 1 -genvnone -configfile config", NEITHER),
+    ],
+    ids=["hostfile", "genvnone-mpmd", "genvlist", "envnone", "own-preload", "configfile"],
+)
+def test_hydra(name, line, environment, shared):
+    assert_seen_whole(run(name, line, shared, labs.cluster()), environment)
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "environment"),
+    [
+        ("mpich-5.0", f"srun --mpi=pmi2 -N2 {SHOW}", BOTH),
+        ("openmpi-4.1", f"srun --mpi=pmix -N2 {SHOW}", BOTH),
+        ("mpich-5.0", f"srun --mpi=pmi2 -N2 --export=NONE {SHOW}", NEITHER),
+        ("mpich-5.0", f"srun --mpi=pmi2 -N2 --export PASSED {SHOW}", PASSED),
+        ("mpich-5.0", f"SLURM_EXPORT_ENV=NONE sh -c 'srun --mpi=pmi2 -N2 {SHOW}; true'", NEITHER),
+        ("openmpi-4.1", f"salloc -Q -N2 mpiexec -N 1 {SHOW}", BOTH),
+        ("mpich-5.0", f"salloc -Q -N2 mpiexec -ppn 1 -n 2 {SHOW}", BOTH),
+        pytest.param("openmpi-5.0", f"srun --mpi=pmix -N2 {SHOW}", BOTH, marks=full),
+        pytest.param("openmpi-5.0", f"salloc -Q -N2 mpiexec -N 1 {SHOW}", BOTH, marks=full),
+        pytest.param("mpich-4.0", f"srun --mpi=pmi2 -N2 {SHOW}", BOTH, marks=full),
+    ],
+)
+def test_slurm(name, line, environment, shared):
+    assert_seen_whole(run(name, line, shared, labs.slurm()), environment)
+
+
+def test_added_flags_are_recorded_and_kept_out_of_the_command(shared):
+    seen = run("mpich-5.0", f"mpiexec {HOSTS} -genvnone -n 2 {SHOW}", shared, labs.cluster())
+    assert "-genv" in seen.result["command_started"]
+    assert "-genv" not in seen.result["command"] + seen.job["argv"]
+
+
+def test_a_line_out_of_reach_inside_a_script_is_listed(shared):
+    line = f"sh -c 'mpiexec {HOSTS} -genvnone -n 2 ./chatty 500 200000; true'"
+    seen = run("mpich-5.0", line, shared, labs.cluster())
+    (gap,) = seen.result["not_observed"]
+    assert (seen.status, gap["what"].split()[0]) == (0, "node[2-3]")
+    assert "`-genvnone`" in gap["cause"]

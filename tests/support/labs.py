@@ -1,0 +1,23 @@
+"""Throwaway clusters; see tests/lab. Their nodes share this machine's CPUs and the current folder."""
+
+import shutil
+
+from tests.support.jobs import IS_ROOT, LAB, require
+
+
+def cluster(nodes=3):
+    require(IS_ROOT and shutil.which("ip") and shutil.which("pgrep"), "root, iproute2 and procps")
+    return [LAB / "cluster.sh", "-n", nodes]
+
+
+def slurm(big=False):
+    require(all(map(shutil.which, ("slurmctld", "slurmd", "srun", "munged"))), "Slurm and munge")
+    (guest if big else cluster)()
+    return [LAB / "slurm.sh", *["--big"] * big]
+
+
+def guest():
+    """2 sockets of 4 cores of 2 threads, emulated: for masks and /proc, never for timing."""
+    needed = ("qemu-system-x86_64", "busybox", "cpio")
+    require(IS_ROOT and all(map(shutil.which, needed)), "root, QEMU, busybox-static and cpio")
+    return [LAB / "bignode.sh"]
