@@ -1,7 +1,6 @@
 """What the printed fixes gain, beside the cost that mpiwhy stated."""
 
 import statistics
-import tempfile
 
 from bench.pairs import wall_s
 from tests.cases import FAULTS
@@ -14,10 +13,9 @@ PAIRS = 3
 def cures():
     print("| Case | As given | Fixed | Speed-up | Stated cost / saving |\n|---|---|---|---|---|")
     for case in FAULTS:
-        if not case.fix or case.rule == "singleton-ranks":
+        if not case.fix or case.lab or case.note or case.rule == "singleton-ranks":
             continue
-        with tempfile.TemporaryDirectory() as scratch:
-            finding = observe_case(case, scratch).first
+        finding = observe_case(case).first
         stack, fix = prepare(case), finding["fixes"][0]
         variables, words = split_settings(case.line)
         lines = [(words, variables), (fix["argv"], variables | fix["env"])]

@@ -1,6 +1,6 @@
 """Real faults and healthy jobs on two CPUs. Each is run live, and kept as a stored recording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,10 @@ class Case:
     says: str = ""
     quota: int = 0  # percent of a CPU
     neighbour: str = ""  # runs beside mpiwhy
+    lab: str = ""  # cluster, slurm, guest or slurm-guest; see tests/support/labs.py
+    allocation: str = ""  # salloc's options, for mpiwhy inside an allocation
+    note: bool = False  # the rule fires as a note
+    home: dict = field(default_factory=dict)  # files in the user's home
     full: bool = False  # live only under `make test-full`
 
 
@@ -113,9 +117,66 @@ FAULTS = [
          f"mpiexec.openmpi -n 2 {CHATTY}"),
     Case("wrong-launcher-reversed", MPICH40, f"mpiexec.openmpi --bind-to none -np 2 {CHATTY}",
          "singleton-ranks", f"mpiexec.mpich -n 2 {CHATTY}"),
+    Case("loose-polling-loop", MPICH5, "mpiexec -n 4 python loose_polling.py 1000", "busy-wait",
+         f"{THROTTLE} mpiexec -n 4 python loose_polling.py 1000", full=True),
+    Case("polling-intel", "intel", "mpiexec -n 4 ./polling 1000", "busy-wait",
+         says="No switch makes Intel MPI", full=True),
+    Case("set-in-a-wrapper", MPICH5, "mpiexec -n 2 ./two_threads.sh ./hybrid 600 100000",
+         "thread-oversubscription", says="where ./two_threads.sh sets OMP_NUM_THREADS=2", full=True),
+    Case("pinned-in-a-wrapper", MPICH5, "mpiexec -n 2 ./first_cpu.sh ./chatty 400 20000", "shared-cores",
+         says="Remove the pinning from ./first_cpu.sh", full=True),
+
+    Case("old-variable", OMPI5, f"OMPI_MCA_hwloc_base_binding_policy=none mpiexec {OB1} -n 2 ./hello",
+         "ignored-setting", f"PRTE_MCA_hwloc_default_binding_policy=none mpiexec {OB1} -n 2 ./hello",
+         "no longer reads", note=True),
+    Case("old-file-entry", OMPI5, f"mpiexec {OB1} -n 2 ./hello", "ignored-setting",
+         f"PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpiexec {OB1} -n 2 ./hello", "line 2", note=True,
+         home={".openmpi/mca-params.conf": "# for the tests\nrmaps_base_oversubscribe = 1\n"}),
+    Case("never-forwarded", OMPI4, "OMP_NUM_THREADS=1 mpiexec.openmpi -H node1,node2 --bind-to none ./hello",
+         "ignored-setting",
+         "OMP_NUM_THREADS=1 mpiexec.openmpi -x OMP_NUM_THREADS -H node1,node2 --bind-to none ./hello",
+         "never reached node2", lab="cluster", note=True),
+    Case("threads-on-another-node", OMPI4,
+         "OMP_NUM_THREADS=1 mpiexec.openmpi -H node2:2 --bind-to none -n 2 ./hybrid 600 100000",
+         "thread-oversubscription",
+         "OMP_NUM_THREADS=1 mpiexec.openmpi -x OMP_NUM_THREADS -H node2:2 --bind-to none -n 2 ./hybrid 600 100000",
+         "OMP_NUM_THREADS=1 never reached these ranks", lab="cluster"),
+    Case("one-node-of-two", OMPI4, "mpiexec.openmpi -H node2 -n 1 ./hello : -H node3 -n 1 ./threads 300 1000000 2",
+         "confined-threads",
+         "mpiexec.openmpi --map-by ppr:1:node:PE=2 -H node2 -n 1 ./hello : -H node3 -n 1 ./threads 300 1000000 2",
+         "on node3, 1 of 2 nodes", lab="cluster"),
+    Case("srun-forgets-cpus", MPICH5, "OMP_NUM_THREADS=2 srun --mpi=pmi2 --cpu-bind=cores ./hybrid 12000 100000",
+         "confined-threads",
+         "OMP_NUM_THREADS=2 srun --cpus-per-task=2 --mpi=pmi2 --cpu-bind=cores ./hybrid 12000 100000",
+         "does not inherit --cpus-per-task=2", lab="slurm", allocation="-n1 -c2"),
+    Case("srun-one-cpu", MPICH5, "OMP_NUM_THREADS=2 srun --mpi=pmi2 -n1 ./hybrid 12000 100000", "confined-threads",
+         "OMP_NUM_THREADS=2 srun --cpu-bind=cores --cpus-per-task=2 --mpi=pmi2 -n1 ./hybrid 12000 100000",
+         lab="slurm", full=True),
+    Case("srun-overcommit", OMPI4, f"srun --mpi=pmix -N1 -n5 -O {CHATTY}", "busy-wait",
+         f"OMPI_MCA_mpi_yield_when_idle=1 srun --mpi=pmix -N1 -n5 -O {CHATTY}", "Under srun", lab="slurm",
+         allocation="-N1 --exclusive"),
+    Case("srun-without-pmi", MPICH5, "srun -N2 ./hello", "singleton-ranks", "srun --mpi=pmi2 -N2 ./hello",
+         lab="slurm"),
+    Case("siblings", MPICH5, "mpiexec -bind-to hwthread -n 2 ./burn 8", "smt-sharing",
+         "mpiexec -bind-to core -n 2 ./burn 8", "`-bind-to hwthread`", lab="guest", full=True),
+    Case("siblings-srun", MPICH5, "srun -n2 ./burn 8", "smt-sharing",
+         "srun --cpu-bind=cores --cpus-per-task=2 -n2 ./burn 8", lab="slurm-guest", full=True),
+    Case("memory-elsewhere", MPICH5, "OMP_NUM_THREADS=1 mpiexec -n 1 numactl -N 0 -m 1 ./touch_memory 12",
+         "numa-placement", "OMP_NUM_THREADS=1 mpiexec -bind-to numa -n 1 ./touch_memory 12",
+         "100% on node 1", lab="guest", note=True, full=True),
+    Case("across-numa", MPICH5, "OMP_NUM_THREADS=2 OMP_PROC_BIND=spread mpiexec -bind-to user:0+8,2+10 -n 2 ./touch_memory 12",
+         "numa-placement", "OMP_NUM_THREADS=2 OMP_PROC_BIND=spread mpiexec -bind-to numa -n 2 ./touch_memory 12",
+         lab="guest", note=True, full=True),
 ]
 
 HEALTHY = [
+    Case("copying-and-yielding", OMPI4, "mpiexec.openmpi --oversubscribe -n 4 ./all_to_all 60 8000000"),
+    Case("names-of-both-versions", OMPI5,
+         f"OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none mpiexec {OB1} -n 2 ./hello"),
+    Case("two-nodes", MPICH5, "OMP_NUM_THREADS=1 mpiexec -hosts node2,node3 -n 2 ./chatty 1500 200000", lab="cluster"),
+    Case("two-nodes-srun", MPICH5, "srun --mpi=pmi2 -N2 --cpu-bind=none ./chatty 1500 200000", lab="slurm"),
+    Case("a-core-each-on-numa", MPICH5, "OMP_NUM_THREADS=1 mpiexec -bind-to user:0+1,8+9 -n 2 ./touch_memory 12",
+         lab="guest", full=True),
     Case("one-rank-per-core", OMPI4, "mpiexec.openmpi -n 2 ./chatty 1500 200000"),
     Case("unbound-but-fitting", MPICH5, "mpiexec -n 2 ./chatty 1500 200000"),
     Case("oversubscribed-and-yielding", OMPI4, "mpiexec.openmpi --oversubscribe -n 5 ./chatty 4000 20000"),

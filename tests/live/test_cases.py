@@ -4,7 +4,7 @@ import pytest
 
 from tests.cases import CASES
 from tests.support.jobs import require
-from tests.support.running_cases import check, observe_case
+from tests.support.running_cases import check, observe_case, rules_in
 
 
 def parameter(case):
@@ -12,11 +12,11 @@ def parameter(case):
 
 
 @pytest.mark.parametrize("case", [parameter(case) for case in CASES])
-def test_diagnosis_and_fix(case, tmp_path):
+def test_diagnosis_and_fix(case):
     require(os.cpu_count() == 2, "a machine with two CPUs; stored recordings cover the others")
-    seen = observe_case(case, tmp_path)
+    seen = observe_case(case)
     check(case, seen.result, seen.stderr)
     if case.fix:
-        cured = observe_case(case, tmp_path, case.fix)
-        assert (cured.status, cured.problems) == (0, [])
+        cured = observe_case(case, case.fix)
+        assert (cured.status, rules_in(cured.result, case)) == (0, [])
         assert len(cured.result["jobs"]) == len(seen.result["jobs"])

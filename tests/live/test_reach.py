@@ -15,7 +15,7 @@ NEITHER, PASSED, BOTH = (
 REMOTE = "-H node2,node3 --bind-to none"
 HOSTS = "-hosts node2,node3"
 FILES = {
-    "hosts": "node2 slots=1\r\n\r\nnode3 slots=1  # the last\r\n",
+    "hosts": "node2 slots=1\n\nnode3 slots=1  # the last\n",
     "machines": "node2:1\nnode3:1\n",
     "apps": f"-H node2 -n 1 {SHOW}\n-H node3 -n 1 {SHOW}\n",
     "config": f"-n 1 {SHOW}\n-n 1 {SHOW}\n",
@@ -28,7 +28,7 @@ def run(name, line, shared, lab):
     stack.build("show_env")
     for file, text in FILES.items():
         (stack.directory / file).write_text(text)
-    line = line.replace("mpiexec", stack.launcher).replace("prterun", stack.launcher)
+    line = line.replace("mpiexec", stack.launcher)
     variables = {**CALLER, "PMIX_MCA_psec": "native"}
     return observe(stack, line, shared, lab=lab, variables=variables)
 
@@ -41,7 +41,11 @@ def assert_seen_whole(seen, environment):
     assert None not in job["phases_s"].values()
     # Each node's monotonic clock is 1,000 s from the next.
     assert 0 < sum(job["phases_s"].values()) <= seen.result["wall_s"] + 0.02
-    assert sorted(path.name.split(".")[1] for path in seen.directory.iterdir()) == ["node1", "node2", "node3"]
+    assert sorted(path.name.split(".")[1] for path in seen.directory.iterdir()) == [
+        "node1",
+        "node2",
+        "node3",
+    ]
 
 
 @pytest.mark.parametrize("name", ["openmpi-4.1", pytest.param("openmpi-5.0", marks=full)])
@@ -58,7 +62,17 @@ def assert_seen_whole(seen, environment):
         (f"mpiexec {REMOTE} -x LD_PRELOAD=libm.so.6 {SHOW}", NEITHER),
         (f"sh -c 'mpiexec {REMOTE} --mca mca_base_env_list PASSED {SHOW}; true'", PASSED),
     ],
-    ids=["hostfile", "x", "tune", "list-flag", "list-variable", "mpmd", "appfile", "own-preload", "script"],
+    ids=[
+        "hostfile",
+        "x",
+        "tune",
+        "list-flag",
+        "list-variable",
+        "mpmd",
+        "appfile",
+        "own-preload",
+        "script",
+    ],
 )
 def test_open_mpi_over_ssh(name, line, environment, shared):
     assert_seen_whole(run(name, line, shared, labs.cluster()), environment)
@@ -69,11 +83,19 @@ def test_open_mpi_5_over_ssh(shared):
     assert_seen_whole(seen, PASSED)
 
 
-@pytest.mark.parametrize("name", ["mpich-5.0", "intel", pytest.param("mpich-4.3", marks=full), pytest.param("mpich-4.0", marks=full)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mpich-5.0",
+        "intel",
+        pytest.param("mpich-4.3", marks=full),
+        pytest.param("mpich-4.0", marks=full),
+    ],
+)
 @pytest.mark.parametrize(
     ("line", "environment"),
     [
-        (f"mpiexec -f machines -n 2 {SHOW}", BOTH),
+        (f"mpiexec -machinefile machines -n 2 {SHOW}", BOTH),
         (f"mpiexec {HOSTS} -ppn 1 -genvnone -n 1 {SHOW} : -n 1 {SHOW}", NEITHER),
         (f"mpiexec {HOSTS} -ppn 1 -genvlist PASSED -n 2 {SHOW}", PASSED),
         (f"mpiexec {HOSTS} -ppn 1 -n 2 -envnone {SHOW}", NEITHER),

@@ -95,7 +95,7 @@ def split_settings(line):
 
 
 def build_what_is_named(stack, words):
-    for name in re.findall(r"(?<=\./)\w+|\b\w+\.(?:py|lmp)\b", " ".join(map(str, words))):
+    for name in re.findall(r"(?<=\./)\w+(?:\.sh)?|\b\w+\.(?:py|lmp)\b", " ".join(map(str, words))):
         if any(PROGRAMS.glob(name if "." in name else f"{name}.*")):
             stack.build(name)
 

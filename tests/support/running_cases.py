@@ -6,6 +6,7 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+from tests.support import labs
 from tests.support.jobs import (
     IS_ROOT,
     LAB,
@@ -26,7 +27,7 @@ PMIX = Path("/usr/lib", f"{platform.machine()}-linux-gnu", "pmix2")
 def prepare(case):
     stack = stack_named(case.stack)
     require(TWO_CPUS == [0, 1], "CPUs 0 and 1, as launchers bind from the first")
-    for program in ("lmp", "mpiexec.mpich", "mpiexec.openmpi"):
+    for program in ("lmp", "mpiexec.mpich", "mpiexec.openmpi", "numactl"):
         require(program not in case.line or shutil.which(program), program)
     if case.quota:
         require(IS_ROOT and Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").exists(), "root, cgroup v1")
@@ -48,25 +49,58 @@ def surroundings(case, stack):
 
 
 def lab_of(case):
-    return [LAB / "quota.sh", case.quota] if case.quota else []
+    if case.quota:
+        return [LAB / "quota.sh", case.quota]
+    entrances = {
+        "": list,
+        "cluster": labs.cluster,
+        "slurm": labs.slurm,
+        "guest": labs.guest,
+        "slurm-guest": lambda: labs.slurm(big=True),
+    }
+    return [
+        *entrances[case.lab](),
+        *(["salloc", "-Q", *case.allocation.split()] if case.allocation else []),
+    ]
 
 
-def observe_case(case, scratch, line=None):
+def observe_case(case, line=None):
     stack = prepare(case)
+    scratch = stack.directory / "scratch" / case.name  # the guest can write only below this folder
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    for name, text in case.home.items():
+        (scratch / name).parent.mkdir(exist_ok=True)
+        (scratch / name).write_text(text)
+    variables, words = split_settings(line or case.line)
+    variables |= {"PMIX_MCA_psec": "native"} if "slurm" in case.lab else {}
+    variables |= {"HOME": scratch} if case.home else {}
+    lab = [*lab_of(case), "env", *(f"{name}={value}" for name, value in variables.items())]
     with surroundings(case, stack):
-        return observe(stack, line or case.line, scratch, lab=lab_of(case))
+        return observe(stack, words, scratch, lab=lab, limit_s=300)
+
+
+def rules_in(result, case):
+    """The problems, and the notes that a case stands or falls by."""
+    return [
+        finding
+        for finding in result["findings"]
+        if finding["severity"] == "problem"
+        or (finding["cost_s"] is None and (case.note or not case.rule))
+    ]
 
 
 def check(case, result, text):
-    problems = [finding for finding in result["findings"] if finding["severity"] == "problem"]
+    found = rules_in(result, case)
     assert result["exit_code"] == 0
     assert result["not_observed"] == []
-    assert [finding["rule"] for finding in problems] == ([case.rule] if case.rule else [])
+    assert [finding["rule"] for finding in found] == ([case.rule] if case.rule else [])
     assert case.says in " ".join(text.split())
     if case.rule:
-        commands = [fix for fix in problems[0]["fixes"] if fix["argv"]]
-        assert problems[0]["fixes"]
+        commands = [fix for fix in found[0]["fixes"] if fix["argv"]]
+        assert found[0]["fixes"]
         assert bool(commands) == bool(case.fix)
         if case.fix:
             variables = split_settings(case.line)[0] | commands[0]["env"]
+            variables = {name: value for name, value in variables.items() if value is not None}
             assert (variables, commands[0]["argv"]) == split_settings(case.fix)

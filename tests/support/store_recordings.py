@@ -4,7 +4,6 @@ import gzip
 import re
 import socket
 import sys
-import tempfile
 from pathlib import Path
 
 import msgspec
@@ -63,7 +62,6 @@ def unpack(name, directory):
 if __name__ == "__main__":
     for case in CASES:
         if case.name in sys.argv[1:] or not sys.argv[1:]:
-            with tempfile.TemporaryDirectory() as scratch:
-                seen = observe_case(case, scratch)
-                check(case, seen.result, seen.stderr)
-                store(case.name, seen.directory)
+            seen = observe_case(case)
+            check(case, seen.result, seen.stderr)
+            store(case.name, seen.directory)

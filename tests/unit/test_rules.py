@@ -30,9 +30,9 @@ def test_every_rule_has_a_case():
 def test_a_fault_is_explained_on_one_screen(case, tmp_path):
     result, text = judged(stored(case.name, tmp_path))
     first = result["findings"][0]
-    assert first["why"]
+    assert first["why"] or first["observations"]
     assert first["evidence"]
-    assert case.rule == "singleton-ranks" or 0.5 <= first["cost_s"] <= result["wall_s"]
+    assert case.note or case.rule == "singleton-ranks" or 0.5 <= first["cost_s"] <= result["wall_s"]
     assert len(text.splitlines()) <= 16
 
 

@@ -26,7 +26,7 @@ class Caller:
     def line_of(self, launcher: LauncherProcess | None) -> tuple[list[str], int | None]:
         """A launch line, and its place in the command. Launchers rename themselves and sites wrap
         them, so the arguments decide where they can."""
-        words = launcher.process.argv if launcher else []
+        words = programs.as_typed(launcher.process.argv) if launcher else []
         place = len(self.command) - len(words)
         if not (len(words) > 1 and place >= 0 and self.command[place + 1 :] == words[1:]):
             found = programs.find_launcher(self.command)

@@ -31,7 +31,7 @@ def _launch_id(part: Part) -> object:
     if not part.identity:
         return part
     known_as = part.identity.job or programs.hydra_launch(part.daemon.argv if part.daemon else [])
-    return (part.identity.launcher, known_as, part.identity.size) if known_as else part
+    return part.identity.launcher, known_as, part.identity.size
 
 
 def _adopt_launcher(group: Group, free: list[LauncherProcess]) -> None:

@@ -56,6 +56,7 @@ class Agent:
         self._has_numa = len(writer.node.topology.numa_nodes) > 1
         self._peeked_at = self._sampled_at = self._kept_at = self._sample_cost_s = 0.0
         self._search_due = self._memory_due = 0.0
+        self._sample_bytes = 0
         if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
             self.note(_NO_SCHEDSTAT)
 
@@ -89,7 +90,8 @@ class Agent:
                 for watched in self.census.watched.values():
                     watched.peek(at)
                 if at >= sample_due:
-                    self.sample(keep=at - self._kept_at >= pacing.keep_interval(age))
+                    pause = pacing.keep_interval(age, at - self._started, self._sample_bytes)
+                    self.sample(keep=at - self._kept_at >= pause)
             self.reception.attend(wants_standbys=self._root is None)
 
     def sample(self, keep: bool) -> None:
@@ -104,7 +106,7 @@ class Agent:
         rows = {watched.process.number: watched.rows() for watched in census.watched.values()}
         sample = Sample(at, idle_ms, stolen_ms, overhead_s, census.cgroups.throttling(), rows)
         if keep:
-            self._writer.add(sample)
+            self._sample_bytes = self._writer.add(sample)
             self._kept_at = at
         if neighbours := self._scanner.scan_if_suspicious(sample, age, census.own_pids):
             self._writer.add(neighbours)

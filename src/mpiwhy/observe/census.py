@@ -36,7 +36,7 @@ def describe(pid: int) -> Description:
 
 class Census:
     def __init__(
-        self, emit: Callable[[Struct], None], events: Events, env: Mapping[str, str]
+        self, emit: Callable[[Struct], object], events: Events, env: Mapping[str, str]
     ) -> None:
         self.watched: dict[int, Watched] = {}
         self.ancestors: dict[ProcessId, procfs.SmallFile] = {}
@@ -144,6 +144,7 @@ class Census:
             self._finish(process[0], at)
         if file := self.ancestors.pop(process, None):
             file.close()
+            del self._executables[process]
             self._departed_cpu_s += self._cpu_s.pop(process, 0.0)
         self._emit(Gone(process, at))
 

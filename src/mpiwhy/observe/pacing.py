@@ -15,6 +15,7 @@ def sample_interval(age_s: float, last_cost_s: float) -> float:
     return _between(max(0.06, min(50 * last_cost_s, 1.9)), age_s / 4, 1.9)
 
 
-def keep_interval(age_s: float) -> float:
-    """Between two samples that are stored, so that a file grows with the logarithm of time."""
-    return age_s / 20
+def keep_interval(age_s: float, run_s: float, sample_bytes: int) -> float:
+    """Between two samples that are stored. A file grows with the logarithm of time, by about a
+    megabyte for each factor of e, even if launches keep coming."""
+    return max(age_s / 20, run_s * sample_bytes / 1e6 if run_s > 60 else 0.0)

@@ -13,8 +13,15 @@ _PLAIN = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
 
 
 def write_ticket(run_id: str, directory: str) -> str:
-    modules = [os.path.dirname(mpiwhy.__path__[0]), *filter(os.path.isabs, sys.path[1:])]
-    fields = [run_id, sys.executable, directory, *dict.fromkeys(filter(os.path.isdir, modules))]
+    standard = os.path.dirname(os.__file__)
+    modules = [os.path.dirname(mpiwhy.__path__[0])] + [
+        path
+        for path in sys.path[1:]
+        if os.path.isabs(path)
+        and os.path.isdir(path)
+        and path not in (standard, f"{standard}/lib-dynload")
+    ]
+    fields = [run_id, sys.executable, directory, *dict.fromkeys(modules)]
     return ":".join(
         "".join(chr(byte) if byte in _PLAIN else f"%{byte:02X}" for byte in os.fsencode(field))
         for field in fields

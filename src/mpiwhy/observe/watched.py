@@ -40,7 +40,7 @@ class Watched:
         self,
         process: Process,
         record: RankRecord | None,
-        emit: Callable[[Struct], None],
+        emit: Callable[[Struct], object],
         seen_before: Seen | None,
         joined_at: float = 0.0,
     ) -> None:

@@ -26,9 +26,12 @@ class Writer:
         except OSError as error:
             self.failure = error
 
-    def add(self, record: Struct) -> None:
+    def add(self, record: Struct) -> int:
+        """Returns its size."""
+        frame = framing.frame(record)
         if len(self._unsaved) < MAX_UNSAVED_BYTES:
-            self._unsaved += framing.frame(record)
+            self._unsaved += frame
+        return len(frame)
 
     def flush(self) -> None:
         try:

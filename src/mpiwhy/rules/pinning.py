@@ -24,7 +24,9 @@ def _pinning_wrapper(trouble: Trouble) -> str | None:
 
 def others_idle(trouble: Trouble) -> str:
     elsewhere = len(trouble.typical.allowed - trouble.typical.cpus)
-    return wording.count(max(1, min(round(trouble.idle_cpus), elsewhere)), "other idles", "others idle")
+    return wording.count(
+        max(1, min(round(trouble.idle_cpus), elsewhere)), "other idles", "others idle"
+    )
 
 
 def why_pinned(trouble: Trouble) -> str:

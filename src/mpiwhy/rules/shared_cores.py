@@ -59,9 +59,6 @@ def find(scene: Scene) -> list[Finding]:
         fixes = fixes_for(scene.run, [(job, balance(load, move=True)) for job, load in loads])
     elif trouble.jobs_at_once > 1:
         who += f" of {trouble.jobs_at_once} launches"
-    summary = (
-        f"{who} share {wording.numbered('CPU', episode.cpus)} "
-        f"while {others_idle(trouble)}"
-    )
+    summary = f"{who} share {wording.numbered('CPU', episode.cpus)} while {others_idle(trouble)}"
     observed = f"Each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
     return [trouble.finding(NAME, summary, observed, why, fixes)]

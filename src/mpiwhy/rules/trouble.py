@@ -202,7 +202,9 @@ def trouble_from(scene: Scene, episodes: list[Episode]) -> Trouble | None:
     if not episodes:
         return None
     trouble = Trouble(scene, _major(episodes, lambda episode: episode.stretch.node.host))
-    return trouble if scene.worth_saying(trouble.cost_s, trouble.lasted_s) else None
+    # That a job is oversubscribed is worth knowing even where it costs nothing.
+    is_crowding = episodes[0].cause in (Cause.SURPLUS_RANKS, Cause.SURPLUS_THREADS)
+    return trouble if scene.worth_saying(trouble.cost_s, trouble.lasted_s * is_crowding) else None
 
 
 def trouble_of(scene: Scene, cause: Cause) -> Trouble | None:

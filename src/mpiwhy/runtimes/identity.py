@@ -17,6 +17,7 @@ SCHEMES = (
     Scheme("openmpi", "OMPI_COMM_WORLD_RANK", ("OMPI_COMM_WORLD_SIZE",), ("PMIX_NAMESPACE",)),
     Scheme("mvapich", "MV2_COMM_WORLD_RANK", ("MV2_COMM_WORLD_SIZE",), ("MPIRUN_ID",)),
     Scheme("intel", "PMI_RANK", ("PMI_SIZE",), ("I_MPI_HYDRA_UUID",), "I_MPI_HYDRA_UUID"),
+    Scheme("intel", "PMI_RANK", ("PMI_SIZE",), (), "HYDRA_LAUNCH_TYPE"),  # under -genvnone
     Scheme("mpich", "PMI_RANK", ("PMI_SIZE",), (), "MPI_LOCALRANKID"),
     Scheme("mpich", "PMI_ID", (), (), "PMI_PORT"),
     Scheme("pals", "PALS_RANKID", ("PMI_SIZE",), ("PALS_APID",)),

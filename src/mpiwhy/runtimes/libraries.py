@@ -80,7 +80,7 @@ def is_set_to_yield(library: Software | None, settings: Mapping[str, str]) -> bo
 
 def never_yields_in(library: Software | None, call: str | None) -> bool:
     """Whatever its switches say."""
-    return bool(library and library.name == "intel" and call in ("MPI_Mprobe", "MPI_Improbe"))
+    return bool(library and library.name == "intel" and re.search("(?i)probe|test", call or ""))
 
 
 def why_it_spins(library: Software | None, settings: Mapping[str, str]) -> str:

@@ -27,8 +27,23 @@ def is_srun(path: str) -> bool:
 
 
 def as_typed(words: Sequence[str]) -> list[str]:
-    """Open MPI 5's mpirun becomes prterun, which takes other options when called by that name."""
-    return ["mpirun" if word == "prterun" else word for word in words[:1]] + list(words[1:])
+    """Undoes what launchers do to their own command line. Open MPI 5's mpirun becomes prterun,
+    and Hydra cuts its list of hosts into words in place."""
+    typed = ["mpirun" if word == "prterun" else word for word in words[:1]]
+    for at, word in enumerate(words[1:], 1):
+        in_list = typed[-2:-1] in (
+            ["-hosts"],
+            ["-host"],
+            ["-hostlist"],
+            ["-genvlist"],
+            ["-envlist"],
+        )
+        more_options = any(later.startswith("-") for later in words[at:])
+        if in_list and more_options and re.fullmatch(r"\w[\w.-]*(:\d+)?", word):
+            typed[-1] += (":" if word.isdigit() else ",") + word
+        else:
+            typed.append(word)
+    return typed
 
 
 def is_daemon(path: str) -> bool:

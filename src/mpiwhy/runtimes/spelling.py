@@ -75,14 +75,14 @@ class Draft:
         same_end = 0
         while same_end < min(len(old), len(new)) - 1 and old[-1 - same_end] == new[-1 - same_end]:
             same_end += 1
-        # Open MPI 5 and Intel MPI change their own name on the way, so the text's is kept.
+        # Launchers change their own name on the way, so the text's is kept.
         start = int(old[0] == new[0])
         before, after = old[start : len(old) - same_end], new[start : len(new) - same_end]
         pattern = r"(?<!\S)" + r"\s+".join(map(re.escape, before)) + r"(?!\S)"
         if not (before and self._substitute(pattern, wording.shell_line(after))) and not (
             after and any(wording.shell_line(after) in word for word in self.argv)
         ):
-            line = wording.shell_line(programs.as_typed(new))
+            line = wording.shell_line(new)
             self.left_to_user.append(f"change the launch line to `{line}`")
 
     def take(self, launcher: Launcher) -> None:

@@ -1,0 +1,3 @@
+#!/bin/sh
+export OMP_NUM_THREADS=2
+exec "$@"
