@@ -3,12 +3,20 @@
 import os
 import sys
 
-from bench import cures, overhead
+from bench import cures, overhead, scale
 from tests.support.jobs import offline
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (overhead.latency, overhead.hello, overhead.steady_state, cures.cures)
+    for each in (
+        overhead.latency,
+        overhead.hello,
+        overhead.steady_state,
+        cures.cures,
+        scale.large_report,
+        scale.many_threads,
+        scale.day_long_file,
+    )
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -174,7 +174,7 @@ HEALTHY = [
     Case("names-of-both-versions", OMPI5,
          f"OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none mpiexec {OB1} -n 2 ./hello"),
     Case("two-nodes", MPICH5, "OMP_NUM_THREADS=1 mpiexec -hosts node2,node3 -n 2 ./chatty 1500 200000", lab="cluster"),
-    Case("two-nodes-srun", MPICH5, "srun --mpi=pmi2 -N2 --cpu-bind=none ./chatty 1500 200000", lab="slurm"),
+    Case("two-nodes-srun", MPICH5, "srun --mpi=pmi2 -N2 -c2 ./chatty 1500 200000", lab="slurm"),
     Case("a-core-each-on-numa", MPICH5, "OMP_NUM_THREADS=1 mpiexec -bind-to user:0+1,8+9 -n 2 ./touch_memory 12",
          lab="guest", full=True),
     Case("one-rank-per-core", OMPI4, "mpiexec.openmpi -n 2 ./chatty 1500 200000"),

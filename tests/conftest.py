@@ -4,7 +4,8 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from tests.support.stacks import HOME
+pytest.register_assert_rewrite("tests.support.running_cases")
+from tests.support.stacks import HOME  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

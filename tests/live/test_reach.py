@@ -139,3 +139,12 @@ def test_a_line_out_of_reach_inside_a_script_is_listed(shared):
     (gap,) = seen.result["not_observed"]
     assert (seen.status, gap["what"].split()[0]) == (0, "node[2-3]")
     assert "`-genvnone`" in gap["cause"]
+
+
+def test_an_ignored_setting_is_named_when_it_gets_the_launch_refused(tmp_path):
+    line = "OMPI_MCA_rmaps_base_oversubscribe=1 mpiexec -H localhost:1 -n 2 ./hello"
+    seen = observe(stack_named("openmpi-5.0"), line, tmp_path)
+    assert (seen.status, seen.first["rule"]) == (1, "ignored-setting")
+    assert (
+        seen.first["fixes"][0]["env"]["PRTE_MCA_rmaps_default_mapping_policy"] == ":oversubscribe"
+    )

@@ -1,6 +1,7 @@
 """mpiwhy report: judge a stored recording again."""
 
 import argparse
+import gc
 import sys
 
 from mpiwhy.recording.location import find_recording
@@ -27,6 +28,7 @@ def main(arguments: list[str]) -> int:
     )
     options = parser.parse_intermixed_args(arguments)
     directories = [find_recording(named) for named in options.recordings or [None]]
+    gc.disable()  # a large recording is millions of objects, and none of them garbage
     result = diagnose(read_directories(directories), directories[0])
     if options.json != "-":
         show(result, sys.stdout)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
@@ -72,11 +73,14 @@ def _gather(session: Session) -> tuple[Run, str | None]:
     from mpiwhy.model.coverage import may_still_arrive
 
     deadline, pause_s = time.monotonic() + OTHER_NODES_PATIENCE_S, 0.02
+    gc.disable()  # a large recording is millions of objects, and none of them garbage
     while True:
         recording, loss = session.recording()
         run = build_run(recording)
         if loss or not may_still_arrive(run) or time.monotonic() > deadline:
             return run, loss
+        del recording, run
+        gc.collect()
         time.sleep(pause_s := min(1.5 * pause_s, 0.25))
 
 

@@ -65,7 +65,7 @@ def build_run(recording: Recording) -> Run:
     align_clocks(groups, nodes)
     told = recording.all(records.Program)
     versions = {program.path: program.version_text for program in told}
-    caller = Caller(command, settings, versions, len(groups) + len(unused) == 1)
+    caller = Caller(command, settings, versions, len(groups) + len(unused) <= 1)
     jobs = sorted((make_job(group, caller) for group in groups), key=lambda job: job.span)
     for number, job in enumerate(jobs):
         job.number = number
@@ -80,7 +80,8 @@ def build_run(recording: Recording) -> Run:
         [(Software(*v), p.command) for p in told if (v := programs.parse_version(p.version_text))],
         recording.gaps + recording.all(records.Gap) + ([] if start else [_NO_LAUNCH_NODE]),
         start,
-        [caller.line_of(each)[0] for each in unused],
+        [caller.unseen_launch(each) for each in unused]
+        or ([] if jobs else caller.refused_launch()),
         recording.all(records.TextFile),
     )
     run.wall_s = _wall_s(run, start, end)

@@ -30,8 +30,9 @@ def _union(usages: list[Usage]) -> Cpus:
 
 def _discount_hand_offs(usages: list[Usage]) -> None:
     """Two threads that take turns queue behind each other, yet could not use a second CPU."""
-    helpers = [u for u in usages if not u.thread.main and u.demand > BUSY and hands_off(u)]
-    ranks = {usage.rank for usage in helpers}
+    switching = [usage for usage in usages if usage.demand > BUSY and hands_off(usage)]
+    ranks = {usage.rank for usage in switching if not usage.thread.main}
+    ranks &= {usage.rank for usage in switching if usage.thread.sleeps_often}
     for usage in usages if ranks else ():
         if usage.rank in ranks and hands_off(usage):
             usage.queue = 0.0

@@ -51,6 +51,8 @@ def find_pair(rank: Rank, window: Window) -> Pair | None:
     if len(candidates) < 2:
         return None
     caller, helper = sorted(sorted(candidates, key=_wakeups)[-2:], key=lambda thread: thread.born)
+    if not (caller.sleeps_often and helper.sleeps_often):
+        return None
     pair = Pair(rank, helper)
     times = [t for t in helper.times if window.start <= t + rank.node.shift <= window.end]
     for start, end in pairwise(

@@ -41,6 +41,20 @@ class Caller:
         )
         return Software(*told) if told else None
 
+    def unseen_launch(self, launcher: LauncherProcess) -> Launch:
+        words, place = self.line_of(launcher)
+        executable = launcher.process.executable
+        software = self.software_of(launcher) or programs.software_by_name(executable)
+        return Launch(software, None, words, place, executable, frozenset(), self.settings, 1, 1)
+
+    def refused_launch(self) -> list[Launch]:
+        """The command's own launcher, if it was gone too soon to be seen."""
+        words, place = self.line_of(None)
+        told = next(filter(None, map(programs.parse_version, self.versions.values())), None)
+        software = Software(*told) if told else None
+        launch = Launch(software, None, words, place, "", frozenset(), self.settings, 1, 1)
+        return [launch] if words else []
+
 
 def _masks(rank: Rank) -> set[str]:
     return {rank.process.cpus, *(thread.total.cpus for thread in rank.threads)}

@@ -69,7 +69,7 @@ def _absence(
 
 
 def _absences(run: Run) -> list[_Absence]:
-    found = [_absence(run, words, [], {}, []) for words in run.unseen if words]
+    found = [_absence(run, each.words, [], {}, []) for each in run.unseen if each.words]
     for job in run.jobs:
         if job.size and len(job.ranks) < job.size:
             ranks = sorted(set(range(job.size)) - {rank.number for rank in job.ranks})

@@ -108,7 +108,7 @@ class Run:
     launchers_nearby: list[tuple[Software, str]]
     gaps: list[records.Gap]
     start: records.Run | None
-    unseen: list[list[str]]  # launch lines of which no rank was seen
+    unseen: list[Launch]  # of which no rank was seen
     files: list[records.TextFile]
 
     @property

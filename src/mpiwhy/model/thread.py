@@ -25,6 +25,11 @@ class Thread:
     def total(self) -> Row:
         return self.rows[-1] if self.rows else _NOTHING
 
+    @property
+    def sleeps_often(self) -> bool:
+        """Frequent switches that are not its own doing come from a neighbour that keeps waking."""
+        return self.total.sleeps > (self.total.slices - self.total.yields) / 5
+
     def at(self, time: float) -> Row:
         """The totals at that time, between two readings if need be."""
         after = bisect_left(self.times, time)

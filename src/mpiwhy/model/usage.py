@@ -131,5 +131,7 @@ def hands_off(usage: Usage) -> bool:
 def sleeps_between_tasks(usage: Usage) -> bool:
     """Such a pool switches often, and does not spin."""
     return (
-        usage.thread.pool.computes and usage.slices_per_s * HAND_OFF_SLICE_US / 2 > usage.run * 1e6
+        usage.thread.pool.computes
+        and usage.thread.sleeps_often
+        and usage.slices_per_s * HAND_OFF_SLICE_US / 2 > usage.run * 1e6
     )

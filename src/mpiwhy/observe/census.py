@@ -107,11 +107,24 @@ class Census:
         self.newest_at = procfs.now()
         if programs.tells_version(launcher.executable):
             self.versions.ask(launcher.executable)
+        self._note_files(launcher)
+
+    def _note_files(self, launcher: Ancestor) -> None:
         home, cwd = self._env.get("HOME", ""), procfs.working_directory(os.getpid())
         for file in files_of(launcher, home, cwd):
             if file.name not in self._files:
                 self._files.add(file.name)
                 self._emit(file)
+
+    def ask_about_unseen_launcher(self, command: list[str]) -> None:
+        """A launcher that refuses its line is gone before the agent is up."""
+        if self._count or (start := programs.find_launcher(command)) is None:
+            return
+        import shutil
+
+        if path := shutil.which(command[start], path=self._env.get("PATH")):
+            self.versions.ask(path)
+            self._note_files(Ancestor((0, 0.0), None, os.path.realpath(path), command[start:], ""))
 
     def staying(self) -> list[Watched]:
         """The processes that an agent stays for. A daemon counts only until its ranks come."""

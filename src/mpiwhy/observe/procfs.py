@@ -169,9 +169,13 @@ def schedstat(pid: int, tid: int) -> tuple[int, int, int]:
     return run, queue, slices
 
 
-def parse_migrations(sched: bytes) -> int | None:
-    _, found, rest = sched.rpartition(b"\nse.nr_migrations")
-    return int(rest.split(None, 2)[1]) if found else None
+def parse_sched(sched: bytes) -> tuple[int, int] | None:
+    """Migrations and voluntary switches."""
+    fields = [
+        sched.rpartition(name) for name in (b"\nse.nr_migrations", b"\nnr_voluntary_switches")
+    ]
+    counts = [int(rest.split(None, 2)[1]) for _, found, rest in fields if found]
+    return (counts[0], counts[1]) if len(counts) == len(fields) else None
 
 
 def idle_and_stolen_ms() -> tuple[dict[int, int], dict[int, int]]:

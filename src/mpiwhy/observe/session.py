@@ -134,6 +134,7 @@ class Session:
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
             watcher.watch(until=lambda: self._end is not None)
+            watcher.census.ask_about_unseen_launcher(self._argv)
             watcher.finish()
         except Exception as error:
             watcher.note_failure(error)

@@ -19,7 +19,7 @@ class ThreadTracker:
         self.queues_with_long_slices = False
         self._already_counted = already_counted
         self._raw = b""
-        self._migrations = 0
+        self._switches = (0, 0)
         self._files: list[procfs.SmallFile] = []
         self._spin_sampler: SpinSampler | None = None
 
@@ -30,7 +30,7 @@ class ThreadTracker:
             file.close()
         names = ("schedstat", "stat", "sched") if tid else ()
         self._files = [procfs.SmallFile(f"/proc/{pid}/task/{tid}/{name}") for name in names]
-        self.tid, self.live, self._raw, self._migrations = tid, ZERO, b"", 0
+        self.tid, self.live, self._raw, self._switches = tid, ZERO, b"", (0, 0)
         self.queues_with_long_slices = False
 
     def read(self, at: float) -> bool:
@@ -50,18 +50,18 @@ class ThreadTracker:
             self.row.cpu = int(stat.rpartition(b") ")[2].split(b" ", 37)[36])
         self.row.cpus = procfs.cpus(self.tid) or self.row.cpus
         if new_slices > FREQUENT_SWITCHES_PER_S * elapsed:
-            self._read_migrations()
+            self._read_switches()
         if self._spin_sampler:
             self._count_code_samples(self._spin_sampler)
             if self._sampled_enough():
                 self._stop_sampling_code()
         return True
 
-    def _read_migrations(self) -> None:
-        migrations = procfs.parse_migrations(self._files[2].read())
-        if migrations is not None:
-            self.row.migrations += migrations - self._migrations
-            self._migrations = migrations
+    def _read_switches(self) -> None:
+        if counts := procfs.parse_sched(self._files[2].read()):
+            self.row.migrations += counts[0] - self._switches[0]
+            self.row.sleeps += counts[1] - self._switches[1]
+            self._switches = counts
 
     def in_own_terms(self, counters: Counters) -> Counters:
         """Microseconds and slices, less what was recorded for this thread before an exec."""

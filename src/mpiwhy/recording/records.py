@@ -112,7 +112,8 @@ class Row(Struct, array_like=True, gc=False):
     run_us: int = 0
     queue_us: int = 0  # runnable, but waiting for a CPU
     slices: int = 0
-    migrations: int = 0  # read only for threads that switch often
+    migrations: int = 0  # this and the next are read only for threads that switch often
+    sleeps: int = 0  # voluntary switches
     calls: int = 0
     empty_polls: int = 0
     yields: int = 0  # sleeps count too

@@ -95,9 +95,12 @@ def _place(finding: Finding, result: Result) -> str:
         parts.append(wording.numbered("rank", finding.where[0].ranks))
     if len(hosts) < (all_hosts := len({host for job in result.jobs for host in job.hosts})):
         parts.append(f"on {wording.hosts(hosts)}, {len(hosts):,} of {all_hosts:,} nodes")
+    elif all_hosts > 1:
+        parts.append(f"on all {all_hosts:,} nodes")
     if len(finding.where) < len(result.jobs) and (argv := result.jobs[finding.where[0].job].argv):
         parts.append(f"as in `{wording.shorten(wording.shell_line(argv), 70)}`")
-    return ", ".join(parts)
+    one_node = "; the figures are one node's" * (len(hosts) > 1 and finding.cost_s is not None)
+    return ", ".join(parts) + one_node
 
 
 def _fix(fix: Fix, label: str, width: int) -> list[Line]:

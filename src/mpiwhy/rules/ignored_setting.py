@@ -5,7 +5,7 @@ A variable or a file entry has no effect: this version ignores it, or it never r
 ## What
 
 A parameter of Open MPI 4 under Open MPI 5 or the reverse, in the environment or in an
-`mca-params.conf`; an entry of such a file that is written like a variable; a switch that MPICH's
+`mca-params.conf`; an entry of such a file that is written like a variable or in capitals; a switch that MPICH's
 default device does not read; or a variable for threads or transports that was set where mpiwhy
 started and that some ranks did not have. Setting the names of both versions is not reported.
 
@@ -39,7 +39,7 @@ from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes import files, ignored
-from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.launch import Launch, Remedy
 from mpiwhy.runtimes.spelling import launcher_of, spell
 
 NAME = "ignored-setting"
@@ -54,9 +54,9 @@ class _Lapse:
     variables: dict[str, str | None] = field(default_factory=dict)
 
 
-def _file_entries(run: Run, job: Job) -> dict[str, tuple[str, str, str]]:
+def _file_entries(run: Run, launch: Launch) -> dict[str, tuple[str, str, str]]:
     """By the variable that each stands for: its value, its name in the file, and its place."""
-    is_open_mpi = job.launch.launcher and job.launch.launcher.name == "openmpi"
+    is_open_mpi = launch.launcher and launch.launcher.name == "openmpi"
     return {
         ignored.as_variable(file.name, name): (
             value,
@@ -69,20 +69,28 @@ def _file_entries(run: Run, job: Job) -> dict[str, tuple[str, str, str]]:
     }
 
 
-def _ignored_by_version(run: Run, job: Job) -> Iterator[_Lapse]:
-    entries = _file_entries(run, job)
-    variables = {**run.settings, **job.launch.settings}
+def _ignored_by_version(run: Run, launch: Launch, ranks: list[Rank]) -> Iterator[_Lapse]:
+    entries, launcher = _file_entries(run, launch), launcher_of(launch)
+    variables = {**run.settings, **launch.settings}
     settings = {name: entry[0] for name, entry in entries.items()} | variables
-    for name, reason, instead in ignored.ignored_among(job.launch, settings):
+    for name, reason, instead in ignored.ignored_among(launch, settings):
         if name in variables:
-            unset = {name: None} if name in run.settings else {}
-            yield _Lapse(f"{name}={settings[name]}", reason, job.ranks, {**instead, **unset})
+            unset = {name: None} if name in run.settings or launcher.exports(name) else {}
+            yield _Lapse(
+                launcher.setting(name) or f"{name}={settings[name]}",
+                reason,
+                ranks,
+                {**instead, **unset},
+            )
         else:
-            yield _Lapse(entries[name][2], reason, job.ranks, dict(instead))
+            yield _Lapse(entries[name][2], reason, ranks, dict(instead))
     for value, name, place in entries.values():
         if right := ignored.misspelt_entry(name):
-            reason = f"in a file the name is {right}, with no prefix"
-            yield _Lapse(place, reason, job.ranks, {name: value})
+            variable = "PRTE_MCA_" if name.startswith("PRTE_") else "OMPI_MCA_"
+            if variable + right not in settings:
+                yield _Lapse(
+                    place, f"in a file its name is {right}", ranks, {variable + right: value}
+                )
 
 
 def _never_arrived(run: Run, job: Job) -> Iterator[_Lapse]:
@@ -113,17 +121,22 @@ def find(scene: Scene) -> list[Finding]:
     run = scene.run
     if run.start and run.start.attached:
         return []
-    by_job = {job: [*_ignored_by_version(run, job), *_never_arrived(run, job)] for job in run.jobs}
-    lapses = {lapse.setting: lapse for found in by_job.values() for lapse in found}
+    by_launch = [
+        (job.launch, [*_ignored_by_version(run, job.launch, job.ranks), *_never_arrived(run, job)])
+        for job in run.jobs
+    ]
+    # An ignored setting can be why a launch was refused.
+    by_launch += [(launch, list(_ignored_by_version(run, launch, []))) for launch in run.unseen]
+    lapses = {lapse.setting: lapse for _, found in by_launch for lapse in found}
     if not lapses:
         return []
     first = next(iter(lapses.values()))
     remedies = [
         (
-            job.launch,
+            launch,
             Remedy(variables={k: v for lapse in found for k, v in lapse.variables.items()}),
         )
-        for job, found in by_job.items()
+        for launch, found in by_launch
         if found
     ]
     fixes = fix_from(run, spell(run.command, run.settings, remedies), "do what was meant")
@@ -134,9 +147,7 @@ def find(scene: Scene) -> list[Finding]:
         Finding(
             rule=NAME,
             severity="note",
-            where=locate(
-                rank for found in by_job.values() for lapse in found for rank in lapse.ranks
-            ),
+            where=locate(rank for _, found in by_launch for lapse in found for rank in lapse.ranks),
             summary=f"{wording.shorten(first.setting.partition(' (')[0], 70)} has no effect{more}",
             cost_s=None,
             evidence={

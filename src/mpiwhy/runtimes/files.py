@@ -22,25 +22,27 @@ def named_by(executable: str, argv: Sequence[str], home: str) -> list[tuple[str,
         for flag, name in pairwise(argv)
         if flag.startswith("-") and flag.lstrip("-") in _ROLE_OF_OPTION
     ]
-    if os.path.basename(executable) in ("orterun", "prterun"):
+    if os.path.basename(executable) in ("orterun", "prterun", "mpirun", "mpiexec"):
         found += [(PARAMETERS, path) for path in parameter_files(executable, home)]
     return found
 
 
 def without_comments(text: str) -> str:
     """Lines keep their numbers."""
-    return "\n".join(line.partition("#")[0].rstrip() for line in text.split("\n")).rstrip()
+    return "\n".join(
+        line.partition("#")[0].rstrip() for line in text.lstrip("\ufeff").split("\n")
+    ).rstrip()
 
 
 def parameters(text: str) -> list[tuple[int, str, str]]:
     """The line, name and value of each entry of an mca-params.conf or a tune file."""
-    entry = re.compile(r"\s*(?:-+mca\s+(\S+)\s+|(?:export\s+)?([\w.-]+)\s*=\s*)(.*)")
+    entry = re.compile(r"\s*(?:-+mca\s+(\S+)\s+|([\w.-]+)\s*=\s*)(.*)")
     matches = ((number, entry.match(line)) for number, line in enumerate(text.split("\n"), 1))
     return [(number, m[1] or m[2], m[3].strip()) for number, m in matches if m]
 
 
 def hosts_in_file(text: str) -> list[str]:
-    names = (re.split(r"[\s:]", line.strip().lstrip("\ufeff"))[0] for line in text.splitlines())
+    names = (re.split(r"[\s:]", line.strip())[0] for line in text.splitlines())
     return [name.rpartition("@")[2] for name in names if name]
 
 

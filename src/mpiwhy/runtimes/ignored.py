@@ -15,6 +15,8 @@ _RENAMED = {
     "hwloc_base_binding_policy": _BINDING,
     "rmaps_base_mapping_policy": _MAPPING,
     "rmaps_base_oversubscribe": _MAPPING,
+    "hwloc_base_cpu_list": "hwloc_default_cpu_list",
+    "hwloc_base_cpu_set": "hwloc_default_cpu_list",
     "orte_fork_agent": "odls_base_exec_agent",
 }
 _CH3_YIELD = "MPIR_CVAR_POLLS_BEFORE_YIELD"
@@ -53,7 +55,11 @@ def _open_mpi(launcher: OpenMpi, settings: Mapping[str, str]) -> Iterator[Ignore
                 yield Ignored(
                     old_name, f"{version} no longer reads this parameter of version 4", instead
                 )
-        elif not launcher.uses_prrte and new_name in settings and old != "rmaps_base_oversubscribe":
+        elif (
+            not launcher.uses_prrte
+            and new_name in settings
+            and old not in ("rmaps_base_oversubscribe", "hwloc_base_cpu_set")
+        ):
             value = settings[new_name]
             instead = {old_name: value} if not value.startswith(":") else {old_name: f"slot{value}"}
             yield Ignored(new_name, f"{version} has no PRRTE, which came with version 5", instead)
@@ -87,9 +93,11 @@ def as_variable(file_name: str, parameter: str) -> str:
 
 
 def misspelt_entry(parameter: str) -> str | None:
-    """The right name, for an entry that was written as a variable is."""
+    """The right name, for an entry that was written as a variable is, or in capitals."""
     match = re.fullmatch(r"(?:OMPI|PRTE)_MCA_(\w+)", parameter)
-    return match[1] if match else None
+    name = match[1] if match else parameter
+    right = name.lower() if name.isupper() else name
+    return right if right != parameter else None
 
 
 def is_meant_for_ranks(name: str) -> bool:

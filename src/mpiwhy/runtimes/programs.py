@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
+from mpiwhy.runtimes.libraries import Software
+
 _LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun|srun)([._-].*)?")
 _DAEMONS = {"orted", "prted", "prte", "hydra_pmi_proxy", "hydra_bstrap_proxy", "slurmstepd"}
 _WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl", "salloc"}
@@ -44,6 +46,10 @@ def as_typed(words: Sequence[str]) -> list[str]:
         else:
             typed.append(word)
     return typed
+
+
+def software_by_name(path: str) -> Software | None:
+    return Software("openmpi", "5") if os.path.basename(path) == "prterun" else None
 
 
 def is_daemon(path: str) -> bool:

@@ -74,8 +74,10 @@ class Srun(Launcher):
         self.set_option(_BINDING, "SLURM_CPU_BIND", "none")
 
     def why_bound(self) -> str | None:
-        if options := self.line.find(*_BINDING):
-            return None if "no" in str(options[0]) else f"`{options[0]}` sets the binding"
+        if options := [
+            o for o in self.line.find(*_BINDING) if re.search("map_|mask_|thread", str(o))
+        ]:
+            return f"`{options[0]}` sets the binding"
         allocated = self.launch.settings.get("SLURM_CPUS_PER_TASK", "1")
         if self._forgets_cpus_per_task() and allocated != "1":
             return (

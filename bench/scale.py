@@ -1,0 +1,69 @@
+"""Large recordings, and an agent with many threads to watch."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from bench.overhead import cpu_s
+from bench.pairs import spread
+from tests.support.generated import write_cluster
+from tests.support.jobs import MPIWHY, environment, started
+from tests.support.stacks import STACKS
+
+
+def _report(directory):
+    start = time.perf_counter()
+    process = subprocess.Popen([MPIWHY, "report", directory], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"mpiwhy report ended with {status}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def large_report():
+    """8,192 ranks of 8 threads on 256 nodes for ten minutes, against 832 ranks on 26."""
+    for title, faulty in (("one node faulty", {7}), ("every node faulty", range(256))):
+        with tempfile.TemporaryDirectory() as scratch:
+            large, small = (
+                write_cluster(Path(scratch, str(n)), n, confined=faulty) for n in (256, 26)
+            )
+            pairs = [(_report(large), _report(small)) for _ in range(3)]
+        seconds = statistics.median(big[0] for big, _ in pairs)
+        growth = spread([big[0] / little[0] for big, little in pairs], 1)
+        print(
+            f"report, {title}: {seconds:.1f} s, {pairs[0][0][1]:.0f} MB; times the tenth: {growth}"
+        )
+
+
+def many_threads():
+    """8 ranks of 128 threads that all run between two samples; three windows of 7.6 s."""
+    stack = STACKS["openmpi-4.1"]
+    launch = [
+        stack.launcher,
+        "--oversubscribe",
+        "-n",
+        "8",
+        stack.build("many_threads"),
+        "127",
+        "34",
+    ]
+    options = {"env": environment(stack), "cwd": stack.directory, "stderr": subprocess.DEVNULL}
+    with started([MPIWHY, *launch], **options) as agent:
+        time.sleep(10)
+        shares = []
+        for _ in range(3):
+            before = cpu_s([agent.pid])
+            time.sleep(7.6)
+            shares.append(100 * (cpu_s([agent.pid]) - before) / 7.6)
+        agent.wait(60)
+    print(f"agent with 1,024 threads, % of one CPU: {spread(shares, 2)}")
+
+
+def day_long_file():
+    with tempfile.TemporaryDirectory() as scratch:
+        write_cluster(scratch, 1, ranks=128, threads=8, seconds=86_400.0)
+        megabytes = sum(path.stat().st_size for path in Path(scratch).iterdir()) / 1e6
+    print(f"a node's file after 24 hours with 1,024 threads: {megabytes:.1f} MB")

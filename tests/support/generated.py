@@ -1,0 +1,132 @@
+"""Recordings of clusters that are larger, or runs that are longer, than a test can have."""
+
+from mpiwhy.observe import pacing
+from mpiwhy.recording import records
+from mpiwhy.recording.writer import Writer
+
+RUN_ID = "0" * 23
+EPOCH = 1.8e9
+START = 1000.0  # of the launcher, on the first node's boot clock
+
+
+def host_name(number):
+    return f"node{number + 1:03}"
+
+
+def kept_times(seconds, sample_bytes):
+    """When the agent, at its own pace, stores a sample."""
+    age, kept = 0.1, [0.1]
+    while (age := age + pacing.sample_interval(age, 0.03)) < seconds:
+        if age - kept[-1] >= pacing.keep_interval(age, age, sample_bytes):
+            kept.append(age)
+    return kept
+
+
+def _rows(local, threads, age, confined):
+    """Each rank has a CPU for each thread, or with `confined` only the first of them."""
+    first, us = local * threads, int(age * 1e6)
+    run_us = us // threads if confined else us
+    cpus = str(first) if confined else f"{first}-{first + threads - 1}"
+    return [
+        records.Row(
+            run_us=run_us,
+            queue_us=us - run_us + us // 5000,
+            slices=us // 4000,
+            calls=0 if thread else us // 100,
+            watched_ms=us // 1000,
+            waiting_ms=0 if thread else us // 20_000,
+            cpu=first if confined else first + thread,
+            cpus=cpus,
+        )
+        for thread in range(threads)
+    ]
+
+
+def _sample(at, age, ranks, threads, confined):
+    idle = {
+        cpu: int(age * 1000) * (confined and cpu % threads > 0) for cpu in range(ranks * threads)
+    }
+    rows = {local: _rows(local, threads, age, confined) for local in range(ranks)}
+    return records.Sample(at, idle, dict.fromkeys(idle, 0), age / 100, {}, rows)
+
+
+def _add_rank(writer, boot, local, rank, size, threads, parent, confined):
+    settings = {
+        "OMPI_COMM_WORLD_RANK": str(rank),
+        "OMPI_COMM_WORLD_SIZE": str(size),
+        "PMIX_NAMESPACE": "77",
+        "OMP_NUM_THREADS": str(threads),
+        **{f"OMPI_MCA_site_setting_{n}": "value" for n in range(15)},
+    }
+    cpus = _rows(local, threads, 0, confined)[0].cpus
+    identity = (5000 + local, boot)
+    writer.add(
+        records.Process(local, identity, parent, "/app", ["./app"], cpus, None, [], settings, True)
+    )
+    workers = [records.Lane(boot, "", "/lib/libgomp.so.1", "", False)] * (threads - 1)
+    writer.add(records.Lanes(local, [records.Lane(boot, "", "", "", True), *workers]))
+    for reached in range(1, 4):
+        writer.add(_status(boot, local, size, None, reached))
+        writer.add(records.Checkpoint(local, boot + 0.01 * reached, [records.Row()] * threads))
+
+
+def _status(boot, local, size, seconds, reached=6):
+    names = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_left", "exited")
+    ages = (0.01, 0.02, 0.5, *((seconds - 0.2, seconds - 0.1, seconds) if seconds else ()))
+    moments = {name: boot + age for name, age in zip(names[:reached], ages, strict=False)}
+    return records.Status(local, moments, "/lib/libmpi.so.40", "Open MPI v4.1.4", None, size, False)
+
+
+def write_cluster(
+    directory,
+    nodes,
+    ranks=32,
+    threads=8,
+    seconds=600.0,
+    confined=(),
+    clock_errors=None,
+    killed=False,
+):
+    """One job with `ranks` on each node. `confined` and `clock_errors` are by node number."""
+    command = ["mpirun", "-n", str(nodes * ranks), "./app"]
+    cpus = ranks * threads
+    topology = records.Topology(
+        [str(cpu) for cpu in range(cpus)], [f"0-{cpus - 1}"], {0: f"0-{cpus - 1}"}
+    )
+    for number in range(nodes):
+        boot, is_confined = START + 0.2 + 1000 * number, number in confined
+        wall = EPOCH + (clock_errors or {}).get(number, 0.0)
+        head = records.Node(RUN_ID, host_name(number), "6.1", boot, wall, f"0-{cpus - 1}", topology)
+        writer, parent = Writer(str(directory), head), (4000, boot - 0.2)
+        starter = "/usr/bin/orted" if number else "/usr/bin/orterun"
+        writer.add(records.Ancestor(parent, None, starter, command, head.cpus))
+        if not number:
+            writer.add(records.Run("0", command, "/", {}, START, 4000))
+        for local in range(ranks):
+            _add_rank(
+                writer,
+                boot,
+                local,
+                number * ranks + local,
+                nodes * ranks,
+                threads,
+                parent,
+                is_confined,
+            )
+        last = _sample(boot + seconds, seconds, ranks, threads, is_confined)
+        for age in kept_times(seconds, 55 * cpus):
+            writer.add(_sample(boot + age, age, ranks, threads, is_confined))
+            writer.flush()
+        if killed:
+            writer.publish([last])
+            continue
+        writer.add(last)
+        for local in range(ranks):
+            writer.add(_status(boot, local, nodes * ranks, seconds))
+            writer.add(records.Final(local, boot + seconds, last.rows[local]))
+        writer.add(records.Gone(parent, boot + seconds + 0.05))
+        if not number:
+            writer.add(records.RunEnd(boot + seconds + 0.05, 0, None))
+        writer.add(records.Closed(boot + seconds + 0.05))
+        writer.close()
+    return directory
