@@ -83,8 +83,8 @@ def _fell_silent(run: Run) -> list[Gap]:
     return [
         Gap(
             f"{wording.hosts({rank.node.host for rank in ranks})} after {wording.duration(seen_for)}",
-            "its agent was killed with the job, the node was lost, or its file is still on its way",
-            "What was seen until then is reported. On slow storage, run `mpiwhy report` again later.",
+            "its agent was killed with the job, the node was lost, or its file is on its way",
+            "What was seen until then is reported. On slow storage, report again later.",
         )
     ]
 

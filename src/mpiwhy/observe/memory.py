@@ -7,7 +7,7 @@ from mpiwhy.observe import procfs
 
 
 def parse_numa_maps(text: bytes) -> dict[int, int]:
-    """KiB by node. Files and shared memory are left out, and so is what was interleaved on purpose."""
+    """KiB by node. Files, shared memory and what was interleaved on purpose are left out."""
     kib: Counter[int] = Counter()
     for line in text.splitlines():
         if b" anon=" in line and b" file=" not in line and b" interleave" not in line:

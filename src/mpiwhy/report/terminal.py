@@ -47,7 +47,8 @@ def _what_ran(jobs: list[JobResult]) -> list[str]:
     return [
         *names[:3],
         f"{ranks} on {wording.hosts({host for job in jobs for host in job.hosts})}",
-    ] + unseen
+        *unseen,
+    ]
 
 
 def _headline(result: Result) -> Line:

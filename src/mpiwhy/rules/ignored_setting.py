@@ -5,9 +5,10 @@ A variable or a file entry has no effect: this version ignores it, or it never r
 ## What
 
 A parameter of Open MPI 4 under Open MPI 5 or the reverse, in the environment or in an
-`mca-params.conf`; an entry of such a file that is written like a variable or in capitals; a switch that MPICH's
-default device does not read; or a variable for threads or transports that was set where mpiwhy
-started and that some ranks did not have. Setting the names of both versions is not reported.
+`mca-params.conf`; an entry of such a file that is written like a variable or in capitals; a switch
+that MPICH's default device does not read; or a variable for threads or transports that was set
+where the job started and that some ranks did not have.
+Setting the names of both versions is not reported.
 
 ## Why
 
