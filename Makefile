@@ -29,6 +29,7 @@ bench: $(INSTALLED)/installed stacks
 
 stacks: .venv/installed
 	$(BIN)/python -m tests.support.stacks
+	$(BIN)/python -m compileall -q src  # as an installed copy has; agents never write byte code
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -116,3 +116,9 @@ def test_names_cannot_drive_the_terminal(tmp_path):
     _, text = judged(recording)
     assert "\\x1b]0;x\\x07[bold]" in text
     assert text.replace("\n", "").isprintable()
+
+
+def test_a_job_that_the_agent_came_too_late_for_is_not_called_healthy(tmp_path):
+    recording = stored("late-writer", tmp_path)
+    del recording.streams[0].all(records.Sample)[:-1]
+    assert [gap["what"] for gap in judged(recording)[0]["not_observed"]] == ["the CPUs of node1"]

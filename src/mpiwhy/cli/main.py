@@ -1,5 +1,6 @@
 """Chooses the command. Whatever is imported here delays the start of every job."""
 
+import io
 import os
 import sys
 
@@ -55,6 +56,8 @@ def dispatch(arguments: list[str]) -> int:
 
 def main() -> None:
     try:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         status = dispatch(sys.argv[1:])
         if sys.stdout:
             sys.stdout.flush()
@@ -65,4 +68,10 @@ def main() -> None:
         status = 130
     except BrokenPipeError:
         status = 141
+    except Exception as error:
+        step = (
+            "If a recording was being read, it may not be mpiwhy's. Otherwise please report this."
+        )
+        say_error(UserError(f"Internal error: {error!r}", step))
+        status = 2 if sys.argv[1:2] and sys.argv[1] in list(VERBS)[1:] else 125
     os._exit(status)  # tearing the interpreter down would add to the wall time of every job

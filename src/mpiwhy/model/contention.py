@@ -62,7 +62,10 @@ def _crowded(usages: list[Usage]) -> list[Usage]:
         > len(mask) + BUSY
     ]
     inside = {inner for inner in masks if any(inner <= mask for mask in narrowest + relieved)}
-    return [usage for usage in usages if usage.cpus in inside and usage.demand > BUSY]
+    wanting = [usage for usage in usages if usage.cpus in inside and usage.demand > BUSY]
+    # In a long queue even a thread that wakes for a moment waits most of the time.
+    least_run = BUSY * sum(usage.run for usage in wanting) / max(len(wanting), 1)
+    return [usage for usage in wanting if usage.run >= least_run]
 
 
 class _Judge:

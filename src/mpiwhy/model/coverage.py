@@ -7,6 +7,7 @@ from mpiwhy.model import missing
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
 
+LATE_S = 2.0
 _NO_RANKS = Gap(
     "the ranks",
     "no process of the command started MPI or carried a rank variable with the probe loaded",
@@ -80,13 +81,28 @@ def _fell_silent(run: Run) -> list[Gap]:
     if not run.has_ended or not (ranks := _abandoned(run)):
         return []
     seen_for = min(rank.seen_until - rank.started for rank in ranks)
+    hosts = wording.hosts({rank.node.host for rank in ranks})
     return [
         Gap(
-            f"{wording.hosts({rank.node.host for rank in ranks})} after {wording.duration(seen_for)}",
+            f"{hosts} after {wording.duration(seen_for)}",
             "its agent was killed with the job, the node was lost, or its file is on its way",
             "What was seen until then is reported. On slow storage, report again later.",
         )
     ]
+
+
+def _came_late(run: Run) -> list[Gap]:
+    """The probe's own counters survive, but they do not tell spinning from work or who else ran."""
+    hosts = set()
+    for node in run.nodes:
+        if node.ranks:
+            start, end = min(r.started for r in node.ranks), max(r.seen_until for r in node.ranks)
+            unwatched_s = min(node.samples[0].at if node.samples else end, end) - start
+            if unwatched_s > max(LATE_S, (end - start) / 2):
+                hosts.add(node.host)
+    cause = "the agent started so late that it missed most of the job"
+    remedy = "Install mpiwhy on faster storage, or watch a longer job."
+    return [Gap(f"the CPUs of {wording.hosts(hosts)}", cause, remedy)] if hosts else []
 
 
 def may_still_arrive(run: Run) -> bool:
@@ -101,7 +117,7 @@ def not_observed(run: Run) -> list[Gap]:
         return [_ATTACHED, *gaps]
     if not run.jobs and run.has_ended and run.exit_code != 0:
         return [*gaps, _FAILED_EARLY]
-    gaps += missing.gaps(run) + _fell_silent(run) + _partly_seen(run)
+    gaps += missing.gaps(run) + _fell_silent(run) + _came_late(run) + _partly_seen(run)
     if not run.jobs and not run.unseen:
         is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])
         gaps.append(_SUBMITTED if is_sbatch else _NO_RANKS)

@@ -32,6 +32,14 @@ def describe_node(run_id: str, pid: int = 0) -> Node:
     )
 
 
+def note_failure(writer: Writer, error: Exception) -> None:
+    what, remedy = (
+        f"the rest of the run on {writer.node.host}",
+        "Please report this, with the recording.",
+    )
+    writer.add(Gap(what, f"mpiwhy's agent failed: {error!r}", remedy))
+
+
 class Agent:
     def __init__(
         self,
@@ -64,14 +72,6 @@ class Agent:
         if gap not in self._gaps:
             self._gaps.append(gap)
             self._writer.add(gap)
-
-    def note_failure(self, error: Exception) -> None:
-        what = f"the rest of the run on {self._writer.node.host}"
-        self.note(
-            Gap(
-                what, f"mpiwhy's agent failed: {error!r}", "Please report this, with the recording."
-            )
-        )
 
     def ranks_are_leaving(self) -> bool:
         return not (self.census.staying() or self.reception.callers or self.events.wait(0))

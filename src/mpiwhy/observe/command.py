@@ -40,7 +40,11 @@ class _Witness:
         streams = [(os.POSIX_SPAWN_DUP2, reader, 0), *((os.POSIX_SPAWN_DUP2, 0, n) for n in (1, 2))]
         try:
             self._pid = os.posix_spawnp(
-                "cat", ["cat"], {}, file_actions=streams, setsigmask=_FORWARDED
+                "/bin/cat" if os.path.exists("/bin/cat") else "cat",
+                ["cat"],
+                {},
+                file_actions=streams,
+                setsigmask=_FORWARDED,
             )
         except OSError:
             self._pid = 0

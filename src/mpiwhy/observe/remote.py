@@ -4,7 +4,7 @@ import os
 import stat
 
 from mpiwhy.observe import doorway, procfs
-from mpiwhy.observe.agent import Agent, describe_node
+from mpiwhy.observe.agent import Agent, describe_node, note_failure
 from mpiwhy.recording.records import Closed
 from mpiwhy.recording.writer import Writer
 
@@ -22,8 +22,8 @@ def main(run_id: str, directory: str) -> None:
     handed_over = doorway.adopt(_HANDED_OVER) if _is_socket(_HANDED_OVER) else None
     step_lock = doorway.adopt(_STEP_LOCK) if _is_socket(_STEP_LOCK) else None
     writer = Writer(directory, describe_node(run_id))
-    agent = Agent(writer, doorway.adopt(_LISTENER), os.environ, root=None)
     try:
+        agent = Agent(writer, doorway.adopt(_LISTENER), os.environ, root=None)
         if handed_over:
             agent.reception.take_over(handed_over)
         agent.watch(until=agent.ranks_are_leaving)
@@ -33,7 +33,7 @@ def main(run_id: str, directory: str) -> None:
         agent.watch(until=agent.ranks_are_leaving)
         agent.finish()
     except Exception as error:
-        agent.note_failure(error)
+        note_failure(writer, error)
     writer.add(Closed(procfs.now()))
     writer.close()
     os._exit(0)  # this also ends the wait of the last rank

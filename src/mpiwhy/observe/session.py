@@ -128,8 +128,8 @@ class Session:
                 },
             )
         )
-        watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
         try:
+            watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
@@ -137,7 +137,7 @@ class Session:
             watcher.census.ask_about_unseen_launcher(self._argv)
             watcher.finish()
         except Exception as error:
-            watcher.note_failure(error)
+            agent.note_failure(writer, error)
         self._listener.close()
         while not self._end:
             os.eventfd_read(self._wake)

@@ -88,7 +88,9 @@ def find(scene: Scene) -> list[Finding]:
         why, fixes = trouble.launcher.why_spinning(), _fixes(trouble, call)
     else:
         manner = (
-            "lose little to waiting" if spins or yields_per_s < 100 else "yield while they wait"
+            "lose little to waiting"
+            if spins or not episode.ranks[0].yields_when_idle
+            else "yield while they wait"
         )
         seen = any(rank.uses_mpi for rank in episode.ranks)
         summary = f"{ranks} share {cpus}" + (f", but {manner}" if seen else "")

@@ -1,0 +1,68 @@
+"""What mpiwhy adds to a command so that the probe reaches other nodes."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiwhy.runtimes.forwarding import forward
+from mpiwhy.runtimes.forwarding_flags import _for_hydra
+
+NEEDED = {"LD_PRELOAD": "/x/libmpiwhy.so", "MPIWHY_RUN": "7"}
+OURS = "LD_PRELOAD=/x/libmpiwhy.so,MPIWHY_RUN=7"
+PREFIX = "OMPI_MCA_orte_launch_agent"
+WORDS = [
+    "-x",
+    "-genv",
+    "-env",
+    "-envnone",
+    "-genvlist",
+    "--export",
+    "--export=",
+    "LD_PRELOAD",
+    "LD_PRELOAD=",
+    ":",
+    "a",
+]
+
+
+@pytest.mark.parametrize(
+    ("typed", "started"),
+    [
+        ("srun --export=NONE a", f"srun --export={OURS} a"),
+        ("srun --export A,B=1 a", f"srun --export A,B=1,{OURS} a"),
+        ("srun --export=ALL,A=1 a", None),
+        ("srun a --export=NONE", None),
+        ("timeout 5 srun --export=NONE a", f"timeout 5 srun --export={OURS} a"),
+        ("echo srun --export=NONE a", None),
+        ("mpirun -x LD_PRELOAD=p.so a", "mpirun -x LD_PRELOAD=p.so:/x/libmpiwhy.so a"),
+    ],
+)
+def test_only_a_launchers_own_options_are_touched(typed, started):
+    assert forward(typed.split(), {"PATH": "/none"}, NEEDED)[0] == (started or typed).split()
+
+
+def test_the_users_preload_comes_first_and_stays_off_the_daemons():
+    env = forward(["a"], {"LD_PRELOAD": "p.so q.so", PREFIX: "valgrind orted"}, NEEDED)[1]
+    assert env["LD_PRELOAD"] == "p.so:q.so:/x/libmpiwhy.so"
+    assert env[PREFIX] == "/usr/bin/env LD_PRELOAD=/x/libmpiwhy.so MPIWHY_RUN=7 valgrind orted"
+
+
+def test_mpiwhy_inside_mpiwhy_adds_itself_once():
+    once = forward(["a"], {}, NEEDED)[1]
+    assert forward(["a"], once, NEEDED)[1] == once
+
+
+def test_a_launch_agent_from_a_parameter_file_is_not_overridden(tmp_path):
+    (tmp_path / ".openmpi").mkdir()
+    (tmp_path / "mpirun").touch()
+    env = {"HOME": str(tmp_path), "PATH": str(tmp_path)}
+    for text, overridden in (("# orte_launch_agent = x", True), ("orte_launch_agent = x", False)):
+        (tmp_path / ".openmpi" / "mca-params.conf").write_text(text)
+        assert (PREFIX in forward(["mpirun"], env, NEEDED)[1]) == overridden
+
+
+@given(st.sampled_from(["srun", "mpirun"]), st.lists(st.sampled_from(WORDS)))
+def test_no_line_is_too_odd_and_none_loses_a_word(launcher, words):
+    line = [launcher, *words]
+    assert len(forward(line, {"PATH": "/none"}, NEEDED)[0]) >= len(line)
+    assert len(_for_hydra(line, NEEDED, always=False)) >= len(line)
