@@ -2,6 +2,7 @@
 
 import pytest
 
+from mpiwhy.probe import LIBRARY
 from tests.support import labs
 from tests.support.jobs import observe, stack_named
 
@@ -116,6 +117,7 @@ def test_hydra(name, line, environment, shared):
         ("mpich-5.0", f"srun --mpi=pmi2 -N2 --export=NONE {SHOW}", NEITHER),
         ("mpich-5.0", f"srun --mpi=pmi2 -N2 --export PASSED {SHOW}", PASSED),
         ("mpich-5.0", f"SLURM_EXPORT_ENV=NONE sh -c 'srun --mpi=pmi2 -N2 {SHOW}; true'", NEITHER),
+        ("mpich-5.0", f"SRUN_EXPORT_ENV=NONE srun --mpi=pmi2 -N2 {SHOW}", NEITHER),
         ("openmpi-4.1", f"salloc -Q -N2 mpiexec -N 1 {SHOW}", BOTH),
         ("mpich-5.0", f"salloc -Q -N2 mpiexec -ppn 1 -n 2 {SHOW}", BOTH),
         pytest.param("openmpi-5.0", f"srun --mpi=pmix -N2 {SHOW}", BOTH, marks=full),
@@ -148,3 +150,46 @@ def test_an_ignored_setting_is_named_when_it_gets_the_launch_refused(tmp_path):
     assert (
         seen.first["fixes"][0]["env"]["PRTE_MCA_rmaps_default_mapping_policy"] == ":oversubscribe"
     )
+
+
+@pytest.mark.parametrize("form", ["{}", "sh -c '{}; true'"], ids=["directly", "in a script"])
+def test_a_preload_that_srun_exports_is_kept(form, shared):
+    line = form.format(
+        "srun --mpi=pmi2 -N2 --export=ALL,LD_PRELOAD=libm.so.6 ./show_env LD_PRELOAD"
+    )
+    assert_seen_whole(
+        run("mpich-5.0", line, shared, labs.slurm()), {f"LD_PRELOAD=libm.so.6:{LIBRARY}"}
+    )
+
+
+def test_lists_of_variables_that_differ_between_contexts(shared):
+    line = f"mpiexec {HOSTS} -genvlist PASSED -n 1 -envlist PASSED,LD_PRELOAD {SHOW} : -n 1 {SHOW}"
+    assert_seen_whole(run("mpich-5.0", line, shared, labs.cluster()), PASSED)
+
+
+def test_a_launch_agent_of_the_users_own_runs_and_its_remedy_works(shared):
+    line = f"OMPI_MCA_orte_launch_agent='exec orted' mpiexec {REMOTE} {{}} {SHOW}"
+    seen = run("openmpi-4.1", line.format(""), shared, labs.cluster())
+    (gap,) = seen.result["not_observed"]
+    assert (seen.status, "launch agent" in gap["cause"]) == (0, True)
+    flags = gap["remedy"].split("`")[1]
+    assert_seen_whole(run("openmpi-4.1", line.format(flags), shared, labs.cluster()), NEITHER)
+
+
+def test_launches_at_once_on_other_nodes_keep_their_own_launchers(shared):
+    line = "sh -c 'mpiexec -hosts node2 -n 1 sleep 1.5 & mpiexec -hosts node3 -n 1 sleep 0.3; wait'"
+    jobs = run("mpich-5.0", line, shared, labs.cluster()).result["jobs"]
+    assert {(job["hosts"][0], job["argv"][-1]) for job in jobs} == {
+        ("node2", "1.5"),
+        ("node3", "0.3"),
+    }
+
+
+def test_a_launch_through_ssh_is_listed(shared):
+    seen = run(
+        "openmpi-4.1",
+        "sh -c 'ssh node2 mpiexec --allow-run-as-root -n 1 sleep 1; true'",
+        shared,
+        labs.cluster(),
+    )
+    assert "through ssh" in seen.result["not_observed"][0]["cause"]

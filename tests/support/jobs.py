@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.directories import read_directories
 from mpiwhy.runtimes.settings import steering
 from tests.support.stacks import PROGRAMS, ROOT, STACKS
 

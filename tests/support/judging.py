@@ -2,7 +2,7 @@ import io
 
 import msgspec
 
-from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.directories import read_directories
 from mpiwhy.report.result import diagnose
 from mpiwhy.report.terminal import show
 from tests.support.store_recordings import unpack

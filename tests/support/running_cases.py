@@ -66,7 +66,9 @@ def lab_of(case):
 
 def observe_case(case, line=None):
     stack = prepare(case)
-    scratch = stack.directory / "scratch" / case.name  # the guest can write only below this folder
+    scratch = (
+        stack.directory / "scratch" / (case.name + "-fixed" * bool(line))
+    )  # the guest can write only below this folder
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
     for name, text in case.home.items():

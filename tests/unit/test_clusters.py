@@ -4,7 +4,7 @@ import pytest
 
 from mpiwhy.model.build import build_run
 from mpiwhy.recording import records
-from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.directories import read_directories
 from mpiwhy.runtimes import files
 from tests.support.generated import write_cluster
 from tests.support.judging import judged, stored

@@ -42,9 +42,9 @@ def test_only_a_launchers_own_options_are_touched(typed, started):
 
 
 def test_the_users_preload_comes_first_and_stays_off_the_daemons():
-    env = forward(["a"], {"LD_PRELOAD": "p.so q.so", PREFIX: "valgrind orted"}, NEEDED)[1]
+    env = forward(["a"], {"LD_PRELOAD": "p.so q.so", PREFIX: "/opt/orted"}, NEEDED)[1]
     assert env["LD_PRELOAD"] == "p.so:q.so:/x/libmpiwhy.so"
-    assert env[PREFIX] == "/usr/bin/env LD_PRELOAD=/x/libmpiwhy.so MPIWHY_RUN=7 valgrind orted"
+    assert env[PREFIX] == "/usr/bin/env LD_PRELOAD=/x/libmpiwhy.so MPIWHY_RUN=7 /opt/orted"
 
 
 def test_mpiwhy_inside_mpiwhy_adds_itself_once():
@@ -66,3 +66,7 @@ def test_no_line_is_too_odd_and_none_loses_a_word(launcher, words):
     line = [launcher, *words]
     assert len(forward(line, {"PATH": "/none"}, NEEDED)[0]) >= len(line)
     assert len(_for_hydra(line, NEEDED, always=False)) >= len(line)
+
+
+def test_a_launch_agent_that_is_shell_text_is_left_alone():
+    assert forward(["a"], {PREFIX: ". env.sh && orted"}, NEEDED)[1][PREFIX] == ". env.sh && orted"

@@ -9,6 +9,7 @@ from mpiwhy.numberlist import format_list, parse_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.recording.records import Throttling
+from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.identity import identify
 
 
@@ -119,3 +120,23 @@ def test_a_quota_of_cgroup_v1_as_a_container_sees_it(tmp_path):
     cgroups = Cgroups(mounts)
     assert cgroups.enter("4:cpu,cpuacct:/docker/abc\n0::/\n") == (None, [str(tmp_path)])
     assert cgroups.throttling() == {str(tmp_path): Throttling(0.5, 4, 3, 0.1)}
+
+
+def test_a_users_program_is_never_taken_for_a_launcher():
+    assert all(
+        map(programs.is_launcher, ["/usr/bin/mpiexec.hydra", "mpirun.openmpi", "prterun", "srun"])
+    )
+    assert not any(map(programs.is_launcher, ["./mpirun_test", "srun-bench", "mpiexec.x"]))
+
+
+def test_a_line_that_hydra_has_cut_up_is_put_together_again():
+    seen = "mpiexec -hosts a 2 b 4 -n 6 app 5"
+    assert programs.as_typed(seen.split()) == [
+        "mpiexec",
+        "-hosts",
+        "a:2,b:4",
+        "-n",
+        "6",
+        "app",
+        "5",
+    ]

@@ -1,12 +1,14 @@
 """Cut, damaged and foreign recordings."""
 
 import random
+import shutil
 
 import pytest
 
 from mpiwhy.errors import UserError
 from mpiwhy.recording import framing, reader, records
-from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.directories import read_directories
+from tests.support.generated import write_cluster
 from tests.support.judging import judged
 from tests.support.store_recordings import unpack
 
@@ -71,3 +73,23 @@ def test_a_coarser_reading_keeps_the_totals_and_the_verdict(file, monkeypatch):
     coarse = judge(file)[0]["findings"][0]
     assert coarse["rule"] == fine["rule"]
     assert coarse["cost_s"] == pytest.approx(fine["cost_s"], rel=0.25)
+
+
+def test_files_are_known_by_their_content_and_the_longest_copy_counts(tmp_path):
+    whole = write_cluster(tmp_path / "whole", 3, ranks=1, threads=1, seconds=5.0)
+    cut = shutil.copytree(whole, tmp_path / "cut")
+    for path, length in zip(sorted(cut.iterdir()), (3, 500, 900), strict=True):
+        path.write_bytes(path.read_bytes()[:length])
+    for order in ([whole, cut], [cut, whole]):
+        result, _ = judged(read_directories(list(map(str, order))))
+        assert (result["not_observed"], result["jobs"][0]["ranks_observed"]) == ([], 3)
+    for number, path in enumerate(list(whole.iterdir())):
+        path.rename(whole / f"node{number}.node")
+    assert judged(read_directories([str(whole)]))[0]["jobs"][0]["ranks_observed"] == 3
+
+
+def test_directories_of_different_runs_are_not_merged(tmp_path):
+    with pytest.raises(UserError, match="different runs"):
+        read_directories(
+            [str(unpack(name, tmp_path / name)) for name in ("proc-bind", "task-farm")]
+        )

@@ -6,7 +6,7 @@ import sys
 
 from mpiwhy.cli.main import say
 from mpiwhy.observe.attachment import attach
-from mpiwhy.recording.reader import read_run
+from mpiwhy.recording.directories import read_run
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.result import diagnose
 from mpiwhy.report.terminal import show

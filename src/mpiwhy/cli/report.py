@@ -4,8 +4,8 @@ import argparse
 import gc
 import sys
 
+from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording
-from mpiwhy.recording.reader import read_directories
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.result import diagnose
 from mpiwhy.report.terminal import show

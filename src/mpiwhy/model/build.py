@@ -14,7 +14,7 @@ from mpiwhy.runtimes.libraries import Software
 
 _NO_LAUNCH_NODE = records.Gap(
     "the command and its end",
-    "the file of the node where mpiwhy ran is missing",
+    "the file of the node where mpiwhy ran is missing or cut short",
     "Name its directory too: mpiwhy report DIR DIR...",
 )
 BRIEF_S = 0.2  # a launcher that is gone sooner started nothing: `mpirun --version`
@@ -83,6 +83,7 @@ def build_run(recording: Recording) -> Run:
         [caller.unseen_launch(each) for each in unused]
         or ([] if jobs else caller.refused_launch()),
         recording.all(records.TextFile),
+        bool(recording.gaps),
     )
     run.wall_s = _wall_s(run, start, end)
     return run

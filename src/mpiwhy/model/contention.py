@@ -207,7 +207,7 @@ class _Judge:
         saving = self.saving(queueing, len(queueing))
         if (foreign := self.stretch.foreign_on(cpus)) > BUSY:
             return [self.episode(Cause.FOREIGN_LOAD, queueing, min(saving, foreign))]
-        on_cpu = Counter(usage.last_cpu for usage in queueing)
+        on_cpu = Counter(usage.last_cpu for usage in queueing if usage.last_cpu >= 0)
         stacked = [
             usage for usage in queueing if on_cpu[usage.last_cpu] > 1 and usage.queue > 2 * BUSY
         ]

@@ -100,6 +100,7 @@ def make_job(group: Group, caller: Caller) -> Job:
         max(on_host.values()),
         leaves_node=any(not part.node.is_launch_node for part in parts),
         rank_program=frozenset(map(os.path.basename, ranks[0].process.argv[:2])),
+        caller_settings=caller.settings,
         cpus_per_core=max(map(len, ranks[0].node.cores), default=1),
     )
     job = Job(ranks, launch, identity.size if identity else 1, None, None, None)

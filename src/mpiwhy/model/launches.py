@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from mpiwhy.model.parts import LauncherProcess, Part
 from mpiwhy.runtimes import programs
 
+CLOCK_SLACK_S = 0.25
+
 
 @dataclass(eq=False)
 class Group:
@@ -34,28 +36,32 @@ def _launch_id(part: Part) -> object:
     return part.identity.launcher, known_as, part.identity.size
 
 
-def _adopt_launcher(group: Group, free: list[LauncherProcess]) -> None:
-    """With no rank on mpiwhy's node, the launcher is known only by its kind, program and time."""
-    first = group.parts[0]
-    if not first.identity:
-        return
-    under_srun = first.identity.launcher == "srun"
+def _misfit(group: Group, launcher: LauncherProcess) -> tuple[bool, bool, int, int, float]:
+    """Whether it ran another program, or at another time; then finer signs."""
+    words = launcher.process.argv
     names = set().union(*(part.programs for part in group.parts))
-    start = min(part.started for part in group.parts)
+    early = min(part.started for part in group.parts) - launcher.started
+    last = max(rank.seen_until + part.node.shift for part in group.parts for rank in part.ranks)
+    late = launcher.ended - last if launcher.ended else 0.0
+    return (
+        names.isdisjoint(map(os.path.basename, words)),
+        min(early, late) < -CLOCK_SLACK_S,
+        len(set(group.parts[0].argv[1:]) - set(words)),
+        sum(part.node.host.partition(".")[0] not in " ".join(words) for part in group.parts),
+        abs(early) + abs(late),
+    )
 
-    def misfit(launcher: LauncherProcess) -> tuple[bool, bool, float]:
-        early = start - launcher.started
-        ran_then = early > -0.05 and start < (launcher.ended or float("inf"))
-        return (
-            names.isdisjoint(map(os.path.basename, launcher.process.argv)),
-            not ran_then,
-            abs(early),
-        )
 
+def _adopt_launcher(group: Group, free: list[LauncherProcess]) -> None:
+    """With no rank on mpiwhy's node, the launcher is known only by its line and its lifetime."""
+    if not (identity := group.parts[0].identity):
+        return
+    under_srun = identity.launcher == "srun"
     candidates = [each for each in free if programs.is_srun(each.process.executable) == under_srun]
-    if candidates and (len(free) == 1 or misfit(min(candidates, key=misfit))[:2] != (True, True)):
-        group.launcher = min(candidates, key=misfit)
-        free.remove(group.launcher)
+    best = min(candidates, key=lambda each: _misfit(group, each), default=None)
+    if best and (len(free) == 1 or not all(_misfit(group, best)[:2])):
+        group.launcher = best
+        free.remove(best)
 
 
 def group_parts(

@@ -33,7 +33,14 @@ def _short(host: str) -> str:
     return host.partition(".")[0]
 
 
+def _words_in_files(run: Run, words: list[str]) -> list[str]:
+    """App files continue the launch line."""
+    named = [file for file in run.files if file.role == files.CONTEXTS and file.name in words]
+    return [word for file in named for word in file.text.split()]
+
+
 def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> list[str]:
+    words = words + _words_in_files(run, words)
     if listed := settings.get("SLURM_STEP_NODELIST"):
         return files.hosts_in_list(listed)
     hosts = [
@@ -83,6 +90,19 @@ def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
             f"`{cut}` keeps the probe from the ranks, on a line inside a script",
             "Put mpiwhy on that line, in front of the launcher.",
         )
+    if cut := next(filter(_CUTS.fullmatch, _words_in_files(run, absence.words)), None):
+        return (
+            f"`{cut}` keeps the probe from the ranks, inside a file that the launcher reads",
+            "Move that option to the launch line.",
+        )
+    texts = [*absence.words, *run.settings, *(file.text for file in run.files)]
+    if absence.is_remote and any(re.search("launch[_-]agent", text) for text in texts):
+        return (
+            "Open MPI has a launch agent of your own, which mpiwhy leaves alone",
+            "Add `-x LD_PRELOAD -x MPIWHY_RUN` to the launch line.",
+        )
+    if run.is_damaged:
+        return "their records are probably in a file that cannot be read", "See above."
     if any(_CONTAINERS.match(os.path.basename(word)) for word in absence.words):
         return (
             "they run in a container, which does not have the probe",

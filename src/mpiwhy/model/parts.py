@@ -38,6 +38,7 @@ class Part:
     launcher: LauncherProcess | None
     daemon: records.Ancestor | None
     ancestor_ids: list[records.ProcessId]
+    argv: list[str]  # of its first rank
     ranks: list[Rank] = field(default_factory=list)
     programs: set[str] = field(default_factory=set)
 
@@ -96,7 +97,7 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
         if key not in parts:
             process = LauncherProcess(launcher, sighting) if launcher else None
             ids = [ancestor.id for ancestor in each.ancestors if node.is_launch_node]
-            parts[key] = Part(node, identity, process, daemon, ids)
+            parts[key] = Part(node, identity, process, daemon, ids, each.process.argv)
         parts[key].programs.update(map(os.path.basename, each.process.argv[:2]))
         members.setdefault((parts[key], identity.rank if identity else 0), []).append(each)
     for (part, number), group in members.items():

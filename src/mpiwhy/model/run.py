@@ -110,6 +110,7 @@ class Run:
     start: records.Run | None
     unseen: list[Launch]  # of which no rank was seen
     files: list[records.TextFile]
+    is_damaged: bool
 
     @property
     def has_ended(self) -> bool:

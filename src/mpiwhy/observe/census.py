@@ -5,16 +5,22 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from mpiwhy.observe import elf, procfs
+from mpiwhy.observe import procfs
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.observe.events import Events
 from mpiwhy.observe.launch_files import files_of
 from mpiwhy.observe.programs import VersionQueries
 from mpiwhy.observe.rank_record import Described, Description, RankRecord
-from mpiwhy.observe.watched import Seen, Watched
-from mpiwhy.recording.records import Ancestor, Gone, Process, ProcessId
+from mpiwhy.observe.watched import Seen, Watched, lacks_probe
+from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
 from mpiwhy.runtimes import programs, settings
 from mpiwhy.runtimes.identity import identify
+
+_THROUGH_SSH = Gap(
+    "a launch on another node",
+    "the command starts it through ssh, which does not carry the probe",
+    "Put mpiwhy in front of that launcher, on that node.",
+)
 
 
 def _described(stat: procfs.Stat) -> Described:
@@ -47,13 +53,12 @@ class Census:
         self._executables: dict[ProcessId, str] = {}
         self._saw_a_rank = False
         self._emit = emit
-        self._files: set[str] = set()
+        self._noted: set[str] = set()
         self._events = events
         self._env = env
         self._count = 0
         self._cpu_s: dict[ProcessId, float] = {}
         self._departed_cpu_s = 0.0
-        self._suspects: set[int] = set()
         self.cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
 
     def admit(self, description: Description, record: RankRecord | None) -> None:
@@ -112,9 +117,12 @@ class Census:
     def _note_files(self, launcher: Ancestor) -> None:
         home, cwd = self._env.get("HOME", ""), procfs.working_directory(os.getpid())
         for file in files_of(launcher, home, cwd):
-            if file.name not in self._files:
-                self._files.add(file.name)
-                self._emit(file)
+            self._note_once(file.name, file)
+
+    def _note_once(self, name: str, record: Struct) -> None:
+        if name not in self._noted:
+            self._noted.add(name)
+            self._emit(record)
 
     def ask_about_unseen_launcher(self, command: list[str]) -> None:
         """A launcher that refuses its line is gone before the agent is up."""
@@ -190,7 +198,7 @@ class Census:
 
     def search_below(self, root: int) -> None:
         """Finds launchers, whose ranks may all be elsewhere, and ranks that have no probe."""
-        pending, suspects = [(root, False)], set()
+        pending = [(root, False)]
         known = {pid for pid, _ in self.ancestors}
         while pending:
             pid, below_launcher = pending.pop()
@@ -200,14 +208,14 @@ class Census:
             is_launcher = programs.is_launcher(executable)
             if is_launcher and not below_launcher:
                 self._admit_launcher(pid)
+            elif not below_launcher and programs.launches_through_ssh(procfs.arguments(pid)):
+                self._note_once(_THROUGH_SSH.what, _THROUGH_SSH)
+                continue
             if is_launcher or pid in known or not identify(procfs.environ(pid), self._env):
                 children = procfs.children(pid, procfs.listing(f"/proc/{pid}/task"))
                 pending += [(child, below_launcher or is_launcher) for child in children]
-            elif pid in self._suspects or elf.is_static(executable):
+            elif lacks_probe(pid, executable):  # any other is still being loaded
                 self.admit_without_probe(pid)
-            else:  # one that is still being loaded announces itself before the next search
-                suspects.add(pid)
-        self._suspects = suspects
 
     def close(self, at: float) -> None:
         for pid in list(self.watched):

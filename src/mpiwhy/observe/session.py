@@ -85,7 +85,7 @@ class Session:
         """After `wait`: all that was seen, and the reason if it could not be stored."""
         if self._thread.is_alive():
             self._thread.join(AGENT_PATIENCE_S)
-        from mpiwhy.recording.reader import read_run
+        from mpiwhy.recording.directories import read_run
 
         if not (writer := self._writer):
             raise UserError("Nothing was observed: the agent did not start.", "Check `ulimit -u`.")

@@ -10,15 +10,19 @@ from msgspec.structs import replace
 from mpiwhy.observe import elf, procfs
 from mpiwhy.observe.rank_record import Counters, Header, RankRecord
 from mpiwhy.observe.thread_tracker import ZERO, ThreadTracker
-from mpiwhy.probe import LIBRARY
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.probe.layout import MOMENTS
 from mpiwhy.recording.records import Checkpoint, Final, Lane, Lanes, Process, Row, Status
 from mpiwhy.runtimes import libraries, pools
+from mpiwhy.runtimes.forwarding import is_ours
 
 Seen = tuple[float, Counters]  # when a thread was last read, and its counters then
-_PROBE_NAME = os.fsencode(os.path.basename(LIBRARY))
 _CHECKPOINTS = [MOMENTS.index(m) for m in ("init_entered", "init_left", "finalize_entered")]
+
+
+def lacks_probe(pid: int, executable: str) -> bool:
+    preload = (env := procfs.environ(pid)).get("LD_PRELOAD", "")
+    return elf.is_static(executable) or (bool(env) and not is_ours(preload))
 
 
 def _sum(a: Counters, b: Counters) -> Counters:
@@ -178,8 +182,7 @@ class Watched:
         program = procfs.executable(pid)
         if self.status.unprobed_program or program == self.process.executable:
             return
-        environ = procfs.read(f"/proc/{pid}/environ")
-        if elf.is_static(program) or (environ and _PROBE_NAME not in environ):
+        if lacks_probe(pid, program):
             self.status.unprobed_program = program
             self._emit(self.current_status())
 

@@ -13,7 +13,6 @@ from mpiwhy.errors import UserError
 from mpiwhy.recording import framing
 from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
 
-MAX_FILES = 20_000
 MAX_FILE_BYTES = 1 << 30
 # Samples hold totals, so a large recording can be read at a coarser grain and lose none.
 DETAIL_BYTES = 6 << 20
@@ -135,14 +134,9 @@ def _add_latest(stream: Stream, path: str) -> None:
         )
 
 
-def _read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recording:
+def read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recording:
     """`in_memory` stands in for the files at its paths, whether or not they exist."""
     paths = list(dict.fromkeys([*in_memory, *paths]))
-    if len(paths) > MAX_FILES:
-        raise UserError(
-            f"The recording has {len(paths)} files; the limit is {MAX_FILES}.",
-            "Copy the files of fewer nodes to a new directory and report that.",
-        )
     recording = Recording([], [])
     for path in paths:
         try:
@@ -159,43 +153,13 @@ def _read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recordi
     return recording
 
 
-def _node_files(directory: str) -> list[str]:
-    with os.scandir(directory) as entries:
-        return sorted(e.path for e in entries if e.name.endswith(framing.SUFFIX) and e.is_file())
-
-
-def _run_id(path: str) -> str:
-    return os.path.basename(path).partition(".")[0]
-
-
-def read_run(directory: str, run_id: str, in_memory: Mapping[str, bytes]) -> Recording:
+def read_head(path: str) -> Node | None:
+    """Whose file it is, without reading the rest."""
     try:
-        paths = [path for path in _node_files(directory) if _run_id(path) == run_id]
+        with open(path, "rb") as file:
+            first = next(_frames(file, os.fstat(file.fileno()).st_size), None)
+            file.seek(0)
+            head = file.read(min(first.at + first.length, DETAIL_BYTES) if first else 0)
     except OSError:
-        paths = []
-    return _read_files(paths, in_memory)
-
-
-def read_directories(directories: Sequence[str]) -> Recording:
-    """Merges the files of one run. Of several runs in one directory, the latest is taken."""
-    paths: list[str] = []
-    for directory in directories:
-        try:
-            found = [directory] if os.path.isfile(directory) else _node_files(directory)
-        except OSError as error:
-            raise UserError(
-                f"Cannot read {directory}: {error.strerror}.", "Check its permissions."
-            ) from error
-        if not found:
-            raise UserError(
-                f"{directory} holds no recording: it has no *{framing.SUFFIX} file.",
-                "Name a directory that `mpiwhy run` wrote, such as one inside .mpiwhy/.",
-            )
-        latest = max(map(_run_id, found))
-        paths += [
-            path for path in found if _run_id(path) == latest or len(_run_id(path)) != len(latest)
-        ]
-    recording = _read_files(list({os.path.basename(path): path for path in paths}.values()), {})
-    if len({stream.all(Node)[0].run_id for stream in recording.streams}) > 1:
-        raise UserError("These files belong to different runs.", "Report one run at a time.")
-    return recording
+        return None
+    return next(iter(_read_stream(io.BytesIO(head), path, DETAIL_BYTES)[0].all(Node)), None)

@@ -41,6 +41,8 @@ def _what_ran(jobs: list[JobResult]) -> list[str]:
     software = [job.library or job.launcher for job in jobs]
     names = list(dict.fromkeys(str(Software(each.name, each.version)) for each in software if each))
     ranks = wording.count(sum(job.ranks for job in jobs), "rank")
+    if (observed := sum(job.ranks_observed for job in jobs)) < sum(job.ranks for job in jobs):
+        ranks = f"{observed:,} of {ranks}"
     if len(jobs) > 1:
         ranks = f"{len(jobs):,} launches, {ranks}"
     unseen = [] if any(job.library for job in jobs) else ["no MPI call seen"]
@@ -71,7 +73,7 @@ def _phases(jobs: list[JobResult], block: str) -> Line:
         for name in PHASES
         if (known := [seconds for job in jobs if (seconds := job.phases_s[name]) is not None])
     }
-    line: Line = [("all launches: ", "dim")] if len(jobs) > 1 else []
+    line: Line = [("all launches: ", "dim")] if len(jobs) > 1 and totals else []
     for at, (name, seconds) in enumerate(totals.items()):
         bar = block * int(BAR * seconds / (sum(totals.values()) or 1))
         line += [

@@ -7,10 +7,11 @@ from itertools import pairwise
 
 from mpiwhy.runtimes.forwarding import parameter_files
 
-HOSTS, PARAMETERS = "hosts", "parameters"
+HOSTS, PARAMETERS, CONTEXTS = "hosts", "parameters", "contexts"
 _ROLE_OF_OPTION = {
     **dict.fromkeys(("hostfile", "machinefile", "f", "default-hostfile"), HOSTS),
     **dict.fromkeys(("tune", "am"), PARAMETERS),
+    **dict.fromkeys(("app", "configfile"), CONTEXTS),
 }
 MOST_HOSTS = 100_000
 

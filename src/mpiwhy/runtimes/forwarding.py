@@ -7,6 +7,7 @@ import os
 
 _DAEMONS = {"OMPI_MCA_orte_launch_agent": "orted", "PRTE_MCA_prte_launch_agent": "prted"}
 _ALLOCATIONS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
+SLURM_EXPORTS = ("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV")  # as `sbatch --export=NONE` leaves them
 _CUTS_THE_ENVIRONMENT = ("LD_PRELOAD", "envnone", "envlist", "--export")
 
 
@@ -48,7 +49,11 @@ def _daemon_prefixes(
     if (in_allocation and not choice & {"rsh", "ssh"}) or _a_file_names_the_daemon(argv, env):
         return {}
     prefix = " ".join(["/usr/bin/env", *(f"{name}={value}" for name, value in needed.items())])
-    return {name: f"{prefix} {env.get(name, daemon)}" for name, daemon in _DAEMONS.items()}
+    daemons = {name: env.get(name, daemon) for name, daemon in _DAEMONS.items()}
+    # A launch agent of several words can be shell text, which no prefix would survive.
+    return {
+        name: f"{prefix} {daemon}" for name, daemon in daemons.items() if len(daemon.split()) == 1
+    }
 
 
 def is_ours(value: str) -> bool:
@@ -64,7 +69,7 @@ def forward(
     env = {name: value for name, value in env.items() if not (name in _DAEMONS and is_ours(value))}
     env |= _daemon_prefixes(argv, env, needed) | needed
     env["LD_PRELOAD"] = ":".join([*preloads, needed["LD_PRELOAD"]])
-    cut = "HYDRA_ENV" in env or "I_MPI_HYDRA_ENV" in env or "SLURM_EXPORT_ENV" in env
+    cut = any(name in env for name in ("HYDRA_ENV", "I_MPI_HYDRA_ENV", *SLURM_EXPORTS))
     if cut or any(mark in word for word in argv for mark in _CUTS_THE_ENVIRONMENT):
         from mpiwhy.runtimes.forwarding_flags import with_forwarding_flags
 

@@ -3,10 +3,11 @@
 import re
 
 from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.hydra import CUTS, Hydra
-from mpiwhy.runtimes.launchline import LaunchLine
+from mpiwhy.runtimes.forwarding import SLURM_EXPORTS
+from mpiwhy.runtimes.hydra import Hydra
+from mpiwhy.runtimes.launchline import LaunchLine, Option
 from mpiwhy.runtimes.openmpi import OpenMpi
-from mpiwhy.runtimes.slurm import Srun
+from mpiwhy.runtimes.slurm import Srun, passes_all
 
 
 def _appended(text: str, probe: str, ends: str) -> str:
@@ -14,14 +15,12 @@ def _appended(text: str, probe: str, ends: str) -> str:
 
 
 def _export_list(exports: str, needed: dict[str, str]) -> str:
-    entries = [entry for entry in exports.split(",") if entry and entry.upper() != "NONE"]
+    if not exports or passes_all(exports):
+        return exports
+    entries = [entry for entry in exports.split(",") if entry.upper() not in ("", "NONE", "NIL")]
     entries = [_appended(entry, needed["LD_PRELOAD"], ",") for entry in entries]
     present = {entry.partition("=")[0] for entry in entries}
-    if "ALL" in map(str.upper, entries) or not exports:
-        return ",".join(entries)
-    return ",".join(
-        entries + [f"{name}={value}" for name, value in needed.items() if name not in present]
-    )
+    return ",".join(entries + [f"{name}={needed[name]}" for name in needed if name not in present])
 
 
 def _for_srun(words: list[str], needed: dict[str, str]) -> list[str]:
@@ -31,33 +30,28 @@ def _for_srun(words: list[str], needed: dict[str, str]) -> list[str]:
     return line.words()
 
 
+def _sets(options: list[Option], flag: str, name: str) -> bool:
+    return any(o.name == flag and "".join(o.values[:1]).partition("=")[0] == name for o in options)
+
+
+def _holds_back(cuts: list[Option], name: str) -> bool:
+    return any(name not in ",".join(option.values).split(",") for option in cuts)
+
+
 def _for_hydra(words: list[str], needed: dict[str, str], always: bool) -> list[str]:
     line = LaunchLine(words, Hydra.grammar)
-    own = [
-        o
-        for o in line.find("genv", "env")
-        if o.values[:1] and o.values[0].partition("=")[0] == "LD_PRELOAD"
-    ]
-    for option in own:
-        option.set(*option.values[:-1], f"{option.values[-1]}:{needed['LD_PRELOAD']}")
-    if always or line.find(*CUTS):
-        listed = {
-            name
-            for option in line.find("genvlist", "envlist")
-            for name in "".join(option.values).split(",")
-        }
-        for name, value in needed.items():
-            if name in listed or (name == "LD_PRELOAD" and any(o.name == "genv" for o in own)):
-                continue
-            # Intel's -envnone defeats -genv, and a second -env for one name is an error.
-            for context in line.contexts:
-                cut_here = any(option.name in ("envnone", "envlist") for option in context.options)
-                if cut_here and not (
-                    name == "LD_PRELOAD" and any(o in own for o in context.options)
-                ):
-                    line.add_to(context, "-env", name, value)
-            if always or line.find("genvnone", "genvlist"):
-                line.add("-genv", name, value)
+    for option in line.find("genv", "env"):
+        if _sets([option], option.name, "LD_PRELOAD"):
+            option.set(*option.values[:-1], f"{option.values[-1]}:{needed['LD_PRELOAD']}")
+    for name, value in needed.items():
+        if _sets(line.find("genv"), "genv", name):
+            continue
+        for context in line.contexts:  # Intel's -envnone defeats -genv
+            cuts = [option for option in context.options if option.name in ("envnone", "envlist")]
+            if _holds_back(cuts, name) and not _sets(context.options, "env", name):
+                line.add_to(context, "-env", name, value)
+        if always or _holds_back(line.find("genvnone", "genvlist"), name):
+            line.add("-genv", name, value)
     return line.words()
 
 
@@ -72,8 +66,7 @@ def _for_openmpi(words: list[str], needed: dict[str, str]) -> list[str]:
 def with_forwarding_flags(
     argv: list[str], env: dict[str, str], needed: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    if exports := env.get("SLURM_EXPORT_ENV"):  # as `sbatch --export=NONE` leaves it
-        env = {**env, "SLURM_EXPORT_ENV": _export_list(exports, needed)}
+    env = env | {name: _export_list(env[name], needed) for name in SLURM_EXPORTS if name in env}
     start = programs.find_launcher(argv)
     if start is None:
         return argv, env

@@ -9,7 +9,7 @@ _SWITCHES = """
     report-bindings aps mps gdb tv silent-abort nolocal print-rank-map prepend-timestamp prot rr
     check-mpi check_mpi trace norun
 """
-CUTS = ("genvnone", "genvlist", "envnone", "envlist")
+_CUTS = ("genvnone", "genvlist", "envnone", "envlist")
 _BINDING = ("bind-to", "binding")
 
 
@@ -21,7 +21,7 @@ class Hydra(Launcher):
         return [each for each in options if "".join(each.values[:1]).partition("=")[0] == name]
 
     def forward(self, name: str, value: str) -> None:
-        if self.line.find(*CUTS):
+        if self.line.find(*_CUTS):
             self.line.add("-env", name, value, everywhere=True)  # Intel's -envnone defeats -genv
         else:
             self.variables[name] = value
@@ -43,7 +43,7 @@ class Hydra(Launcher):
         self._set_binding("numa")
 
     def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
-        cuts = self.line.find(*CUTS)
+        cuts = self.line.find(*_CUTS)
         return f"`{cuts[0]}` holds it back" if cuts else None
 
     def unbind(self) -> None:

@@ -20,6 +20,7 @@ class Launch:
     ranks_per_host: int
     leaves_node: bool = False  # some ranks run on another node than the launcher
     cpus_per_core: int = 1
+    caller_settings: Mapping[str, str] = field(default_factory=dict)
     rank_program: frozenset[str] = frozenset()  # base names of the program behind any wrapper
 
 

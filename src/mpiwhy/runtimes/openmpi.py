@@ -63,7 +63,9 @@ class OpenMpi(Launcher):
         env_list = "OMPI_MCA_mca_base_env_list"
         self.variables[name] = value
         listed = self.variables.get(env_list) or self._policy("mca_base_env_list", env_list)
-        if listed or not (self.prefers_flags or self.line.find("x", "tune")):  # 4.1 refuses both
+        if apps := self.line.find("app"):  # a -x beside it reaches no rank
+            self.left_to_user.append(f"add `-x {name}` to each line of {''.join(apps[0].values)}")
+        elif listed or not (self.prefers_flags or self.line.find("x", "tune")):  # 4.1 refuses both
             kept = [
                 entry for entry in listed.split(";") if entry.partition("=")[0] not in (name, "")
             ]

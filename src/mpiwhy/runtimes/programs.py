@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from mpiwhy.runtimes.libraries import Software
 
-_LAUNCHER = re.compile(r"(mpirun|mpiexec|orterun|prterun|srun)([._-].*)?")
+# No wider: a launcher is run with --version, which must never happen to a user's program.
+_LAUNCHER = re.compile(r"mpi(run|exec)(\.(hydra|openmpi|mpich|gforker)|_rsh)?|[op]rterun|srun")
 _DAEMONS = {"orted", "prted", "prte", "hydra_pmi_proxy", "hydra_bstrap_proxy", "slurmstepd"}
 _WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl", "salloc"}
 _VERSION_TEXTS = (
@@ -50,6 +51,11 @@ def as_typed(words: Sequence[str]) -> list[str]:
 
 def software_by_name(path: str) -> Software | None:
     return Software("openmpi", "5") if os.path.basename(path) == "prterun" else None
+
+
+def launches_through_ssh(argv: Sequence[str]) -> bool:
+    is_ssh = "ssh" in map(os.path.basename, argv[:2])
+    return is_ssh and any(map(is_launcher, " ".join(argv[1:]).split()))
 
 
 def is_daemon(path: str) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from mpiwhy.runtimes.forwarding import SLURM_EXPORTS
 from mpiwhy.runtimes.launcher import Launcher
 from mpiwhy.runtimes.launchline import Grammar
 
@@ -13,6 +14,10 @@ _SWITCHES = """
 """
 _CPUS = ("c", "cpus-per-task")
 _BINDING = ("cpu-bind", "cpu_bind")
+
+
+def passes_all(exports: str) -> bool:
+    return "ALL" in exports.upper().split(",")
 
 
 def in_allocation(settings: Mapping[str, str]) -> bool:
@@ -40,6 +45,8 @@ class Srun(Launcher):
 
     def set_variable(self, name: str, value: str | None) -> None:
         self.variables[name] = value  # beside ALL, the caller's value beats the one in --export
+        if value is not None and not self.line.find("export") and (limit := self._export_limit()):
+            self.line.add(f"--export={limit[1]}")
         for option in self.line.find("export"):
             entries = "".join(option.values).split(",")
             kept = [each for each in entries if each.partition("=")[0] not in (name, "NONE")]
@@ -67,8 +74,19 @@ class Srun(Launcher):
         self.set_option(_BINDING, "SLURM_CPU_BIND", "ldoms")
 
     def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
-        cuts = [option for option in self.line.find("export") if "ALL" not in str(option)]
-        return f"`{cuts[0]}` holds it back" if cuts else None
+        limit = self._export_limit()
+        return f"`{limit[0]}` holds it back" if limit else None
+
+    def _export_limit(self) -> tuple[str, str] | None:
+        """The flag or variable that limits the ranks' environment, and its list."""
+        sources = [(str(option), "".join(option.values)) for option in self.line.find("export")]
+        inherited = self.launch.caller_settings
+        sources += [
+            (f"{name}={inherited[name]}", inherited[name])
+            for name in SLURM_EXPORTS
+            if name in inherited
+        ]
+        return sources[0] if sources and not passes_all(sources[0][1]) else None
 
     def unbind(self) -> None:
         self.set_option(_BINDING, "SLURM_CPU_BIND", "none")

@@ -42,6 +42,9 @@ void start_agent(int listener, int step_lock);
 bool parent_has_same_rank(void);
 void describe_process(struct record *into);
 
+/* srun.c */
+void keep_preload_of_srun(char **argv);
+
 /* lanes.c */
 extern __thread struct lane *my_lane __attribute__((tls_model("initial-exec")));
 struct lane *adopt_thread(void);

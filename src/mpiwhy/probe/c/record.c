@@ -82,10 +82,11 @@ bool open_record(void) {
     return record != NULL;
 }
 
-__attribute__((constructor)) static void on_load(void) {
+__attribute__((constructor)) static void on_load(int argc, char **argv) {
     KEEP_ERRNO;
     resolve_libc();
     if (!getenv(RUN_VARIABLE)) return;
+    if (argc > 0) keep_preload_of_srun(argv);
     if (carries_rank() && !parent_has_same_rank()) open_record();
     hook_loaded_objects();
 }
