@@ -1,6 +1,7 @@
 """The agents of other nodes: one on each, gone with the job, and never in its way."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 from mpiwhy.probe import LIBRARY
 from mpiwhy.recording import records
+from mpiwhy.recording.directories import read_directories
 from tests.support import labs
 from tests.support.jobs import MPIWHY, environment, execute, observe, offline, stack_named
 
@@ -32,6 +34,12 @@ def in_lab(lab, stack, script, shared, limit_s=120):
 
 def result_in(shared):
     return json.loads((shared / "result.json").read_text())
+
+
+def programs_by_agent(shared):
+    streams = read_directories([str(shared / "r")]).streams
+    streams.sort(key=lambda stream: stream.all(records.Node)[0].wall_clock)
+    return [[os.path.basename(p.argv[0]) for p in each.all(records.Process)] for each in streams]
 
 
 def until(condition):
@@ -60,7 +68,7 @@ def test_a_standby_takes_over_from_an_agent_that_is_killed(stack, shared):
     (shared / "steps").write_text(f"""
         {step} sh -c 'until [ -e killed ]; do sleep 0.1; done' &
         {until("ls r/*.node2.*.node 2>/dev/null")}
-        {step} sh -c 'touch second; until [ -e killed ]; do sleep 0.1; done; exec ./chatty 500 200000' &
+        {step} sh -c 'touch second; until [ -e killed ]; do sleep 0.1; done; ./chatty 500 200000; true' &
         {until("ls second 2>/dev/null")}; sleep 0.5
         ssh node2 {shlex.quote(f"agents=$({LIST_AGENTS}); echo agents $(echo $agents | wc -w); kill -9 $agents")}
         touch killed; wait
@@ -72,7 +80,7 @@ def test_a_standby_takes_over_from_an_agent_that_is_killed(stack, shared):
     first, second = result_in(shared)["jobs"]
     assert (first["ranks"], second["ranks"], second["library"]["name"]) == (1, 1, "mpich")
     assert None not in second["phases_s"].values()
-    assert len(list(shared.glob("r/*.node2.*.node"))) == 2
+    assert programs_by_agent(shared) == [[], ["sh", "sh"], ["sh", "chatty"]]
 
 
 def test_a_node_that_is_lost_leaves_all_that_was_seen(stack, shared):
@@ -191,4 +199,5 @@ def test_two_steps_under_cgroup_tracking(stack, shared):
     first, second = result_in(shared)["jobs"]
     assert (first["ranks"], second["library"]["name"]) == (1, "mpich")
     assert second["phases_s"]["finalize"] is not None
-    assert len(list(shared.glob("r/*.node"))) == 3
+    assert first["phases_s"]["run"] is not None
+    assert programs_by_agent(shared) == [[], ["sh", "sh"], ["sh", "hello"]]

@@ -163,7 +163,7 @@ class _Judge:
             episodes.append(self.episode(Cause.FOREIGN_LOAD, crowd, taken))
             left -= taken
         mpi_spin = sum(usage.mpi_spin for usage in crowd) if spins_without_yielding(crowd) else 0.0
-        if len(crowd) > ranks:
+        if sum(usage.thread.pool not in pools.SERVICES for usage in crowd) > ranks:
             threads = self._surplus_threads(crowd, left, mpi_spin if ranks > cpus else 0.0)
             episodes.append(threads)
             left = max(0.0, left - threads.cost_s / self.stretch.seconds)
@@ -182,7 +182,9 @@ class _Judge:
             if usage.thread.pool.spins and (usage.thread.pool, False) not in self.code_spin
         ]
         if wasted > 0:
-            saving *= 1 - owed_to_ranks / wasted
+            saving = min(saving, wasted / len(_union(crowd))) * (1 - owed_to_ranks / wasted)
+        else:
+            saving = 0.0
         if any(pool != pools.MPI for pool in unmeasured) and not any(
             sleeps_between_tasks(usage) for usage in crowd
         ):
@@ -200,7 +202,12 @@ class _Judge:
 
     def _displaced(self) -> list[Episode]:
         """Threads that would fit their masks, and queue all the same."""
-        queueing = [usage for usage in self.busy if usage.queue > BUSY / 2]
+        queueing = [
+            usage
+            for usage in self.busy
+            if usage.queue > BUSY / 2  # nobody waits for a rank that is already in Finalize
+            and usage.rank.moments.get("finalize_entered", self.stretch.end) > self.stretch.start
+        ]
         if not queueing:
             return []
         cpus = _union(queueing)

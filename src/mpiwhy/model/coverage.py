@@ -71,7 +71,7 @@ def _partly_seen(run: Run) -> list[Gap]:
 
 def _abandoned(run: Run) -> list[Rank]:
     """Ranks of other nodes that were last seen alive."""
-    nodes = [node for node in run.nodes if not node.is_launch_node and not node.is_closed]
+    nodes = [node for node in run.nodes if not node.is_launch_node]
     return [
         r for node in nodes for r in node.ranks if not r.ended and "finalize_left" not in r.moments
     ]

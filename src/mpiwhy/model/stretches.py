@@ -13,6 +13,7 @@ from mpiwhy.recording.records import Row, Sample
 SHORTEST_S = 0.04
 USUAL_S = 0.25  # the kernel counts idle time in hundredths of a second
 NEGLIGIBLE = 0.002
+CROWD_PER_CPU = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Stretch:
     stolen: dict[int, float]
     overhead: float  # CPUs used by mpiwhy, launchers and short-lived children of ranks
     throttled: list[Throttled]
+    is_blurred: bool = False
 
     @property
     def seconds(self) -> float:
@@ -50,6 +52,8 @@ class Stretch:
 
     def foreign_on(self, cpus: Cpus) -> float:
         """How many of these CPUs were kept busy by something other than the run."""
+        if self.is_blurred:
+            return 0.0
         busy = sum(1 - self.idle[cpu] - self.stolen.get(cpu, 0) for cpu in cpus if cpu in self.idle)
         own = sum(usage.run for usage in self.usages if not usage.cpus.isdisjoint(cpus))
         return max(0.0, busy - own - self.overhead)
@@ -137,6 +141,11 @@ def stretches(node: Node, window: Window, finely: bool = True) -> Iterator[Stret
             if rank.seen_until > end:
                 still_live.append((rank, thread, after))
         live = still_live
+        # A crowd of starting ranks starves the agent, and its readings no longer add up.
+        starting = {
+            u.rank for u in stretch.usages if u.rank.moments.get("init_left", start) > start
+        }
+        stretch.is_blurred = len(starting) > CROWD_PER_CPU * len(node.cpus)
         _add_node_activity(stretch, _samples_around(node, times, start, end))
         others_us = sum(t.at(end).run_us - t.at(start).run_us for t in node.other_threads)
         stretch.overhead += others_us / 1e6 / (end - start)

@@ -53,7 +53,7 @@ class Agent:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.events = Events()
         self.census = Census(writer.add, self.events, env)
-        self.reception = Reception(listener, self.census, self.events, self.note)
+        self.reception = Reception(listener, self.census, self.events, self.note, writer.flush)
         self.settled = False  # the job has left a CPU idle, or its start is over
         self._writer = writer
         self._root = root

@@ -43,11 +43,13 @@ class Reception:
         census: Census,
         events: Events,
         note: Callable[[Gap], None],
+        flush: Callable[[], None],
     ) -> None:
         self._listener = listener
         self._census = census
         self._events = events
         self._note = note
+        self._flush = flush
         self._standbys: list[_Standby] = []
         self._farewells: list[doorway.Connection] = []
         self.callers = 0  # accepted, and yet to speak
@@ -122,6 +124,7 @@ class Reception:
                 self._dismiss(standby)
         # The last rank waits until the agent itself has gone.
         if self._farewells and (not wants_standbys or self._census.staying()):
+            self._flush()  # if that rank was the last of this agent's step, the kill comes next
             for connection in self._farewells:
                 connection.close()
             self._farewells.clear()

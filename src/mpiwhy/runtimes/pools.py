@@ -61,6 +61,7 @@ _BY_FILE = (
     (PMIX, r"libpmix|.*mca_pmix"),
     (UCX, r"libuc[spt]\b"),
 )
+SERVICES = (PMIX, UCX)  # one thread to a rank, which is busy only while MPI starts
 OPENMP = (GOMP, LLVM_OMP, INTEL_OMP)
 OPENMP_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 PROGRESS_THREAD_SWITCHES = (

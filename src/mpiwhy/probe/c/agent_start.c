@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -54,9 +55,12 @@ static bool stand_by(void) {
         if (claimed >= 0) return place(claimed, LISTENER), true;
         int connection = tell_agent(MESSAGE_STANDBY, handed_over);
         if (connection >= 0) {
-            place(connection, HANDED_OVER);
-            if (connection != HANDED_OVER) close_raw(connection);
-            await_hang_up(HANDED_OVER, -1);
+            int left_bytes = 0;
+            await_hang_up(connection, -1);
+            /* The listener of a dying agent still takes connections, and leaves nothing on them. */
+            syscall(SYS_ioctl, connection, FIONREAD, &left_bytes);
+            if (left_bytes) place(connection, HANDED_OVER);
+            close_raw(connection);
         }
         pause_briefly();
     }
