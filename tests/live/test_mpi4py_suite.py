@@ -40,7 +40,8 @@ def suite():
 
 
 def outcome(stderr):
-    return sorted(re.findall(r"Ran \d+ tests|OK(?: \(.*?\))?|FAILED", stderr))
+    """The ranks' lines interleave, so only what is written in one piece is compared."""
+    return sorted(re.findall(r"Ran \d+ tests|OK|skipped=\d+|FAILED", stderr))
 
 
 @pytest.mark.full
@@ -60,4 +61,4 @@ def test_same_outcome(name, launch, modules, problems, suite, tmp_path):
     seen = observe(stack, line, tmp_path, limit_s=400)
     assert (bare.returncode, seen.status, seen.problems) == (0, 0, problems)
     assert outcome(seen.stderr) == outcome(bare.stderr.decode())
-    assert len(outcome(seen.stderr)) == 10
+    assert outcome(seen.stderr).count("OK") == 5

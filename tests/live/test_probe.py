@@ -183,5 +183,9 @@ def test_threads_of_mkl(tmp_path):
     assert seen.problems == ["thread-oversubscription"]
     assert seen.first["fixes"][0]["env"] == {"MKL_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     assert "MKL" in pools_at_work(
-        observe(stack, "mpiexec -n 1 python mkl_products.py 300", tmp_path)
+        observe(
+            stack,
+            "MKL_NUM_THREADS=2 MKL_DYNAMIC=false mpiexec -n 1 python mkl_products.py 3000",
+            tmp_path,
+        )
     )

@@ -46,12 +46,14 @@ def test_the_process_state_that_the_command_inherits(tmp_path):
 def test_the_environment_gains_only_what_loads_the_probe(tmp_path):
     env = {"PATH": os.environ["PATH"], "LANG": "C", "Z": "1", "ODD": os.fsdecode(b"\xff=\n")}
     bare, observed = (execute([*p, "env", "-0"], cwd=tmp_path, env=env) for p in ([], [MPIWHY]))
+    ours = (
+        b"LD_PRELOAD=",
+        b"MPIWHY_RUN=",
+        b"OMPI_MCA_orte_launch_agent=",
+        b"PRTE_MCA_prte_launch_agent=",
+    )
     entries = observed.stdout.split(b"\0")
-    kept = [
-        entry
-        for entry in entries
-        if not entry.startswith((b"LD_PRELOAD=", b"MPIWHY_", b"OMPI_MPIWHY"))
-    ]
+    kept = [entry for entry in entries if not entry.startswith(ours)]
     assert kept == bare.stdout.split(b"\0")
 
 
@@ -68,7 +70,17 @@ def test_the_launchers_status(name, ending, tmp_path):
 @pytest.mark.parametrize("name", ["TERM", "KILL", "SEGV", "INT", "PIPE"])
 def test_death_by_a_signal_is_passed_on_as_such(name, tmp_path):
     done = execute(
-        [MPIWHY, "--json", "r.json", "sh", "-c", f"ulimit -c 0; kill -{name} $$"], cwd=tmp_path
+        [
+            "env",
+            "--default-signal",
+            MPIWHY,
+            "--json",
+            "r.json",
+            "sh",
+            "-c",
+            f"ulimit -c 0; kill -{name} $$",
+        ],
+        cwd=tmp_path,
     )
     number = signal.Signals[f"SIG{name}"]
     result = json.loads((tmp_path / "r.json").read_text())
