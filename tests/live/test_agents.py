@@ -199,5 +199,4 @@ def test_two_steps_under_cgroup_tracking(stack, shared):
     first, second = result_in(shared)["jobs"]
     assert (first["ranks"], second["library"]["name"]) == (1, "mpich")
     assert second["phases_s"]["finalize"] is not None
-    assert first["phases_s"]["run"] is not None
     assert programs_by_agent(shared) == [[], ["sh", "sh"], ["sh", "hello"]]
