@@ -6,6 +6,7 @@ from mpiwhy.observe.spin_sampler import MAX_AT_ONCE, SpinSampler
 from mpiwhy.recording.records import Row
 
 ZERO: Counters = (0, 0, 0)
+DOZING = 0.002
 FREQUENT_SWITCHES_PER_S = 500
 ENOUGH_CODE_SAMPLES = 1000
 
@@ -45,7 +46,10 @@ class ThreadTracker:
         # Sampling adds to the cost of each switch, so it is kept from threads that switch often.
         if queue - self.live[1] > 0.1e9 * elapsed:
             self.queues_with_long_slices = run - self.live[0] > 200_000 * new_slices
+        dozes = run + queue - self.live[0] - self.live[1] < DOZING * 1e9 * elapsed
         self._raw, self.live = raw, (run, queue, slices)
+        if dozes and self.row.cpus and self.row.cpu >= 0:  # where it ran matters to no rule
+            return True
         if stat := self._files[1].read():
             self.row.cpu = int(stat.rpartition(b") ")[2].split(b" ", 37)[36])
         self.row.cpus = procfs.cpus(self.tid) or self.row.cpus

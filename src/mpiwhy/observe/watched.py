@@ -17,6 +17,7 @@ from mpiwhy.runtimes import libraries, pools
 from mpiwhy.runtimes.forwarding import is_ours
 
 Seen = tuple[float, Counters]  # when a thread was last read, and its counters then
+ALWAYS_PEEKED = 8  # of the lanes beyond, only those that have called MPI
 _CHECKPOINTS = [MOMENTS.index(m) for m in ("init_entered", "init_left", "finalize_entered")]
 
 
@@ -81,8 +82,10 @@ class Watched:
         self._peeked_at = at
         doing = self.record.doing
         for index, lane in enumerate(self._probed):
-            call, resting, polling = doing(index)
             row = lane.row
+            if index > ALWAYS_PEEKED and not (row.calls or row.empty_polls):
+                continue
+            call, resting, polling = doing(index)
             row.watched_ms += elapsed_ms
             if call:
                 self._ms_in_call[CALLS[call].name] += elapsed_ms
