@@ -90,3 +90,8 @@ def test_files_as_people_save_them():
     assert files.hosts_in_file(hosts) == ["a", "b"]
     entries = files.without_comments("\ufeffa=1\r\n\r\n# b = 2\r\n\tc  =  x y \r\n--mca d 4\r\n")
     assert files.parameters(entries) == [(1, "a", "1"), (4, "c", "x y"), (5, "d", "4")]
+
+
+def test_old_line_ends_and_quoted_values():
+    entries = files.without_comments('a = "x,y"\rb = 1\r')
+    assert files.parameters(entries) == [(1, "a", "x,y"), (2, "b", "1")]

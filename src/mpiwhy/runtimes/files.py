@@ -31,7 +31,7 @@ def named_by(executable: str, argv: Sequence[str], home: str) -> list[tuple[str,
 def without_comments(text: str) -> str:
     """Lines keep their numbers."""
     return "\n".join(
-        line.partition("#")[0].rstrip() for line in text.lstrip("\ufeff").split("\n")
+        line.partition("#")[0].rstrip() for line in text.lstrip("\ufeff").splitlines()
     ).rstrip()
 
 
@@ -39,7 +39,7 @@ def parameters(text: str) -> list[tuple[int, str, str]]:
     """The line, name and value of each entry of an mca-params.conf or a tune file."""
     entry = re.compile(r"\s*(?:-+mca\s+(\S+)\s+|([\w.-]+)\s*=\s*)(.*)")
     matches = ((number, entry.match(line)) for number, line in enumerate(text.split("\n"), 1))
-    return [(number, m[1] or m[2], m[3].strip()) for number, m in matches if m]
+    return [(number, m[1] or m[2], m[3].strip(" \t\"'")) for number, m in matches if m]
 
 
 def hosts_in_file(text: str) -> list[str]:
