@@ -11,6 +11,8 @@ VERBS = {
     "run": "run COMMAND, then report on stderr (the word `run` may be left out)",
     "report": "report on a recording again; by default the latest",
     "attach": "watch a job that was started without mpiwhy, by its PID",
+    "read": "fold a job's log, or judge the text of `perf sched timehist`",
+    "scale": "run a job at several sizes, fit how it grows, and forecast",
     "explain": "a rule's page, or the list of rules",
     "demo": "a slow job, diagnosed",
 }

@@ -84,6 +84,7 @@ def build_run(recording: Recording) -> Run:
         or ([] if jobs else caller.refused_launch()),
         recording.all(records.TextFile),
         bool(recording.gaps),
+        next(reversed(recording.all(records.Log)), None),
     )
     run.wall_s = _wall_s(run, start, end)
     return run

@@ -111,6 +111,7 @@ class Run:
     unseen: list[Launch]  # of which no rank was seen
     files: list[records.TextFile]
     is_damaged: bool
+    log: records.Log | None
 
     @property
     def has_ended(self) -> bool:

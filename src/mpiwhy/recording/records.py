@@ -215,6 +215,25 @@ class Gap(Struct):
     remedy: str
 
 
+class Message(Struct):
+    """Lines of a log that differ only in rank, host, pid, address or time."""
+
+    example: str
+    count: int
+    by_rank: dict[int, int] = {}  # as far as the lines name their rank
+    hosts: list[str] = []
+
+
+class Log(Struct):
+    """The job's output, folded. A later one replaces an earlier one."""
+
+    source: str
+    lines: int
+    size: int  # in bytes
+    messages: list[Message]  # the most frequent
+    is_whole: bool = True
+
+
 # A record's kind is its position here, so new kinds go at the end.
 KINDS: tuple[type[Struct], ...] = (
     Node,
@@ -234,4 +253,5 @@ KINDS: tuple[type[Struct], ...] = (
     Closed,
     Memory,
     TextFile,
+    Log,
 )

@@ -37,6 +37,8 @@ class JobResult(Struct):
     phases_s: dict[str, float | None]
     fences: ByPhase | None = None
     connections: ByPhase | None = None
+    oversubscribed: bool = False  # some node had more of its ranks than CPUs for them
+    hand_off_us: float | None = None  # a round trip between a thread and its helper
 
 
 class Result(Struct):

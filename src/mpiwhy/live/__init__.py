@@ -1,0 +1,1 @@
+"""Acts on a run while it goes on, by the same rules that judge it afterwards."""
