@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from mpiwhy.numberlist import format_list, runs
@@ -23,6 +24,10 @@ def duration(seconds: float) -> str:
     if seconds >= 120:
         return f"{seconds / 60:.1f} min"
     return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+
+
+def signal_name(number: int) -> str:
+    return {int(each): each.name for each in signal.Signals}.get(number, f"signal {number}")
 
 
 def sentence(text: str) -> str:

@@ -79,6 +79,7 @@ class Stack:
                 [
                     *compiler,
                     "-O2",
+                    "-g",
                     "-fopenmp",
                     "-pthread",
                     source,

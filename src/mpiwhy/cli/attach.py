@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
     if not 1 <= options.seconds < math.inf:
         parser.error("--seconds must be 1 or more")
     writer, directory = attach(options.pid, options.seconds, options.out)
-    recording = read_run(directory, writer.node.run_id, {writer.path: writer.contents()})
+    recording = read_run(directory, writer.node.run_id, writer.in_memory())
     result = diagnose(recording, None if writer.failure else directory)
     if options.json != "-":
         show(result, sys.stdout)

@@ -10,10 +10,11 @@ import sysconfig
 from mpiwhy import demo, wording
 from mpiwhy.cli import run
 from mpiwhy.errors import UserError
+from mpiwhy.observe.options import RunOptions
 
 RANKS = 5
 CPUS = 2
-TIME_LIMIT_S = "120"
+TIME_LIMIT_S = 120.0
 
 
 def main(arguments: list[str]) -> int:
@@ -39,4 +40,6 @@ def main(arguments: list[str]) -> int:
     ]
     print(f"{RANKS} ranks that talk a lot, kept to {wording.numbered('CPU', cpus)}:\n")
     print(f"$ mpiwhy {wording.shell_line(command)}", flush=True)
-    return int(run.observe(command, options.json, variables={"MPIEXEC_TIMEOUT": TIME_LIMIT_S}) != 0)
+    wishes = RunOptions()
+    wishes.json, wishes.timeout = options.json, TIME_LIMIT_S
+    return int(run.observe(command, wishes, {}) != 0)

@@ -17,10 +17,10 @@ VERBS = {
     "demo": "a slow job, diagnosed",
 }
 USAGE = f"""\
-usage: mpiwhy [run] [--json FILE] [--out DIR] [--] COMMAND...
+usage: mpiwhy [run] [OPTIONS] [--] COMMAND...
        mpiwhy {{{",".join(list(VERBS)[1:])}}} ...
 
-Says why an MPI job is slow, what that costs, and which launch line cures it:
+Says why an MPI job is slow or hangs, what that costs, and which launch line cures it:
 
     mpiwhy mpirun -n 8 ./app
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
+import threading
 import time
 
 from mpiwhy.cli.main import say, say_error
 from mpiwhy.errors import UserError
 from mpiwhy.observe.command import die_by
+from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.session import Session
 
 TYPE_CHECKING = False  # `typing` is slow to import
@@ -17,47 +18,16 @@ if TYPE_CHECKING:
     from mpiwhy.model.run import Run
 
 OTHER_NODES_PATIENCE_S = 3.0
+STOPPED = 124
 
 
-def _parse(arguments: list[str]) -> tuple[list[str], str | None, str | None]:
+def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     command = arguments[arguments[:1] == ["--"] :]
     if command and not command[0].startswith("-"):  # spares the job the import of argparse
-        return command, None, None
-    import argparse
+        return command, RunOptions()
+    from mpiwhy.cli.run_options import parse
 
-    parser = argparse.ArgumentParser(
-        prog="mpiwhy run",
-        usage="mpiwhy [run] [--json FILE] [--out DIR] [--] COMMAND...",
-        description="Runs COMMAND unchanged, then says on stderr why it was slow. "
-        "COMMAND is a launcher, or a script or test driver that starts launchers.",
-        epilog="The exit status is the command's own; 2 for wrong usage, 125 if mpiwhy failed "
-        "before starting it, 126 and 127 as in a shell.",
-        allow_abbrev=False,
-    )
-    parser.add_argument(
-        "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
-    )
-    parser.add_argument("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    options = parser.parse_args(arguments)
-    command = options.command[options.command[:1] == ["--"] :]
-    if not command:
-        parser.error("no command to run; try: mpiwhy mpirun -n 2 ./app")
-    _check_destinations(options.json, options.out)
-    return command, options.json, options.out
-
-
-def _check_destinations(json_path: str | None, directory: str | None) -> None:
-    """A typing mistake should cost a second, not the run."""
-    if json_path is not None and json_path != "-":
-        folder = os.path.dirname(json_path) or "."
-        made_by_us = directory and os.path.abspath(folder) == os.path.abspath(directory)
-        if not json_path or os.path.isdir(json_path) or not (made_by_us or os.path.isdir(folder)):
-            raise UserError(
-                f"--json {json_path}: not a file in an existing directory.", "Name one."
-            )
-    if directory and os.path.exists(directory) and not os.path.isdir(directory):
-        raise UserError(f"--out {directory}: not a directory.", "Name a new or an empty one.")
+    return parse(arguments)
 
 
 def _import_report() -> None:
@@ -102,35 +72,53 @@ def _report(session: Session, json_path: str | None) -> None:
         write_json(result, json_path)
 
 
-def observe(
-    command: list[str],
-    json_path: str | None = None,
-    directory: str | None = None,
-    variables: dict[str, str] | None = None,
-) -> int:
+def _guard(session: Session) -> None:
+    """Sleeps until the watchdog can have something to do, so that short runs never import it."""
+    options = session.options
+    if not session.has_ended.wait(min(filter(None, (options.hang_after, options.timeout)))):
+        from mpiwhy.live.watchdog import Watchdog
+
+        Watchdog(session, say).run()
+
+
+def _start_guard(session: Session) -> threading.Thread | None:
+    guard = threading.Thread(target=_guard, args=(session,), daemon=True)
+    try:
+        if session.options.hang_after or session.options.timeout:
+            guard.start()
+            return guard
+    except RuntimeError:  # at the limit of processes
+        say("no thread could be started for the watchdog, so nothing will be stopped")
+    return None
+
+
+def observe(command: list[str], options: RunOptions, variables: dict[str, str]) -> int:
     """Returns the command's exit code, or minus its signal, whatever happens to the report."""
     try:
-        session = Session(command, directory, variables or {}, meanwhile=_import_report)
+        session = Session(command, options, variables, meanwhile=_import_report)
     except OSError as error:
         step = "The command was not started; it may run without mpiwhy."
         raise UserError(f"Could not prepare the run: {error}.", step, 125) from error
+    guard = _start_guard(session)
     status = session.wait()
     try:
-        _report(session, json_path)
+        if guard:
+            guard.join(OTHER_NODES_PATIENCE_S)
+        _report(session, options.json)
     except UserError as error:
         say_error(error)
     except KeyboardInterrupt:
         say("interrupted; `mpiwhy report` shows this run")
     except Exception as error:
         say(f"could not report ({error!r}). Please report this, with {session.directory}")
-    return status
+    return STOPPED if session.stopped else status
 
 
 def main(arguments: list[str]) -> int:
-    command, json_path, directory = _parse(arguments)
+    command, options = _parse(arguments)
     if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
         command = ["env", *command]
-    status = observe(command, json_path, directory)
+    status = observe(command, options, {})
     if status < 0:
         die_by(-status)
     return status if status >= 0 else 128 - status

@@ -6,7 +6,7 @@ from mpiwhy.model.jobs import Caller, make_job
 from mpiwhy.model.launches import group_parts
 from mpiwhy.model.nodes import Sighting, sightings
 from mpiwhy.model.parts import LauncherProcess, parts_on
-from mpiwhy.model.run import Run
+from mpiwhy.model.run import Run, Unstarted
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording
 from mpiwhy.runtimes import programs
@@ -17,7 +17,13 @@ _NO_LAUNCH_NODE = records.Gap(
     "the file of the node where mpiwhy ran is missing or cut short",
     "Name its directory too: mpiwhy report DIR DIR...",
 )
-BRIEF_S = 0.2  # a launcher that is gone sooner started nothing: `mpirun --version`
+BRIEF_S = 0.2
+
+
+def _started_nothing(launcher: LauncherProcess) -> bool:
+    """Such as `mpirun --version`. A launch on other nodes can be as brief, but names a program."""
+    is_brief = (launcher.ended or float("inf")) - launcher.started <= BRIEF_S
+    return is_brief and programs.is_a_question(launcher.process.argv)
 
 
 def _launchers(recording: Recording, seen: list[Sighting]) -> list[LauncherProcess]:
@@ -44,6 +50,16 @@ def _wall_s(run: Run, start: records.Run | None, end: records.RunEnd | None) -> 
     return max(times + starts, default=0.0) - min(starts or times, default=0.0)
 
 
+def _unstarted(launchers: list[LauncherProcess], caller: Caller) -> list[Unstarted]:
+    found = []
+    for launcher in launchers:
+        sights = launcher.sighting.node.sights.get(launcher.process.id, [])
+        if {sight.look.is_connected for sight in sights} - {None} == {False}:
+            launch = caller.unseen_launch(launcher)
+            found.append(Unstarted(launch, launcher.started, launcher.ended, sights))
+    return found
+
+
 def build_run(recording: Recording) -> Run:
     if not recording.streams:
         reasons = "".join(f" {gap.what}: {gap.cause}." for gap in recording.gaps[:3])
@@ -61,7 +77,7 @@ def build_run(recording: Recording) -> Run:
             each.gone = {process: min(at, end.at) for process, at in each.gone.items()}
     nodes = [each.node for each in seen]
     groups, unused = group_parts([p for each in seen for p in parts_on(each, settings)], launchers)
-    unused = [each for each in unused if (each.ended or float("inf")) - each.started > BRIEF_S]
+    unused = [each for each in unused if not _started_nothing(each)]
     align_clocks(groups, nodes)
     told = recording.all(records.Program)
     versions = {program.path: program.version_text for program in told}
@@ -85,6 +101,10 @@ def build_run(recording: Recording) -> Run:
         recording.all(records.TextFile),
         bool(recording.gaps),
         next(reversed(recording.all(records.Log)), None),
+        _unstarted(unused, caller),
+        stop := next(iter(recording.all(records.Stop)), None),
     )
+    if run.home and (times := [t for t in (stop and stop.at, end and end.interrupted_at) if t]):
+        run.interrupted_at = min(times) + run.home.shift
     run.wall_s = _wall_s(run, start, end)
     return run

@@ -4,6 +4,7 @@ import os
 
 from mpiwhy import wording
 from mpiwhy.model import missing
+from mpiwhy.model.hangs import is_silent
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
 
@@ -19,6 +20,7 @@ _FAILED_EARLY = Gap(
     "the command failed before any rank was seen",
     "Its own message should say why.",
 )
+_NOT_STARTED = Gap("the ranks", "the launcher had not started any", "See its own messages.")
 _SUBMITTED = Gap(
     "the batch job",
     "sbatch only hands its script to Slurm",
@@ -77,8 +79,8 @@ def _abandoned(run: Run) -> list[Rank]:
     ]
 
 
-def _fell_silent(run: Run) -> list[Gap]:
-    if not run.has_ended or not (ranks := _abandoned(run)):
+def fell_silent(run: Run) -> list[Gap]:
+    if not (ranks := [rank for rank in _abandoned(run) if run.has_ended or is_silent(run, rank)]):
         return []
     seen_for = min(rank.seen_until - rank.started for rank in ranks)
     hosts = wording.hosts({rank.node.host for rank in ranks})
@@ -115,9 +117,11 @@ def not_observed(run: Run) -> list[Gap]:
     gaps = list({(gap.what, gap.cause): gap for gap in run.gaps}.values())
     if run.start and run.start.attached:
         return [_ATTACHED, *gaps]
+    if not run.jobs and run.unstarted and len(run.unstarted) == len(run.unseen):
+        return [*gaps, _NOT_STARTED]
     if not run.jobs and run.has_ended and run.exit_code != 0:
         return [*gaps, _FAILED_EARLY]
-    gaps += missing.gaps(run) + _fell_silent(run) + _came_late(run) + _partly_seen(run)
+    gaps += missing.gaps(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
     if not run.jobs and not run.unseen:
         is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])
         gaps.append(_SUBMITTED if is_sbatch else _NO_RANKS)

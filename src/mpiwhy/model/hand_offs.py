@@ -47,6 +47,7 @@ def _same_core(rank: Rank, a: int, b: int) -> bool:
 
 
 def find_pair(rank: Rank, window: Window) -> Pair | None:
+    """Its cost is 0 while the two share a core."""
     candidates = [t for t in rank.threads if t.total.slices > FEWEST_PER_S and not t.pool.computes]
     if len(candidates) < 2:
         return None
@@ -76,4 +77,4 @@ def find_pair(rank: Rank, window: Window) -> Pair | None:
         pair.cost_s += seconds * apart * min(SLOWER_ACROSS_CORES, slower * MOST_PENALTY_US / 1e6)
     others_us = sum(t.total.run_us for t in rank.threads if t not in (caller, helper))
     pair.has_other_busy_threads = others_us / 1e6 > OTHER_BUSY * (rank.seen_until - rank.started)
-    return pair if pair.cost_s else None
+    return pair if pair.hand_offs else None

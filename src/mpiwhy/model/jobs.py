@@ -105,6 +105,7 @@ def make_job(group: Group, caller: Caller) -> Job:
     )
     job = Job(ranks, launch, identity.size if identity else 1, None, None, None)
     if process:
+        job.launcher_id = process.process.id
         job.launcher_cpus = parse_cpus(process.process.cpus)
         if not group.clock_is_doubtful:
             job.started, job.ended = process.started, process.ended

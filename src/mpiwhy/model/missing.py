@@ -70,6 +70,7 @@ def _absence(
         hosts
         or any(map(programs.is_srun, words[:1]))
         or slurm.in_allocation(run.settings)
+        or "salloc" in map(os.path.basename, run.command)
         or any(not node.is_launch_node for node in run.nodes)
     )
     return _Absence(words, ranks, hosts, run.command[-len(words) :] != words, is_remote)
@@ -129,7 +130,8 @@ def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
 
 
 def could_be_elsewhere(run: Run) -> bool:
-    return any(absence.is_remote for absence in _absences(run))
+    """A script may get an allocation of its own, so a launch with no rank here always could."""
+    return any(each.is_remote or (each.is_hidden and not each.ranks) for each in _absences(run))
 
 
 def gaps(run: Run) -> list[Gap]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from mpiwhy.model.processes import Observed, observed_processes
+from mpiwhy.model.processes import Observed, observed_processes, sights_in
 from mpiwhy.model.run import Node
 from mpiwhy.model.thread import Thread
 from mpiwhy.numberlist import parse_cpus
@@ -54,6 +54,10 @@ def _continue_process(earlier: Observed, later: Observed) -> None:
     earlier.status, earlier.ended = later.status, later.ended
     earlier.seen_until = max(earlier.seen_until, later.seen_until)
     earlier.memory = later.memory or earlier.memory
+    earlier.leftovers += later.leftovers
+    if later.connections:
+        earlier.fences, earlier.waits = later.fences, later.waits
+        earlier.connections = later.connections
 
 
 def _absorb(sighting: Sighting, stream: Stream) -> None:
@@ -61,6 +65,9 @@ def _absorb(sighting: Sighting, stream: Stream) -> None:
     since = node.samples[-1].at if node.samples else float("-inf")
     node.samples += [sample for sample in stream.all(records.Sample) if sample.at > since]
     node.neighbours += stream.all(records.Neighbours)
+    node.network = next(iter(stream.all(records.Network)), node.network)
+    for sight in sights_in(stream):
+        node.sights.setdefault(sight.look.id, []).append(sight)
     node.is_launch_node |= bool(stream.all(records.Run))
     node.is_closed = bool(stream.all(records.Closed))
     sighting.gone |= {each.id: each.at for each in reversed(stream.all(records.Gone))}

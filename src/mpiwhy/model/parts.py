@@ -70,6 +70,9 @@ def _rank(number: int, node: Node, members: list[Observed]) -> Rank:
         moments,
         chief.memory,
         members[0].process.cpus,
+        chief,
+        (with_mpi or [chief])[-1],
+        outermost[-1],
     )
 
 

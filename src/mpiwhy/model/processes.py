@@ -7,6 +7,17 @@ from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
 from mpiwhy.runtimes.pools import CHILDREN, PROGRAM, Pool, pool_of
 
+Frames = tuple[records.Frame, ...]
+
+
+@dataclass(slots=True)
+class Sight:
+    """A look, with its stacks."""
+
+    look: records.Look
+    native: Frames
+    python: Frames
+
 
 @dataclass(slots=True, eq=False)
 class Observed:
@@ -17,6 +28,10 @@ class Observed:
     seen_until: float
     threads: list[Thread] = field(default_factory=list)
     memory: dict[int, int] = field(default_factory=dict)
+    fences: dict[str, int] | None = None
+    waits: list[tuple[records.Wait, Frames]] = field(default_factory=list)
+    connections: records.Connections | None = None
+    leftovers: list[records.Leftover] = field(default_factory=list)
 
 
 def _pool(lane: records.Lane) -> Pool:
@@ -52,6 +67,30 @@ def _add_readings(observed: dict[int, Observed], stream: Stream) -> None:
                     thread.rows.append(row)
 
 
+def _traces(stream: Stream) -> dict[int | None, Frames]:
+    return {trace.number: trace.frames for trace in stream.all(records.Trace)}
+
+
+def sights_in(stream: Stream) -> list[Sight]:
+    traces = _traces(stream)
+    looks = stream.all(records.Look)
+    return [Sight(look, traces.get(look.native, ()), traces.get(look.python, ())) for look in looks]
+
+
+def _add_dealings(observed: dict[int, Observed], stream: Stream) -> None:
+    traces = _traces(stream)
+    for number, waits in {each.process: each for each in stream.all(records.Waits)}.items():
+        if each := observed.get(number):
+            each.fences = waits.fences
+            each.waits = [(wait, traces.get(wait.trace, ())) for wait in waits.waits]
+    for connections in stream.all(records.Connections):
+        if each := observed.get(connections.process):
+            each.connections = connections
+    for leftover in stream.all(records.Leftover):
+        if each := observed.get(leftover.process):
+            each.leftovers.append(leftover)
+
+
 def observed_processes(stream: Stream) -> list[Observed]:
     ancestors = {each.id: each for each in stream.all(records.Ancestor)}
     statuses = {each.process: each for each in stream.all(records.Status)}
@@ -71,4 +110,5 @@ def observed_processes(stream: Stream) -> list[Observed]:
         if memory.process in observed and memory.kib_by_numa_node:
             observed[memory.process].memory = memory.kib_by_numa_node
     _add_readings(observed, stream)
+    _add_dealings(observed, stream)
     return list(observed.values())

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from mpiwhy.model.processes import Observed, Sight
 from mpiwhy.model.thread import Thread
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording import records
@@ -29,6 +31,8 @@ class Node:
     other_threads: list[Thread] = field(default_factory=list)  # of launchers' daemons
     is_launch_node: bool = False
     is_closed: bool = False  # its last agent ended in good order
+    network: records.Network | None = None
+    sights: dict[records.ProcessId, list[Sight]] = field(default_factory=dict)
 
     @cached_property
     def numa_cpus(self) -> list[Cpus]:
@@ -59,6 +63,9 @@ class Rank:
     moments: dict[str, float]
     memory: dict[int, int]  # KiB by NUMA node
     launched_cpus: str  # the mask that the launcher gave, before any wrapper
+    chief: Observed  # of `process`
+    latest: Observed  # differs in a script that runs several MPI programs
+    outermost: Observed  # the one that the launcher waits for
     job: Job = field(init=False)
     yields_when_idle: bool = field(init=False)  # by its library's own word, or its settings
     allowed_cpus: Cpus = field(init=False)  # those that its job was given on this node
@@ -66,6 +73,10 @@ class Rank:
     @property
     def uses_mpi(self) -> bool:
         return "init_entered" in self.moments
+
+    def moment(self, name: str) -> float | None:
+        """In the run's time."""
+        return self.moments[name] + self.node.shift if name in self.moments else None
 
 
 @dataclass(eq=False)
@@ -79,6 +90,7 @@ class Job:
     ended: float | None
     launcher_cpus: Cpus | None
     number: int = 0
+    launcher_id: records.ProcessId | None = None  # jobs that are spawned share their parent's
 
     @cached_property
     def hosts(self) -> list[str]:
@@ -90,10 +102,32 @@ class Job:
         return self.launch.ranks_per_host <= rank.node.count_cores(rank.allowed_cpus)
 
     @cached_property
+    def ranks_per_cpu(self) -> float:
+        """On its most crowded node."""
+        on_node = Counter(rank.node for rank in self.ranks)
+        return max(on_node[rank.node] / (len(rank.allowed_cpus) or 1) for rank in self.ranks)
+
+    @property
+    def is_whole(self) -> bool:
+        """Every rank was seen, from the inside."""
+        is_blind = any(r.status.unprobed_program and not r.uses_mpi for r in self.ranks)
+        return len(self.ranks) >= (self.size or 0) and not is_blind
+
+    @cached_property
     def span(self) -> tuple[float, float]:
         first = min(rank.started + rank.node.shift for rank in self.ranks)
         last = max(rank.seen_until + rank.node.shift for rank in self.ranks)
         return min(first, self.started or first), max(last, self.ended or last)
+
+
+@dataclass(eq=False)
+class Unstarted:
+    """A launcher that was seen to have neither a rank nor a daemon. Its times are the run's."""
+
+    launch: Launch
+    started: float
+    ended: float | None
+    sights: list[Sight]
 
 
 @dataclass(eq=False)
@@ -112,6 +146,19 @@ class Run:
     files: list[records.TextFile]
     is_damaged: bool
     log: records.Log | None
+    unstarted: list[Unstarted]
+    stop: records.Stop | None
+    interrupted_at: float | None = None  # by a stop, or by a signal to mpiwhy
+
+    @cached_property
+    def home(self) -> Node | None:
+        return next((node for node in self.nodes if node.is_launch_node), None)
+
+    @cached_property
+    def seen_until(self) -> float:
+        """By the launch node, whose agent sees the whole run."""
+        nodes = [self.home] if self.home else self.nodes
+        return max((s.at + node.shift for node in nodes for s in node.samples[-1:]), default=0.0)
 
     @property
     def has_ended(self) -> bool:

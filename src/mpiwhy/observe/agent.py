@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping
 from mpiwhy.observe import doorway, pacing, procfs
 from mpiwhy.observe.census import Census
 from mpiwhy.observe.events import Events
+from mpiwhy.observe.leftovers import Leftovers
+from mpiwhy.observe.looks import Looks
 from mpiwhy.observe.memory import memory_by_node
 from mpiwhy.observe.neighbours import NeighbourScanner
 from mpiwhy.observe.reception import Reception
@@ -16,6 +18,7 @@ from mpiwhy.recording.records import Gap, Memory, Node, Sample
 from mpiwhy.recording.writer import Writer
 
 START_S = 0.5
+SHARE_S = 20.0
 _NO_SCHEDSTAT = Gap(
     "waiting for CPUs",
     "this kernel gives no /proc/PID/schedstat",
@@ -47,6 +50,7 @@ class Agent:
         listener: doorway.Connection | None,
         env: Mapping[str, str],
         root: int | None,
+        takes_stacks: bool = False,
     ) -> None:
         """`root` is the command's process, on the node that has it."""
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -54,6 +58,8 @@ class Agent:
         self.events = Events()
         self.census = Census(writer.add, self.events, env)
         self.reception = Reception(listener, self.census, self.events, self.note, writer.flush)
+        self.looks = Looks(self.census, writer.add, takes_stacks)
+        self._leftovers = Leftovers(self.census, writer.add, writer.node.run_id)
         self.settled = False  # the job has left a CPU idle, or its start is over
         self._writer = writer
         self._root = root
@@ -63,7 +69,7 @@ class Agent:
         self._scanner = NeighbourScanner()
         self._has_numa = len(writer.node.topology.numa_nodes) > 1
         self._peeked_at = self._sampled_at = self._kept_at = self._sample_cost_s = 0.0
-        self._search_due = self._memory_due = 0.0
+        self._search_due = self._memory_due = self._published_at = self._shared_at = 0.0
         self._sample_bytes = 0
         if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
             self.note(_NO_SCHEDSTAT)
@@ -96,6 +102,7 @@ class Agent:
 
     def sample(self, keep: bool) -> None:
         census, started = self.census, time.thread_time()
+        self.events.wait(0)  # in the order in which processes ended
         self._sampled_at = at = procfs.now()
         age = at - census.newest_at
         if self._root and at >= self._search_due:
@@ -113,13 +120,22 @@ class Agent:
         self._settle(at, sum(idle_ms.values()) / 1000)
         for program in census.versions.collect() if self.settled else ():
             self._writer.add(program)
+        self.looks.attend(at)
+        self._leftovers.search(at)
         self._writer.flush()
-        if age > 1:
-            statuses = [watched.current_status() for watched in census.watched.values()]
-            self._writer.publish([sample, *statuses])
+        if age > 1 or at > max(self._published_at, self._started) + 2:
+            self._publish(sample)
         self._sample_cost_s = time.thread_time() - started
         if self._has_numa and at >= self._memory_due and age > 1:
             self._read_memory(age)
+
+    def _publish(self, sample: Sample) -> None:
+        statuses = [watched.current_status() for watched in self.census.watched.values()]
+        self._writer.publish([sample, *statuses, *self.looks.at_idle_launchers])
+        self._published_at = sample.at
+        if sample.at > self._shared_at + SHARE_S or any(status.waiting for status in statuses):
+            self._shared_at = sample.at
+            self._writer.share()
 
     def _read_memory(self, age: float) -> None:
         started = time.thread_time()
@@ -140,6 +156,8 @@ class Agent:
             pass
         self.sample(keep=True)
         self.census.close(procfs.now())
+        if self._root is None:  # it will not be there to see how long the daemon stays
+            self._leftovers.search(float("inf"))
         self.reception.attend(wants_standbys=self._root is None)
         for program in self.census.versions.collect(wait=True):
             self._writer.add(program)

@@ -7,10 +7,13 @@ from msgspec import Struct
 
 from mpiwhy.observe import procfs
 from mpiwhy.observe.cgroups import Cgroups
+from mpiwhy.observe.dealings import Dealings
+from mpiwhy.observe.endings import Endings
 from mpiwhy.observe.events import Events
 from mpiwhy.observe.launch_files import files_of
 from mpiwhy.observe.programs import VersionQueries
 from mpiwhy.observe.rank_record import Described, Description, RankRecord
+from mpiwhy.observe.traces import Traces
 from mpiwhy.observe.watched import Seen, Watched, lacks_probe
 from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
 from mpiwhy.runtimes import programs, settings
@@ -48,10 +51,15 @@ class Census:
         self.ancestors: dict[ProcessId, procfs.SmallFile] = {}
         self.cgroups = Cgroups(procfs.text(procfs.read("/proc/self/mountinfo")))
         self.versions = VersionQueries(env)
+        self.traces = Traces(emit)
+        self.dealings = Dealings(emit, self.traces)
+        self.departed: list[tuple[float, Process]] = []  # until leftovers.py has seen them
+        self.executables: dict[ProcessId, str] = {}  # of the ancestors
+        self._endings = Endings()
         self.newest_at = procfs.now()
         self.joined_at = 0.0  # for a job that was already running
-        self._executables: dict[ProcessId, str] = {}
         self._saw_a_rank = False
+        self._childless: set[ProcessId] = set()
         self._emit = emit
         self._noted: set[str] = set()
         self._events = events
@@ -68,6 +76,7 @@ class Census:
         parents = [each.stat.id for each in lineage[1:]] + [None]
         for ancestor, parent in zip(lineage[1:], parents[1:], strict=True):
             self._admit_ancestor(ancestor, parent)
+        self._childless.difference_update(parents)
         own = lineage[0]
         self._saw_a_rank |= not programs.is_daemon(own.executable)
         process = Process(
@@ -100,8 +109,8 @@ class Census:
 
     def _admit_ancestor(self, ancestor: Described, parent: ProcessId | None) -> None:
         stat, executable, argv, cpus = ancestor
-        if self._executables.get(stat.id) != executable:  # Open MPI 5's mpirun execs another
-            self._executables[stat.id] = executable
+        if self.executables.get(stat.id) != executable:  # Open MPI 5's mpirun execs another
+            self.executables[stat.id] = executable
             self.ancestors.setdefault(stat.id, procfs.SmallFile(f"/proc/{stat.pid}/stat"))
             self._emit(record := Ancestor(stat.id, parent, executable, argv, cpus))
             if programs.is_launcher(executable):
@@ -147,7 +156,9 @@ class Census:
 
     def _finish(self, pid: int, at: float) -> Seen | None:
         watched = self.watched.pop(pid)
+        self.dealings.close(watched)
         seen = watched.finish(at)
+        self.departed.append((at, watched.process))
         self._departed_cpu_s += watched.reaped_cpu_s
         self._look_for_own_launcher(watched)
         return seen
@@ -162,19 +173,23 @@ class Census:
         at = procfs.now()
         watched = self.watched.get(process[0])
         if watched and watched.process.id == process:
+            self._endings.note(watched.status, process, self._events.pidfds.get(process))
             self._finish(process[0], at)
         if file := self.ancestors.pop(process, None):
             file.close()
-            del self._executables[process]
+            del self.executables[process]
+            self._childless.discard(process)
             self._departed_cpu_s += self._cpu_s.pop(process, 0.0)
         self._emit(Gone(process, at))
 
     def sample(self, at: float) -> float:
         """Reads every process. Returns the CPU time that is the run's but lies in no lane."""
+        self._endings.count_kills()
         for watched in list(self.watched.values()):
             if not watched.sample(at, self.watched):
                 self.depart(watched.process.id)
             self._look_for_own_launcher(watched)
+        self.dealings.update(list(self.watched.values()), at)
         for process, file in list(self.ancestors.items()):
             stat = procfs.parse_stat(file.read())
             if not stat or stat.id != process:
@@ -183,6 +198,10 @@ class Census:
                 self._cpu_s[process] = stat.cpu_s
         reaped_s = sum(watched.reaped_cpu_s for watched in self.watched.values())
         return self._departed_cpu_s + sum(self._cpu_s.values()) + reaped_s
+
+    def launchers_without_ranks(self) -> list[ProcessId]:
+        """Those below which no rank was seen on this node."""
+        return [each for each in self._childless if each in self.ancestors]
 
     def own_pids(self) -> set[int]:
         children = (pid for watched in self.watched.values() for pid in watched.children)
@@ -193,7 +212,9 @@ class Census:
             self.admit(description, None)
 
     def _admit_launcher(self, pid: int) -> None:
-        if (stat := procfs.stat(pid)) and self._executables.get(stat.id) != procfs.executable(pid):
+        if (stat := procfs.stat(pid)) and self.executables.get(stat.id) != procfs.executable(pid):
+            if stat.id not in self.ancestors:
+                self._childless.add(stat.id)
             self._admit_ancestor(_described(stat), None)
 
     def search_below(self, root: int) -> None:

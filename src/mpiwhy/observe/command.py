@@ -19,6 +19,7 @@ _FORWARDED = {
     *range(signal.SIGRTMIN, signal.SIGRTMAX),
     *_STOPS,
 }
+_ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _HANDLED = {*_FORWARDED, signal.SIGCHLD}
 # The time that a sender needs to reach every process of a group or a cgroup.
 _DELIVERY_S = 0.02
@@ -102,6 +103,7 @@ class Command:
         self._witness = _Witness()
         self._foreground = Foreground(self.pid)
         self._asked_to_stop = False
+        self.interrupted_at: float | None = None
 
     def wait(self) -> int:
         """Passes signals on until the command ends. Returns its exit code, or minus its signal."""
@@ -124,6 +126,8 @@ class Command:
                 pause_s = min(2 * pause_s, 60)
 
     def _pass_on(self, first: int) -> None:
+        if first in _ENDING and not self.interrupted_at:
+            self.interrupted_at = time.clock_gettime(time.CLOCK_BOOTTIME)
         time.sleep(_DELIVERY_S)
         witness, self._witness = self._witness, _Witness()
         numbers = [first]

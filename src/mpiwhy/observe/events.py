@@ -11,7 +11,7 @@ class Events:
     def __init__(self) -> None:
         self._poller = select.epoll()
         self._handlers: dict[int, Callable[[], None]] = {}
-        self._awaited: set[ProcessId] = set()
+        self.pidfds: dict[ProcessId, int] = {}
         self._already_gone: list[Callable[[], None]] = []
 
     def on_readable(self, descriptor: int, handler: Callable[[], None]) -> None:
@@ -24,7 +24,7 @@ class Events:
 
     def on_exit(self, process: ProcessId, handler: Callable[[ProcessId], None]) -> None:
         """Before Linux 5.3 nothing is called, and the next sample finds the process gone."""
-        if process in self._awaited:
+        if process in self.pidfds:
             return
         try:
             descriptor = os.pidfd_open(process[0])
@@ -36,11 +36,10 @@ class Events:
 
         def ended() -> None:
             self.forget(descriptor)
-            os.close(descriptor)
-            self._awaited.remove(process)
             handler(process)
+            os.close(self.pidfds.pop(process))
 
-        self._awaited.add(process)
+        self.pidfds[process] = descriptor
         self.on_readable(descriptor, ended)
 
     def wait(self, seconds: float) -> bool:

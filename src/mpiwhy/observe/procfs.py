@@ -153,6 +153,22 @@ def children(pid: int, tids: list[int]) -> list[int]:
     return [int(each) for tid in tids for each in read(f"/proc/{pid}/task/{tid}/children").split()]
 
 
+def descendants(pid: int) -> list[int]:
+    found = children(pid, listing(f"/proc/{pid}/task"))
+    for each in found:
+        found += children(each, listing(f"/proc/{each}/task"))
+    return found
+
+
+def open_files(pid: int) -> dict[int, str]:
+    return {n: _link(b"/proc/%d/fd/%d" % (pid, n)) for n in listing(f"/proc/{pid}/fd")}
+
+
+def bytes_moved(pid: int) -> list[bytes]:
+    """By reads and writes of any kind."""
+    return read(f"/proc/{pid}/io").split(None, 4)[:4]
+
+
 def code_mappings(pid: int) -> list[tuple[int, int, int, str]]:
     """Start, end, offset in the file, and the file."""
     mappings = []

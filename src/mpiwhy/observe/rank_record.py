@@ -42,6 +42,29 @@ class LaneState(NamedTuple):
     retired_slices: int
 
 
+class Tally(NamedTuple):
+    exit_status: int
+    sees_fences: int
+    waits_used: int
+    code_files_used: int
+    ports_used: int
+    links_used: int
+    fences: tuple[int, ...]  # by phase
+    connects: tuple[int, ...]
+    ports: tuple[int, ...]
+
+
+class RawWait(NamedTuple):
+    kind: int
+    phase: int
+    collects: int
+    times: int
+    began_ns: int
+    total_ns: int
+    detail: str
+    frames: tuple[tuple[str, int], ...]  # files, empty for the program, and addresses in them
+
+
 class Described(NamedTuple):
     stat: procfs.Stat
     executable: str
@@ -105,6 +128,47 @@ class RankRecord:
         at = layout.ORIGINS_AT + index * layout.ORIGIN.size
         _, address, path = layout.ORIGIN.unpack_from(self._memory, at)
         return _string(path), address
+
+    def tally(self) -> Tally:
+        fields, phases = layout.TALLY.unpack_from(self._memory, layout.TALLY_AT), len(layout.PHASES)
+        lists = fields[6:]
+        return Tally._make(
+            (*fields[:6], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
+        )
+
+    def waits(self) -> list[RawWait]:
+        tally = self.tally()
+        files = [
+            _string(self._memory[at : at + layout.PATH_BYTES])
+            for at in range(layout.CODE_FILES_AT, layout.LINKS_AT, layout.PATH_BYTES)[
+                : tally.code_files_used
+            ]
+        ]
+        raw = self._memory[layout.WAITS_AT : layout.WAITS_AT + tally.waits_used * layout.WAIT.size]
+        waits = []
+        for (
+            kind,
+            phase,
+            collects,
+            depth,
+            times,
+            began,
+            total,
+            detail,
+            *words,
+        ) in layout.WAIT.iter_unpack(raw):
+            places = list(zip(words[::2], words[1::2], strict=True))[:depth]
+            frames = tuple((files[file], at) for file, at in places if file < len(files))
+            waits.append(
+                RawWait(kind, phase, collects, times, began, total, _string(detail), frames)
+            )
+        return waits
+
+    def links(self) -> list[tuple[bytes, int, int]]:
+        """Address, port and phase."""
+        size = min(self.tally().links_used, layout.MAX_LINKS) * layout.LINK.size
+        links = layout.LINK.iter_unpack(self._memory[layout.LINKS_AT : layout.LINKS_AT + size])
+        return [link[:3] for link in links if link[1]]
 
     def description(self) -> Description:
         fields: dict[bytes, list[bytes]] = {tag: [] for tag in (b"s", b"x", b"a", b"m", b"c", b"e")}

@@ -5,6 +5,8 @@ import stat
 
 from mpiwhy.observe import doorway, procfs
 from mpiwhy.observe.agent import Agent, describe_node, note_failure
+from mpiwhy.observe.orders import Orders
+from mpiwhy.probe import OPTION_STACKS
 from mpiwhy.recording.records import Closed
 from mpiwhy.recording.writer import Writer
 
@@ -18,20 +20,27 @@ def _is_socket(descriptor: int) -> bool:
         return False
 
 
-def main(run_id: str, directory: str) -> None:
+def main(run_id: str, directory: str, options: str) -> None:
     handed_over = doorway.adopt(_HANDED_OVER) if _is_socket(_HANDED_OVER) else None
     step_lock = doorway.adopt(_STEP_LOCK) if _is_socket(_STEP_LOCK) else None
     writer = Writer(directory, describe_node(run_id))
     try:
-        agent = Agent(writer, doorway.adopt(_LISTENER), os.environ, root=None)
+        agent = Agent(writer, doorway.adopt(_LISTENER), os.environ, None, OPTION_STACKS in options)
+        orders = Orders(directory, run_id)
+
+        def is_done() -> bool:
+            orders.carry_out(agent.looks.at_waiting_ranks, agent.census.watched)
+            return agent.ranks_are_leaving()
+
         if handed_over:
             agent.reception.take_over(handed_over)
-        agent.watch(until=agent.ranks_are_leaving)
+        agent.watch(until=is_done)
         if step_lock:
             step_lock.close()
         agent.reception.close()  # from here on, a new rank starts a new agent
-        agent.watch(until=agent.ranks_are_leaving)
+        agent.watch(until=is_done)
         agent.finish()
+        orders.carry_out_last()
     except Exception as error:
         note_failure(writer, error)
     writer.add(Closed(procfs.now()))

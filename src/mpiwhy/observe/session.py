@@ -15,9 +15,10 @@ from mpiwhy import __version__
 from mpiwhy.errors import UserError
 from mpiwhy.observe import doorway
 from mpiwhy.observe.command import Command, original_environment
+from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
-from mpiwhy.probe import LIBRARY, RUN_VARIABLE
+from mpiwhy.probe import LIBRARY, OPTION_STACKS, RUN_VARIABLE
 from mpiwhy.recording.location import new_directory, new_run_id
 from mpiwhy.runtimes.forwarding import forward
 
@@ -25,6 +26,7 @@ TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from mpiwhy.observe.agent import Agent
     from mpiwhy.recording.reader import Recording
     from mpiwhy.recording.writer import Writer
 
@@ -42,27 +44,34 @@ class Session:
     def __init__(
         self,
         argv: list[str],
-        directory: str | None,
+        options: RunOptions,
         variables: dict[str, str],
         meanwhile: Callable[[], None],
     ) -> None:
         """Starts the command. `meanwhile` is called while it runs, once it has started up."""
         gc.disable()  # until the imports are done: they make many objects and no garbage
         self._meanwhile = meanwhile
-        self._run_id = new_run_id()
-        self.directory = directory or new_directory(self._run_id)
+        self.run_id = new_run_id()
+        self.options = options
+        self.directory = options.out or new_directory(self.run_id)
+        self.has_ended = threading.Event()
+        self.stopped: tuple[float, str] | None = None  # when and why
+        self._stopping = threading.Lock()
+        self._agent: Agent | None = None
         self._writer: Writer | None = None
         self._argv = argv
         self._env = {**original_environment(), **variables}
-        self._listener = doorway.open_doorway(self._run_id)
+        self._listener = doorway.open_doorway(self.run_id)
         self._end: tuple[float, int] | None = None
-        self._started = time.clock_gettime(time.CLOCK_BOOTTIME)
+        self.started = time.clock_gettime(time.CLOCK_BOOTTIME)
         self._place = _absolute(self.directory)
         self._argv_started, env = argv, self._env
         if os.path.basename(argv[0]) != "sbatch":  # its job starts when this run is long over
             needed = {
                 "LD_PRELOAD": loadable_path(),
-                RUN_VARIABLE: write_ticket(self._run_id, self._place),
+                RUN_VARIABLE: write_ticket(
+                    self.run_id, self._place, [OPTION_STACKS] * options.stacks
+                ),
             }
             self._argv_started, env = forward(argv, self._env, needed)
         self._command = Command(self._argv_started, env)
@@ -77,9 +86,42 @@ class Session:
         """The command's exit code, or minus the signal that ended it."""
         status = self._command.wait()
         self._end = time.clock_gettime(time.CLOCK_BOOTTIME), status
+        with self._stopping:  # a stop that has begun goes to its end
+            self.has_ended.set()
         os.eventfd_write(self._wake, 1)
         self._command.release()
         return status
+
+    @property
+    def succeeded(self) -> bool:
+        is_undisturbed = not self.stopped and not self._command.interrupted_at
+        return is_undisturbed and self._end is not None and self._end[1] == 0
+
+    def stop(self, reason: str) -> None:
+        from mpiwhy.observe import orders, stopping
+
+        with self._stopping:
+            if self._end or self.stopped:
+                return
+            self.stopped = time.clock_gettime(time.CLOCK_BOOTTIME), reason
+            # In a thread, since storage that hangs must not delay the stop.
+            order = self.directory, self.run_id, orders.STOP
+            threading.Thread(target=orders.give_order, args=order, daemon=True).start()
+            stopping.stop_command(self._command.pid, self.run_id)
+
+    def ask_for_stacks(self) -> None:
+        from mpiwhy.observe import orders
+
+        if self._agent:
+            self._agent.looks.at_waiting_ranks()
+        orders.give_order(self.directory, self.run_id, orders.LOOK)
+
+    def in_memory(self) -> dict[str, bytes]:
+        """This node's part of the recording, so far."""
+        return self._writer.in_memory() if self._writer else {}
+
+    def heartbeat(self) -> dict[str, bytes]:
+        return self._writer.heartbeat_in_memory() if self._writer else {}
 
     def recording(self) -> tuple[Recording, str | None]:
         """After `wait`: all that was seen, and the reason if it could not be stored."""
@@ -89,14 +131,10 @@ class Session:
 
         if not (writer := self._writer):
             raise UserError("Nothing was observed: the agent did not start.", "Check `ulimit -u`.")
-        try:
-            os.utime(self.directory)  # makes NFS look again for the files of other nodes
-        except OSError:
-            pass
         loss = f"{self.directory}: {writer.failure.strerror}" if writer.failure else None
         if not loss and not os.path.exists(writer.path):
             loss = f"{self.directory} was removed"
-        return read_run(self.directory, self._run_id, {writer.path: writer.contents()}), loss
+        return read_run(self.directory, self.run_id, writer.in_memory()), loss
 
     def _prepare(self) -> None:
         try:
@@ -106,12 +144,12 @@ class Session:
             gc.enable()
 
     def _record(self) -> None:
-        from mpiwhy.observe import agent, procfs, storage
-        from mpiwhy.recording.records import Closed, Run, RunEnd
+        from mpiwhy.observe import agent, orders, procfs, storage
+        from mpiwhy.recording.records import Closed, Run, RunEnd, Stop
         from mpiwhy.recording.writer import Writer
         from mpiwhy.runtimes import settings
 
-        self._writer = writer = Writer(self.directory, agent.describe_node(self._run_id))
+        self._writer = writer = Writer(self.directory, agent.describe_node(self.run_id))
         readable = procfs.readable
         writer.add(
             Run(
@@ -119,29 +157,37 @@ class Session:
                 [*map(readable, self._argv)],
                 procfs.working_directory(os.getpid()),
                 {readable(k): readable(v) for k, v in settings.steering(self._env).items()},
-                self._started,
+                self.started,
                 self._command.pid,
                 None if self._argv_started == self._argv else [*map(readable, self._argv_started)],
                 {
                     "recording": storage.file_system(self._place),
                     "probe": storage.file_system(LIBRARY),
                 },
+                hang_after_s=self.options.hang_after,
             )
         )
+        orders.give_order(self.directory, self.run_id, b"")
         try:
-            watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
+            self._agent = watcher = agent.Agent(
+                writer, self._listener, self._env, self._command.pid, self.options.stacks
+            )
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
-            watcher.watch(until=lambda: self._end is not None)
+            watcher.watch(until=self.has_ended.is_set)
             watcher.census.ask_about_unseen_launcher(self._argv)
             watcher.finish()
         except Exception as error:
             agent.note_failure(writer, error)
         self._listener.close()
-        while not self._end:
-            os.eventfd_read(self._wake)
-        at, status = self._end
-        writer.add(RunEnd(at, status, None) if status >= 0 else RunEnd(at, None, -status))
+        self.has_ended.wait()
+        at, status = self._end or (0.0, 0)
+        if self.stopped:
+            writer.add(Stop(*self.stopped))
+        code, signal = (status, None) if status >= 0 else (None, -status)
+        writer.add(RunEnd(at, code, signal, self._command.interrupted_at))
         writer.add(Closed(procfs.now()))
         writer.close()
+        if not self.stopped:  # else other nodes have yet to read it
+            orders.remove_orders(self.directory, self.run_id)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy.observe import elf, procfs
+from mpiwhy.observe.progress import Progress
 from mpiwhy.observe.rank_record import Counters, Header, RankRecord
 from mpiwhy.observe.thread_tracker import ZERO, ThreadTracker
 from mpiwhy.probe.calls import CALLS
@@ -57,7 +58,9 @@ class Watched:
         self.status = Status(process.number, {})
         self.reaped_cpu_s = 0.0
         self.children: set[int] = set()
+        self.progress = Progress(process, record, self.status) if record else None
         self._emit = emit
+        self._helpers: set[ThreadTracker] = set()  # the MPI library's own threads
         self._since, self._already_counted = seen_before or (process.id[1], ZERO)
         self._lanes: list[ThreadTracker] = []
         self._probed: list[ThreadTracker] = []  # in the order of the record's lanes
@@ -72,6 +75,12 @@ class Watched:
 
     def rows(self) -> list[Row]:
         return [lane.row for lane in self._lanes]
+
+    @property
+    def queue_share(self) -> float:
+        """Of its main thread's life."""
+        queue_us = self._lanes[0].row.queue_us if self._lanes else 0
+        return queue_us / 1e6 / max(procfs.now() - self._since, 0.01)
 
     def peek(self, at: float) -> None:
         """Looks at what each thread is doing, and credits it with the time since the last look."""
@@ -135,6 +144,8 @@ class Watched:
             return Lane(born, "", "", "", main=not index)
         library = origin[0] or self.process.executable
         symbol = elf.symbol_at(library, origin[1])
+        if pools.pool_of(library, symbol) in (pools.MPI, *pools.SERVICES):
+            self._helpers.add(tracker)
         return Lane(born, "", library, symbol, False, pools.client_among(library, self._libraries))
 
     def _libraries(self, pid: int = 0) -> list[str]:
@@ -162,6 +173,8 @@ class Watched:
             self._sample_probed(self.record, at)
             self._note_if_unprobed(self.pid)
         self._sample_guests(at, stat.threads, watched_pids)
+        if self.progress:
+            self.progress.look(at, stat.state, self._probed, self._lanes, self._helpers)
         queueing = [lane for lane in self._lanes if lane.queues_with_long_slices]
         # With one thread and a probe, the record tells spinning from work.
         if queueing and (not self.record or sum(t.row.run_us > 20_000 for t in self._lanes) > 1):
@@ -253,6 +266,8 @@ class Watched:
             self.catch_up()
             at = self.status.moments.get("exited", at)
             self._take_last_marks(self.record)
+            if self.progress:
+                self.progress.last_look(self._probed)
             self.record.close()
         main = self._probed[0] if self._probed else self._guests.get(self.pid)
         seen = (main.read_at, main.live) if main and main.live != ZERO else None

@@ -7,3 +7,6 @@ RUN_VARIABLE = "MPIWHY_RUN"
 
 # The first byte of what the probe tells the agent.
 MESSAGE_RECORD, MESSAGE_STANDBY, MESSAGE_FAREWELL = b"R", b"S", b"F"
+
+# What the run's variable can ask of the probe and the agents.
+OPTION_STACKS = "stacks"

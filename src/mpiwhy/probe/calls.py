@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["none", "init", "finalize", "wait", "poll", "post", "file"]
+Kind = Literal["none", "init", "finalize", "wait", "poll", "post", "file", "abort"]
 
 
 class Call(NamedTuple):
@@ -47,6 +47,7 @@ _TABLE: dict[Kind, str] = {
         File_read_at+/6 File_write_at+/6 File_read_all+/5 File_write_all+/5
         File_read_at_all+/6 File_write_at_all+/6 File_read_ordered+/5 File_write_ordered+/5
     """,
+    "abort": "Abort/2",
 }
 
 

@@ -8,10 +8,10 @@ from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, SCHEMES
 # Reads the ticket of observe/ticket.py. The rank's own Python settings must not reach the agent.
 _AGENT_BOOTSTRAP = (
     "import codecs,os,sys;"
-    "run,_,out,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"
+    "run,_,out,options,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"
     " for f in sys.argv[2].split(':')];"
     "sys.path+=path;"
-    "from mpiwhy.observe.remote import main;main(run,out)"
+    "from mpiwhy.observe.remote import main;main(run,out,options)"
 )
 _OPTIONAL = sorted(prefix + call.name for call in CALLS if call.optional for prefix in ("", "P"))
 
@@ -23,6 +23,7 @@ def tables_header() -> str:
     defines: dict[str, object] = {
         **numbers,
         **{name: value[0] for name, value in vars(probe).items() if name.startswith("MESSAGE_")},
+        **{name: f'"{value}"' for name, value in vars(probe).items() if name.startswith("OPTION_")},
         "AGENT_BOOTSTRAP": f'"{_AGENT_BOOTSTRAP}"',
         "OPTIONAL_CALL_COUNT": len(_OPTIONAL),
         "RUN_VARIABLE": f'"{RUN_VARIABLE}"',

@@ -2,15 +2,23 @@
 
 import struct
 
-LAYOUT = 0x6D70_6977_6879_0001  # changes whenever the record or the table of calls does
+LAYOUT = 0x6D70_6977_6879_0002  # changes whenever the record or the table of calls does
 MAX_LANES = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
 MASK_WORDS = 16
 PATH_BYTES = 496
 VERSION_BYTES = 512
+MAX_WAITS = 64
+MAX_FRAMES = 16
+MAX_CODE_FILES = 32
+MAX_PORTS = 32
+MAX_LINKS = 320
+DETAIL_BYTES = 64
 TEXT_BYTES = 256 * 1024
 MOMENTS = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_left", "exited")
+PHASES = ("launch", "init", "run", "finalize", "exit")
+WAIT_KINDS = ("fence", "barrier", "sleep", "lookup")
 
 HEADER = struct.Struct(f"=Q4i4I{len(MOMENTS)}Q")
 LIBRARY = struct.Struct(f"={PATH_BYTES}s{VERSION_BYTES}s")
@@ -18,6 +26,9 @@ LANE_STATE = struct.Struct("=HBB")
 LANE = struct.Struct("=HBBi4Q2I2Q3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
+TALLY = struct.Struct(f"=i5I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}H")
+WAIT = struct.Struct(f"=4BI2Q{DETAIL_BYTES}s{2 * MAX_FRAMES}I")
+LINK = struct.Struct("=16sHBB")
 FIELD_HEAD = struct.Struct("=cI")
 
 
@@ -30,5 +41,9 @@ MASK_BYTES = 8 * MASK_WORDS
 HEADER_BYTES = _padded(HEADER.size + LIBRARY.size)
 LANE_BYTES = _padded(MASK_AT + MASK_BYTES + 3 * 8)
 ORIGINS_AT = HEADER_BYTES + MAX_LANES * LANE_BYTES
-TEXT_AT = ORIGINS_AT + MAX_ORIGINS * ORIGIN.size
-RECORD_BYTES = TEXT_AT + TEXT_BYTES
+TALLY_AT = ORIGINS_AT + MAX_ORIGINS * ORIGIN.size
+WAITS_AT = TALLY_AT + TALLY.size
+CODE_FILES_AT = WAITS_AT + MAX_WAITS * WAIT.size
+LINKS_AT = CODE_FILES_AT + MAX_CODE_FILES * PATH_BYTES
+TEXT_AT = LINKS_AT + MAX_LINKS * LINK.size
+RECORD_BYTES = _padded(TEXT_AT + TEXT_BYTES)

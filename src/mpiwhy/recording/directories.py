@@ -21,12 +21,19 @@ def _node_files(directory: str) -> list[str]:
     return paths
 
 
-def read_run(directory: str, run_id: str, in_memory: Mapping[str, bytes]) -> Recording:
+def files_of_run(directory: str, run_id: str) -> list[str]:
     try:
-        paths = [p for p in _node_files(directory) if os.path.basename(p).startswith(run_id)]
+        os.utime(directory)  # makes NFS look again for the files of other nodes
     except OSError:
-        paths = []
-    return read_files(paths, in_memory)
+        pass
+    try:
+        return [p for p in _node_files(directory) if os.path.basename(p).startswith(run_id)]
+    except OSError:
+        return []
+
+
+def read_run(directory: str, run_id: str, in_memory: Mapping[str, bytes]) -> Recording:
+    return read_files(files_of_run(directory, run_id), in_memory)
 
 
 def _files_named_by(directory: str) -> list[str]:

@@ -112,15 +112,23 @@ def _read_stream(file: BinaryIO, name: str, budget: int) -> tuple[Stream, str | 
     return stream, None if end == size and frames else f"it is cut short at byte {end}"
 
 
-def _add_latest(stream: Stream, path: str) -> None:
+def _open(path: str, in_memory: Mapping[str, bytes]) -> BinaryIO:
+    return io.BytesIO(in_memory[path]) if path in in_memory else open(path, "rb")
+
+
+def read_heartbeat(path: str, in_memory: Mapping[str, bytes]) -> Stream:
     """What an agent that still runs, or was killed, had seen since its last stored sample."""
+    path += framing.LATEST_SUFFIX
     try:
-        if stream.all(Closed) or not os.path.isfile(path):
-            return
-        with open(path, "rb") as file:
-            latest, _ = _read_stream(file, path, MAX_FILE_BYTES)
+        if path in in_memory or os.path.isfile(path):
+            with _open(path, in_memory) as file:
+                return _read_stream(file, path, MAX_FILE_BYTES)[0]
     except OSError:
-        return
+        pass
+    return Stream()
+
+
+def _add_latest(stream: Stream, latest: Stream) -> None:
     stored_until = max((sample.at for sample in stream.all(Sample)), default=0.0)
     if any(sample.at >= stored_until for sample in latest.all(Sample)):
         reached = {status.process: len(status.moments) for status in stream.all(Status)}
@@ -136,16 +144,17 @@ def _add_latest(stream: Stream, path: str) -> None:
 
 def read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recording:
     """`in_memory` stands in for the files at its paths, whether or not they exist."""
-    paths = list(dict.fromkeys([*in_memory, *paths]))
+    paths = list(dict.fromkeys([*(p for p in in_memory if p.endswith(framing.SUFFIX)), *paths]))
     recording = Recording([], [])
     for path in paths:
         try:
-            with io.BytesIO(in_memory[path]) if path in in_memory else open(path, "rb") as file:
+            with _open(path, in_memory) as file:
                 stream, damage = _read_stream(file, path, DETAIL_BYTES // len(paths))
         except OSError as error:
             stream, damage = Stream(), error.strerror
         if stream.all(Node):
-            _add_latest(stream, path + framing.LATEST_SUFFIX)
+            if not stream.all(Closed):
+                _add_latest(stream, read_heartbeat(path, in_memory))
             recording.streams.append(stream)
         if damage:
             what = ("the rest of " if stream.all(Node) else "") + os.path.basename(path)

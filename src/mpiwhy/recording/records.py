@@ -21,12 +21,21 @@ class Run(Struct):
     argv_started: list[str] | None = None  # if mpiwhy added flags to forward the probe
     file_systems: dict[str, str] = {}  # of the recording and the probe
     attached: bool = False
+    hang_after_s: float = 60.0  # 0: never call it a hang
 
 
 class RunEnd(Struct):
     at: float
     exit_code: int | None
     signal: int | None
+    interrupted_at: float | None = None  # when mpiwhy was first sent a signal that ends jobs
+
+
+class Stop(Struct):
+    """mpiwhy began to stop the command, as it was asked to."""
+
+    at: float
+    reason: str  # "timeout" or "hang"
 
 
 class Topology(Struct):
@@ -72,7 +81,29 @@ class Process(Struct):
     probed: bool
 
 
-class Status(Struct):
+class Frame(Struct, array_like=True, frozen=True):
+    function: str  # each of these is empty if it is not known
+    file: str  # the program or the library
+    source: str = ""  # file and line
+    offset: int = 0
+
+
+class Trace(Struct):
+    """Frames, innermost first. Stored once, and named by number in the same file."""
+
+    number: int
+    frames: tuple[Frame, ...]
+
+
+class Waiting(Struct, array_like=True):
+    """Since then it finished no MPI call, computed nothing outside one, and moved no data."""
+
+    call: str
+    since: float
+    site: Frame
+
+
+class Status(Struct, omit_defaults=True):
     """What a process has reached. A later one replaces an earlier one."""
 
     process: int
@@ -85,6 +116,12 @@ class Status(Struct):
     ms_in_call: dict[str, int] = {}
     threads_untracked: int = 0
     unprobed_program: str | None = None  # it ran a program that the probe cannot enter
+    call: str = ""  # in flight at the last look, or at its death
+    waiting: Waiting | None = None
+    exit_status: int | None = None
+    exit_signal: int | None = None
+    out_of_memory: bool = False
+    local_tcp: tuple[int, int] = (0, 0)  # segments and bytes, on what its node's ranks opened to it
 
 
 class Lane(Struct, array_like=True, gc=False):
@@ -215,6 +252,61 @@ class Gap(Struct):
     remedy: str
 
 
+class Wait(Struct, array_like=True, gc=False):
+    """A PMIx fence or PMI barrier, or all the sleeps or name lookups of one place in one phase."""
+
+    kind: str
+    phase: str
+    at: float
+    seconds: float | None  # None until it completes
+    count: int
+    collects: bool
+    detail: str  # the name that was looked up
+    trace: int
+
+
+class Waits(Struct):
+    """A later one replaces an earlier one."""
+
+    process: int
+    fences: dict[str, int] | None  # by phase; None if they cannot be seen
+    waits: list[Wait]
+
+
+class Connections(Struct):
+    """A process's TCP sockets. A later one replaces an earlier one."""
+
+    process: int
+    ports: list[int]  # on which it listened
+    opened: dict[str, dict[str, list[int]]]  # by phase and address, the ports
+    unlisted: dict[str, int]  # by phase, those for which the probe had no room
+
+
+class Network(Struct):
+    addresses: list[str]
+    fabrics: list[str]  # devices that carry messages without sockets
+
+
+class Look(Struct, omit_defaults=True):
+    """At a process that takes long."""
+
+    id: ProcessId
+    at: float
+    native: int | None = None  # traces
+    python: int | None = None
+    obstacle: str = ""  # why a stack is missing
+    unanswered: list[str] = []  # connections that it, or a launcher's child, still tries to open
+    is_connected: bool | None = None  # a launcher: whether any daemon or rank has called back
+
+
+class Leftover(Struct):
+    """A process that outlived its rank and still has the launcher's pipes."""
+
+    process: int  # the rank's
+    id: ProcessId
+    argv: list[str]
+
+
 class Message(Struct):
     """Lines of a log that differ only in rank, host, pid, address or time."""
 
@@ -254,4 +346,11 @@ KINDS: tuple[type[Struct], ...] = (
     Memory,
     TextFile,
     Log,
+    Stop,
+    Trace,
+    Waits,
+    Connections,
+    Network,
+    Look,
+    Leftover,
 )

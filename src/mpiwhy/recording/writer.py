@@ -1,6 +1,7 @@
 """Appends records to a node's file, and keeps them in memory once the disk refuses."""
 
 import os
+import threading
 
 from msgspec import Struct
 
@@ -15,6 +16,8 @@ class Writer:
         name = f"{node.run_id}.{node.host.replace('/', '_')}.{os.getpid()}{framing.SUFFIX}"
         self.path = os.path.join(directory, name)
         self.node = node
+        self._heartbeat = b""
+        self._lock = threading.Lock()  # the watchdog reads while the agent writes
         self._latest: int | None = None
         self.failure: OSError | None = None
         self._descriptor: int | None = None
@@ -29,45 +32,58 @@ class Writer:
     def add(self, record: Struct) -> int:
         """Returns its size."""
         frame = framing.frame(record)
-        if len(self._unsaved) < MAX_UNSAVED_BYTES:
-            self._unsaved += frame
+        with self._lock:
+            if len(self._unsaved) < MAX_UNSAVED_BYTES:
+                self._unsaved += frame
         return len(frame)
 
     def flush(self) -> None:
         try:
             while self._unsaved and self._descriptor is not None and not self.failure:
-                written = os.write(self._descriptor, self._unsaved)
-                self._saved += written
-                del self._unsaved[:written]
+                written = os.write(self._descriptor, bytes(self._unsaved))
+                with self._lock:
+                    self._saved += written
+                    del self._unsaved[:written]
         except OSError as error:
             self.failure = error
 
     def publish(self, records: list[Struct]) -> None:
         """Keeps the newest totals beside the file, for a kill without warning. They are written
         over the last, since creating files is what shared storage is slowest at."""
+        frames = b"".join(map(framing.frame, records))
+        self._heartbeat = framing.file_head() + frames + bytes(framing.FRAME_HEAD.size)
         try:
             if self._latest is None and not self.failure:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
                 self._latest = os.open(self.path + framing.LATEST_SUFFIX, flags, 0o600)
             if self._latest is not None:
-                frames = b"".join(map(framing.frame, records))
-                os.pwrite(
-                    self._latest, framing.file_head() + frames + bytes(framing.FRAME_HEAD.size), 0
-                )
+                os.pwrite(self._latest, self._heartbeat, 0)
         except OSError:
             pass  # the file itself tells whether the disk works
 
+    def share(self) -> None:
+        """Lets other nodes see what was written: NFS sends data on when a file is closed."""
+        try:
+            for descriptor in filter(None, (self._descriptor, self._latest)):
+                os.close(os.dup(descriptor))
+        except OSError as error:
+            self.failure = self.failure or error
+
     def close(self) -> None:
         self.flush()
+        self.share()
         try:
             if self._latest is not None and not self.failure:
                 os.unlink(self.path + framing.LATEST_SUFFIX)
-            if self._descriptor is not None:
-                os.close(os.dup(self._descriptor))  # NFS sends the data on when a file is closed
         except OSError:
             pass  # the directory was removed
 
-    def contents(self) -> bytes:
-        """All that was added, even if the file was removed or could not be written."""
-        saved = b"" if self._descriptor is None else os.pread(self._descriptor, self._saved, 0)
-        return saved + self._unsaved
+    def in_memory(self) -> dict[str, bytes]:
+        """Its files by path: all that was added, even if they were removed or not written."""
+        with self._lock:
+            size, unsaved = self._saved, bytes(self._unsaved)
+        saved = b"" if self._descriptor is None else os.pread(self._descriptor, size, 0)
+        return {self.path: saved + unsaved, **self.heartbeat_in_memory()}
+
+    def heartbeat_in_memory(self) -> dict[str, bytes]:
+        return {self.path + framing.LATEST_SUFFIX: self._heartbeat}

@@ -4,12 +4,15 @@ from msgspec import Struct
 
 from mpiwhy.model.build import build_run
 from mpiwhy.model.coverage import not_observed
+from mpiwhy.model.fences import Fence, count_fences, fences_of
+from mpiwhy.model.hand_offs import find_pair
 from mpiwhy.model.phases import phases_s
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
 from mpiwhy.rules.catalogue import judge, unexplained
-from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.finding import Finding, Group
+from mpiwhy.rules.groups import present_groups
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes.libraries import Software
 
@@ -27,6 +30,15 @@ class ByPhase(Struct):
     finalize: int | None = None
 
 
+class FenceResult(Struct):
+    phase: str
+    protocol: str
+    caller: str | None
+    collects_data: bool
+    shortest_s: float | None  # over the ranks: what the fence itself took
+    longest_s: float | None  # with the wait for the last rank
+
+
 class JobResult(Struct):
     launcher: Version | None
     library: Version | None
@@ -39,6 +51,7 @@ class JobResult(Struct):
     connections: ByPhase | None = None
     oversubscribed: bool = False  # some node had more of its ranks than CPUs for them
     hand_off_us: float | None = None  # a round trip between a thread and its helper
+    fence_times: list[FenceResult] = []
 
 
 class Result(Struct):
@@ -52,13 +65,27 @@ class Result(Struct):
     not_observed: list[Gap]
     jobs: list[JobResult]
     findings: list[Finding]
+    stopped: str | None = None  # why mpiwhy stopped the command: "timeout" or "hang"
+    present: list[Group] = []  # where the ranks are, while the command runs
 
 
 def _version(software: Software | None) -> Version | None:
     return Version(*software) if software else None
 
 
-def _job(job: Job) -> JobResult:
+def _rounded(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 4)
+
+
+def _fence(fence: Fence) -> FenceResult:
+    times = _rounded(fence.shortest_s), _rounded(fence.longest_s)
+    return FenceResult(fence.phase, fence.protocol, fence.caller, fence.collects, *times)
+
+
+def _job(job: Job, scene: Scene) -> JobResult:
+    fences, connections = count_fences(job), scene.connections[job]
+    pairs = filter(None, (find_pair(rank, scene.window) for rank in job.ranks[:64]))
+    round_trips_us = [pair.round_trip_us for pair in pairs]
     return JobResult(
         _version(job.launch.launcher),
         _version(job.launch.library),
@@ -66,7 +93,12 @@ def _job(job: Job) -> JobResult:
         len(job.ranks),
         job.hosts,
         job.launch.words or None,
-        {name: s if s is None else round(s, 4) for name, s in phases_s(job).items()},
+        {name: _rounded(seconds) for name, seconds in phases_s(job).items()},
+        ByPhase(**fences) if fences else None,
+        ByPhase(**connections) if connections else None,
+        job.ranks_per_cpu > 1,
+        _rounded(sum(round_trips_us) / len(round_trips_us)) if round_trips_us else None,
+        [_fence(fence) for fence in fences_of(job)],
     )
 
 
@@ -85,6 +117,8 @@ def result_of(run: Run, directory: str | None) -> Result:
         run.signal,
         round(run.wall_s, 4),
         not_observed(run) + unexplained(scene),
-        [_job(job) for job in run.jobs],
+        [_job(job, scene) for job in run.jobs],
         judge(scene),
+        run.stop.reason if run.stop else None,
+        [] if run.has_ended or scene.hangs else present_groups(run),
     )

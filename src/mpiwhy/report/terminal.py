@@ -1,14 +1,13 @@
 """The report for people: one screen that says what, at what cost, why, and the fix."""
 
 import os
-import signal
 import textwrap
 from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report.result import JobResult, Result
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
 
 Line = list[tuple[str, str]]  # pieces of text, each with a style of rich's
@@ -16,6 +15,7 @@ WIDTH = 100
 BAR = 24
 FULL_PROBLEMS = 3
 MOST_GAPS = 4
+MOST_GROUPS = 5
 
 
 def _paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[Line]:
@@ -29,9 +29,10 @@ def _paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list
 
 
 def _ending(result: Result) -> str:
+    if result.stopped:
+        return "stopped by " + {"hang": "--stop-on-hang"}.get(result.stopped, "--timeout")
     if result.signal is not None:
-        names = {int(each): each.name for each in signal.Signals}
-        return "killed by " + names.get(result.signal, f"signal {result.signal}")
+        return f"killed by {wording.signal_name(result.signal)}"
     return "no end seen" if result.exit_code is None else f"exit {result.exit_code}"
 
 
@@ -107,7 +108,8 @@ def _place(finding: Finding, result: Result) -> str:
 
 
 def _fix(fix: Fix, label: str, width: int) -> list[Line]:
-    lines = _paragraph(fix.title + (":" if fix.argv else "."), width, label, "bold")
+    title = fix.title + " (not safe; see `mpiwhy explain`)" * (fix.safety != "safe")
+    lines = _paragraph(title + (":" if fix.argv else "."), width, label, "bold")
     if fix.argv:  # never wrapped, so that it can be pasted
         lines.append([(" " * len(label), ""), (wording.shell_line(fix.argv, fix.env), "green")])
     return lines
@@ -128,10 +130,33 @@ def _title(finding: Finding, width: int) -> Line:
     return line
 
 
+def _groups(groups: list[Group], result: Result) -> list[Line]:
+    lines: list[Line] = []
+    several_hosts = len({host for job in result.jobs for host in job.hosts}) > 1
+    for group in groups[:MOST_GROUPS]:
+        who = wording.numbered("rank", {rank for where in group.where for rank in where.ranks})
+        if len(result.jobs) > 1:
+            who += " of " + wording.numbered("job", [where.job for where in group.where])
+        if several_hosts:
+            who += " on " + wording.hosts({host for where in group.where for host in where.hosts})
+        lasted = f" for {wording.duration(group.seconds)}" if group.seconds else ""
+        lines.append(
+            [
+                (f"  {who if group.where else 'the launcher'}", "bold"),
+                (f": {group.state}{lasted}", ""),
+            ]
+        )
+        lines += [[(f"      {frame}", "dim")] for frame in group.frames]
+    if len(groups) > MOST_GROUPS:
+        lines.append([(f"  ... and {len(groups) - MOST_GROUPS} more groups; see --json", "dim")])
+    return lines
+
+
 def _finding(finding: Finding, result: Result, width: int) -> list[Line]:
     lines = [_title(finding, width)]
-    if place := _place(finding, result):
+    if not finding.groups and finding.where and (place := _place(finding, result)):
         lines += _paragraph(f"Where: {place}.", width)
+    lines += _groups(finding.groups, result)
     for text in (*finding.observations, finding.why):
         lines += _paragraph(text, width)
     earlier = result.findings[: result.findings.index(finding)]
@@ -154,9 +179,15 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         lines.append([])
     for finding in brief:
         lines.append(_title(finding, width))
-        if not problems and finding is brief[0] and finding.fixes:
+        if (
+            not problems
+            and finding is brief[0]
+            and [f.safety for f in finding.fixes[:1]] == ["safe"]
+        ):
             lines += _paragraph(finding.observations[0], width) if finding.cost_s is None else []
             lines += _fix(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
+    if result.present:
+        lines += [[("when last seen:", "bold")], *_groups(result.present, result)]
     for gap in result.not_observed[:MOST_GAPS]:
         lines += _paragraph(
             f"{gap.what}: {gap.cause}. {gap.remedy}", width, "not observed: ", "yellow"

@@ -7,13 +7,20 @@ from mpiwhy.rules import (
     busy_wait,
     confined_threads,
     cpu_quota,
+    extra_fences,
+    failed_rank,
+    finalize_connection_storm,
     foreign_load,
     helper_thread_drift,
     ignored_setting,
     numa_placement,
     shared_cores,
     singleton_ranks,
+    slow_exit,
+    slow_start,
+    slow_transport,
     smt_sharing,
+    stall,
     thread_oversubscription,
 )
 from mpiwhy.rules.finding import Finding
@@ -32,10 +39,17 @@ _MODULES = (
     smt_sharing,
     numa_placement,
     ignored_setting,
+    slow_transport,
+    slow_start,
+    extra_fences,
+    finalize_connection_storm,
+    slow_exit,
+    failed_rank,
+    stall,
 )
 PAGES: dict[str, str] = {module.NAME: module.__doc__ or "" for module in _MODULES}
 # These break the job, so they come before whatever only slows it.
-_FIRST = (singleton_ranks.NAME,)
+_FIRST = (failed_rank.NAME, stall.NAME, singleton_ranks.NAME, finalize_connection_storm.NAME)
 
 
 def headline(rule: str) -> str:

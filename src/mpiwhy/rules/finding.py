@@ -21,6 +21,16 @@ class Fix(Struct):
     argv: list[str] | None = None
 
 
+class Group(Struct):
+    """Ranks that are in the same place."""
+
+    where: list[Where]
+    state: str  # such as "in MPI_Recv"
+    seconds: float | None
+    frames: list[str] = []  # innermost first
+    stacks_taken: int = 0
+
+
 class Finding(Struct, kw_only=True):
     rule: str
     severity: Literal["problem", "note"]
@@ -32,6 +42,7 @@ class Finding(Struct, kw_only=True):
     observations: list[str]  # the evidence, in sentences
     why: str
     fixes: list[Fix]
+    groups: list[Group] = []  # of a job that hangs, the odd one first
 
 
 def locate(ranks: Iterable[Rank]) -> list[Where]:

@@ -1,6 +1,6 @@
 """Turns a rule's remedies into the fixes of its finding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mpiwhy import wording
@@ -53,6 +53,17 @@ def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
     ]
     title = next(filter(None, (_title(remedy) for _, remedy in possible)), "")
     return fix_from(run, spell(run.command, run.settings, possible), title) if title else []
+
+
+def setting_fixes(
+    run: Run, settings: Mapping[Job, Mapping[str, str | None]], title: str, is_safe: bool = True
+) -> list[Fix]:
+    """Nothing, if no job has a setting to change."""
+    remedies = [(job.launch, Remedy(variables=each)) for job, each in settings.items() if each]
+    fixes = fix_from(run, spell(run.command, run.settings, remedies), title) if remedies else []
+    for fix in fixes:
+        fix.safety = "safe" if is_safe else "unsafe"
+    return fixes
 
 
 def balancing_fixes(trouble: Trouble, move: bool) -> list[Fix]:

@@ -68,7 +68,7 @@ def find(scene: Scene) -> list[Finding]:
         pair
         for job in scene.run.jobs
         for rank in job.ranks
-        if (pair := find_pair(rank, scene.window))
+        if (pair := find_pair(rank, scene.window)) and pair.cost_s
     ]
     if not pairs:
         return []

@@ -4,13 +4,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from mpiwhy.model.connections import count_pairs
 from mpiwhy.model.contention import find_episodes
 from mpiwhy.model.episode import Episode
-from mpiwhy.model.run import Run
+from mpiwhy.model.failures import Failure, find_failures
+from mpiwhy.model.hangs import Hang, find_hangs
+from mpiwhy.model.run import Job, Run
 from mpiwhy.model.stretches import Window
 
 MATERIAL_SHARE = 0.1
 MATERIAL_S = 0.5
+
+
+def _is_during(episode: Episode, hung_since: dict[Job, float]) -> bool:
+    end = episode.stretch.end + episode.stretch.node.shift
+    return any(end > hung_since.get(usage.rank.job, end) for usage in episode.usages)
 
 
 @dataclass
@@ -20,7 +28,32 @@ class Scene:
 
     @cached_property
     def episodes(self) -> list[Episode]:
-        return find_episodes(self.run, self.window)
+        """Time spent hung raises no CPU finding."""
+        hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
+        return [
+            episode
+            for episode in find_episodes(self.run, self.window)
+            if not hung_since or not _is_during(episode, hung_since)
+        ]
+
+    @cached_property
+    def hangs(self) -> list[Hang]:
+        return find_hangs(self.run)
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        return find_failures(self.run, self.hangs)
+
+    @cached_property
+    def sound_jobs(self) -> list[Job]:
+        """Those that neither hung nor lost a rank."""
+        broken = {job for hang in self.hangs for job in hang.jobs}
+        broken |= {failure.rank.job for failure in self.failures}
+        return [job for job in self.run.jobs if job not in broken]
+
+    @cached_property
+    def connections(self) -> dict[Job, dict[str, int] | None]:
+        return {job: count_pairs(job) for job in self.run.jobs}
 
     @property
     def seconds(self) -> float:

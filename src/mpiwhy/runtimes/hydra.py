@@ -39,6 +39,9 @@ class Hydra(Launcher):
     def bind(self, cores: int) -> None:
         self._set_binding("core" if cores == 1 else f"core:{cores}")
 
+    def end_job_with_a_rank(self) -> None:
+        self.line.remove(lambda option: option.name == "disable-auto-cleanup")
+
     def bind_to_numa(self) -> None:
         self._set_binding("numa")
 

@@ -35,6 +35,8 @@ class Remedy:
     variables: Mapping[str, str | None] = field(default_factory=dict)
     unbind: bool = False
     unpin_openmp: bool = False
+    end_job_with_a_rank: bool = False
+    abort_on_exception: bool = False  # of a Python program
 
     @property
     def moves_ranks(self) -> bool:

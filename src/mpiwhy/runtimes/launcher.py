@@ -70,6 +70,9 @@ class Launcher:
     def bind_to_numa(self) -> None:
         self.left_to_user.append(f"have {self.name} bind each rank to one NUMA node")
 
+    def end_job_with_a_rank(self) -> None:
+        """Most launchers do, unless they are told not to."""
+
     def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
         """How this launcher comes to keep a variable from the ranks, if it does."""
         return None

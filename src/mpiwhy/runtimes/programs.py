@@ -25,6 +25,10 @@ def is_launcher(path: str) -> bool:
     return bool(_LAUNCHER.fullmatch(os.path.basename(path)))
 
 
+def is_python(path: str) -> bool:
+    return bool(re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(path)))
+
+
 def is_srun(path: str) -> bool:
     return os.path.basename(path) == "srun"
 
@@ -56,6 +60,11 @@ def software_by_name(path: str) -> Software | None:
 def launches_through_ssh(argv: Sequence[str]) -> bool:
     is_ssh = "ssh" in map(os.path.basename, argv[:2])
     return is_ssh and any(map(is_launcher, " ".join(argv[1:]).split()))
+
+
+def is_a_question(argv: Sequence[str]) -> bool:
+    asks = not {"--version", "-V", "--help", "-h", "-info"}.isdisjoint(argv[1:2])
+    return asks or all(word.startswith("-") for word in argv[1:])
 
 
 def is_daemon(path: str) -> bool:

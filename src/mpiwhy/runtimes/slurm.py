@@ -56,6 +56,10 @@ class Srun(Launcher):
         if value is None and name not in self.launch.settings:
             del self.variables[name]
 
+    def end_job_with_a_rank(self) -> None:
+        if not self.line.find("K", "kill-on-bad-exit"):
+            self.set_option(("kill-on-bad-exit",), "SLURM_KILL_BAD_EXIT", "1")
+
     def _forgets_cpus_per_task(self) -> bool:
         release = self.launch.launcher.release if self.launch.launcher else ()
         asked = self.line.find(*_CPUS) or "SRUN_CPUS_PER_TASK" in self.launch.settings

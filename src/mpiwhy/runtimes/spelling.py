@@ -128,6 +128,19 @@ def _size_pool(launcher: Launcher, pool: pools.Pool, threads: int) -> None:
         launcher.set_variable(pool.sized_by[0], str(threads))
 
 
+def _run_through_mpi4py(launcher: Launcher) -> None:
+    done = False
+    for context in launcher.line.contexts:
+        words = context.program
+        at = next((at + 1 for at, word in enumerate(words) if programs.is_python(word)), None)
+        if at and "mpi4py" not in words:
+            while words[at : at + 1] and re.fullmatch(r"-[bBEIOPsSuv]+|-[WX].*", words[at]):
+                at += 1 + (words[at] in ("-W", "-X"))
+            words[at:at], done = ["-m", "mpi4py"], True
+    if not done:
+        launcher.left_to_user.append("start the program with `python -m mpi4py`")
+
+
 def _apply(launcher: Launcher, remedy: Remedy) -> None:
     if remedy.moves_ranks:
         for context in launcher.line.contexts:
@@ -145,6 +158,10 @@ def _apply(launcher: Launcher, remedy: Remedy) -> None:
     for pool, threads in remedy.threads.items():
         _size_pool(launcher, pool, threads)
     launcher.set_variables(remedy.variables)
+    if remedy.end_job_with_a_rank:
+        launcher.end_job_with_a_rank()
+    if remedy.abort_on_exception:
+        _run_through_mpi4py(launcher)
     if remedy.yield_when_idle:
         launcher.set_variables(libraries.yield_switch(launcher.launch.library))
 

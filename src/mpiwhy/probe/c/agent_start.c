@@ -67,20 +67,9 @@ static bool stand_by(void) {
     return false;
 }
 
-/* The second field of the run's variable, in which %XX stands for a byte. */
-static void interpreter(const char *run, char *path, size_t size) {
-    const char *at = run + strcspn(run, ":");
-    for (at += *at == ':'; *at && *at != ':' && size > 1; size--) {
-        bool escaped = at[0] == '%' && at[1] && at[2];
-        *path++ = escaped ? (char)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at;
-        at += escaped ? 3 : 1;
-    }
-    *path = 0;
-}
-
 static void become_agent(void) {
     char python[4096], *run = getenv(RUN_VARIABLE), *env[] = {NULL, NULL};
-    interpreter(run, python, sizeof python);
+    read_ticket(INTERPRETER, python, sizeof python);
     for (char **entry = environ; *entry; entry++) /* an interpreter from a module may need it */
         if (!strncmp(*entry, "LD_LIBRARY_PATH=", 16)) env[0] = *entry;
     syscall(SYS_execve, python, (char *[]){python, "-ISB", "-c", AGENT_BOOTSTRAP, "mpiwhy-agent", run, NULL}, env);

@@ -116,7 +116,7 @@ static bool agent_would_be_killed(void) {
 }
 
 void say_farewell(void) {
-    if (!record || record->header.pid != getpid() || !agent_would_be_killed()) return;
+    if (!owns_record() || !agent_would_be_killed()) return;
     int connection = tell_agent(MESSAGE_FAREWELL, -1);
     if (connection >= 0) await_hang_up(connection, FAREWELL_MS);
     close_raw(connection);

@@ -35,7 +35,7 @@ static struct counters take_counters(struct lane *lane) {
 }
 
 void mark(enum moment moment) {
-    if (!record || record->header.pid != getpid()) return; /* a child of vfork or clone */
+    if (!owns_record()) return;
     uint64_t now = now_ns();
     for (uint32_t i = 0; i < record->header.lanes_used; i++)
         record->lanes[i].marks[moment] = take_counters(&record->lanes[i]);

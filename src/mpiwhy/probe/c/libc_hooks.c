@@ -23,24 +23,32 @@ void resolve_libc(void) {
     real_sleep = dlsym(RTLD_NEXT, "sleep");
     real_nanosleep = dlsym(RTLD_NEXT, "nanosleep");
     real_clock_nanosleep = dlsym(RTLD_NEXT, "clock_nanosleep");
+    resolve_network();
     /* Before glibc 2.34 it is missing until libpthread is loaded. */
     real_pthread_create = dlsym(RTLD_NEXT, "pthread_create");
 }
 
-#define REST(name, ...)                                  \
-    if (unlikely(!real_##name)) resolve_libc();          \
-    struct lane *lane = my_lane;                         \
-    if (!lane) return real_##name(__VA_ARGS__);          \
-    lane->yields++;                                      \
-    lane->resting = 1;                                   \
-    __auto_type result = real_##name(__VA_ARGS__);       \
-    lane->resting = 0;                                   \
+/* The naps of a loop that waits for something else are shorter. */
+enum { LONG_SLEEP_NS = 2000000 };
+
+static bool is_long(const struct timespec *time) { return time && (time->tv_sec || time->tv_nsec >= LONG_SLEEP_NS); }
+
+#define REST(name, asks_for_long, ...)                                          \
+    if (unlikely(!real_##name)) resolve_libc();                                 \
+    struct lane *lane = my_lane;                                                \
+    if (!lane) return real_##name(__VA_ARGS__);                                 \
+    uint64_t began = (asks_for_long) && is_starting_or_ending() ? now_ns() : 0; \
+    lane->yields++;                                                             \
+    lane->resting = 1;                                                          \
+    __auto_type result = real_##name(__VA_ARGS__);                              \
+    lane->resting = 0;                                                          \
+    if (began) add_wait(SLEEP, began, CALLER, "");                              \
     return result
 
-EXPORT int sched_yield(void) { REST(sched_yield); }
-EXPORT int usleep(useconds_t microseconds) { REST(usleep, microseconds); }
-EXPORT unsigned sleep(unsigned seconds) { REST(sleep, seconds); }
-EXPORT int nanosleep(const struct timespec *time, struct timespec *left) { REST(nanosleep, time, left); }
+EXPORT int sched_yield(void) { REST(sched_yield, false); }
+EXPORT int usleep(useconds_t microseconds) { REST(usleep, microseconds >= LONG_SLEEP_NS / 1000, microseconds); }
+EXPORT unsigned sleep(unsigned seconds) { REST(sleep, seconds, seconds); }
+EXPORT int nanosleep(const struct timespec *time, struct timespec *left) { REST(nanosleep, is_long(time), time, left); }
 EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct timespec *time, struct timespec *left) {
-    REST(clock_nanosleep, clock, flags, time, left);
+    REST(clock_nanosleep, is_long(time), clock, flags, time, left);
 }

@@ -71,6 +71,7 @@ void left_init(int error, bool has_world, const void *real_init) {
         const bool *yields = variable(&library, "ompi_mpi_yield_when_idle");
         if (yields) record->header.yields_when_idle = *yields;
     }
+    confirm_fences_are_seen();
     if (!record->header.at_ns[INIT_LEFT]) mark(INIT_LEFT);
 }
 

@@ -45,7 +45,7 @@ const void *dynamic_table(const struct object *object, ElfW(Sxword) tag) {
     return (const void *)(value && value < object->base ? value + object->base : value);
 }
 
-static bool is_ours(const void *address) {
+bool is_ours(const void *address) {
     struct object own, other;
     return find_object((void *)is_ours, &own) && find_object(address, &other) && own.segments == other.segments;
 }

@@ -1,5 +1,5 @@
-/* Hooks the calls that only some MPIs have (large counts, Sessions) by rewriting the callers' GOT
-   slots. Exporting them would make programs that test for them, such as mpi4py, call a function
+/* Hooks the calls that only some MPIs have (large counts, Sessions, fences) by rewriting the callers'
+   GOT slots. Exporting them would make programs that test for them, such as mpi4py, call a function
    that does not exist. */
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +18,12 @@ enum { JUMP_SLOT = R_AARCH64_JUMP_SLOT, GLOB_DAT = R_AARCH64_GLOB_DAT };
 
 static int by_name(const void *name, const void *call) {
     return strcmp(name, ((const struct optional_call *)call)->name);
+}
+
+static void *hook_for(const char *name, const struct object *object) {
+    if (strncmp(name + (*name == 'P'), "MPI_", 4)) return fence_hook(name, object->path);
+    const struct optional_call *call = bsearch(name, optional_calls, OPTIONAL_CALL_COUNT, sizeof *call, by_name);
+    return call ? call->wrapper : NULL;
 }
 
 static void write_slot(const struct object *object, void **slot, void *value) {
@@ -45,11 +51,8 @@ static void hook_relocations(const struct object *object, ElfW(Sxword) table_tag
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(table[i].r_info)];
         /* With a value, the object defines the name, or its PLT entry stands for the function. */
         if (symbol->st_value) continue;
-        const char *name = names + symbol->st_name;
-        if (strncmp(name + (*name == 'P'), "MPI_", 4)) continue;
-        const struct optional_call *call = bsearch(name, optional_calls, OPTIONAL_CALL_COUNT, sizeof *call, by_name);
-        void **slot = (void **)(object->base + table[i].r_offset);
-        if (call && *slot) write_slot(object, slot, call->wrapper); /* null: weak, and missing */
+        void *hook = hook_for(names + symbol->st_name, object), **slot = (void **)(object->base + table[i].r_offset);
+        if (hook && *slot) write_slot(object, slot, hook); /* null: weak, and missing */
     }
 }
 

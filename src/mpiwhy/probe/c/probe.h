@@ -12,6 +12,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define CALLER __builtin_return_address(0)
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static inline void restore_errno(int *saved) { errno = *saved; }
@@ -21,10 +22,16 @@ static inline void restore_errno(int *saved) { errno = *saved; }
 
 /* record.c */
 extern struct record *record; /* null until this process turns out to be a rank, or part of one */
+bool owns_record(void);
 bool open_record(void);
 bool carries_rank(void);
 uint64_t now_ns(void);
 ssize_t read_file(const char *path, char *buffer, size_t size);
+
+/* ticket.c */
+enum ticket_field { INTERPRETER = 1, OPTIONS = 3 };
+void read_ticket(enum ticket_field field, char *text, size_t size);
+bool has_option(const char *name, long *value);
 
 /* announce.c */
 void announce(int record_descriptor);
@@ -56,6 +63,19 @@ void mark(enum moment moment);
 void resolve_libc(void);
 extern int (*real_pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 
+/* waits.c */
+enum phase present_phase(void);
+bool is_starting_or_ending(void);
+struct wait *open_wait(enum wait_kind kind, const void *caller);
+void add_wait(enum wait_kind kind, uint64_t began_ns, const void *caller, const char *detail);
+
+/* fences.c */
+void *fence_hook(const char *name, const char *object_path);
+void confirm_fences_are_seen(void);
+
+/* network.c */
+void resolve_network(void);
+
 /* objects.c */
 struct object {
     ElfW(Addr) base;
@@ -64,6 +84,7 @@ struct object {
     int segment_count;
 };
 bool find_object(const void *address, struct object *found);
+bool is_ours(const void *address);
 uintptr_t dynamic_value(const struct object *object, ElfW(Sxword) tag);
 const void *dynamic_table(const struct object *object, ElfW(Sxword) tag);
 void *symbol_in(const char *path, const char *name);

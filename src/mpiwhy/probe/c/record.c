@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -42,6 +43,20 @@ bool carries_rank(void) {
     return false;
 }
 
+/* A child of vfork or clone shares the memory, and runs no fork handler. */
+bool owns_record(void) { return record && record->header.pid == getpid(); }
+
+static void note_exit(int status, void *unused) {
+    (void)unused;
+    if (owns_record()) record->tally.exit_status = status & 0xff;
+}
+
+/* Yama lets only an ancestor trace a process, and the tools that take stacks are none. The agent of
+   another node has no pid yet, so this is the setting that MPI libraries make for their own copies. */
+static void allow_stacks(void) {
+    if (has_option(OPTION_STACKS, NULL)) prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+}
+
 static void leave_record_to_parent(void) {
     /* A wrapper that is in flight in the child still holds a pointer into the record. */
     if (record)
@@ -71,7 +86,10 @@ bool open_record(void) {
         fresh->header.pid = getpid();
         fresh->header.world_rank = fresh->header.world_size = fresh->header.yields_when_idle = -1;
         fresh->header.lanes_used = 1; /* the main thread's */
+        fresh->tally.exit_status = -1;
         describe_process(fresh);
+        on_exit(note_exit, NULL);
+        allow_stacks();
         pthread_atfork(NULL, NULL, leave_record_to_parent);
         __atomic_store_n(&record, fresh, __ATOMIC_RELEASE);
         open_main_lane();

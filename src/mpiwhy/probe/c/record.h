@@ -2,11 +2,15 @@
 #ifndef MPIWHY_RECORD_H
 #define MPIWHY_RECORD_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "tables.h"
 
 enum moment { LOADED, INIT_ENTERED, INIT_LEFT, FINALIZE_ENTERED, FINALIZE_LEFT, EXITED, MOMENTS };
+
+enum phase { LAUNCH, INIT, RUN, FINALIZE, EXIT, PHASES };
+enum wait_kind { FENCE, BARRIER, SLEEP, LOOKUP };
 
 struct counters {
     uint64_t run_ns, queue_ns, slices;
@@ -46,15 +50,45 @@ struct header {
     char library_path[PATH_BYTES], library_version[VERSION_BYTES];
 } __attribute__((aligned(128)));
 
+struct tally {
+    int32_t exit_status; /* -1 until exit() */
+    uint32_t sees_fences, waits_used, code_files_used, ports_used, links_used;
+    uint32_t fences[PHASES], connects[PHASES];
+    uint16_t ports[MAX_PORTS]; /* on which the rank listens */
+};
+
+/* One fence, or all the sleeps or name lookups that one place made in one phase. */
+struct wait {
+    uint8_t kind, phase, collects, depth;
+    uint32_t count;
+    uint64_t began_ns, total_ns; /* the latter is 0 until a fence completes */
+    char detail[DETAIL_BYTES];
+    struct {
+        uint32_t file, offset;
+    } frames[MAX_FRAMES];
+};
+
+/* Where a TCP connection went. IPv4 addresses are mapped into IPv6. */
+struct link {
+    uint8_t address[16];
+    uint16_t port;
+    uint8_t phase, unused;
+};
+
 struct record {
     struct header header;
     struct lane lanes[MAX_LANES];
     struct origin origins[MAX_ORIGINS];
+    struct tally tally;
+    struct wait waits[MAX_WAITS];
+    char code_files[MAX_CODE_FILES][PATH_BYTES];
+    struct link links[MAX_LINKS];
     char text[TEXT_BYTES]; /* see ancestry.c */
 };
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "layout.py disagrees");
 _Static_assert(sizeof(struct lane) == LANE_BYTES, "layout.py disagrees");
+_Static_assert(offsetof(struct record, text) == TEXT_AT, "layout.py disagrees");
 _Static_assert(sizeof(struct record) == RECORD_BYTES, "layout.py disagrees");
 
 #endif

@@ -5,8 +5,6 @@
 
 typedef uintptr_t word;
 
-#define CALLER __builtin_return_address(0)
-
 /* Only a program that tests for a weak MPI symbol gets here with no MPI loaded. */
 enum { NO_MPI_LOADED = 15 };
 

@@ -1,0 +1,155 @@
+"""Reports a hang while it lasts, takes that back if the job moves, and stops the job if asked.
+
+It runs in a thread of its own, reads what the agents write, and holds no rule.
+"""
+
+import operator
+import random
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from mpiwhy import wording
+from mpiwhy.model.build import build_run
+from mpiwhy.model.coverage import not_observed
+from mpiwhy.model.hangs import Hang, find_hangs, has_moved, is_in_doubt, stuck_launchers
+from mpiwhy.model.run import Run
+from mpiwhy.observe import procfs
+from mpiwhy.observe.session import Session
+from mpiwhy.recording import framing, records
+from mpiwhy.recording.directories import files_of_run, read_run
+from mpiwhy.recording.reader import Stream, read_heartbeat
+from mpiwhy.report.result import result_of
+from mpiwhy.report.terminal import show
+
+STACKS_PATIENCE_S = 15.0
+HEARTBEATS_READ = 8  # a job that hangs shows on every one of its nodes
+SHARE_OF_A_CPU = 0.02
+
+
+def _longest_wait_s(heartbeat: Stream) -> float:
+    now = max((sample.at for sample in heartbeat.all(records.Sample)), default=0.0)
+    starts = [status.waiting.since for status in heartbeat.all(records.Status) if status.waiting]
+    starts += [look.id[1] for look in heartbeat.all(records.Look)]
+    return now - min(starts, default=now)
+
+
+def _looks_taken(run: Run, hangs: list[Hang]) -> list[int]:
+    """For each rank that waits, and each launcher that has started none."""
+    ranks = [rank for hang in hangs for rank in hang.waiting]
+    sights = [rank.node.sights.get(rank.latest.process.id, []) for rank in ranks]
+    return [len(each) for each in sights + [launcher.sights for launcher in run.unstarted]]
+
+
+def _stuck(run: Run) -> dict[object, float]:
+    """What hangs, and since when."""
+    found: dict[object, float] = {hang.key: hang.began for hang in find_hangs(run)}
+    return found | {each.started: each.started for each in stuck_launchers(run)}
+
+
+class Watchdog:
+    def __init__(self, session: Session, say: Callable[[str], None]) -> None:
+        self._session = session
+        self._say = say
+        self._patience_s = session.options.hang_after
+        self._reported: dict[object, float] = {}  # what hangs, and since when
+        self._has_doubted = False
+
+    def run(self) -> None:
+        session, timeout = self._session, self._session.options.timeout
+        if self._patience_s:
+            watching = threading.Thread(target=self._watch, daemon=True)
+            watching.start()
+        if timeout and not session.has_ended.wait(session.started + timeout - procfs.now()):
+            # Stopping comes first: stderr may be a pipe that nobody reads.
+            self._look_before_the_end()
+            session.stop("timeout")
+        if self._patience_s:
+            watching.join()
+
+    def _look_before_the_end(self) -> None:
+        looking = threading.Thread(target=self._look_if_waiting, daemon=True)
+        looking.start()
+        looking.join(4.0)
+
+    def _look_if_waiting(self) -> None:
+        if not self._reported and self._longest_wait_s() > 1:
+            self._with_stacks(self._snapshot())
+
+    def _snapshot(self) -> Run:
+        session = self._session
+        return build_run(read_run(session.directory, session.run_id, session.in_memory()))
+
+    def _longest_wait_s(self) -> float:
+        """A cheap sign that the whole recording is worth reading."""
+        own = self._session.heartbeat()
+        paths = files_of_run(self._session.directory, self._session.run_id)
+        paths = random.sample(paths, min(len(paths), HEARTBEATS_READ))
+        paths += [path.removesuffix(framing.LATEST_SUFFIX) for path in own]
+        return max((_longest_wait_s(read_heartbeat(path, own)) for path in paths), default=0.0)
+
+    def _watch(self) -> None:
+        pause_s = 0.0
+        try:
+            while not self._session.has_ended.wait(pause_s):
+                started, waited_s = time.thread_time(), self._longest_wait_s()
+                if self._reported or waited_s >= self._patience_s:
+                    self._judge()
+                    pause_s = min(self._patience_s / 4, 2.0 if self._reported else 30.0)
+                    pause_s = max(pause_s, (time.thread_time() - started) / SHARE_OF_A_CPU - 10)
+                else:
+                    pause_s = max(0.25, (self._patience_s - waited_s) / 2)
+            if self._reported and self._session.succeeded:
+                self._take_back()
+        except Exception as error:
+            self._say(f"the watchdog failed ({error!r}); the job goes on. Please report this.")
+
+    def _with_stacks(self, run: Run) -> Run:
+        before = _looks_taken(run, find_hangs(run, is_ending=True))
+        deadline = time.monotonic() + STACKS_PATIENCE_S
+        if before:
+            self._session.ask_for_stacks()
+        while before and time.monotonic() < deadline and not self._session.has_ended.wait(0.3):
+            run = self._snapshot()
+            now = _looks_taken(run, find_hangs(run, is_ending=True))
+            if len(now) != len(before) or all(map(operator.gt, now, before)):
+                break
+        return run
+
+    def _take_back(self) -> None:
+        self._say("the job has moved again: that was a long wait and no hang.")
+        self._reported.clear()
+        self._patience_s *= 2  # so that a job of long calls does not fill its log
+
+    def _judge(self) -> None:
+        run = self._snapshot()
+        stuck = _stuck(run)
+        if any(has_moved(run, key, since) for key, since in self._reported.items()):
+            self._take_back()
+        elif any(
+            key not in self._reported and run.seen_until - since >= self._patience_s
+            for key, since in stuck.items()
+        ):
+            run = self._with_stacks(run)
+            if (stuck := _stuck(run)) and not self._session.has_ended.is_set():
+                self._reported = stuck
+                self._report(run)
+        elif not stuck and not self._has_doubted and is_in_doubt(run):
+            self._has_doubted = True
+            unseen = wording.printable(wording.series(gap.what for gap in not_observed(run)[:-1]))
+            self._say(
+                f"every rank that it can see has waited for {wording.duration(self._patience_s)}, "
+                f"but it cannot tell whether the job hangs. Not observed: {unseen}."
+            )
+
+    def _report(self, run: Run) -> None:
+        if self._session.options.stop_on_hang:
+            self._session.stop("hang")  # the report follows the end
+            return
+        try:
+            if sys.stderr:
+                show(result_of(run, self._session.directory), sys.stderr)
+        except OSError:
+            return
+        self._say("the job is left running. End it with Ctrl-C or scancel, or use --stop-on-hang.")

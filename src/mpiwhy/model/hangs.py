@@ -1,0 +1,130 @@
+"""Jobs in which every live rank waits in MPI and none advances."""
+
+from dataclasses import dataclass
+
+from mpiwhy.model.run import Job, Rank, Run, Unstarted
+from mpiwhy.runtimes import programs, slurm
+
+SILENT_S = 8.0  # four heartbeats
+TEARDOWN_S = 0.5  # a launcher ends its ranks within this of each other
+SHORTEST_S = 1.0
+ENDED_SHARE = 0.25  # of its life, for a job that was ended before the watchdog's time
+
+
+@dataclass
+class Hang:
+    """Its times are the run's."""
+
+    jobs: list[Job]
+    waiting: list[Rank]
+    gone: list[Rank]
+    began: float
+    until: float
+
+    @property
+    def key(self) -> object:
+        return _key(self.jobs[0])
+
+    @property
+    def seconds(self) -> float:
+        return self.until - self.began
+
+
+def _key(job: Job) -> object:
+    return job.launcher_id or job.ranks[0].process.id
+
+
+def gone_at(rank: Rank) -> float | None:
+    """A wrapper can outlive an MPI program that died; after a sound end it may start another."""
+    program, wrapper = rank.latest, rank.outermost
+    has_died = rank.uses_mpi and "finalize_left" not in program.status.moments
+    ended = (has_died and program.ended) or wrapper.ended
+    return ended + rank.node.shift if ended else None
+
+
+def waiting_since(rank: Rank) -> float | None:
+    waiting = rank.latest.status.waiting
+    return waiting.since + rank.node.shift if waiting else None
+
+
+def is_silent(run: Run, rank: Rank) -> bool:
+    return not gone_at(rank) and rank.seen_until + rank.node.shift < run.seen_until - SILENT_S
+
+
+def _families(run: Run) -> list[list[Job]]:
+    """A job and those that it spawned wait for each other."""
+    families: dict[object, list[Job]] = {}
+    for job in run.jobs:
+        families.setdefault(_key(job), []).append(job)
+    return list(families.values())
+
+
+def _patience_s(run: Run, lived_s: float, is_over: bool) -> float:
+    asked = run.start.hang_after_s if run.start else 0.0
+    if is_over and asked:
+        return min(asked, max(SHORTEST_S, ENDED_SHARE * lived_s))
+    return asked or float("inf")
+
+
+def _hang_of(run: Run, jobs: list[Job], ranks: list[Rank], is_ending: bool) -> Hang | None:
+    last_seen = {rank: gone_at(rank) or rank.seen_until + rank.node.shift for rank in ranks}
+    is_over = run.has_ended or all(map(gone_at, ranks))
+    if is_over:
+        ended = min(max(last_seen.values()), run.interrupted_at or float("inf"))
+        live = [r for r in ranks if not gone_at(r) or last_seen[r] > ended - TEARDOWN_S]
+    else:
+        live = [rank for rank in ranks if not gone_at(rank)]
+    starts = [since for rank in live if (since := waiting_since(rank))]
+    if not live or len(starts) < len(live):
+        return None
+    gone = list(set(ranks) - set(live))
+    until = min(last_seen[rank] for rank in live)
+    until = min(until, (is_over and run.interrupted_at) or until)
+    hang = Hang(jobs, live, gone, max(starts + [last_seen[rank] for rank in gone]), until)
+    patience_s = _patience_s(run, until - jobs[0].span[0], is_over or is_ending)
+    return hang if hang.seconds >= patience_s else None
+
+
+def _candidates(run: Run) -> list[tuple[list[Job], list[Rank], bool]]:
+    """The families in which a rank waits, their ranks that can be seen, and whether that is all."""
+    found = []
+    for jobs in _families(run):
+        ranks = [rank for job in jobs for rank in job.ranks]
+        if any(rank.latest.status.waiting for rank in ranks):
+            seen = [rank for rank in ranks if not is_silent(run, rank)]
+            found.append((jobs, seen, len(seen) == len(ranks) and all(j.is_whole for j in jobs)))
+    return found
+
+
+def find_hangs(run: Run, is_ending: bool = False) -> list[Hang]:
+    """`is_ending`: judge live jobs as if they were stopped now."""
+    hangs = (_hang_of(run, j, ranks, is_ending) for j, ranks, whole in _candidates(run) if whole)
+    return list(filter(None, hangs))
+
+
+def is_in_doubt(run: Run) -> bool:
+    """It would be a hang, if the ranks that are not seen waited too."""
+    partial = [(jobs, ranks) for jobs, ranks, whole in _candidates(run) if ranks and not whole]
+    return any(_hang_of(run, jobs, ranks, False) for jobs, ranks in partial)
+
+
+def has_moved(run: Run, key: object, since: float) -> bool:
+    """Whether what hung since then was seen to get on. Being killed or falling silent is not."""
+    if isinstance(key, float):  # a launcher, known by its start
+        return all(each.started != key for each in run.unstarted)
+    ranks = [rank for job in run.jobs if _key(job) == key for rank in job.ranks]
+    live = [rank for rank in ranks if not gone_at(rank)]
+    finished = any((rank.moment("finalize_left") or 0) > since + SHORTEST_S for rank in ranks)
+    return finished or any((waiting_since(r) or float("inf")) > since + SHORTEST_S for r in live)
+
+
+def stuck_launchers(run: Run) -> list[Unstarted]:
+    stuck = []
+    for each in run.unstarted:
+        # An srun with no allocation waits in the queue, as it should.
+        queues = programs.is_srun(each.launch.executable) and not slurm.in_allocation(run.settings)
+        lived_s = (each.ended or run.seen_until) - each.started
+        was_ended = bool(each.ended and run.interrupted_at and each.ended >= run.interrupted_at)
+        if not queues and lived_s >= _patience_s(run, lived_s, was_ended):
+            stuck.append(each)
+    return stuck

@@ -1,0 +1,134 @@
+"""Decides which processes are worth a closer look, and takes it beside the sampling."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from mpiwhy.observe import procfs, sockets
+from mpiwhy.observe.census import Census
+from mpiwhy.observe.watched import Watched
+from mpiwhy.recording.records import Look, ProcessId
+
+if TYPE_CHECKING:
+    from mpiwhy.observe.stacks import Stack
+
+LONG_S = 1.0  # in Init or Finalize, or before the first rank
+QUEUEING = 0.3
+STACKS_FOR_S = 6.0  # the rest of a node's ranks are known by their call and its site
+_Target = tuple[Look, int]  # and the thread
+
+
+def _unanswered(held: list[sockets.Socket]) -> list[str]:
+    return sorted({f"{s.address}:{s.port}" for s in held if s.state == sockets.SYN_SENT})[:8]
+
+
+def _entered(watched: Watched) -> float | None:
+    """When it entered the Init or Finalize that it is in."""
+    moments = watched.status.moments
+    phases = [p for p in ("init", "finalize") if f"{p}_left" not in moments]
+    return next(filter(None, (moments.get(f"{phase}_entered") for phase in phases)), None)
+
+
+class Looks:
+    def __init__(
+        self, census: Census, emit: Callable[[Struct], object], takes_stacks: bool
+    ) -> None:
+        self.at_idle_launchers: list[Look] = []
+        self._census = census
+        self._emit = emit
+        self._takes_stacks = takes_stacks
+        self._is_asked = False
+        self._thread: threading.Thread | None = None
+        self._taken: deque[tuple[Look, Stack | None]] = deque()
+        self._looked_at = 0.0
+        self._launchers: dict[ProcessId, Look] = {}
+
+    def at_waiting_ranks(self) -> None:
+        """Any thread may ask; the looks follow the next sample."""
+        self._is_asked = True
+
+    def attend(self, at: float) -> None:
+        while self._taken:
+            look, stack = self._taken.popleft()
+            if stack:
+                number = self._census.traces.number
+                look.native = number(stack.native) if stack.native else None
+                look.python = number(stack.python) if stack.python else None
+                look.obstacle = stack.obstacle
+            self._emit(look)
+        self._check_launchers(at)
+        if self._thread and self._thread.is_alive():
+            return
+        thorough, self._is_asked = self._is_asked, False
+        targets = self._waiting_ranks(at) if thorough else self._slow_process(at)
+        if targets:
+            self._looked_at = at
+            self._thread = threading.Thread(
+                target=self._take, args=(targets, thorough), daemon=True
+            )
+            self._thread.start()
+
+    def _take(self, targets: list[_Target], thorough: bool) -> None:
+        from mpiwhy.observe.stacks import take_stack  # its imports are slow
+
+        deadline = procfs.now() + STACKS_FOR_S
+        taken = []
+        for look, tid in targets:
+            stat = procfs.stat(look.id[0])
+            wanted = self._takes_stacks and procfs.now() < deadline and stat and stat.id == look.id
+            taken.append((look, take_stack(look.id[0], tid, thorough) if wanted else None))
+        self._taken.extend(taken)
+
+    def _check_launchers(self, at: float) -> None:
+        """Every launcher's daemons call back over TCP before they start a rank."""
+        self._launchers = {
+            each: self._launchers.get(each) or Look(each, 0.0)
+            for each in self._census.launchers_without_ranks()
+            if at - each[1] > LONG_S
+        }
+        doubtful = [look for look in self._launchers.values() if not look.is_connected]
+        found = sockets.tcp_sockets() if doubtful else None
+        self.at_idle_launchers = []
+        for before in doubtful if found is not None else ():
+            pid = before.id[0]
+            everyone = sockets.held_by([pid, *procfs.descendants(pid)], found or [])
+            look = Look(before.id, at, unanswered=_unanswered(everyone))
+            look.is_connected = any(
+                each.state == sockets.ESTABLISHED for each in sockets.held_by([pid], everyone)
+            )
+            if (look.is_connected, look.unanswered) != (before.is_connected, before.unanswered):
+                self._emit(look)
+            self._launchers[look.id] = look
+            self.at_idle_launchers += [] if look.is_connected else [look]
+
+    def _slow_process(self, at: float) -> list[_Target]:
+        """One at a time, ever more rarely, and only where no wrapped call explains the wait."""
+        if not self._takes_stacks or at < self._looked_at + LONG_S:
+            return []
+        candidates = [(look.id[1], look.id, look.id[0]) for look in self.at_idle_launchers]
+        inside = [(t, each) for each in self._census.watched.values() if (t := _entered(each))]
+        if inside:
+            entered, watched = max(inside, key=lambda pair: pair[0])
+            record, progress = watched.record, watched.progress
+            if record and progress and at - entered > LONG_S and watched.queue_share < QUEUEING:
+                is_explained = record.doing(0)[1] or not all(w.total_ns for w in record.waits())
+                candidates += [] if is_explained else [(entered, watched.process.id, progress.tid)]
+        due = [c for c in candidates if at - self._looked_at > (at - c[0]) / 4]
+        return [(Look(process, at), tid) for _, process, tid in due[:1]]
+
+    def _waiting_ranks(self, at: float) -> list[_Target]:
+        """The first of each kind comes before the second of any, and rare kinds first."""
+        pending = [each for each in sockets.tcp_sockets() or () if each.state == sockets.SYN_SENT]
+        kinds: dict[object, list[_Target]] = {}
+        for watched in self._census.watched.values():
+            if (waiting := watched.status.waiting) and watched.progress:
+                unanswered = _unanswered(sockets.held_by([watched.pid], pending))
+                target = Look(watched.process.id, at, unanswered=unanswered), watched.progress.tid
+                kinds.setdefault((waiting.call, waiting.site), []).append(target)
+        rounds = zip_longest(*sorted(kinds.values(), key=len))
+        launchers = [(Look(look.id, at), look.id[0]) for look in self.at_idle_launchers]
+        return launchers + [target for each in rounds for target in each if target]

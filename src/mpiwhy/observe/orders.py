@@ -1,0 +1,65 @@
+"""What mpiwhy asks of the agents of other nodes, as lines of a file in the recording."""
+
+import os
+from collections.abc import Callable, Iterable
+
+from mpiwhy.observe import procfs
+from mpiwhy.observe.stopping import GRACE_S, kill_what_is_left
+
+LOOK, STOP = b"look\n", b"stop\n"
+POLL_S = 1.0
+
+
+def _path(directory: str, run_id: str) -> str:
+    return os.path.join(directory, f"{run_id}.orders")
+
+
+def give_order(directory: str, run_id: str, order: bytes) -> None:
+    """An empty one only makes the file, so that NFS does not remember it as missing."""
+    try:
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+        with open(os.open(_path(directory, run_id), flags, 0o600), "ab") as file:
+            file.write(order)
+    except OSError:
+        pass  # then the other nodes cannot write their files either
+
+
+def remove_orders(directory: str, run_id: str) -> None:
+    try:
+        os.unlink(_path(directory, run_id))
+    except OSError:
+        pass
+
+
+class Orders:
+    def __init__(self, directory: str, run_id: str) -> None:
+        self._path = _path(directory, run_id)
+        self._run_id = run_id
+        self._looks = 0
+        self._read_at = procfs.now()
+        self._stop_at: float | None = None
+
+    def _read(self) -> bytes:
+        try:
+            with open(os.open(self._path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                is_ours = os.fstat(file.fileno()).st_uid == os.geteuid()
+                return file.read(1 << 16) if is_ours else b""
+        except OSError:
+            return b""
+
+    def carry_out(self, look: Callable[[], None], ranks: Iterable[int]) -> None:
+        if (at := procfs.now()) < self._read_at + POLL_S:
+            return
+        self._read_at, orders = at, self._read()
+        if orders.count(LOOK) > self._looks:
+            self._looks = orders.count(LOOK)
+            look()
+        if STOP in orders:
+            self._stop_at = self._stop_at or at + GRACE_S  # the launcher has the first turn
+            if at >= self._stop_at:
+                kill_what_is_left(self._run_id, list(ranks))
+
+    def carry_out_last(self) -> None:
+        """When the ranks have gone."""
+        if STOP in self._read():
+            kill_what_is_left(self._run_id)

@@ -1,0 +1,106 @@
+"""Whether a process only waits in MPI, and since when. In doubt, it is getting on."""
+
+from collections.abc import Container
+
+from msgspec.structs import replace
+
+from mpiwhy.observe import procfs
+from mpiwhy.observe.rank_record import LaneState, RankRecord
+from mpiwhy.observe.thread_tracker import ThreadTracker
+from mpiwhy.observe.traces import frame_of
+from mpiwhy.probe.calls import CALLS
+from mpiwhy.recording.records import Process, Row, Status, Waiting
+
+BUSY = 0.01  # of a CPU, wanted by a thread outside MPI
+NAPPING = 0.1  # a loop that polls and sleeps wants less
+TIGHT_POLL_US = 5
+FROZEN_S = 10.0  # a longer pause between looks: the agent was suspended, and the job with it
+_BLOCKING = ("wait", "init", "finalize")
+_A_POLL = "a loop of MPI_Test or MPI_Iprobe"
+
+
+def _only_polls(before: Row, now: Row, elapsed_us: float) -> bool:
+    polls, run_us = now.empty_polls - before.empty_polls, now.run_us - before.run_us
+    watched = now.watched_ms - before.watched_ms
+    outside = (now.polling_ms - before.polling_ms) / watched if watched else 1.0
+    naps = (
+        now.yields > before.yields
+        and run_us + now.queue_us - before.queue_us < NAPPING * elapsed_us
+    )
+    return polls > 0 and (run_us * outside < TIGHT_POLL_US * polls or naps)
+
+
+class Progress:
+    def __init__(self, process: Process, record: RankRecord, status: Status) -> None:
+        self.tid = process.id[0]  # of the thread that waits
+        self.rests = False
+        self._pid = process.id[0]
+        self._record = record
+        self._status = status
+        self._at = 0.0
+        self._deeds: object = None
+        self._moved: list[bytes] | None = None
+        self._rows: dict[ThreadTracker, Row] = {}
+
+    def _deeds_so_far(self, probed: list[ThreadTracker]) -> object:
+        tally = self._record.tally()
+        calls = sum(lane.row.calls for lane in probed)
+        return calls, len(self._status.moments), tally.fences, tally.connects
+
+    def _waiter(
+        self, elapsed_us: float, states: dict[ThreadTracker, LaneState], lanes: list[ThreadTracker]
+    ) -> LaneState | None:
+        """A thread that waits in MPI, if no other one works."""
+        waiter = None
+        for lane in lanes:
+            now, before, state = lane.row, self._rows.get(lane, Row()), states.get(lane)
+            kind = CALLS[state.call].kind if state else "none"
+            if kind in _BLOCKING or (state and _only_polls(before, now, elapsed_us)):
+                waiter = waiter or state
+            elif (
+                kind != "none"
+                or (state and state.resting and (now.calls or lane is lanes[0]))
+                or now.run_us + now.queue_us - before.run_us - before.queue_us > BUSY * elapsed_us
+            ):
+                return None
+        return waiter
+
+    def look(
+        self,
+        at: float,
+        state: str,
+        probed: list[ThreadTracker],
+        lanes: list[ThreadTracker],
+        helpers: Container[ThreadTracker],
+    ) -> None:
+        status, elapsed_s = self._status, at - self._at
+        deeds, status.call = self._deeds_so_far(probed), CALLS[self._record.doing(0)[0]].name
+        is_still = deeds == self._deeds and state not in "TZ" and elapsed_s < FROZEN_S
+        self._at, self._deeds, waiter = at, deeds, None
+        if is_still and "init_entered" in status.moments:
+            states = {lane: self._record.lane(index) for index, lane in enumerate(probed)}
+            own = [lane for lane in lanes if lane not in helpers]
+            waiter = self._waiter(elapsed_s * 1e6, states, own)
+        # Rows are copied only once the calls stand still, as there may be a thousand.
+        self._rows = {lane: replace(lane.row) for lane in lanes} if is_still else {}
+        moved, self._moved = self._moved, procfs.bytes_moved(self._pid) if waiter else None
+        if not waiter or (status.waiting and moved != self._moved):
+            status.waiting = None
+            return
+        self.tid, self.rests = waiter.tid, bool(waiter.resting)
+        if not status.waiting:
+            call = CALLS[waiter.call]
+            name = call.name if call.kind in _BLOCKING else _A_POLL
+            status.waiting = Waiting(name, at, frame_of(self._pid, waiter.call_site))
+
+    def last_look(self, probed: list[ThreadTracker]) -> None:
+        status = self._status
+        calls = [CALLS[self._record.doing(index)[0]] for index in range(len(probed))]
+        in_flight = max(calls, key=lambda call: (call.kind == "abort", bool(call.name)))
+        status.call = in_flight.name or _A_POLL * self._record.doing(0)[2]
+        if self._deeds_so_far(probed) != self._deeds and not (
+            status.call and "exited" in status.moments  # a signal handler called exit()
+        ):
+            status.waiting = None
+        if status.exit_signal is None and (code := self._record.tally().exit_status) >= 0:
+            status.exit_status = code if status.exit_status is None else status.exit_status

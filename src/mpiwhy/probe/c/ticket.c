@@ -1,0 +1,25 @@
+/* The fields of the run's variable, which observe/ticket.py writes. In them %XX stands for a byte. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "probe.h"
+
+void read_ticket(enum ticket_field field, char *text, size_t size) {
+    const char *at = getenv(RUN_VARIABLE) ?: "";
+    for (unsigned skipped = 0; skipped < field && *at; at++) skipped += *at == ':';
+    for (; *at && *at != ':' && size > 1; size--) {
+        bool escaped = at[0] == '%' && at[1] && at[2];
+        *text++ = escaped ? (char)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at;
+        at += escaped ? 3 : 1;
+    }
+    *text = 0;
+}
+
+/* Options are words between dots, each with an optional number: `stacks.sleep1000`. */
+bool has_option(const char *name, long *value) {
+    char options[128];
+    read_ticket(OPTIONS, options, sizeof options);
+    const char *found = strstr(options, name);
+    if (found && value) *value = atol(found + strlen(name));
+    return found;
+}

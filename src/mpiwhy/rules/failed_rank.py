@@ -1,0 +1,131 @@
+"""# failed-rank
+
+A rank died, left or entered Finalize, and the others waited for it.
+
+## What
+
+It names the rank that went first, and how: an exit status, a signal, `MPI_Abort`, the kernel's
+killer for lack of memory, Finalize too early, or an end before Init. Either the rest then waited
+until the watchdog's time, or the launcher ended them. Workers that finish early while the others
+get on are not reported. In a command that succeeds all the same, such as a test of failures, a
+launch that the launcher ended is a note.
+
+## Why
+
+MPI does not tell a rank that its peer has gone. An exception in mpi4py ends only that rank, which
+then waits in `MPI_Finalize`, and `srun` lets the other tasks run on. The waiting ranks spin, so
+the job looks busy until its time limit.
+
+## Example
+
+    mpiexec -n 3 python solver.py
+    mpiexec -n 3 python -m mpi4py solver.py
+
+## Fix safety
+
+Safe, but it only makes the job end at once. Why the rank failed is in its own output.
+
+## References
+
+- https://github.com/firedrakeproject/mpi-pytest/issues/12
+"""
+
+from mpiwhy import wording
+from mpiwhy.model.failures import ABORT, Failure
+from mpiwhy.model.hangs import gone_at
+from mpiwhy.model.run import Run
+from mpiwhy.rules import groups
+from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.fixes import fix_from
+from mpiwhy.rules.scene import Scene
+from mpiwhy.runtimes import programs
+from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.spelling import spell
+
+NAME = "failed-rank"
+
+
+def _how(failure: Failure) -> tuple[str, str]:
+    """A word for programs, and words for people."""
+    rank, status = failure.rank, failure.rank.latest.status
+    before_init = "" if rank.uses_mpi else " before MPI_Init"
+    if status.out_of_memory:
+        return "out-of-memory", f"was killed for lack of memory{before_init}"
+    if status.call == ABORT:
+        return "abort", "called MPI_Abort"
+    if "finalize_entered" in status.moments and (failure.hang and not _died_early(failure)):
+        return "early-finalize", "entered MPI_Finalize early"
+    if failure.signal:
+        return "signal", f"was killed by {wording.signal_name(failure.signal)}{before_init}"
+    when = before_init or " without MPI_Finalize"
+    kind = "before-init" if before_init else "exit"
+    if status.exit_status is not None:
+        return kind, f"exited with status {status.exit_status}{when}"
+    return kind, f"ended{when}"
+
+
+def _died_early(failure: Failure) -> bool:
+    is_gone = failure.hang is not None and failure.rank in failure.hang.gone
+    return is_gone and "finalize_left" not in failure.rank.latest.status.moments
+
+
+def _prevention(run: Run, failure: Failure, kind: str) -> list[Fix]:
+    process = failure.rank.latest.process
+    uses_exceptions = programs.is_python(process.executable) and "mpi4py" not in process.argv
+    if kind == "early-finalize" and uses_exceptions:
+        remedy, title = (
+            Remedy(abort_on_exception=True),
+            "end the job when a rank raises an exception",
+        )
+    else:
+        remedy, title = Remedy(end_job_with_a_rank=True), "end the job when a rank fails"
+    is_clean = kind in ("exit", "before-init") and not failure.rank.latest.status.exit_status
+    if is_clean or (kind == "early-finalize" and not uses_exceptions):
+        return [Fix("Have a rank that gives up call MPI_Abort, or let all ranks leave together")]
+    draft = spell(run.command, run.settings, [(failure.rank.job.launch, remedy)])
+    return fix_from(run, draft, title)
+
+
+def _finding(scene: Scene, failures: list[Failure]) -> Finding:
+    run, failure = scene.run, failures[0]
+    rank, hang, (kind, how) = failure.rank, failure.hang, _how(failure)
+    left_at = (kind == "early-finalize" and rank.moment("finalize_entered")) or gone_at(rank)
+    went = f"Rank {rank.number} (pid {rank.latest.process.id[0]} on {rank.node.host}) went first"
+    went += f", {wording.duration(left_at - rank.job.span[0])} after the launch" if left_at else ""
+    if (call := rank.latest.status.call) and kind not in ("abort", "early-finalize"):
+        went += f", inside {call}"
+    if also := [each.number for each in failure.with_it if each is not rank]:
+        went += f"; {wording.numbered('rank', also)} followed"
+    if len(failures) > 1:
+        went += f". {wording.count(len(failures) - 1, 'more launch', 'more launches')} ended so"
+    finalizing = [r for r in hang.waiting if r in set(failure.with_it)] if hang else []
+    until = hang.until if hang else left_at or 0.0
+    advice = "Give the job more memory, or fewer ranks to a node" if kind == "out-of-memory" else ""
+    advice = advice or f"Look at the output or the core file of rank {rank.number}"
+    return Finding(
+        rule=NAME,
+        severity="problem" if hang or run.exit_code != 0 else "note",
+        where=locate(rank for each in failures for rank in each.with_it),
+        summary=f"rank {rank.number} {how}" + ", and the others wait for it" * bool(hang),
+        cost_s=round(hang.seconds, 3) if hang else None,
+        evidence={
+            "rank": rank.number,
+            "how": kind,
+            "exit_status": None if finalizing else rank.latest.status.exit_status,
+            "signal": None if finalizing else failure.signal,
+            "waiting_ranks": sorted(each.number for each in failure.others),
+            "waiting_in": sorted({each.latest.status.call for each in failure.others} - {""}),
+        },
+        observations=[f"{went}.", *groups.obstacles(hang.waiting if hang else [])],
+        why="Nothing tells the others, so they wait for ever."
+        if hang
+        else "The job ended with it.",
+        fixes=[*(_prevention(run, failure, kind) if hang else []), Fix(advice)][:1],
+        groups=groups.group_ranks(finalizing, until) + groups.group_ranks(failure.others, until),
+    )
+
+
+def find(scene: Scene) -> list[Finding]:
+    ended = [failure for failure in scene.failures if not failure.hang]
+    separate = [[failure] for failure in scene.failures if failure.hang] + [ended] * bool(ended)
+    return [_finding(scene, failures) for failures in separate]
