@@ -1,0 +1,109 @@
+"""mpiwhy scale: run a job at several sizes, fit how it grows, and forecast."""
+
+import argparse
+import math
+import os
+import re
+import sys
+
+from mpiwhy.errors import UserError
+from mpiwhy.experiments.laws import too_few
+from mpiwhy.experiments.runs import make_directory
+from mpiwhy.experiments.scaling import summarise
+from mpiwhy.experiments.sweep import PLACEHOLDER, Sweep, run_sweep
+from mpiwhy.report.growth_terminal import show
+from mpiwhy.report.json_file import write_json
+from mpiwhy.report.progress import progress
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+EXAMPLE = "mpiwhy scale --ranks 2,4,8,16 -- mpirun -n {n} ./app"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy scale",
+        usage="mpiwhy scale --ranks N,N,... [OPTIONS] -- LAUNCH...",
+        description="Runs LAUNCH at each size, with {n} replaced by the number of ranks. Fits a "
+        "growth law to each phase, to fences, connections and thread hand-offs, and forecasts.",
+        epilog=f"Example: {EXAMPLE}. The exit status is 0 if every run could be used, 1 if not, "
+        "2 for wrong usage and 130 after Ctrl-C.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--ranks", metavar="N,N,...", required=True, help="the sizes to run; a law needs three")
+    add("--forecast", metavar="N[,N...]", help="the sizes to forecast")
+    add("--repeat", metavar="K", type=int, default=1, help="runs of each size (default: 1)")
+    add("--timeout", metavar="SECONDS", type=float, help="stop a run that takes longer")
+    add("--output", metavar="PLOT", help="also write a plot: .png, .svg or .pdf")
+    add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
+    add("--out", metavar="DIR", help="for recordings and jobs' output (default: under .mpiwhy/)")
+    add("line", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser
+
+
+def _sizes(option: str, text: str, example: str) -> list[int]:
+    parts = [part.strip() for part in text.split(",")]
+    for part in parts:
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", part):
+            raise UserError(
+                f"{option} {text}: '{part}' is not a number of ranks.",
+                f"Give whole numbers from 1 up, with commas between them: {option} {example}",
+            )
+    return sorted(set(map(int, parts)))
+
+
+def _check_file(option: str, path: str, made_by_us: str | None) -> None:
+    """A typing mistake should cost a second, not the sweep."""
+    folder = os.path.dirname(path) or "."
+    if made_by_us and os.path.abspath(folder) == os.path.abspath(made_by_us):
+        return
+    if not path or os.path.isdir(path) or not os.path.isdir(folder):
+        raise UserError(f"{option} {path}: not a file in an existing directory.", "Name one.")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise UserError(f"{option} {path}: you may not write there.", "Name another file.")
+
+
+def _check(options: argparse.Namespace, line: list[str]) -> None:
+    if not line:
+        raise UserError("There is no launch line to run.", f"Try: {EXAMPLE}")
+    if not any(PLACEHOLDER in word for word in line):
+        raise UserError(
+            f"The launch line has no {PLACEHOLDER}, so every run would be the same.",
+            f"Put it where the number of ranks goes: {EXAMPLE}",
+        )
+    if options.repeat < 1:
+        raise UserError(f"--repeat {options.repeat}: not a number of runs.", "Give 1 or more.")
+    if options.timeout is not None and not 0 < options.timeout < math.inf:
+        raise UserError(f"--timeout {options.timeout:g}: not a time.", "Give seconds, above 0.")
+    if options.json not in (None, "-"):
+        _check_file("--json", options.json, options.out)
+    if options.output is not None:
+        if os.path.splitext(options.output)[1].lower() not in PLOT_SUFFIXES:
+            step = "End its name in .png, .svg or .pdf."
+            raise UserError(f"--output {options.output}: not a known kind of plot.", step)
+        _check_file("--output", options.output, options.out)
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    line = options.line[options.line[:1] == ["--"] :]
+    sizes = _sizes("--ranks", options.ranks, "2,4,8,16")
+    forecast = [] if options.forecast is None else _sizes("--forecast", options.forecast, "8000")
+    _check(options, line)
+    sweep = Sweep(line, sizes, make_directory("scale", options.out))
+    with progress(len(sizes) * options.repeat, sys.stderr) as shown:
+        if reason := too_few(sizes, "count"):
+            shown.say(f"These sizes will leave laws unclear: {reason}.")
+        run_sweep(sweep, options.repeat, options.timeout, shown)
+    result, fits = summarise(sweep, forecast)
+    try:
+        if options.json != "-":
+            show(result, sys.stdout)
+    finally:  # the files are wanted even if nobody reads the report
+        if options.json:
+            write_json(result, options.json)
+        if options.output:
+            from mpiwhy.report.growth_plot import write_plot
+
+            write_plot(result, {name: fit.predict for name, fit in fits.items()}, options.output)
+    return 130 if sweep.interrupted else int(any(trial.flaw for trial in sweep.trials))

@@ -1,0 +1,160 @@
+"""One observed run of a command, in a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from mpiwhy import wording
+from mpiwhy.errors import UserError
+from mpiwhy.observe.command import original_environment
+from mpiwhy.recording.location import new_directory, new_run_id
+from mpiwhy.report.result import Result
+
+GRACE_S = 10.0
+_NOT_STARTED = (2, 125, 126, 127)
+_TAIL_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result | None  # None if mpiwhy itself was killed, or could not report
+    output: Path  # the job's stdout and stderr, then the run's own report
+    stopped: str | None = None  # why the job was not left to end
+
+    @property
+    def failure(self) -> str | None:
+        """What went wrong, worded to follow "the run"; None for a success."""
+        if self.stopped:
+            return self.stopped
+        if self.result is None:
+            return "left no result"
+        if self.result.signal is not None:
+            return f"was killed by signal {self.result.signal}"
+        if self.result.exit_code != 0:
+            return f"failed with exit status {self.result.exit_code}"
+        return None
+
+
+def make_directory(verb: str, named: str | None = None) -> Path:
+    """For the runs of one experiment. The default's name keeps it from being the latest run."""
+    stamped = Path(new_directory(new_run_id()))
+    directory = Path(named) if named else stamped.with_name(f"{verb}-{stamped.name}")
+    try:
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        step = "Name a directory that you may write to with --out DIR."
+        raise UserError(f"Could not make {directory}: {error.strerror}.", step) from error
+    return directory
+
+
+@contextmanager
+def _endings_as_interrupts() -> Iterator[None]:
+    """The run is outside our process group, so it would outlive us."""
+    endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+    fatal = [number for number in endings if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _descendants(pid: int) -> list[int]:
+    found = []
+    with suppress(OSError):
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            with suppress(OSError):
+                for child in map(int, children.read_text().split()):
+                    found += [child, *_descendants(child)]
+    return found
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """The launcher gets one signal and time to clean up. A second Ctrl-C cuts that short."""
+    handles = []  # unlike a pid, a handle cannot come to mean another process
+    for pid in _descendants(process.pid):
+        with suppress(OSError):
+            handles.append(os.pidfd_open(pid))
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGTERM)
+    try:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(GRACE_S)
+    finally:
+        for handle in handles:
+            with suppress(OSError):
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
+            os.close(handle)
+        with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+            process.wait(GRACE_S)  # for the report
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _refusal(output: Path) -> UserError:
+    with output.open("rb") as file:
+        said = file.read(_TAIL_BYTES).decode(errors="replace").removeprefix("mpiwhy: ")
+    problem, _, step = said.partition("\n")
+    return UserError(problem, " ".join(step.split()) or f"See {output}.")
+
+
+def _read_result(path: Path) -> Result | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Result)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def observed_run(
+    argv: Sequence[str],
+    recording: Path,
+    variables: Mapping[str, str | None] | None = None,
+    limit_s: float | None = None,
+) -> Outcome:
+    """Writes the directory `recording`, and `.log` and `.json` files beside it.
+
+    A variable that is None is unset. A command that cannot be started is a UserError. Ctrl-C,
+    SIGTERM and SIGHUP stop the job, and then raise KeyboardInterrupt. For the main thread only.
+    """
+    output, json_path = Path(f"{recording}.log"), Path(f"{recording}.json")
+    env = {**original_environment(), **(variables or {})}
+    # -P: a user's `signal.py` in the working directory must not replace Python's.
+    command = [sys.executable, "-P", "-m", "mpiwhy", "run"]
+    command += [f"--json={json_path}", f"--out={recording}", "--", *argv]
+    stopped = None
+    with _endings_as_interrupts():
+        try:
+            json_path.unlink(missing_ok=True)
+            with output.open("wb") as file:
+                process = subprocess.Popen(
+                    command,
+                    env={name: value for name, value in env.items() if value is not None},
+                    stdin=subprocess.DEVNULL,
+                    stdout=file,
+                    stderr=file,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            step = "Check that there is room, or name another directory with --out DIR."
+            raise UserError(f"Could not start a run: {error}.", step) from error
+        try:
+            process.wait(limit_s)
+        except subprocess.TimeoutExpired as expired:
+            stopped = f"was stopped at the time limit of {wording.duration(expired.timeout)}"
+        finally:
+            if process.poll() is None:
+                _stop(process)
+    result = _read_result(json_path)
+    if result is None and not recording.exists() and process.returncode in _NOT_STARTED:
+        raise _refusal(output)
+    return Outcome(result, output, stopped)
