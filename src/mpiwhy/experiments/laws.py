@@ -20,16 +20,30 @@ FEWEST_SIZES = 3
 LEAST_SPAN = 4
 # Up to 7 ranks, a dissemination barrier connects every pair.
 LEAST_RANKS_FOR_COUNTS = 8
-MOST_SCATTER = 0.15
+MOST_SCATTER = 0.15  # of single runs about the curve; repeats allow somewhat more
 MOST_CONSTANT_DRIFT = 0.35  # the growth over the sweep that may hide in the noise
 # A few points can lie on a curve by luck, so some noise is assumed, worth this many runs.
 _ASSUMED_RUNS = 3
 _ASSUMED_NOISE: dict[Unit, float] = {"s": 0.05, "us": 0.05, "count": 0.02}
+_UNREPEATED = 1.6  # times as much, where no size ran twice to show the real noise
 # Below these, errors are absolute rather than relative.
 _FLOOR: dict[Unit, float] = {"s": 0.01, "us": 1.0, "count": 4.0}
 _EXACT = 1e-18
 # Student's t for 99 %, two-sided, by degrees of freedom.
 _T = {3: 5.84, 4: 4.60, 5: 4.03, 6: 3.71, 8: 3.36, 10: 3.17, 15: 2.95, 30: 2.75}
+
+
+def _doubling_pairs(ranks: float) -> float:
+    n = round(ranks)
+    rounds = n.bit_length() - 1
+    return (rounds << rounds) / 2 + n - (1 << rounds)
+
+
+def _dissemination_pairs(ranks: float) -> float:
+    n = round(ranks)
+    distances = {min(1 << k, n - (1 << k)) for k in range((n - 1).bit_length())}
+    return sum(n / 2 if 2 * distance == n else n for distance in distances)
+
 
 _SHAPES: list[tuple[Law, Shape]] = [
     ("log", math.log2),
@@ -40,8 +54,10 @@ _SHAPES: list[tuple[Law, Shape]] = [
 ]
 _COUNT_SHAPES: list[tuple[Law, Shape]] = [
     ("log", lambda n: math.ceil(math.log2(n))),
-    # The pairs of a dissemination barrier.
     ("nlogn", lambda n: n * (math.log2(n) - 0.5)),
+    # Between powers of two a barrier's pairs rise in steps, which can pass for a parabola.
+    ("nlogn", _doubling_pairs),
+    ("nlogn", _dissemination_pairs),
     # All pairs but those that a ring or a barrier connected in an earlier phase.
     ("quadratic", lambda n: n * (n - 3)),
     ("quadratic", lambda n: n * (n - 1 - math.log2(n))),
@@ -130,12 +146,13 @@ def fit(samples: Sequence[Sample], unit: Unit) -> Fit | Unclear:
             return Fit(exact[0].law, exact, 0.0)
 
     curves.sort(key=lambda curve: curve.misfit)
-    best, spare = curves[0], len(samples) - 2
-    if best.misfit / spare > MOST_SCATTER**2:
+    best, spare, repeats = curves[0], len(samples) - 2, len(samples) / len(sizes)
+    if best.misfit / spare > MOST_SCATTER**2 * math.sqrt(repeats):
         falls = all(max(by_size[b]) < min(by_size[a]) for a, b in pairwise(sizes))
         return Unclear("it falls as ranks are added" if falls else "no law fits these figures")
     freedom = spare + _ASSUMED_RUNS
-    variance = (best.misfit + _ASSUMED_RUNS * _ASSUMED_NOISE[unit] ** 2) / freedom
+    assumed = _ASSUMED_NOISE[unit] * (_UNREPEATED if repeats == 1 else 1)
+    variance = (best.misfit + _ASSUMED_RUNS * assumed**2) / freedom
     margin = _T[max(each for each in _T if each <= freedom)] * math.sqrt(variance)
     tolerated = best.misfit + margin**2
 
@@ -146,9 +163,11 @@ def fit(samples: Sequence[Sample], unit: Unit) -> Fit | Unclear:
         if unit == "count" or change > MOST_CONSTANT_DRIFT * (flat.mean_y + _FLOOR[unit]):
             return Unclear("its change cannot be told from noise")
         return Fit("constant", [flat, log], margin)
+    if spare < 2:
+        return Unclear("three runs cannot tell one law from another; add a size or --repeat")
     plausible = [curve for curve in curves if curve.misfit <= tolerated]
     if len(laws := list(dict.fromkeys(curve.law for curve in plausible))) > 1:
-        return Unclear(f"{wording.series(laws)} fit about as well")
+        return Unclear(f"{wording.series(laws)} fit about as well; add a size or --repeat")
     # The truth may lie between two laws, as N^1.5 does.
     powers = [_curve(best.law, _power(tenths / 10), samples, weights) for tenths in range(1, 41)]
     if min(curve.misfit for curve in powers) < best.misfit - margin**2 / 2:

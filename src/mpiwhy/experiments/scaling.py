@@ -83,7 +83,7 @@ def _gaps(sweep: Sweep) -> list[Gap]:
     for trial in sweep.trials:
         if flaw := trial.flaw:
             what = wording.count(trial.ranks, "rank")
-            gaps.append(Gap(what, f"the run {flaw.cause}", flaw.remedy))
+            gaps.append(Gap(what, f"the run {flaw.cause}", readable(flaw.remedy)))
     if missing := sorted(set(sweep.sizes) - {trial.ranks for trial in sweep.trials}):
         cause = "the sweep was interrupted" if sweep.interrupted else "the sweep ended early"
         gaps.append(Gap(wording.series(map(str, missing)) + " ranks", cause, "Run it again."))
@@ -122,7 +122,7 @@ def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[
                 trial.ranks,
                 first if len(jobs) > first else None,
                 result.recording if result else None,
-                str(trial.outcome.output),
+                readable(str(trial.outcome.output)),
                 trial.flaw.cause if trial.flaw else None,
                 trial.crowded,
             )
