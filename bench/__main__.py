@@ -3,7 +3,7 @@
 import os
 import sys
 
-from bench import cures, overhead, scale
+from bench import cures, logs, overhead, scale
 from tests.support.jobs import offline
 
 BENCHMARKS = {
@@ -16,6 +16,7 @@ BENCHMARKS = {
         scale.large_report,
         scale.many_threads,
         scale.day_long_file,
+        logs.large_log,
     )
 }
 

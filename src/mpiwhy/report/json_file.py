@@ -5,10 +5,9 @@ import sys
 import msgspec
 
 from mpiwhy.errors import UserError
-from mpiwhy.report.result import Result
 
 
-def write_json(result: Result, path: str) -> None:
+def write_json(result: msgspec.Struct, path: str) -> None:
     """`-` is standard output."""
     data = msgspec.json.format(msgspec.json.encode(result), indent=2) + b"\n"
     try:

@@ -3,6 +3,7 @@
 import os
 import signal
 import textwrap
+from collections.abc import Callable
 from typing import TextIO
 
 from mpiwhy import wording
@@ -167,9 +168,13 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
 
 
 def show(result: Result, stream: TextIO) -> None:
+    write(lambda width, block: layout(result, width, block), stream)
+
+
+def write(lay_out: Callable[[int, str], list[Line]], stream: TextIO) -> None:
     block = "█" if stream.encoding.lower() == "utf-8" else "#"
     if not stream.isatty():  # batch logs and CI do without rich, which is slow to import
-        lines = layout(result, WIDTH, block)
+        lines = lay_out(WIDTH, block)
         stream.write("".join("".join(text for text, _ in line) + "\n" for line in lines))
         stream.flush()
         return
@@ -178,5 +183,5 @@ def show(result: Result, stream: TextIO) -> None:
 
     columns = os.get_terminal_size(stream.fileno()).columns or WIDTH
     console = Console(file=stream, soft_wrap=True)
-    for line in layout(result, min(WIDTH, columns - 1), block):
+    for line in lay_out(min(WIDTH, columns - 1), block):
         console.print(Text.assemble(*line))

@@ -10,6 +10,7 @@ from mpiwhy.rules import (
     foreign_load,
     helper_thread_drift,
     ignored_setting,
+    log_flood,
     numa_placement,
     shared_cores,
     singleton_ranks,
@@ -32,6 +33,7 @@ _MODULES = (
     smt_sharing,
     numa_placement,
     ignored_setting,
+    log_flood,
 )
 PAGES: dict[str, str] = {module.NAME: module.__doc__ or "" for module in _MODULES}
 # These break the job, so they come before whatever only slows it.

@@ -1,0 +1,79 @@
+"""Reads a file as a log or as a scheduler trace, whichever it is."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import BinaryIO
+
+from mpiwhy.errors import UserError
+from mpiwhy.logs.folder import Folder
+from mpiwhy.logs.lines import BLOCK, CONTROLS, Blocks, plain
+from mpiwhy.logs.timehist import Trace, is_timehist
+from mpiwhy.recording.framing import MAGIC
+from mpiwhy.recording.records import Log
+
+EXPECTED = "Expected a job's log or the text of `perf sched timehist`."
+_TO_TEXT = "perf sched timehist -i perf.data | mpiwhy read -"
+_UNPACK = "Unpack it on the way in, as in: zcat FILE | mpiwhy read -"
+_OTHER_FILES = (
+    ((MAGIC,), "a recording of mpiwhy's", "Read it with `mpiwhy report`."),
+    ((b"PERFILE2",), "perf's binary data", f"Make text of it: {_TO_TEXT}"),
+    ((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9", b"PK\3\4"), "compressed", _UNPACK),
+)
+_STRAY = CONTROLS.translate(None, b"\0\b\x1b")  # logs have holes, spinners and colours
+_MOST_STRAY_SHARE = 0.05
+
+
+def _refusal(name: str, kind: str, next_step: str) -> UserError:
+    return UserError(f"{name} is {kind}. {EXPECTED}", next_step)
+
+
+def _check(opening: bytes, name: str) -> None:
+    for magic, kind, next_step in _OTHER_FILES:
+        if opening.startswith(magic):
+            raise _refusal(name, kind, next_step)
+    stray = len(opening) - len(opening.translate(None, _STRAY))
+    if opening.startswith(b"\x7fELF") or stray > max(8, _MOST_STRAY_SHARE * len(opening)):
+        raise _refusal(name, "not text", "Name the file that holds the job's output.")
+    if opening.count(b" sched:sched_switch: ") > 1:
+        raise _refusal(name, "the text of `perf script`", f"Use: {_TO_TEXT}")
+
+
+def _trace(chunks: Iterator[bytes]) -> Trace:
+    trace, blocks = Trace(), Blocks()
+    for chunk in chunks:
+        trace.read(blocks.add(chunk))
+    trace.read(blocks.rest())
+    return trace
+
+
+def _read(file: BinaryIO, name: str) -> Log | Trace:
+    opening = file.read(BLOCK)
+    _check(opening, name)
+    chunks = chain([opening], iter(partial(file.read, BLOCK), b""))
+    if is_timehist(plain(opening)):
+        return _trace(chunks)
+    if b"wait time  sch delay" in opening[:1000]:
+        step = "Record the job with `perf sched record`, and paste some rows below the header."
+        raise _refusal(name, "a header with no rows", step)
+    folder = Folder()
+    for chunk in chunks:
+        folder.feed(chunk)
+    log = folder.finish(name)
+    if not log.lines or (len(opening) < BLOCK and not plain(opening).strip()):
+        raise _refusal(name, "empty", "Check that the job's stderr went there too: 2>&1")
+    return log
+
+
+def read_file(path: str) -> Log | Trace:
+    """`-` is standard input."""
+    name = "standard input" if path == "-" else os.fsencode(path).decode(errors="replace")
+    try:
+        with open(0 if path == "-" else path, "rb") as file:
+            return _read(file, name)
+    except IsADirectoryError as error:
+        raise _refusal(name, "a directory", "For a recording use `mpiwhy report`.") from error
+    except OSError as error:
+        step = "Check the path and its permissions."
+        raise UserError(f"Cannot read {name}: {error.strerror}.", step) from error

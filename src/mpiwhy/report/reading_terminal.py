@@ -1,0 +1,81 @@
+"""The report of `mpiwhy read` for people: a table of messages or threads, then the findings."""
+
+from typing import TextIO
+
+from mpiwhy import wording
+from mpiwhy.numberlist import format_list
+from mpiwhy.report.reading import ExplainedMessage, Reading, ThreadResult
+from mpiwhy.report.terminal import Line, _fix, _paragraph, _title, write
+
+MOST_ROWS = 12
+
+
+def _headline(reading: Reading) -> Line:
+    if problems := sum(finding.severity == "problem" for finding in reading.findings):
+        verdict = wording.count(problems, "problem"), "bold red"
+    elif reading.threads is not None and reading.not_observed:
+        verdict = "no verdict", "bold yellow"
+    else:
+        verdict = "no problem found", "bold green"
+    if reading.threads is None:
+        subject = f"a log of {wording.count(reading.lines, 'line')}"
+    else:
+        rows, threads = reading.lines, len(reading.threads)
+        subject = (
+            f"{wording.count(rows, 'row')} of perf sched timehist "
+            f"({wording.count(threads, 'thread')})"
+        )
+    return [("mpiwhy: ", "bold"), verdict, (f" in {subject}", "")]
+
+
+def _numbers(numbers: list[int], width: int) -> str:
+    listed = format_list(numbers) or "?"
+    return f"{listed if len(listed) <= width else f'{len(numbers):,} in all':{width}}"
+
+
+def _messages(messages: list[ExplainedMessage], said: set[str], width: int) -> list[Line]:
+    if not messages:
+        return [[("No message is repeated. A flood is all that is looked for in a log.", "")]]
+    lines: list[Line] = [[], [(f"{'count':>11}  {'ranks':14}  message", "dim")]]
+    for message in messages[:MOST_ROWS]:
+        lead = f"{message.count:11,}  {_numbers([*message.by_rank], 14)}  "
+        text = wording.printable(message.example.expandtabs(1))
+        lines.append([(lead, ""), (wording.shorten(text, max(20, width - len(lead))), "cyan")])
+        if message.explanation and message.explanation not in said:
+            said.add(message.explanation)
+            lines += _paragraph(message.explanation, width, " " * len(lead))
+    return lines
+
+
+def _threads(threads: list[ThreadResult]) -> list[Line]:
+    heads = f"{'thread':36} {'CPUs':16} {'migrations':>10} {'slices':>10} {'ran, ms':>12}"
+    lines: list[Line] = [[], [(heads, "dim")]]
+    for each in threads[:MOST_ROWS]:
+        name = f"{each.name}[{each.tid}{f'/{each.pid}' * (each.pid != each.tid)}]"
+        figures = f"{each.migrations:10,} {each.slices:10,} {each.run_s * 1000:12,.3f}"
+        lines.append([(f"{name:36} ", "cyan"), (f"{_numbers(each.cpus, 16)} {figures}", "")])
+    return lines
+
+
+def layout(reading: Reading, width: int) -> list[Line]:
+    lines = [_headline(reading)]
+    if reading.threads is not None:
+        lines += _threads(reading.threads)
+    else:
+        lines += _messages(reading.messages or [], {each.why for each in reading.findings}, width)
+    if (more := len(reading.threads or reading.messages or []) - MOST_ROWS) > 0:
+        lines.append([(f"... and {more:,} more; see --json", "dim")])
+    for finding in reading.findings:
+        lines += [[], _title(finding, width)]
+        for text in (*finding.observations, finding.why):
+            lines += _paragraph(text, width)
+        for at, fix in enumerate(finding.fixes):
+            lines += _fix(fix, "  Or:  " if at else "  Fix: ", width)
+    for gap in reading.not_observed:
+        text = f"{gap.what}: {gap.cause}. {gap.remedy}"
+        lines += _paragraph(text, width, "not observed: ", "yellow")
+    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+
+
+def show(reading: Reading, stream: TextIO) -> None:
+    write(lambda width, _: layout(reading, width), stream)
