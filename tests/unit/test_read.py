@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpiwhy.logs.lines import plain
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.recording.framing import file_head
 from mpiwhy.recording.records import Log, Message
@@ -32,7 +33,7 @@ def rows(cpus, gap_us=8, run_us=7, tids=("41", "45/41")):
 
 def traced(lines):
     trace = Trace()
-    trace.read("\n".join(lines).encode())
+    trace.read(plain("\n".join(lines).encode()))
     return reading_of_trace(trace)
 
 

@@ -13,6 +13,8 @@ def plain(text: bytes) -> bytes:
     """A CR ends a line too, so CRLF leaves an empty one."""
     if b"\x1b" in text:
         text = _ESCAPE.sub(b"", text)
+    if b"\xc2" in text:  # web pages and mail turn spaces into no-break spaces
+        text = text.replace(b"\xc2\xa0", b" ")
     return text.translate(_CR_AS_LF, CONTROLS)
 
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 
 LONGEST_TURN_S = 0.001
 MOST_THREADS = 50_000
-_MS = rb"\s+(\d{1,12}[.,]\d+)"
 _ROW = re.compile(
-    rb"(?<!\d)(\d{1,12}[.,]\d{3,9})\s+\[(\d{1,5})\]\s+(?:[si]\s\s+)?([^\n]{1,40}?)"
-    rb"\[(\d{1,9})(?:/(-?\d{1,9}))?\]".replace(rb"\s", rb"[ \t]")
-    + (_MS * 3).replace(rb"\s", rb"[ \t]")
+    rb"(?<!\d)(\d{1,12}[.,]\d{3,9})[ \t]+\[(\d{1,5})\][ \t]++(?:[si]  ++)?"  # time, CPU, -V's mark
+    rb"([^\n]{1,40}?)\[(\d{1,9})(?:/(-?\d{1,9}))?\]"  # name[tid/pid]
+    rb"(?:[ \t]+(\d{1,12}[.,]\d+)){3}"  # wait, delay and run time; the last is kept
 )
 _LINES_OF_PROSE_TO_A_ROW = 50
 
@@ -40,13 +39,8 @@ class Turns:
     run_s: float = 0.0
 
 
-def _spaced(block: bytes) -> bytes:
-    """Web pages and mail turn runs of spaces into no-break spaces."""
-    return block.replace("\N{NO-BREAK SPACE}".encode(), b" ")
-
-
 def is_timehist(opening: bytes) -> bool:
-    rows = len(_ROW.findall(_spaced(opening)))
+    rows = len(_ROW.findall(opening))
     return rows > 0 and rows * _LINES_OF_PROSE_TO_A_ROW >= opening.count(b"\n")
 
 
@@ -68,7 +62,7 @@ class Trace:
         return max(0.0, self._last - self._first)
 
     def read(self, block: bytes) -> None:
-        for time, cpu, name, tid, pid, _, _, run_ms in _ROW.findall(_spaced(block)):
+        for time, cpu, name, tid, pid, run_ms in _ROW.findall(block):
             thread = self.threads.get(int(tid))
             if not thread and len(self.threads) >= MOST_THREADS:
                 self.rows_left_out += 1

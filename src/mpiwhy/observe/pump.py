@@ -110,7 +110,7 @@ def _say(notices: list[str]) -> None:
 
 
 def pump_all(sources: dict[int, int], job_ended: int, answer: int, full_log: str | None) -> None:
-    """`sources` gives the console of each. The folded log is written to `answer`."""
+    """`sources` gives the console of each. `answer` gets a byte now, and the folded log later."""
     gc.enable()
     if 2 not in sources.values():  # so that no file of ours takes the place of stderr
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
@@ -118,6 +118,7 @@ def pump_all(sources: dict[int, int], job_ended: int, answer: int, full_log: str
     pumps = [_Pump(source, console, job_ended, tap) for source, console in sources.items()]
     for pump in pumps:
         pump.start()
+    os.write(answer, b"\n")
     for pump in pumps:
         pump.has_caught_up.wait()
     try:

@@ -75,6 +75,8 @@ class Relay:
                 os._exit(0)
         for descriptor in (*sources, job_ended, answer):
             os.close(descriptor)
+        if not os.read(self._answer, 1):  # the job would get SIGPIPE
+            raise OSError("the relay for the output did not start")
 
     def connect(self) -> None:
         for stream, writer in self._writers.items():
