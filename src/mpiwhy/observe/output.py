@@ -68,10 +68,12 @@ class Output:
         """Call this before the job or any thread is started."""
         self._start = None if modes else _stderr_position()
         self._relay = None
+        self.pids: list[int] = []  # of the processes that this started
         if modes:
             from mpiwhy.observe.relay import Relay
 
             self._relay = Relay(full_log if FOLD in modes else None)
+            self.pids.append(self._relay.pid)
 
     def connect(self) -> None:
         """In the job's process, before its exec."""

@@ -65,7 +65,8 @@ class Relay:
         job_ended, self._job_runs = _above_the_streams(os.pipe())
         self._answer, answer = _above_the_streams(os.pipe())
         sources = {reader: streams[-1] for streams, reader, _ in channels}
-        if not os.fork():
+        self.pid = os.fork()
+        if not self.pid:
             try:
                 _detach({*sources, *sources.values(), job_ended, answer})
                 from mpiwhy.observe.pump import pump_all
