@@ -10,6 +10,7 @@ import time
 from mpiwhy.cli.main import say, say_error
 from mpiwhy.errors import UserError
 from mpiwhy.observe.command import die_by
+from mpiwhy.observe.output import add_output_options
 from mpiwhy.observe.session import Session
 
 TYPE_CHECKING = False  # `typing` is slow to import
@@ -19,10 +20,10 @@ if TYPE_CHECKING:
 OTHER_NODES_PATIENCE_S = 3.0
 
 
-def _parse(arguments: list[str]) -> tuple[list[str], str | None, str | None]:
+def _parse(arguments: list[str]) -> tuple[list[str], str | None, str | None, list[str] | None]:
     command = arguments[arguments[:1] == ["--"] :]
     if command and not command[0].startswith("-"):  # spares the job the import of argparse
-        return command, None, None
+        return command, None, None, None
     import argparse
 
     parser = argparse.ArgumentParser(
@@ -38,13 +39,14 @@ def _parse(arguments: list[str]) -> tuple[list[str], str | None, str | None]:
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
     )
     parser.add_argument("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
+    add_output_options(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options = parser.parse_args(arguments)
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         parser.error("no command to run; try: mpiwhy mpirun -n 2 ./app")
     _check_destinations(options.json, options.out)
-    return command, options.json, options.out
+    return command, options.json, options.out, options.outputs
 
 
 def _check_destinations(json_path: str | None, directory: str | None) -> None:
@@ -107,10 +109,11 @@ def observe(
     json_path: str | None = None,
     directory: str | None = None,
     variables: dict[str, str] | None = None,
+    outputs: list[str] | None = None,
 ) -> int:
     """Returns the command's exit code, or minus its signal, whatever happens to the report."""
     try:
-        session = Session(command, directory, variables or {}, meanwhile=_import_report)
+        session = Session(command, directory, variables or {}, _import_report, outputs)
     except OSError as error:
         step = "The command was not started; it may run without mpiwhy."
         raise UserError(f"Could not prepare the run: {error}.", step, 125) from error
@@ -127,10 +130,10 @@ def observe(
 
 
 def main(arguments: list[str]) -> int:
-    command, json_path, directory = _parse(arguments)
+    command, json_path, directory, outputs = _parse(arguments)
     if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
         command = ["env", *command]
-    status = observe(command, json_path, directory)
+    status = observe(command, json_path, directory, outputs=outputs)
     if status < 0:
         die_by(-status)
     return status if status >= 0 else 128 - status

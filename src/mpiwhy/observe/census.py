@@ -188,6 +188,12 @@ class Census:
         children = (pid for watched in self.watched.values() for pid in watched.children)
         return {os.getpid(), *self.watched, *children, *(pid for pid, _ in self.ancestors)}
 
+    def count_as_own(self, pids: list[int]) -> None:
+        """Their CPU time is mpiwhy's, and no foreign load."""
+        for stat in filter(None, map(procfs.stat, pids)):
+            self.ancestors[stat.id] = procfs.SmallFile(f"/proc/{stat.pid}/stat")
+            self._executables[stat.id] = procfs.executable(stat.pid)
+
     def admit_without_probe(self, pid: int) -> None:
         if (description := describe(pid)).lineage:
             self.admit(description, None)

@@ -10,6 +10,7 @@ import time
 
 from mpiwhy.errors import UserError
 from mpiwhy.observe.foreground import Foreground
+from mpiwhy.observe.output import Output
 
 _STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _FORWARDED = {
@@ -74,7 +75,7 @@ def _become(argv: list[str], env: dict[str, str]) -> None:
 
 
 class Command:
-    def __init__(self, argv: list[str], env: dict[str, str]) -> None:
+    def __init__(self, argv: list[str], env: dict[str, str], output: Output) -> None:
         """Starts it. Call this before any thread is started: they inherit the blocked signals."""
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
         child_handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -84,6 +85,7 @@ class Command:
             try:
                 signal.signal(signal.SIGCHLD, child_handler)
                 signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+                output.connect()
                 _become(argv, env)
             except (OSError, ValueError) as error:
                 os.write(errors_in_child, bytes([getattr(error, "errno", errno.ENOENT)]))

@@ -15,6 +15,7 @@ from mpiwhy import __version__
 from mpiwhy.errors import UserError
 from mpiwhy.observe import doorway
 from mpiwhy.observe.command import Command, original_environment
+from mpiwhy.observe.output import Output
 from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
@@ -45,6 +46,7 @@ class Session:
         directory: str | None,
         variables: dict[str, str],
         meanwhile: Callable[[], None],
+        outputs: list[str] | None = None,
     ) -> None:
         """Starts the command. `meanwhile` is called while it runs, once it has started up."""
         gc.disable()  # until the imports are done: they make many objects and no garbage
@@ -65,7 +67,8 @@ class Session:
                 RUN_VARIABLE: write_ticket(self._run_id, self._place),
             }
             self._argv_started, env = forward(argv, self._env, needed)
-        self._command = Command(self._argv_started, env)
+        self._output = Output(outputs, os.path.join(self._place, f"{self._run_id}.log"))
+        self._command = Command(self._argv_started, env, self._output)
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._thread = threading.Thread(target=self._record, daemon=True)
         try:
@@ -85,6 +88,7 @@ class Session:
         """After `wait`: all that was seen, and the reason if it could not be stored."""
         if self._thread.is_alive():
             self._thread.join(AGENT_PATIENCE_S)
+        self._output.record(self._writer)
         from mpiwhy.recording.directories import read_run
 
         if not (writer := self._writer):
@@ -130,6 +134,7 @@ class Session:
         )
         try:
             watcher = agent.Agent(writer, self._listener, self._env, self._command.pid)
+            watcher.census.count_as_own(self._output.pids)
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
