@@ -5,6 +5,7 @@ import os
 
 from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
+from mpiwhy.observe.output import FOLD, WATCH
 
 LONGEST_S = 1e9
 
@@ -40,6 +41,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--stop-on-hang", action="store_true", help="and then stop the command")
     add("--timeout", metavar="SECONDS", type=seconds, help="stop the command after so long")
     add("--no-stacks", dest="stacks", action="store_false", help="never attach to a process")
+    for mode, purpose in (
+        (WATCH, "pass stdout and stderr through, and count repeated messages"),
+        (FOLD, "also hold repeats back from the console, and keep the full log in the recording"),
+    ):
+        add(f"--{mode}-output", dest="outputs", action="append_const", const=mode, help=purpose)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 

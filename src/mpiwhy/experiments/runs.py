@@ -13,6 +13,7 @@ import msgspec
 
 from mpiwhy import wording
 from mpiwhy.errors import UserError
+from mpiwhy.observe import procfs
 from mpiwhy.observe.command import original_environment
 from mpiwhy.recording.location import new_directory, new_run_id
 from mpiwhy.report.result import Result
@@ -68,20 +69,10 @@ def _endings_as_interrupts() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _descendants(pid: int) -> list[int]:
-    found = []
-    with suppress(OSError):
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            with suppress(OSError):
-                for child in map(int, children.read_text().split()):
-                    found += [child, *_descendants(child)]
-    return found
-
-
 def _stop(process: subprocess.Popen[bytes]) -> None:
     """The launcher gets one signal and time to clean up. A second Ctrl-C cuts that short."""
     handles = []  # unlike a pid, a handle cannot come to mean another process
-    for pid in _descendants(process.pid):
+    for pid in procfs.descendants(process.pid):
         with suppress(OSError):
             handles.append(os.pidfd_open(pid))
     with suppress(ProcessLookupError):
@@ -130,8 +121,8 @@ def observed_run(
     env = {**original_environment(), **(variables or {})}
     # -P: a user's `signal.py` in the working directory must not replace Python's.
     command = [sys.executable, "-P", "-m", "mpiwhy", "run"]
-    command += [f"--json={json_path}", f"--out={recording}", "--", *argv]
-    stopped = None
+    command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang"]
+    command += [*([f"--timeout={limit_s}"] if limit_s else []), "--", *argv]
     with _endings_as_interrupts():
         try:
             json_path.unlink(missing_ok=True)
@@ -148,13 +139,15 @@ def observed_run(
             step = "Check that there is room, or name another directory with --out DIR."
             raise UserError(f"Could not start a run: {error}.", step) from error
         try:
-            process.wait(limit_s)
-        except subprocess.TimeoutExpired as expired:
-            stopped = f"was stopped at the time limit of {wording.duration(expired.timeout)}"
+            process.wait()
         finally:
             if process.poll() is None:
                 _stop(process)
     result = _read_result(json_path)
     if result is None and not recording.exists() and process.returncode in _NOT_STARTED:
         raise _refusal(output)
-    return Outcome(result, output, stopped)
+    stops = {
+        "hang": "hung, and was stopped",
+        "timeout": f"was stopped at the time limit of {wording.duration(limit_s or 0)}",
+    }
+    return Outcome(result, output, stops.get(result.stopped or "") if result else None)

@@ -75,6 +75,8 @@ def build_run(recording: Recording) -> Run:
     for each in seen:
         if end and each.node.is_launch_node:  # the command ended before the agent looked
             each.gone = {process: min(at, end.at) for process, at in each.gone.items()}
+            for observed in each.observed.values():
+                observed.ended = observed.ended and min(observed.ended, end.at)
     nodes = [each.node for each in seen]
     groups, unused = group_parts([p for each in seen for p in parts_on(each, settings)], launchers)
     unused = [each for each in unused if not _started_nothing(each)]

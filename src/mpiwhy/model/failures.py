@@ -70,7 +70,7 @@ def _at_its_end(run: Run, job: Job) -> Failure | None:
         first = min(aborting or culprits, key=ends.__getitem__)
         killed_by = first.latest.status.exit_signal
     others = [rank for rank in unfinished if rank is not first]
-    was_awaited = any(
+    was_awaited = bool(others and killed_by) or any(
         rank.latest.status.call != first.latest.status.call or not _failed_by_itself(rank)
         for rank in others
     )

@@ -8,3 +8,4 @@ class RunOptions:
     stop_on_hang: bool = False
     timeout: float | None = None
     stacks: bool = True
+    outputs: list[str] | None = None

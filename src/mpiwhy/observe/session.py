@@ -16,6 +16,7 @@ from mpiwhy.errors import UserError
 from mpiwhy.observe import doorway
 from mpiwhy.observe.command import Command, original_environment
 from mpiwhy.observe.options import RunOptions
+from mpiwhy.observe.output import Output
 from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
 from mpiwhy.probe import LIBRARY, OPTION_STACKS, RUN_VARIABLE
@@ -74,7 +75,8 @@ class Session:
                 ),
             }
             self._argv_started, env = forward(argv, self._env, needed)
-        self._command = Command(self._argv_started, env)
+        self._output = Output(options.outputs, os.path.join(self._place, f"{self.run_id}.log"))
+        self._command = Command(self._argv_started, env, self._output)
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._thread = threading.Thread(target=self._record, daemon=True)
         try:
@@ -127,6 +129,7 @@ class Session:
         """After `wait`: all that was seen, and the reason if it could not be stored."""
         if self._thread.is_alive():
             self._thread.join(AGENT_PATIENCE_S)
+        self._output.record(self._writer)
         from mpiwhy.recording.directories import read_run
 
         if not (writer := self._writer):
@@ -172,6 +175,7 @@ class Session:
             self._agent = watcher = agent.Agent(
                 writer, self._listener, self._env, self._command.pid, self.options.stacks
             )
+            watcher.census.count_as_own(self._output.pids)
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()

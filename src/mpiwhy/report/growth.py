@@ -42,7 +42,7 @@ class SweepRun(Struct):
     crowded: str | None  # why its times are not used
 
 
-class SweepResult(Result):
+class SweepResult(Result, kw_only=True):
     growth: dict[str, Growth]
     runs: list[SweepRun]
     finding_ranks: dict[str, list[int]]  # for each rule, the sizes at which it fired

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from mpiwhy import wording
 from mpiwhy.report.growth import Growth, SweepResult, quantity
-from mpiwhy.report.terminal import FULL_PROBLEMS, WIDTH, Line, _finding, _paragraph, _title
+from mpiwhy.report.terminal import FULL_PROBLEMS, WIDTH, Line, finding_lines, paragraph, title_line
 
 MOST_SIZES_SHOWN = 6
 _STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}
@@ -66,16 +66,16 @@ def _caveats(result: SweepResult, width: int) -> list[Line]:
             f"({causes}), so no law or forecast rests on their times. Counts are not affected. "
             "For times, sweep where each rank has an idle CPU."
         )
-        lines += _paragraph(text, width, "* ", "yellow")
+        lines += paragraph(text, width, "* ", "yellow")
     by_reason: dict[str, list[str]] = {}
     for name, growth in result.growth.items():
         if growth.withheld:
             by_reason.setdefault(growth.withheld, []).append(name)
     for reason, names in by_reason.items():
-        lines += _paragraph(f"{wording.series(names)}: {reason}.", width, "unclear: ", "dim")
+        lines += paragraph(f"{wording.series(names)}: {reason}.", width, "unclear: ", "dim")
     if any(any(growth.forecast.values()) for growth in result.growth.values()):
         text = "Forecasts assume that the job keeps its law, its transport and its algorithms."
-        lines += _paragraph(text, width, "")
+        lines += paragraph(text, width, "")
     return lines
 
 
@@ -86,11 +86,11 @@ def _findings(result: SweepResult, width: int) -> list[Line]:
         jobs = [result.jobs[where.job] for where in finding.where]
         alone = replace(finding, where=[replace(w, job=i) for i, w in enumerate(finding.where)])
         title, *body = (
-            _finding(alone, replace(result, jobs=jobs, findings=[alone]), width)
+            finding_lines(alone, replace(result, jobs=jobs, findings=[alone]), width)
             if finding.severity == "problem" and at < FULL_PROBLEMS
-            else [_title(alone, width)]
+            else [title_line(alone, width)]
         )
-        seen = _paragraph(f"Seen at {_sizes(result.finding_ranks[finding.rule])}.", width)
+        seen = paragraph(f"Seen at {_sizes(result.finding_ranks[finding.rule])}.", width)
         lines += [[], title, *seen, *body]
     return lines
 
@@ -114,7 +114,7 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
     for gap in result.not_observed:
         text = f"{gap.what}: {gap.cause}. {gap.remedy}"
-        lines += _paragraph(text, width, "not observed: ", "yellow")
+        lines += paragraph(text, width, "not observed: ", "yellow")
     lines += _findings(result, width)
     return [[(wording.printable(text), style) for text, style in line] for line in lines]
 

@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+from collections.abc import Callable
 from typing import TextIO
 
 from mpiwhy import wording
@@ -18,7 +19,7 @@ MOST_GAPS = 4
 MOST_GROUPS = 5
 
 
-def _paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[Line]:
+def paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[Line]:
     lines = textwrap.wrap(
         wording.printable(text),
         max(20, width - len(lead)),
@@ -107,15 +108,15 @@ def _place(finding: Finding, result: Result) -> str:
     return ", ".join(parts) + one_node
 
 
-def _fix(fix: Fix, label: str, width: int) -> list[Line]:
+def fix_lines(fix: Fix, label: str, width: int) -> list[Line]:
     title = fix.title + " (not safe; see `mpiwhy explain`)" * (fix.safety != "safe")
-    lines = _paragraph(title + (":" if fix.argv else "."), width, label, "bold")
+    lines = paragraph(title + (":" if fix.argv else "."), width, label, "bold")
     if fix.argv:  # never wrapped, so that it can be pasted
         lines.append([(" " * len(label), ""), (wording.shell_line(fix.argv, fix.env), "green")])
     return lines
 
 
-def _title(finding: Finding, width: int) -> Line:
+def title_line(finding: Finding, width: int) -> Line:
     is_problem = finding.severity == "problem"
     name = finding.rule if is_problem else f"note, {finding.rule}"
     line = [
@@ -152,18 +153,18 @@ def _groups(groups: list[Group], result: Result) -> list[Line]:
     return lines
 
 
-def _finding(finding: Finding, result: Result, width: int) -> list[Line]:
-    lines = [_title(finding, width)]
+def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
+    lines = [title_line(finding, width)]
     if not finding.groups and finding.where and (place := _place(finding, result)):
-        lines += _paragraph(f"Where: {place}.", width)
+        lines += paragraph(f"Where: {place}.", width)
     lines += _groups(finding.groups, result)
     for text in (*finding.observations, finding.why):
-        lines += _paragraph(text, width)
+        lines += paragraph(text, width)
     earlier = result.findings[: result.findings.index(finding)]
     if finding.fixes and any(other.fixes == finding.fixes for other in earlier):
-        return lines + _paragraph("The line above cures this too.", width, "  Fix: ", "bold")
+        return lines + paragraph("The line above cures this too.", width, "  Fix: ", "bold")
     for at, fix in enumerate(finding.fixes):
-        lines += _fix(fix, "  Or:  " if at else "  Fix: ", width)
+        lines += fix_lines(fix, "  Or:  " if at else "  Fix: ", width)
     return lines
 
 
@@ -173,23 +174,23 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         lines.append(phases)
     problems = [finding for finding in result.findings if finding.severity == "problem"]
     for finding in problems[:FULL_PROBLEMS]:
-        lines += [[], *_finding(finding, result, width)]
+        lines += [[], *finding_lines(finding, result, width)]
     brief = result.findings[len(problems[:FULL_PROBLEMS]) :]
     if problems and (brief or result.not_observed):
         lines.append([])
     for finding in brief:
-        lines.append(_title(finding, width))
+        lines.append(title_line(finding, width))
         if (
             not problems
             and finding is brief[0]
             and [f.safety for f in finding.fixes[:1]] == ["safe"]
         ):
-            lines += _paragraph(finding.observations[0], width) if finding.cost_s is None else []
-            lines += _fix(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
+            lines += paragraph(finding.observations[0], width) if finding.cost_s is None else []
+            lines += fix_lines(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
     if result.present:
         lines += [[("when last seen:", "bold")], *_groups(result.present, result)]
     for gap in result.not_observed[:MOST_GAPS]:
-        lines += _paragraph(
+        lines += paragraph(
             f"{gap.what}: {gap.cause}. {gap.remedy}", width, "not observed: ", "yellow"
         )
     if len(result.not_observed) > MOST_GAPS:
@@ -198,9 +199,13 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
 
 
 def show(result: Result, stream: TextIO) -> None:
+    write(lambda width, block: layout(result, width, block), stream)
+
+
+def write(lay_out: Callable[[int, str], list[Line]], stream: TextIO) -> None:
     block = "█" if stream.encoding.lower() == "utf-8" else "#"
     if not stream.isatty():  # batch logs and CI do without rich, which is slow to import
-        lines = layout(result, WIDTH, block)
+        lines = lay_out(WIDTH, block)
         stream.write("".join("".join(text for text, _ in line) + "\n" for line in lines))
         stream.flush()
         return
@@ -209,5 +214,5 @@ def show(result: Result, stream: TextIO) -> None:
 
     columns = os.get_terminal_size(stream.fileno()).columns or WIDTH
     console = Console(file=stream, soft_wrap=True)
-    for line in layout(result, min(WIDTH, columns - 1), block):
+    for line in lay_out(min(WIDTH, columns - 1), block):
         console.print(Text.assemble(*line))

@@ -57,6 +57,7 @@ static void hook_relocations(const struct object *object, ElfW(Sxword) table_tag
 }
 
 static void hook_object(const struct object *object) {
+    if (is_ours(object->segments)) return;
     hook_relocations(object, DT_JMPREL, DT_PLTRELSZ, 0);
     hook_relocations(object, DT_RELA, DT_RELASZ, dynamic_value(object, DT_RELACOUNT));
 }
