@@ -17,6 +17,9 @@ class Case:
     allocation: str = ""  # salloc's options, for mpiwhy inside an allocation
     note: bool = False  # the rule fires as a note
     home: dict = field(default_factory=dict)  # files in the user's home
+    options: str = ""  # mpiwhy's own
+    status: int | None = 0  # mpiwhy's; None for any failure
+    fixed_status: int | None = 0
     full: bool = False  # live only under `make test-full`
 
 
@@ -34,6 +37,9 @@ OMPI4, OMPI5, MPICH40, MPICH43, MPICH5 = (
 THROTTLE = "MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1"
 OB1 = "--mca pml ob1 --mca btl self,sm"  # spares Open MPI 5 a second of sleep in Init
 CHATTY = "./chatty 200 20000"
+TCP = "mpiexec.openmpi --oversubscribe --mca pml ob1 --mca btl tcp,self"
+HANG = {"options": "--hang-after 1 --stop-on-hang", "status": 124}
+IMPATIENT = "--hang-after 1 --stop-on-hang"
 LAMMPS = "lmp -in melt.lmp -log none -var steps"
 
 # fmt: off
@@ -169,9 +175,77 @@ FAULTS = [
     Case("across-numa", MPICH5, "OMP_NUM_THREADS=2 OMP_PROC_BIND=spread mpiexec -bind-to user:0+8,2+10 -n 2 ./touch_memory 20",
          "numa-placement", "OMP_NUM_THREADS=2 OMP_PROC_BIND=spread mpiexec -bind-to numa -n 2 ./touch_memory 20",
          lab="guest", note=True, full=True),
+
+    Case("slow-init", OMPI5, "mpiexec -n 2 ./hello", "slow-start", f"mpiexec {OB1} -n 2 ./hello",
+         "a sleep in transport selection"),
+    Case("slow-init-two-nodes", OMPI5, "mpiexec -H node2,node3 ./hello", "slow-start",
+         says="Name the transport", lab="cluster", full=True),
+    Case("late-rank", MPICH5, "mpiexec -hosts node2,node3 -n 2 ./trouble late", "slow-start",
+         says="the others waited in a fence for rank 1 on node3", lab="cluster"),
+    Case("slow-imports", MPICH5, "mpiexec -n 2 python slow_imports.py", "slow-start",
+         says="loading and imports", full=True),
+    Case("slow-lookup", MPICH5, "mpiexec -n 2 ./trouble lookup", "slow-start",
+         says="name lookup before MPI_Init; of `licence.example`", lab="no-dns", full=True),
+    Case("slow-ssh", MPICH5, "mpiexec -launcher ssh -launcher-exec ./slow_ssh.sh -hosts node2 ./hello", "slow-start",
+         says="before it started the ranks", lab="cluster", full=True),
+    Case("five-fences", OMPI5, f"mpiexec {OB1} -n 2 ./hello", "extra-fences",
+         f"mpiexec --mca async_mpi_init 1 {OB1} -n 2 ./hello", "4 + 1 fences", note=True),
+    Case("goodbye-to-all", OMPI4, f"{TCP} -n 16 ./goodbye", "finalize-connection-storm", says="120 of 120 pairs"),
+    Case("goodbye-across-nodes", OMPI4, f"{TCP} -H node2:4,node3:4 -n 8 ./goodbye", "finalize-connection-storm",
+         says="28 of 28 pairs", lab="cluster", full=True),
+    Case("connects-on-a-fabric", OMPI4, "mpiexec.openmpi --mca pml ob1 --mca btl self,vader -n 2 ./trouble finalize-connects",
+         "slow-exit", says="connection set-up in MPI_Finalize"),
+    Case("sleep-in-finalize", MPICH43, "mpiexec -n 2 ./trouble finalize-sleeps", "slow-exit",
+         says="a sleep in MPI_Finalize; in at_finalize", full=True),
+    Case("child-holds-launcher", MPICH5, "mpiexec -n 2 ./trouble child", "slow-exit",
+         says="rank 1 left `sleep 1.5` behind"),
+    Case("child-on-another-node", MPICH5, "mpiexec -hosts node2,node3 -n 2 ./trouble child", "slow-exit",
+         says="rank 1 left `sleep 1.5` behind on node3", lab="cluster", full=True),
+    Case("tcp-inside-node", OMPI4, "mpiexec.openmpi --mca pml ob1 --mca btl tcp,self -n 2 ./chatty 100000 10",
+         "slow-transport", "mpiexec.openmpi --mca pml ob1 --mca btl vader,tcp,self -n 2 ./chatty 100000 10"),
+    Case("tcp-inside-node-ucx", MPICH5, "MPIR_CVAR_NOLOCAL=1 UCX_TLS=tcp,self mpiexec -n 2 ./chatty 100000 10",
+         "slow-transport", "UCX_TLS=sm,tcp,self mpiexec -n 2 ./chatty 100000 10", full=True),
+    Case("flood", MPICH5, "mpiexec -prepend-rank -n 2 ./flood.sh 1000", "log-flood", options="--watch-output"),
+
+    Case("one-rank-fails", MPICH5, "mpiexec -n 3 python bad_input.py", "failed-rank",
+         "mpiexec -n 3 python -m mpi4py bad_input.py", "bad_input.py:7", fixed_status=None, **HANG),
+    Case("gone-before-init", MPICH5, "mpiexec -n 3 ./trouble no-init", "failed-rank",
+         says="rank 1 exited with status 0 before MPI_Init", full=True, **HANG),
+    Case("early-finalize", OMPI4, "mpiexec.openmpi -H node2,node3 ./trouble finalize", "failed-rank",
+         says="rank 1 on node3: in MPI_Finalize", lab="cluster", full=True, **HANG),
+    Case("srun-waits-on", MPICH5, "srun --mpi=pmi2 -N2 ./trouble exit", "failed-rank",
+         "srun --kill-on-bad-exit=1 --mpi=pmi2 -N2 ./trouble exit", "rank 1 exited with status 3",
+         lab="slurm", fixed_status=None, **HANG),
+    Case("crash", MPICH5, "mpiexec -n 3 ./trouble crash", "failed-rank", says="rank 1 was killed by SIGSEGV", status=None),
+    Case("killed", OMPI4, "mpiexec.openmpi -n 2 ./trouble killed", "failed-rank",
+         says="rank 1 was killed by SIGKILL", status=None, full=True),
+    Case("abort", MPICH5, "mpiexec -n 3 ./trouble abort", "failed-rank", says="rank 1 called MPI_Abort", status=None),
+    Case("out-of-memory", MPICH5, "mpiexec -n 2 ./trouble memory", "failed-rank",
+         says="rank 1 was killed for lack of memory", lab="little-memory", status=None, full=True),
+    Case("deadlock", OMPI4, "mpiexec.openmpi --bind-to none -H node2,node3 ./trouble deadlock", "stall",
+         says="rank 1 on node3: in MPI_Recv", lab="cluster", **HANG),
+    Case("endless-polling", "intel", "mpiexec -n 3 ./trouble poll", "stall", says="poll_until_rank_1_sends",
+         full=True, **HANG),
+    Case("endless-finalize", MPICH40, "mpiexec.mpich -n 2 ./trouble finalize-forever", "stall",
+         says="MPI_Finalize does not end", full=True, **HANG),
+    Case("firewall", OMPI4, "mpiexec.openmpi --mca pml ob1 --mca btl tcp,self -H node2,node3 ./firewalled.sh ./chatty 10 10",
+         "stall", says="is never answered", lab="cluster", full=True, **HANG),
+    Case("ssh-never-returns", OMPI4, "SSH_DELAY=100 mpiexec.openmpi --mca plm_rsh_agent ./slow_ssh.sh -H node2 ./hello",
+         "stall", says="starts no rank", lab="cluster", full=True, **HANG),
+    Case("step-waits-for-step", MPICH5, "sh -c 'srun -n1 -c2 sleep 100 & sleep 1; srun -n1 -c2 ./hello'", "stall",
+         says="Slurm has not created the step", lab="slurm", allocation="-n1 -c2", full=True, **HANG),
+    Case("deadlock-at-the-limit", MPICH5, "mpiexec -n 4 ./trouble deadlock", "stall", says="stopped by --timeout",
+         options="--timeout 3", status=124, full=True),
 ]
 
 HEALTHY = [
+    Case("hello-over-tcp", OMPI4, f"{TCP} -n 16 ./hello"),
+    Case("barriers-over-tcp", OMPI4, f"{TCP} -n 16 ./trouble finalize-barrier"),
+    Case("tcp-between-nodes", OMPI4, "mpiexec.openmpi --bind-to none -H node2,node3 ./chatty 40000 10", lab="cluster", full=True),
+    Case("one-computes-and-polls", MPICH5, "mpiexec -n 2 ./trouble computes-and-polls", options=IMPATIENT),
+    Case("one-writes", OMPI4, "mpiexec.openmpi -n 2 ./trouble writes", options=IMPATIENT, full=True),
+    Case("one-sleeps", MPICH5, "mpiexec -hosts node2,node3 -n 2 ./trouble sleeps", options=IMPATIENT, lab="cluster", full=True),
+    Case("slow-ranks-under-srun", MPICH5, "srun --mpi=pmi2 -N2 -c2 ./trouble computes", options=IMPATIENT, lab="slurm", full=True),
     Case("copying-and-yielding", OMPI4, "mpiexec.openmpi --oversubscribe -n 4 ./all_to_all 60 8000000"),
     Case("names-of-both-versions", OMPI5,
          f"OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none mpiexec {OB1} -n 2 ./hello"),
@@ -190,7 +264,7 @@ HEALTHY = [
          "OMP_NUM_THREADS=2 OMP_PROC_BIND=spread mpiexec -n 1 ./hybrid 15000 100000", full=True),
     Case("surplus-threads-that-work", MPICH5, "mpiexec -n 2 ./threads 1 100000000 4"),
     Case("sleeping-pool", MPICH5, "mpiexec -n 2 ./sleeping_pool 1500"),
-    Case("late-writer", MPICH5, "mpiexec -n 2 python late_writer.py", full=True),
+    Case("late-writer", MPICH5, "mpiexec -n 2 python late_writer.py", options=IMPATIENT, full=True),
     Case("launches-in-turn", OMPI4,
          "sh -c 'for i in 1 2 3; do mpiexec.openmpi -n 2 ./chatty 300 200000; done'"),
     Case("task-farm", MPICH5, "mpiexec -n 2 sh -c './burn 1; ./burn 0.5; true'"),

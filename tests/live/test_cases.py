@@ -16,7 +16,11 @@ def test_diagnosis_and_fix(case):
     require(os.cpu_count() == 2, "a machine with two CPUs; stored recordings cover the others")
     seen = observe_case(case)
     check(case, seen.result, seen.stderr)
-    if case.fix:
+    assert case.status in (seen.status, None)
+    if case.fix and case.fixed_status is None:  # it cannot mend the rank, only end the job
+        ended = observe_case(case, case.fix)
+        assert ended.status not in (0, 124)
+    elif case.fix:
         cured = observe_case(case, case.fix)
         assert (cured.status, rules_in(cured.result, case)) == (0, [])
         assert len(cured.result["jobs"]) == len(seen.result["jobs"])

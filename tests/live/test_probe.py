@@ -117,12 +117,13 @@ def test_a_profiler_beside_ours_sees_every_call_and_its_caller(name, how, tmp_pa
     assert calls_counted(seen) == [101, 101]
 
 
-@pytest.mark.parametrize("name", ["openmpi-4.1", "mpich-5.0"])
+@pytest.mark.parametrize("name", ["openmpi-4.1", "mpich-4.0"])
 def test_ranks_that_fork_and_exec(name, tmp_path):
+    """Not on Hydra 5, which now and then kills the job when a rank execs, also without mpiwhy."""
     stack = stack_named(name)
     seen = observe(stack, f"{stack.launcher} -n 2 ./forking", tmp_path)
     assert_whole_life_seen(seen, stack)
-    assert seen.stdout.startswith("replaced\n")  # Hydra 5 drops the second, with or without us
+    assert seen.stdout == "replaced\n" * 2
 
 
 def test_a_rank_inside_a_wrapper_script(tmp_path):

@@ -1,6 +1,5 @@
-/* Usage: trouble WHAT. Rank 1 goes wrong in that way while the others wait in a barrier; or all
+/* Usage: trouble WHAT [FILE]. Rank 1 goes wrong in that way while the others wait in a barrier; or all
    of them do something that looks like a hang, or is one. */
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <mpi.h>
 #include <netdb.h>
@@ -12,7 +11,7 @@
 
 #define IS(name) (!strcmp(what, name))
 
-static const char *what;
+static const char *what, *release;
 static int rank, size;
 
 static void work(double seconds) {
@@ -38,12 +37,15 @@ __attribute__((noinline)) static void fabric_connect_peers(void) {
 static int at_finalize(MPI_Comm self, int key, void *value, void *state) {
     if (IS("finalize-sleeps")) sleep(1);
     for (double end = MPI_Wtime() + 2; IS("finalize-connects") && MPI_Wtime() < end;) fabric_connect_peers();
+    if (IS("finalize-barrier")) MPI_Barrier(MPI_COMM_WORLD);
     if (IS("finalize-forever")) pause();
     return MPI_SUCCESS;
 }
 
-/* A reduction that takes long inside the library, and then ends. */
-static void slow_sum(void *in, void *out, int *count, MPI_Datatype *type) { work(5); }
+/* A reduction that stays inside the library until a file appears. */
+static void slow_sum(void *in, void *out, int *count, MPI_Datatype *type) {
+    while (access(release, F_OK)) usleep(10000);
+}
 
 static int is_rank_1_by_its_variables(void) {
     const char *number = getenv("PMI_RANK") ?: getenv("PMIX_RANK");
@@ -57,7 +59,7 @@ static void fail(void) {
     if (IS("killed")) raise(SIGKILL);
     if (IS("abort")) MPI_Abort(MPI_COMM_WORLD, 5);
     if (IS("finalize")) exit(MPI_Finalize());
-    while (IS("memory")) memset(malloc(1 << 24), 1, 1 << 24);
+    for (void *volatile block; IS("memory");) memset(block = malloc(1 << 24), 1, 1 << 24);
 }
 
 static void keep_the_others_waiting(void) {
@@ -73,7 +75,7 @@ int main(int argc, char **argv) {
     int key, value = 0;
     struct addrinfo *found;
     MPI_Op op;
-    what = argv[1];
+    what = argv[1], release = argv[2];
     if (IS("no-init") && is_rank_1_by_its_variables()) return 0;
     if (IS("late") && is_rank_1_by_its_variables()) usleep(1200000);
     if (IS("lookup")) getaddrinfo("licence.example", NULL, NULL, &found);
@@ -88,9 +90,8 @@ int main(int argc, char **argv) {
     if (IS("long-call")) {
         MPI_Op_create(slow_sum, 1, &op);
         MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, op, MPI_COMM_WORLD);
-        work(1);
     }
     if (rank == 1) fail(), keep_the_others_waiting();
-    MPI_Barrier(MPI_COMM_WORLD);
+    if (!IS("finalize-barrier")) MPI_Barrier(MPI_COMM_WORLD);
     return MPI_Finalize();
 }

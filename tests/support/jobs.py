@@ -126,14 +126,14 @@ class Observation:
         return [record for stream in streams for record in stream.all(kind)]
 
 
-def observe(stack, line, scratch, lab=(), variables=None, limit_s=LIMIT_S):
+def observe(stack, line, scratch, lab=(), variables=None, limit_s=LIMIT_S, options=()):
     """`line` is a shell-like line or a list of words. `lab` goes in front of mpiwhy."""
     settings, words = split_settings(line) if isinstance(line, str) else ({}, line)
     stack.directory.mkdir(parents=True, exist_ok=True)
     build_what_is_named(stack, words)
     directory = Path(scratch) / f"run-{time.monotonic_ns()}"
     result = directory.with_suffix(".json")
-    command = [*lab, MPIWHY, "run", "--out", directory, "--json", result, "--", *words]
+    command = [*lab, MPIWHY, "run", "--out", directory, "--json", result, *options, "--", *words]
     env = environment(stack, {**settings, **(variables or {})})
     done = execute(offline(command), env=env, cwd=stack.directory, limit_s=limit_s)
     stdout, stderr = (each.decode(errors="replace") for each in (done.stdout, done.stderr))

@@ -1,6 +1,7 @@
 """Throwaway clusters; see tests/lab. Their nodes share this machine's CPUs and the current folder."""
 
 import shutil
+from pathlib import Path
 
 from tests.support.jobs import IS_ROOT, LAB, require
 
@@ -21,3 +22,13 @@ def guest():
     needed = ("qemu-system-x86_64", "busybox", "cpio")
     require(IS_ROOT and all(map(shutil.which, needed)), "root, QEMU, busybox-static and cpio")
     return [LAB / "bignode.sh"]
+
+
+def no_dns():
+    require(IS_ROOT and shutil.which("ip"), "root and iproute2")
+    return [LAB / "no-dns.sh"]
+
+
+def little_memory():
+    require(IS_ROOT and Path("/sys/fs/cgroup/memory/tasks").exists(), "root, cgroup v1")
+    return [LAB / "memory.sh", "300M"]

@@ -53,6 +53,8 @@ def lab_of(case):
         return [LAB / "quota.sh", case.quota]
     entrances = {
         "": list,
+        "no-dns": labs.no_dns,
+        "little-memory": labs.little_memory,
         "cluster": labs.cluster,
         "slurm": labs.slurm,
         "guest": labs.guest,
@@ -79,23 +81,29 @@ def observe_case(case, line=None):
     variables |= {"HOME": scratch} if case.home else {}
     lab = [*lab_of(case), "env", *(f"{name}={value}" for name, value in variables.items())]
     with surroundings(case, stack):
-        return observe(stack, words, scratch, lab=lab, limit_s=300)
+        return observe(stack, words, scratch, lab=lab, limit_s=300, options=case.options.split())
 
 
 def rules_in(result, case):
     """The problems, and the notes that a case stands or falls by."""
+    emulated = ("slow-start", "slow-exit") if "guest" in case.lab else ()
     return [
         finding
         for finding in result["findings"]
-        if finding["severity"] == "problem"
-        or (finding["cost_s"] is None and (case.note or not case.rule))
+        if finding["rule"] not in emulated
+        and (
+            finding["severity"] == "problem"
+            or (finding["rule"] == case.rule and case.note)
+            or (finding["cost_s"] is None and (case.note or not case.rule))
+        )
     ]
 
 
 def check(case, result, text):
     found = rules_in(result, case)
-    assert result["exit_code"] == 0
-    assert result["not_observed"] == []
+    assert (result["exit_code"] == 0 and not result["stopped"]) == (case.status == 0)
+    assert bool(result["stopped"]) == (case.status == 124)
+    assert result["not_observed"] == [] or "starts no rank" in text
     assert [finding["rule"] for finding in found] == ([case.rule] if case.rule else [])
     assert case.says in " ".join(text.split())
     if case.rule:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
-HOME = ROOT / "build" / "stacks"
+HOME = (ROOT / "build" / "stacks").resolve()
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,10 @@ def test_a_fault_is_explained_on_one_screen(case, tmp_path):
     first = result["findings"][0]
     assert first["why"] or first["observations"]
     assert first["evidence"]
-    assert case.note or case.rule == "singleton-ranks" or 0.5 <= first["cost_s"] <= result["wall_s"]
-    assert len(text.splitlines()) <= 16
+    breaks_the_job = case.rule in ("singleton-ranks", "failed-rank", "log-flood")
+    is_cheap_so_far = case.note or case.rule == "finalize-connection-storm"
+    assert breaks_the_job or is_cheap_so_far or 0.5 <= first["cost_s"] <= result["wall_s"]
+    assert len(text.splitlines()) <= (24 if first["groups"] else 16)
 
 
 @pytest.mark.parametrize("case", HEALTHY, ids=lambda case: case.name)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from mpiwhy import wording
 from mpiwhy.model.build import build_run
-from mpiwhy.model.coverage import not_observed
+from mpiwhy.model.coverage import UNFINISHED, not_observed
 from mpiwhy.model.hangs import Hang, find_hangs, has_moved, is_in_doubt, stuck_launchers
 from mpiwhy.model.run import Run
 from mpiwhy.observe import procfs
@@ -137,7 +137,9 @@ class Watchdog:
                 self._report(run)
         elif not stuck and not self._has_doubted and is_in_doubt(run):
             self._has_doubted = True
-            unseen = wording.printable(wording.series(gap.what for gap in not_observed(run)[:-1]))
+            unseen = wording.printable(
+                wording.series(g.what for g in not_observed(run) if g != UNFINISHED)
+            )
             self._say(
                 f"every rank that it can see has waited for {wording.duration(self._patience_s)}, "
                 f"but it cannot tell whether the job hangs. Not observed: {unseen}."
@@ -147,9 +149,11 @@ class Watchdog:
         if self._session.options.stop_on_hang:
             self._session.stop("hang")  # the report follows the end
             return
+        result = result_of(run, self._session.directory)
+        result.not_observed = [gap for gap in result.not_observed if gap != UNFINISHED]
         try:
             if sys.stderr:
-                show(result_of(run, self._session.directory), sys.stderr)
+                show(result, sys.stderr)
         except OSError:
             return
         self._say("the job is left running. End it with Ctrl-C or scancel, or use --stop-on-hang.")

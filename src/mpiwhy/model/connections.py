@@ -4,6 +4,7 @@ from collections import Counter
 
 from mpiwhy.model.fences import COUNTED_IN
 from mpiwhy.model.run import Job, Node, Rank
+from mpiwhy.recording.records import ports_that_answer
 
 
 def _nodes_by_address(job: Job) -> dict[str, list[Node]]:
@@ -51,7 +52,9 @@ def count_pairs(job: Job) -> dict[str, int] | None:
             own = rank.number
             for address, ports in sockets.opened.get(seen_in, {}).items():
                 peers = _peers(rank, address, nodes, listeners)
-                reached = {peers[port] for port in ports if port in peers} - {own}
+                shifts = ports_that_answer(address, 0)
+                first, second = shifts[0], shifts[-1]
+                reached = {peers.get(p + first, peers.get(p + second, own)) for p in ports} - {own}
                 pairs.update(min(own, peer) * size + max(own, peer) for peer in reached)
                 crosses_nodes |= bool(reached) and peers is not listeners[rank.node]
             unlisted += sockets.unlisted.get(seen_in, 0) if pairs else 0

@@ -26,7 +26,7 @@ _SUBMITTED = Gap(
     "sbatch only hands its script to Slurm",
     "Put mpiwhy inside the script, in front of the launcher: `mpiwhy srun ./app`.",
 )
-_UNFINISHED = Gap(
+UNFINISHED = Gap(
     "the end of the run",
     "the command is still running, or mpiwhy was killed",
     "Report again when it has ended.",
@@ -126,5 +126,5 @@ def not_observed(run: Run) -> list[Gap]:
         is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])
         gaps.append(_SUBMITTED if is_sbatch else _NO_RANKS)
     if run.start and not run.has_ended:
-        gaps.append(_UNFINISHED)
+        gaps.append(UNFINISHED)
     return gaps

@@ -49,33 +49,46 @@ def _in_a_hang(hang: Hang) -> Failure | None:
     return Failure(first, early, waiting, first.latest.status.exit_signal, hang)
 
 
+def _first_to_go(run: Run, ends: dict[Rank, float]) -> tuple[Rank, int | None] | None:
+    """And its signal. The launcher can end the others before the one that failed has gone."""
+    earliest = min(ends.values())
+    early = sorted((r for r in ends if ends[r] < earliest + TEARDOWN_S), key=ends.__getitem__)
+    passed_on, first = _passed_on(run), early[0].latest.status
+    culprits = sorted(filter(_failed_by_itself, early), key=lambda r: r.latest.status.call != ABORT)
+    # SIGTERM for all at once came from outside.
+    is_alone = passed_on == signal.SIGKILL or len(early) == 1
+    if first.exit_signal and first.exit_signal == passed_on and is_alone and not culprits:
+        return early[0], passed_on
+    if culprits:
+        return culprits[0], culprits[0].latest.status.exit_signal
+    # Before Linux 6.15, a status is lost to us once the parent has taken it.
+    unknown = [
+        r for r in early if r.latest.status.exit_status is None and not r.latest.status.exit_signal
+    ]
+    if unknown and passed_on and (is_alone or passed_on not in _FROM_OUTSIDE):
+        return min(unknown, key=lambda rank: bool(rank.latest.status.call)), passed_on
+    return None
+
+
 def _at_its_end(run: Run, job: Job) -> Failure | None:
     unfinished = [r for r in job.ranks if "finalize_left" not in r.latest.status.moments]
-    ends = {rank: at for rank in unfinished if (at := gone_at(rank))}
-    if not ends or not any(rank.uses_mpi for rank in job.ranks):
+    if len(unfinished) < 2 or not any(rank.uses_mpi for rank in job.ranks):
         return None
-    earliest = min(ends.values())
-    # The launcher can end the others before the one that failed has gone.
-    early = [rank for rank, at in ends.items() if at < earliest + TEARDOWN_S]
-    culprits = list(filter(_failed_by_itself, early))
-    aborting = [rank for rank in culprits if rank.latest.status.call == ABORT]
-    first = min(early, key=ends.__getitem__)
-    status = first.latest.status
-    killed_by = status.exit_signal or (_passed_on(run) if status.exit_status is None else None)
-    is_reported = killed_by is not None and killed_by == _passed_on(run)
-    is_alone = killed_by == signal.SIGKILL or killed_by not in _FROM_OUTSIDE or len(early) == 1
-    if first not in culprits and (aborting or not (is_reported and is_alone)):
-        if not culprits:
-            return None
-        first = min(aborting or culprits, key=ends.__getitem__)
-        killed_by = first.latest.status.exit_signal
+    if not (run.has_ended or job.ended or all(map(gone_at, unfinished))):
+        return None
+    # Those that were still dying when the launcher left come last.
+    ends = {r: gone_at(r) or r.seen_until + r.node.shift for r in unfinished}
+    ends = {r: at for r, at in ends.items() if gone_at(r) or r.latest.status.call == ABORT}
+    if not ends or not (found := _first_to_go(run, ends)):
+        return None
+    first, killed_by = found
     others = [rank for rank in unfinished if rank is not first]
-    was_awaited = bool(others and killed_by) or any(
+    # All ranks that give up in the same way, as on a usage error, wait for nobody.
+    was_awaited = killed_by or any(
         rank.latest.status.call != first.latest.status.call or not _failed_by_itself(rank)
         for rank in others
     )
-    is_over = run.has_ended or len(ends) == len(unfinished)
-    if not (was_awaited and is_over) or ends[first] >= (run.interrupted_at or float("inf")):
+    if not was_awaited or ends[first] >= (run.interrupted_at or float("inf")):
         return None
     return Failure(first, [first], others, killed_by, None)
 

@@ -83,7 +83,9 @@ def make_job(group: Group, caller: Caller) -> Job:
         told = caller.software_of(process)
         version = settings.get("OMPI_VERSION") if identity.launcher == "openmpi" else None
         launcher = Software(identity.launcher, version or (told.version if told else None))
-    status = next((rank.status for rank in ranks if rank.status.library_path), ranks[0].status)
+    status = max(
+        (r.status for r in ranks), key=lambda s: (bool(s.library_version), bool(s.library_path))
+    )
     words, place = caller.line_of(process) if identity else ([], None)
     on_host = Counter(rank.node.host for rank in ranks)
     launch = Launch(

@@ -87,6 +87,7 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
     node = sighting.node
     parts: dict[object, Part] = {}
     members: dict[tuple[Part, int], list[Observed]] = {}
+    launched: set[Identity | None] = set()
     for each in sighting.observed.values():
         executable = each.process.executable
         identity = identify(each.process.settings, inherited)
@@ -96,6 +97,11 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
             continue
         launcher, daemon = _starters(each.ancestors if identity else [])
         starter = launcher or daemon
+        if starter:
+            launched.add(identity)
+        elif identity in launched and "init_entered" not in each.status.moments:
+            node.other_threads += each.threads  # a child that a rank has left to init
+            continue
         key = (identity[:2], starter and starter.id) if identity else each.process.id
         if key not in parts:
             process = LauncherProcess(launcher, sighting) if launcher else None

@@ -89,6 +89,7 @@ class Agent:
             age = at - self.census.newest_at
             peek_due = self._peeked_at + pacing.peek_interval(age)
             sample_due = self._sampled_at + pacing.sample_interval(age, self._sample_cost_s)
+            sample_due = at if self.looks.wants_attention else sample_due
             if at < min(peek_due, sample_due):
                 self.events.wait(min(peek_due, sample_due) - at + 0.002)
             else:

@@ -11,7 +11,7 @@ from mpiwhy.observe.rank_record import RankRecord, Tally
 from mpiwhy.observe.traces import Traces, frame_in
 from mpiwhy.observe.watched import Watched
 from mpiwhy.probe.layout import PHASES, WAIT_KINDS
-from mpiwhy.recording.records import Connections, Wait, Waits
+from mpiwhy.recording.records import Connections, Wait, Waits, ports_that_answer
 
 FENCE_FRAMES = 5  # enough to get past the libraries' own glue
 SHARE_OF_A_CPU = 0.002  # for listing sockets
@@ -72,11 +72,12 @@ class Dealings:
             self._addresses = set(network.addresses)
         self._listeners |= dict.fromkeys(connections.ports, watched)
         self._called[number] = {
-            port
+            listening
             for by_address in connections.opened.values()
             for address, ports in by_address.items()
             if address in (self._addresses or ())
             for port in ports
+            for listening in ports_that_answer(address, port)
         } - set(connections.ports)
         for each in (self._waits(watched, record, tally), connections):
             if self._written.get((type(each), number)) != each:
@@ -106,9 +107,10 @@ class Dealings:
         found = sockets.tcp_sockets() if ports else None
         counted = {}
         for each in found or ():
-            if each.port in ports and each.address in (self._addresses or ()):
+            port = next((p for p in ports_that_answer(each.address, each.port) if p in ports), 0)
+            if port and each.address in (self._addresses or ()):
                 before = self._counted.get(each.inode, each._replace(segments=0, size=0))
-                status = self._listeners[each.port].status
+                status = self._listeners[port].status
                 status.local_tcp = (
                     status.local_tcp[0] + (each.segments - before.segments) % 2**32,
                     status.local_tcp[1] + each.size - before.size,

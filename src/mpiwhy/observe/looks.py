@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mpiwhy.observe.stacks import Stack
 
 LONG_S = 1.0  # in Init or Finalize, or before the first rank
-QUEUEING = 0.3
+QUEUEING = 0.6
 STACKS_FOR_S = 6.0  # the rest of a node's ranks are known by their call and its site
 _Target = tuple[Look, int]  # and the thread
 
@@ -50,6 +50,11 @@ class Looks:
     def at_waiting_ranks(self) -> None:
         """Any thread may ask; the looks follow the next sample."""
         self._is_asked = True
+
+    @property
+    def wants_attention(self) -> bool:
+        is_busy = self._thread is not None and self._thread.is_alive()
+        return bool(self._taken) or (self._is_asked and not is_busy)
 
     def attend(self, at: float) -> None:
         while self._taken:

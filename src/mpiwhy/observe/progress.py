@@ -95,12 +95,13 @@ class Progress:
 
     def last_look(self, probed: list[ThreadTracker]) -> None:
         status = self._status
-        calls = [CALLS[self._record.doing(index)[0]] for index in range(len(probed))]
-        in_flight = max(calls, key=lambda call: (call.kind == "abort", bool(call.name)))
-        status.call = in_flight.name or _A_POLL * self._record.doing(0)[2]
+        tally = self._record.tally()
+        calls = (CALLS[self._record.doing(index)[0]].name for index in range(len(probed)))
+        status.call = next(filter(None, calls), _A_POLL * self._record.doing(0)[2])
+        status.call = "MPI_Abort" if tally.has_aborted else status.call
         if self._deeds_so_far(probed) != self._deeds and not (
             status.call and "exited" in status.moments  # a signal handler called exit()
         ):
             status.waiting = None
-        if status.exit_signal is None and (code := self._record.tally().exit_status) >= 0:
-            status.exit_status = code if status.exit_status is None else status.exit_status
+        if status.exit_signal is None and status.exit_status is None and tally.exit_status >= 0:
+            status.exit_status = tally.exit_status

@@ -44,6 +44,8 @@ class LaneState(NamedTuple):
 
 class Tally(NamedTuple):
     exit_status: int
+    has_aborted: int
+    unused: int
     sees_fences: int
     waits_used: int
     code_files_used: int
@@ -131,9 +133,9 @@ class RankRecord:
 
     def tally(self) -> Tally:
         fields, phases = layout.TALLY.unpack_from(self._memory, layout.TALLY_AT), len(layout.PHASES)
-        lists = fields[6:]
+        lists = fields[8:]
         return Tally._make(
-            (*fields[:6], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
+            (*fields[:8], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
         )
 
     def waits(self) -> list[RawWait]:

@@ -40,6 +40,7 @@ def _wrapper(number: int, call: Call, name: str) -> str:
     body = {
         "init": f"INIT({number}, {arguments}, {int('Session' not in name)})",
         "finalize": f"FINALIZE({number}, {arguments})",
+        "abort": f"ABORT({number}, {arguments})",
         "poll": f"POLL({number}, {arguments}, a{call.flag})",
     }.get(call.kind, f"PLAIN({number}, {arguments})")
     head = f"static int hook_{name}" if call.optional else f"EXPORT int {name}"

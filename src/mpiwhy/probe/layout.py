@@ -13,6 +13,7 @@ MAX_WAITS = 64
 MAX_FRAMES = 16
 MAX_CODE_FILES = 32
 MAX_PORTS = 32
+IPV6_PORT = 1 << 16  # added to a port, as the two families count theirs apart
 MAX_LINKS = 320
 DETAIL_BYTES = 64
 TEXT_BYTES = 256 * 1024
@@ -26,7 +27,7 @@ LANE_STATE = struct.Struct("=HBB")
 LANE = struct.Struct("=HBBi4Q2I2Q3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
-TALLY = struct.Struct(f"=i5I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}H")
+TALLY = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
 WAIT = struct.Struct(f"=4BI2Q{DETAIL_BYTES}s{2 * MAX_FRAMES}I")
 LINK = struct.Struct("=16sHBB")
 FIELD_HEAD = struct.Struct("=cI")

@@ -8,7 +8,7 @@ from mpiwhy.model.connections import count_pairs
 from mpiwhy.model.contention import find_episodes
 from mpiwhy.model.episode import Episode
 from mpiwhy.model.failures import Failure, find_failures
-from mpiwhy.model.hangs import Hang, find_hangs
+from mpiwhy.model.hangs import Hang, find_hangs, gone_at
 from mpiwhy.model.run import Job, Run
 from mpiwhy.model.stretches import Window
 
@@ -30,6 +30,9 @@ class Scene:
     def episodes(self) -> list[Episode]:
         """Time spent hung raises no CPU finding."""
         hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
+        for failure in self.failures:
+            if went := gone_at(failure.rank):
+                hung_since[failure.rank.job] = went
         return [
             episode
             for episode in find_episodes(self.run, self.window)

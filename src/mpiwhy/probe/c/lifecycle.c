@@ -34,7 +34,6 @@ static void describe_library(const struct object *library) {
     if (version && get_version && get_version(version, &length) == 0)
         snprintf(record->header.library_version, VERSION_BYTES, "%.*s", VERSION_BYTES - 1, version);
     free(version);
-    snprintf(record->header.library_path, PATH_BYTES, "%s", library->path);
 }
 
 static void describe_world(const struct object *library) {
@@ -54,9 +53,12 @@ static bool find_library(const void *real_init, struct object *library) {
     return unwrapped && find_object(unwrapped, library);
 }
 
-void entering_init(void) {
+void entering_init(const void *real_init) {
     KEEP_ERRNO;
-    if (open_record() && !record->header.at_ns[INIT_ENTERED]) mark(INIT_ENTERED);
+    struct object library;
+    if (!open_record() || record->header.at_ns[INIT_ENTERED]) return;
+    if (find_library(real_init, &library)) snprintf(record->header.library_path, PATH_BYTES, "%s", library.path);
+    mark(INIT_ENTERED);
 }
 
 void left_init(int error, bool has_world, const void *real_init) {
@@ -66,7 +68,7 @@ void left_init(int error, bool has_world, const void *real_init) {
     __atomic_add_fetch(&instances, 1, __ATOMIC_RELAXED);
     record->header.at_ns[FINALIZE_ENTERED] = record->header.at_ns[FINALIZE_LEFT] = 0; /* a later session */
     if (find_library(real_init, &library)) {
-        if (!record->header.library_path[0]) describe_library(&library);
+        if (!record->header.library_version[0]) describe_library(&library);
         if (has_world) describe_world(&library);
         const bool *yields = variable(&library, "ompi_mpi_yield_when_idle");
         if (yields) record->header.yields_when_idle = *yields;

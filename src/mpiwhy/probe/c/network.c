@@ -65,7 +65,8 @@ EXPORT int listen(int descriptor, int backlog) {
     if (result || !owns_record() || getsockname(descriptor, (struct sockaddr *)&own, &(socklen_t){sizeof own})) return result;
     if (!read_address((struct sockaddr *)&own, &link)) return result;
     /* Transports try a port and drop it, so the latest are kept. */
-    record->tally.ports[__atomic_fetch_add(&record->tally.ports_used, 1, __ATOMIC_RELAXED) % MAX_PORTS] = link.port;
+    uint32_t slot = __atomic_fetch_add(&record->tally.ports_used, 1, __ATOMIC_RELAXED) % MAX_PORTS;
+    record->tally.ports[slot] = link.port + (own.ss_family == AF_INET6 ? IPV6_PORT : 0);
     return result;
 }
 

@@ -94,7 +94,7 @@ void *find_real(const char *name, const void *caller, bool exported);
 void hook_loaded_objects(void);
 
 /* lifecycle.c */
-void entering_init(void);
+void entering_init(const void *real_init);
 void left_init(int error, bool has_world, const void *real_init);
 void entering_finalize(void);
 void left_finalize(void);

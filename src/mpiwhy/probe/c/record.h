@@ -52,9 +52,9 @@ struct header {
 
 struct tally {
     int32_t exit_status; /* -1 until exit() */
-    uint32_t sees_fences, waits_used, code_files_used, ports_used, links_used;
+    uint32_t has_aborted, unused, sees_fences, waits_used, code_files_used, ports_used, links_used;
     uint32_t fences[PHASES], connects[PHASES];
-    uint16_t ports[MAX_PORTS]; /* on which the rank listens */
+    uint32_t ports[MAX_PORTS]; /* on which the rank listens */
 };
 
 /* One fence, or all the sleeps or name lookups that one place made in one phase. */

@@ -46,6 +46,10 @@ static __attribute__((noinline)) bool leads_to_profiler(const char *profiling_na
 #define PLAIN(id, arguments) TRACK(id, arguments, (void)0, ADVANCED)
 #define POLL(id, arguments, flag) TRACK(id, arguments, (void)0, POLLED(flag))
 #define FINALIZE(id, arguments) TRACK(id, arguments, entering_finalize(), left_finalize())
+/* MPICH 5 can return from it and run on until it is killed. */
+#define ABORT(id, arguments)                  \
+    if (record) record->tally.has_aborted = 1; \
+    PLAIN(id, arguments)
 #define INIT(id, arguments, has_world) \
-    entering_init();                   \
+    entering_init(real);               \
     TRACK(id, arguments, (void)0, left_init(error, has_world, real))

@@ -1,0 +1,3 @@
+#!/bin/sh
+sleep "${SSH_DELAY:-2}"
+exec ssh "$@"
