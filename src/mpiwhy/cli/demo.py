@@ -1,4 +1,4 @@
-"""mpiwhy demo: run a job that is really slow, and diagnose it."""
+"""mpiwhy demo: run a job that is really slow, diagnose it, and prove the fix."""
 
 import argparse
 import importlib.util
@@ -8,7 +8,8 @@ import sys
 import sysconfig
 
 from mpiwhy import demo, wording
-from mpiwhy.cli import run
+from mpiwhy.cli import fix, run
+from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
 
@@ -20,10 +21,11 @@ TIME_LIMIT_S = 120.0
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="mpiwhy demo",
-        description=f"Runs {RANKS} ranks on {CPUS} CPUs for a few seconds, and diagnoses them.",
+        description=f"Runs {RANKS} ranks on {CPUS} CPUs, diagnoses them, and proves the fix.",
     )
     parser.add_argument("--json", metavar="FILE", help="also write the result as JSON")
     options = parser.parse_args(arguments)
+    check_destinations(options.json, None)
     launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))
     if not launcher or not importlib.util.find_spec("mpi4py"):
         raise UserError(
@@ -41,5 +43,8 @@ def main(arguments: list[str]) -> int:
     print(f"{RANKS} ranks that talk a lot, kept to {wording.numbered('CPU', cpus)}:\n")
     print(f"$ mpiwhy {wording.shell_line(command)}", flush=True)
     wishes = RunOptions()
-    wishes.json, wishes.timeout = options.json, TIME_LIMIT_S
-    return int(run.observe(command, wishes, {}) != 0)
+    wishes.timeout = TIME_LIMIT_S
+    if run.observe(command, wishes, {}) != 0:
+        return 1
+    print(f"\n$ mpiwhy fix -- {wording.shell_line(command)}", flush=True)
+    return fix.main([*([f"--json={options.json}"] if options.json else []), "--", *command])

@@ -9,12 +9,13 @@ from mpiwhy.errors import UserError
 
 VERBS = {
     "run": "run COMMAND, then report on stderr (the word `run` may be left out)",
+    "fix": "try the fixes, and print the line that is proven faster",
     "report": "report on a recording again; by default the latest",
     "attach": "watch a job that was started without mpiwhy, by its PID",
     "read": "fold a job's log, or judge the text of `perf sched timehist`",
     "scale": "run a job at several sizes, fit how it grows, and forecast",
     "explain": "a rule's page, or the list of rules",
-    "demo": "a slow job, diagnosed",
+    "demo": "a slow job, diagnosed, and its fix proven",
 }
 USAGE = f"""\
 usage: mpiwhy [run] [OPTIONS] [--] COMMAND...

@@ -1,9 +1,11 @@
-"""One observed run of a command, in a process of its own."""
+"""One run of a command, observed or bare, in a process of its own."""
 
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.observe import procfs
 from mpiwhy.observe.command import original_environment
+from mpiwhy.observe.stopping import stop_command
 from mpiwhy.recording.location import new_directory, new_run_id
 from mpiwhy.report.result import Result
 
@@ -41,6 +44,12 @@ class Outcome:
         if self.result.exit_code != 0:
             return f"failed with exit status {self.result.exit_code}"
         return None
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    status: int | None  # the exit code or minus the signal; None if it was stopped
 
 
 def make_directory(verb: str, named: str | None = None) -> Path:
@@ -106,11 +115,53 @@ def _read_result(path: Path) -> Result | None:
         return None
 
 
+def _start(
+    argv: Sequence[str], variables: Mapping[str, str | None] | None, output: Path
+) -> subprocess.Popen[bytes]:
+    env = {**original_environment(), **(variables or {})}
+    try:
+        with output.open("wb") as file:
+            return subprocess.Popen(
+                argv,
+                env={name: value for name, value in env.items() if value is not None},
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+    except OSError as error:
+        step = "Check that there is room, or name another directory with --out DIR."
+        raise UserError(f"Could not start a run: {error}.", step) from error
+
+
+def bare_run(
+    argv: Sequence[str], output: Path, variables: Mapping[str, str | None], limit_s: float
+) -> Timing:
+    """With no probe and no agent. Variables and signals are as for `observed_run`."""
+    with _endings_as_interrupts():
+        started = time.monotonic()
+        # Through a shell, which also starts a script that has no #! line.
+        process = _start(["/bin/sh", "-c", 'exec "$0" "$@"', *argv], variables, output)
+        # `wait` with a time limit polls, and would round the time up by as much as 50 ms.
+        waiter = threading.Thread(target=process.wait, daemon=True)
+        try:
+            waiter.start()
+            waiter.join(limit_s)
+            return Timing(time.monotonic() - started, process.returncode)
+        finally:
+            if process.returncode is None:
+                try:
+                    stop_command(process.pid, new_run_id())
+                finally:
+                    _stop(process)
+
+
 def observed_run(
     argv: Sequence[str],
     recording: Path,
     variables: Mapping[str, str | None] | None = None,
     limit_s: float | None = None,
+    options: Sequence[str] = (),
 ) -> Outcome:
     """Writes the directory `recording`, and `.log` and `.json` files beside it.
 
@@ -118,26 +169,14 @@ def observed_run(
     SIGTERM and SIGHUP stop the job, and then raise KeyboardInterrupt. For the main thread only.
     """
     output, json_path = Path(f"{recording}.log"), Path(f"{recording}.json")
-    env = {**original_environment(), **(variables or {})}
     # -P: a user's `signal.py` in the working directory must not replace Python's.
     command = [sys.executable, "-P", "-m", "mpiwhy", "run"]
-    command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang"]
+    command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang", *options]
     command += [*([f"--timeout={limit_s}"] if limit_s else []), "--", *argv]
     with _endings_as_interrupts():
-        try:
-            json_path.unlink(missing_ok=True)
-            with output.open("wb") as file:
-                process = subprocess.Popen(
-                    command,
-                    env={name: value for name, value in env.items() if value is not None},
-                    stdin=subprocess.DEVNULL,
-                    stdout=file,
-                    stderr=file,
-                    start_new_session=True,
-                )
-        except OSError as error:
-            step = "Check that there is room, or name another directory with --out DIR."
-            raise UserError(f"Could not start a run: {error}.", step) from error
+        with suppress(OSError):
+            json_path.unlink()
+        process = _start(command, variables, output)
         try:
             process.wait()
         finally:

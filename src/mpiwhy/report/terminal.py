@@ -8,6 +8,7 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report.result import JobResult, Result
+from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
 
@@ -168,6 +169,15 @@ def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
     return lines
 
 
+def _proof_lines(problems: list[Finding], result: Result) -> list[Line]:
+    fixes = [fix for each in problems if is_about_speed(each) for fix in each.fixes if fix.argv]
+    if not fixes:
+        return []
+    unsafe = ["--unsafe"] * all(fix.safety != "safe" for fix in fixes)
+    line = wording.shell_line(["mpiwhy", "fix", *unsafe, "--", *result.command])
+    return [[("  Prove:  ", "bold"), (line, "green")]]
+
+
 def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]:
     lines = [_headline(result)]
     if phases := _phases(result.jobs, block):
@@ -175,6 +185,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     problems = [finding for finding in result.findings if finding.severity == "problem"]
     for finding in problems[:FULL_PROBLEMS]:
         lines += [[], *finding_lines(finding, result, width)]
+    lines += _proof_lines(problems[:FULL_PROBLEMS], result)
     brief = result.findings[len(problems[:FULL_PROBLEMS]) :]
     if problems and (brief or result.not_observed):
         lines.append([])

@@ -58,6 +58,11 @@ def headline(rule: str) -> str:
     return " ".join(PAGES[rule].split("\n\n")[1].split())
 
 
+def is_about_speed(finding: Finding) -> bool:
+    """The fix for a broken job changes what the job does, so no timing can prove it."""
+    return finding.rule not in (failed_rank.NAME, stall.NAME, singleton_ranks.NAME)
+
+
 def _order(finding: Finding) -> tuple[bool, int, float]:
     place = _FIRST.index(finding.rule) if finding.rule in _FIRST else len(_FIRST)
     return finding.severity != "problem", place, -(finding.cost_s or 0)

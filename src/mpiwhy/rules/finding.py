@@ -1,11 +1,13 @@
 """What a rule returns. These fields are the JSON's."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
 from mpiwhy.model.run import Rank, by_job
+from mpiwhy.runtimes.launch import Launch, Remedy
 
 
 class Where(Struct):
@@ -14,11 +16,16 @@ class Where(Struct):
     ranks: list[int]
 
 
-class Fix(Struct):
+class Fix(Struct, dict=True):
     title: str
     safety: Literal["safe", "unsafe"] = "safe"
     env: dict[str, str | None] = {}
     argv: list[str] | None = None
+
+    @cached_property
+    def remedies(self) -> list[tuple[Launch, Remedy]]:
+        """What the command spells. Not a field, so that it stays out of the JSON."""
+        return []
 
 
 class Group(Struct):

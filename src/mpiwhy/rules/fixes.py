@@ -1,5 +1,6 @@
 """Turns a rule's remedies into the fixes of its finding."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from mpiwhy.model.run import Job, Run
 from mpiwhy.placement.balance import balance
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.trouble import Trouble
-from mpiwhy.runtimes import libraries
+from mpiwhy.runtimes import libraries, transports
 from mpiwhy.runtimes.launch import Remedy
 from mpiwhy.runtimes.spelling import Draft, spell
 
@@ -25,7 +26,11 @@ def _title(remedy: Remedy) -> str:
         steps.append("keep OpenMP from pinning threads")
     if remedy.threads:
         steps.append(f"use {wording.count(max(remedy.threads.values()), 'thread')} in each rank")
-    if remedy.yield_when_idle:
+    if remedy.rest_idle_threads:
+        steps.append("let idle OpenMP threads sleep")
+    if remedy.sleep_ns:
+        steps.append(f"sleep for {remedy.sleep_ns:,} ns at a time while waiting")
+    elif remedy.yield_when_idle:
         steps.append("yield while waiting")
     return wording.series(steps)
 
@@ -38,7 +43,9 @@ def fix_from(run: Run, draft: Draft, title: str) -> list[Fix]:
         return [Fix(wording.capitalised(f"{title}: {steps}" if steps else title))]
     if draft.argv == run.command and all(run.settings.get(k) == v for k, v in draft.env.items()):
         return []
-    return [Fix(wording.capitalised(title), env=draft.env, argv=draft.argv)]
+    fix = Fix(wording.capitalised(title), env=draft.env, argv=draft.argv)
+    fix.remedies = draft.remedies
+    return [fix]
 
 
 def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
@@ -64,6 +71,17 @@ def setting_fixes(
     for fix in fixes:
         fix.safety = "safe" if is_safe else "unsafe"
     return fixes
+
+
+def shared_memory_fixes(run: Run, jobs: Sequence[Job]) -> list[Fix]:
+    """Nothing, unless every job of the run can do without a network."""
+    # A variable reaches every launch of a script, and shared memory does not join two jobs.
+    launches = Counter(job.launcher_id for job in run.jobs if job.launcher_id)
+    if any(len(job.hosts) > 1 for job in run.jobs) or set(launches.values()) - {1}:
+        return []
+    settings = {job: transports.without_network(job.launch.library) for job in jobs}
+    title = "open only shared memory, which is all that a job on one node needs"
+    return setting_fixes(run, settings, title)
 
 
 def balancing_fixes(trouble: Trouble, move: bool) -> list[Fix]:

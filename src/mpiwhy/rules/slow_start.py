@@ -32,13 +32,11 @@ faster merely because files are cached.
 - https://github.com/pmodels/mpich/issues/3315
 """
 
-from collections import Counter
-
 from mpiwhy.model.delays import Delay, Place, start_delays
 from mpiwhy.model.run import Run
 from mpiwhy.rules.delay_findings import delay_finding
 from mpiwhy.rules.finding import Finding, Fix
-from mpiwhy.rules.fixes import setting_fixes
+from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes import transports
 from mpiwhy.runtimes.code import Activity
@@ -57,12 +55,7 @@ _ADVICE = {
 
 
 def _for_transports(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
-    # A variable reaches every launch of a script, and shared memory does not join two jobs.
-    launches = Counter(job.launcher_id for job in run.jobs if job.launcher_id)
-    stays_local = all(len(job.hosts) == 1 for job in run.jobs) and set(launches.values()) <= {1}
-    settings = {d.job: transports.without_network(d.job.launch.library) for d in delays}
-    title = "open only shared memory, which is all that a job on one node needs"
-    fixes = setting_fixes(run, settings, title) if stays_local else []
+    fixes = shared_memory_fixes(run, [delay.job for delay in delays])
     return (
         "The library opens and closes transports that this job does not use.",
         fixes or [Fix("Name the transport that the job uses, so that no other is opened")],

@@ -29,6 +29,8 @@ class Remedy:
     """An intent. Each launcher spells it in its own way."""
 
     yield_when_idle: bool = False
+    sleep_ns: int | None = None  # yield by sleeping for so long
+    rest_idle_threads: bool = False  # of OpenMP
     threads: Mapping[Pool, int] = field(default_factory=dict)
     cores_per_rank: int | None = None
     numa_node_each: bool = False

@@ -71,6 +71,16 @@ def yield_switch(library: Software | None) -> dict[str, str]:
     return switches.get(library.name, {}) if library else {}
 
 
+def sleep_switch(library: Software | None, nanoseconds: int) -> dict[str, str]:
+    """The variables that turn its yield into a sleep. They do not turn yielding on."""
+    if not (library and library.name == "openmpi" and library.release >= (5,)):
+        return {}
+    return {
+        "OMPI_MCA_threads_pthreads_nanosleep_time": str(nanoseconds),
+        "OMPI_MCA_threads_pthreads_yield_strategy": "nanosleep",
+    }
+
+
 def is_set_to_yield(library: Software | None, settings: Mapping[str, str]) -> bool:
     if library and library.name == "intel":  # it decides by itself
         return settings.get("I_MPI_THREAD_YIELD") not in ("0", "1")

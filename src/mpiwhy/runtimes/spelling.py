@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mpiwhy import wording
 from mpiwhy.runtimes import libraries, pools, programs, wrappers
@@ -34,6 +34,7 @@ class Draft:
     caller_settings: Mapping[str, str]
     env: dict[str, str | None] = field(default_factory=dict)
     left_to_user: list[str] = field(default_factory=list)
+    remedies: list[tuple[Launch, Remedy]] = field(default_factory=list)
 
     def _substitute(self, pattern: str, replacement: str) -> bool:
         """Edits the text of a `sh -c`."""
@@ -162,6 +163,10 @@ def _apply(launcher: Launcher, remedy: Remedy) -> None:
         launcher.end_job_with_a_rank()
     if remedy.abort_on_exception:
         _run_through_mpi4py(launcher)
+    if remedy.rest_idle_threads:
+        launcher.set_variable("OMP_WAIT_POLICY", "passive")
+    if remedy.sleep_ns:
+        launcher.set_variables(libraries.sleep_switch(launcher.launch.library, remedy.sleep_ns))
     if remedy.yield_when_idle:
         launcher.set_variables(libraries.yield_switch(launcher.launch.library))
 
@@ -172,7 +177,7 @@ def spell(
     remedies: Sequence[tuple[Launch, Remedy]],
 ) -> Draft:
     """Where two launches want different values for a variable, the first has its way."""
-    draft = Draft(list(command), caller_settings)
+    draft = Draft(list(command), caller_settings, remedies=list(remedies))
     for launch, remedy in remedies:
         launcher = launcher_of(launch)
         _apply(launcher, remedy)
@@ -180,3 +185,15 @@ def spell(
         if remedy.moves_ranks:
             draft.drop_pinning_wrapper()
     return draft
+
+
+def spell_as_variables(
+    command: Sequence[str],
+    caller_settings: Mapping[str, str],
+    remedies: Sequence[tuple[Launch, Remedy]],
+) -> dict[str, str | None] | None:
+    """For the command as it stands; None where something in it would override them."""
+    out_of_reach = [(replace(launch, place=None), remedy) for launch, remedy in remedies]
+    draft = spell(command, caller_settings, out_of_reach)
+    is_whole = draft.env and draft.argv == list(command) and not draft.left_to_user
+    return draft.env if is_whole else None

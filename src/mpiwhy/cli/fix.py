@@ -1,0 +1,67 @@
+"""mpiwhy fix: try the fixes, and print the line that is proven faster."""
+
+import argparse
+import os
+import sys
+
+from mpiwhy.cli.run_options import check_destinations, seconds
+from mpiwhy.errors import UserError
+from mpiwhy.experiments.conclusion import conclude
+from mpiwhy.experiments.runner import Machine
+from mpiwhy.experiments.runs import make_directory
+from mpiwhy.experiments.search import DEFAULT_BUDGET_RUNS, Search
+from mpiwhy.report.json_file import write_json
+from mpiwhy.report.progress import progress
+from mpiwhy.report.proof_terminal import show
+
+EXAMPLE = "mpiwhy fix -- mpirun -n 8 ./app"
+WARNING = (
+    "mpiwhy fix runs this command several times, with no input, so it must be safe to repeat.\n"
+    "Ctrl-C reports what is known so far."
+)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy fix",
+        usage="mpiwhy fix [OPTIONS] -- COMMAND...",
+        description="Runs COMMAND several times: once to diagnose it, then against the fixes for "
+        "what was found. Prints the line that is proven faster, if there is one.",
+        epilog=f"Example: {EXAMPLE}. The exit status is 0 for an answer, which may be 'no better' "
+        "or 'cannot tell', 1 for none, 2 for wrong usage and 130 after Ctrl-C.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    budget = f"for the whole search (default: {DEFAULT_BUDGET_RUNS} times the first run)"
+    add("--budget", metavar="SECONDS", type=seconds, help=budget)
+    add("--unsafe", action="store_true", help="also try the fixes that are not safe")
+    add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
+    add("--out", metavar="DIR", help="for recordings and jobs' output (default: under .mpiwhy/)")
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    command = options.command[options.command[:1] == ["--"] :]
+    if not command:
+        raise UserError("There is no command to run.", f"Try: {EXAMPLE}")
+    if options.budget == 0:
+        raise UserError("--budget 0 leaves no time for a run.", "Give seconds, above 0.")
+    check_destinations(options.json, options.out)
+    if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
+        command = ["env", *command]
+    directory = make_directory("fix", options.out)
+    with progress(1, sys.stderr) as shown:
+        for line in WARNING.splitlines():
+            shown.say(line)
+        search = Search(command, Machine(directory), shown, options.budget, options.unsafe)
+        search.run()
+    result = conclude(search, str(directory), os.environ)
+    try:
+        if options.json != "-":
+            show(result, sys.stdout)
+    finally:  # the file is wanted even if nobody reads the report
+        if options.json:
+            write_json(result, options.json)
+    return 130 if result.interrupted else int(result.answer is None)

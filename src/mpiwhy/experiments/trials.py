@@ -1,0 +1,65 @@
+"""What is known of one candidate, and what puts it out of the race."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from mpiwhy import wording
+from mpiwhy.experiments.runner import Observation
+from mpiwhy.experiments.runs import Timing
+from mpiwhy.experiments.speedup import Batch, Speedup
+from mpiwhy.report.proof import Verdict
+from mpiwhy.report.result import Result
+from mpiwhy.rules.candidates import Candidate
+from mpiwhy.rules.finding import Finding
+
+SMALLER = 0.9  # of a finding's cost
+
+
+@dataclass(eq=False)
+class Trial:
+    candidate: Candidate
+    step: int
+    verdict: Verdict | None = None  # None while it is in the race
+    reason: str = ""
+    seen: Observation | None = None
+    scouting_s: list[float] = field(default_factory=list)  # these choose, and prove nothing
+    batches: list[Batch] = field(default_factory=list)
+    speedup: Speedup | None = None
+    runs: int = 0
+
+    @property
+    def seconds(self) -> float:
+        timed = [seconds for batch in self.batches for seconds in batch.after_s]
+        return statistics.median(timed or self.scouting_s)
+
+    def close(self, verdict: Verdict, reason: str = "") -> None:
+        self.verdict, self.reason = verdict, reason
+
+
+def ending(timing: Timing) -> str:
+    if timing.status is None:
+        return f"was stopped after {wording.duration(timing.seconds)}"
+    if timing.status < 0:
+        return f"was killed by {wording.signal_name(-timing.status)}"
+    return f"exited with status {timing.status}"
+
+
+def _sizes(result: Result) -> list[int]:
+    return sorted(job.ranks for job in result.jobs)
+
+
+def changed_job(before: Result, after: Result) -> str | None:
+    """How the candidate's run was not the same job, or was not seen to be."""
+    if _sizes(after) != _sizes(before):
+        launches = wording.count(len(after.jobs), "launch", "launches")
+        return f"it ran {wording.count(sum(_sizes(after)), 'rank')} in {launches}"
+    seen_before, seen_after = (sum(job.ranks_observed for job in r.jobs) for r in (before, after))
+    return "some of its ranks were not observed" if seen_after < seen_before else None
+
+
+def persists(finding: Finding, after: Result) -> bool:
+    return any(
+        finding.cost_s is None or each.cost_s is None or each.cost_s > SMALLER * finding.cost_s
+        for each in after.findings
+        if each.rule == finding.rule
+    )
