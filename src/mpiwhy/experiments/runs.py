@@ -1,5 +1,6 @@
 """One run of a command, observed or bare, in a process of its own."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -130,6 +131,8 @@ def _start(
                 start_new_session=True,
             )
     except OSError as error:
+        if error.errno == errno.ENOEXEC:  # a script with no #! line
+            return _start(["/bin/sh", "-c", 'exec "$0" "$@"', *argv], variables, output)
         step = "Check that there is room, or name another directory with --out DIR."
         raise UserError(f"Could not start a run: {error}.", step) from error
 
@@ -140,8 +143,7 @@ def bare_run(
     """With no probe and no agent. Variables and signals are as for `observed_run`."""
     with _endings_as_interrupts():
         started = time.monotonic()
-        # Through a shell, which also starts a script that has no #! line.
-        process = _start(["/bin/sh", "-c", 'exec "$0" "$@"', *argv], variables, output)
+        process = _start(argv, variables, output)
         # `wait` with a time limit polls, and would round the time up by as much as 50 ms.
         waiter = threading.Thread(target=process.wait, daemon=True)
         try:
@@ -151,7 +153,7 @@ def bare_run(
         finally:
             if process.returncode is None:
                 try:
-                    stop_command(process.pid, new_run_id())
+                    stop_command(process.pid, new_run_id())  # no process bears this run's mark
                 finally:
                     _stop(process)
 

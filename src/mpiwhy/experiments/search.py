@@ -82,7 +82,7 @@ class Search:
     def _climb(self) -> None:
         self._shown.total = 1
         self._shown.begin("the original, observed")
-        self.first = seen = self._runner.observe(self.original, self.budget_s)
+        self.first = seen = self._runner.observe(self.original, self.budget_s)  # the warm-up
         self.first_output = self._runner.last_output
         self.budget_s = self.budget_s or DEFAULT_BUDGET_RUNS * seen.timing.seconds
         incumbent = Incumbent(self.original, seen, seen.timing.seconds)
@@ -118,7 +118,7 @@ class Search:
         risk = risks()  # shared, so that every look of this step counts against one bound
         if winner := self._race(own, incumbent, risk):
             return winner
-        self.trials += last_resort
+        self.trials += last_resort  # only now, as a launcher's own switch is preferred
         return self._race(last_resort, incumbent, risk)
 
     def _race(
@@ -144,7 +144,10 @@ class Search:
 
     @property
     def _left_s(self) -> float:
-        return (self.budget_s or math.inf) - (self._runner.now() - self._started)
+        if not self.budget_s:
+            return math.inf
+        for_stopping_s = min(2 * SLACK_S, self.budget_s / 10)
+        return self.budget_s - for_stopping_s - (self._runner.now() - self._started)
 
     def _can_spare(self, seconds: float, field: list[Trial], incumbent: Incumbent) -> bool:
         """Whether the leader could still be proven afterwards."""
