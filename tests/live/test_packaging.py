@@ -46,3 +46,6 @@ def test_make_demo():
     done = execute(offline(["make", "demo"]), cwd=ROOT)
     assert done.returncode == 0
     assert b"busy-wait: 5 ranks spin on 2 CPUs" in done.stderr
+    ending = done.stdout.decode().partition("\nProven: ")[2]
+    assert "times as fast" in ending
+    assert "export MPIR_CVAR_CH4_PROGRESS_THROTTLE=1" in ending

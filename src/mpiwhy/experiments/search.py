@@ -16,6 +16,7 @@ from mpiwhy.experiments.runs import Timing
 from mpiwhy.experiments.speedup import Batch, Shape, cheapest_shape, risks, speedup
 from mpiwhy.experiments.trials import Trial, changed_job, ending, persists
 from mpiwhy.report.progress import Progress
+from mpiwhy.rules import foreign_load
 from mpiwhy.rules.candidates import Candidate, Line
 
 DEFAULT_BUDGET_RUNS = 25  # times the first run
@@ -23,6 +24,7 @@ LOST = 1.5  # times the best time so far
 SLACK_S = 1.0  # stopping a launcher can take as long
 CLOSE = 1.25  # one run cannot tell such times apart
 ALIKE = 1.05  # not worth leaving the preferred line for
+MOST_DIAGNOSES = 3
 HEATS = 2
 MOST_BATCHES = 3
 WORTH_A_STEP = 0.03  # of the run
@@ -79,12 +81,23 @@ class Search:
             if not trial.verdict:
                 trial.close("cannot tell" if trial.runs else "not tried", trial.reason or why)
 
+    def _diagnose(self) -> Observation:
+        """This run is also the warm-up. A passing neighbour can hide the fault, so it may recur."""
+        for attempt in range(1, MOST_DIAGNOSES + 1):
+            self._shown.total = attempt
+            limit_s = self._left_s if self.first else self.budget_s
+            self._shown.begin("the original, observed" + " again" * (attempt > 1))
+            self.first = seen = self._runner.observe(self.original, limit_s)
+            self.first_output = self._runner.last_output
+            self.budget_s = self.budget_s or DEFAULT_BUDGET_RUNS * seen.timing.seconds
+            rules = [finding.rule for finding in seen.result.findings] if seen.result else []
+            has_time = self._left_s > LOST * seen.timing.seconds
+            if seen.candidates or foreign_load.NAME not in rules or not has_time:
+                break
+        return seen
+
     def _climb(self) -> None:
-        self._shown.total = 1
-        self._shown.begin("the original, observed")
-        self.first = seen = self._runner.observe(self.original, self.budget_s)  # the warm-up
-        self.first_output = self._runner.last_output
-        self.budget_s = self.budget_s or DEFAULT_BUDGET_RUNS * seen.timing.seconds
+        seen = self._diagnose()
         incumbent = Incumbent(self.original, seen, seen.timing.seconds)
         while (winner := self._step(incumbent)) and winner.seen:
             incumbent = Incumbent(winner.candidate.line, winner.seen, winner.seconds)
@@ -140,7 +153,10 @@ class Search:
                     alike = other.seconds <= ALIKE * min(leader.seconds, *leader.scouting_s)
                     other.close("dropped", f"{'like' if alike else 'behind'} the leader")
                 return leader if leader.verdict == "faster" else None
-        return None
+        outpaced = [t for t in field if t.verdict == "cut short" and _was_ahead(t, incumbent)]
+        for trial in outpaced:  # by lines that have failed since
+            trial.verdict, trial.reason = None, ""
+        return self._race(outpaced, incumbent, risk) if outpaced else None
 
     @property
     def _left_s(self) -> float:
@@ -259,6 +275,11 @@ class Search:
 
 def _running(field: list[Trial]) -> list[Trial]:
     return [trial for trial in field if trial.scouting_s and not trial.verdict]
+
+
+def _was_ahead(trial: Trial, incumbent: Incumbent) -> bool:
+    """Whether its only run was stopped before the incumbent would have ended."""
+    return bool(trial.seen and trial.runs == 1 and trial.seen.timing.seconds < incumbent.seconds)
 
 
 def _within(factor: float, field: list[Trial]) -> list[Trial]:

@@ -13,7 +13,7 @@ from functools import cache
 from itertools import combinations, count
 from typing import NamedTuple
 
-FALSE_CLAIMS = 0.05
+FIRST_RISK, RISK_RATIO = 0.025, 0.4
 FEWEST_RUNS = 2  # of either line: one says nothing of its spread
 
 
@@ -39,8 +39,8 @@ class Speedup(NamedTuple):
 
 
 def risks() -> Iterator[float]:
-    """The chance of a false claim that each look at the data may take. They sum to FALSE_CLAIMS."""
-    return (FALSE_CLAIMS / 2**look for look in count(1))
+    """The chance of a false claim that each look at the data may take. They sum to under 5 %."""
+    return (FIRST_RISK * RISK_RATIO**look for look in count())
 
 
 def cheapest_shape(before_s: float, after_s: float, risk: float) -> Shape:
