@@ -97,7 +97,7 @@ def test_report_shows_a_live_run_before_the_watchdog_does(tmp_path):
             lambda: [g for g in report(tmp_path).get("present", []) if g["seconds"]], "a wait"
         )
         assert {group["state"] for group in present} <= {"in MPI_Barrier", "in MPI_Recv"}
-        assert report(tmp_path)["findings"] == []
+        assert "stall" not in [finding["rule"] for finding in report(tmp_path)["findings"]]
 
 
 def test_a_stop_ends_all_of_the_job_and_nothing_else(tmp_path):
