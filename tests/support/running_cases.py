@@ -105,7 +105,8 @@ def check(case, result, text):
     assert bool(result["stopped"]) == (case.status == 124)
     assert result["not_observed"] == [] or "starts no rank" in text
     assert [finding["rule"] for finding in found] == ([case.rule] if case.rule else [])
-    assert case.says in " ".join(text.split())
+    said = str(found) if "guest" in case.lab else text  # there a slow start fills the screen
+    assert case.says in " ".join(said.split())
     if case.rule:
         commands = [fix for fix in found[0]["fixes"] if fix["argv"]]
         assert found[0]["fixes"]

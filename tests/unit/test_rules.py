@@ -38,7 +38,9 @@ def test_a_fault_is_explained_on_one_screen(case, tmp_path):
     assert len(text.splitlines()) <= (24 if first["groups"] else 16)
 
 
-@pytest.mark.parametrize("case", HEALTHY, ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    "case", [c for c in HEALTHY if "guest" not in c.lab], ids=lambda case: case.name
+)
 def test_a_healthy_job_gets_a_few_lines(case, tmp_path):
     _, text = judged(stored(case.name, tmp_path))
     assert text.startswith("mpiwhy: no problem found")

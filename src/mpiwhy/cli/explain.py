@@ -16,7 +16,7 @@ def main(arguments: list[str]) -> int:
     typed = parser.parse_args(arguments).rule
     if typed is None:
         for rule in PAGES:
-            print(f"{rule:25}{headline(rule)}")
+            print(f"{rule:27}{headline(rule)}")
         return 0
     rule = typed.strip(" :").lower().replace("_", "-").replace(" ", "-")
     if rule not in PAGES:

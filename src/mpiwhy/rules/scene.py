@@ -32,7 +32,7 @@ class Scene:
         hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
         for failure in self.failures:
             if went := gone_at(failure.rank):
-                hung_since[failure.rank.job] = went
+                hung_since[failure.rank.job] = min(went, hung_since.get(failure.rank.job, went))
         return [
             episode
             for episode in find_episodes(self.run, self.window)
