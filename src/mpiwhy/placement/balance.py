@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mpiwhy.placement.machine import Machine
+from mpiwhy.placement.planner import most_threads, plan_node
 from mpiwhy.runtimes import pools
 from mpiwhy.runtimes.launch import Remedy
 
@@ -14,18 +16,25 @@ class Load:
     """What has to fit on a set of CPUs, and how one job's ranks use them."""
 
     ranks: int  # busy ones, of all the jobs there
-    cpus: int
-    cores: int
+    machine: Machine
     threads: Mapping[pools.Pool, int]  # by pool: a rank's busy threads, its main one included
     settings: Mapping[str, str]
     spins: bool
     busiest_rank_cpus: float  # of useful work
     may_bind: bool  # launchers bind from the node's first core, whoever else is there
 
+    @property
+    def cpus(self) -> int:
+        return len(self.machine.allowed)
+
+    @property
+    def cores(self) -> int:
+        return len(self.machine.usable_cores)
+
 
 def balance(load: Load, move: bool) -> Remedy:
     """`move`: the present masks are part of the fault."""
-    share = max(1, load.cpus // load.ranks)
+    share = most_threads(load.machine, load.ranks)
     if not move and load.busiest_rank_cpus > UNEVEN * share:
         # One rank does the work while others wait; a smaller pool would only slow it.
         return Remedy(yield_when_idle=load.spins)
@@ -35,8 +44,8 @@ def balance(load: Load, move: bool) -> Remedy:
     wanted = max(load.threads.values(), default=1)
     cores = None
     if move and load.may_bind and load.ranks <= load.cores:
-        cores = min(wanted, load.cores // load.ranks)
-        share = cores * max(1, load.cpus // load.cores)
+        cores = min(wanted, plan_node(load.machine, load.ranks).threads)
+        share = min(share, cores * (load.cpus // load.cores))
     keeps_openmp_binding = (
         cores is not None
         and pools.openmp_binding_follows_mask(load.settings)

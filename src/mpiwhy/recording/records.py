@@ -42,6 +42,7 @@ class Topology(Struct):
     cores: list[str]
     packages: list[str]
     numa_nodes: dict[int, str]
+    caches: dict[int, list[str]] = {}  # by level, from 2
 
 
 class Node(Struct):

@@ -26,7 +26,6 @@ Raising the quota is advice, since it is set outside the command. Smaller thread
 - https://docs.kernel.org/scheduler/sched-bwc.html
 """
 
-import math
 from dataclasses import replace
 
 from mpiwhy import wording
@@ -47,10 +46,10 @@ def find(scene: Scene) -> list[Finding]:
     episode = trouble.typical
     wanted = min(len(episode.usages), len(episode.cpus))
     throttled = min(1.0, trouble.mean(lambda each: each.quota.share if each.quota else 0.0))
-    fitting = max(1, math.floor(quota.quota_cpus))
     smaller_pools = [
-        (job, balance(replace(load, cpus=fitting, spins=False, settings={}), move=False))
+        (job, balance(replace(load, machine=machine, spins=False, settings={}), move=False))
         for job, load in trouble.loads()
+        for machine in [replace(load.machine, quota_cpus=quota.quota_cpus)]
     ]
     raise_it = Fix(
         f"Raise the quota to {wording.count(wanted, 'CPU')} "

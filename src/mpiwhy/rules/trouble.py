@@ -11,6 +11,7 @@ from mpiwhy.model.run import Job, Rank
 from mpiwhy.model.usage import Usage, spins_without_yielding
 from mpiwhy.numberlist import format_list
 from mpiwhy.placement.balance import Load
+from mpiwhy.placement.machine import machine_of
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes.launcher import Launcher
@@ -133,8 +134,7 @@ class Trouble:
         whole |= job.launch.launcher is not None and job.launch.launcher.name == "srun"
         return Load(
             ranks=max(len({usage.rank for usage in episode.present}), job.launch.ranks_per_host),
-            cpus=len(episode.allowed),
-            cores=node.count_cores(episode.allowed),
+            machine=machine_of(node.topology, episode.allowed),
             threads=threads_by_pool(own),
             settings=own[0].rank.process.settings,
             spins=spins_without_yielding(own),

@@ -1,0 +1,88 @@
+"""One node's hardware, and the part of it that a job may use."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.recording import records
+
+Cpus = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Machine:
+    """CPUs have the kernel's numbers. The parts cover the whole node, allowed or not."""
+
+    cores: Sequence[Cpus]
+    caches: Mapping[int, Sequence[Cpus]]  # by level
+    numa_nodes: Mapping[int, Cpus]  # empty for a node that has only memory
+    packages: Sequence[Cpus]
+    allowed: Cpus
+    quota_cpus: float | None = None
+
+    @cached_property
+    def cpus(self) -> Cpus:
+        return frozenset().union(*self.cores)
+
+    @cached_property
+    def numa_domains(self) -> list[Cpus]:
+        """Two kinds of memory beside the same CPUs are one domain."""
+        return list(dict.fromkeys(filter(None, self.numa_nodes.values()))) or [self.cpus]
+
+    @cached_property
+    def addresses(self) -> dict[int, tuple[int, ...]]:
+        """For each CPU the domains around it, widest first, each known by its first CPU.
+
+        Sorting by address gives hwloc's logical order, in which launchers count."""
+        levels = [self.packages, self.numa_domains, *self.caches.values()]
+        levels.sort(key=lambda level: -max(map(len, level), default=0))
+        firsts = [_first_of_group(level) for level in (*levels, self.cores)]
+        return {cpu: (*(first.get(cpu, -1) for first in firsts), cpu) for cpu in self.cpus}
+
+    def in_order(self, groups: Iterable[Cpus]) -> list[Cpus]:
+        return sorted(groups, key=lambda group: self.addresses[min(group)])
+
+    def usable(self, groups: Iterable[Cpus]) -> list[Cpus]:
+        """The allowed part of each group that has one, in logical order."""
+        return self.in_order(part for group in groups if (part := group & self.allowed))
+
+    @cached_property
+    def usable_cores(self) -> list[Cpus]:
+        return self.usable(self.cores)
+
+    @cached_property
+    def usable_cpus(self) -> list[Cpus]:
+        return self.usable(frozenset({cpu}) for cpu in self.allowed)
+
+    def core_of(self, cpu: int) -> int:
+        return self.addresses[cpu][-2]
+
+    def count_cores(self, cpus: Iterable[int]) -> int:
+        return len(set(map(self.core_of, cpus)))
+
+
+def _first_of_group(groups: Iterable[Cpus]) -> dict[int, int]:
+    # Where groups overlap, the smallest counts.
+    widest_first = sorted(filter(None, groups), key=len, reverse=True)
+    return {cpu: first for group in widest_first for first in [min(group)] for cpu in group}
+
+
+def machine_of(
+    topology: records.Topology, allowed: frozenset[int], quota_cpus: float | None = None
+) -> Machine:
+    cores = [cpus for core in topology.cores if (cpus := parse_cpus(core))]
+    cores += [frozenset({cpu}) for cpu in sorted(allowed.difference(*cores))]  # sysfs was hidden
+    cpus = frozenset().union(*cores)
+
+    def groups(lists: Iterable[str]) -> list[Cpus]:
+        return [group for text in lists if (group := parse_cpus(text) & cpus)]
+
+    return Machine(
+        cores=cores,
+        caches={level: groups(lists) for level, lists in topology.caches.items()},
+        numa_nodes={node: parse_cpus(text) & cpus for node, text in topology.numa_nodes.items()},
+        packages=groups(topology.packages) or [cpus],
+        allowed=allowed or cpus,
+        quota_cpus=quota_cpus,
+    )
