@@ -79,6 +79,11 @@ def test_a_diagnosis_that_a_neighbour_spoilt_is_repeated(rule, runs):
     assert (result.answer, len(machine.runs)) == ("nothing to try", runs)
 
 
+def test_so_is_a_candidates_first_run():
+    result, _ = simulate(one_fault(crowded=Job(14, {"foreign-load": []}), alone=Job(14)))
+    assert [trial.runs for trial in result.trials] == [3, 1]
+
+
 def test_the_cure_is_the_last_resort():
     assert verdicts(simulate(one_fault(switch=Job(3), cure=Job(1)))[0]) == {"switch": "faster"}
     best = simulate(one_fault(switch=Job(1, status=1), cure=Job(1)))[0].best

@@ -14,6 +14,7 @@ from mpiwhy.experiments.runs import Timing, bare_run, observed_run
 from mpiwhy.model.build import build_run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.report.result import Result
+from mpiwhy.rules import foreign_load
 from mpiwhy.rules.candidates import Candidate, Line, candidates_for
 from mpiwhy.rules.scene import Scene
 
@@ -23,6 +24,11 @@ class Observation:
     timing: Timing
     result: Result | None
     candidates: list[Candidate] = field(default_factory=list)
+
+    @property
+    def had_neighbours(self) -> bool:
+        findings = self.result.findings if self.result else []
+        return any(finding.rule == foreign_load.NAME for finding in findings)
 
 
 class Runner(Protocol):

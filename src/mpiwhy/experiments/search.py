@@ -16,7 +16,6 @@ from mpiwhy.experiments.runs import Timing
 from mpiwhy.experiments.speedup import Batch, Shape, cheapest_shape, risks, speedup
 from mpiwhy.experiments.trials import Trial, changed_job, ending, persists
 from mpiwhy.report.progress import Progress
-from mpiwhy.rules import foreign_load
 from mpiwhy.rules.candidates import Candidate, Line
 
 DEFAULT_BUDGET_RUNS = 25  # times the first run
@@ -24,7 +23,7 @@ LOST = 1.5  # times the best time so far
 SLACK_S = 1.0  # stopping a launcher can take as long
 CLOSE = 1.25  # one run cannot tell such times apart
 ALIKE = 1.05  # not worth leaving the preferred line for
-MOST_DIAGNOSES = 3
+MOST_ATTEMPTS = 3  # at an observed run with no neighbour
 HEATS = 2
 MOST_BATCHES = 3
 WORTH_A_STEP = 0.03  # of the run
@@ -83,16 +82,15 @@ class Search:
 
     def _diagnose(self) -> Observation:
         """This run is also the warm-up. A passing neighbour can hide the fault, so it may recur."""
-        for attempt in range(1, MOST_DIAGNOSES + 1):
+        for attempt in range(1, MOST_ATTEMPTS + 1):
             self._shown.total = attempt
             limit_s = self._left_s if self.first else self.budget_s
             self._shown.begin("the original, observed" + " again" * (attempt > 1))
             self.first = seen = self._runner.observe(self.original, limit_s)
             self.first_output = self._runner.last_output
             self.budget_s = self.budget_s or DEFAULT_BUDGET_RUNS * seen.timing.seconds
-            rules = [finding.rule for finding in seen.result.findings] if seen.result else []
             has_time = self._left_s > LOST * seen.timing.seconds
-            if seen.candidates or foreign_load.NAME not in rules or not has_time:
+            if seen.candidates or not seen.had_neighbours or not has_time:
                 break
         return seen
 
@@ -166,11 +164,12 @@ class Search:
         return self.budget_s - for_stopping_s - (self._runner.now() - self._started)
 
     def _can_spare(self, seconds: float, field: list[Trial], incumbent: Incumbent) -> bool:
-        """Whether the leader could still be proven afterwards."""
+        """Unless the leader can be proven now, but could not be afterwards."""
         if not (running := _running(field)):
             return True
         times = incumbent.seconds, min(trial.seconds for trial in running)
-        return seconds + CLOSE * cheapest_shape(*times, next(risks())).cost(*times) < self._left_s
+        proof_s = cheapest_shape(*times, next(risks())).cost(*times)
+        return not proof_s <= self._left_s <= seconds + CLOSE * proof_s
 
     def _begin(self, label: str, limit_s: float) -> float:
         """The run's time limit, within the budget."""
@@ -193,10 +192,17 @@ class Search:
         return not trial.verdict
 
     def _scout(self, trial: Trial, field: list[Trial], incumbent: Incumbent) -> None:
-        """One observed run, which is also its warm-up."""
+        """An observed run, which is also its warm-up. One that a neighbour slowed is repeated."""
         best_s = min([incumbent.seconds, *(other.seconds for other in _running(field))])
-        limit_s = self._begin(f"{trial.candidate.title}, observed", LOST * best_s + SLACK_S)
-        trial.seen = seen = self._runner.observe(trial.candidate.line, limit_s)
+        for attempt in range(1, MOST_ATTEMPTS + 1):
+            limit_s = self._begin(f"{trial.candidate.title}, observed", LOST * best_s + SLACK_S)
+            trial.seen = seen = self._runner.observe(trial.candidate.line, limit_s)
+            is_unfair = seen.had_neighbours and not incumbent.seen.had_neighbours
+            is_last = attempt == MOST_ATTEMPTS or not self._can_spare(best_s, field, incumbent)
+            if not is_unfair or is_last or self._left_s <= 0:
+                break
+            trial.runs += 1
+            self._shown.total += 1
         before, after = incumbent.seen.result, seen.result
         if not (before and after):
             trial.runs += 1
