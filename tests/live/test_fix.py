@@ -57,7 +57,7 @@ def problems_with(stack, line, variables, home):
 
 
 def test_a_fix_is_proven_and_each_of_its_forms_works(tmp_path):
-    stack, line = stack_named(OMPI4), f"mpiexec.openmpi -H localhost:5 -n 5 {CHATTY}"
+    stack, line = stack_named(OMPI4), "mpiexec.openmpi -H localhost:5 -n 5 ./chatty 100 20000"
     out, result = search(stack, line, tmp_path)
     best = result["best"]
     assert result["findings"][0]["rule"] == "busy-wait"

@@ -169,13 +169,14 @@ def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
     return lines
 
 
-def _proof_lines(problems: list[Finding], result: Result) -> list[Line]:
-    fixes = [fix for each in problems if is_about_speed(each) for fix in each.fixes if fix.argv]
-    if not fixes:
-        return []
-    unsafe = ["--unsafe"] * all(fix.safety != "safe" for fix in fixes)
+def _has_a_fix_to_time(finding: Finding) -> bool:
+    return is_about_speed(finding) and any(fix.argv for fix in finding.fixes)
+
+
+def _proof_line(finding: Finding, result: Result) -> Line:
+    unsafe = ["--unsafe"] * all(fix.safety != "safe" for fix in finding.fixes if fix.argv)
     line = wording.shell_line(["mpiwhy", "fix", *unsafe, "--", *result.command])
-    return [[("  Prove:  ", "bold"), (line, "green")]]
+    return [("  Prove:  ", "bold"), (line, "green")]
 
 
 def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]:
@@ -183,9 +184,11 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     if phases := _phases(result.jobs, block):
         lines.append(phases)
     problems = [finding for finding in result.findings if finding.severity == "problem"]
+    provable = next(filter(_has_a_fix_to_time, problems), None)
     for finding in problems[:FULL_PROBLEMS]:
         lines += [[], *finding_lines(finding, result, width)]
-    lines += _proof_lines(problems[:FULL_PROBLEMS], result)
+        if finding is provable:  # once, since one search covers them all
+            lines.append(_proof_line(finding, result))
     brief = result.findings[len(problems[:FULL_PROBLEMS]) :]
     if problems and (brief or result.not_observed):
         lines.append([])

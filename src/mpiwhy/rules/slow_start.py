@@ -43,8 +43,8 @@ from mpiwhy.runtimes.code import Activity
 
 NAME = "slow-start"
 _ADVICE = {
-    Place.LAUNCHER: "Time `ssh HOST true` and a launch of `true`; under Slurm, look for a step "
-    "that holds the CPUs",
+    Place.LAUNCHER: "Time `ssh HOST true` and a launch of `true`; under Slurm, see if a step "
+    "holds the CPUs",
     Place.LOADING: "Keep the program and its packages on local disks or in one image, and import "
     "less before MPI starts",
     Place.PROGRAM: "Move that work after MPI_Init, or out of the launch",
