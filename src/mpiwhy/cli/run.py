@@ -9,6 +9,7 @@ import time
 
 from mpiwhy.cli.main import say, say_error
 from mpiwhy.errors import UserError
+from mpiwhy.live.node import equip
 from mpiwhy.observe.command import die_by
 from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.session import Session
@@ -95,7 +96,13 @@ def _start_guard(session: Session) -> threading.Thread | None:
 def observe(command: list[str], options: RunOptions, variables: dict[str, str]) -> int:
     """Returns the command's exit code, or minus its signal, whatever happens to the report."""
     try:
-        session = Session(command, options, variables, meanwhile=_import_report)
+        session = Session(
+            command,
+            options,
+            variables,
+            _import_report,
+            lambda agent: equip(agent, options.for_the_probe()),
+        )
     except OSError as error:
         step = "The command was not started; it may run without mpiwhy."
         raise UserError(f"Could not prepare the run: {error}.", step, 125) from error

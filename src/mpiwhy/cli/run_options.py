@@ -2,12 +2,15 @@
 
 import argparse
 import os
+import re
 
 from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.output import FOLD, WATCH
+from mpiwhy.probe import OPTION_SLEEP, OPTION_YIELD
 
 LONGEST_S = 1e9
+SLEEP_NS = 1000
 
 
 def seconds(text: str) -> float:
@@ -17,6 +20,17 @@ def seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 90")
+
+
+def _idle(text: str) -> str:
+    name, _, nanoseconds = text.strip().lower().partition(":")
+    if name == OPTION_YIELD and not nanoseconds:
+        return name
+    if name == OPTION_SLEEP and re.fullmatch(r"|0*[1-9][0-9]{0,8}", nanoseconds):
+        return f"{name}{int(nanoseconds or SLEEP_NS)}"
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not yield, sleep, or sleep:NS with 1 to 999999999 nanoseconds"
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,6 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
     add("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
+    add("--cure", action="store_true", help="repair the job as it runs: yield, move, size pools")
+    add("--idle", metavar="yield|sleep[:NS]", type=_idle, help="how ranks wait, from the start")
     add(
         "--hang-after",
         metavar="SECONDS",

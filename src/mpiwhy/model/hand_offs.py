@@ -20,6 +20,7 @@ OTHER_BUSY = 0.25
 @dataclass
 class Pair:
     rank: Rank
+    caller: Thread
     helper: Thread
     cpus: Cpus = frozenset()
     seconds: float = 0.0
@@ -54,11 +55,10 @@ def find_pair(rank: Rank, window: Window) -> Pair | None:
     caller, helper = sorted(sorted(candidates, key=_wakeups)[-2:], key=lambda thread: thread.born)
     if not (caller.sleeps_often and helper.sleeps_often):
         return None
-    pair = Pair(rank, helper)
-    times = [t for t in helper.times if window.start <= t + rank.node.shift <= window.end]
-    for start, end in pairwise(
-        dict.fromkeys([max(helper.born, window.start - rank.node.shift), *times])
-    ):
+    pair = Pair(rank, caller, helper)
+    first = max(helper.born, window.start - rank.node.shift, rank.cured_at("pair"))
+    times = [t for t in helper.times if first <= t <= window.end - rank.node.shift]
+    for start, end in pairwise(dict.fromkeys([first, *times])):
         seconds = end - start
         one, other = (
             usage_between(rank, t, t.at(start), t.at(end), seconds) for t in (caller, helper)

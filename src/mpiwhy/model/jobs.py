@@ -118,7 +118,10 @@ def make_job(group: Group, caller: Caller) -> Job:
         allowed = _allowed_cpus(part.ranks, launcher, caller)
         for rank in part.ranks:
             rank.job, rank.allowed_cpus = job, allowed
-            rank.yields_when_idle = bool(rank.status.yields_when_idle) or is_set_to_yield(
-                launch.library, rank.process.settings
+            is_made_to = bool(rank.cured_at("yield", "sleep"))
+            rank.yields_when_idle = (
+                is_made_to
+                or bool(rank.status.yields_when_idle)
+                or is_set_to_yield(launch.library, rank.process.settings)
             )
     return job

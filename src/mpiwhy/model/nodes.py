@@ -54,6 +54,7 @@ def _continue_process(earlier: Observed, later: Observed) -> None:
     earlier.status, earlier.ended = later.status, later.ended
     earlier.seen_until = max(earlier.seen_until, later.seen_until)
     earlier.memory = later.memory or earlier.memory
+    earlier.changes += later.changes
     earlier.leftovers += later.leftovers
     if later.connections:
         earlier.fences, earlier.waits = later.fences, later.waits

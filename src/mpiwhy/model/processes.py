@@ -31,6 +31,7 @@ class Observed:
     fences: dict[str, int] | None = None
     waits: list[tuple[records.Wait, Frames]] = field(default_factory=list)
     connections: records.Connections | None = None
+    changes: list[records.Change] = field(default_factory=list)
     leftovers: list[records.Leftover] = field(default_factory=list)
 
 
@@ -86,6 +87,10 @@ def _add_dealings(observed: dict[int, Observed], stream: Stream) -> None:
     for connections in stream.all(records.Connections):
         if each := observed.get(connections.process):
             each.connections = connections
+    for change in stream.all(records.Change):
+        for number in change.processes:
+            if each := observed.get(number):
+                each.changes.append(change)
     for leftover in stream.all(records.Leftover):
         if each := observed.get(leftover.process):
             each.leftovers.append(leftover)

@@ -66,6 +66,7 @@ class Rank:
     chief: Observed  # of `process`
     latest: Observed  # differs in a script that runs several MPI programs
     outermost: Observed  # the one that the launcher waits for
+    changes: list[records.Change]
     job: Job = field(init=False)
     yields_when_idle: bool = field(init=False)  # by its library's own word, or its settings
     allowed_cpus: Cpus = field(init=False)  # those that its job was given on this node
@@ -73,6 +74,11 @@ class Rank:
     @property
     def uses_mpi(self) -> bool:
         return "init_entered" in self.moments
+
+    def cured_at(self, *kinds: str) -> float:
+        """When the last change of these kinds was made, if it stayed; on the node's clock."""
+        last = max((c for c in self.changes if c.kind in kinds), key=lambda c: c.at, default=None)
+        return last.at if last and not last.is_undo else 0.0
 
     def moment(self, name: str) -> float | None:
         """In the run's time."""

@@ -61,7 +61,9 @@ class Agent:
         self.looks = Looks(self.census, writer.add, takes_stacks)
         self._leftovers = Leftovers(self.census, writer.add, writer.node.run_id)
         self.settled = False  # the job has left a CPU idle, or its start is over
-        self._writer = writer
+        self.on_sample: Callable[[Sample], None] | None = None
+        self.longest_pause_s = float("inf")  # between samples
+        self.writer = writer
         self._root = root
         self._gaps: list[Gap] = []
         self._started = procfs.now()
@@ -77,7 +79,7 @@ class Agent:
     def note(self, gap: Gap) -> None:
         if gap not in self._gaps:
             self._gaps.append(gap)
-            self._writer.add(gap)
+            self.writer.add(gap)
 
     def ranks_are_leaving(self) -> bool:
         return not (self.census.staying() or self.reception.callers or self.events.wait(0))
@@ -88,7 +90,9 @@ class Agent:
             at = procfs.now()
             age = at - self.census.newest_at
             peek_due = self._peeked_at + pacing.peek_interval(age)
-            sample_due = self._sampled_at + pacing.sample_interval(age, self._sample_cost_s)
+            sample_due = self._sampled_at + pacing.sample_interval(
+                age, self._sample_cost_s, self.longest_pause_s
+            )
             sample_due = at if self.looks.wants_attention else sample_due
             if at < min(peek_due, sample_due):
                 self.events.wait(min(peek_due, sample_due) - at + 0.002)
@@ -114,16 +118,18 @@ class Agent:
         rows = {watched.process.number: watched.rows() for watched in census.watched.values()}
         sample = Sample(at, idle_ms, stolen_ms, overhead_s, census.cgroups.throttling(), rows)
         if keep:
-            self._sample_bytes = self._writer.add(sample)
+            self._sample_bytes = self.writer.add(sample)
             self._kept_at = at
         if neighbours := self._scanner.scan_if_suspicious(sample, age, census.own_pids):
-            self._writer.add(neighbours)
+            self.writer.add(neighbours)
         self._settle(at, sum(idle_ms.values()) / 1000)
         for program in census.versions.collect() if self.settled else ():
-            self._writer.add(program)
+            self.writer.add(program)
+        if self.on_sample:
+            self.on_sample(sample)
         self.looks.attend(at)
         self._leftovers.search(at)
-        self._writer.flush()
+        self.writer.flush()
         if age > 1 or at > max(self._published_at, self._started) + 2:
             self._publish(sample)
         self._sample_cost_s = time.thread_time() - started
@@ -132,16 +138,16 @@ class Agent:
 
     def _publish(self, sample: Sample) -> None:
         statuses = [watched.current_status() for watched in self.census.watched.values()]
-        self._writer.publish([sample, *statuses, *self.looks.at_idle_launchers])
+        self.writer.publish([sample, *statuses, *self.looks.at_idle_launchers])
         self._published_at = sample.at
         if sample.at > self._shared_at + SHARE_S or any(status.waiting for status in statuses):
             self._shared_at = sample.at
-            self._writer.share()
+            self.writer.share()
 
     def _read_memory(self, age: float) -> None:
         started = time.thread_time()
         for watched in self.census.watched.values():
-            self._writer.add(
+            self.writer.add(
                 Memory(watched.process.number, procfs.now(), memory_by_node(watched.pid))
             )
         self._memory_due = procfs.now() + max(age, 100 * (time.thread_time() - started))
@@ -161,4 +167,4 @@ class Agent:
             self._leftovers.search(float("inf"))
         self.reception.attend(wants_standbys=self._root is None)
         for program in self.census.versions.collect(wait=True):
-            self._writer.add(program)
+            self.writer.add(program)

@@ -55,6 +55,7 @@ class Census:
         self.dealings = Dealings(emit, self.traces)
         self.departed: list[tuple[float, Process]] = []  # until leftovers.py has seen them
         self.executables: dict[ProcessId, str] = {}  # of the ancestors
+        self.on_leaving: Callable[[Watched], None] | None = None
         self._endings = Endings()
         self.newest_at = procfs.now()
         self.joined_at = 0.0  # for a job that was already running
@@ -157,6 +158,8 @@ class Census:
     def _finish(self, pid: int, at: float) -> Seen | None:
         watched = self.watched.pop(pid)
         self.dealings.close(watched)
+        if self.on_leaving:
+            self.on_leaving(watched)
         seen = watched.finish(at)
         self.departed.append((at, watched.process))
         self._departed_cpu_s += watched.reaped_cpu_s

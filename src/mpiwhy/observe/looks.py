@@ -12,6 +12,7 @@ from mpiwhy.observe import procfs, sockets
 from mpiwhy.observe.census import Census
 from mpiwhy.observe.watched import Watched
 from mpiwhy.recording.records import Look, ProcessId
+from mpiwhy.runtimes.identity import identify
 
 if TYPE_CHECKING:
     from mpiwhy.observe.stacks import Stack
@@ -89,7 +90,7 @@ class Looks:
         self._taken.extend(taken)
 
     def _check_launchers(self, at: float) -> None:
-        """Every launcher's daemons call back over TCP before they start a rank."""
+        """The daemons of other nodes call back over TCP before they start a rank."""
         self._launchers = {
             each: self._launchers.get(each) or Look(each, 0.0)
             for each in self._census.launchers_without_ranks()
@@ -100,11 +101,12 @@ class Looks:
         self.at_idle_launchers = []
         for before in doubtful if found is not None else ():
             pid = before.id[0]
-            everyone = sockets.held_by([pid, *procfs.descendants(pid)], found or [])
+            below, inherited = procfs.descendants(pid), procfs.environ(pid)
+            everyone = sockets.held_by([pid, *below], found or [])
             look = Look(before.id, at, unanswered=_unanswered(everyone))
             look.is_connected = any(
                 each.state == sockets.ESTABLISHED for each in sockets.held_by([pid], everyone)
-            )
+            ) or any(identify(procfs.environ(each), inherited) for each in below)
             if (look.is_connected, look.unanswered) != (before.is_connected, before.unanswered):
                 self._emit(look)
             self._launchers[look.id] = look

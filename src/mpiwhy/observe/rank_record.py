@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import struct
 from typing import NamedTuple
 
 from mpiwhy.numberlist import format_mask
@@ -45,7 +46,6 @@ class LaneState(NamedTuple):
 class Tally(NamedTuple):
     exit_status: int
     has_aborted: int
-    unused: int
     sees_fences: int
     waits_used: int
     code_files_used: int
@@ -54,6 +54,13 @@ class Tally(NamedTuple):
     fences: tuple[int, ...]  # by phase
     connects: tuple[int, ...]
     ports: tuple[int, ...]
+
+
+class Control(NamedTuple):
+    idle: int
+    has_idle_hook: int
+    pool_size: int
+    is_pinned: int
 
 
 class RawWait(NamedTuple):
@@ -92,7 +99,7 @@ class RankRecord:
     def __init__(self, descriptor: int) -> None:
         """Owns the descriptor. Raises ValueError for a record of another version of the probe."""
         self.descriptor = descriptor
-        self._memory = mmap.mmap(descriptor, layout.RECORD_BYTES, prot=mmap.PROT_READ)
+        self._memory = mmap.mmap(descriptor, layout.RECORD_BYTES)
         if self.header().layout != layout.LAYOUT:
             raise ValueError("unknown layout")
 
@@ -133,10 +140,26 @@ class RankRecord:
 
     def tally(self) -> Tally:
         fields, phases = layout.TALLY.unpack_from(self._memory, layout.TALLY_AT), len(layout.PHASES)
-        lists = fields[8:]
+        lists = fields[7:]
         return Tally._make(
-            (*fields[:8], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
+            (*fields[:7], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
         )
+
+    def control(self) -> Control:
+        return Control._make(layout.CONTROL.unpack_from(self._memory, layout.CONTROL_AT))
+
+    def ask_to_yield(self, is_on: bool) -> None:
+        if not self._memory.closed:
+            struct.pack_into("=i", self._memory, layout.CONTROL_AT, layout.IDLE_YIELDS * is_on)
+
+    def note_pinning(self, pinned: frozenset[int], wide: frozenset[int]) -> None:
+        """From now on, a new thread that inherits `pinned` takes `wide`."""
+        if not self._memory.closed and max(wide) < 8 * layout.MASK_BYTES:
+            masks = [sum(1 << cpu for cpu in cpus) for cpus in (pinned, wide)]
+            data = b"".join(mask.to_bytes(layout.MASK_BYTES, "little") for mask in masks)
+            at = layout.CONTROL_AT + layout.CONTROL.size
+            self._memory[at : at + len(data)] = data
+            struct.pack_into("=I", self._memory, at - 4, 1)
 
     def waits(self) -> list[RawWait]:
         tally = self.tally()

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Callable
 
 from mpiwhy.observe import doorway, procfs
 from mpiwhy.observe.agent import Agent, describe_node, note_failure
@@ -20,12 +21,13 @@ def _is_socket(descriptor: int) -> bool:
         return False
 
 
-def main(run_id: str, directory: str, options: str) -> None:
+def serve(run_id: str, directory: str, options: str, equip: Callable[[Agent], object]) -> None:
     handed_over = doorway.adopt(_HANDED_OVER) if _is_socket(_HANDED_OVER) else None
     step_lock = doorway.adopt(_STEP_LOCK) if _is_socket(_STEP_LOCK) else None
     writer = Writer(directory, describe_node(run_id))
     try:
         agent = Agent(writer, doorway.adopt(_LISTENER), os.environ, None, OPTION_STACKS in options)
+        equip(agent)
         orders = Orders(directory, run_id)
 
         def is_done() -> bool:

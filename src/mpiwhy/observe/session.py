@@ -19,7 +19,7 @@ from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.output import Output
 from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
-from mpiwhy.probe import LIBRARY, OPTION_STACKS, RUN_VARIABLE
+from mpiwhy.probe import LIBRARY, RUN_VARIABLE
 from mpiwhy.recording.location import new_directory, new_run_id
 from mpiwhy.runtimes.forwarding import forward
 
@@ -48,10 +48,12 @@ class Session:
         options: RunOptions,
         variables: dict[str, str],
         meanwhile: Callable[[], None],
+        equip: Callable[[Agent], object],
     ) -> None:
-        """Starts the command. `meanwhile` is called while it runs, once it has started up."""
+        """Starts the command. `meanwhile` is called while it runs, once it has started up, and
+        `equip` before the agent's first look."""
         gc.disable()  # until the imports are done: they make many objects and no garbage
-        self._meanwhile = meanwhile
+        self._meanwhile, self._equip = meanwhile, equip
         self.run_id = new_run_id()
         self.options = options
         self.directory = options.out or new_directory(self.run_id)
@@ -70,9 +72,7 @@ class Session:
         if os.path.basename(argv[0]) != "sbatch":  # its job starts when this run is long over
             needed = {
                 "LD_PRELOAD": loadable_path(),
-                RUN_VARIABLE: write_ticket(
-                    self.run_id, self._place, [OPTION_STACKS] * options.stacks
-                ),
+                RUN_VARIABLE: write_ticket(self.run_id, self._place, options.for_the_probe()),
             }
             self._argv_started, env = forward(argv, self._env, needed)
         self._output = Output(options.outputs, os.path.join(self._place, f"{self.run_id}.log"))
@@ -176,6 +176,7 @@ class Session:
                 writer, self._listener, self._env, self._command.pid, self.options.stacks
             )
             watcher.census.count_as_own(self._output.pids)
+            self._equip(watcher)
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()

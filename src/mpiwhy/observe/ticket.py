@@ -13,7 +13,7 @@ import mpiwhy
 _PLAIN = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
 
 
-def write_ticket(run_id: str, directory: str, options: list[str]) -> str:
+def write_ticket(run_id: str, directory: str, options: str) -> str:
     standard = os.path.dirname(os.__file__)
     modules = [os.path.dirname(mpiwhy.__path__[0])] + [
         path
@@ -22,7 +22,7 @@ def write_ticket(run_id: str, directory: str, options: list[str]) -> str:
         and os.path.isdir(path)
         and path not in (standard, f"{standard}/lib-dynload")
     ]
-    fields = [run_id, sys.executable, directory, ".".join(options), *dict.fromkeys(modules)]
+    fields = [run_id, sys.executable, directory, options, *dict.fromkeys(modules)]
     return ":".join(
         "".join(chr(byte) if byte in _PLAIN else f"%{byte:02X}" for byte in os.fsencode(field))
         for field in fields

@@ -76,6 +76,10 @@ class Watched:
     def rows(self) -> list[Row]:
         return [lane.row for lane in self._lanes]
 
+    def thread_ids(self) -> list[int]:
+        """In the order of its rows; 0 between two threads of a lane."""
+        return [lane.tid for lane in self._lanes]
+
     @property
     def queue_share(self) -> float:
         """Of its main thread's life."""

@@ -9,4 +9,4 @@ RUN_VARIABLE = "MPIWHY_RUN"
 MESSAGE_RECORD, MESSAGE_STANDBY, MESSAGE_FAREWELL = b"R", b"S", b"F"
 
 # What the run's variable can ask of the probe and the agents.
-OPTION_STACKS = "stacks"
+OPTION_STACKS, OPTION_CURE, OPTION_YIELD, OPTION_SLEEP = "stacks", "cure", "yield", "sleep"

@@ -3,7 +3,8 @@
 from mpiwhy import probe
 from mpiwhy.probe import RUN_VARIABLE, layout
 from mpiwhy.probe.calls import CALLS, Call
-from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, SCHEMES
+from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
+from mpiwhy.runtimes.pools import SIZED_BY_THE_CURE
 
 # Reads the ticket of observe/ticket.py. The rank's own Python settings must not reach the agent.
 _AGENT_BOOTSTRAP = (
@@ -11,15 +12,18 @@ _AGENT_BOOTSTRAP = (
     "run,_,out,options,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"
     " for f in sys.argv[2].split(':')];"
     "sys.path+=path;"
-    "from mpiwhy.observe.remote import main;main(run,out,options)"
+    "from mpiwhy.live.node import main;main(run,out,options)"
 )
 _OPTIONAL = sorted(prefix + call.name for call in CALLS if call.optional for prefix in ("", "P"))
+
+
+def _strings(names: tuple[str, ...]) -> str:
+    return "{" + ", ".join(f'"{name}"' for name in names) + "}"
 
 
 def tables_header() -> str:
     numbers = {k: v for k, v in vars(layout).items() if k.isupper() and isinstance(v, int)}
     ranks = ", ".join(f'{{"{s.rank}", "{s.needs or s.rank}"}}' for s in SCHEMES)
-    identity = ", ".join(f'"{name}"' for name in IDENTITY_VARIABLES)
     defines: dict[str, object] = {
         **numbers,
         **{name: value[0] for name, value in vars(probe).items() if name.startswith("MESSAGE_")},
@@ -28,7 +32,9 @@ def tables_header() -> str:
         "OPTIONAL_CALL_COUNT": len(_OPTIONAL),
         "RUN_VARIABLE": f'"{RUN_VARIABLE}"',
         "RANK_VARIABLES": f"{{{ranks}}}",
-        "IDENTITY_VARIABLES": f"{{{identity}}}",
+        "IDENTITY_VARIABLES": _strings(IDENTITY_VARIABLES),
+        "LOCAL_SIZE_VARIABLES": _strings(LOCAL_SIZE_VARIABLES),
+        "POOL_SIZE_VARIABLES": _strings(SIZED_BY_THE_CURE),
     }
     return "".join(f"#define {name} {value}\n" for name, value in defines.items())
 

@@ -2,7 +2,7 @@
 
 import struct
 
-LAYOUT = 0x6D70_6977_6879_0002  # changes whenever the record or the table of calls does
+LAYOUT = 0x6D70_6977_6879_0003  # changes whenever the record or the table of calls does
 MAX_LANES = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
@@ -27,7 +27,9 @@ LANE_STATE = struct.Struct("=HBB")
 LANE = struct.Struct("=HBBi4Q2I2Q3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
-TALLY = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
+TALLY = struct.Struct(f"=i6I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
+IDLE_YIELDS = -1  # other values are nanoseconds of sleep
+CONTROL = struct.Struct("=i3I")
 WAIT = struct.Struct(f"=4BI2Q{DETAIL_BYTES}s{2 * MAX_FRAMES}I")
 LINK = struct.Struct("=16sHBB")
 FIELD_HEAD = struct.Struct("=cI")
@@ -43,7 +45,8 @@ HEADER_BYTES = _padded(HEADER.size + LIBRARY.size)
 LANE_BYTES = _padded(MASK_AT + MASK_BYTES + 3 * 8)
 ORIGINS_AT = HEADER_BYTES + MAX_LANES * LANE_BYTES
 TALLY_AT = ORIGINS_AT + MAX_ORIGINS * ORIGIN.size
-WAITS_AT = TALLY_AT + TALLY.size
+CONTROL_AT = TALLY_AT + -(-TALLY.size // 8) * 8
+WAITS_AT = CONTROL_AT + CONTROL.size + 2 * MASK_BYTES
 CODE_FILES_AT = WAITS_AT + MAX_WAITS * WAIT.size
 LINKS_AT = CODE_FILES_AT + MAX_CODE_FILES * PATH_BYTES
 TEXT_AT = LINKS_AT + MAX_LINKS * LINK.size

@@ -313,6 +313,19 @@ class Leftover(Struct):
     argv: list[str]
 
 
+class Change(Struct, omit_defaults=True):
+    """Something that --cure or --idle did to processes of this node."""
+
+    kind: str  # yield, sleep, pool-size, spread or pair
+    at: float
+    processes: list[int]
+    is_undo: bool = False
+    amount: int = 0  # nanoseconds of sleep, threads in a pool, or busy threads of a rank
+    cpus_before: list[str] = []  # by process
+    cpus_after: list[str] = []
+    is_partial: bool = False  # a yield that reaches only the program's own polling loops
+
+
 class Message(Struct):
     """Lines of a log that differ only in rank, host, pid, address or time."""
 
@@ -359,4 +372,5 @@ KINDS: tuple[type[Struct], ...] = (
     Network,
     Look,
     Leftover,
+    Change,
 )

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ class Writer:
         name = f"{node.run_id}.{node.host.replace('/', '_')}.{os.getpid()}{framing.SUFFIX}"
         self.path = os.path.join(directory, name)
         self.node = node
+        self.listener: Callable[[Struct], None] | None = None  # hears of every record
         self._heartbeat = b""
         self._lock = threading.Lock()  # the watchdog reads while the agent writes
         self._latest: int | None = None
@@ -32,6 +34,8 @@ class Writer:
     def add(self, record: Struct) -> int:
         """Returns its size."""
         frame = framing.frame(record)
+        if self.listener:
+            self.listener(record)
         with self._lock:
             if len(self._unsaved) < MAX_UNSAVED_BYTES:
                 self._unsaved += frame

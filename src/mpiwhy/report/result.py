@@ -10,6 +10,7 @@ from mpiwhy.model.phases import phases_s
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
+from mpiwhy.rules.alterations import Alteration, alterations
 from mpiwhy.rules.catalogue import judge, unexplained
 from mpiwhy.rules.finding import Finding, Group
 from mpiwhy.rules.groups import present_groups
@@ -67,6 +68,7 @@ class Result(Struct):
     findings: list[Finding]
     stopped: str | None = None  # why mpiwhy stopped the command: "timeout" or "hang"
     present: list[Group] = []  # where the ranks are, while the command runs
+    changes: list[Alteration] = []  # by --cure and --idle
 
 
 def _version(software: Software | None) -> Version | None:
@@ -121,4 +123,5 @@ def result_of(run: Run, directory: str | None) -> Result:
         judge(scene),
         run.stop.reason if run.stop else None,
         [] if run.has_ended or scene.hangs else present_groups(run),
+        alterations(run),
     )

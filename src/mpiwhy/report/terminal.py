@@ -17,6 +17,7 @@ BAR = 24
 FULL_PROBLEMS = 3
 MOST_GAPS = 4
 MOST_GROUPS = 5
+MOST_CHANGES = 12
 
 
 def paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[Line]:
@@ -168,6 +169,19 @@ def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
     return lines
 
 
+def _changes(result: Result, width: int) -> list[Line]:
+    lines: list[Line] = [[("changed while it ran:", "bold")]] if result.changes else []
+    shown: list[Fix] = []
+    for change in result.changes[:MOST_CHANGES]:
+        lines += paragraph(f"{change.summary}.", width, f"  {wording.duration(change.at_s):>7}  ")
+        for fix in (fix for fix in change.fixes if fix not in shown):
+            shown.append(fix)
+            lines += fix_lines(fix, "           Instead: ", width)
+    if len(result.changes) > MOST_CHANGES:
+        lines.append([(f"  ... and {len(result.changes) - MOST_CHANGES} more; see --json", "dim")])
+    return lines
+
+
 def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]:
     lines = [_headline(result)]
     if phases := _phases(result.jobs, block):
@@ -187,6 +201,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         ):
             lines += paragraph(finding.observations[0], width) if finding.cost_s is None else []
             lines += fix_lines(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
+    lines += _changes(result, width)
     if result.present:
         lines += [[("when last seen:", "bold")], *_groups(result.present, result)]
     for gap in result.not_observed[:MOST_GAPS]:

@@ -21,6 +21,12 @@ def _is_during(episode: Episode, hung_since: dict[Job, float]) -> bool:
     return any(end > hung_since.get(usage.rank.job, end) for usage in episode.usages)
 
 
+def _was_cured(episode: Episode) -> bool:
+    """What --cure then repaired is told with its change."""
+    ranks = (usage.rank for usage in episode.usages if usage.rank.changes)
+    return any(episode.stretch.start < rank.cured_at("yield", "spread") for rank in ranks)
+
+
 @dataclass
 class Scene:
     run: Run
@@ -36,7 +42,7 @@ class Scene:
         return [
             episode
             for episode in find_episodes(self.run, self.window)
-            if not hung_since or not _is_during(episode, hung_since)
+            if not (hung_since and _is_during(episode, hung_since)) and not _was_cured(episode)
         ]
 
     @cached_property

@@ -37,6 +37,10 @@ SCHEMES = (
 IDENTITY_VARIABLES = tuple(
     dict.fromkeys(name for scheme in SCHEMES for name in (scheme.rank, *scheme.job))
 )
+LOCAL_SIZE_VARIABLES = (
+    *("OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"),
+    *("PMI_LOCAL_SIZE", "PALS_LOCAL_SIZE"),
+)
 
 
 class Identity(NamedTuple):

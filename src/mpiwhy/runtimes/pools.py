@@ -63,6 +63,9 @@ _BY_FILE = (
 )
 SERVICES = (PMIX, UCX)  # one thread to a rank, which is busy only while MPI starts
 OPENMP = (GOMP, LLVM_OMP, INTEL_OMP)
+# The first also sizes OpenBLAS and MKL, whose own variables beat it.
+# If the user has set the first, none is set.
+SIZED_BY_THE_CURE = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")
 OPENMP_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 PROGRESS_THREAD_SWITCHES = (
     "MPIR_CVAR_ASYNC_PROGRESS",

@@ -127,6 +127,7 @@ struct lane *adopt_thread(void) {
 static void *run_thread(void *taken) {
     struct lane *lane = taken;
     occupy(lane);
+    leave_pinned_mask();
     return lane->start(lane->argument);
 }
 

@@ -1,6 +1,7 @@
 /* Yields and sleeps: a rank that waits inside one leaves its CPU to others. */
 #include <dlfcn.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -45,7 +46,19 @@ static bool is_long(const struct timespec *time) { return time && (time->tv_sec 
     if (began) add_wait(SLEEP, began, CALLER, "");                              \
     return result
 
-EXPORT int sched_yield(void) { REST(sched_yield, false); }
+static int just_yield(void) { REST(sched_yield, false); }
+
+EXPORT int sched_yield(void) {
+    int32_t idle = record ? record->control.idle : 0;
+    if (idle <= 0 || !my_lane || !my_lane->call) return just_yield();
+    KEEP_ERRNO;
+    my_lane->yields++;
+    my_lane->resting = 1;
+    syscall(SYS_nanosleep, &(struct timespec){0, idle}, NULL); /* unlike nanosleep, no cancellation point */
+    my_lane->resting = 0;
+    return 0;
+}
+
 EXPORT int usleep(useconds_t microseconds) { REST(usleep, microseconds >= LONG_SLEEP_NS / 1000, microseconds); }
 EXPORT unsigned sleep(unsigned seconds) { REST(sleep, seconds, seconds); }
 EXPORT int nanosleep(const struct timespec *time, struct timespec *left) { REST(nanosleep, is_long(time), time, left); }

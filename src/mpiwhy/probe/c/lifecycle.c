@@ -70,6 +70,7 @@ void left_init(int error, bool has_world, const void *real_init) {
     if (find_library(real_init, &library)) {
         if (!record->header.library_version[0]) describe_library(&library);
         if (has_world) describe_world(&library);
+        if (!record->header.at_ns[INIT_LEFT]) prepare_to_idle(library.path);
         const bool *yields = variable(&library, "ompi_mpi_yield_when_idle");
         if (yields) record->header.yields_when_idle = *yields;
     }

@@ -21,7 +21,7 @@ static int by_name(const void *name, const void *call) {
 }
 
 static void *hook_for(const char *name, const struct object *object) {
-    if (strncmp(name + (*name == 'P'), "MPI_", 4)) return fence_hook(name, object->path);
+    if (strncmp(name + (*name == 'P'), "MPI_", 4)) return fence_hook(name, object->path) ?: idle_hook(name, object->path);
     const struct optional_call *call = bsearch(name, optional_calls, OPTIONAL_CALL_COUNT, sizeof *call, by_name);
     return call ? call->wrapper : NULL;
 }
@@ -70,6 +70,7 @@ static bool hooking;
 EXPORT void __gmon_start__(void) {
     KEEP_ERRNO;
     struct object object;
+    size_pools();
     if (hooking && find_object(__builtin_return_address(0), &object)) hook_object(&object);
 }
 

@@ -73,6 +73,24 @@ void add_wait(enum wait_kind kind, uint64_t began_ns, const void *caller, const 
 void *fence_hook(const char *name, const char *object_path);
 void confirm_fences_are_seen(void);
 
+/* idle.c */
+static inline bool asked_to_idle(void) { return record && record->control.idle; }
+void read_idle_options(void);
+void *idle_hook(const char *name, const char *object_path);
+void prepare_to_idle(const char *library);
+
+/* share.c */
+long number_in(const char *variable);
+long local_ranks(void);
+long cpus_of(pid_t pid);
+long quota_cpus(void);
+long node_cpus(void);
+
+/* pool_sizes.c */
+void size_pools(void);
+uint32_t pool_size_given(void);
+void leave_pinned_mask(void);
+
 /* network.c */
 void resolve_network(void);
 

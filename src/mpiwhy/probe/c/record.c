@@ -58,6 +58,7 @@ static void allow_stacks(void) {
 }
 
 static void leave_record_to_parent(void) {
+    leave_pinned_mask();
     /* A wrapper that is in flight in the child still holds a pointer into the record. */
     if (record)
         mmap(record, sizeof *record, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -87,11 +88,13 @@ bool open_record(void) {
         fresh->header.world_rank = fresh->header.world_size = fresh->header.yields_when_idle = -1;
         fresh->header.lanes_used = 1; /* the main thread's */
         fresh->tally.exit_status = -1;
+        fresh->control.pool_size = pool_size_given();
         describe_process(fresh);
         on_exit(note_exit, NULL);
         allow_stacks();
         pthread_atfork(NULL, NULL, leave_record_to_parent);
         __atomic_store_n(&record, fresh, __ATOMIC_RELEASE);
+        read_idle_options();
         open_main_lane();
         mark(LOADED);
         announce(descriptor);
@@ -105,6 +108,8 @@ __attribute__((constructor)) static void on_load(int argc, char **argv) {
     resolve_libc();
     if (!getenv(RUN_VARIABLE)) return;
     if (argc > 0) keep_preload_of_srun(argv);
+    size_pools();
+    read_idle_options();
     if (carries_rank() && !parent_has_same_rank()) open_record();
     hook_loaded_objects();
 }

@@ -52,9 +52,16 @@ struct header {
 
 struct tally {
     int32_t exit_status; /* -1 until exit() */
-    uint32_t has_aborted, unused, sees_fences, waits_used, code_files_used, ports_used, links_used;
+    uint32_t has_aborted, sees_fences, waits_used, code_files_used, ports_used, links_used;
     uint32_t fences[PHASES], connects[PHASES];
     uint32_t ports[MAX_PORTS]; /* on which the rank listens */
+};
+
+/* The only part that the agent writes. */
+struct control {
+    volatile int32_t idle; /* 0, IDLE_YIELDS, or nanoseconds of sleep */
+    uint32_t has_idle_hook, pool_size, is_pinned;
+    uint64_t pinned[MASK_WORDS], wide[MASK_WORDS];
 };
 
 /* One fence, or all the sleeps or name lookups that one place made in one phase. */
@@ -80,6 +87,7 @@ struct record {
     struct lane lanes[MAX_LANES];
     struct origin origins[MAX_ORIGINS];
     struct tally tally;
+    struct control control;
     struct wait waits[MAX_WAITS];
     char code_files[MAX_CODE_FILES][PATH_BYTES];
     struct link links[MAX_LINKS];

@@ -1,6 +1,8 @@
 /* The shapes of the MPI wrappers; generate.py writes one line for each row of calls.py.
    Every argument is an integer, a handle or a pointer, so pointer-wide words forward any ABI.
    The tracked path reads no clock and makes no system call. */
+#include <sched.h>
+
 #include "probe.h"
 
 typedef uintptr_t word;
@@ -40,8 +42,14 @@ static __attribute__((noinline)) bool leads_to_profiler(const char *profiling_na
     lane->call = 0;                                \
     return error;
 
+static inline void found_nothing(struct lane *lane) {
+    lane->empty_polls++;
+    lane->polling = 1;
+    if (unlikely(asked_to_idle())) sched_yield(); /* the program's own loop */
+}
+
 #define ADVANCED (lane->calls++, lane->polling = 0)
-#define POLLED(flag) (!error && !*(int *)(flag) ? (lane->empty_polls++, lane->polling = 1) : ADVANCED)
+#define POLLED(flag) (!error && !*(int *)(flag) ? found_nothing(lane) : (void)ADVANCED)
 
 #define PLAIN(id, arguments) TRACK(id, arguments, (void)0, ADVANCED)
 #define POLL(id, arguments, flag) TRACK(id, arguments, (void)0, POLLED(flag))

@@ -1,0 +1,115 @@
+"""Repairs the ranks of one node while they run. It is called after each of the agent's samples."""
+
+import time
+
+from msgspec.structs import replace
+
+from mpiwhy.live import moves
+from mpiwhy.live.prescription import prescribe
+from mpiwhy.live.recent import Recent
+from mpiwhy.live.trial import Trial
+from mpiwhy.model.stretches import Window
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.observe.agent import Agent
+from mpiwhy.observe.watched import Watched
+from mpiwhy.recording.records import Change, Gap, Sample
+from mpiwhy.rules.scene import Scene
+
+WINDOW_S = 0.12
+LONGEST_PAUSE_S = 0.5
+SHARE_OF_A_CPU = 0.01
+PROMPT_S = 0.1  # of CPU time that judging may take before it is held to that share
+MOST_MOVES = 4  # of a kind for one process, so that it never chases a program that pins itself
+
+
+class Cure:
+    def __init__(self, agent: Agent, acts: bool) -> None:
+        """Unless it `acts`, it only records what the probe was told to do from the start."""
+        self._agent = agent
+        self._acts = acts
+        self._recent = Recent(agent)
+        self._trials: list[Trial] = []
+        self._made: dict[int, dict[str, int]] = {}  # by process and kind
+        self._quiet_until = self._due = self._spent_s = 0.0
+        self._has_yielded = False
+        agent.census.on_leaving = self._note_start
+        if acts:
+            agent.longest_pause_s = LONGEST_PAUSE_S
+
+    def attend(self, sample: Sample) -> None:
+        try:
+            rows = {n: [replace(row) for row in rows] for n, rows in sample.rows.items()}
+            self._recent.samples.append(sample := replace(sample, rows=rows))
+            for watched in self._agent.census.watched.values():
+                self._note_start(watched)
+            self._made = {n: made for n, made in self._made.items() if n in sample.rows}
+            if self._acts:
+                self._yield_in_later_launches(sample)
+                self._act(sample)
+        except Exception as error:  # the job and its recording go on
+            self._agent.on_sample = None
+            self._agent.note(Gap("the cure", f"it failed: {error!r}", "Please report this."))
+
+    def _note_start(self, watched: Watched) -> None:
+        """What the probe did by itself."""
+        number, moments = watched.process.number, watched.status.moments
+        made = self._made.setdefault(number, {})
+        if not watched.record or "loaded" not in moments:
+            return
+        control = watched.record.control()
+        if control.pool_size and made.setdefault("pool-size", 0) == 0:
+            made["pool-size"] = 1
+            self._note(Change("pool-size", moments["loaded"], [number], amount=control.pool_size))
+        if control.idle and "init_left" in moments and "yield" not in made:
+            made["yield"] = MOST_MOVES
+            change = Change(
+                "sleep" if control.idle > 0 else "yield", moments["init_left"], [number]
+            )
+            change.amount, change.is_partial = max(0, control.idle), not control.has_idle_hook
+            self._note(change)
+
+    def _note(self, change: Change) -> None:
+        self._agent.writer.add(change)
+        self._quiet_until = max(self._quiet_until, change.at)
+
+    def _yield_in_later_launches(self, sample: Sample) -> None:
+        """A suite's short launches cannot each wait to be measured."""
+        ranks = [each for each in self._agent.census.watched.values() if each.status.world_size]
+        cpus = parse_cpus(self._agent.writer.node.cpus)
+        new = [each for each in ranks if "yield" not in self._made[each.process.number]]
+        if self._has_yielded and new and len(ranks) > len(cpus):
+            move = moves.yielding(new)
+            move.apply(True)
+            self._note(replace(move.change, at=sample.at))
+            for number in move.change.processes:
+                self._made[number]["yield"] = 1
+
+    def _act(self, sample: Sample) -> None:
+        for trial in [trial for trial in self._trials if trial.is_over(sample)]:
+            self._trials.remove(trial)
+            kind = trial.move.change.kind
+            self._has_yielded |= kind == "yield" and not trial.is_undone
+            for number in trial.move.change.processes if trial.is_undone else ():
+                self._made.setdefault(number, {})[kind] = MOST_MOVES
+        samples = (s for s in reversed(self._recent.samples) if s.at <= sample.at - WINDOW_S)
+        first = next(samples, None)
+        if first and first.at >= self._quiet_until and sample.at >= self._due and sample.rows:
+            started = time.thread_time()
+            self._judge(first, sample)
+            self._spent_s += (spent_s := time.thread_time() - started)
+            self._due = sample.at + spent_s / SHARE_OF_A_CPU * (self._spent_s > PROMPT_S)
+
+    def _judge(self, first: Sample, last: Sample) -> None:
+        run = self._recent.run(first.at)
+        shift = run.nodes[0].shift
+        scene = Scene(run, Window(first.at + shift, last.at + shift))
+        watched = {each.process.number: each for each in self._agent.census.watched.values()}
+        on_trial = {number for trial in self._trials for number in trial.move.change.processes}
+        for move in prescribe(scene, watched):
+            kind, numbers = move.change.kind, move.change.processes
+            counts = [self._made.setdefault(number, {}).get(kind, 0) for number in numbers]
+            if max(counts) < MOST_MOVES and on_trial.isdisjoint(numbers):
+                on_trial.update(numbers)
+                for number, count in zip(numbers, counts, strict=True):
+                    self._made[number][kind] = count + 1
+                self._trials.append(Trial(move, (first, last), self._note))

@@ -1,0 +1,91 @@
+"""The changes that the cure can make to running ranks, each with its way back."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from mpiwhy.model.run import Cpus
+from mpiwhy.numberlist import format_cpus
+from mpiwhy.observe import procfs
+from mpiwhy.observe.watched import Watched
+from mpiwhy.recording.records import Change, Row
+
+
+@dataclass
+class Move:
+    change: Change
+    processes: list[Watched]
+    apply: Callable[[bool], None]  # False takes it back
+    pace: Callable[[list[Row]], int]  # a count that grows faster the better a process fares
+
+
+def _calls(rows: list[Row]) -> int:
+    return sum(row.calls for row in rows)
+
+
+def _threads_of(watched: Watched) -> list[int]:
+    """Listed afresh under a process that is still the one we know, so none is a stranger's."""
+    stat = procfs.stat(watched.pid)
+    if not stat or stat.id != watched.process.id:
+        return []
+    family = [watched.pid, *procfs.descendants(watched.pid)]
+    return [tid for pid in family for tid in procfs.listing(f"/proc/{pid}/task")]
+
+
+def _mask(tid: int) -> Cpus:
+    try:
+        return frozenset(os.sched_getaffinity(tid))
+    except OSError:
+        return frozenset()
+
+
+def _set_masks(masks: Iterable[tuple[int, Cpus]]) -> None:
+    for tid, mask in masks:
+        try:
+            os.sched_setaffinity(tid, mask)
+        except OSError:
+            continue  # it has ended, or its cpuset has none of these
+
+
+def yielding(processes: list[Watched]) -> Move:
+    records = [each.record for each in processes if each.record]
+
+    def apply(is_on: bool) -> None:
+        for record in records:
+            record.ask_to_yield(is_on)
+
+    change = Change("yield", 0.0, [each.process.number for each in processes])
+    change.is_partial = not all(record.control().has_idle_hook for record in records)
+    return Move(change, processes, apply, _calls)
+
+
+def spreading(masks: dict[Watched, Cpus], busy_threads: int) -> Move:
+    before = {each: {tid: _mask(tid) for tid in _threads_of(each)} for each in masks}
+
+    def apply(is_on: bool) -> None:
+        for watched, old in before.items():
+            main = old.get(watched.pid, masks[watched])  # for threads that came since
+            tids = _threads_of(watched)
+            _set_masks((tid, masks[watched] if is_on else old.get(tid, main)) for tid in tids)
+
+    change = Change("spread", 0.0, [each.process.number for each in masks], amount=busy_threads)
+    change.cpus_before = [format_cpus(frozenset().union(*old.values())) for old in before.values()]
+    change.cpus_after = [format_cpus(mask) for mask in masks.values()]
+    return Move(change, list(masks), apply, _calls)
+
+
+def pairing(watched: Watched, lanes: tuple[int, int], core: Cpus, has_workers: bool) -> Move:
+    """`lanes` are the caller's and the helper's."""
+    ids = watched.thread_ids()
+    before = {ids[lane]: _mask(ids[lane]) for lane in lanes if ids[lane]}
+    wide = frozenset().union(core, *before.values())
+
+    def apply(is_on: bool) -> None:
+        if watched.record:
+            watched.record.note_pinning(core, wide)
+        alive = set(_threads_of(watched))
+        _set_masks((tid, core if is_on else old) for tid, old in before.items() if tid in alive)
+
+    change = Change("pair", 0.0, [watched.process.number], amount=1 + has_workers)
+    change.cpus_before, change.cpus_after = [format_cpus(wide)], [format_cpus(core)]
+    return Move(change, [watched], apply, lambda rows: rows[lanes[1]].slices)

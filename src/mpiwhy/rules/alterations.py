@@ -1,0 +1,103 @@
+"""What --cure and --idle changed, each with the fix that would make it unnecessary."""
+
+from msgspec import Struct
+
+from mpiwhy import wording
+from mpiwhy.model.run import Job, Rank, Run, by_job
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.recording.records import Change
+from mpiwhy.rules.finding import Fix, Where, locate
+from mpiwhy.rules.fixes import fixes_for, setting_fixes
+from mpiwhy.runtimes import libraries, pools
+from mpiwhy.runtimes.launch import Remedy
+
+_Made = list[tuple[Rank, Change]]
+
+
+class Alteration(Struct):
+    kind: str
+    at_s: float  # since the command's start; the first, if it was made in several places
+    where: list[Where]
+    summary: str
+    undone: bool  # this entry takes an earlier one back
+    fixes: list[Fix]
+
+
+def _cpus(lists: list[str]) -> str:
+    return wording.numbered("CPU", frozenset().union(*map(parse_cpus, lists)))
+
+
+def _what(change: Change) -> str:
+    reach = ", but only in the program's own polling loops" * change.is_partial
+    if change.kind in ("yield", "sleep") and change.is_undo:
+        return "no longer yields, as that made it slower"
+    if change.is_undo:
+        return f"moved back to {_cpus(change.cpus_before)}, as it had become slower"
+    return {
+        "yield": f"yields while waiting{reach}",
+        "sleep": f"sleeps for {change.amount:,} ns while waiting{reach}",
+        "pool-size": f"thread pools sized to {wording.count(change.amount, 'thread')}",
+        "spread": f"spread from {_cpus(change.cpus_before)} over {_cpus(change.cpus_after)}",
+        "pair": f"a helper thread and its caller pinned to {_cpus(change.cpus_after)}",
+    }.get(change.kind, change.kind)
+
+
+def _moving_remedy(run: Run, job: Job, change: Change) -> Remedy:
+    rank = job.ranks[0]
+    cores = rank.node.count_cores(rank.allowed_cpus) // job.launch.ranks_per_host
+    is_whole_node = rank.allowed_cpus == frozenset().union(*rank.node.cores)
+    if len(run.jobs) == 1 and cores and is_whole_node:
+        return Remedy(cores_per_rank=min(cores, change.amount))
+    return Remedy(unbind=True, unpin_openmp=True)
+
+
+def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
+    library = jobs[0].launch.library
+    if change.kind == "pool-size":
+        sizes = {job: {pools.SIZED_BY_THE_CURE[0]: str(change.amount)} for job in jobs}
+        return setting_fixes(run, sizes, "set the size yourself")
+    if change.kind == "yield" and libraries.yield_switch(library):
+        return fixes_for(run, [(job, Remedy(yield_when_idle=True)) for job in jobs])
+    if change.kind == "yield":
+        return [Fix(f"No switch exists in {library}: use fewer ranks, or keep --cure")]
+    if change.kind == "pair" and (change.amount > 1 or len(run.jobs) > 1):
+        return [Fix("Pin these two threads in the program, with pthread_setaffinity_np")]
+    if change.kind in ("spread", "pair"):
+        return fixes_for(run, [(job, _moving_remedy(run, job, change)) for job in jobs])
+    return []
+
+
+def _alteration(run: Run, made: _Made, origin: float) -> Alteration:
+    ranks, change = [rank for rank, _ in made], made[0][1]
+    jobs = list(by_job(ranks))
+    who = wording.numbered("rank", {rank.number for rank in ranks})
+    if len(run.jobs) > 1:
+        who += " of " + wording.numbered("job", [job.number for job in jobs])
+    if len({host for job in run.jobs for host in job.hosts}) > 1:
+        who += " on " + wording.hosts({rank.node.host for rank in ranks})
+    at_s = min(each.at + rank.node.shift for rank, each in made) - origin
+    has_stayed = not change.is_undo and any(rank.cured_at(change.kind) for rank in ranks)
+    return Alteration(
+        change.kind,
+        round(max(0.0, at_s), 3),
+        locate(ranks),
+        f"{who}: {_what(change)}",
+        change.is_undo,
+        _fixes(run, jobs, change) if has_stayed else [],
+    )
+
+
+def alterations(run: Run) -> list[Alteration]:
+    """The same change is said once for all the ranks, nodes and launches that had it."""
+    alike: dict[tuple[str, int], _Made] = {}
+    for rank in (rank for job in run.jobs for rank in job.ranks if rank.changes):
+        times: dict[str, int] = {}
+        for change in rank.changes:
+            what = _what(change)
+            times[what] = times.get(what, 0) + 1
+            alike.setdefault((what, times[what]), []).append((rank, change))
+    if not alike:
+        return []
+    origin = run.start.at + run.home.shift if run.start and run.home else run.jobs[0].span[0]
+    found = [_alteration(run, made, origin) for made in alike.values()]
+    return sorted(found, key=lambda each: each.at_s)
