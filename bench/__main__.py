@@ -3,7 +3,7 @@
 import os
 import sys
 
-from bench import cures, logs, overhead, scale
+from bench import cures, live_cure, logs, overhead, scale
 from tests.support.jobs import offline
 
 BENCHMARKS = {
@@ -13,6 +13,8 @@ BENCHMARKS = {
         overhead.hello,
         overhead.steady_state,
         cures.cures,
+        live_cure.live_cure,
+        live_cure.cured_suite,
         scale.large_report,
         scale.many_threads,
         scale.day_long_file,

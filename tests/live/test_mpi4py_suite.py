@@ -16,8 +16,7 @@ SUBSET = "cco_obj p2p_obj comm"
 ALL = f"{SUBSET} cco_buf cco_nb_buf p2p_buf util_pkl5"
 
 
-@pytest.fixture(scope="module")
-def suite():
+def download_suite():
     source = HOME / f"mpi4py-{VERSION}"
     if not source.exists():
         download = [
@@ -37,6 +36,9 @@ def suite():
         with tarfile.open(f"{source}.tar.gz") as archive:
             archive.extractall(HOME, filter="data")
     return source / "test" / "main.py"
+
+
+suite = pytest.fixture(scope="module", name="suite")(download_suite)
 
 
 def outcome(stderr):
@@ -62,3 +64,11 @@ def test_same_outcome(name, launch, modules, problems, suite, tmp_path):
     assert (bare.returncode, seen.status, seen.problems) == (0, 0, problems)
     assert outcome(seen.stderr) == outcome(bare.stderr.decode())
     assert outcome(seen.stderr).count("OK") == 5
+
+
+@pytest.mark.full
+def test_all_pass_on_mpich_43_under_the_cure(suite, tmp_path):
+    line = f"mpiexec -n 5 python {suite} -q " + " ".join(f"test_{m}" for m in ALL.split())
+    seen = observe(stack_named("mpich-4.3"), line, tmp_path, limit_s=400, options=["--cure"])
+    assert (seen.status, seen.problems) == (0, [])
+    assert [outcome(seen.stderr).count(each) for each in ("OK", "Ran 553 tests")] == [5, 5]

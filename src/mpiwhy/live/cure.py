@@ -15,11 +15,14 @@ from mpiwhy.observe.watched import Watched
 from mpiwhy.recording.records import Change, Gap, Sample
 from mpiwhy.rules.scene import Scene
 
-WINDOW_S = 0.12
-LONGEST_PAUSE_S = 0.5
+WINDOW_S = 0.1
 SHARE_OF_A_CPU = 0.01
 PROMPT_S = 0.1  # of CPU time that judging may take before it is held to that share
 MOST_MOVES = 4  # of a kind for one process, so that it never chases a program that pins itself
+
+
+def _is_starting(watched: Watched) -> bool:
+    return "init_entered" in watched.status.moments and "init_left" not in watched.status.moments
 
 
 class Cure:
@@ -33,8 +36,7 @@ class Cure:
         self._quiet_until = self._due = self._spent_s = 0.0
         self._has_yielded = False
         agent.census.on_leaving = self._note_start
-        if acts:
-            agent.longest_pause_s = LONGEST_PAUSE_S
+        agent.is_eager = acts
 
     def attend(self, sample: Sample) -> None:
         try:
@@ -93,6 +95,8 @@ class Cure:
                 self._made.setdefault(number, {})[kind] = MOST_MOVES
         samples = (s for s in reversed(self._recent.samples) if s.at <= sample.at - WINDOW_S)
         first = next(samples, None)
+        if all(_is_starting(each) for each in self._agent.census.watched.values()):
+            return
         if first and first.at >= self._quiet_until and sample.at >= self._due and sample.rows:
             started = time.thread_time()
             self._judge(first, sample)

@@ -62,7 +62,7 @@ class Agent:
         self._leftovers = Leftovers(self.census, writer.add, writer.node.run_id)
         self.settled = False  # the job has left a CPU idle, or its start is over
         self.on_sample: Callable[[Sample], None] | None = None
-        self.longest_pause_s = float("inf")  # between samples
+        self.is_eager = False
         self.writer = writer
         self._root = root
         self._gaps: list[Gap] = []
@@ -91,7 +91,7 @@ class Agent:
             age = at - self.census.newest_at
             peek_due = self._peeked_at + pacing.peek_interval(age)
             sample_due = self._sampled_at + pacing.sample_interval(
-                age, self._sample_cost_s, self.longest_pause_s
+                age, self._sample_cost_s, self.is_eager
             )
             sample_due = at if self.looks.wants_attention else sample_due
             if at < min(peek_due, sample_due):
@@ -125,14 +125,14 @@ class Agent:
         self._settle(at, sum(idle_ms.values()) / 1000)
         for program in census.versions.collect() if self.settled else ():
             self.writer.add(program)
-        if self.on_sample:
-            self.on_sample(sample)
         self.looks.attend(at)
         self._leftovers.search(at)
         self.writer.flush()
         if age > 1 or at > max(self._published_at, self._started) + 2:
             self._publish(sample)
         self._sample_cost_s = time.thread_time() - started
+        if self.on_sample:
+            self.on_sample(sample)
         if self._has_numa and at >= self._memory_due and age > 1:
             self._read_memory(age)
 

@@ -36,7 +36,7 @@ def _what(change: Change) -> str:
     return {
         "yield": f"yields while waiting{reach}",
         "sleep": f"sleeps for {change.amount:,} ns while waiting{reach}",
-        "pool-size": f"thread pools sized to {wording.count(change.amount, 'thread')}",
+        "pool-size": f"any thread pool is sized to {wording.count(change.amount, 'thread')}",
         "spread": f"spread from {_cpus(change.cpus_before)} over {_cpus(change.cpus_after)}",
         "pair": f"a helper thread and its caller pinned to {_cpus(change.cpus_after)}",
     }.get(change.kind, change.kind)
@@ -48,7 +48,7 @@ def _moving_remedy(run: Run, job: Job, change: Change) -> Remedy:
     is_whole_node = rank.allowed_cpus == frozenset().union(*rank.node.cores)
     if len(run.jobs) == 1 and cores and is_whole_node:
         return Remedy(cores_per_rank=min(cores, change.amount))
-    return Remedy(unbind=True, unpin_openmp=True)
+    return Remedy(unbind=True, unpin_openmp=bool(pools.openmp_binding(rank.process.settings)))
 
 
 def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
