@@ -234,11 +234,23 @@ FAULTS = [
          "stall", says="starts no rank", lab="cluster", full=True, **HANG),
     Case("step-waits-for-step", MPICH5, "sh -c 'srun -n1 -c2 sleep 100 & sleep 1; srun -n1 -c2 ./hello'", "stall",
          says="Slurm has not created the step", lab="slurm", allocation="-n1 -c2", full=True, **HANG),
+    Case("spawned-child-fails", MPICH5, "mpiexec -n 1 python spawning.py raises", "failed-rank",
+         says="python -m mpi4py", full=True, **HANG),
+    Case("deadlock-in-file-open", OMPI4, "mpiexec.openmpi -n 2 ./trouble file", "stall", says="in MPI_File_open",
+         full=True, **HANG),
+    Case("crash-across-nodes", OMPI4, "mpiexec.openmpi --bind-to none -H node1,node2,node3 ./trouble crash", "failed-rank",
+         says="The job ended with it", lab="cluster", status=None, full=True),
     Case("deadlock-at-the-limit", MPICH5, "mpiexec -n 4 ./trouble deadlock", "stall", says="stopped by --timeout",
          options="--timeout 3", status=124, full=True),
 ]
 
 HEALTHY = [
+    Case("parent-computes", MPICH5, "mpiexec -n 1 python spawning.py computes", options=IMPATIENT, full=True),
+    Case("child-writes", OMPI4, "mpiexec.openmpi --bind-to none -n 2 ./trouble child-writes", options=IMPATIENT, full=True),
+    Case("works-between-naps", OMPI4, "mpiexec.openmpi -n 2 ./trouble works-and-naps", options=IMPATIENT, full=True),
+    Case("listener-thread", MPICH5, "mpiexec -n 1 python listener.py", options=IMPATIENT, full=True),
+    Case("steps-in-turn", MPICH5, "sh -c 'srun -n1 -c2 ./burn 5 & srun -n1 -c2 ./burn 5; wait'", options=IMPATIENT,
+         lab="slurm", allocation="-n1 -c2", full=True),
     Case("hello-over-tcp", OMPI4, f"{TCP} -n 16 ./hello"),
     Case("barriers-over-tcp", OMPI4, f"{TCP} -n 16 ./trouble finalize-barrier"),
     Case("tcp-between-nodes", OMPI4, "mpiexec.openmpi --bind-to none -H node2,node3 ./chatty 40000 10", lab="cluster", full=True),

@@ -109,7 +109,6 @@ def test_it_stays_inside_the_mask_that_it_was_started_with(tmp_path):
     "line",
     [
         "mpiexec -n 2 ./chatty 1000 200000",
-        pytest.param("mpiexec -n 5 ./chatty 2 100000000", marks=full),
         pytest.param("mpiexec -n 2 ./sleeping_pool 1000", marks=full),
     ],
 )

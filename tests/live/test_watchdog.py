@@ -238,3 +238,11 @@ def test_stacks_without_root_under_yama():
     said = (done.stdout + done.stderr).decode()
     assert "in MPI_Recv" in said, said
     assert "trouble.c:" in said, said
+
+
+@full
+def test_a_timeout_says_where_the_ranks_were_though_it_is_no_hang(tmp_path):
+    line = "mpiexec -n 2 ./trouble sleeps"
+    seen = observe(stack_named("mpich-5.0"), line, tmp_path, options=["--timeout", "2"])
+    assert (seen.status, seen.problems) == (124, [])
+    assert {group["state"] for group in seen.result["present"]} == {"in MPI_Barrier", "outside MPI"}

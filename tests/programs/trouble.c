@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define IS(name) (!strcmp(what, name))
@@ -67,6 +68,14 @@ static void keep_the_others_waiting(void) {
     if (IS("computes")) work(3);
     if (IS("sleeps")) sleep(3);
     for (int i = 0; IS("writes") && i < 30; i++, usleep(100000)) dprintf(file, "step\n");
+    for (int i = 0; IS("works-and-naps") && i < 30; i++, work(0.005), usleep(100000))
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE);
+    if (IS("child-writes") && !fork()) {
+        for (int i = 0; i < 30; i++, usleep(100000)) dprintf(file, "step\n");
+        _exit(0);
+    }
+    for (; IS("child-writes") && !waitpid(-1, NULL, WNOHANG); usleep(10000))
+        MPI_Iprobe(0, 0, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE);
     for (int i = 0; IS("computes-and-polls") && i < 30000; i++, work(1e-4))
         MPI_Iprobe(0, 0, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE);
 }
@@ -75,6 +84,7 @@ int main(int argc, char **argv) {
     int key, value = 0;
     struct addrinfo *found;
     MPI_Op op;
+    MPI_File file;
     what = argv[1], release = argv[2];
     if (IS("no-init") && is_rank_1_by_its_variables()) return 0;
     if (IS("late") && is_rank_1_by_its_variables()) usleep(1200000);
@@ -85,6 +95,7 @@ int main(int argc, char **argv) {
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, &key, NULL);
     MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     if (IS("deadlock") && rank == 1) wait_for_neighbour();
+    if (IS("file") && rank == 1) MPI_File_open(MPI_COMM_WORLD, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
     if (IS("poll")) poll_until_rank_1_sends(rank ? 10000 : 0);
     if (IS("child") && rank == 1 && system("sleep 1.5 &")) return 1;
     if (IS("long-call")) {

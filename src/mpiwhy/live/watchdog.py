@@ -25,6 +25,7 @@ from mpiwhy.report.terminal import show
 
 STACKS_PATIENCE_S = 15.0
 HEARTBEATS_READ = 8  # a job that hangs shows on every one of its nodes
+PARTNER = "a job that it connects to"
 SHARE_OF_A_CPU = 0.02
 
 
@@ -142,7 +143,7 @@ class Watchdog:
             )
             self._say(
                 f"every rank that it can see has waited for {wording.duration(self._patience_s)}, "
-                f"but it cannot tell whether the job hangs. Not observed: {unseen}."
+                f"but it cannot tell whether the job hangs. Not observed: {unseen or PARTNER}."
             )
 
     def _report(self, run: Run) -> None:

@@ -84,7 +84,12 @@ def build_run(recording: Recording) -> Run:
     told = recording.all(records.Program)
     versions = {program.path: program.version_text for program in told}
     caller = Caller(command, settings, versions, len(groups) + len(unused) <= 1)
-    jobs = sorted((make_job(group, caller) for group in groups), key=lambda job: job.span)
+    jobs = [make_job(group, caller) for group in groups]
+    parents = {job.launcher_id: job for job in reversed(jobs)}
+    for job in jobs:
+        if job.launcher_id and job is not parents[job.launcher_id]:  # it was spawned
+            job.started = job.ended = None
+    jobs.sort(key=lambda job: job.span)
     for number, job in enumerate(jobs):
         job.number = number
     run = Run(

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from mpiwhy.model.run import Job, Rank, Run, Unstarted
 from mpiwhy.runtimes import programs, slurm
 
-SILENT_S = 8.0  # four heartbeats
+HEARTBEAT_S = 2.0
+SILENT_S = 4 * HEARTBEAT_S
+WORKING = 0.01  # of a CPU
 TEARDOWN_S = 0.5  # a launcher ends its ranks within this of each other
 SHORTEST_S = 1.0
+SLOWEST_TEARDOWN_S = 5.0
+_COUPLED = "coupled"
 ENDED_SHARE = 0.25  # of its life, for a job that was ended before the watchdog's time
 
 
@@ -23,7 +27,7 @@ class Hang:
 
     @property
     def key(self) -> object:
-        return _key(self.jobs[0])
+        return _COUPLED if len(self.jobs) > 1 else _key(self.jobs[0])
 
     @property
     def seconds(self) -> float:
@@ -31,7 +35,12 @@ class Hang:
 
 
 def _key(job: Job) -> object:
-    return job.launcher_id or job.ranks[0].process.id
+    """Jobs that were spawned or have connected wait for each other; we do not see which for which."""
+    is_coupled = any(
+        rank.latest.status.has_joined or "PMI_SPAWNED" in rank.process.settings
+        for rank in job.ranks
+    )
+    return _COUPLED if is_coupled else job.launcher_id or job.ranks[0].process.id
 
 
 def gone_at(rank: Rank) -> float | None:
@@ -51,12 +60,13 @@ def is_silent(run: Run, rank: Rank) -> bool:
     return not gone_at(rank) and rank.seen_until + rank.node.shift < run.seen_until - SILENT_S
 
 
-def _families(run: Run) -> list[list[Job]]:
-    """A job and those that it spawned wait for each other."""
+def _families(run: Run) -> dict[object, list[Job]]:
+    keys = {job: _key(job) for job in run.jobs}
+    coupled = {job.launcher_id for job in run.jobs if keys[job] == _COUPLED} - {None}
     families: dict[object, list[Job]] = {}
-    for job in run.jobs:
-        families.setdefault(_key(job), []).append(job)
-    return list(families.values())
+    for job, key in keys.items():
+        families.setdefault(_COUPLED if job.launcher_id in coupled else key, []).append(job)
+    return families
 
 
 def _patience_s(run: Run, lived_s: float, is_over: bool) -> float:
@@ -82,17 +92,22 @@ def _hang_of(run: Run, jobs: list[Job], ranks: list[Rank], is_ending: bool) -> H
     until = min(until, (is_over and run.interrupted_at) or until)
     hang = Hang(jobs, live, gone, max(starts + [last_seen[rank] for rank in gone]), until)
     patience_s = _patience_s(run, until - jobs[0].span[0], is_over or is_ending)
+    if is_over and gone and not run.interrupted_at:  # the launcher may only have been slow
+        patience_s = max(patience_s, SLOWEST_TEARDOWN_S)
     return hang if hang.seconds >= patience_s else None
 
 
 def _candidates(run: Run) -> list[tuple[list[Job], list[Rank], bool]]:
     """The families in which a rank waits, their ranks that can be seen, and whether that is all."""
     found = []
-    for jobs in _families(run):
+    for key, jobs in _families(run).items():
         ranks = [rank for job in jobs for rank in job.ranks]
         if any(rank.latest.status.waiting for rank in ranks):
             seen = [rank for rank in ranks if not is_silent(run, rank)]
-            found.append((jobs, seen, len(seen) == len(ranks) and all(j.is_whole for j in jobs)))
+            # Its partner is outside the command, or yet to come.
+            is_alone = key == _COUPLED and len(jobs) == 1
+            is_whole = len(seen) == len(ranks) and all(job.is_whole for job in jobs)
+            found.append((jobs, seen, is_whole and not is_alone))
     return found
 
 
@@ -112,10 +127,23 @@ def has_moved(run: Run, key: object, since: float) -> bool:
     """Whether what hung since then was seen to get on. Being killed or falling silent is not."""
     if isinstance(key, float):  # a launcher, known by its start
         return all(each.started != key for each in run.unstarted)
-    ranks = [rank for job in run.jobs if _key(job) == key for rank in job.ranks]
+    ranks = [rank for job in _families(run).get(key, []) for rank in job.ranks]
     live = [rank for rank in ranks if not gone_at(rank)]
     finished = any((rank.moment("finalize_left") or 0) > since + SHORTEST_S for rank in ranks)
     return finished or any((waiting_since(r) or float("inf")) > since + SHORTEST_S for r in live)
+
+
+def _has_worked(run: Run, start: float, end: float) -> bool:
+    """The steps of a task farm wait their turn behind those that run."""
+    for rank in (rank for job in run.jobs for rank in job.ranks):
+        first, last = start - HEARTBEAT_S - rank.node.shift, end - rank.node.shift
+        used_us = sum(t.at(last).run_us - t.at(first).run_us for t in rank.threads)
+        has_come_or_gone = first < rank.started < last or first < (rank.ended or 0) < last - 1
+        if has_come_or_gone or (
+            used_us > WORKING * 1e6 * (last - first) and not waiting_since(rank)
+        ):
+            return True
+    return bool(run.jobs) and not all(job.is_whole for job in run.jobs)
 
 
 def stuck_launchers(run: Run) -> list[Unstarted]:
@@ -125,6 +153,7 @@ def stuck_launchers(run: Run) -> list[Unstarted]:
         queues = programs.is_srun(each.launch.executable) and not slurm.in_allocation(run.settings)
         lived_s = (each.ended or run.seen_until) - each.started
         was_ended = bool(each.ended and run.interrupted_at and each.ended >= run.interrupted_at)
-        if not queues and lived_s >= _patience_s(run, lived_s, was_ended):
+        patience_s, until = _patience_s(run, lived_s, was_ended), each.started + lived_s
+        if not queues and lived_s >= patience_s and not _has_worked(run, until - patience_s, until):
             stuck.append(each)
     return stuck

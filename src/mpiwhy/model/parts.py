@@ -103,7 +103,8 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
         elif identity in launched and "init_entered" not in each.status.moments:
             node.other_threads += each.threads  # a child that a rank has left to init
             continue
-        key = (identity[:2], starter and starter.id) if identity else each.process.id
+        group = programs.hydra_launch(daemon.argv) if daemon else ""
+        key = (identity[:2], starter and starter.id, group) if identity else each.process.id
         if key not in parts:
             process = LauncherProcess(launcher, sighting) if launcher else None
             ids = [ancestor.id for ancestor in each.ancestors if node.is_launch_node]

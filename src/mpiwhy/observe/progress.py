@@ -12,40 +12,43 @@ from mpiwhy.probe.calls import CALLS
 from mpiwhy.recording.records import Process, Row, Status, Waiting
 
 BUSY = 0.01  # of a CPU, wanted by a thread outside MPI
-NAPPING = 0.1  # a loop that polls and sleeps wants less
-TIGHT_POLL_US = 5
+SPINNING = 0.5
+TIGHT_POLL_US = 1  # of CPU time outside MPI, for each poll
+NAPPING_POLL_US = 300  # waking up costs more
 FROZEN_S = 10.0  # a longer pause between looks: the agent was suspended, and the job with it
 _BLOCKING = ("wait", "init", "finalize")
 _A_POLL = "a loop of MPI_Test or MPI_Iprobe"
 
 
-def _only_polls(before: Row, now: Row, elapsed_us: float) -> bool:
+def _only_polls(first: Row, before: Row, now: Row) -> bool:
+    """`first` is from when its calls last advanced; few looks would tell little."""
     polls, run_us = now.empty_polls - before.empty_polls, now.run_us - before.run_us
-    watched = now.watched_ms - before.watched_ms
-    outside = (now.polling_ms - before.polling_ms) / watched if watched else 1.0
-    naps = (
-        now.yields > before.yields
-        and run_us + now.queue_us - before.queue_us < NAPPING * elapsed_us
-    )
+    watched = now.watched_ms - first.watched_ms
+    outside = (now.polling_ms - first.polling_ms) / watched if watched else 1.0
+    naps = now.yields - before.yields >= polls / 2 and run_us < NAPPING_POLL_US * polls
     return polls > 0 and (run_us * outside < TIGHT_POLL_US * polls or naps)
 
 
 class Progress:
     def __init__(self, process: Process, record: RankRecord, status: Status) -> None:
         self.tid = process.id[0]  # of the thread that waits
-        self.rests = False
+        self._was_stopped = False
         self._pid = process.id[0]
         self._record = record
         self._status = status
         self._at = 0.0
         self._deeds: object = None
-        self._moved: list[bytes] | None = None
+        self._moved: list[list[bytes]] = []
         self._rows: dict[ThreadTracker, Row] = {}
+        self._first_rows: dict[ThreadTracker, Row] = {}
 
     def _deeds_so_far(self, probed: list[ThreadTracker]) -> object:
         tally = self._record.tally()
         calls = sum(lane.row.calls for lane in probed)
         return calls, len(self._status.moments), tally.fences, tally.connects
+
+    def _awaits_a_thread(self, lane: ThreadTracker) -> bool:
+        return b"futex" in procfs.read(f"/proc/{self._pid}/task/{lane.tid}/wchan")
 
     def _waiter(
         self, elapsed_us: float, states: dict[ThreadTracker, LaneState], lanes: list[ThreadTracker]
@@ -55,14 +58,18 @@ class Progress:
         for lane in lanes:
             now, before, state = lane.row, self._rows.get(lane, Row()), states.get(lane)
             kind = CALLS[state.call].kind if state else "none"
-            if kind in _BLOCKING or (state and _only_polls(before, now, elapsed_us)):
-                waiter = waiter or state
-            elif (
-                kind != "none"
-                or (state and state.resting and (now.calls or lane is lanes[0]))
-                or now.run_us + now.queue_us - before.run_us - before.queue_us > BUSY * elapsed_us
+            demand = (now.run_us + now.queue_us - before.run_us - before.queue_us) / elapsed_us
+            # A call on a file that spins and moves no data waits for the other ranks.
+            if (
+                kind in _BLOCKING
+                or (kind == "file" and demand > SPINNING)
+                or (state and _only_polls(self._first_rows.get(lane, now), before, now))
             ):
+                waiter = waiter or state
+            elif kind != "none" or demand > BUSY:
                 return None
+            elif lane.tid and (now.calls or lane is lanes[0]) and not self._awaits_a_thread(lane):
+                return None  # it sleeps or reads, and will be back
         return waiter
 
     def look(
@@ -75,6 +82,8 @@ class Progress:
     ) -> None:
         status, elapsed_s = self._status, at - self._at
         deeds, status.call = self._deeds_so_far(probed), CALLS[self._record.doing(0)[0]].name
+        status.is_stopped = state in "Tt" and self._was_stopped  # a stack is taken in a moment
+        self._was_stopped, status.has_joined = state in "Tt", bool(self._record.tally().has_joined)
         is_still = deeds == self._deeds and state not in "TZ" and elapsed_s < FROZEN_S
         self._at, self._deeds, waiter = at, deeds, None
         if is_still and "init_entered" in status.moments:
@@ -83,14 +92,16 @@ class Progress:
             waiter = self._waiter(elapsed_s * 1e6, states, own)
         # Rows are copied only once the calls stand still, as there may be a thousand.
         self._rows = {lane: replace(lane.row) for lane in lanes} if is_still else {}
-        moved, self._moved = self._moved, procfs.bytes_moved(self._pid) if waiter else None
+        self._first_rows = (self._first_rows or self._rows) if is_still else {}
+        family = [self._pid, *procfs.descendants(self._pid)] if waiter else []
+        moved, self._moved = self._moved, [procfs.bytes_moved(pid) for pid in family]
         if not waiter or (status.waiting and moved != self._moved):
             status.waiting = None
             return
-        self.tid, self.rests = waiter.tid, bool(waiter.resting)
+        self.tid = waiter.tid
         if not status.waiting:
             call = CALLS[waiter.call]
-            name = call.name if call.kind in _BLOCKING else _A_POLL
+            name = call.name if call.kind not in ("poll", "none") else _A_POLL
             status.waiting = Waiting(name, at, frame_of(self._pid, waiter.call_site))
 
     def last_look(self, probed: list[ThreadTracker]) -> None:
@@ -98,6 +109,7 @@ class Progress:
         tally = self._record.tally()
         calls = (CALLS[self._record.doing(index)[0]].name for index in range(len(probed)))
         status.call = next(filter(None, calls), _A_POLL * self._record.doing(0)[2])
+        status.has_joined = bool(tally.has_joined)
         status.call = "MPI_Abort" if tally.has_aborted else status.call
         if self._deeds_so_far(probed) != self._deeds and not (
             status.call and "exited" in status.moments  # a signal handler called exit()

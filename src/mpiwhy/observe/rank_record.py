@@ -46,6 +46,7 @@ class LaneState(NamedTuple):
 class Tally(NamedTuple):
     exit_status: int
     has_aborted: int
+    has_joined: int
     sees_fences: int
     waits_used: int
     code_files_used: int
@@ -140,9 +141,9 @@ class RankRecord:
 
     def tally(self) -> Tally:
         fields, phases = layout.TALLY.unpack_from(self._memory, layout.TALLY_AT), len(layout.PHASES)
-        lists = fields[7:]
+        lists = fields[8:]
         return Tally._make(
-            (*fields[:7], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
+            (*fields[:8], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
         )
 
     def control(self) -> Control:

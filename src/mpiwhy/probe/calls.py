@@ -49,6 +49,8 @@ _TABLE: dict[Kind, str] = {
     """,
     "abort": "Abort/2",
 }
+# After one of these, a rank can wait for a rank of another job.
+JOINING = {f"MPI_Comm_{name}" for name in ("accept", "connect", "spawn", "spawn_multiple")}
 
 
 def _rows(kind: Kind, entry: str) -> list[Call]:

@@ -2,7 +2,7 @@
 
 from mpiwhy import probe
 from mpiwhy.probe import RUN_VARIABLE, layout
-from mpiwhy.probe.calls import CALLS, Call
+from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
 from mpiwhy.runtimes.pools import SIZED_BY_THE_CURE
 
@@ -49,6 +49,7 @@ def _wrapper(number: int, call: Call, name: str) -> str:
         "abort": f"ABORT({number}, {arguments})",
         "poll": f"POLL({number}, {arguments}, a{call.flag})",
     }.get(call.kind, f"PLAIN({number}, {arguments})")
+    body = f"JOIN({number}, {arguments})" if call.name in JOINING else body
     head = f"static int hook_{name}" if call.optional else f"EXPORT int {name}"
     resolve = f"RESOLVE({name}, {int(not call.optional)}, {parameters}, {arguments})"
     return f"{head}{parameters} {{ {resolve} {body} }}\n"

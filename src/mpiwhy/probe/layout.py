@@ -2,7 +2,7 @@
 
 import struct
 
-LAYOUT = 0x6D70_6977_6879_0003  # changes whenever the record or the table of calls does
+LAYOUT = 0x6D70_6977_6879_0004  # changes whenever the record or the table of calls does
 MAX_LANES = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
@@ -27,7 +27,7 @@ LANE_STATE = struct.Struct("=HBB")
 LANE = struct.Struct("=HBBi4Q2I2Q3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
-TALLY = struct.Struct(f"=i6I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
+TALLY = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
 IDLE_YIELDS = -1  # other values are nanoseconds of sleep
 CONTROL = struct.Struct("=i3I")
 WAIT = struct.Struct(f"=4BI2Q{DETAIL_BYTES}s{2 * MAX_FRAMES}I")

@@ -122,6 +122,8 @@ class Status(Struct, omit_defaults=True):
     exit_status: int | None = None
     exit_signal: int | None = None
     out_of_memory: bool = False
+    has_joined: bool = False  # it spawned a job, or connected to one
+    is_stopped: bool = False  # by a signal or a debugger
     local_tcp: tuple[int, int] = (0, 0)  # segments and bytes, on what its node's ranks opened to it
 
 

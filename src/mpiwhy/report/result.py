@@ -122,6 +122,6 @@ def result_of(run: Run, directory: str | None) -> Result:
         [_job(job, scene) for job in run.jobs],
         judge(scene),
         run.stop.reason if run.stop else None,
-        [] if run.has_ended or scene.hangs else present_groups(run),
+        [] if scene.hangs or (run.has_ended and not run.interrupted_at) else present_groups(run),
         alterations(run),
     )

@@ -70,12 +70,18 @@ def _headline(result: Result) -> Line:
     return [("mpiwhy: ", "bold"), verdict, (f" in {wording.duration(result.wall_s)} ({facts})", "")]
 
 
-def _phases(jobs: list[JobResult], block: str) -> Line:
+def _phases(result: Result, block: str) -> Line:
+    jobs = result.jobs
     totals = {
         name: sum(known)
         for name in PHASES
         if (known := [seconds for job in jobs if (seconds := job.phases_s[name]) is not None])
     }
+    if len(jobs) == 1 and (result.exit_code != 0 or result.stopped) and totals:
+        unended = next((name for name in PHASES[:-1] if name not in totals), None)
+        if unended and jobs[0].library:  # it was cut short there, or is there still
+            totals = {name: totals[name] for name in PHASES[: PHASES.index(unended)]}
+            totals[f"{unended}, unfinished"] = max(0.0, result.wall_s - sum(totals.values()))
     line: Line = [("all launches: ", "dim")] if len(jobs) > 1 and totals else []
     for at, (name, seconds) in enumerate(totals.items()):
         bar = block * int(BAR * seconds / (sum(totals.values()) or 1))
@@ -184,7 +190,7 @@ def _changes(result: Result, width: int) -> list[Line]:
 
 def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]:
     lines = [_headline(result)]
-    if phases := _phases(result.jobs, block):
+    if phases := _phases(result, block):
         lines.append(phases)
     problems = [finding for finding in result.findings if finding.severity == "problem"]
     for finding in problems[:FULL_PROBLEMS]:

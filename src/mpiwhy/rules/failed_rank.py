@@ -30,6 +30,8 @@ Safe, but it only makes the job end at once. Why the rank failed is in its own o
 - https://github.com/firedrakeproject/mpi-pytest/issues/12
 """
 
+import re
+
 from mpiwhy import wording
 from mpiwhy.model.failures import ABORT, Failure
 from mpiwhy.model.hangs import gone_at
@@ -43,6 +45,7 @@ from mpiwhy.runtimes.launch import Remedy
 from mpiwhy.runtimes.spelling import spell
 
 NAME = "failed-rank"
+_POINT_TO_POINT = re.compile("(?i)send|recv|probe|wait|test")
 
 
 def _how(failure: Failure) -> tuple[str, str]:
@@ -82,6 +85,8 @@ def _prevention(run: Run, failure: Failure, kind: str) -> list[Fix]:
     is_clean = kind in ("exit", "before-init") and not failure.rank.latest.status.exit_status
     if is_clean or (kind == "early-finalize" and not uses_exceptions):
         return [Fix("Have a rank that gives up call MPI_Abort, or let all ranks leave together")]
+    if failure.rank.job.launcher_id and not failure.rank.job.started:  # the line does not name it
+        return [Fix("Spawn the program with `python -m mpi4py`, or have it call MPI_Abort")]
     draft = spell(run.command, run.settings, [(failure.rank.job.launch, remedy)])
     return fix_from(run, draft, title)
 
@@ -102,11 +107,18 @@ def _finding(scene: Scene, failures: list[Failure]) -> Finding:
     until = hang.until if hang else left_at or 0.0
     advice = "Give the job more memory, or fewer ranks to a node" if kind == "out-of-memory" else ""
     advice = advice or f"Look at the output or the core file of rank {rank.number}"
+    # We do not see the peer of a receive, so several ranks may also wait for each other.
+    calls = [each.latest.status.call for each in failure.others]
+    is_sure = (
+        kind != "early-finalize" or len(calls) < 2 or not all(map(_POINT_TO_POINT.search, calls))
+    )
+    why = "Nothing tells the others, so they wait for ever." if hang else "The job ended with it."
     return Finding(
         rule=NAME,
         severity="problem" if hang or run.exit_code != 0 else "note",
         where=locate(rank for each in failures for rank in each.with_it),
-        summary=f"rank {rank.number} {how}" + ", and the others wait for it" * bool(hang),
+        summary=f"rank {rank.number} {how}"
+        + f", and the others wait{' for it' * is_sure}" * bool(hang),
         cost_s=round(hang.seconds, 3) if hang else None,
         evidence={
             "rank": rank.number,
@@ -117,9 +129,7 @@ def _finding(scene: Scene, failures: list[Failure]) -> Finding:
             "waiting_in": sorted({each.latest.status.call for each in failure.others} - {""}),
         },
         observations=[f"{went}.", *groups.obstacles(hang.waiting if hang else [])],
-        why="Nothing tells the others, so they wait for ever."
-        if hang
-        else "The job ended with it.",
+        why=why if is_sure else "If its work was done, the others wait for each other instead.",
         fixes=[*(_prevention(run, failure, kind) if hang else []), Fix(advice)][:1],
         groups=groups.group_ranks(finalizing, until) + groups.group_ranks(failure.others, until),
     )

@@ -48,15 +48,21 @@ def _stack(rank: Rank, call: str) -> tuple[tuple[str, ...], list[str]] | None:
     if is_python:  # only an extension's frames are worth showing beside Python's
         own = own[: next((at for at, f in enumerate(own) if "python" in f.file), len(own))]
     inner = named_frames(sight.native[: max(0, boundary - 1)]) if call in _OWN_STATES else []
+    layer = code.transport_in(sight.native[:boundary]) if call in _OWN_STATES else None
     inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
     return (
-        tuple(map(describe_frame, [*own[:PROGRAM_FRAMES], *sight.python[:PROGRAM_FRAMES]])),
+        (
+            *([f"inside {layer}"] if layer else []),
+            *map(describe_frame, [*own[:PROGRAM_FRAMES], *sight.python[:PROGRAM_FRAMES]]),
+        ),
         [describe_frame(frame) for frame in inner[:LIBRARY_FRAMES]],
     )
 
 
 def _state(rank: Rank) -> str:
     status = rank.latest.status
+    if status.is_stopped:
+        return "stopped by a signal or a debugger"
     if status.waiting:
         return f"in {status.waiting.call}"
     if status.call:
@@ -105,5 +111,8 @@ def obstacles(ranks: Sequence[Rank]) -> list[str]:
 
 
 def present_groups(run: Run) -> list[Group]:
-    live = [r for job in run.jobs for r in job.ranks if not gone_at(r) and not is_silent(run, r)]
-    return group_ranks([rank for rank in live if rank.process.probed], run.seen_until)
+    """Now, or when the run was cut short."""
+    now = run.interrupted_at or run.seen_until
+    ranks = [rank for job in run.jobs for rank in job.ranks if rank.uses_mpi or not run.has_ended]
+    live = [r for r in ranks if (gone_at(r) or now) >= now and not is_silent(run, r)]
+    return group_ranks([rank for rank in live if rank.process.probed], now)

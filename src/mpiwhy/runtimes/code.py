@@ -54,6 +54,7 @@ _SIGNS = (
     (Activity.CALLBACK, r"ompi_attr_delete|MPIR_(Attr_delete|Call_attr_delete)"),
     (Activity.SLURM, r"slurm_step_ctx_create|step_ctx_create|launch_common_create_job_step"),
 )
+_TRANSPORTS = {"UCX": "libuc", "libfabric": "libfabric", "PSM": "libpsm"}
 _FENCE_GLUE = re.compile(r"(?i)pmi|ext\dx|opal_common")
 _RUNTIME = re.compile(r"libc[.-]|ld-linux|libpthread|libpython|libpmix|libevent|MPI\.")
 _NOT_THE_PROGRAMS = re.compile(r"(__libc_start|_start$|start_thread|_*clone|(hook_)?P?MPI_[A-Z])")
@@ -66,6 +67,11 @@ def activity_in(frames: Sequence[Frame]) -> Activity | None:
 
 def is_in_ucx(frames: Sequence[Frame]) -> bool:
     return any("ucx" in f"{frame.function} {os.path.basename(frame.file)}" for frame in frames)
+
+
+def transport_in(frames: Sequence[Frame]) -> str | None:
+    files = " ".join(os.path.basename(frame.file) for frame in frames)
+    return next((name for name, file in _TRANSPORTS.items() if file in files), None)
 
 
 def fence_caller(frames: Sequence[Frame]) -> str | None:

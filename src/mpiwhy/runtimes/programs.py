@@ -98,5 +98,7 @@ def is_hydra(launcher: str, search_path: str | None) -> bool:
 
 
 def hydra_launch(daemon_argv: Sequence[str]) -> str:
-    """Hydra gives a launch no id, but all its proxies call back to one address."""
-    return next((word for flag, word in pairwise(daemon_argv) if flag == "--control-port"), "")
+    """Hydra gives a launch no id, but all its proxies call back to one address. Each job that is
+    spawned has proxies of its own, with the next group number."""
+    known_by = ("--control-port", "--pgid")
+    return " ".join(word for flag, word in pairwise(daemon_argv) if flag in known_by)

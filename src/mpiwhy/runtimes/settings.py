@@ -10,7 +10,15 @@ _PREFIXES = (
     *("OMPI_", "OPAL_", "PRTE_MCA_", "PMIX_MCA_", "MPIR_CVAR_", "MPICH_", "HYDRA_", "I_MPI_"),
     *("MV2_", "MVP_", "UCX_", "FI_", "PSM2_", "PSM3_", "MPI4PY_", "HWLOC_", "SRUN_"),
     *("OMP_", "GOMP_", "KMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "KOKKOS_", "NUMBA_"),
-    *("NUMEXPR_", "RAYON_", "SLURM_CPU", "SLURM_TRES_PER", "SLURM_MPI_TYPE", "SLURM_EXPORT_ENV"),
+    *(
+        "PMI_SPAWNED",
+        "NUMEXPR_",
+        "RAYON_",
+        "SLURM_CPU",
+        "SLURM_TRES_PER",
+        "SLURM_MPI_TYPE",
+        "SLURM_EXPORT_ENV",
+    ),
     *(
         "SLURM_JOB_CPUS",
         "SLURM_STEP_NODELIST",

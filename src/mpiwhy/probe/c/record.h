@@ -52,7 +52,7 @@ struct header {
 
 struct tally {
     int32_t exit_status; /* -1 until exit() */
-    uint32_t has_aborted, sees_fences, waits_used, code_files_used, ports_used, links_used;
+    uint32_t has_aborted, has_joined, sees_fences, waits_used, code_files_used, ports_used, links_used;
     uint32_t fences[PHASES], connects[PHASES];
     uint32_t ports[MAX_PORTS]; /* on which the rank listens */
 };

@@ -58,6 +58,9 @@ static inline void found_nothing(struct lane *lane) {
 #define ABORT(id, arguments)                  \
     if (record) record->tally.has_aborted = 1; \
     PLAIN(id, arguments)
+#define JOIN(id, arguments)                   \
+    if (record) record->tally.has_joined = 1; \
+    PLAIN(id, arguments)
 #define INIT(id, arguments, has_world) \
     entering_init(real);               \
     TRACK(id, arguments, (void)0, left_init(error, has_world, real))
