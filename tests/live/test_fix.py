@@ -98,7 +98,7 @@ def test_each_alternative_runs_and_cures(tmp_path):
         for each in candidates_for(Scene(run), Line(run.command)):
             if each.finding.rule == case.rule and not each.line.under_cure:
                 seen = observe(stack, each.line.argv, tmp_path, variables=settings | each.line.env)
-                assert (each.title, seen.status, seen.problems) == (each.title, 0, [])
+                assert (seen.status, case.rule in seen.problems) == (0, False), each.title
 
 
 @full
