@@ -10,7 +10,7 @@ from mpiwhy.runtimes import files
 MAX_BYTES = 1 << 20
 
 
-def _text(path: str) -> str | None:
+def read_text(path: str) -> str | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -27,5 +27,5 @@ def files_of(launcher: Ancestor, home: str, fallback_cwd: str) -> list[TextFile]
     return [
         TextFile(role, name, text)
         for role, name in files.named_by(launcher.executable, launcher.argv, home)
-        if (text := _text(os.path.join(cwd, name)))
+        if (text := read_text(os.path.join(cwd, name)))
     ]

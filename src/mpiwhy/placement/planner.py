@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
-from os.path import commonprefix
+from operator import eq
 from typing import NamedTuple
 
 from mpiwhy.placement.machine import Cpus, Machine
@@ -62,7 +62,7 @@ def _add_idle_cores(machine: Machine, masks: list[Cpus], threads: int, far: bool
         domain = next((each for each in machine.numa_domains if core <= each), machine.cpus)
         address = machine.addresses[min(core)]
         takers = [
-            (domain.isdisjoint(mask), counts[at], -len(commonprefix([homes[at], address])), -at)
+            (domain.isdisjoint(mask), counts[at], -sum(map(eq, homes[at], address)), -at)
             for at, mask in enumerate(masks)
             if counts[at] < threads and (far or not domain.isdisjoint(mask))
         ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from mpiwhy import wording
 from mpiwhy.model.run import Job, Run
@@ -9,8 +10,17 @@ from mpiwhy.placement.balance import balance
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.trouble import Trouble
 from mpiwhy.runtimes import libraries
-from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.launch import Launch, Remedy
 from mpiwhy.runtimes.spelling import Draft, spell
+
+
+class Invocation(Protocol):
+    """A run, or a command that is yet to be run."""
+
+    @property
+    def command(self) -> list[str]: ...
+    @property
+    def settings(self) -> Mapping[str, str]: ...
 
 
 def _title(remedy: Remedy) -> str:
@@ -30,7 +40,7 @@ def _title(remedy: Remedy) -> str:
     return wording.series(steps)
 
 
-def fix_from(run: Run, draft: Draft, title: str) -> list[Fix]:
+def fix_from(run: Invocation, draft: Draft, title: str) -> list[Fix]:
     """Nothing, if the draft changes nothing."""
     if draft.left_to_user or not run.command:
         setting = [f"set {wording.shell_line([], draft.env)}"] if draft.env else []
@@ -42,14 +52,18 @@ def fix_from(run: Run, draft: Draft, title: str) -> list[Fix]:
 
 
 def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
+    return launch_fixes(run, [(job.launch, remedy) for job, remedy in remedies])
+
+
+def launch_fixes(run: Invocation, remedies: Sequence[tuple[Launch, Remedy]]) -> list[Fix]:
     possible = [
         (
-            job.launch,
+            launch,
             remedy
-            if libraries.yield_switch(job.launch.library)
+            if libraries.yield_switch(launch.library)
             else replace(remedy, yield_when_idle=False),
         )
-        for job, remedy in remedies
+        for launch, remedy in remedies
     ]
     title = next(filter(None, (_title(remedy) for _, remedy in possible)), "")
     return fix_from(run, spell(run.command, run.settings, possible), title) if title else []

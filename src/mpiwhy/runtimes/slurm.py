@@ -60,7 +60,7 @@ class Srun(Launcher):
         if not self.line.find("K", "kill-on-bad-exit"):
             self.set_option(("kill-on-bad-exit",), "SLURM_KILL_BAD_EXIT", "1")
 
-    def _forgets_cpus_per_task(self) -> bool:
+    def forgets_cpus_per_task(self) -> bool:
         release = self.launch.launcher.release if self.launch.launcher else ()
         asked = self.line.find(*_CPUS) or "SRUN_CPUS_PER_TASK" in self.launch.settings
         return (22, 5) <= release < (23, 11) and not asked
@@ -101,7 +101,7 @@ class Srun(Launcher):
         ]:
             return f"`{options[0]}` sets the binding"
         allocated = self.launch.settings.get("SLURM_CPUS_PER_TASK", "1")
-        if self._forgets_cpus_per_task() and allocated != "1":
+        if self.forgets_cpus_per_task() and allocated != "1":
             return (
                 f"the srun of {self.launch.launcher} does not inherit "
                 f"--cpus-per-task={allocated} from sbatch or salloc"

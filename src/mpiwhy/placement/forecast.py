@@ -1,0 +1,196 @@
+"""What the ranks of a launch line would get: masks, threads and yielding."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from mpiwhy.placement.launchers import hydra, intel, openmpi, srun
+from mpiwhy.placement.launchers.site import Binding, Site
+from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.recording.records import Gap
+from mpiwhy.runtimes import libraries, pool_sizes, pools, programs
+from mpiwhy.runtimes.hydra import Hydra
+from mpiwhy.runtimes.intel import Intel
+from mpiwhy.runtimes.launch import Launch
+from mpiwhy.runtimes.launcher import Launcher
+from mpiwhy.runtimes.launchline import Context, Option
+from mpiwhy.runtimes.libraries import Software
+from mpiwhy.runtimes.openmpi import OpenMpi
+from mpiwhy.runtimes.prefixes import Prefix, read_prefix
+from mpiwhy.runtimes.settings import steering
+from mpiwhy.runtimes.slurm import Srun
+from mpiwhy.runtimes.spelling import launcher_of
+from mpiwhy.runtimes.unpredictable import Unpredictable, not_modelled
+
+Linker = Callable[[str], list[str] | None]  # a program's libraries, if they can be read
+_FAMILIES = {"40": ("openmpi",), "12": ("mpich", "intel")}
+
+
+class LocalRank(NamedTuple):
+    number: int
+    cpus: frozenset[int]
+    pools: Mapping[pools.Pool, int]  # each size counts the main thread
+
+    @property
+    def threads(self) -> int:
+        """Pools take turns, so the largest counts."""
+        return max(self.pools.values(), default=1)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    launch: Launch
+    machine: Machine  # its allowed CPUs are those that the ranks inherit or are bound to
+    binding: Binding
+    ranks: list[LocalRank]
+    yields: bool | None
+    knows_threads: bool
+    foreign_library: str | None  # an MPI library that this launcher cannot start
+    gaps: list[Gap]
+
+
+def _exported(options: Sequence[Option], env: Mapping[str, str]) -> dict[str, str]:
+    found = {}
+    for option in options:
+        name, equals, value = "=".join(option.values).partition("=")
+        if option.name in ("mca", "gmca", "omca"):
+            found[f"OMPI_MCA_{name}"] = value
+        elif option.name in ("x", "env", "genv") and (equals or name in env):
+            found[name] = value if equals else env[name]
+    return found
+
+
+def _settings(launcher: Launcher, context: Context, prefix: Prefix) -> dict[str, str]:
+    """As the ranks of one program have them."""
+    env, software = launcher.launch.caller_settings, launcher.launch.launcher
+    options = [*launcher.line.find("genv", "mca", "gmca", "omca"), *context.options]
+    if software and software.name == "openmpi" and launcher.line.contexts[0] is not context:
+        numbers = [int(part) for part in (software.version or "").split(".") if part.isdigit()]
+        options = launcher.line.contexts[0].options * (numbers >= [5, 0, 10]) + options
+    exported = {} if isinstance(launcher, Srun) else _exported(options, env)
+    merged = {**env, **exported, **prefix.variables}
+    return steering({name: value for name, value in merged.items() if value is not None})
+
+
+def launch_of(words: Sequence[str], software: Software, site: Site, place: int = 0) -> Launch:
+    """What can be said before the ranks are placed."""
+    env, cpus_per_core = steering(site.env), max(map(len, site.machine.usable_cores))
+    library = None if software.name == "srun" else software
+    launch = Launch(software, library, list(words), place, words[0], frozenset(), env, 1, 1)
+    launch = replace(launch, cpus_per_core=cpus_per_core, caller_settings=env)
+    launcher = launcher_of(launch)
+    return replace(launch, settings=_settings(launcher, launcher.line.contexts[0], Prefix([])))
+
+
+def predict_binding(launch: Launch, site: Site) -> Binding:
+    """Raises Unpredictable, or ValueError for a value that no launcher would take."""
+    if name := next((n for n in ("HWLOC_XMLFILE", "HWLOC_SYNTHETIC") if n in site.env), None):
+        raise Unpredictable(f"{name} gives the launcher another topology", "Use --topology for it.")
+    match launcher_of(launch):
+        case OpenMpi() as launcher:
+            return openmpi.predict(launcher, site)
+        case Intel() as launcher:
+            return intel.predict(launcher, site)
+        case Hydra() as launcher:
+            return hydra.predict(launcher, site)
+        case Srun() as launcher:
+            return srun.predict(launcher, site)
+    raise not_modelled(launch.words[0])
+
+
+def repinned(mask: Cpus, prefix: Prefix, local_rank: int, machine: Machine) -> Cpus:
+    """A rank's mask after the commands in front of its program."""
+    if not prefix.masks:
+        return mask
+    listed = prefix.masks if len(prefix.masks) == 1 else prefix.masks[local_rank : local_rank + 1]
+    if not listed or listed[0].isdisjoint(machine.allowed):
+        raise Unpredictable("taskset names no CPU that the job may use", "Name others.")
+    return listed[0] & machine.allowed
+
+
+class _Program:
+    """One part of a launch line."""
+
+    def __init__(self, launcher: Launcher, context: Context, linker: Linker) -> None:
+        self.prefix = read_prefix(context.program)
+        if not self.prefix.rest:
+            raise ValueError("the line names no program")
+        self.name = self.prefix.rest[0]
+        self.settings = _settings(launcher, context, self.prefix)
+        self.libraries = linker(self.name)
+        self.pools = pool_sizes.linked_pools(self.libraries or [])
+        counts = [o for o in context.options if o.name in launcher.rank_count_options]
+        self.ranks = int(counts[-1].values[0]) if counts else None
+        self.is_opaque = self.libraries is None or programs.is_python(self.name)
+        if self.is_opaque:  # a size that the user sets shows that there is a pool to size
+            sized = (pools.GOMP, pools.OPENBLAS, pools.MKL, pools.NUMBA, pools.KOKKOS)
+            self.pools = [pool for pool in sized if self.settings.get(pool.sized_by[0])]
+
+    def sizes(self, machine: Machine, mask: Cpus, threads: int | None) -> dict[pools.Pool, int]:
+        if threads:
+            return {next(iter(self.pools), pools.PROGRAM): threads}
+        cpus, cores = len(mask), machine.count_cores(mask)
+        return {pool: pool_sizes.size_of(pool, self.settings, cpus, cores) for pool in self.pools}
+
+    def gaps(self, threads: int | None) -> list[Gap]:
+        gaps, what, say = [], f"the threads of {self.name}", "Say how many with --threads K."
+        missing = [name for name in self.libraries or [] if os.sep not in name]
+        if self.is_opaque and not threads:
+            cause = "it is a script, an interpreter, a static program or not on this machine"
+            counted = ", so only the sizes that variables set were counted" * bool(self.pools)
+            gaps.append(Gap(what, cause + counted, say))
+        elif missing and not threads:
+            gaps.append(Gap(what, f"its library {missing[0]} was not found", say))
+        if not pools.openmp_binding_follows_mask(self.settings):
+            cause = "OpenMP is told to put threads on CPUs of its own choice"
+            gaps.append(Gap(what, cause, "Measure them with `mpiwhy run`."))
+        return gaps
+
+
+def _library(launch: Launch, program: _Program) -> tuple[Software | None, str | None]:
+    """The MPI library, and its file if the launcher is of the other family."""
+    path = libraries.library_among(program.libraries or [])
+    family = _FAMILIES.get(path.partition(".so.")[2][:2])
+    if launch.library and family and launch.library.name not in family:
+        return None, path
+    return launch.library or (Software("openmpi", None) if family == ("openmpi",) else None), None
+
+
+def forecast(launch: Launch, site: Site, linker: Linker, threads: int | None = None) -> Forecast:
+    """`threads`: how many each rank starts, whatever it links."""
+    binding, launcher = predict_binding(launch, site), launcher_of(launch)
+    share = binding.share
+    parts = [_Program(launcher, context, linker) for context in launcher.line.contexts]
+    by_rank = [part for part in parts for _ in range(part.ranks or share.job_ranks)]
+    ranks = []
+    for at, (number, given) in enumerate(zip(share.ranks, binding.masks, strict=True)):
+        mask = repinned(given, by_rank[number].prefix, at, site.machine)
+        ranks.append(LocalRank(number, mask, by_rank[number].sizes(site.machine, mask, threads)))
+    library, foreign = _library(launch, parts[0])
+    told = {
+        "OMPI_COMM_WORLD_SIZE": str(share.job_ranks),
+        "OMPI_MCA_mpi_oversubscribe": str(int(len(ranks) > share.slots)),
+    }
+    launch = replace(
+        launch,
+        library=library,
+        settings=parts[0].settings | (told if isinstance(launcher, OpenMpi) else {}),
+        hosts=share.job_hosts,
+        ranks_per_host=len(ranks),
+        leaves_node=share.job_hosts > 1 or share.host not in (site.host, "localhost"),
+    )
+    yields = binding.yields
+    if yields is None and library:
+        yields = libraries.is_set_to_yield(library, launch.settings)
+    used = site.inherited.union(*{rank.cpus for rank in ranks})
+    return Forecast(
+        launch,
+        replace(site.machine, allowed=used),
+        binding,
+        ranks,
+        yields,
+        bool(threads) or all(part.pools or not part.is_opaque for part in parts),
+        foreign,
+        list({(gap.what, gap.cause): gap for part in parts for gap in part.gaps(threads)}.values()),
+    )

@@ -1,0 +1,1 @@
+"""The masks that each launcher would give, worked out without running it."""

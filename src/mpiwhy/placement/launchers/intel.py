@@ -1,0 +1,116 @@
+"""Intel MPI's pinning. It has no public source, so this covers only what 2021.19 was seen to do."""
+
+import re
+from collections.abc import Mapping
+from itertools import accumulate
+
+from mpiwhy.placement.launchers.hydra import OPTIONS, share_of
+from mpiwhy.placement.launchers.site import Binding, Site, masks_in_hex, objects, union
+from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.runtimes.intel import Intel
+from mpiwhy.runtimes.unpredictable import (
+    Unpredictable,
+    last_count,
+    not_modelled,
+    positive,
+    require_known_options,
+)
+
+_LEVELS = {"core": "core", "socket": "package", "sock": "package", "numa": "numa", "node": "node"}
+_MODELLED = ("I_MPI_PIN", "I_MPI_PIN_DOMAIN")
+_PLACING = re.compile(r"I_MPI_(PIN|PERHOST|HYDRA_(TOPOLIB|HOST_FILE)|JOB_RESPECT)")
+_SEEN = (2021, 19)
+
+
+def _parts(total: int, parts: int) -> list[int]:
+    """The first get what does not divide."""
+    return [total // parts + (at < total % parts) for at in range(parts)]
+
+
+def _divide(units: list[Cpus], ranks: int) -> list[Cpus]:
+    sizes = _parts(len(units), ranks)
+    return [union(units[end - n : end]) for n, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
+def _inside(groups: list[Cpus], home: Cpus) -> list[Cpus]:
+    return [group for group in groups if group <= home]
+
+
+def _shared_out(machine: Machine, ranks: int) -> list[Cpus]:
+    packages, cores = objects(machine, "package"), machine.usable_cores
+    if ranks > len(machine.allowed):
+        return [cores[rank % len(cores)] for rank in range(ranks)]
+    if ranks < len(packages):
+        if len(packages) % ranks:
+            raise not_modelled("Intel MPI's default on more packages than ranks")
+        return _divide(packages, ranks)
+    masks = []
+    for package, count in zip(packages, _parts(ranks, len(packages)), strict=True):
+        own = _inside(cores, package)
+        if count <= len(own):
+            masks += _divide(own, count)
+            continue
+        for core, sharing in zip(own, reversed(_parts(count, len(own))), strict=True):
+            masks += _divide(_inside(machine.usable_cpus, core), sharing)
+    return masks
+
+
+def _domains(machine: Machine, domain: str, settings: Mapping[str, str]) -> list[Cpus]:
+    if domain in _LEVELS:
+        return objects(machine, _LEVELS[domain])
+    size = settings.get("OMP_NUM_THREADS", "") if domain == "omp" else domain
+    if not size.isdigit():
+        raise not_modelled(f"I_MPI_PIN_DOMAIN={domain}")
+    cpus = positive(size, f"I_MPI_PIN_DOMAIN={domain}")
+    if len(objects(machine, "package")[0]) % cpus or cpus % len(machine.usable_cores[0]):
+        raise not_modelled(f"a domain of {cpus} CPUs, which cuts cores or packages")
+    return _divide(machine.usable_cpus, len(machine.allowed) // cpus)
+
+
+def _in_domains(machine: Machine, domains: list[Cpus], ranks: int) -> list[Cpus]:
+    if ranks >= len(domains):
+        return [domains[rank % len(domains)] for rank in range(ranks)]
+    packages = objects(machine, "package")
+    counts = _parts(ranks, len(packages))
+    return [
+        domain
+        for package, count in zip(packages, counts, strict=True)
+        for domain in _inside(domains, package)[:count]
+    ]
+
+
+def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
+    settings = launcher.launch.settings
+    if settings.get("I_MPI_PIN", "").lower() in ("0", "off", "no", "disable"):
+        return [site.inherited] * ranks
+    domain = settings.get("I_MPI_PIN_DOMAIN", "auto").lower().removesuffix(":compact")
+    if re.fullmatch(r"\[0x[0-9a-f]+(,0x[0-9a-f]+)*\]", domain) and domain.count("x") == ranks:
+        return masks_in_hex(domain[1:-1], site.inherited)
+    machine = site.as_inherited
+    for level in ("package", "core"):
+        if len(set(map(len, objects(machine, level)))) > 1:
+            raise not_modelled(f"Intel MPI's pinning where one {level} has more CPUs than another")
+    if domain == "auto":
+        masks = _shared_out(machine, ranks)
+    else:
+        masks = _in_domains(machine, _domains(machine, domain, settings), ranks)
+    fills_node = sorted(map(len, masks)) == [len(machine.allowed) / ranks] * ranks
+    software = launcher.launch.launcher
+    if not fills_node and not (software and software.release >= _SEEN):
+        raise Unpredictable(f"mpiwhy does not know how {software} pins ranks that divide unevenly")
+    return masks
+
+
+def predict(launcher: Intel, site: Site) -> Binding:
+    require_known_options(launcher.line, [*OPTIONS, "perhost", "print-rank-map"])
+    for name, value in launcher.launch.settings.items():
+        if _PLACING.match(name) and name not in _MODELLED:
+            raise not_modelled(f"{name}={value}")
+    for option in launcher.line.find("env"):
+        if _PLACING.match("".join(option.values)):
+            raise not_modelled(f"`{option}`")
+    per_host = last_count(launcher.line, "ppn", "perhost")
+    if per_host and "SLURM_JOB_ID" in site.env:  # it may prefer the scheduler's placement
+        raise not_modelled("`-ppn` inside an allocation")
+    share = share_of(launcher, site, per_host, len(site.as_inherited.usable_cores))
+    return Binding(share, _masks(launcher, site, len(share.ranks)))

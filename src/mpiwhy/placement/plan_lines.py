@@ -1,0 +1,144 @@
+"""A plan as a launch line: plain flags where they are predicted to give it, otherwise masks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from mpiwhy.numberlist import format_cpus, format_list
+from mpiwhy.placement.forecast import launch_of, predict_binding
+from mpiwhy.placement.launchers.site import Site
+from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.placement.planner import Plan
+from mpiwhy.runtimes import libraries
+from mpiwhy.runtimes.libraries import Software
+from mpiwhy.runtimes.prefixes import PIN_BY_LOCAL_RANK
+from mpiwhy.runtimes.unpredictable import Unpredictable
+
+# The version that each name stands for when none is given or installed.
+NEWEST = {"openmpi": "5", "mpich": "5", "intel": "2021.19", "srun": None}
+COMMANDS = {"openmpi": "mpirun", "mpich": "mpiexec", "intel": "mpiexec", "srun": "srun"}
+Way = tuple[list[str], dict[str, str]]  # flags and variables
+
+
+@dataclass(frozen=True)
+class Line:
+    launcher: Software
+    env: dict[str, str]
+    argv: list[str]  # the program goes at its end
+    uses_masks: bool
+
+
+class _Shape:
+    def __init__(self, machine: Machine, plan: Plan) -> None:
+        self.machine = machine
+        self.masks = [slot.cpus for slot in plan.slots]
+        self.ranks, self.cpus = len(self.masks), len(self.masks[0])
+        self.cores = machine.count_cores(self.masks[0])
+        levels = {
+            "numa": machine.numa_domains,
+            "socket": machine.packages,
+            "l3cache": machine.caches.get(3, ()),
+            "l2cache": machine.caches.get(2, ()),
+        }
+        self.domains = {name: len(machine.usable(each)) for name, each in levels.items() if each}
+
+    def in_hex(self) -> str:
+        return ",".join(hex(sum(1 << cpu for cpu in mask)) for mask in self.masks)
+
+
+def _open_mpi(shape: _Shape, version: int) -> Iterator[list[str]]:
+    yield ["--bind-to", "none"]
+    names = {name: "package" if (name, version) == ("socket", 5) else name for name in shape.domains}
+    targets = ["slot"]
+    targets += [f"ppr:{-(-shape.ranks // n)}:{names[name]}" for name, n in shape.domains.items()]
+    targets += names.values()
+    yield from (["--map-by", f"{target}:PE={shape.cores}", "--bind-to", "core"] for target in targets)
+    for target in targets:
+        flags = ["--map-by", f"{target}:PE={shape.cpus}", "--bind-to", "hwthread"]
+        yield ["--use-hwthread-cpus", *flags]
+    for name, count in shape.domains.items():
+        pattern = f"ppr:{-(-shape.ranks // count)}:{names[name]}"
+        yield ["--map-by", pattern, "--bind-to", f"{names[name]}:overload-allowed"]
+
+
+def _hydra(shape: _Shape) -> Iterator[list[str]]:
+    yield ["-bind-to", "none"]
+    for unit, count in (("core", shape.cores), ("hwthread", shape.cpus)):
+        binding = ["-bind-to", unit if count == 1 else f"{unit}:{count}"]
+        yield binding
+        yield from ([*binding, "-map-by", name] for name in shape.domains)
+        yield [*binding, "-map-by", f"core:{max(1, len(shape.machine.usable_cores) // shape.ranks)}"]
+
+
+def _plain_ways(shape: _Shape, software: Software) -> list[Way]:
+    if software.name == "openmpi":
+        return [(flags, {}) for flags in _open_mpi(shape, software.release[0])]
+    if software.name == "mpich":
+        return [(flags, {}) for flags in _hydra(shape)]
+    if software.name == "intel":
+        domains = ("core", str(shape.cpus), "auto")
+        return [([], {"I_MPI_PIN_DOMAIN": each}) for each in domains] + [([], {"I_MPI_PIN": "0"})]
+    return [([f"--cpus-per-task={shape.cpus}", "--cpu-bind=cores", "-m", "block:block"], {})]
+
+
+def _with_masks(shape: _Shape, software: Software, rankfile: str | None) -> Way:
+    if software.name == "openmpi" and rankfile:
+        new, old = ["--map-by", f"rankfile:file={rankfile}"], ["--rankfile", rankfile]
+        return (new if software.release >= (5,) else old), {}
+    if software.name == "openmpi":
+        return ["--bind-to", "none", *PIN_BY_LOCAL_RANK, "/".join(map(format_cpus, shape.masks))], {}
+    if software.name == "mpich":  # older versions read no ranges
+        listed = ",".join("+".join(map(str, sorted(mask))) for mask in shape.masks)
+        return ["-bind-to", f"user:{listed}"], {}
+    if software.name == "intel":
+        return [], {"I_MPI_PIN_DOMAIN": f"[{shape.in_hex()}]"}
+    # srun heeds masks only in a step that holds the whole node.
+    return [f"--mincpus={len(shape.machine.cpus)}", f"--cpu-bind=mask_cpu:{shape.in_hex()}"], {}
+
+
+def _gives(shape: _Shape, software: Software, words: list[str], env: dict[str, str]) -> bool:
+    """The allowed CPUs may be a cpuset, which launchers see, or a mask, which most ignore."""
+    machine = shape.machine
+    for seen in {machine.allowed, machine.cpus}:
+        site = Site(replace(machine, allowed=seen), machine.allowed, env=env)
+        try:
+            binding = predict_binding(launch_of([*words, "./app"], software, site), site)
+        except Unpredictable:
+            return False
+        if binding.only_sizes or binding.masks != shape.masks:
+            return False
+    return True
+
+
+def _yield_switches(software: Software) -> dict[str, str]:
+    """srun may start any library."""
+    every = [Software(name, version) for name, version in NEWEST.items()]
+    each = every if software.name == "srun" else [software]
+    return {name: on for library in each for name, on in libraries.yield_switch(library).items()}
+
+
+def line_for(
+    machine: Machine, plan: Plan, software: Software, command: str, rankfile: str | None = None
+) -> Line:
+    """`rankfile`: where the caller has written `rankfile_text`, for Open MPI to use."""
+    shape = _Shape(machine, plan)
+    start = [command, *["-N", "1"] * (software.name == "srun"), "-n", str(shape.ranks)]
+    if software.name == "openmpi" and plan.yields:
+        start.append("--oversubscribe")
+    if software.name == "srun" and shape.ranks > len(machine.cpus):
+        start.append("--overcommit")
+    ways = [] if rankfile and software.name == "openmpi" else _plain_ways(shape, software)
+    plain = next((way for way in ways if _gives(shape, software, start + way[0], way[1])), None)
+    flags, env = plain or _with_masks(shape, software, rankfile)
+    env = {"OMP_NUM_THREADS": str(plan.threads), **env}
+    env |= _yield_switches(software) if plan.yields else {}
+    return Line(software, env, start + flags, not plain)
+
+
+def rankfile_text(machine: Machine, masks: Sequence[Cpus]) -> str | None:
+    """None unless each rank has whole cores of its own, which is what a rankfile counts."""
+    cores = machine.usable_cores
+    owned = [[at for at, core in enumerate(cores) if core <= mask] for mask in masks]
+    covered = [sum(len(cores[at]) for at in own) for own in owned]
+    if covered != list(map(len, masks)) or sum(covered) > len(machine.allowed):
+        return None
+    return "".join(f"rank {n}=localhost slot={format_list(own)}\n" for n, own in enumerate(owned))

@@ -1,0 +1,175 @@
+"""What a line, its variables and the parameter files ask of Open MPI's mapper."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mpiwhy.runtimes import files, ignored
+from mpiwhy.runtimes.openmpi import OpenMpi
+from mpiwhy.runtimes.unpredictable import (
+    last_count,
+    not_modelled,
+    positive,
+    require_known_options,
+)
+
+_MODELLED = """
+    n np c N npernode pernode npersocket H host hostfile machinefile map-by bind-to oversubscribe
+    nooversubscribe use-hwthread-cpus cpu-set cpu-list rankfile mca gmca prtemca omca pmixmca x
+"""
+_WITHOUT_EFFECT = """
+    allow-run-as-root report-bindings display display-map display-allocation display-devel-map
+    display-topo do-not-launch tag-output timestamp-output merge-stderr-to-stdout q quiet v verbose
+    wdir wd path prefix noprefix timeout output output-filename stdin get-stack-traces xml
+    report-state-on-timeout enable-recovery continuous fwd-environment leave-session-attached
+"""
+# The parameters that are modelled, by version, and all those that could move a rank.
+_NAMES = {
+    4: {
+        "mapping": ("rmaps_base_mapping_policy",),
+        "binding": ("hwloc_base_binding_policy",),
+        "oversubscribe": ("rmaps_base_oversubscribe",),
+        "hwthreads": ("hwloc_base_use_hwthreads_as_cpus",),
+    },
+    5: {
+        "mapping": ("mapby", "rmaps_default_mapping_policy"),
+        "binding": ("bindto", "hwloc_default_binding_policy"),
+    },
+}
+_PLACING = {
+    4: r"(rmaps|hwloc|ras)(_|$)|orte_(set_default_slots|default_(hostfile|dash_host)|rankfile)"
+    r"|orte_fork_agent|mca_base_(param_file|envar_file)",
+    5: r"(rmaps|hwloc|ras)(_(?!base_)|$)|rankby|prte_(set_default_slots|default_(hostfile|dash))"
+    r"|odls_base_exec_agent|mca_base_(param_file|envar_file)",
+}
+_LEVELS = {"socket": "package"} | {
+    name: name for name in ("package", "numa", "l3cache", "l2cache", "core", "hwthread")
+}
+
+
+class Parameter(NamedTuple):
+    value: str
+    source: str  # worded for a sentence
+    in_file: bool = False
+
+    @property
+    def is_on(self) -> bool:
+        return self.value.lower() not in ("", "0", "f", "false", "n", "no", "disabled")
+
+
+@dataclass
+class Policy:
+    map_by: str | None = None  # a level of the machine, "slot" or "node"
+    per_object: int | None = None  # ppr
+    cpus_each: int | None = None  # PE
+    bind_to: str | None = None  # a level, or "none"
+    binding_is_flag: bool = False
+    may_overload: bool = False
+    may_oversubscribe: bool = False
+    hwthreads: bool = False
+    cpu_list: str | None = None  # logical numbers
+    rankfile: str | None = None
+    yields: bool | None = None
+    why_bound: str | None = None  # only where a file decides
+
+
+def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Parameter]:
+    """`texts`: the parameter files, strongest first."""
+    prefixes = ("OMPI_MCA_", "PRTE_MCA_") if launcher.uses_prrte else ("OMPI_MCA_",)
+    entries = [
+        (ignored.as_variable(name, key), Parameter(value, f"{key} in {name} (line {line})", True))
+        for name, text in reversed(list(texts.items()))
+        for line, key, value in files.parameters(text)
+    ]
+    variables = sorted(launcher.launch.caller_settings.items())
+    flags = [
+        (f"OMPI_MCA_{option.values[0]}", Parameter(option.values[-1], f"`{option}`"))
+        for option in launcher.line.find("mca", "gmca", "prtemca", "omca")
+        if option.values
+    ]
+    overrides = [entry for entry in entries if "params-override.conf" in entry[1].source]
+    weakest_first = [
+        *entries,
+        *((name, Parameter(value, f"{name}={value}")) for name, value in variables),
+        *flags,
+        *overrides,
+    ]
+    return {name[9:]: each for name, each in weakest_first if name.startswith(prefixes)}
+
+
+def _read_mapping(policy: Policy, mapping: Parameter, version: int) -> None:
+    if version == 5 and (file := re.fullmatch(r"(?i)rankfile:file=([^:]+)", mapping.value)):
+        policy.rankfile = file[1]
+        return
+    target, *qualifiers = re.split("[:,]" if version == 4 else ":", mapping.value.lower())
+    if target == "ppr" and len(qualifiers) >= 2:
+        count, target, *qualifiers = qualifiers
+        policy.per_object = positive(count, mapping.source)
+    if target and target not in (*_LEVELS, "slot", "node"):
+        raise not_modelled(mapping.source)
+    policy.map_by = _LEVELS.get(target, target) or None
+    for qualifier in qualifiers:
+        if qualifier.startswith("pe="):
+            policy.cpus_each = positive(qualifier[3:], mapping.source)
+        elif qualifier in ("oversubscribe", "nooversubscribe"):
+            policy.may_oversubscribe = qualifier == "oversubscribe"
+        elif qualifier == "hwtcpus" and version == 5:
+            policy.hwthreads = True
+        else:
+            raise not_modelled(mapping.source)
+
+
+def _read_binding(policy: Policy, binding: Parameter) -> None:
+    target, *qualifiers = re.split("[:,]", binding.value.lower())
+    if target not in (*_LEVELS, "none") or set(qualifiers) - {"overload-allowed"}:
+        raise not_modelled(binding.source)
+    policy.bind_to, policy.may_overload = _LEVELS.get(target, target), bool(qualifiers)
+
+
+def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
+    line, version = launcher.line, 5 if launcher.uses_prrte else 4
+    require_known_options(line, (_MODELLED + _WITHOUT_EFFECT).split())
+    parameters, names = parameters_of(launcher, texts), _NAMES[version]
+    for name, parameter in parameters.items():
+        is_modelled = any(name in each for each in names.values()) or name.endswith("_verbose")
+        # Version 5 translates some of version 4's names, but only on the line.
+        pattern = _PLACING[4] + "|" + _PLACING[5] if parameter.source[0] == "`" else None
+        if re.match(pattern or _PLACING[version], name) and not is_modelled:
+            raise not_modelled(parameter.source)
+
+    def given(purpose: str, flag: str) -> Parameter | None:
+        options = line.find(flag)
+        if len(options) > 1 or (options and options[0] not in line.contexts[0].options):
+            raise not_modelled(f"a further `--{flag}`")
+        if options:
+            return Parameter("".join(options[0].values) or "1", f"`{options[0]}`")
+        return next((parameters[n] for n in names.get(purpose, ()) if n in parameters), None)
+
+    policy = Policy(binding_is_flag=bool(line.find("bind-to")))
+    if mapping := given("mapping", "map-by"):
+        _read_mapping(policy, mapping, version)
+    if binding := given("binding", "bind-to"):
+        _read_binding(policy, binding)
+    for option in line.find("N", "npernode", "pernode", "npersocket"):
+        if mapping or policy.per_object:
+            raise not_modelled(f"`{option}` beside another mapping")
+        policy.map_by = "package" if option.name == "npersocket" else "node"
+        policy.per_object = 1 if option.name == "pernode" else last_count(line, option.name)
+    if surplus := given("oversubscribe", "oversubscribe"):
+        if version == 5 and mapping and not line.find("map-by"):
+            raise not_modelled(f"`--oversubscribe` beside {mapping.source}")
+        policy.may_oversubscribe |= surplus.is_on
+    if hwthreads := given("hwthreads", "use-hwthread-cpus"):
+        policy.hwthreads |= hwthreads.is_on
+    if cpus := given("", "cpu-set") or given("", "cpu-list"):
+        if mapping or binding or policy.per_object or policy.hwthreads:
+            raise not_modelled(f"{cpus.source} beside a mapping or a binding")
+        policy.cpu_list = cpus.value
+    if rankfile := given("", "rankfile"):
+        policy.rankfile = rankfile.value
+    if yielding := parameters.get("mpi_yield_when_idle"):
+        policy.yields = yielding.is_on
+    if decisive := next((each for each in (binding, mapping) if each), None):
+        policy.why_bound = f"{decisive.source} sets the binding" if decisive.in_file else None
+    return policy

@@ -1,0 +1,40 @@
+"""The pools among a program's libraries, and how many threads each would start."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from mpiwhy.runtimes import pools
+from mpiwhy.runtimes.pools import Pool
+
+# These builds start no threads of their own.
+_SERIAL = re.compile(r"openblas-(serial|openmp)/|blis-serial/|libmkl_(?!rt|\w+_thread)")
+
+
+def linked_pools(libraries: Iterable[str]) -> list[Pool]:
+    paths = [path for path in libraries if not _SERIAL.search(path)]
+    found = dict.fromkeys(pool for path in paths if (pool := pools.pool_of(path, "")).computes)
+    if any(os.path.basename(path).startswith("libmkl_sequential") for path in libraries):
+        found.pop(pools.MKL, None)
+    return list(found)
+
+
+def _number(text: str) -> int | None:
+    """OpenMP's list gives the outermost level first."""
+    match = re.fullmatch(r"\s*\+?([0-9]{1,6})\s*(,.*)?", text)
+    return (int(match[1]) or None) if match else None
+
+
+def asked_size(pool: Pool, settings: Mapping[str, str]) -> int | None:
+    return next(filter(None, (_number(settings.get(name, "")) for name in pool.sized_by)), None)
+
+
+def size_of(pool: Pool, settings: Mapping[str, str], cpus: int, cores: int) -> int:
+    """For a rank whose mask holds these CPUs and cores."""
+    asked = asked_size(pool, settings)
+    if pool in pools.OPENMP:
+        return min(asked or cpus, _number(settings.get("OMP_THREAD_LIMIT", "")) or asked or cpus)
+    if pool in (pools.BLIS, pools.KOKKOS):
+        return asked or 1
+    most = {pools.OPENBLAS: cpus, pools.MKL: cores}.get(pool)
+    return min(asked or most, most) if most else asked or cpus
