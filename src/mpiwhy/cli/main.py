@@ -12,6 +12,8 @@ VERBS = {
     "report": "report on a recording again; by default the latest",
     "attach": "watch a job that was started without mpiwhy, by its PID",
     "read": "fold a job's log, or judge the text of `perf sched timehist`",
+    "check": "judge a launch line without running the program",
+    "plan": "place ranks and threads on a node, and spell that for a launcher",
     "scale": "run a job at several sizes, fit how it grows, and forecast",
     "explain": "a rule's page, or the list of rules",
     "demo": "a slow job, diagnosed",

@@ -33,5 +33,8 @@ def identify_launchers(names: Iterable[str], env: Mapping[str, str]) -> dict[str
     for name, path in paths.items():
         if path and programs.tells_version(path):
             queries.ask(path, name)
-    told = {each.command: programs.parse_version(each.version_text) for each in queries.collect(wait=True)}
+    told = {
+        each.command: programs.parse_version(each.version_text)
+        for each in queries.collect(wait=True)
+    }
     return {name: Software(*version) for name in paths if (version := told.get(name))}

@@ -47,11 +47,15 @@ class _Shape:
 
 def _open_mpi(shape: _Shape, version: int) -> Iterator[list[str]]:
     yield ["--bind-to", "none"]
-    names = {name: "package" if (name, version) == ("socket", 5) else name for name in shape.domains}
+    names = {
+        name: "package" if (name, version) == ("socket", 5) else name for name in shape.domains
+    }
     targets = ["slot"]
     targets += [f"ppr:{-(-shape.ranks // n)}:{names[name]}" for name, n in shape.domains.items()]
     targets += names.values()
-    yield from (["--map-by", f"{target}:PE={shape.cores}", "--bind-to", "core"] for target in targets)
+    yield from (
+        ["--map-by", f"{target}:PE={shape.cores}", "--bind-to", "core"] for target in targets
+    )
     for target in targets:
         flags = ["--map-by", f"{target}:PE={shape.cpus}", "--bind-to", "hwthread"]
         yield ["--use-hwthread-cpus", *flags]
@@ -66,7 +70,11 @@ def _hydra(shape: _Shape) -> Iterator[list[str]]:
         binding = ["-bind-to", unit if count == 1 else f"{unit}:{count}"]
         yield binding
         yield from ([*binding, "-map-by", name] for name in shape.domains)
-        yield [*binding, "-map-by", f"core:{max(1, len(shape.machine.usable_cores) // shape.ranks)}"]
+        yield [
+            *binding,
+            "-map-by",
+            f"core:{max(1, len(shape.machine.usable_cores) // shape.ranks)}",
+        ]
 
 
 def _plain_ways(shape: _Shape, software: Software) -> list[Way]:
@@ -85,7 +93,12 @@ def _with_masks(shape: _Shape, software: Software, rankfile: str | None) -> Way:
         new, old = ["--map-by", f"rankfile:file={rankfile}"], ["--rankfile", rankfile]
         return (new if software.release >= (5,) else old), {}
     if software.name == "openmpi":
-        return ["--bind-to", "none", *PIN_BY_LOCAL_RANK, "/".join(map(format_cpus, shape.masks))], {}
+        return [
+            "--bind-to",
+            "none",
+            *PIN_BY_LOCAL_RANK,
+            "/".join(map(format_cpus, shape.masks)),
+        ], {}
     if software.name == "mpich":  # older versions read no ranges
         listed = ",".join("+".join(map(str, sorted(mask))) for mask in shape.masks)
         return ["-bind-to", f"user:{listed}"], {}

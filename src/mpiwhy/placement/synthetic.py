@@ -57,7 +57,9 @@ def _numbering(attributes: str, total: int) -> list[int]:
             numbers = [sum_ + at // step % count * weight for at, sum_ in enumerate(numbers)]
             weight *= count
     if not len(numbers) == len(set(numbers)) == total or max(numbers) > MAX_CPU:
-        raise ValueError(f"`{given[0][:30]}` is not {total} numbers, or loops of STEP*COUNT for them")
+        raise ValueError(
+            f"`{given[0][:30]}` is not {total} numbers, or loops of STEP*COUNT for them"
+        )
     return numbers
 
 

@@ -1,7 +1,8 @@
-"""The files from which a launcher takes its defaults."""
+"""The files from which a launcher takes its defaults and its hosts."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from mpiwhy.runtimes.forwarding import parameter_files
 from mpiwhy.runtimes.libraries import Software
@@ -21,3 +22,9 @@ def default_files(software: Software, executable: str, env: Mapping[str, str]) -
         named = [env["HYDRA_CONFIG_FILE"]] if "HYDRA_CONFIG_FILE" in env else []
         return [*named, f"{home}/.mpiexec.hydra.conf", f"{prefix}/etc/mpiexec.hydra.conf"]
     return []
+
+
+def named_files(words: Sequence[str]) -> list[str]:
+    """The host files and rankfiles of a line."""
+    flags = r"\0--?(?:hostfile|machinefile|f|rankfile)[\0=]|(?i:rankfile:file=)"
+    return re.findall(rf"(?:{flags})([^\0]+)", "\0".join(words))

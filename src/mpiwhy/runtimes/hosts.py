@@ -63,7 +63,9 @@ def in_allocation(env: Mapping[str, str]) -> list[Host]:
     runs = re.findall(r"([1-9]\d{0,5})(?:\(x(\d{1,5})\))?", env.get("SLURM_TASKS_PER_NODE", ""))
     slots = [int(tasks) for tasks, repeats in runs for _ in range(int(repeats or 1))]
     if not names or len(names) != len(slots):
-        raise Unpredictable("SLURM_NODELIST and SLURM_TASKS_PER_NODE do not describe the allocation")
+        raise Unpredictable(
+            "SLURM_NODELIST and SLURM_TASKS_PER_NODE do not describe the allocation"
+        )
     return list(map(Host, names, slots))
 
 

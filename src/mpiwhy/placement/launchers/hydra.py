@@ -21,7 +21,7 @@ OPTIONS = """
     n np ppn f hostfile machinefile host hosts hostlist genv env genvall envall wdir l prepend-rank
     prepend-pattern outfile outfile-pattern errfile errfile-pattern verbose v print-all-exitcodes
     iface launcher launcher-exec bootstrap disable-auto-cleanup pmi-port enable-x disable-x
-""".split()
+"""
 _LEVELS = {"socket": "package", "numanode": "numa"} | {
     name: name for name in ("machine", "package", "numa", "l3cache", "l2cache", "core", "hwthread")
 }
@@ -89,7 +89,7 @@ def _by_user(site: Site, entries: str, ranks: int) -> list[Cpus]:
 
 def predict(launcher: Hydra, site: Site) -> Binding:
     line = launcher.line
-    require_known_options(line, [*OPTIONS, "bind-to", "binding", "map-by", "report-bindings"])
+    require_known_options(line, [*OPTIONS.split(), "bind-to", "binding", "map-by", "report-bindings"])
     if "HYDRA_HOST_FILE" in site.env:
         raise not_modelled("HYDRA_HOST_FILE")
     share = share_of(launcher, site, last_count(line, "ppn"), 1)
@@ -100,7 +100,10 @@ def predict(launcher: Hydra, site: Site) -> Binding:
             raise not_modelled(f"a further `{options[1].words[0]}`")
         return "".join(options[0].values) if options else site.env.get(variable, "")
 
-    binding, mapping = policy("HYDRA_BINDING", "bind-to", "binding"), policy("HYDRA_MAPPING", "map-by")
+    binding, mapping = (
+        policy("HYDRA_BINDING", "bind-to", "binding"),
+        policy("HYDRA_MAPPING", "map-by"),
+    )
     ranks = len(share.ranks)
     if binding in ("", "none"):
         return Binding(share, [site.inherited] * ranks)

@@ -102,7 +102,7 @@ def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
 
 
 def predict(launcher: Intel, site: Site) -> Binding:
-    require_known_options(launcher.line, [*OPTIONS, "perhost", "print-rank-map"])
+    require_known_options(launcher.line, [*OPTIONS.split(), "perhost", "print-rank-map"])
     for name, value in launcher.launch.settings.items():
         if _PLACING.match(name) and name not in _MODELLED:
             raise not_modelled(f"{name}={value}")

@@ -123,5 +123,7 @@ def predict(launcher: OpenMpi, site: Site) -> Binding:
     else:
         masks = orte.bind(site.machine, policy, share)
     # Version 5 yields on an oversubscribed node even if it is told not to.
-    yields = is_over if policy.yields is None else policy.yields or (is_over and launcher.uses_prrte)
+    yields = (
+        is_over if policy.yields is None else policy.yields or (is_over and launcher.uses_prrte)
+    )
     return Binding(share, masks or [site.inherited] * len(share.ranks), yields, policy.why_bound)

@@ -21,7 +21,9 @@ def _defaults(policy: Policy, share: Share) -> tuple[str, str]:
     """The levels of the mapping and of the binding."""
     cpu = "hwthread" if policy.hwthreads else "core"
     by_size = cpu if share.job_ranks <= 2 else "numa"
-    mapping = policy.map_by or ("slot" if by_size == cpu and (policy.cpus_each or 1) > 1 else by_size)
+    mapping = policy.map_by or (
+        "slot" if by_size == cpu and (policy.cpus_each or 1) > 1 else by_size
+    )
     if policy.cpus_each:
         if policy.bind_to not in (None, cpu, "none"):
             raise Refused(f"PE needs ranks that are bound to a {cpu}", "Leave `--bind-to` out.")

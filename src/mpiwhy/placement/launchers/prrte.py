@@ -107,9 +107,9 @@ def bind(
     mapping = _mapping(policy, share, counts_ranks_first)
     binding = _binding(policy, share, mapping, cpus)
     homes = objects(machine, mapping)
-    if each > 1 and not policy.per_object and mapping in ("hwthread", "core"):
-        if mapping == "hwthread" or not policy.hwthreads:
-            raise Refused(f"a {mapping} has fewer than {each} CPUs", "Map by a larger object.")
+    is_one_cpu = mapping == "hwthread" or (mapping == "core" and not policy.hwthreads)
+    if each > 1 and is_one_cpu and not policy.per_object:
+        raise Refused(f"a {mapping} has fewer than {each} CPUs", "Map by a larger object.")
     if policy.per_object:
         if ranks % policy.per_object and mapping != "node":
             raise not_modelled("a ppr pattern that the rank count does not fill")
@@ -127,5 +127,7 @@ def bind(
         raise not_modelled("PE with overload-allowed")
     node, is_whole = _Node(machine, policy, binding), mapping in ("slot", "node")
     if policy.per_object or is_whole:
-        return [node.take(homes[at // (policy.per_object or ranks)], is_whole) for at in range(ranks)]
+        return [
+            node.take(homes[at // (policy.per_object or ranks)], is_whole) for at in range(ranks)
+        ]
     return _round_robin(node, homes, ranks, each)

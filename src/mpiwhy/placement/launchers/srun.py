@@ -19,7 +19,7 @@ _OPTIONS = """
     mincpus hint exclusive exact mpi p partition t time J job-name A account q qos o output e error
     l label u unbuffered K kill-on-bad-exit v verbose Q quiet D chdir mem mem-per-cpu reservation
     C constraint w nodelist x exclude export
-""".split()
+"""
 _BY_SITE = Unpredictable(
     "Slurm's configuration decides which CPUs a task gets, so only their number was judged",
     "`srun --cpu-bind=verbose` prints the masks.",
@@ -50,7 +50,9 @@ def _share(launcher: Srun, site: Site, cpus_each: int) -> hosts.Share:
     if not (nodes == len(allocated) > 0 and not per_node and tasks in (None, granted)):
         tasks = tasks or (nodes or 1) * (per_node or 1)
         if not per_node and nodes > 1 and tasks != nodes and tasks * cpus_each != nodes * cpus:
-            raise Unpredictable("Slurm decides how many tasks a node gets", "Add --ntasks-per-node.")
+            raise Unpredictable(
+                "Slurm decides how many tasks a node gets", "Add --ntasks-per-node."
+            )
         per_node = per_node or (tasks // nodes if nodes else min(tasks, max(1, cpus // cpus_each)))
         turns = [(f"node {at + 1}", per_node) for at in range(nodes or -(-tasks // per_node))]
     return hosts.deal(turns, tasks or granted, dict(turns))
@@ -71,7 +73,7 @@ def _listed(binding: str, site: Site, tasks: int) -> list[Cpus]:
 
 def predict(launcher: Srun, site: Site) -> Binding:
     line, machine = launcher.line, site.machine
-    require_known_options(line, _OPTIONS)
+    require_known_options(line, _OPTIONS.split())
     hint = _text(launcher, site, "SLURM_HINT", "hint")
     if len(line.contexts) > 1 or hint not in ("", "nomultithread"):
         raise not_modelled(f"the hint {hint}" if hint else "a heterogeneous step")
@@ -85,7 +87,9 @@ def predict(launcher: Srun, site: Site) -> Binding:
     binding = ",".join(w for w in binding.split(",") if w not in ("v", "verbose", "q", "quiet"))
     units = machine.usable_cores if hint else machine.usable_cpus
     if tasks * each > len(units) and not line.find("O", "overcommit"):
-        raise Refused(f"{tasks * each} CPUs are asked of a node with {len(units)}", "Ask for fewer.")
+        raise Refused(
+            f"{tasks * each} CPUs are asked of a node with {len(units)}", "Ask for fewer."
+        )
     is_full = tasks * each == len(units)
     has_node = is_full or (not asked and last_count(line, "mincpus") == len(machine.cpus))
     has_node |= bool(line.find("exclusive")) and not asked and not in_allocation(site.env)

@@ -1,0 +1,112 @@
+"""mpiwhy check: judge a launch line without running the program."""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from mpiwhy import wording
+from mpiwhy.cli.node_options import add_node_options, check_destination, count, node_of
+from mpiwhy.errors import UserError
+from mpiwhy.observe.launch_files import read_text
+from mpiwhy.observe.linked import linked_libraries
+from mpiwhy.observe.surroundings import identify_launchers
+from mpiwhy.placement.forecast import forecast, launch_of, repinned
+from mpiwhy.placement.launchers.site import Site
+from mpiwhy.placement.machine import Machine
+from mpiwhy.recording.records import Gap
+from mpiwhy.report import checked, terminal
+from mpiwhy.report.json_file import write_json
+from mpiwhy.runtimes import programs
+from mpiwhy.runtimes.defaults import default_files, named_files
+from mpiwhy.runtimes.libraries import Software
+from mpiwhy.runtimes.prefixes import read_prefix
+from mpiwhy.runtimes.settings import steering
+from mpiwhy.runtimes.unpredictable import Unpredictable, not_modelled
+
+_EXAMPLE = "Write it as in `mpiwhy check -- mpirun -n 8 ./app`, with `env` before any variables."
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy check",
+        description="Predicts each rank's CPUs and threads, and what mpiwhy would find. "
+        "It asks the launcher for its version, and never runs the program.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--threads", type=count, metavar="K", help="the busy threads of each rank, if you know")
+    add_node_options(parser, "what the line's launcher is, if it is not installed here")
+    add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCH", help="the launch line")
+    return parser
+
+
+def _identify(name: str, asked: Software | None, env: Mapping[str, str]) -> tuple[Software, str]:
+    """The launcher, and its file if that is installed here."""
+    found = identify_launchers([name], env).get(name)
+    if found and asked in (None, Software(found.name, None), found):
+        return found, os.path.realpath(shutil.which(name, path=env.get("PATH")) or name)
+    if asked and (asked.version or asked.name != "openmpi"):
+        return asked, ""
+    if programs.is_srun(name):
+        return Software("srun", None), ""
+    raise UserError(
+        f"{name} is not installed here, or does not tell its version.",
+        "Say what it is, as in `--launcher openmpi-5.0`.",
+    )
+
+
+def _texts(names: Sequence[str]) -> dict[str, str]:
+    return {name: text for name in names if (text := read_text(name)) is not None}
+
+
+def _check(
+    command: list[str], options: argparse.Namespace, site: Site
+) -> tuple[checked.CheckResult, Machine]:
+    software = None
+    try:
+        prefix = read_prefix(command)
+        if not (words := prefix.rest) or not programs.is_launcher(words[0]):
+            raise not_modelled(f"`{''.join(words[:1])}`")
+        env = {k: v for k, v in {**site.env, **prefix.variables}.items() if v is not None}
+        software, executable = _identify(words[0], options.launcher, env)
+        site = replace(
+            site,
+            inherited=repinned(site.inherited, prefix, 0, site.machine),
+            env=env,
+            files=_texts(named_files(words)),
+            defaults=_texts(default_files(software, executable, env)),
+        )
+        launch = launch_of(words, software, site, place=len(command) - len(words))
+
+        def linker(name: str) -> list[str] | None:
+            return linked_libraries(shutil.which(name, path=env.get("PATH")) or name, env)
+
+        seen = forecast(launch, site, linker, options.threads)
+    except Unpredictable as reason:
+        return checked.unpredicted(command, software, site.machine, reason), site.machine
+    except ValueError as error:
+        raise UserError(wording.sentence(str(error)), "Correct the launch line.") from error
+    gaps = []
+    if seen.launch.leaves_node and options.topology is None:
+        cause = "this machine's was used for it"
+        gaps.append(Gap(f"the hardware of {seen.binding.share.host}", cause, "Give --topology."))
+    seen = replace(seen, launch=replace(seen.launch, caller_settings=steering(os.environ)))
+    return checked.check_result(command, seen, site, gaps), seen.machine
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    command = options.command[options.command[:1] == ["--"] :]
+    if programs.find_launcher(command) is None:
+        raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
+    check_destination(options, options.json)
+    site = Site(*node_of(options), host=os.uname().nodename, env=os.environ)
+    result, machine = _check(command, options, site)
+    if options.json != "-":
+        terminal.write(lambda width, _: checked.layout(result, machine, width), sys.stdout)
+    if options.json:
+        write_json(result, options.json)
+    return 0 if result.placement else 1

@@ -1,0 +1,143 @@
+"""What `check` says, as JSON and in the terminal."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from mpiwhy import wording
+from mpiwhy.placement.forecast import Forecast
+from mpiwhy.placement.launchers.site import Site
+from mpiwhy.placement.machine import Machine
+from mpiwhy.recording.records import Gap
+from mpiwhy.report import node_picture
+from mpiwhy.report.node_picture import MachineResult, Placed
+from mpiwhy.report.result import FORMAT, Version
+from mpiwhy.report.terminal import Line, fix_lines, paragraph, title_line
+from mpiwhy.rules import numa_placement, smt_sharing
+from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.predicted import Layout, findings_of
+from mpiwhy.rules.predicted_launch import ignored_settings, wrong_launcher
+from mpiwhy.runtimes.libraries import Software
+from mpiwhy.runtimes.unpredictable import Refused, Unpredictable
+
+_NEED_EXACT_MASKS = (numa_placement.NAME, smt_sharing.NAME)
+
+
+class CheckResult(Struct):
+    format: int
+    command: list[str]
+    launcher: Version | None
+    machine: MachineResult
+    not_observed: list[Gap]
+    refused: bool = False  # the launcher would not start the job
+    ranks: int | None = None
+    host: str | None = None  # the one that was judged
+    placement: list[Placed] = []
+    pools: list[str] = []
+    yields: bool | None = None
+    findings: list[Finding] = []
+
+
+def unpredicted(
+    command: Sequence[str], software: Software | None, machine: Machine, reason: Unpredictable
+) -> CheckResult:
+    refused = isinstance(reason, Refused)
+    cause = f"{software} would refuse the line, as {reason.cause}" if refused else reason.cause
+    return CheckResult(
+        FORMAT,
+        list(command),
+        Version(*software) if software else None,
+        node_picture.machine_result(machine),
+        [Gap("the ranks' masks", cause, reason.remedy)],
+        refused,
+    )
+
+
+def _findings(command: Sequence[str], seen: Forecast, site: Site) -> list[Finding]:
+    binding = seen.binding
+    layout = Layout(
+        seen.machine,
+        seen.ranks,
+        seen.yields,
+        seen.launch,
+        list(command),
+        binding.share.host,
+        may_bind=site.inherited == site.machine.allowed,
+        why_bound=binding.why_bound,
+    )
+    found = [
+        finding
+        for finding in findings_of(layout)
+        if not (binding.only_sizes and finding.rule in _NEED_EXACT_MASKS)
+    ]
+    if seen.foreign_library and binding.share.job_ranks > 1:
+        found.insert(0, wrong_launcher(layout, seen.foreign_library))
+    return found + ignored_settings(layout, site.defaults, site.env)
+
+
+def check_result(
+    command: Sequence[str], seen: Forecast, site: Site, gaps: list[Gap]
+) -> CheckResult:
+    vague, software = seen.binding.only_sizes, seen.launch.launcher
+    return CheckResult(
+        FORMAT,
+        list(command),
+        Version(*software) if software else None,
+        node_picture.machine_result(seen.machine),
+        [
+            *([Gap("the ranks' masks", vague.cause, vague.remedy)] if vague else []),
+            *seen.gaps,
+            *gaps,
+        ],
+        ranks=seen.binding.share.job_ranks,
+        host=seen.binding.share.host,
+        placement=[
+            Placed(
+                rank.number,
+                None if vague else sorted(rank.cpus),
+                rank.threads if seen.knows_threads else None,
+            )
+            for rank in seen.ranks
+        ],
+        pools=list(dict.fromkeys(pool.name for rank in seen.ranks for pool in rank.pools)),
+        yields=seen.yields,
+        findings=_findings(command, seen, site),
+    )
+
+
+def _headline(result: CheckResult) -> Line:
+    if problems := sum(finding.severity == "problem" for finding in result.findings):
+        verdict = f"{wording.count(problems, 'problem')} predicted", "bold red"
+    elif not result.placement:
+        verdict = "the launch would be refused" if result.refused else "no prediction", "bold red"
+    elif result.not_observed:
+        verdict = "no problem in what can be predicted", "bold yellow"
+    else:
+        verdict = "no problem predicted", "bold green"
+    launcher = result.launcher
+    facts = [str(Software(launcher.name, launcher.version))] if launcher else []
+    if result.ranks:
+        part = f"{len(result.placement):,} of " * (len(result.placement) < result.ranks)
+        facts.append(f"{part}{wording.count(result.ranks, 'rank')} on {result.host}")
+    facts.append(node_picture.in_words(result.machine))
+    return [("mpiwhy: ", "bold"), verdict, (f" ({'; '.join(facts)})", "")]
+
+
+def layout(result: CheckResult, machine: Machine, width: int) -> list[Line]:
+    lines = [_headline(result)]
+    if result.placement:
+        if result.placement[0].cpus:
+            lines += [[], *node_picture.picture(machine, result.placement, width)]
+        waiting = {True: "yields", False: "spins", None: "may spin or yield"}[result.yields]
+        pools = f" The threads come from {wording.series(result.pools)}." * bool(result.pools)
+        lines += [[], *node_picture.rank_table(result.placement)]
+        lines += paragraph(f"A rank that waits in MPI {waiting}.{pools}", width)
+    for finding in result.findings:
+        lines += [[], title_line(finding, width), *paragraph(finding.why, width)]
+        for at, fix in enumerate(finding.fixes):
+            lines += fix_lines(fix, "  Or:  " if at else "  Fix: ", width)
+    lines += [[]] * bool(result.placement and result.not_observed)
+    for gap in result.not_observed:
+        text = f"{gap.what}: {gap.cause}. {gap.remedy}"
+        lines += paragraph(text, width, "not observed: ", "yellow")
+    return [[(wording.printable(text), style) for text, style in line] for line in lines]
