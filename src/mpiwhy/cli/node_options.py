@@ -50,7 +50,8 @@ def _launcher(text: str) -> Software:
             f"{text!r} is none of openmpi, mpich, intel and srun; a version may follow: openmpi-4.1"
         )
     name = re.sub("[ -]", "", match[1])
-    return Software({"hydra": "mpich", "slurm": "srun"}.get(name, name), match[2])
+    version = match[2] and match[2] + ".0" * ("." not in match[2])
+    return Software({"hydra": "mpich", "slurm": "srun"}.get(name, name), version)
 
 
 def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> None:

@@ -16,7 +16,7 @@ from mpiwhy.report.json_file import write_json
 from mpiwhy.runtimes.libraries import Software
 
 _INSTALLED_AS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich", "mpiexec.hydra")
-_SPELLED = [Software("openmpi", "4"), *(Software(*each) for each in NEWEST.items())]
+_SPELLED = [*(Software(*each) for each in NEWEST.items()), Software("openmpi", "4")]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -48,7 +48,7 @@ def _launchers(asked: Software | None) -> dict[Software, str]:
     found: dict[tuple[str, bool], tuple[Software, str]] = {}
     for software, command in [
         *((software, command) for command, software in installed.items()),
-        *((software, COMMANDS[software.name]) for software in reversed(_SPELLED)),
+        *((software, COMMANDS[software.name]) for software in _SPELLED),
     ]:
         found.setdefault(kind(software), (software, command))
     if not asked:

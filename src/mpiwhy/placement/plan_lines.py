@@ -14,7 +14,7 @@ from mpiwhy.runtimes.prefixes import PIN_BY_LOCAL_RANK
 from mpiwhy.runtimes.unpredictable import Unpredictable
 
 # The version that each name stands for when none is given or installed.
-NEWEST = {"openmpi": "5", "mpich": "5", "intel": "2021.19", "srun": None}
+NEWEST = {"openmpi": "5", "mpich": "5.0", "intel": "2021.19", "srun": None}
 COMMANDS = {"openmpi": "mpirun", "mpich": "mpiexec", "intel": "mpiexec", "srun": "srun"}
 Way = tuple[list[str], dict[str, str]]  # flags and variables
 

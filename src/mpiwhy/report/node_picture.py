@@ -67,8 +67,8 @@ def _rows(cells: list[list[tuple[str, str]]], size: int, room: int) -> Iterator[
     """`cells` are grouped by cache. A row ends between caches where it can."""
     row: Line = []
     for group in cells:
-        pieces = [(text.rjust(size) + " ", style) for text, style in group]
-        pieces = [("[ ", "dim"), *pieces, ("] ", "dim")]
+        pieces = [(" " + text.rjust(size), style) for text, style in group]
+        pieces = [(" [", "dim"), *pieces, (" ]", "dim")]
         for at, piece in enumerate(pieces):
             coming = [piece] if at else pieces
             if row and sum(len(text) for text, _ in row + coming) > room:
@@ -89,7 +89,7 @@ def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line
     numa_of = {cpu: n for n, cpus in reversed(list(machine.numa_nodes.items())) for cpu in cpus}
 
     def label(core: Cpus) -> str:
-        return f"  package {package_of.get(min(core), 0)}  NUMA {numa_of.get(min(core), 0)}  "
+        return f"  package {package_of.get(min(core), 0)}  NUMA {numa_of.get(min(core), 0)} "
 
     cores = machine.in_order(machine.cores)
     lead, lines = max(map(len, map(label, cores))), []

@@ -160,6 +160,7 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
         if version == 5 and mapping and not line.find("map-by"):
             raise not_modelled(f"`--oversubscribe` beside {mapping.source}")
         policy.may_oversubscribe |= surplus.is_on
+        policy.may_overload |= surplus.is_on and version == 4
     if hwthreads := given("hwthreads", "use-hwthread-cpus"):
         policy.hwthreads |= hwthreads.is_on
     if cpus := given("", "cpu-set") or given("", "cpu-list"):

@@ -89,7 +89,9 @@ def _by_user(site: Site, entries: str, ranks: int) -> list[Cpus]:
 
 def predict(launcher: Hydra, site: Site) -> Binding:
     line = launcher.line
-    require_known_options(line, [*OPTIONS.split(), "bind-to", "binding", "map-by", "report-bindings"])
+    require_known_options(
+        line, [*OPTIONS.split(), "bind-to", "binding", "map-by", "report-bindings"]
+    )
     if "HYDRA_HOST_FILE" in site.env:
         raise not_modelled("HYDRA_HOST_FILE")
     share = share_of(launcher, site, last_count(line, "ppn"), 1)

@@ -36,8 +36,14 @@ def _inside(groups: list[Cpus], home: Cpus) -> list[Cpus]:
     return [group for group in groups if group <= home]
 
 
+def _homes(machine: Machine, ranks: int) -> list[Cpus]:
+    """It shares ranks among NUMA nodes if that comes out even, and otherwise among packages."""
+    numa, packages = objects(machine, "numa"), objects(machine, "package")
+    return numa if len(numa) > len(packages) and ranks % len(numa) == 0 else packages
+
+
 def _shared_out(machine: Machine, ranks: int) -> list[Cpus]:
-    packages, cores = objects(machine, "package"), machine.usable_cores
+    packages, cores = _homes(machine, ranks), machine.usable_cores
     if ranks > len(machine.allowed):
         return [cores[rank % len(cores)] for rank in range(ranks)]
     if ranks < len(packages):
@@ -62,15 +68,17 @@ def _domains(machine: Machine, domain: str, settings: Mapping[str, str]) -> list
     if not size.isdigit():
         raise not_modelled(f"I_MPI_PIN_DOMAIN={domain}")
     cpus = positive(size, f"I_MPI_PIN_DOMAIN={domain}")
-    if len(objects(machine, "package")[0]) % cpus or cpus % len(machine.usable_cores[0]):
-        raise not_modelled(f"a domain of {cpus} CPUs, which cuts cores or packages")
+    if any(len(objects(machine, level)[0]) % cpus for level in ("numa", "package")) or cpus % len(
+        machine.usable_cores[0]
+    ):
+        raise not_modelled(f"a domain of {cpus} CPUs, which cuts cores, NUMA nodes or packages")
     return _divide(machine.usable_cpus, len(machine.allowed) // cpus)
 
 
 def _in_domains(machine: Machine, domains: list[Cpus], ranks: int) -> list[Cpus]:
     if ranks >= len(domains):
         return [domains[rank % len(domains)] for rank in range(ranks)]
-    packages = objects(machine, "package")
+    packages = _homes(machine, ranks)
     counts = _parts(ranks, len(packages))
     return [
         domain
@@ -87,7 +95,7 @@ def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
     if re.fullmatch(r"\[0x[0-9a-f]+(,0x[0-9a-f]+)*\]", domain) and domain.count("x") == ranks:
         return masks_in_hex(domain[1:-1], site.inherited)
     machine = site.as_inherited
-    for level in ("package", "core"):
+    for level in ("package", "numa", "core"):
         if len(set(map(len, objects(machine, level)))) > 1:
             raise not_modelled(f"Intel MPI's pinning where one {level} has more CPUs than another")
     if domain == "auto":

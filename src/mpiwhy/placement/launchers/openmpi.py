@@ -96,10 +96,10 @@ def _from_rankfile(site: Site, policy: Policy, share: hosts.Share) -> list[Cpus]
 
 def _from_cpu_list(launcher: OpenMpi, site: Site, policy: Policy, ranks: int) -> list[Cpus]:
     mask = _pick(site.machine.usable_cores, policy.cpu_list or "", "`--cpu-set`")
-    if launcher.uses_prrte:
-        fits_package = any(mask <= package for package in site.machine.packages)
-        if ranks > site.machine.count_cores(mask) or not fits_package or policy.may_oversubscribe:
-            raise not_modelled("a `--cpu-set` that is overloaded or spans packages")
+    if ranks > site.machine.count_cores(mask) or policy.may_oversubscribe:
+        raise not_modelled("a `--cpu-set` that is or may be oversubscribed")
+    if launcher.uses_prrte and not any(mask <= package for package in site.machine.packages):
+        raise not_modelled("a `--cpu-set` that spans packages")
     return [mask] * ranks
 
 
@@ -109,8 +109,8 @@ def predict(launcher: OpenMpi, site: Site) -> Binding:
         raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")
     parameters = {name: text for name, text in site.defaults.items() if name.endswith(".conf")}
     policy = read_policy(launcher, parameters)
-    if not launcher.uses_prrte:
-        policy.hwthreads |= "hwthread" in (policy.map_by, policy.bind_to)
+    policy.hwthreads |= policy.map_by == "hwthread"
+    policy.hwthreads |= policy.bind_to == "hwthread" and not launcher.uses_prrte
     share = _share(launcher, site, policy)
     is_over = len(share.ranks) > share.slots
     masks: list[Cpus] | None

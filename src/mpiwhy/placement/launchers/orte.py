@@ -52,7 +52,7 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
     near = {home: sorted({index[cpu] for cpu in home}) for home in homes}
     for place in places:
         first = min(near[place], key=loads.__getitem__)
-        if mapping == binding and not policy.per_object and loads[first] >= sizes[first]:
+        if mapping == binding and loads[first] >= sizes[first]:
             others = (*range(first + 1, len(targets)), *range(first - 1, -1, -1))
             first = next((at for at in others if loads[at] < sizes[at]), first)
         if first + each > len(targets):

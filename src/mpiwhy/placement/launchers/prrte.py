@@ -34,12 +34,14 @@ def _mapping(policy: Policy, share: Share, counts_ranks_first: bool) -> str:
 def _binding(policy: Policy, share: Share, mapping: str, cpus: int) -> str:
     cpu = "hwthread" if policy.hwthreads else "core"
     is_given = policy.bind_to and (policy.binding_is_flag or not policy.may_oversubscribe)
-    if (policy.cpus_each or 1) > 1:
-        if is_given and policy.bind_to not in ("core", "hwthread"):
+    if policy.cpus_each and is_given and policy.bind_to != cpu:
+        if policy.cpus_each > 1 and policy.bind_to not in ("core", "hwthread"):
             raise Refused("PE needs ranks that are bound to cores", "Leave `--bind-to` out.")
-        if is_given and policy.bind_to != cpu:
-            raise not_modelled(f"PE with `--bind-to {policy.bind_to}`")
+        raise not_modelled(f"PE with a binding to {policy.bind_to}")
+    if (policy.cpus_each or 1) > 1:
         return cpu
+    if is_given and policy.bind_to == "core" and mapping == "hwthread":
+        raise not_modelled("a binding to cores of ranks that are mapped by hardware thread")
     if policy.bind_to and is_given:
         return policy.bind_to
     if policy.may_oversubscribe:  # whether or not the node is

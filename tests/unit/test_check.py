@@ -1,0 +1,235 @@
+import json
+import os
+import shlex
+import subprocess
+
+import pytest
+
+from mpiwhy.cli.main import dispatch
+from mpiwhy.errors import UserError
+from mpiwhy.numberlist import format_list
+from tests.support.jobs import split_settings
+
+NODE = "pack:2 numa:1 core:4 pu:2"
+OLD, NEW, HYDRA, INTEL, SRUN = (
+    "openmpi-4.1",
+    "openmpi-5.0",
+    "mpich-5.0",
+    "intel-2021.19",
+    "srun-22.05",
+)
+ALLOCATION = "SLURM_JOB_ID=1 SLURM_NODELIST=n[1-2] SLURM_TASKS_PER_NODE=2(x2)"
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """`omp` reaches OpenMP through a library of its own. Each leaves a file if it is run."""
+    folder = tmp_path_factory.mktemp("programs")
+    (folder / "main.c").write_text(
+        '#include <stdio.h>\nint main(void) { return !fopen("ran", "w"); }\n'
+    )
+    (folder / "empty.c").write_text("int unused;\n")
+    for flags in (
+        "main.c -o plain",
+        "empty.c -shared -o libsolver.so -lgomp",
+        "empty.c -shared -o libmpi.so.40",
+        "main.c -o omp -L. -lsolver -Wl,-rpath,$ORIGIN",
+        "main.c -o for_openmpi -L. -l:libmpi.so.40 -Wl,-rpath,$ORIGIN",
+    ):
+        subprocess.run(["cc", "-Wl,--no-as-needed", *flags.split()], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def check(programs, tmp_path, monkeypatch):
+    for name in ("plain", "omp", "for_openmpi"):
+        (tmp_path / name).symlink_to(programs / name)
+    monkeypatch.chdir(tmp_path)
+    clean = {"HOME": str(tmp_path), "PATH": str(tmp_path / "no-launchers")}
+
+    def run(launcher, line, *options):
+        variables, words = split_settings(line)
+        monkeypatch.setattr(os, "environ", clean | variables)
+        status = dispatch(
+            [
+                "check",
+                "--topology",
+                NODE,
+                "--launcher",
+                launcher,
+                "--json",
+                "r.json",
+                *options,
+                "--",
+                *words,
+            ]
+        )
+        result = json.loads((tmp_path / "r.json").read_text())
+        assert status == (not result["placement"])
+        assert not (tmp_path / "ran").exists()
+        return result
+
+    return run
+
+
+def problems(result):
+    assert all((f["basis"], f["cost_s"]) == ("predicted", None) for f in result["findings"])
+    return [f["rule"] for f in result["findings"] if f["severity"] == "problem"]
+
+
+def masks(result):
+    return " ".join(format_list(each["cpus"]) for each in result["placement"])
+
+
+@pytest.mark.parametrize(
+    ("launcher", "line", "options", "rule"),
+    [
+        (NEW, "OMP_NUM_THREADS=4 mpirun -n 2 ./omp", "", "confined-threads"),
+        (OLD, "mpirun -n 2 -x OMP_NUM_THREADS=4 ./omp", "", "confined-threads"),
+        (NEW, "mpirun -n 2 ./plain", "--threads 4", "confined-threads"),
+        (NEW, "OMP_NUM_THREADS=4 mpirun -n 2 python3 solve.py", "", "confined-threads"),
+        (
+            SRUN,
+            f"{ALLOCATION} SLURM_CPUS_PER_TASK=4 OMP_NUM_THREADS=4 srun ./omp",
+            "",
+            "confined-threads",
+        ),
+        (OLD, "mpirun -n 4 ./omp", "", "thread-oversubscription"),
+        (HYDRA, "mpiexec -n 8 ./omp", "", "thread-oversubscription"),
+        (INTEL, "mpiexec -genv OMP_NUM_THREADS 8 -n 4 ./omp", "", "thread-oversubscription"),
+        (OLD, "mpirun -H localhost:20 -n 20 ./plain", "", "busy-wait"),
+        (
+            OLD,
+            "OMPI_MCA_mpi_yield_when_idle=0 mpirun --oversubscribe -n 20 ./plain",
+            "",
+            "busy-wait",
+        ),
+        (OLD, "taskset -c 0-1 mpirun --bind-to none -n 4 ./plain", "", "busy-wait"),
+        (HYDRA, "mpiexec -n 20 ./plain", "", "busy-wait"),
+        (HYDRA, "mpiexec -n 2 -bind-to user:3,3 ./plain", "", "shared-cores"),
+        (NEW, "mpirun -n 2 taskset -c 0 ./plain", "", "shared-cores"),
+        (HYDRA, "OMP_PROC_BIND=true OMP_NUM_THREADS=2 mpiexec -n 2 ./omp", "", "shared-cores"),
+        (HYDRA, "mpiexec -n 4 -bind-to hwthread ./plain", "", "smt-sharing"),
+        (HYDRA, "mpiexec -n 2 -bind-to numa ./omp", "--quota 4", "cpu-quota"),
+    ],
+)
+def test_a_fault_is_predicted_and_its_fix_checks_clean(check, launcher, line, options, rule):
+    result = check(launcher, line, *options.split())
+    assert problems(result) == [rule]
+    fix = result["findings"][0]["fixes"][0]
+    env = [f"{k}={v}" for k, v in (split_settings(line)[0] | fix["env"]).items() if v is not None]
+    fixed = check(launcher, shlex.join([*env, *fix["argv"]]), *options.split())
+    assert (bool(fixed["placement"]), problems(fixed)) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("launcher", "line", "expected", "threads", "yields"),
+    [
+        (OLD, "mpirun -n 3 ./plain", "0-7 8-15 0-7", 1, False),
+        (NEW, "mpirun -n 3 ./omp", "0-1 2-3 4-5", 2, False),
+        ("openmpi-5.0.0", "mpirun -n 3 ./plain", "0-7 0-7 8-15", 1, False),
+        (
+            NEW,
+            "OMPI_MCA_mpi_yield_when_idle=0 mpirun --oversubscribe -n 17 ./plain",
+            " ".join(["0-15"] * 17),
+            1,
+            True,
+        ),
+        (
+            NEW,
+            "env OMP_NUM_THREADS=2,3 timeout 9 mpirun -n 1 --map-by slot:PE=2 ./omp",
+            "0-3",
+            2,
+            False,
+        ),
+        (NEW, f"{ALLOCATION} mpirun ./plain", "0-1 2-3", 1, False),
+        (HYDRA, "mpiexec -hosts a,b -ppn 2 -n 4 -bind-to numa ./omp", "0-7 8-15", 8, False),
+        (HYDRA, "mpiexec -n 1 -bind-to core ./unknown", "0-1", None, False),
+        (SRUN, "srun -n2 --exclusive --cpu-bind=v,map_cpu:0,8 ./for_openmpi", "0 8", 1, False),
+    ],
+)
+def test_healthy_lines(check, launcher, line, expected, threads, yields):
+    result = check(launcher, line)
+    assert (masks(result), result["placement"][0]["threads"], result["yields"]) == (
+        expected,
+        threads,
+        yields,
+    )
+    assert problems(result) == []
+
+
+def test_each_program_of_a_line_has_its_own_threads(check):
+    result = check(HYDRA, "mpiexec -n 1 ./plain : -n 2 -env OMP_NUM_THREADS 3 ./omp")
+    assert [each["threads"] for each in result["placement"]] == [1, 3, 3]
+
+
+def test_a_launcher_of_the_other_family(check):
+    assert problems(check(HYDRA, "mpiexec -n 2 ./for_openmpi")) == ["singleton-ranks"]
+    assert problems(check(NEW, "mpirun -n 2 ./for_openmpi")) == []
+
+
+def test_a_parameter_file_counts_by_version_and_gives_way_to_the_line(check, tmp_path):
+    (tmp_path / ".openmpi").mkdir()
+    (tmp_path / ".openmpi/mca-params.conf").write_bytes(
+        b"# mine\r\n hwloc_base_binding_policy=NUMA \r\n"
+    )
+    assert masks(check(OLD, "mpirun -n 1 ./plain")) == "0-7"
+    assert masks(check(OLD, "mpirun -n 1 --bind-to core ./plain")) == "0-1"
+    assert (
+        "mca-params.conf (line 2)"
+        in check(OLD, "mpirun -n 1 ./plain", "--threads", "9")["findings"][0]["why"]
+    )
+    result = check(NEW, "mpirun -n 1 ./plain")
+    assert (masks(result), [f["rule"] for f in result["findings"]]) == ("0-1", ["ignored-setting"])
+
+
+def test_the_fullest_host_is_judged_and_variables_must_reach_it(check, tmp_path):
+    (tmp_path / "hosts").write_bytes(b"a slots=1 # login\r\n\r\nb  slots = 3\r\n")
+    result = check(NEW, "OMP_NUM_THREADS=1 mpirun --hostfile hosts ./omp")
+    assert (result["host"], [each["rank"] for each in result["placement"]]) == ("b", [1, 2, 3])
+    assert result["findings"][0]["fixes"][0]["argv"][:3] == ["mpirun", "-x", "OMP_NUM_THREADS"]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "line", "cause"),
+    [
+        (NEW, "mpirun --rank-by span -n 2 ./plain", "`--rank-by`"),
+        (NEW, "mpirun --map-by dist -n 2 ./plain", "--map-by dist"),
+        (OLD, "OMPI_MCA_rmaps=seq mpirun -n 2 ./plain", "OMPI_MCA_rmaps=seq"),
+        (OLD, "mpirun -n 9 ./plain", "would refuse the line"),
+        ("openmpi-6", "mpirun -n 2 ./plain", "not of Open MPI 6"),
+        (HYDRA, "mpiexec -bind-to gpu -n 2 ./plain", "`gpu`"),
+        (HYDRA, "mpiexec -n 2 numactl -N 0 ./plain", "numactl -N"),
+        (INTEL, "I_MPI_PIN_ORDER=scatter mpiexec -n 2 ./plain", "I_MPI_PIN_ORDER"),
+        (SRUN, "srun -n 2 --cpu-bind=mask_cpu:3,c ./plain", "whole node"),
+    ],
+)
+def test_what_cannot_be_predicted_is_said(check, launcher, line, cause):
+    result = check(launcher, line)
+    assert (result["placement"], result["findings"]) == ([], [])
+    assert cause in result["not_observed"][0]["cause"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("./plain", "does not start with mpirun"),
+        ("mpirun -n 2", "names no program"),
+        ("mpirun -n two ./plain", "`-n two` does not give a count"),
+        ("mpirun -n 900000 --oversubscribe ./plain", "more than 16,384 ranks"),
+        ("mpirun --hostfile absent ./plain", "absent is missing"),
+    ],
+)
+def test_bad_lines(check, line, message):
+    with pytest.raises(UserError, match=message):
+        check(NEW, line)
+
+
+def test_the_report_keeps_control_characters_out(check, capsys):
+    check(NEW, "OMP_NUM_THREADS=4 mpirun -n 2 './a\x1b[2Jpp'")
+    out = capsys.readouterr().out
+    assert ("\x1b" in out, "1 problem predicted" in out, "--map-by slot:PE=4" in out) == (
+        False,
+        True,
+        True,
+    )

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from mpiwhy.cli.main import dispatch
+from tests.unit.test_cli import mpiwhy
+
+NODE = "pack:2 numa:1 l3:2 core:2 pu:2"
+
+
+@pytest.fixture
+def answer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def run(verb, *arguments):
+        assert dispatch([verb, "--topology", NODE, "--json", "r.json", *arguments]) == 0
+        return json.loads((tmp_path / "r.json").read_text())
+
+    return run
+
+
+@pytest.mark.parametrize("launcher", ["openmpi-4", "openmpi-5", "mpich-5", "intel-2021.19", "srun"])
+@pytest.mark.parametrize("shape", ["4", "3 --threads 1", "5 --threads 3", "10", "21"])
+def test_check_finds_the_plan_in_its_line_and_no_problem(answer, launcher, shape):
+    plan = answer("plan", "--launcher", launcher, "--ranks", *shape.split(), "--", "./app", "-v")
+    assert plan["argv"][-2:] == ["./app", "-v"]
+    variables = [f"{name}={value}" for name, value in plan["env"].items()]
+    result = answer("check", "--launcher", launcher, "--", "env", *variables, *plan["argv"])
+    assert result["placement"] == plan["placement"]
+    found = [each["rule"] for each in result["findings"] if each["severity"] == "problem"]
+    assert found == ["busy-wait"] * (launcher == "srun" and shape == "21")  # the library is unknown
+
+
+def test_plain_flags_come_before_masks(answer):
+    even, uneven = (answer("plan", "--ranks", ranks, "--threads", "1") for ranks in ("8", "5"))
+    assert [each["uses_masks"] for each in even["spellings"]] == [False] * 5
+    assert next(s for s in uneven["spellings"] if s["launcher"]["name"] == "srun")["uses_masks"]
+
+
+def test_the_picture_shows_caches_idle_cores_and_limits(answer, capsys):
+    answer("plan", "--ranks", "2", "--threads", "4", "--cpus", "2-15", "--quota", "4")
+    out = capsys.readouterr().out
+    assert "  package 0  NUMA 0  [ x . ] [ 0 0 ]\n  package 1  NUMA 1  [ 1 1 ] [ . . ]\n" in out
+    assert "8 threads would exceed the quota, so a rank gets 2." in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--ranks 0", "not from 1 to"),
+        ("--ranks 2 --launcher lam", "none of openmpi"),
+        ("--ranks 2 --topology absent.xml", "No such file"),
+        ("--ranks 2 --topology cut.xml", "not well-formed"),
+        ("--ranks 2 --topology cut.xml --json cut.xml", "overwrite"),
+        ("--ranks 2 --topology core:2 --cpus 5", "It has 0-1"),
+        ("--ranks 3 --topology core:2 --rankfile ranks", "whole cores"),
+    ],
+)
+def test_bad_input(arguments, message, tmp_path):
+    (tmp_path / "cut.xml").write_text("<topology><object")
+    status, _, err = mpiwhy("plan", *arguments.split(), cwd=tmp_path)
+    assert (status, message in err) == (2, True)
