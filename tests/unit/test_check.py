@@ -109,6 +109,7 @@ def masks(result):
         (HYDRA, "mpiexec -n 2 -bind-to user:3,3 ./plain", "", "shared-cores"),
         (NEW, "mpirun -n 2 taskset -c 0 ./plain", "", "shared-cores"),
         (HYDRA, "OMP_PROC_BIND=true OMP_NUM_THREADS=2 mpiexec -n 2 ./omp", "", "shared-cores"),
+        (NEW, "mpirun -n 3 ./omp", "", "smt-sharing"),
         (HYDRA, "mpiexec -n 4 -bind-to hwthread ./plain", "", "smt-sharing"),
         (HYDRA, "mpiexec -n 2 -bind-to numa ./omp", "--quota 4", "cpu-quota"),
     ],
@@ -126,7 +127,7 @@ def test_a_fault_is_predicted_and_its_fix_checks_clean(check, launcher, line, op
     ("launcher", "line", "expected", "threads", "yields"),
     [
         (OLD, "mpirun -n 3 ./plain", "0-7 8-15 0-7", 1, False),
-        (NEW, "mpirun -n 3 ./omp", "0-1 2-3 4-5", 2, False),
+        (NEW, "mpirun -n 3 ./plain", "0-1 2-3 4-5", 1, False),
         ("openmpi-5.0.0", "mpirun -n 3 ./plain", "0-7 0-7 8-15", 1, False),
         (
             NEW,

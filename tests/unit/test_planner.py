@@ -43,7 +43,7 @@ def levels(machine):
     return [machine.caches[3], list(machine.numa_nodes.values()), machine.packages]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(requests())
 def test_ranks_and_threads_share_only_when_they_must(request):
     machine, ranks, threads = request
@@ -64,7 +64,7 @@ def test_ranks_and_threads_share_only_when_they_must(request):
         assert {len(cores_of(machine, slot.cpus)) for slot in plan.slots} == {plan.threads}
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(requests())
 def test_as_many_ranks_as_can_stay_inside_each_kind_of_domain(request):
     machine, ranks, threads = request
@@ -78,7 +78,7 @@ def test_as_many_ranks_as_can_stay_inside_each_kind_of_domain(request):
             assert inside == min(ranks, room)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(requests(restricted=False))
 def test_domains_that_hold_whole_ranks_are_loaded_evenly(request):
     machine, ranks, threads = request

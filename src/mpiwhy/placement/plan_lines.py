@@ -84,7 +84,8 @@ def _plain_ways(shape: _Shape, software: Software) -> list[Way]:
         return [(flags, {}) for flags in _hydra(shape)]
     if software.name == "intel":
         domains = ("core", str(shape.cpus), "auto")
-        return [([], {"I_MPI_PIN_DOMAIN": each}) for each in domains] + [([], {"I_MPI_PIN": "0"})]
+        settings = [*({"I_MPI_PIN_DOMAIN": each} for each in domains), {"I_MPI_PIN": "0"}]
+        return [([], each) for each in settings]
     return [([f"--cpus-per-task={shape.cpus}", "--cpu-bind=cores", "-m", "block:block"], {})]
 
 

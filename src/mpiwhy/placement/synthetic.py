@@ -28,7 +28,8 @@ class _Level(NamedTuple):
 
 
 def _levels(text: str) -> list[_Level]:
-    levels, at = [], 0
+    levels: list[_Level] = []
+    at = 0
     while at < len(text):
         if not (item := _ITEM.match(text, at)):
             raise ValueError(f"`{text[at : at + 30]}` is not of the form TYPE:COUNT")

@@ -50,8 +50,8 @@ def _cells(machine: Machine, placed: Sequence[Placed]) -> dict[Cpus, tuple[str, 
         by_mask.setdefault(tuple(each.cpus or ()), []).append(each.rank)
     ranks: dict[int, list[int]] = {}
     for mask, numbers in by_mask.items():
-        for core in set(map(machine.core_of, mask)):
-            ranks.setdefault(core, []).extend(numbers[:3])
+        for first in set(map(machine.core_of, mask)):
+            ranks.setdefault(first, []).extend(numbers[:3])
     cells = {}
     for core in machine.cores:
         if not (own := sorted(ranks.get(min(core), []))):

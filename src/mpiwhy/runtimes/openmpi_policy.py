@@ -25,7 +25,7 @@ _WITHOUT_EFFECT = """
     report-state-on-timeout enable-recovery continuous fwd-environment leave-session-attached
 """
 # The parameters that are modelled, by version, and all those that could move a rank.
-_NAMES = {
+_NAMES: dict[int, dict[str, tuple[str, ...]]] = {
     4: {
         "mapping": ("rmaps_base_mapping_policy",),
         "binding": ("hwloc_base_binding_policy",),
@@ -40,7 +40,7 @@ _NAMES = {
 _PLACING = {
     4: r"(rmaps|hwloc|ras)(_|$)|orte_(set_default_slots|default_(hostfile|dash_host)|rankfile)"
     r"|orte_fork_agent|mca_base_(param_file|envar_file)",
-    5: r"(rmaps|hwloc|ras)(_(?!base_)|$)|rankby|prte_(set_default_slots|default_(hostfile|dash))"
+    5: r"(rmaps|hwloc|ras)(_(?!base_)|$)|(map|rank)by|bindto|prte_(set_default_slots|default_(hostfile|dash))"
     r"|odls_base_exec_agent|mca_base_(param_file|envar_file)",
 }
 _LEVELS = {"socket": "package"} | {
@@ -52,6 +52,7 @@ class Parameter(NamedTuple):
     value: str
     source: str  # worded for a sentence
     in_file: bool = False
+    is_for_prrte: bool = True  # PRRTE is sure to get it
 
     @property
     def is_on(self) -> bool:
@@ -95,7 +96,11 @@ def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Para
         *flags,
         *overrides,
     ]
-    return {name[9:]: each for name, each in weakest_first if name.startswith(prefixes)}
+    return {
+        name[9:]: each._replace(is_for_prrte=name.startswith("PRTE_") or each.source[0] == "`")
+        for name, each in weakest_first
+        if name.startswith(prefixes)
+    }
 
 
 def _read_mapping(policy: Policy, mapping: Parameter, version: int) -> None:
@@ -133,6 +138,10 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
     parameters, names = parameters_of(launcher, texts), _NAMES[version]
     for name, parameter in parameters.items():
         is_modelled = any(name in each for each in names.values()) or name.endswith("_verbose")
+        # PRRTE's source copies its parameters from Open MPI's, but 5.0.11 does not heed them.
+        is_modelled &= version == 4 or parameter.is_for_prrte
+        # Only flags have their `socket` turned into `package`.
+        is_modelled &= version == 4 or "socket" not in parameter.value.lower()
         # Version 5 translates some of version 4's names, but only on the line.
         pattern = _PLACING[4] + "|" + _PLACING[5] if parameter.source[0] == "`" else None
         if re.match(pattern or _PLACING[version], name) and not is_modelled:
@@ -160,7 +169,7 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
         if version == 5 and mapping and not line.find("map-by"):
             raise not_modelled(f"`--oversubscribe` beside {mapping.source}")
         policy.may_oversubscribe |= surplus.is_on
-        policy.may_overload |= surplus.is_on and version == 4
+        policy.may_overload |= surplus.is_on and version == 4 and not policy.binding_is_flag
     if hwthreads := given("hwthreads", "use-hwthread-cpus"):
         policy.hwthreads |= hwthreads.is_on
     if cpus := given("", "cpu-set") or given("", "cpu-list"):

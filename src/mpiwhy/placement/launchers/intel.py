@@ -37,15 +37,22 @@ def _inside(groups: list[Cpus], home: Cpus) -> list[Cpus]:
 
 
 def _homes(machine: Machine, ranks: int) -> list[Cpus]:
-    """It shares ranks among NUMA nodes if that comes out even, and otherwise among packages."""
+    """What it shares the ranks among first."""
     numa, packages = objects(machine, "numa"), objects(machine, "package")
-    return numa if len(numa) > len(packages) and ranks % len(numa) == 0 else packages
+    if len(numa) <= len(packages) or ranks <= len(packages):
+        return packages
+    if ranks % len(numa):
+        raise not_modelled("Intel MPI's pinning where ranks do not divide among the NUMA nodes")
+    return numa
 
 
 def _shared_out(machine: Machine, ranks: int) -> list[Cpus]:
-    packages, cores = _homes(machine, ranks), machine.usable_cores
+    cores = machine.usable_cores
     if ranks > len(machine.allowed):
         return [cores[rank % len(cores)] for rank in range(ranks)]
+    if ranks > len(cores) and ranks % len(cores) and len(cores[0]) > 2:
+        raise not_modelled("Intel MPI's default where ranks share cores of many threads unevenly")
+    packages = _homes(machine, ranks)
     if ranks < len(packages):
         if len(packages) % ranks:
             raise not_modelled("Intel MPI's default on more packages than ranks")

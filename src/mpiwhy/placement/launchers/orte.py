@@ -46,6 +46,10 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
         raise Refused(f"a {mapping} has fewer than {each} CPUs", "Map by a larger object.")
     if binding == "none":
         return None
+    if mapping == binding and each > 1:
+        raise Unpredictable(
+            f"mpiwhy cannot predict the effect of PE in a pattern for each {mapping}"
+        )
     targets = _objects(machine, binding)
     sizes, loads, masks = list(map(size, targets)), [0] * len(targets), []
     index = {cpu: at for at, target in enumerate(targets) for cpu in target}
