@@ -96,7 +96,9 @@ def test_check_predicts_a_real_launch_on_this_machine(stack):
 @pytest.mark.full
 def test_planned_lines_give_the_planned_masks_in_the_guest(shared):
     script, expected = [], {}
-    for name in ("openmpi-4.1", "openmpi-5.0", "mpich-5.0", "intel", "srun"):
+    for name in ("srun", "openmpi-5.0", "mpich-5.0", "intel", "openmpi-4.1"):
+        if name == "openmpi-4.1":  # it does not start while loopback has Slurm's address too
+            script.append("ip addr del 10.77.0.1/32 dev lo")
         stack = stack_named(name) if name != "srun" else None
         shapes = ["4", "3 --threads 4", "3 --threads 1", "10"]
         shapes += ["3 --threads 4 --rankfile ranks"] * name.startswith("openmpi")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from mpiwhy.placement.launchers import hydra, intel, openmpi, srun
@@ -164,9 +165,10 @@ def forecast(launch: Launch, site: Site, linker: Linker, threads: int | None = N
     parts = [_Program(launcher, context, linker) for context in launcher.line.contexts]
     by_rank = [part for part in parts for _ in range(part.ranks or share.job_ranks)]
     ranks = []
+    sizes = cache(lambda part, mask: part.sizes(site.machine, mask, threads))
     for at, (number, given) in enumerate(zip(share.ranks, binding.masks, strict=True)):
         mask = repinned(given, by_rank[number].prefix, at, site.machine)
-        ranks.append(LocalRank(number, mask, by_rank[number].sizes(site.machine, mask, threads)))
+        ranks.append(LocalRank(number, mask, sizes(by_rank[number], mask)))
     library, foreign = _library(launch, parts[0])
     told = {
         "OMPI_COMM_WORLD_SIZE": str(share.job_ranks),

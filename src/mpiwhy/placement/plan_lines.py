@@ -30,6 +30,9 @@ class Line:
 class _Shape:
     def __init__(self, machine: Machine, plan: Plan) -> None:
         self.machine = machine
+        # The allowed CPUs may be a cpuset, which launchers see, or a mask, which most ignore.
+        self.views = [machine]
+        self.views += [replace(machine, allowed=machine.cpus)] * (machine.allowed != machine.cpus)
         self.masks = [slot.cpus for slot in plan.slots]
         self.ranks, self.cpus = len(self.masks), len(self.masks[0])
         self.cores = machine.count_cores(self.masks[0])
@@ -42,7 +45,8 @@ class _Shape:
         self.domains = {name: len(machine.usable(each)) for name, each in levels.items() if each}
 
     def in_hex(self) -> str:
-        return ",".join(hex(sum(1 << cpu for cpu in mask)) for mask in self.masks)
+        written = {mask: hex(sum(1 << cpu for cpu in mask)) for mask in set(self.masks)}
+        return ",".join(written[mask] for mask in self.masks)
 
 
 def _open_mpi(shape: _Shape, version: int) -> Iterator[list[str]]:
@@ -110,10 +114,8 @@ def _with_masks(shape: _Shape, software: Software, rankfile: str | None) -> Way:
 
 
 def _gives(shape: _Shape, software: Software, words: list[str], env: dict[str, str]) -> bool:
-    """The allowed CPUs may be a cpuset, which launchers see, or a mask, which most ignore."""
-    machine = shape.machine
-    for seen in {machine.allowed, machine.cpus}:
-        site = Site(replace(machine, allowed=seen), machine.allowed, env=env)
+    for view in shape.views:
+        site = Site(view, shape.machine.allowed, env=env)
         try:
             binding = predict_binding(launch_of([*words, "./app"], software, site), site)
         except Unpredictable:

@@ -119,8 +119,6 @@ def _read_mapping(policy: Policy, mapping: Parameter, version: int) -> None:
             policy.cpus_each = positive(qualifier[3:], mapping.source)
         elif qualifier in ("oversubscribe", "nooversubscribe"):
             policy.may_oversubscribe = qualifier == "oversubscribe"
-        elif qualifier == "hwtcpus" and version == 5:
-            policy.hwthreads = True
         else:
             raise not_modelled(mapping.source)
 
@@ -140,8 +138,8 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
         is_modelled = any(name in each for each in names.values()) or name.endswith("_verbose")
         # PRRTE's source copies its parameters from Open MPI's, but 5.0.11 does not heed them.
         is_modelled &= version == 4 or parameter.is_for_prrte
-        # Only flags have their `socket` turned into `package`.
-        is_modelled &= version == 4 or "socket" not in parameter.value.lower()
+        # Nor does it take these words in a parameter as it does in a flag.
+        is_modelled &= version == 4 or not re.search("(?i)socket|ppr", parameter.value)
         # Version 5 translates some of version 4's names, but only on the line.
         pattern = _PLACING[4] + "|" + _PLACING[5] if parameter.source[0] == "`" else None
         if re.match(pattern or _PLACING[version], name) and not is_modelled:

@@ -64,7 +64,7 @@ def _shared_out(machine: Machine, ranks: int) -> list[Cpus]:
             masks += _divide(own, count)
             continue
         for core, sharing in zip(own, reversed(_parts(count, len(own))), strict=True):
-            masks += _divide(_inside(machine.usable_cpus, core), sharing)
+            masks += _divide(machine.usable(frozenset({cpu}) for cpu in core), sharing)
     return masks
 
 

@@ -109,9 +109,10 @@ def predict(launcher: OpenMpi, site: Site) -> Binding:
         raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")
     parameters = {name: text for name, text in site.defaults.items() if name.endswith(".conf")}
     policy = read_policy(launcher, parameters)
-    policy.hwthreads |= policy.map_by == "hwthread"
-    policy.hwthreads |= policy.bind_to == "hwthread" and not launcher.uses_prrte
+    if not launcher.uses_prrte:
+        policy.hwthreads |= "hwthread" in (policy.map_by, policy.bind_to)
     share = _share(launcher, site, policy)
+    policy.hwthreads |= policy.map_by == "hwthread"  # in version 5, too late to add slots
     is_over = len(share.ranks) > share.slots
     masks: list[Cpus] | None
     if policy.rankfile:

@@ -1,5 +1,7 @@
 """The mapper of Open MPI 4. It follows orte/mca/rmaps of 4.1.4."""
 
+from collections.abc import Iterator
+
 from mpiwhy.placement.launchers.site import objects, union
 from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.runtimes.hosts import Share
@@ -33,6 +35,15 @@ def _defaults(policy: Policy, share: Share) -> tuple[str, str]:
     return mapping, by_size if policy.per_object or mapping in ("slot", "node") else mapping
 
 
+def _least_loaded(choices: list[int], loads: list[int]) -> Iterator[int]:
+    """Each time, the first of the choices with the least load. Loads only grow."""
+    while True:
+        least = min(loads[at] for at in choices)
+        for at in choices:
+            while loads[at] == least:
+                yield at
+
+
 def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
     """None for unbound ranks."""
 
@@ -42,7 +53,11 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
     mapping, binding = _defaults(policy, share)
     homes, each = _objects(machine, mapping), policy.cpus_each or 1
     places = [homes[at // (policy.per_object or 1) % len(homes)] for at in range(len(share.ranks))]
-    if not policy.per_object and mapping not in ("slot", "node") and each > min(map(size, places)):
+    if (
+        not policy.per_object
+        and mapping not in ("slot", "node")
+        and each > min(map(size, set(places)))
+    ):
         raise Refused(f"a {mapping} has fewer than {each} CPUs", "Map by a larger object.")
     if binding == "none":
         return None
@@ -53,9 +68,9 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
     targets = _objects(machine, binding)
     sizes, loads, masks = list(map(size, targets)), [0] * len(targets), []
     index = {cpu: at for at, target in enumerate(targets) for cpu in target}
-    near = {home: sorted({index[cpu] for cpu in home}) for home in homes}
+    near = {home: _least_loaded(sorted({index[cpu] for cpu in home}), loads) for home in homes}
     for place in places:
-        first = min(near[place], key=loads.__getitem__)
+        first = next(near[place])
         if mapping == binding and loads[first] >= sizes[first]:
             others = (*range(first + 1, len(targets)), *range(first - 1, -1, -1))
             first = next((at for at in others if loads[at] < sizes[at]), first)

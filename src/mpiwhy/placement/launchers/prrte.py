@@ -1,5 +1,6 @@
 """The mapper of Open MPI 5. It follows src/mca/rmaps of PRRTE 3.0."""
 
+from collections import Counter
 from itertools import cycle
 
 from mpiwhy.placement.launchers.site import objects, union
@@ -58,42 +59,56 @@ def _binding(policy: Policy, share: Share, mapping: str, cpus: int) -> str:
 
 
 class _Node:
-    """Binding a rank uses up CPUs, however wide its mask."""
+    """Binding a rank uses up CPUs of its home, however wide its mask."""
 
-    def __init__(self, machine: Machine, policy: Policy, binding: str) -> None:
-        self._machine, self._policy = machine, policy
-        self._cpus = objects(machine, "hwthread" if policy.hwthreads else "core")
-        self._free = list(self._cpus)
+    def __init__(self, machine: Machine, policy: Policy, homes: list[Cpus], binding: str) -> None:
+        self._each, self._may_overload = policy.cpus_each or 1, policy.may_overload
         self._target = {cpu: each for each in objects(machine, binding) for cpu in each}
+        home_of = {cpu: at for at, home in enumerate(homes) for cpu in home}
+        self._cpus: list[list[Cpus]] = [[] for _ in homes]
+        for cpu in objects(machine, "hwthread" if policy.hwthreads else "core"):
+            if cpu <= homes[home_of[min(cpu)]]:
+                self._cpus[home_of[min(cpu)]].append(cpu)
+        self._used, self._total = Counter[int](), sum(map(len, self._cpus))
+        self._left = self._total
 
-    def free_in(self, home: Cpus) -> list[Cpus]:
-        return [cpu for cpu in self._free if cpu <= home]
+    def has_room(self, home: int) -> bool:
+        return self._used[home] + self._each <= len(self._cpus[home])
 
-    def take(self, home: Cpus, within_a_package: bool) -> Cpus:
-        each = self._policy.cpus_each or 1
-        homes = objects(self._machine, "package") if within_a_package and each > 1 else [home]
-        taken = next((free[:each] for free in map(self.free_in, homes) if len(free) >= each), None)
+    def take(self, home: int) -> Cpus:
+        taken = self._cpus[home][self._used[home] : self._used[home] + self._each]
         if not taken:
-            if each > 1 and not within_a_package and self.free_in(home):
-                raise not_modelled("a PE that the CPUs left in an object do not cover")
             raise _full()
+        if len(taken) < self._each:
+            raise not_modelled("a PE that the CPUs left in an object do not cover")
         target = self._target[min(taken[0])]
         if not taken[0] <= target:
             raise Refused("it counts cores, and cannot bind to less", "Add `--use-hwthread-cpus`.")
-        self._free = [cpu for cpu in self._free if cpu not in taken]
-        if not self._free and self._policy.may_overload and each == 1:
-            self._free = list(self._cpus)
-        return union(taken) if each > 1 else target
+        self._used[home] += self._each
+        self._left -= self._each
+        if not self._left and self._may_overload:
+            self._used, self._left = Counter(), self._total
+        return union(taken) if self._each > 1 else target
 
 
-def _round_robin(node: _Node, homes: list[Cpus], ranks: int, each: int) -> list[Cpus]:
+def _in_turn(node: _Node, homes: int, ranks: int) -> list[Cpus]:
+    masks: list[Cpus] = []
+    for home in range(homes):
+        while len(masks) < ranks and node.has_room(home):
+            masks.append(node.take(home))
+    if len(masks) < ranks:
+        raise _full()
+    return masks
+
+
+def _round_robin(node: _Node, homes: list[Cpus], ranks: int) -> list[Cpus]:
     masks: list[list[Cpus]] = [[] for _ in homes]
     placed = passed_over = 0
     for at in cycle(range(len(homes))):
         if placed == ranks:
             break
-        if len(node.free_in(homes[at])) >= each:
-            masks[at].append(node.take(homes[at], False))
+        if node.has_room(at):
+            masks[at].append(node.take(at))
             placed, passed_over = placed + 1, 0
         elif (passed_over := passed_over + 1) > len(homes):
             raise _full()
@@ -125,11 +140,15 @@ def bind(
             f"it maps by {mapping}, and cannot bind to the larger {binding}",
             f"Add `--map-by {binding}`.",
         )
-    if policy.may_overload and each > 1:
-        raise not_modelled("PE with overload-allowed")
-    node, is_whole = _Node(machine, policy, binding), mapping in ("slot", "node")
+    if policy.may_overload and (each > 1 or len(set(map(len, homes))) > 1):
+        raise not_modelled("overload-allowed with PE, or on objects that differ in size")
+    if policy.map_by == policy.bind_to == "core" and not policy.binding_is_flag:
+        raise not_modelled("a mapping by core beside a parameter that binds to cores")
+    is_whole = mapping in ("slot", "node")
+    if is_whole and each > 1:  # a rank's CPUs must be in one package
+        packages = objects(machine, "package")
+        return _in_turn(_Node(machine, policy, packages, binding), len(packages), ranks)
+    node = _Node(machine, policy, homes, binding)
     if policy.per_object or is_whole:
-        return [
-            node.take(homes[at // (policy.per_object or ranks)], is_whole) for at in range(ranks)
-        ]
-    return _round_robin(node, homes, ranks, each)
+        return [node.take(at // (policy.per_object or ranks)) for at in range(ranks)]
+    return _round_robin(node, homes, ranks)

@@ -19,7 +19,8 @@ class Site:
 
     @property
     def as_inherited(self) -> Machine:
-        return replace(self.machine, allowed=self.inherited)
+        is_same = self.inherited == self.machine.allowed
+        return self.machine if is_same else replace(self.machine, allowed=self.inherited)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def objects(machine: Machine, level: str) -> list[Cpus]:
 
 
 def union(groups: list[Cpus]) -> Cpus:
-    return frozenset().union(*groups)
+    return groups[0] if len(groups) == 1 else frozenset().union(*groups)
 
 
 def masks_in_hex(text: str, usable: Cpus) -> list[Cpus]:
