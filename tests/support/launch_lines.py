@@ -69,7 +69,12 @@ def _open_mpi(chance, is_old, ranks, machine):
         )
     parts += [flag for flag in ("--oversubscribe", "--use-hwthread-cpus") if chance.random() < 0.2]
     if is_old or chance.random() < 0.3:  # the dry run of version 4 does not count the cores
-        parts.append(f"--host localhost:{pick([cores, cores, len(machine.allowed), ranks])}")
+        parts.append(
+            pick(
+                [f"--host localhost:{pick([cores, cores, len(machine.allowed), ranks])}"] * 9
+                + ["--host localhost,localhost"]
+            )
+        )
     return parts
 
 

@@ -94,6 +94,9 @@ def masks(result):
             "",
             "confined-threads",
         ),
+        (NEW, "OMP_NUM_THREADS=6 mpirun -n 1 ./omp", "", "confined-threads"),  # PE=6 spans packages
+        (HYDRA, "mpiexec -n 4 ./omp --kokkos-num-threads=8", "", "thread-oversubscription"),
+        (OLD, "mpirun -n 5 ./omp", "", "thread-oversubscription"),
         (OLD, "mpirun -n 4 ./omp", "", "thread-oversubscription"),
         (HYDRA, "mpiexec -n 8 ./omp", "", "thread-oversubscription"),
         (INTEL, "mpiexec -genv OMP_NUM_THREADS 8 -n 4 ./omp", "", "thread-oversubscription"),

@@ -24,7 +24,7 @@ from mpiwhy.runtimes.defaults import default_files, named_files
 from mpiwhy.runtimes.libraries import Software
 from mpiwhy.runtimes.prefixes import read_prefix
 from mpiwhy.runtimes.settings import steering
-from mpiwhy.runtimes.unpredictable import Unpredictable, not_modelled
+from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
 
 _EXAMPLE = "Write it as in `mpiwhy check -- mpirun -n 8 ./app`, with `env` before any variables."
 
@@ -86,6 +86,8 @@ def _check(
 
         seen = forecast(launch, site, linker, options.threads)
     except Unpredictable as reason:
+        if isinstance(reason, Refused) and options.topology is None:
+            reason.remedy += " If the job's nodes differ from this one, give --topology."
         return checked.unpredicted(command, software, site.machine, reason), site.machine
     except ValueError as error:
         raise UserError(wording.sentence(str(error)), "Correct the launch line.") from error

@@ -22,7 +22,7 @@ from mpiwhy.runtimes.prefixes import Prefix, read_prefix
 from mpiwhy.runtimes.settings import steering
 from mpiwhy.runtimes.slurm import Srun
 from mpiwhy.runtimes.spelling import launcher_of
-from mpiwhy.runtimes.unpredictable import Unpredictable, not_modelled
+from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
 
 Linker = Callable[[str], list[str] | None]  # a program's libraries, if they can be read
 _FAMILIES = {"40": ("openmpi",), "12": ("mpich", "intel")}
@@ -100,6 +100,22 @@ def predict_binding(launch: Launch, site: Site) -> Binding:
     raise not_modelled(launch.words[0])
 
 
+def would_be_refused(
+    command: Sequence[str], changes: Mapping[str, str | None], launch: Launch, site: Site
+) -> bool:
+    """For an edited form of the launch, with these changes to its variables."""
+    if not launch.launcher:
+        return False
+    prefix = read_prefix(command)
+    env = {k: v for k, v in {**site.env, **changes, **prefix.variables}.items() if v is not None}
+    site = replace(site, env=env)
+    try:
+        predict_binding(launch_of(prefix.rest, launch.launcher, site), site)
+    except Unpredictable as reason:
+        return isinstance(reason, Refused)
+    return False
+
+
 def repinned(mask: Cpus, prefix: Prefix, local_rank: int, machine: Machine) -> Cpus:
     """A rank's mask after the commands in front of its program."""
     if not prefix.masks:
@@ -119,6 +135,7 @@ class _Program:
             raise ValueError("the line names no program")
         self.name = self.prefix.rest[0]
         self.settings = _settings(launcher, context, self.prefix)
+        self.settings |= pool_sizes.flag_settings(self.prefix.rest)
         self.libraries = linker(self.name)
         self.pools = pool_sizes.linked_pools(self.libraries or [])
         counts = [o for o in context.options if o.name in launcher.rank_count_options]

@@ -1,11 +1,12 @@
 """What `check` says, as JSON and in the terminal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from msgspec import Struct
 
 from mpiwhy import wording
-from mpiwhy.placement.forecast import Forecast
+from mpiwhy.placement.forecast import Forecast, would_be_refused
 from mpiwhy.placement.launchers.site import Site
 from mpiwhy.placement.machine import Machine
 from mpiwhy.recording.records import Gap
@@ -65,9 +66,13 @@ def _findings(command: Sequence[str], seen: Forecast, site: Site) -> list[Findin
         may_bind=site.inherited == site.machine.allowed,
         why_bound=binding.why_bound,
     )
+    found = findings_of(layout)
+    fixes = (fix for finding in found for fix in finding.fixes)
+    if any(fix.argv and would_be_refused(fix.argv, fix.env, seen.launch, site) for fix in fixes):
+        found = findings_of(replace(layout, may_bind=False))
     found = [
         finding
-        for finding in findings_of(layout)
+        for finding in found
         if not (binding.only_sizes and finding.rule in _NEED_EXACT_MASKS)
     ]
     if seen.foreign_library and binding.share.job_ranks > 1:

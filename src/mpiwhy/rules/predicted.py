@@ -14,6 +14,7 @@ from mpiwhy import wording
 from mpiwhy.placement.balance import Load, balance
 from mpiwhy.placement.forecast import LocalRank
 from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.placement.planner import most_threads
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,
@@ -159,7 +160,16 @@ def _why_so_many(layout: Layout, rank: LocalRank) -> str:
 
 
 def _moving_fixes(layout: Layout) -> list[Fix]:
-    return layout.fixes(balance(layout.load, move=True)) or [Fix("Give each rank CPUs of its own")]
+    load = layout.load
+    remedy = balance(load, move=True)
+    if remedy.cores_per_rank and load.cpus > load.cores:  # or they would grow onto the siblings
+        unsized = [
+            p for p in load.threads if p.sized_by and not pools.size_setting(p, load.settings)
+        ]
+        remedy = replace(
+            remedy, threads={**remedy.threads, **dict.fromkeys(unsized, remedy.cores_per_rank)}
+        )
+    return layout.fixes(remedy) or [Fix("Give each rank CPUs of its own")]
 
 
 def _quota(layout: Layout) -> Finding | None:
@@ -239,13 +249,16 @@ def _surplus_threads(layout: Layout) -> Finding | None:
     allowed, total = layout.machine.allowed, _threads(layout.ranks)
     why = _why_so_many(layout, max(ranks, key=lambda rank: rank.threads))
     if layout.used == allowed and total > len(allowed):
+        share = most_threads(layout.machine, len(layout.ranks))
+        is_uneven = any(len(layout.inside[mask]) * share > len(mask) for mask in masks)
+        must_move = is_uneven and len(layout.ranks) <= len(allowed)
         return layout.finding(
             thread_oversubscription.NAME,
             ranks,
             f"{wording.count(len(layout.ranks), 'rank')} would run {total:,} threads "
             f"on {wording.count(len(allowed), 'CPU')}",
             why,
-            layout.fixes(balance(layout.load, move=False)),
+            _moving_fixes(layout) if must_move else layout.fixes(balance(layout.load, move=False)),
         )
     return layout.finding(
         confined_threads.NAME,

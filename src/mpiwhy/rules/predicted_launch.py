@@ -56,7 +56,7 @@ def _left_behind(layout: Layout, env: Mapping[str, str]) -> list[_Lapse]:
     passed = {"".join(option.values).partition("=")[0] for option in launcher.line.find("x")}
     return [
         (f"{name}={value}", f"it would not reach other nodes, as {reason}", {name: value})
-        for name, value in launch.caller_settings.items()
+        for name, value in sorted(env.items())
         if ignored.is_meant_for_ranks(name)
         and name not in passed
         and not launcher.line.find("fwd-environment")

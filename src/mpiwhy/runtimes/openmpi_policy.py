@@ -40,8 +40,8 @@ _NAMES: dict[int, dict[str, tuple[str, ...]]] = {
 _PLACING = {
     4: r"(rmaps|hwloc|ras)(_|$)|orte_(set_default_slots|default_(hostfile|dash_host)|rankfile)"
     r"|orte_fork_agent|mca_base_(param_file|envar_file)",
-    5: r"(rmaps|hwloc|ras)(_(?!base_)|$)|(map|rank)by|bindto|prte_(set_default_slots|default_(hostfile|dash))"
-    r"|odls_base_exec_agent|mca_base_(param_file|envar_file)",
+    5: r"(rmaps|hwloc|ras)(_(?!base_)|$)|(map|rank)by|bindto|odls_base_exec_agent"
+    r"|prte_(set_default_slots|default_(hostfile|dash))|mca_base_(param_file|envar_file)",
 }
 _LEVELS = {"socket": "package"} | {
     name: name for name in ("package", "numa", "l3cache", "l2cache", "core", "hwthread")

@@ -25,8 +25,15 @@ def _number(text: str) -> int | None:
     return (int(match[1]) or None) if match else None
 
 
+def flag_settings(words: Iterable[str]) -> dict[str, str]:
+    """The variables that a program's own flags override."""
+    flags = (re.fullmatch(r"--kokkos-(?:num-)?threads=(\d+)", word) for word in words)
+    return {"KOKKOS_NUM_THREADS": flag[1] for flag in flags if flag}
+
+
 def asked_size(pool: Pool, settings: Mapping[str, str]) -> int | None:
-    return next(filter(None, (_number(settings.get(name, "")) for name in pool.sized_by)), None)
+    names = (*pools.KOKKOS.sized_by * (pool in pools.OPENMP), *pool.sized_by)  # Kokkos resizes it
+    return next(filter(None, (_number(settings.get(name, "")) for name in names)), None)
 
 
 def size_of(pool: Pool, settings: Mapping[str, str], cpus: int, cores: int) -> int:
