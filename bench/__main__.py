@@ -11,6 +11,7 @@ BENCHMARKS = {
     for each in (
         overhead.latency,
         overhead.hello,
+        overhead.guard,
         overhead.steady_state,
         cures.cures,
         live_cure.live_cure,

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 from bench.pairs import ratios, spread, wall_s
@@ -39,6 +40,17 @@ def hello():
 
     print(f"hello: {spread(ratios(timed(MPIWHY), timed(), 41))}")
     print(f"hello, control: {spread(ratios(timed(), timed(), 41))}")
+
+
+def guard():
+    """Wall time of a 2-rank hello with the guard on."""
+    lines = execute([MPIWHY, "guard"]).stdout.decode()
+    for stack in (STACKS["openmpi-4.1"], STACKS["mpich-5.0"]):
+        line = f"exec {stack.launcher} -n 2 {stack.build('hello')}"
+        guarded, bare = (
+            partial(wall_s, ["sh", "-c", first + line], **_place(stack)) for first in (lines, "")
+        )
+        print(f"guard, {stack.name}: {spread(ratios(guarded, bare, 41))}")
 
 
 def cpu_s(pids):

@@ -35,7 +35,7 @@ class Hang:
 
 
 def _key(job: Job) -> object:
-    """Jobs that were spawned or have connected wait for each other; we do not see which for which."""
+    """Jobs that were spawned or have connected may wait for each other."""
     is_coupled = any(
         rank.latest.status.has_joined or "PMI_SPAWNED" in rank.process.settings
         for rank in job.ranks

@@ -84,10 +84,21 @@ def _starters(lineage: list[records.Ancestor]) -> tuple[records.Ancestor | None,
     )
 
 
+def _outermost_id(observed: Observed) -> records.ProcessId:
+    """Of the process that the launcher or its daemon started."""
+    top = observed.process.id
+    for ancestor in observed.ancestors:
+        if programs.is_launcher(ancestor.executable) or programs.is_daemon(ancestor.executable):
+            break
+        top = ancestor.id
+    return top
+
+
 def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
     node = sighting.node
     parts: dict[object, Part] = {}
     members: dict[tuple[Part, int], list[Observed]] = {}
+    outermost: dict[object, dict[records.ProcessId | None, int]] = {}
     launched: set[Identity | None] = set()
     for each in sighting.observed.values():
         executable = each.process.executable
@@ -103,8 +114,13 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
         elif identity in launched and "init_entered" not in each.status.moments:
             node.other_threads += each.threads  # a child that a rank has left to init
             continue
-        group = programs.hydra_launch(daemon.argv) if daemon else ""
-        key = (identity[:2], starter and starter.id, group) if identity else each.process.id
+        key: object = each.process.id
+        if identity:
+            # Under Hydra a spawned job has its parent's variables, and may have its daemon too.
+            kind = identity[:2], identity.size, starter and starter.id
+            tops = outermost.setdefault((kind, identity.rank), {})
+            top = _outermost_id(each) if starter else None
+            key = kind, tops.setdefault(top, len(tops))
         if key not in parts:
             process = LauncherProcess(launcher, sighting) if launcher else None
             ids = [ancestor.id for ancestor in each.ancestors if node.is_launch_node]

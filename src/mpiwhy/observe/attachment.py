@@ -25,7 +25,7 @@ def _check(pid: int) -> None:
         )
 
 
-def _root_of(pid: int) -> int:
+def root_of(pid: int) -> int:
     """A rank stands for its whole launch."""
     lineage = describe(pid).lineage
     if not identify(procfs.environ(pid), {}):
@@ -36,7 +36,7 @@ def _root_of(pid: int) -> int:
     return pid
 
 
-def _slurm_tasks(pid: int) -> list[int]:
+def slurm_tasks(pid: int) -> list[int]:
     """They are children of Slurm's daemon, not of srun."""
     env = procfs.environ(pid)
     is_srun = programs.is_srun(procfs.executable(pid))
@@ -65,7 +65,7 @@ def _slurm_tasks(pid: int) -> list[int]:
     return [other for other in wanted if (stat := procfs.stat(other)) and stat.parent not in wanted]
 
 
-def _start(root: int, is_rank: bool) -> tuple[Run, dict[str, str]]:
+def start_of(root: int, is_rank: bool) -> tuple[Run, dict[str, str]]:
     is_ours = is_rank or programs.is_daemon(procfs.executable(root))
     env = {} if is_ours else procfs.environ(root)
     words = [] if is_ours else programs.as_typed(procfs.arguments(root))
@@ -78,10 +78,12 @@ def _start(root: int, is_rank: bool) -> tuple[Run, dict[str, str]]:
 def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str]:
     """Watches for that long, or until the ranks end or Ctrl-C."""
     _check(pid)
-    root, run_id = _root_of(pid), new_run_id()
-    tasks = _slurm_tasks(root)
-    start, env = _start(root, is_rank=root == pid and identify(procfs.environ(pid), {}) is not None)
-    ranks = tasks + _ranks_below(root, env)
+    root, run_id = root_of(pid), new_run_id()
+    tasks = slurm_tasks(root)
+    start, env = start_of(
+        root, is_rank=root == pid and identify(procfs.environ(pid), {}) is not None
+    )
+    ranks = tasks + ranks_of(root, env)
     if not ranks:
         raise UserError(
             f"Process {pid} is no rank, and has no ranks on this node.",
@@ -110,11 +112,11 @@ def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str
     return writer, directory
 
 
-def _ranks_below(root: int, inherited: dict[str, str]) -> list[int]:
+def ranks_of(root: int, inherited: dict[str, str]) -> list[int]:
     """The outermost processes that carry a rank variable."""
     executable = procfs.executable(root)
     is_plumbing = programs.is_launcher(executable) or programs.is_daemon(executable)
     if not is_plumbing and identify(procfs.environ(root), inherited):
         return [root]
     children = procfs.children(root, procfs.listing(f"/proc/{root}/task"))
-    return [rank for child in children for rank in _ranks_below(child, inherited)]
+    return [rank for child in children for rank in ranks_of(child, inherited)]

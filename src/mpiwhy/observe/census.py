@@ -250,3 +250,5 @@ class Census:
     def close(self, at: float) -> None:
         for pid in list(self.watched):
             self._finish(pid, at)
+        for file in self.ancestors.values():
+            file.close()

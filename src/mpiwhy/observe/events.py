@@ -42,6 +42,11 @@ class Events:
         self.pidfds[process] = descriptor
         self.on_readable(descriptor, ended)
 
+    def close(self) -> None:
+        for descriptor in self.pidfds.values():
+            os.close(descriptor)
+        self._poller.close()
+
     def wait(self, seconds: float) -> bool:
         """Runs the handlers that are due. Whether there were any."""
         ready = self._poller.poll(0 if self._already_gone else max(0.0, seconds))

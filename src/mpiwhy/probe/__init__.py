@@ -4,6 +4,7 @@ import os
 
 LIBRARY = os.path.join(os.path.dirname(__file__), "libmpiwhy.so")
 RUN_VARIABLE = "MPIWHY_RUN"
+GUARD_VARIABLE, GUARD_OFF_VARIABLE = "MPIWHY_GUARD", "MPIWHY_GUARD_OFF"
 
 # The first byte of what the probe tells the agent.
 MESSAGE_RECORD, MESSAGE_STANDBY, MESSAGE_FAREWELL = b"R", b"S", b"F"

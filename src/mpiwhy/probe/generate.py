@@ -1,24 +1,31 @@
 """Writes the probe's generated C: its constants, and a wrapper for each call."""
 
 from mpiwhy import probe
-from mpiwhy.probe import RUN_VARIABLE, layout
+from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
-from mpiwhy.runtimes.pools import SIZED_BY_THE_CURE
+from mpiwhy.runtimes.pools import GUARDED, KOKKOS, OPENBLAS, OPENMP, SIZED_BY_THE_CURE, Pool
 
 # Reads the ticket of observe/ticket.py. The rank's own Python settings must not reach the agent.
-_AGENT_BOOTSTRAP = (
+_READ_TICKET = (
     "import codecs,os,sys;"
     "run,_,out,options,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"
     " for f in sys.argv[2].split(':')];"
     "sys.path+=path;"
-    "from mpiwhy.live.node import main;main(run,out,options)"
 )
+_AGENT_BOOTSTRAP = _READ_TICKET + "from mpiwhy.live.node import main;main(run,out,options)"
+_GUARD_BOOTSTRAP = _READ_TICKET + "from mpiwhy.guard.verdict import main;main(*sys.argv[3:])"
 _OPTIONAL = sorted(prefix + call.name for call in CALLS if call.optional for prefix in ("", "P"))
 
 
 def _strings(names: tuple[str, ...]) -> str:
     return "{" + ", ".join(f'"{name}"' for name in names) + "}"
+
+
+def _guarded_pool(entry: tuple[str, Pool]) -> str:
+    file, pool = entry
+    variables = KOKKOS.sized_by * (pool in OPENMP) + pool.sized_by  # Kokkos resizes OpenMP's
+    return f'{{"{file}", {_strings(variables)}, {int(pool != KOKKOS)}, {int(pool == OPENBLAS)}}}'
 
 
 def tables_header() -> str:
@@ -27,10 +34,15 @@ def tables_header() -> str:
     defines: dict[str, object] = {
         **numbers,
         **{name: value[0] for name, value in vars(probe).items() if name.startswith("MESSAGE_")},
-        **{name: f'"{value}"' for name, value in vars(probe).items() if name.startswith("OPTION_")},
+        **{
+            name: f'"{value}"'
+            for name, value in vars(probe).items()
+            if name.startswith("OPTION_") or name.endswith("_VARIABLE")
+        },
         "AGENT_BOOTSTRAP": f'"{_AGENT_BOOTSTRAP}"',
         "OPTIONAL_CALL_COUNT": len(_OPTIONAL),
-        "RUN_VARIABLE": f'"{RUN_VARIABLE}"',
+        "GUARD_BOOTSTRAP": f'"{_GUARD_BOOTSTRAP}"',
+        "GUARDED_POOLS": "{" + ", ".join(map(_guarded_pool, GUARDED.items())) + "}",
         "RANK_VARIABLES": f"{{{ranks}}}",
         "IDENTITY_VARIABLES": _strings(IDENTITY_VARIABLES),
         "LOCAL_SIZE_VARIABLES": _strings(LOCAL_SIZE_VARIABLES),

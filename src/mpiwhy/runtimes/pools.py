@@ -66,6 +66,9 @@ OPENMP = (GOMP, LLVM_OMP, INTEL_OMP)
 # The first also sizes OpenBLAS and MKL, whose own variables beat it.
 # If the user has set the first, none is set.
 SIZED_BY_THE_CURE = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")
+# What the guard's tripwire looks for in the names of loaded files.
+GUARDED = {"libgomp": GOMP, "libomp": LLVM_OMP, "libiomp": INTEL_OMP}
+GUARDED |= {"openblas": OPENBLAS, "kokkoscore": KOKKOS}
 OPENMP_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 PROGRESS_THREAD_SWITCHES = (
     "MPIR_CVAR_ASYNC_PROGRESS",

@@ -20,12 +20,12 @@ static bool has_entry(const char *entries, size_t size, const char *name, const 
 }
 
 /* The children of a rank inherit its variables; only the outermost process stands for the rank. */
-bool parent_has_same_rank(void) {
+bool has_same_rank(pid_t pid) {
     static const char *const identity[] = IDENTITY_VARIABLES;
     char path[40];
     char *entries = mmap(NULL, ENVIRON_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (entries == MAP_FAILED) return false;
-    snprintf(path, sizeof path, "/proc/%d/environ", getppid());
+    snprintf(path, sizeof path, "/proc/%d/environ", pid);
     ssize_t size = read_file(path, entries, ENVIRON_BYTES);
     bool same = size > 0;
     for (size_t i = 0; same && i < COUNT(identity); i++) {

@@ -27,15 +27,6 @@ static uintptr_t comm_world(const struct object *library) {
     return (uintptr_t)variable(library, "ompi_mpi_comm_world");
 }
 
-static void describe_library(const struct object *library) {
-    int (*get_version)(char *, int *) = symbol_in(library->path, "PMPI_Get_library_version");
-    char *version = calloc(1, LONGEST_VERSION + 1);
-    int length;
-    if (version && get_version && get_version(version, &length) == 0)
-        snprintf(record->header.library_version, VERSION_BYTES, "%.*s", VERSION_BYTES - 1, version);
-    free(version);
-}
-
 static void describe_world(const struct object *library) {
     int (*comm_rank)(uintptr_t, int *) = symbol_in(library->path, "PMPI_Comm_rank");
     int (*comm_size)(uintptr_t, int *) = symbol_in(library->path, "PMPI_Comm_size");
@@ -53,6 +44,18 @@ static bool find_library(const void *real_init, struct object *library) {
     return unwrapped && find_object(unwrapped, library);
 }
 
+void read_library_facts(const void *real_init, struct library_facts *facts) {
+    struct object library;
+    if (!find_library(real_init, &library)) return;
+    int (*get_version)(char *, int *) = symbol_in(library.path, "PMPI_Get_library_version"), length;
+    char *version = calloc(1, LONGEST_VERSION + 1);
+    if (version && get_version && get_version(version, &length) == 0)
+        snprintf(facts->version, VERSION_BYTES, "%.*s", VERSION_BYTES - 1, version);
+    free(version);
+    const bool *yields = variable(&library, "ompi_mpi_yield_when_idle");
+    if (yields) facts->yields = *yields;
+}
+
 void entering_init(const void *real_init) {
     KEEP_ERRNO;
     struct object library;
@@ -64,15 +67,17 @@ void entering_init(const void *real_init) {
 void left_init(int error, bool has_world, const void *real_init) {
     KEEP_ERRNO;
     struct object library;
+    struct library_facts facts = {.yields = -1};
+    if (!error) guard_sees_start(real_init);
     if (!record || error) return;
     __atomic_add_fetch(&instances, 1, __ATOMIC_RELAXED);
     record->header.at_ns[FINALIZE_ENTERED] = record->header.at_ns[FINALIZE_LEFT] = 0; /* a later session */
     if (find_library(real_init, &library)) {
-        if (!record->header.library_version[0]) describe_library(&library);
+        read_library_facts(real_init, &facts);
+        memcpy(record->header.library_version, facts.version, VERSION_BYTES);
+        record->header.yields_when_idle = facts.yields;
         if (has_world) describe_world(&library);
         if (!record->header.at_ns[INIT_LEFT]) prepare_to_idle(library.path);
-        const bool *yields = variable(&library, "ompi_mpi_yield_when_idle");
-        if (yields) record->header.yields_when_idle = *yields;
     }
     confirm_fences_are_seen();
     if (!record->header.at_ns[INIT_LEFT]) mark(INIT_LEFT);

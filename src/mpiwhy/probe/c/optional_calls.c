@@ -71,7 +71,9 @@ EXPORT void __gmon_start__(void) {
     KEEP_ERRNO;
     struct object object;
     size_pools();
-    if (hooking && find_object(__builtin_return_address(0), &object)) hook_object(&object);
+    if (!(hooking || guard_is_on()) || !find_object(CALLER, &object)) return;
+    if (hooking) hook_object(&object);
+    guard_sees_object(object.path);
 }
 
 static int hook_listed(struct dl_phdr_info *info, size_t size, void *unused) {

@@ -15,7 +15,7 @@ void size_pools(void) {
     static bool is_done;
     if (is_done || !environ) return;
     is_done = true;
-    if (!has_option(OPTION_CURE, NULL) || !carries_rank() || parent_has_same_rank()) return;
+    if (!has_option(OPTION_CURE, NULL) || !carries_rank() || has_same_rank(getppid())) return;
     long share = node_cpus() / (local_ranks() ?: 1) ?: 1;
     if (share >= cpus_of(0)) return; /* a pool takes its size from the mask by itself */
     char size[24];

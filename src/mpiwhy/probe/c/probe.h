@@ -24,13 +24,14 @@ static inline void restore_errno(int *saved) { errno = *saved; }
 extern struct record *record; /* null until this process turns out to be a rank, or part of one */
 bool owns_record(void);
 bool open_record(void);
-bool carries_rank(void);
+long launched_rank(void); /* by the launcher's variables; -1 if it has none */
+static inline bool carries_rank(void) { return launched_rank() >= 0; }
 uint64_t now_ns(void);
 ssize_t read_file(const char *path, char *buffer, size_t size);
 
 /* ticket.c */
 enum ticket_field { INTERPRETER = 1, OPTIONS = 3 };
-void read_ticket(enum ticket_field field, char *text, size_t size);
+void read_ticket(const char *variable, enum ticket_field field, char *text, size_t size);
 bool has_option(const char *name, long *value);
 
 /* announce.c */
@@ -46,7 +47,7 @@ void close_raw(int descriptor);
 void start_agent(int listener, int step_lock);
 
 /* ancestry.c */
-bool parent_has_same_rank(void);
+bool has_same_rank(pid_t pid);
 void describe_process(struct record *into);
 
 /* srun.c */
@@ -111,7 +112,17 @@ void *find_real(const char *name, const void *caller, bool exported);
 /* optional_calls.c */
 void hook_loaded_objects(void);
 
+/* guard.c */
+bool guard_is_on(void);
+void guard_sees_object(const char *path);
+void guard_sees_start(const void *real_init);
+
 /* lifecycle.c */
+struct library_facts {
+    char version[VERSION_BYTES];
+    int yields; /* -1 if the library does not say */
+};
+void read_library_facts(const void *real_init, struct library_facts *facts);
 void entering_init(const void *real_init);
 void left_init(int error, bool has_world, const void *real_init);
 void entering_finalize(void);

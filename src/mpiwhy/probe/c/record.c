@@ -36,11 +36,11 @@ ssize_t read_file(const char *path, char *buffer, size_t size) {
     return (ssize_t)used;
 }
 
-bool carries_rank(void) {
+long launched_rank(void) {
     static const struct { const char *name, *needs; } variables[] = RANK_VARIABLES;
     for (size_t i = 0; i < COUNT(variables); i++)
-        if (getenv(variables[i].name) && getenv(variables[i].needs)) return true;
-    return false;
+        if (getenv(variables[i].name) && getenv(variables[i].needs)) return labs(number_in(variables[i].name));
+    return -1;
 }
 
 /* A child of vfork or clone shares the memory, and runs no fork handler. */
@@ -106,11 +106,13 @@ bool open_record(void) {
 __attribute__((constructor)) static void on_load(int argc, char **argv) {
     KEEP_ERRNO;
     resolve_libc();
+    guard_sees_object("");
+    if (guard_is_on() && launched_rank() == 0) hook_loaded_objects(); /* for MPI_Session_init */
     if (!getenv(RUN_VARIABLE)) return;
     if (argc > 0) keep_preload_of_srun(argv);
     size_pools();
     read_idle_options();
-    if (carries_rank() && !parent_has_same_rank()) open_record();
+    if (carries_rank() && !has_same_rank(getppid())) open_record();
     hook_loaded_objects();
 }
 

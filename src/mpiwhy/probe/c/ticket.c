@@ -1,11 +1,11 @@
-/* The fields of the run's variable, which observe/ticket.py writes. In them %XX stands for a byte. */
+/* The fields of the run's or the guard's variable, which observe/ticket.py writes. In them %XX stands for a byte. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "probe.h"
 
-void read_ticket(enum ticket_field field, char *text, size_t size) {
-    const char *at = getenv(RUN_VARIABLE) ?: "";
+void read_ticket(const char *variable, enum ticket_field field, char *text, size_t size) {
+    const char *at = getenv(variable) ?: "";
     for (unsigned skipped = 0; skipped < field && *at; at++) skipped += *at == ':';
     for (; *at && *at != ':' && size > 1; size--) {
         bool escaped = at[0] == '%' && at[1] && at[2];
@@ -18,7 +18,7 @@ void read_ticket(enum ticket_field field, char *text, size_t size) {
 /* Options are words between dots, each with an optional number: `stacks.sleep1000`. */
 bool has_option(const char *name, long *value) {
     char options[128];
-    read_ticket(OPTIONS, options, sizeof options);
+    read_ticket(RUN_VARIABLE, OPTIONS, options, sizeof options);
     const char *found = strstr(options, name);
     if (found && value) *value = atol(found + strlen(name));
     return found;

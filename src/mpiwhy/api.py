@@ -1,0 +1,63 @@
+"""The Python API. Import these names from `mpiwhy` itself."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from mpiwhy.errors import UserError
+from mpiwhy.guard.inspection import inspect
+from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.location import find_recording
+from mpiwhy.report.result import Result, diagnose
+from mpiwhy.rules.finding import Finding, Fix
+
+__all__ = ["Finding", "Fix", "Result", "UserError", "check", "load", "run"]
+_Path = str | os.PathLike[str]
+
+
+def check() -> list[Finding]:
+    """The guard's predictions for this process and the other ranks of its launch on this node.
+
+    Call it after importing the libraries that have thread pools. It sends no MPI message, so one
+    rank may call it alone, and it prints nothing.
+    """
+    mpi = sys.modules.get("mpi4py.MPI")
+    return inspect(os.getpid(), library_text=mpi.Get_library_version() if mpi else "")
+
+
+def load(recording: _Path | None = None) -> Result:
+    """Judges a recording's directory; by default the latest under `.mpiwhy/`."""
+    directory = find_recording(None if recording is None else os.fspath(recording))
+    return diagnose(read_directories([directory]), directory)
+
+
+def run(
+    command: Sequence[_Path],
+    *,
+    cure: bool = False,
+    timeout: float | None = None,
+    out: _Path | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: _Path | None = None,
+) -> Result:
+    """Runs a command as `mpiwhy run` does, with this process's streams, and returns the result.
+
+    A job that fails is a result too: see its `exit_code`. `env` and `cwd` are as in `subprocess`.
+    """
+    if isinstance(command, str) or not command:
+        raise UserError("The command must be a list of words.", "Try shlex.split(line).")
+    options = ["--cure"] * cure + [f"--timeout={timeout}"] * (timeout is not None)
+    options += [] if out is None else [f"--out={os.path.abspath(out)}"]
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "result.json")
+        mpiwhy = [sys.executable, "-P", "-m", "mpiwhy", "run", f"--json={path}", *options]
+        status = subprocess.call([*mpiwhy, "--", *command], env=env, cwd=cwd)
+        if not path.exists():
+            problem = f"{command[0]} was not run, or not to its end (status {status})."
+            raise UserError(problem, "See the message on stderr.", status)
+        return msgspec.json.decode(path.read_bytes(), type=Result)

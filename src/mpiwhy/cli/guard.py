@@ -1,0 +1,39 @@
+"""mpiwhy guard: print the shell lines that turn the guard on."""
+
+import argparse
+import sys
+
+from mpiwhy.cli.main import say
+from mpiwhy.observe.preload import loadable_path
+from mpiwhy.observe.ticket import write_ticket
+from mpiwhy.probe import GUARD_OFF_VARIABLE, GUARD_VARIABLE
+
+# The second is for Kokkos before 3.7. A tool that the user names has its way.
+_KOKKOS_VARIABLES = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")
+
+
+def shell_lines(for_kokkos: bool) -> list[str]:
+    probe = loadable_path()  # this and the ticket hold nothing that a shell would expand
+    lines = [f"export {GUARD_VARIABLE}={write_ticket('guard', '', '')};"]
+    if for_kokkos:
+        chosen = "".join(f"${{{name}-}}" for name in _KOKKOS_VARIABLES)
+        settings = " ".join(f"{name}={probe}" for name in _KOKKOS_VARIABLES)
+        return [*lines, f'if [ -z "{chosen}" ]; then export {settings}; fi;']
+    append = f'export LD_PRELOAD="${{LD_PRELOAD:+$LD_PRELOAD:}}{probe}"'
+    return [*lines, f'case "${{LD_PRELOAD-}}" in *libmpiwhy*) ;; *) {append};; esac;']
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy guard",
+        description='After `eval "$(mpiwhy guard)"`, each MPI job checks as it starts that its '
+        "ranks and threads fit their CPUs, and prints one warning if they do not.",
+        epilog=f"{GUARD_OFF_VARIABLE}=RULE,... turns checks off, and =all the whole guard.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--kokkos", action="store_true", help="as a Kokkos tool, with no preload")
+    options = parser.parse_args(arguments)
+    print("\n".join(shell_lines(options.kokkos)))
+    if sys.stdout.isatty():
+        say(f'to turn it on, run: eval "$(mpiwhy guard{" --kokkos" * options.kokkos})"')
+    return 0

@@ -1,0 +1,108 @@
+"""Reads a live rank and its siblings from /proc, and judges their layout. Nothing is recorded."""
+
+import os
+from dataclasses import replace
+
+from mpiwhy.model.build import build_run
+from mpiwhy.model.run import Cpus, Rank, Run
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.observe import attachment, procfs
+from mpiwhy.observe.agent import describe_node
+from mpiwhy.observe.census import Census
+from mpiwhy.observe.events import Events
+from mpiwhy.placement.forecast import LocalRank
+from mpiwhy.placement.machine import Machine, machine_of
+from mpiwhy.recording.reader import Recording, Stream
+from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.predicted import judge_layout
+from mpiwhy.runtimes import libraries, pool_sizes, pools
+from mpiwhy.runtimes.identity import identify
+
+
+def _snapshot(pid: int) -> tuple[Run, float | None]:
+    """The launch around that process, and its quota."""
+    root = attachment.root_of(pid)
+    start, env = attachment.start_of(root, is_rank=root == pid)
+    ranks = attachment.ranks_of(root, env) if root != pid else []
+    ranks = ranks or (attachment.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
+    stream, events = Stream(), Events()
+    census = Census(stream.add, events, env or procfs.environ(pid))
+    stream.add(describe_node("", root if start.argv else pid))
+    stream.add(start)
+    try:
+        for each in dict.fromkeys([*map(_innermost, ranks), pid]):
+            census.admit_without_probe(each)
+        own = census.watched[pid].status
+        own.moments["init_entered"] = procfs.now()  # so that a process without a launcher counts
+        census.sample(procfs.now())
+        quota = min((q.quota_cpus for q in census.cgroups.throttling().values()), default=None)
+        for program in census.versions.collect(wait=True):
+            stream.add(program)
+    finally:
+        census.close(procfs.now())
+        events.close()
+    return build_run(Recording([stream], [])), quota
+
+
+def _files(pid: int) -> list[str]:
+    return list(dict.fromkeys(path for *_, path in procfs.code_mappings(pid)))
+
+
+def _innermost(pid: int) -> int:
+    """The MPI program behind a rank's wrappers."""
+    family = [pid, *procfs.descendants(pid)]
+    return next((each for each in family if libraries.library_among(_files(each))), pid)
+
+
+def _cpus(rank: Rank) -> Cpus:
+    return parse_cpus(rank.process.cpus).union(*(parse_cpus(t.total.cpus) for t in rank.threads))
+
+
+def _local_rank(
+    rank: Rank, machine: Machine, linked: list[pools.Pool], launched: Cpus | None
+) -> LocalRank:
+    """`launched` is the caller's mask before OpenMP narrowed it, where that is known."""
+    cpus, settings = _cpus(rank), rank.process.settings
+    is_pinned = pools.openmp_binding(settings) and any(pool in pools.OPENMP for pool in linked)
+    if is_pinned and launched and cpus <= launched:
+        cpus = launched
+    elif is_pinned:  # its workers will have places that this mask does not show
+        linked = [pool for pool in linked if pool not in pools.OPENMP]
+    settings = {**settings, **pool_sizes.flag_settings(rank.process.argv)}
+    cores = machine.count_cores(cpus)
+    sizes = {pool: pool_sizes.size_of(pool, settings, len(cpus), cores) for pool in linked}
+    return LocalRank(rank.number, cpus, sizes)
+
+
+def inspect(
+    pid: int, launched: Cpus | None = None, yields: bool | None = None, library_text: str = ""
+) -> list[Finding]:
+    """The findings to expect for the launch that this process is a rank of, on its node."""
+    run, quota = _snapshot(pid)
+    own = next(rank for job in run.jobs for rank in job.ranks if rank.process.id[0] == pid)
+    launch, ranks = own.job.launch, own.job.ranks
+    if library_text:
+        launch = replace(launch, library=libraries.identify_library(library_text, "", None))
+    if yields is None and launch.library and launch.library.name != "openmpi":
+        yields = libraries.is_set_to_yield(launch.library, launch.settings)
+    used = frozenset().union(launched or (), *map(_cpus, ranks))
+    is_step = bool(launch.launcher and launch.launcher.name == "srun")
+    machine = machine_of(own.node.topology, used if is_step else used | own.allowed_cpus, quota)
+    program, linked = own.process.executable, pool_sizes.linked_pools(_files(pid))
+    local = [
+        # The same program is about to load the same libraries.
+        _local_rank(
+            rank,
+            machine,
+            linked
+            if rank.process.executable == program
+            else pool_sizes.linked_pools(_files(rank.process.id[0])),
+            launched,
+        )
+        for rank in ranks
+    ]
+    command = run.command or launch.words or own.process.argv
+    may_bind = machine.allowed == machine.cpus
+    return judge_layout(
+        machine, local, yields, launch, command=command, host=os.uname().nodename, may_bind=may_bind
+    )

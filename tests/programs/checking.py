@@ -1,0 +1,12 @@
+"""Loads its thread pool after MPI has started; with an argument, prints mpiwhy.check()."""
+
+import importlib
+import sys
+
+from mpi4py import MPI
+
+importlib.import_module("numpy")
+if MPI.COMM_WORLD.rank == 1 and sys.argv[1:]:
+    sys.path += sys.argv[1:]
+    print([(f.rule, f.basis, f.fixes[0].env) for f in importlib.import_module("mpiwhy").check()])
+MPI.COMM_WORLD.Barrier()
