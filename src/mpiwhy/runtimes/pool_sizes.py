@@ -28,7 +28,7 @@ def _number(text: str) -> int | None:
 def flag_settings(words: Iterable[str]) -> dict[str, str]:
     """The variables that a program's own flags override."""
     flags = (re.fullmatch(r"--kokkos-(?:num-)?threads=(\d+)", word) for word in words)
-    return {"KOKKOS_NUM_THREADS": flag[1] for flag in flags if flag}
+    return next(({"KOKKOS_NUM_THREADS": flag[1]} for flag in flags if flag), {})
 
 
 def asked_size(pool: Pool, settings: Mapping[str, str]) -> int | None:
