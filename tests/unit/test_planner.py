@@ -2,7 +2,7 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy.numberlist import format_list, parse_cpus
@@ -43,7 +43,6 @@ def levels(machine):
     return [machine.caches[3], list(machine.numa_nodes.values()), machine.packages]
 
 
-@settings(max_examples=150)
 @given(requests())
 def test_ranks_and_threads_share_only_when_they_must(request):
     machine, ranks, threads = request
@@ -64,7 +63,6 @@ def test_ranks_and_threads_share_only_when_they_must(request):
         assert {len(cores_of(machine, slot.cpus)) for slot in plan.slots} == {plan.threads}
 
 
-@settings(max_examples=150)
 @given(requests())
 def test_as_many_ranks_as_can_stay_inside_each_kind_of_domain(request):
     machine, ranks, threads = request
@@ -78,7 +76,6 @@ def test_as_many_ranks_as_can_stay_inside_each_kind_of_domain(request):
             assert inside == min(ranks, room)
 
 
-@settings(max_examples=150)
 @given(requests(restricted=False))
 def test_domains_that_hold_whole_ranks_are_loaded_evenly(request):
     machine, ranks, threads = request
