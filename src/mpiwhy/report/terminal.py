@@ -8,6 +8,7 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report.result import JobResult, Result
+from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
 
@@ -175,6 +176,16 @@ def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
     return lines
 
 
+def _has_a_fix_to_time(finding: Finding) -> bool:
+    return is_about_speed(finding) and any(fix.argv for fix in finding.fixes)
+
+
+def _proof_line(finding: Finding, result: Result) -> Line:
+    unsafe = ["--unsafe"] * all(fix.safety != "safe" for fix in finding.fixes if fix.argv)
+    line = wording.shell_line(["mpiwhy", "fix", *unsafe, "--", *result.command])
+    return [("  Prove:  ", "bold"), (line, "green")]
+
+
 def _changes(result: Result, width: int) -> list[Line]:
     lines: list[Line] = [[("changed while it ran:", "bold")]] if result.changes else []
     shown: list[Fix] = []
@@ -193,8 +204,11 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     if phases := _phases(result, block):
         lines.append(phases)
     problems = [finding for finding in result.findings if finding.severity == "problem"]
+    provable = next(filter(_has_a_fix_to_time, problems), None)
     for finding in problems[:FULL_PROBLEMS]:
         lines += [[], *finding_lines(finding, result, width)]
+        if finding is provable:  # once, since one search covers them all
+            lines.append(_proof_line(finding, result))
     brief = result.findings[len(problems[:FULL_PROBLEMS]) :]
     if problems and (brief or result.not_observed):
         lines.append([])
