@@ -121,7 +121,7 @@ def test_a_healthy_job_is_left_alone(line, tmp_path):
     ("line", "threads", "is_listed"),
     [
         ("mpiexec -n 2 ./sums 1", 1, True),
-        ("mpiexec -n 2 sh -c './sums 1; true'", 1, True),
+        ("mpiexec -n 2 bash -c './sums 1; true'", 1, True),
         ("OMP_NUM_THREADS=3 mpiexec -n 2 ./sums 1", 3, False),
         ("mpiexec -n 1 ./sums 1", 2, False),
     ],

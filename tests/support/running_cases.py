@@ -81,7 +81,14 @@ def observe_case(case, line=None):
     variables |= {"HOME": scratch} if case.home else {}
     lab = [*lab_of(case), "env", *(f"{name}={value}" for name, value in variables.items())]
     with surroundings(case, stack):
-        return observe(stack, words, scratch, lab=lab, limit_s=300, options=case.options.split())
+        return observe(
+            stack,
+            words,
+            scratch,
+            lab=lab,
+            limit_s=300 if "guest" in case.lab else 60,
+            options=case.options.split(),
+        )
 
 
 def rules_in(result, case):

@@ -1,4 +1,5 @@
 /* Under --cure, sizes thread pools to the rank's share, and keeps new threads out of a pinned mask. */
+#include <dlfcn.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +22,8 @@ void size_pools(void) {
     char size[24];
     snprintf(size, sizeof size, "%ld", share);
     if (!getenv(variables[0])) size_given = (uint32_t)share;
-    for (size_t i = 0; size_given && i < COUNT(variables); i++) setenv(variables[i], size, 0);
+    __typeof__(setenv) *set = dlsym(RTLD_NEXT, "setenv"); /* bash has its own, which is not ready yet */
+    for (size_t i = 0; size_given && i < COUNT(variables); i++) set(variables[i], size, 0);
 }
 
 uint32_t pool_size_given(void) { return size_given; }
