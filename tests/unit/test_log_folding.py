@@ -25,6 +25,9 @@ LABELS = [
     "[prterun-vm-5879@1,{rank}]<stderr>: ",
     "[{rank}]<stderr>: ",
     "2026-03-02T10:00:{rank:02}.1234567Z [{rank}] ",
+    "x3005c0s{rank}b0n0.hsn.example.org {rank}: ",
+    "nid0000{rank:02} {rank}: ",
+    "login.example {rank}: ",
 ]
 
 
@@ -55,6 +58,26 @@ def test_labels(label, end):
         ("libfabric:{n}77:17000000{n:02}::core:fi_open():9<warn> [{n}77:1] refused", False, set()),
         ("Rank {n} on nid000{n:02} (pid {n}1): retry at 9:05:{n:02}", True, {"nid00003", "nid00014"}),
         ("srun: error: x{n}: task {n}: Killed", True, {"x3", "x14"}),
+        ("[{n}]PETSC ERROR: Zero pivot", True, set()),
+        ("[{n:4}]: lost a packet", True, set()),
+        ("gpu{n}:40{n}:50{n} [{n}] NCCL WARN refused", False, {"gpu3", "gpu14"}),
+        ("[2026-01-05 10:00:{n:02}] 7f{n}:4{n}:5{n} [{n}] net.cc:9 NCCL WARN x", False, {"7f3", "7f14"}),
+        ("[2026-01-05 10:00:{n:02}] g{n}:4{n}:5{n} [{n}] NCCL WARN x", False, {"g3", "g14"}),
+        ("gpu{n}:40{n}: refused", False, {"gpu3", "gpu14"}),
+        ("W01{n:02} 10:00:00.6463{n:02} {n:5} foo.cc:12] retrying", False, set()),
+        ("2026-01-05 10:00:00,123 - 40{n} - WARNING - retrying", False, set()),
+        ("Jan  5 10:00:{n:02} w{n} app[40{n}]: retrying", False, {"w3", "w14"}),
+        ("MPICH ERROR [Rank {n}] [x30c0s{n}b0] - retry", True, {"x30c0s3b0", "x30c0s14b0"}),
+        ("x{n}.example.org {n}: retrying", True, {"x3.example.org", "x14.example.org"}),
+        ("[rank{n}]: UserWarning: deprecated", True, set()),
+        ("[default{n}]:[rank{n}]:[W105 10:00:00.1 Group.cpp:12] late", True, set()),
+        ("[rank:{n}] late", True, set()),
+        ("proc{n}: late", True, set()),
+        ("local rank 1{n}, rank {n}: late", True, set()),
+        ("HDF5-DIAG: Error detected in HDF5 (1.12.2) MPI-process {n}:", True, set()),
+        ("python3: MPI task {n} is late", True, set()),
+        ("mlx5_0: port {n} is down", False, set()),
+        ("solver2.f90:12: [util.c:7] late on rank{n}", True, set()),
     ],
 )  # fmt: skip
 def test_fields_inside_a_message(line, names_ranks, hosts):
@@ -65,10 +88,24 @@ def test_fields_inside_a_message(line, names_ranks, hosts):
 
 @pytest.mark.parametrize(
     "line",
-    ["step {n} residual 1e-5", "  {n}  0.5  1.25", "wrote file{n}", "iter{n}: converged", "-" * 40],
+    [
+        "step {n} residual 1e-5",
+        "  {n}  0.5  1.25",
+        "wrote file{n}",
+        "iter{n}: converged",
+        "[{n}] converged",
+        "-" * 40,
+        "10:00:00 {n} converged",
+        "W0105 10:00:00.1 40 a.cc:{n}] done",
+    ],
 )
 def test_ordinary_output_is_not_folded(line):
     assert counted("".join(f"[0] {line.format(n=n)}\n" for n in range(500))) == []
+
+
+@pytest.mark.parametrize("word", ["step", "RK4", "level2", "solver.f90"])
+def test_a_word_and_a_number_are_no_label(word):
+    assert counted("".join(f"{word} {n}: converged\n" for n in range(50))) == []
 
 
 def test_one_odd_line_among_many_of_its_shape_is_told_apart():

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpiwhy.errors import UserError
+from mpiwhy.logs.files import read_file
 from mpiwhy.logs.lines import plain
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.recording.framing import file_head
@@ -48,11 +50,42 @@ def traced(lines):
         pytest.param(log_of("step {n} error 1e-5", 5000), [], id="steps"),
         pytest.param(log_of("Step Temp Energy\n{n} 0.5 1.5", 5000), [], id="table-headers"),
         pytest.param(log_of("max error = 0.0\nstep {n}", 5000), [], id="error-as-a-result"),
+        pytest.param(log_of("max error 0.0", 12_000), ["note"], id="nothing-but-a-result"),
         pytest.param(log_of("Hello from rank {n}", 8000, 8000), [], id="greetings"),
     ],
 )  # fmt: skip
 def test_what_is_a_flood(text, severities):
     assert [finding.severity for finding in reading_of_log(fold(text)).findings] == severities
+
+
+def severities_among_steps(line):
+    log = Log("stderr", 40_000, 0, [Message(line, 20_000)])
+    return [finding.severity for finding in floods_in(log, None, lambda _: [])]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "max error 0.0", "MAX ERROR 0.000D+00", "L2 error 1e-12 on the fine grid", "max_error 0",
+        "error is .5", "error norm 0.0, mass 1.0", "error in energy = 0.0", "error(u) = 0.0",
+        "errors: 0 warnings: 0", "8 passed, 0 failed", "no errors", "done without warnings",
+        "failed=false",
+    ],
+)  # fmt: skip
+def test_a_result_is_no_alarm(line):
+    assert severities_among_steps(line) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "error 12", "Error: 0 bytes read", "ERROR: 0.5 is out of range", "error at t = 0.5",
+        "Error in rank 0", "rank 0 failed", "ERROR 10.0.0.1 is down", "max error nan",
+        "max error 0.5 exceeds the tolerance", "warning: max error 0.5", "error: density = 0.0",
+    ],
+)  # fmt: skip
+def test_an_alarm_with_a_number_is_no_result(line):
+    assert severities_among_steps(line) == ["problem"]
 
 
 def test_a_warning_a_minute_is_no_flood():
@@ -117,14 +150,57 @@ def test_an_excerpt_in_a_bug_report():
         (file_head(), "mpiwhy report"),
         (b"PERFILE2h\0\0", "perf sched timehist -i"),
         (gzip.compress(b"a log\n"), "zcat"),
+        (b'{"a": 1}', "is a JSON document"),
+        (b"Dear John,\nhow are you\n", "is prose"),
     ],
-    ids=["empty", "binary", "recording", "perf.data", "gzip"],
+    ids=["empty", "binary", "recording", "perf.data", "gzip", "json", "prose"],
 )
 def test_a_file_that_is_neither(content, message):
     done = execute([MPIWHY, "read", "-"], input=content)
     assert (done.returncode, done.stdout) == (2, b"")
     assert b"Expected a job's log or" in done.stderr
     assert message.encode() in done.stderr
+
+
+LETTER = (
+    "We went to the coast in 1998, and it was raining for most of the week that we had there.\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        pytest.param(json.dumps([{"name": "a"}] * 30_000, indent=1), "JSON", id="long-json"),
+        pytest.param(json.dumps({"a": "b" * 300_000}), "JSON", id="long-string"),
+        pytest.param("\ufeff[1, 2]\r\n", "JSON", id="byte-order-mark"),
+        pytest.param("<!DOCTYPE html>\n<p>404</p>", "HTML", id="html"),
+        pytest.param("%PDF-1.4\n1 0 obj", "PDF", id="pdf"),
+        pytest.param(LETTER, "prose", id="prose-with-a-number"),
+    ],
+)
+def test_a_document_is_refused(text, kind, tmp_path):
+    (tmp_path / "file").write_bytes(text.encode())
+    with pytest.raises(UserError, match=f"file is (an? .*)?{kind}"):
+        read_file(str(tmp_path / "file"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("Hello world\n", id="greeting"),
+        pytest.param("Reading the mesh\nThe solver is done\n", id="statuses"),
+        pytest.param("The energy of the system is 1.5\n", id="a-figure"),
+        pytest.param(f"mpirun says:\n{LETTER}", id="help-text"),
+        pytest.param(f"[0] {LETTER}", id="label"),
+        pytest.param(LETTER * 3, id="repeats"),
+        pytest.param('{"step": 1}\n{"step": 2}\n', id="json-lines"),
+        pytest.param('{"step": 1}\n' * 30_000, id="many-json-lines"),
+        pytest.param('{\n "dt": 1\n}\nstep 1\n', id="settings-first"),
+    ],
+)
+def test_a_plain_log_is_read(text, tmp_path):
+    (tmp_path / "log").write_text(text)
+    assert read_file(str(tmp_path / "log")).lines == text.count("\n")
 
 
 def test_the_json_never_replaces_the_log(tmp_path):

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import BinaryIO
 
 from mpiwhy.errors import UserError
+from mpiwhy.logs.documents import document_kind, is_prose
 from mpiwhy.logs.folder import Folder
 from mpiwhy.logs.lines import BLOCK, CONTROLS, Blocks, plain
 from mpiwhy.logs.timehist import Trace, is_timehist
@@ -16,6 +17,7 @@ from mpiwhy.recording.records import Log
 EXPECTED = "Expected a job's log or the text of `perf sched timehist`."
 _TO_TEXT = "perf sched timehist -i perf.data | mpiwhy read -"
 _UNPACK = "Unpack it on the way in, as in: zcat FILE | mpiwhy read -"
+_NAME_THE_LOG = "Name the file that holds the job's output."
 _OTHER_FILES = (
     ((MAGIC,), "a recording of mpiwhy's", "Read it with `mpiwhy report`."),
     ((b"PERFILE2",), "perf's binary data", f"Make text of it: {_TO_TEXT}"),
@@ -35,7 +37,7 @@ def _check(opening: bytes, name: str) -> None:
             raise _refusal(name, kind, next_step)
     stray = len(opening) - len(opening.translate(None, _STRAY))
     if opening.startswith(b"\x7fELF") or stray > max(8, _MOST_STRAY_SHARE * len(opening)):
-        raise _refusal(name, "not text", "Name the file that holds the job's output.")
+        raise _refusal(name, "not text", _NAME_THE_LOG)
     if opening.count(b" sched:sched_switch: ") > 1:
         raise _refusal(name, "the text of `perf script`", f"Use: {_TO_TEXT}")
 
@@ -57,12 +59,16 @@ def _read(file: BinaryIO, name: str) -> Log | Trace:
     if b"wait time  sch delay" in opening[:1000]:
         step = "Record the job with `perf sched record`, and paste some rows below the header."
         raise _refusal(name, "a header with no rows", step)
+    if kind := document_kind(opening):
+        raise _refusal(name, kind, _NAME_THE_LOG)
     folder = Folder()
     for chunk in chunks:
         folder.feed(chunk)
     log = folder.finish(name)
     if not log.lines or (len(opening) < BLOCK and not plain(opening).strip()):
         raise _refusal(name, "empty", "Check that the job's stderr went there too: 2>&1")
+    if is_prose(opening, log):
+        raise _refusal(name, "prose, with no sign of a job's output", _NAME_THE_LOG)
     return log
 
 

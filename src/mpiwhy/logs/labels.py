@@ -2,6 +2,8 @@
 
 import re
 
+from mpiwhy.logs.hosts import BARE_HOST
+
 CLOCK = rb"\d\d?:\d\d:\d\d(?:[.,]\d+)?"
 MONTH = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 DATE_AND_TIME = (
@@ -14,8 +16,9 @@ _OPEN_MPI = (
 )
 # CI services put a time before each line.
 LABEL = re.compile(
-    rb"(?:\[?%b\]? )?(?:%b|\[(?P<hydra>\d{1,7})\] |(?:P\d+ )? *(?P<slurm>\d{1,7}): )"
-    % (DATE_AND_TIME, _OPEN_MPI)
+    rb"(?:\[?%b\]? )?(?:%b|\[(?P<hydra>\d{1,7})\] "
+    rb"|(?:P\d+ |(?P<pals_host>%b) )? *(?P<slurm>\d{1,7}): )"
+    % (DATE_AND_TIME, _OPEN_MPI, BARE_HOST)
 )
 
 _OPEN_MPI_TEAR = re.compile(rb"<std[^\n<]*+(?:<(?!std)[^\n<]*+)*+<std")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
+from mpiwhy.logs.hosts import BARE_HOST, BARE_NODE, NO_OTHER_NAME, NODE
 from mpiwhy.logs.labels import CLOCK, DATE_AND_TIME, LABEL
 from mpiwhy.runtimes.messages import recognise
 
@@ -16,27 +17,43 @@ SHAPE = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 GAP = b"\0"  # stands for a field in a message's key
 _SEARCHED = 1000
 _MOST_CACHED_BYTES = 8 << 20
-_COUNTER = rb"(?i:step|iter|it\d|test|case|epoch|cycle|level|frame|run|file|block|batch|stage|task)"
-_NODE = rb"(?!%b)[A-Za-z][A-Za-z_-]{0,30}\d[\w-]*(?:\.[A-Za-z][\w-]*)*" % _COUNTER
+_TIME = rb"(?:%b|%b|1\d{9}(?:\.\d+)?(?!\d))" % (DATE_AND_TIME, CLOCK)
+_LEVEL = rb"(?:DEBUG|INFO|WARN|ERROR|FATAL|CRITICAL)"
+# A bare number after the time is a pid only before a level or a place in the source.
+_PID_AFTER_TIME = rb"\]?[ |-]+(?:\[\d{3,}\]|\d+(?=[ |-]+(?:\[?%b|[\w./-]+:\d+\])))" % _LEVEL
+_RANK_WORD = (
+    rb"(?i:(?:my_?|mpi|world|global)?rank|(?:my_?)?(?:pe|proc)|my_?id|processor"
+    rb"|mpi[ _-](?:process|task))"
+)
 # A group named `rank...` or `host...` holds one; the whole match is left out of the key.
 _FIELDS = re.compile(
     b"|".join(
         (
             rb"\[\[\d+,[1-9]\d*\],(?P<rank_orte>\d+)\]|\[\[\d+,\d+\],\d+\]",
             rb"\[[\w.-]+@\d+,(?P<rank_prte>\d+)\]",
-            rb"\[(?P<host_pid>[A-Za-z][\w.-]*): *\d+(?: *: *\d+)*\]|\[\d+:\d+\]",
+            rb"\[%b(?P<host_pid>[A-Za-z][\w.-]*): *\d+(?: *: *\d+)*\]|\[\d+:\d+\]" % NO_OTHER_NAME,
+            rb"^\[ *(?P<rank_first>\d{1,7})\](?=[:A-Za-z])|\[(?P<rank_petsc>\d+)\](?=PETSC)",
+            # NCCL's number in brackets is a device, not a rank.
+            rb"(?<![\w.:-])(?!%b)(?P<host_nccl>\w[\w.-]*+):\d+:\d+ \[\d+\]" % CLOCK,
+            rb"(?<=\b[IWEF])\d{3,8} %b(?:%b)?" % (CLOCK, _PID_AFTER_TIME),  # glog
             rb"\[(?P<host_alone>[A-Za-z][\w.-]*)\](?=\[\[)",
             rb"\[(?:proxy|mpiexec)[\d:]*@(?P<host_hydra>[\w.-]+)\]",
             rb"\[ *\d+\.\d{6}\]|(?<=\w)\[\d{3,}\](?=:)|==\d+==|(?<=libfabric):\d+(?::\d+)?",
             rb"(?<=srun: error: )(?P<host_srun>[\w.-]+): tasks? (?P<rank_srun>\d+)[\d,-]*",
-            rb"(?<![\d.])(?:%b|%b|1\d{9}(?:\.\d+)?(?!\d))" % (DATE_AND_TIME, CLOCK),
+            rb"(?<![\d.])%b(?:\]? (?P<host_timed>%b)(?:(?::\d+)+(?: \[\d+\])?|(?=:| \S+\[\d+\]:))"
+            rb"|%b)?" % (_TIME, BARE_NODE, _PID_AFTER_TIME),
             rb"0x[0-9a-fA-F]{4,}|\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\b(?:00007f|7f)[0-9a-f]{10}\b",
-            rb"(?<![A-Za-z])(?i:rank|myrank|pe|proc)[ =:#_\[(]{0,8}(?P<rank_named>\d+)(?![.]\d)",
-            rb"\b(?i:pid|tid|process|thread|pthread|peer|port)[ =:#\[(]{1,8}\d+(?![.]\d)",
-            rb"\b(?i:hostname|host)(?:[=:] *|\s+(?=%b))(?P<host_named>[A-Za-z][\w.-]*)" % _NODE,
-            rb"(?:(?<=\bon )|(?<=[Nn]ode )|(?<=[Nn]ode=)|(?<=peer )|(?<=@))(?P<host_on>%b)" % _NODE,
+            rb"\b(?i:(?:local|node)[ _-]?rank)[ =:#_\[(]{0,8}\d+",
+            rb"(?<![A-Za-z])%b[ =:#_\[(]{0,8}(?P<rank_named>\d+)(?![.]?\d)" % _RANK_WORD,
+            rb"\b(?i:pid|tid|process|thread|pthread|peer|port)[ =:#_\[(]{0,8}\d+(?![.]\d)",
+            rb"\b(?i:hostname|host)(?:[=:] *|\s+(?=%b))(?P<host_named>[A-Za-z][\w.-]*)" % NODE,
+            rb"(?:(?<=\bon )|(?<=[Nn]ode )|(?<=[Nn]ode=)|(?<=peer )|(?<=@))(?P<host_on>%b)" % NODE,
             rb"\b(?P<host_usual>(?:nid|node|cn|compute)-?\d[\w-]*(?:\.[A-Za-z][\w-]*)*)",
-            rb"^\[?(?P<host_first>%b)(?:\.\d+|(?=[:\]]))" % _NODE,
+            rb"^\[?(?P<host_first>%b)(?:\.\d+|(?::\d+)+|(?=[:\]]))" % BARE_NODE,
+            rb"^(?P<host_pids>%b)(?::\d+){2}" % BARE_HOST,
+            rb"\[(?=[\w.-]*\d\d)(?P<host_bracketed>%b)\]" % BARE_NODE,
+            # It may be a host all the same, so it makes no other message.
+            rb"^\[?%b(?:\.\d+|(?=[:\]]))" % NODE,
         )
     )
 )
@@ -90,6 +107,7 @@ def _layout_of(line: bytes) -> Layout:
             ("hydra", "rank"),
             ("slurm", "rank"),
             ("host", "host"),
+            ("pals_host", "host"),
         ):
             if label[group]:
                 named[role] = itemgetter(slice(*label.span(group)))

@@ -8,7 +8,7 @@ Lines that differ only in rank, host, pid, address or time are one message. It f
 it is a warning or an error and comes 1,000 times, or if it is any other text, comes 1,000 times
 and ten times a rank, and such repeats make up four fifths of the log. In a run it must also come
 once a second on average. Lines whose other numbers differ, such as `step 17 residual 1e-5`, are
-different messages.
+different messages. A result, such as `max error 0.0` or `0 failed`, is at most a note.
 
 ## Why
 
@@ -49,11 +49,30 @@ MANY_IF_HARMLESS = 10_000
 FEWEST_A_RANK = 10
 FEWEST_PER_S = 1
 CROWDING_SHARE = 0.8
-# `error = 0.0` and `0 errors` are results.
 _ALARM = re.compile(
-    r"(?<![a-z])(?<!\b0 )(?<!no )(?:warn|error(?!s?(?: \w+)?\s*[=:]\s*[-+]?(?:\d+[.e]|0\b))|fail|"
-    r"fatal|unable|cannot|can't|could not|denied|refused|timed out|retry|exhausted|unavailable|"
-    r"invalid|deprecated)",
+    r"(?<![a-z])(?:warn|error|fail|fatal|unable|cannot|can't|could not|denied|refused|timed out|"
+    r"retry|exhausted|unavailable|invalid|deprecated)",
+    re.IGNORECASE,
+)
+_MEASURE = (
+    r"(?:max|maximum|min|mean|avg|average|rms|rel|relative|abs|absolute|total|global|local|"
+    r"residual|l\d|l_?inf|energy|mass|truncation|estimated)\.?[ _-]"
+)
+_IS = r"(?:[=:<~]+|is|of)"
+# `error 12` is a code, and `error at t = 0.5` says when.
+_ERROR_VALUE = (
+    r"errors?(?: ?[(\[][\w ,]{1,20}[)\]])?"
+    r"(?:(?:[ _](?!(?:at|on|rank)\b)\w+){1,3}\s*[=:]|(?:[ _](?:norm|estimate|rate|code))?"
+    rf"\s*{_IS}?)\s*[-+]?(?:\d*\.\d+(?:[ed][-+]?\d+)?|\d+\.?[ed][-+]?\d+|\d+\.|0)(?!\w|[.:]\d)"
+)
+_CLAUSE_ENDS = r"(?=\s*(?:$|[,;.%|)(\]]|(?:at|after)\b|\w+\s*[=:]|(?:\w+\s+)?[-+]?\d))"
+_TROUBLE = r"(?:errors?|warnings?|failures?|failed|retry|invalid)"
+_RESULT = re.compile(
+    rf"(?<![a-z]){_MEASURE}{_ERROR_VALUE}(?!\s*(?:>|exceed|(?:is )?(?:too|above)))"
+    rf"|{_ERROR_VALUE}{_CLAUSE_ENDS}"
+    rf"|{_TROUBLE}(?:[ _]count)?\s*[=:]?\s*(?:0|none|false)\b(?![.:]\d){_CLAUSE_ENDS}"
+    rf"|\b(?:no|zero|without)(?: any)? {_TROUBLE}"
+    rf"|(?<![\w.:])0 (?:errors|warnings|failures)|(?:^|[,:;(] ?)0 {_TROUBLE}{_CLAUSE_ENDS}",
     re.IGNORECASE,
 )
 
@@ -62,12 +81,13 @@ def _severity(message: Message, log: Log) -> Literal["problem", "note"] | None:
     is_known = bool(recognise(message.example))
     if message.count < MANY:
         return "note" if is_known and message.count >= MANY_IF_KNOWN else None
-    if is_known or _ALARM.search(message.example):
+    rest, results = _RESULT.subn(" ", message.example)
+    if is_known or _ALARM.search(rest):
         return "problem"
     repeats = sum(each.count for each in log.messages if each.count >= MANY)
     if repeats < CROWDING_SHARE * log.lines or message.count < FEWEST_A_RANK * len(message.by_rank):
         return None
-    return "problem" if message.count >= MANY_IF_HARMLESS else "note"
+    return "problem" if message.count >= MANY_IF_HARMLESS and not results else "note"
 
 
 def _writers(message: Message) -> list[str]:
