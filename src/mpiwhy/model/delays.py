@@ -148,13 +148,23 @@ def _launcher_s(job: Job) -> float:
     return LAUNCHER_S + per_rank_s + REMOTE_S * job.launch.leaves_node + 2 * _tree_s(job)
 
 
+def _queued_behind_work(run: Run, job: Job, start: float, end: float) -> bool:
+    """The steps of a task farm take turns, and lose nothing by it."""
+    if not programs.is_srun(job.launch.executable) or end - start < LAUNCHER_S + SMALLEST_S:
+        return False
+    others = (
+        each for each in run.jobs if each is not job and each.span[0] < end < each.span[1] + 2
+    )
+    return any(_spent(each.ranks[0], start, end)[0] > (end - start) / 10 for each in others)
+
+
 def start_delays(run: Run, job: Job) -> list[Delay]:
     ranks = [rank for rank in job.ranks if rank.uses_mpi]
     arrivals = {r: r.moment("init_entered") or r.started + r.node.shift for r in ranks or job.ranks}
     late = max(arrivals, key=arrivals.__getitem__)
     delays = _before_init(job, late, arrivals[late]) if ranks else []
-    if job.started:
-        started = late.started + late.node.shift
+    started = late.started + late.node.shift
+    if job.started and not _queued_behind_work(run, job, job.started, started):
         slowdown = _slowdown(late, started, late.moment("init_left") or started + 1)
         seconds = started - job.started - _launcher_s(job) * slowdown
         sights = run.home.sights.get(job.launcher_id, []) if run.home and job.launcher_id else []

@@ -3,7 +3,7 @@
 import signal
 from dataclasses import dataclass
 
-from mpiwhy.model.hangs import TEARDOWN_S, Hang, gone_at
+from mpiwhy.model.hangs import SILENT_S, TEARDOWN_S, Hang, gone_at, waiting_since
 from mpiwhy.model.run import Job, Rank, Run
 
 ABORT = "MPI_Abort"
@@ -39,8 +39,10 @@ def _in_a_hang(hang: Hang) -> Failure | None:
     finalizing = [r for r in hang.waiting if r.latest.status.call in FINALIZES]
     others = list(set(hang.waiting) - set(finalizing))
     died = [rank for rank in hang.gone if "finalize_left" not in rank.latest.status.moments]
-    # A spawned job that has finished owes its parent nothing.
-    finished = [rank for rank in hang.gone if any(rank.job is other.job for other in others)]
+    # A spawned job that finished long before the wait began owes its parent nothing.
+    began = min(filter(None, map(waiting_since, hang.waiting))) - SILENT_S / 2
+    jobs = {rank.job for rank in others}
+    finished = [rank for rank in hang.gone if rank.job in jobs or (gone_at(rank) or 0) > began]
     early = died or (finished + finalizing if others else [])
     if not early:
         return None

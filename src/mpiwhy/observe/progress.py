@@ -23,8 +23,8 @@ _A_POLL = "a loop of MPI_Test or MPI_Iprobe"
 def _only_polls(first: Row, before: Row, now: Row) -> bool:
     """`first` is from when its calls last advanced; few looks would tell little."""
     polls, run_us = now.empty_polls - before.empty_polls, now.run_us - before.run_us
-    watched = now.watched_ms - first.watched_ms
-    outside = (now.polling_ms - first.polling_ms) / watched if watched else 1.0
+    between_ms, inside_ms = now.polling_ms - first.polling_ms, now.waiting_ms - first.waiting_ms
+    outside = between_ms / (between_ms + inside_ms) if inside_ms else 1.0
     naps = now.yields - before.yields >= polls / 2 and run_us < NAPPING_POLL_US * polls
     return polls > 0 and (run_us * outside < TIGHT_POLL_US * polls or naps)
 
