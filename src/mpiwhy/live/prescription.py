@@ -41,7 +41,10 @@ def _spread(episode: Episode, watched: Mapping[int, Watched]) -> Move | None:
     given = frozenset.intersection(*map(given_cpus, ranks))
     idle = frozenset(cpu for cpu in given if stretch.idle.get(cpu, 0.0) > IDLE_CPU)
     own = frozenset().union(*(usage.cpus for usage in episode.usages))
-    if not idle - episode.cpus:
+    # A thread that was born in the window is only partly counted, and looks like a neighbour.
+    began = [thread.born for rank in ranks for thread in rank.threads]
+    began += [rank.moments.get("init_left", 0.0) for rank in ranks]
+    if not idle - episode.cpus or max(began) > stretch.start:
         return None
     busy = max(Counter(usage.rank for usage in episode.usages).values())
     if episode.cause is Cause.FOREIGN_LOAD:  # the neighbour may be on the move too

@@ -73,7 +73,7 @@ class Census:
     def admit(self, description: Description, record: RankRecord | None) -> None:
         lineage = description.lineage
         own_place = [each.stat.pid for each in lineage] + [os.getpid()]
-        lineage = lineage[: own_place.index(os.getpid())]
+        lineage = lineage[: own_place.index(os.getpid(), 1)]  # a rank may inspect itself
         parents = [each.stat.id for each in lineage[1:]] + [None]
         for ancestor, parent in zip(lineage[1:], parents[1:], strict=True):
             self._admit_ancestor(ancestor, parent)
