@@ -1,5 +1,6 @@
 """The Python API. Import these names from `mpiwhy` itself."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -11,13 +12,26 @@ import msgspec
 
 from mpiwhy.errors import UserError
 from mpiwhy.guard.inspection import inspect
+from mpiwhy.observe import procfs
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.recording.location import find_recording
+from mpiwhy.recording.location import find_recording, new_directory, new_run_id
 from mpiwhy.report.result import Result, diagnose
 from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.runtimes.libraries import library_among
+from mpiwhy.runtimes.pool_sizes import asked_size
+from mpiwhy.runtimes.pools import GUARDED
 
 __all__ = ["Finding", "Fix", "Result", "UserError", "check", "load", "run"]
 _Path = str | os.PathLike[str]
+
+
+def _open_mpi_yields() -> bool | None:
+    path = library_among(path for *_, path in procfs.code_mappings(os.getpid()))
+    try:
+        library = ctypes.CDLL(path, os.RTLD_NOLOAD)
+        return ctypes.c_bool.in_dll(library, "ompi_mpi_yield_when_idle").value
+    except (OSError, ValueError):
+        return None
 
 
 def check() -> list[Finding]:
@@ -26,8 +40,14 @@ def check() -> list[Finding]:
     Call it after importing the libraries that have thread pools. It sends no MPI message, so one
     rank may call it alone, and it prints nothing.
     """
-    mpi = sys.modules.get("mpi4py.MPI")
-    return inspect(os.getpid(), library_text=mpi.Get_library_version() if mpi else "")
+    mpi, started_with = sys.modules.get("mpi4py.MPI"), procfs.environ(os.getpid())
+    sizes = {
+        pool: size
+        for pool in GUARDED.values()
+        if (size := asked_size(pool, os.environ)) and size != asked_size(pool, started_with)
+    }
+    text = mpi.Get_library_version() if mpi else ""
+    return inspect(os.getpid(), None, sizes, _open_mpi_yields(), text)
 
 
 def load(recording: _Path | None = None) -> Result:
@@ -51,13 +71,16 @@ def run(
     """
     if isinstance(command, str) or not command:
         raise UserError("The command must be a list of words.", "Try shlex.split(line).")
+    if cwd is not None and not os.path.isdir(cwd):
+        raise UserError(f"There is no directory {cwd}.", "Give `cwd` one that exists.")
+    out = out or os.path.join(cwd or "", new_directory(new_run_id()))
     options = ["--cure"] * cure + [f"--timeout={timeout}"] * (timeout is not None)
-    options += [] if out is None else [f"--out={os.path.abspath(out)}"]
+    options.append(f"--out={os.path.abspath(out)}")
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "result.json")
         mpiwhy = [sys.executable, "-P", "-m", "mpiwhy", "run", f"--json={path}", *options]
-        status = subprocess.call([*mpiwhy, "--", *command], env=env, cwd=cwd)
+        status = subprocess.call([*mpiwhy, "--", *map(str, command)], env=env, cwd=cwd)
         if not path.exists():
-            problem = f"{command[0]} was not run, or not to its end (status {status})."
+            problem = f"mpiwhy could not run {command[0]} with these arguments (status {status})."
             raise UserError(problem, "See the message on stderr.", status)
         return msgspec.json.decode(path.read_bytes(), type=Result)

@@ -177,3 +177,23 @@ def test_it_takes_no_cpu_that_slurm_did_not_grant(shared):
     line = "OMP_NUM_THREADS=2 salloc -Q -n1 srun --mpi=pmi2 --cpu-bind=cores ./hybrid 8000 100000"
     seen = cure("mpich-5.0", line, shared, lab=labs.slurm())
     assert (seen.status, made(seen)) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "launch"),
+    [
+        ("mpich-4.0", "mpiexec.mpich"),
+        pytest.param("openmpi-4.1", "mpiexec.openmpi -H localhost:4", marks=full),
+    ],
+)
+def test_work_between_polls_is_not_drowned_in_yields(name, launch, tmp_path):
+    seen = cure(name, f"{launch} -n 4 ./trouble polls-often", tmp_path, "--idle", "yield")
+    rows = [final.rows[0] for final in seen.records(records.Final) if final.rows[0].empty_polls]
+    assert len(rows) == 4
+    assert all(0 < row.yields < row.empty_polls / 10 for row in rows)
+
+
+@full
+def test_a_taskset_in_the_command_is_a_limit_too(tmp_path):
+    seen = cure("mpich-4.0", "taskset -c 0 mpiexec.mpich -n 2 ./chatty 300 1000000", tmp_path)
+    assert "spread" not in made(seen)

@@ -53,6 +53,7 @@ def fix_in(warning):
         pytest.param(
             MPICH, "mpiexec -n 2 sh -c './hybrid 1 1; true'", "thread-oversubscription", marks=full
         ),
+        pytest.param(MPICH, "mpiexec -n 2 -bind-to user:1,1 ./hello", "shared-cores", marks=full),
         pytest.param(MPICH, "mpiexec -n 2 taskset -c 0 ./hello", "shared-cores", marks=full),
         pytest.param(MPICH, "mpiexec -n 5 ./sessions 1", "busy-wait", marks=full),
         pytest.param(
@@ -83,6 +84,7 @@ def test_one_warning_whose_fix_silences_it(name, line, rule):
             MPICH,
             "SLURM_JOB_ID=7 SLURM_NTASKS=64 SLURM_TASKS_PER_NODE=64 SLURM_PROCID=0 SLURM_LOCALID=0 ./hybrid 1 1",
         ),
+        (MPICH, "mpiexec -n 2 python checking.py --one-thread"),
         (MPICH, "MPIWHY_GUARD_OFF=ALL mpiexec -n 5 ./hello"),
     ],
 )
@@ -92,7 +94,7 @@ def test_a_healthy_job_starts_no_interpreter_and_says_nothing(name, line, tmp_pa
         f"strace -f --seccomp-bpf -e trace=execve,memfd_create -o {trace} sh -c {shlex.quote(line)}"
     )
     assert guarded(name, traced) == ""
-    assert "./h" in trace.read_text()
+    assert "execve(" in trace.read_text()
     assert "mpiwhy" not in trace.read_text()
 
 
@@ -114,6 +116,7 @@ def test_under_plain_srun_and_inside_salloc():
         MPICH, f"salloc -Q -N1 -n2 sh -c '{inside}'", labs.slurm()
     ).partition("between\n")
     assert "mpiwhy" not in quiet
+    assert "set OMP_NUM_THREADS=1." in warned  # and no line that lacks the launcher
     assert (
         warned.count(
             "mpiwhy: warning, thread-oversubscription: 2 ranks would run 4 threads on 2 CPUs"
@@ -142,6 +145,14 @@ def test_a_real_kokkos_program_loads_it_as_a_tool():
         == 1
     )
     assert guarded(OMPI, line.format(1), flag="--kokkos") == ""
+    assert (
+        guarded(
+            OMPI,
+            "OMP_PROC_BIND=spread OMP_PLACES=threads OMP_NUM_THREADS=2 ./kokkos_hello",
+            flag="--kokkos",
+        )
+        == ""
+    )
     script = f'KOKKOS_TOOLS_LIBS=mine; eval "$({MPIWHY} guard --kokkos)"; echo $KOKKOS_TOOLS_LIBS$KOKKOS_PROFILE_LIBRARY'
     assert execute(["sh", "-c", script]).stdout == b"mine\n"
 
@@ -159,6 +170,26 @@ def test_check_from_inside_a_rank(settings, expected):
     command = offline(["mpiexec", "-n", "2", "python", stack.build("checking.py"), *paths])
     done = execute(command, env=environment(stack, settings))
     assert (done.stdout.decode(), done.stderr) == (f"{expected}\n", b"")
+
+
+@full
+def test_check_knows_that_open_mpi_yields_and_what_the_program_set():
+    stack = stack_named("openmpi-5.0")
+    paths = [Path(mpiwhy.__file__).parents[1], sysconfig.get_path("purelib")]
+    line = [
+        "mpiexec",
+        "--oversubscribe",
+        *OB1.split(),
+        "-n",
+        "3",
+        "python",
+        "-m",
+        "mpi4py",
+        stack.build("checking.py"),
+    ]
+    assert (
+        execute(offline([*line, "--one-thread", *paths]), env=environment(stack)).stdout == b"[]\n"
+    )
 
 
 def test_check_in_a_plain_process_leaves_nothing_open():

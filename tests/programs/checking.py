@@ -1,10 +1,14 @@
-"""Loads its thread pool after MPI has started; with an argument, prints mpiwhy.check()."""
+"""Loads its thread pool after MPI has started; given paths, prints mpiwhy.check()."""
 
 import importlib
+import os
 import sys
 
 from mpi4py import MPI
 
+if "--one-thread" in sys.argv:
+    sys.argv.remove("--one-thread")
+    os.environ["OMP_NUM_THREADS"] = "1"
 importlib.import_module("numpy")
 if MPI.COMM_WORLD.rank == 1 and sys.argv[1:]:
     sys.path += sys.argv[1:]

@@ -96,6 +96,7 @@ int main(int argc, char **argv) {
     MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     if (IS("deadlock") && rank == 1) wait_for_neighbour();
     if (IS("file") && rank == 1) MPI_File_open(MPI_COMM_WORLD, "/dev/null", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    for (int i = 0; IS("polls-often") && i < 1000000; i++) MPI_Iprobe(0, 0, MPI_COMM_WORLD, &value, MPI_STATUS_IGNORE);
     if (IS("poll")) poll_until_rank_1_sends(rank ? 10000 : 0);
     if (IS("child") && rank == 1 && system("sleep 1.5 &")) return 1;
     if (IS("long-call")) {

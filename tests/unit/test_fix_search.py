@@ -4,7 +4,10 @@ import io
 
 import pytest
 
+from mpiwhy.experiments.trials import changed_job
 from mpiwhy.report.proof_terminal import show
+from mpiwhy.report.result import diagnose
+from tests.support.judging import stored
 from tests.support.simulated_machine import Job, one_fault, simulate
 
 
@@ -125,3 +128,11 @@ def test_the_line_is_quoted_and_cannot_drive_the_terminal():
     text = text_of(simulate(one_fault(**{"a b\x1b[2J": Job(1)}))[0])
     assert "\n    $'a b\\x1b[2J'\n" in text
     assert text.replace("\n", "").isprintable()
+
+
+def test_a_launch_that_aborts_is_another_job_whatever_the_exit_status(tmp_path):
+    sound, aborted = (
+        diagnose(stored(name, tmp_path), None) for name in ("one-rank-per-core", "killed")
+    )
+    assert changed_job(sound, aborted) == "rank 1 was killed by SIGKILL"
+    assert changed_job(sound, sound) is None

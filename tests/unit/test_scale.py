@@ -189,6 +189,7 @@ def is_alive(pid):
         return False
 
 
+@pytest.mark.full
 def test_the_time_limit_ends_a_job_that_ignores_signals(tmp_path, monkeypatch):
     monkeypatch.setattr(runs, "GRACE_S", 0.5)
     script = "trap '' TERM INT; setsid sleep 100 & echo $!; wait"

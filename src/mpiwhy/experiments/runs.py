@@ -57,6 +57,10 @@ def make_directory(verb: str, named: str | None = None) -> Path:
     """For the runs of one experiment. The default's name keeps it from being the latest run."""
     stamped = Path(new_directory(new_run_id()))
     directory = Path(named) if named else stamped.with_name(f"{verb}-{stamped.name}")
+    if any(directory.glob("*.log")):
+        raise UserError(
+            f"{directory} holds logs that could be replaced.", "Name a new or an empty one."
+        )
     try:
         directory.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:

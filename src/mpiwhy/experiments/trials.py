@@ -9,6 +9,7 @@ from mpiwhy.experiments.runs import Timing
 from mpiwhy.experiments.speedup import Batch, Speedup
 from mpiwhy.report.proof import Verdict
 from mpiwhy.report.result import Result
+from mpiwhy.rules import failed_rank
 from mpiwhy.rules.candidates import Candidate
 from mpiwhy.rules.finding import Finding
 
@@ -48,11 +49,21 @@ def _sizes(result: Result) -> list[int]:
     return sorted(job.ranks for job in result.jobs)
 
 
+def _finalized(result: Result) -> int:
+    return sum(job.phases_s.get("finalize") is not None for job in result.jobs)
+
+
 def changed_job(before: Result, after: Result) -> str | None:
     """How the candidate's run was not the same job, or was not seen to be."""
     if _sizes(after) != _sizes(before):
         launches = wording.count(len(after.jobs), "launch", "launches")
         return f"it ran {wording.count(sum(_sizes(after)), 'rank')} in {launches}"
+    # A pipe or a script can hide the exit status of a launch that failed.
+    known = {finding.rule for finding in before.findings}
+    if finding := next((f for f in after.findings if f.rule in {failed_rank.NAME} - known), None):
+        return finding.summary
+    if _finalized(after) < _finalized(before):
+        return "a launch no longer reached the end of MPI_Finalize"
     seen_before, seen_after = (sum(job.ranks_observed for job in r.jobs) for r in (before, after))
     return "some of its ranks were not observed" if seen_after < seen_before else None
 

@@ -1,6 +1,7 @@
 """Reads a live rank and its siblings from /proc, and judges their layout. Nothing is recorded."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 
 from mpiwhy.model.build import build_run
@@ -16,7 +17,7 @@ from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.predicted import judge_layout
 from mpiwhy.runtimes import libraries, pool_sizes, pools
-from mpiwhy.runtimes.identity import identify
+from mpiwhy.runtimes.identity import LOCAL_SIZE_VARIABLES, identify
 
 
 def _snapshot(pid: int) -> tuple[Run, float | None]:
@@ -27,7 +28,9 @@ def _snapshot(pid: int) -> tuple[Run, float | None]:
     ranks = ranks or (attachment.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
     stream, events = Stream(), Events()
     census = Census(stream.add, events, env or procfs.environ(pid))
-    stream.add(describe_node("", root if start.argv else pid))
+    if not start.argv and (job := procfs.environ(pid).get("SLURM_JOB_ID")):
+        start.settings = {"SLURM_JOB_ID": job}  # so that only the allocation's CPUs count
+    stream.add(describe_node("", root))
     stream.add(start)
     try:
         for each in dict.fromkeys([*map(_innermost, ranks), pid]):
@@ -74,10 +77,20 @@ def _local_rank(
     return LocalRank(rank.number, cpus, sizes)
 
 
+def _resized(rank: LocalRank, sizes: Mapping[pools.Pool, int]) -> LocalRank:
+    return rank._replace(pools={pool: sizes.get(pool, size) for pool, size in rank.pools.items()})
+
+
 def inspect(
-    pid: int, launched: Cpus | None = None, yields: bool | None = None, library_text: str = ""
+    pid: int,
+    launched: Cpus | None,
+    sizes: Mapping[pools.Pool, int],
+    yields: bool | None,
+    library_text: str,
 ) -> list[Finding]:
-    """The findings to expect for the launch that this process is a rank of, on its node."""
+    """The findings to expect for the launch that this process is a rank of, on its node.
+
+    `sizes` are its pools' where it knows them better than the variables that it started with."""
     run, quota = _snapshot(pid)
     own = next(rank for job in run.jobs for rank in job.ranks if rank.process.id[0] == pid)
     launch, ranks = own.job.launch, own.job.ranks
@@ -86,8 +99,7 @@ def inspect(
     if yields is None and launch.library and launch.library.name != "openmpi":
         yields = libraries.is_set_to_yield(launch.library, launch.settings)
     used = frozenset().union(launched or (), *map(_cpus, ranks))
-    is_step = bool(launch.launcher and launch.launcher.name == "srun")
-    machine = machine_of(own.node.topology, used if is_step else used | own.allowed_cpus, quota)
+    machine = machine_of(own.node.topology, used | own.allowed_cpus, quota)
     program, linked = own.process.executable, pool_sizes.linked_pools(_files(pid))
     local = [
         # The same program is about to load the same libraries.
@@ -101,8 +113,19 @@ def inspect(
         )
         for rank in ranks
     ]
-    command = run.command or launch.words or own.process.argv
-    may_bind = machine.allowed == machine.cpus
+    expected = next(each.pools for each in local if each.number == own.number)
+    chosen = {pool: size for pool, size in sizes.items() if size != expected.get(pool)}
+    local = [  # by the program, and so in every rank that runs it
+        _resized(each, chosen) if rank.process.argv == own.process.argv else each
+        for rank, each in zip(ranks, local, strict=True)
+    ]
+    # Without the launch line the fix is a setting, and the rank's variables stand for the user's.
+    command = run.command or launch.words or ([] if launch.launcher else own.process.argv)
+    if not launch.words:
+        launch = replace(launch, caller_settings=launch.settings)
+    announced = (procfs.environ(pid).get(name, "") for name in LOCAL_SIZE_VARIABLES)
+    is_whole = all(int(size) <= len(ranks) for size in announced if size.isdecimal())
+    may_bind = is_whole and machine.allowed == machine.cpus
     return judge_layout(
         machine, local, yields, launch, command=command, host=os.uname().nodename, may_bind=may_bind
     )

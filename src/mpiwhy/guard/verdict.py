@@ -11,6 +11,7 @@ from mpiwhy.observe import procfs
 from mpiwhy.probe import GUARD_OFF_VARIABLE
 from mpiwhy.rules.catalogue import PAGES
 from mpiwhy.rules.finding import Finding
+from mpiwhy.runtimes.pools import GUARDED
 
 
 def warning(findings: list[Finding], switched_off: str) -> str:
@@ -19,7 +20,10 @@ def warning(findings: list[Finding], switched_off: str) -> str:
     if not problems:
         return ""
     first = problems[0]
-    lines = [f"mpiwhy: warning, {first.rule}: {first.summary}.", f"  {first.why}"]
+    lines = [
+        f"mpiwhy: warning, {first.rule}: {first.summary} ({first.where[0].hosts[0]}).",
+        f"  {first.why}",
+    ]
     for fix in first.fixes[:1]:
         lines.append(f"  Fix: {fix.title}" + (":" if fix.argv else "."))
         lines += [f"       {wording.shell_line(fix.argv, fix.env)}"] if fix.argv else []
@@ -31,10 +35,14 @@ def warning(findings: list[Finding], switched_off: str) -> str:
     return "".join(f"{wording.printable(line)}\n" for line in lines)
 
 
-def main(pid: str, mask: str, yields: str, library_text: str) -> None:
+def main(pid: str, mask: str, pool_sizes: str, yields: str, library_text: str) -> None:
     try:
         launched = parse_cpus(format_mask(bytes.fromhex(mask)))
-        findings = inspect(int(pid), launched, {"0": False, "1": True}.get(yields), library_text)
+        sizes = dict(zip(GUARDED.values(), map(int, pool_sizes.split()), strict=True))
+        known = {pool: size for pool, size in sizes.items() if size}
+        findings = inspect(
+            int(pid), launched, known, {"0": False, "1": True}.get(yields), library_text
+        )
         text = warning(findings, procfs.environ(int(pid)).get(GUARD_OFF_VARIABLE, ""))
         os.write(sys.stderr.fileno(), text.encode())  # in one piece, between other ranks' lines
     finally:

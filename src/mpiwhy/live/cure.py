@@ -1,6 +1,7 @@
 """Repairs the ranks of one node while they run. It is called after each of the agent's samples."""
 
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,10 +11,12 @@ from mpiwhy.live.recent import Recent
 from mpiwhy.live.trial import Trial
 from mpiwhy.model.stretches import Window
 from mpiwhy.numberlist import parse_cpus
+from mpiwhy.observe import procfs
 from mpiwhy.observe.agent import Agent
 from mpiwhy.observe.watched import Watched
 from mpiwhy.recording.records import Change, Gap, Sample
 from mpiwhy.rules.scene import Scene
+from mpiwhy.runtimes.pool_sizes import linked_pools
 
 WINDOW_S = 0.1
 SHARE_OF_A_CPU = 0.01
@@ -23,6 +26,11 @@ MOST_MOVES = 4  # of a kind for one process, so that it never chases a program t
 
 def _is_starting(watched: Watched) -> bool:
     return "init_entered" in watched.status.moments and "init_left" not in watched.status.moments
+
+
+def _has_a_pool(watched: Watched) -> bool:
+    family = [watched.pid, *watched.children]
+    return bool(linked_pools([path for pid in family for *_, path in procfs.code_mappings(pid)]))
 
 
 class Cure:
@@ -35,7 +43,7 @@ class Cure:
         self._made: dict[int, dict[str, int]] = {}  # by process and kind
         self._quiet_until = self._due = self._spent_s = 0.0
         self._has_yielded = False
-        agent.census.on_leaving = self._note_start
+        agent.census.on_leaving = partial(self._note_start, is_leaving=True)
         agent.is_eager = acts
 
     def attend(self, sample: Sample) -> None:
@@ -52,16 +60,20 @@ class Cure:
             self._agent.on_sample = None
             self._agent.note(Gap("the cure", f"it failed: {error!r}", "Please report this."))
 
-    def _note_start(self, watched: Watched) -> None:
+    def _note_start(self, watched: Watched, is_leaving: bool = False) -> None:
         """What the probe did by itself."""
         number, moments = watched.process.number, watched.status.moments
         made = self._made.setdefault(number, {})
         if not watched.record or "loaded" not in moments:
             return
         control = watched.record.control()
-        if control.pool_size and made.setdefault("pool-size", 0) == 0:
-            made["pool-size"] = 1
-            self._note(Change("pool-size", moments["loaded"], [number], amount=control.pool_size))
+        if control.pool_size and "pool-size" not in made:
+            looks = made["looks"] = made.get("looks", 0) + 1
+            has_pool = looks.bit_count() == 1 and _has_a_pool(watched)  # ever more rarely
+            if has_pool or is_leaving:
+                made["pool-size"] = 1
+                change = Change("pool-size", moments["loaded"], [number], amount=control.pool_size)
+                self._agent.writer.add(replace(change, is_partial=not has_pool))
         if control.idle and "init_left" in moments and "yield" not in made:
             made["yield"] = MOST_MOVES
             change = Change(

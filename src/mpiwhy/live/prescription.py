@@ -15,7 +15,7 @@ from mpiwhy.observe.watched import Watched
 from mpiwhy.placement.machine import machine_of
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.rules.scene import MATERIAL_SHARE, Scene
-from mpiwhy.runtimes import slurm
+from mpiwhy.runtimes import programs, slurm
 
 _MISPLACED = (Cause.PINNED_RANKS, Cause.CONFINED_THREADS, Cause.SIBLINGS)
 _CROWDED = (Cause.SURPLUS_RANKS, Cause.SURPLUS_THREADS)
@@ -25,6 +25,8 @@ def given_cpus(rank: Rank) -> Cpus:
     """Where Slurm grants CPUs and no cpuset names them, only the masks that it gave are sure."""
     node, process = rank.node, rank.process
     cpus = node.cpus & (parse_cpus(process.cpuset or "") or node.cpus)
+    if rank.job.launcher_cpus and not programs.is_srun(rank.job.launch.executable):
+        cpus &= rank.job.launcher_cpus  # a `taskset` in the command
     if (granted := slurm.cpus_granted(process.settings)) and granted < len(cpus):
         return cpus & frozenset().union(*(parse_cpus(r.launched_cpus) for r in rank.job.ranks))
     return cpus

@@ -20,6 +20,7 @@ _FAILED_EARLY = Gap(
     "the command failed before any rank was seen",
     "Its own message should say why.",
 )
+_STOPPED_EARLY = Gap("the ranks", "the command was stopped before any was seen", "Give it longer.")
 _NOT_STARTED = Gap("the ranks", "the launcher had not started any", "See its own messages.")
 _SUBMITTED = Gap(
     "the batch job",
@@ -120,7 +121,7 @@ def not_observed(run: Run) -> list[Gap]:
     if not run.jobs and run.unstarted and len(run.unstarted) == len(run.unseen):
         return [*gaps, _NOT_STARTED]
     if not run.jobs and run.has_ended and run.exit_code != 0:
-        return [*gaps, _FAILED_EARLY]
+        return [*gaps, _STOPPED_EARLY if run.stop else _FAILED_EARLY]
     gaps += missing.gaps(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
     if not run.jobs and not run.unseen:
         is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])

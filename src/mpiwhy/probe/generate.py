@@ -14,7 +14,11 @@ _READ_TICKET = (
     "sys.path+=path;"
 )
 _AGENT_BOOTSTRAP = _READ_TICKET + "from mpiwhy.live.node import main;main(run,out,options)"
-_GUARD_BOOTSTRAP = _READ_TICKET + "from mpiwhy.guard.verdict import main;main(*sys.argv[3:])"
+# A broken installation must not put a traceback into every job of a site.
+_GUARD_BOOTSTRAP = (
+    _READ_TICKET
+    + "sys.excepthook=lambda *_:0;from mpiwhy.guard.verdict import main;main(*sys.argv[3:])"
+)
 _OPTIONAL = sorted(prefix + call.name for call in CALLS if call.optional for prefix in ("", "P"))
 
 
@@ -40,6 +44,7 @@ def tables_header() -> str:
             if name.startswith("OPTION_") or name.endswith("_VARIABLE")
         },
         "AGENT_BOOTSTRAP": f'"{_AGENT_BOOTSTRAP}"',
+        "IS_A_POLL": "{" + ",".join(str(int(call.kind == "poll")) for call in CALLS) + "}",
         "OPTIONAL_CALL_COUNT": len(_OPTIONAL),
         "GUARD_BOOTSTRAP": f'"{_GUARD_BOOTSTRAP}"',
         "GUARDED_POOLS": "{" + ", ".join(map(_guarded_pool, GUARDED.items())) + "}",

@@ -325,7 +325,9 @@ class Change(Struct, omit_defaults=True):
     amount: int = 0  # nanoseconds of sleep, threads in a pool, or busy threads of a rank
     cpus_before: list[str] = []  # by process
     cpus_after: list[str] = []
-    is_partial: bool = False  # a yield that reaches only the program's own polling loops
+    is_partial: bool = (
+        False  # a yield that reaches only polling loops; a size that no pool was seen to take
+    )
 
 
 class Message(Struct):

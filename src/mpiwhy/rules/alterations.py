@@ -1,5 +1,7 @@
 """What --cure and --idle changed, each with the fix that would make it unnecessary."""
 
+from dataclasses import replace
+
 from msgspec import Struct
 
 from mpiwhy import wording
@@ -7,9 +9,10 @@ from mpiwhy.model.run import Job, Rank, Run, by_job
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording.records import Change
 from mpiwhy.rules.finding import Fix, Where, locate
-from mpiwhy.rules.fixes import fixes_for, setting_fixes
+from mpiwhy.rules.fixes import fix_from, fixes_for
 from mpiwhy.runtimes import libraries, pools
 from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.spelling import spell
 
 _Made = list[tuple[Rank, Change]]
 
@@ -28,15 +31,21 @@ def _cpus(lists: list[str]) -> str:
 
 
 def _what(change: Change) -> str:
+    if (
+        change.kind == "spread"
+        and _cpus(change.cpus_before) == _cpus(change.cpus_after)
+        and not change.is_undo
+    ):
+        return f"threads placed anew on {_cpus(change.cpus_after)}"
     reach = ", but only in the program's own polling loops" * change.is_partial
     if change.kind in ("yield", "sleep") and change.is_undo:
-        return "no longer yields, as that made it slower"
+        return "yielding turned off again, as it had made them slower"
     if change.is_undo:
-        return f"moved back to {_cpus(change.cpus_before)}, as it had become slower"
+        return f"moved back to {_cpus(change.cpus_before)}, as the move had made them slower"
     return {
-        "yield": f"yields while waiting{reach}",
-        "sleep": f"sleeps for {change.amount:,} ns while waiting{reach}",
-        "pool-size": f"any thread pool is sized to {wording.count(change.amount, 'thread')}",
+        "yield": f"made to yield while waiting{reach}",
+        "sleep": f"made to sleep for {change.amount:,} ns while waiting{reach}",
+        "pool-size": f"thread pools, if any, sized to {wording.count(change.amount, 'thread')}",
         "spread": f"spread from {_cpus(change.cpus_before)} over {_cpus(change.cpus_after)}",
         "pair": f"a helper thread and its caller pinned to {_cpus(change.cpus_after)}",
     }.get(change.kind, change.kind)
@@ -54,8 +63,16 @@ def _moving_remedy(run: Run, job: Job, change: Change) -> Remedy:
 def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     library = jobs[0].launch.library
     if change.kind == "pool-size":
-        sizes = {job: {pools.SIZED_BY_THE_CURE[0]: str(change.amount)} for job in jobs}
-        return setting_fixes(run, sizes, "set the size yourself")
+        name = pools.SIZED_BY_THE_CURE[0]  # the ranks had it from the probe, not from a script
+        launches = [
+            replace(
+                job.launch, settings={k: v for k, v in job.launch.settings.items() if k != name}
+            )
+            for job in jobs
+        ]
+        remedy = Remedy(variables={name: str(change.amount)})
+        draft = spell(run.command, run.settings, [(launch, remedy) for launch in launches])
+        return fix_from(run, draft, "set the size yourself")
     if change.kind == "yield" and libraries.yield_switch(library):
         return fixes_for(run, [(job, Remedy(yield_when_idle=True)) for job in jobs])
     if change.kind == "yield":
@@ -77,6 +94,10 @@ def _alteration(run: Run, made: _Made, origin: float) -> Alteration:
         who += " on " + wording.hosts({rank.node.host for rank in ranks})
     at_s = min(each.at + rank.node.shift for rank, each in made) - origin
     has_stayed = not change.is_undo and any(rank.cured_at(change.kind) for rank in ranks)
+    if change.kind == "pair":  # a later spread undoes it
+        has_stayed &= any(rank.cured_at("pair") > rank.cured_at("spread") for rank in ranks)
+    elif change.kind == "pool-size":
+        has_stayed = not all(each.is_partial for _, each in made)
     return Alteration(
         change.kind,
         round(max(0.0, at_s), 3),

@@ -53,6 +53,7 @@ def fix_from(run: Invocation, draft: Draft, title: str) -> list[Fix]:
         return [Fix(wording.capitalised(f"{title}: {steps}" if steps else title))]
     if draft.argv == run.command and all(run.settings.get(k) == v for k, v in draft.env.items()):
         return []
+    title += f", and drop `{draft.dropped}`, which takes more CPUs" * bool(draft.dropped)
     fix = Fix(wording.capitalised(title), env=draft.env, argv=draft.argv)
     fix.remedies = draft.remedies
     return [fix]

@@ -24,7 +24,8 @@ class Launcher:
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.line.launcher) or "the launcher"
+        is_srun = self.launch.launcher and self.launch.launcher.name == "srun"
+        return os.path.basename(self.line.launcher) or ("srun" if is_srun else "the launcher")
 
     @property
     def wrapper(self) -> str | None:

@@ -36,7 +36,7 @@ def is_srun(path: str) -> bool:
 def as_typed(words: Sequence[str]) -> list[str]:
     """Undoes what launchers do to their own command line. Open MPI 5's mpirun becomes prterun,
     and Hydra cuts its list of hosts into words in place."""
-    typed = ["mpirun" if word == "prterun" else word for word in words[:1]]
+    typed = [re.sub(r"(^|/)prterun$", r"\1mpirun", word) for word in words[:1]]
     for at, word in enumerate(words[1:], 1):
         in_list = typed[-2:-1] in (
             ["-hosts"],

@@ -34,6 +34,7 @@ class Draft:
     caller_settings: Mapping[str, str]
     env: dict[str, str | None] = field(default_factory=dict)
     left_to_user: list[str] = field(default_factory=list)
+    dropped: str = ""  # a wrapper that confined the launcher
     remedies: list[tuple[Launch, Remedy]] = field(default_factory=list)
 
     def _substitute(self, pattern: str, replacement: str) -> bool:
@@ -100,6 +101,7 @@ class Draft:
     def drop_pinning_wrapper(self) -> None:
         start = next((at for at, word in enumerate(self.argv) if programs.is_launcher(word)), 0)
         if span := wrappers.find_pinning(self.argv[:start]):
+            self.dropped = " ".join(self.argv[span])
             del self.argv[span]
         self._substitute(r"\btaskset\s+(-\S+\s+)?[\w,-]+\s+(?=\S*(mpirun|mpiexec|srun))", "")
 

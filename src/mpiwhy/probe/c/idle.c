@@ -57,12 +57,12 @@ static int on_mpich_progress(void *thing) {
 }
 
 static bool (*set_openmpi_yield)(bool);
+static bool we_switched, was_on;
 
 static int on_openmpi_progress(void) {
-    static bool is_ours, was_on;
-    if (unlikely(asked_to_idle() != is_ours)) {
-        is_ours = !is_ours;
-        was_on = set_openmpi_yield(is_ours || was_on);
+    if (unlikely(asked_to_idle() != we_switched)) {
+        we_switched = !we_switched;
+        was_on = set_openmpi_yield(we_switched || was_on);
     }
     return 0;
 }
@@ -70,6 +70,7 @@ static int on_openmpi_progress(void) {
 static bool hook_openmpi(const char *library) {
     int (*add_callback)(int (*)(void)) = symbol_in(library, "opal_progress_register");
     set_openmpi_yield = symbol_in(library, "opal_progress_set_yield_when_idle");
+    we_switched = false; /* a new session sets the switch anew */
     return add_callback && set_openmpi_yield && add_callback(on_openmpi_progress) == 0;
 }
 

@@ -31,6 +31,9 @@ void resolve_libc(void) {
 
 /* The naps of a loop that waits for something else are shorter. */
 enum { LONG_SLEEP_NS = 2000000 };
+enum { POLLING_NS = 30000 };
+
+static const bool is_a_poll[] = IS_A_POLL;
 
 static bool is_long(const struct timespec *time) { return time && (time->tv_sec || time->tv_nsec >= LONG_SLEEP_NS); }
 
@@ -48,14 +51,25 @@ static bool is_long(const struct timespec *time) { return time && (time->tv_sec 
 
 static int just_yield(void) { REST(sched_yield, false); }
 
-EXPORT int sched_yield(void) {
-    int32_t idle = record ? record->control.idle : 0;
-    if (idle <= 0 || !my_lane || !my_lane->call) return just_yield();
+static void stand_aside(int32_t idle) {
     KEEP_ERRNO;
+    if (idle <= 0) return (void)just_yield();
     my_lane->yields++;
     my_lane->resting = 1;
     syscall(SYS_nanosleep, &(struct timespec){0, idle}, NULL); /* unlike nanosleep, no cancellation point */
     my_lane->resting = 0;
+}
+
+/* Under --cure and --idle, this decides how a rank waits in MPI, whoever asks for the yield. */
+EXPORT int sched_yield(void) {
+    static __thread struct { uint64_t calls, at_ns; } last __attribute__((tls_model("initial-exec")));
+    int32_t idle = record ? record->control.idle : 0;
+    if (!idle || !my_lane || !my_lane->call) return just_yield();
+    /* A program may work between its polls, and a yield in each would cost more than that work. */
+    bool polls = is_a_poll[my_lane->call];
+    if (polls && last.calls == my_lane->calls && now_ns() < last.at_ns + POLLING_NS) return 0;
+    stand_aside(idle);
+    if (polls) last.calls = my_lane->calls, last.at_ns = now_ns();
     return 0;
 }
 

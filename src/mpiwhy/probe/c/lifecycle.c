@@ -70,14 +70,14 @@ void left_init(int error, bool has_world, const void *real_init) {
     struct library_facts facts = {.yields = -1};
     if (!error) guard_sees_start(real_init);
     if (!record || error) return;
-    __atomic_add_fetch(&instances, 1, __ATOMIC_RELAXED);
+    bool is_first = __atomic_add_fetch(&instances, 1, __ATOMIC_RELAXED) == 1;
     record->header.at_ns[FINALIZE_ENTERED] = record->header.at_ns[FINALIZE_LEFT] = 0; /* a later session */
     if (find_library(real_init, &library)) {
         read_library_facts(real_init, &facts);
         memcpy(record->header.library_version, facts.version, VERSION_BYTES);
         record->header.yields_when_idle = facts.yields;
         if (has_world) describe_world(&library);
-        if (!record->header.at_ns[INIT_LEFT]) prepare_to_idle(library.path);
+        if (is_first) prepare_to_idle(library.path);
     }
     confirm_fences_are_seen();
     if (!record->header.at_ns[INIT_LEFT]) mark(INIT_LEFT);

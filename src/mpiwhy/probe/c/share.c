@@ -42,7 +42,7 @@ static long read_number(const char *directory, const char *name, long *second) {
     return first;
 }
 
-/* The tightest quota above this process, in whole CPUs; LONG_MAX if there is none. */
+/* The tightest quota above this process, in whole CPUs and at least one; LONG_MAX if there is none. */
 long quota_cpus(void) {
     char cgroups[4096], directory[PATH_MAX];
     long least = LONG_MAX;
@@ -54,7 +54,7 @@ long quota_cpus(void) {
     for (; strlen(directory) >= strlen("/sys/fs/cgroup"); *strrchr(directory, '/') = 0) {
         long period = 0, unused, quota = read_number(directory, v1 ? "cpu.cfs_quota_us" : "cpu.max", &period);
         if (v1 && quota > 0) period = read_number(directory, "cpu.cfs_period_us", &unused);
-        if (quota > 0 && period > 0 && (quota + period - 1) / period < least) least = (quota + period - 1) / period;
+        if (quota > 0 && period > 0 && quota / period < least) least = quota / period ?: 1;
     }
     return least;
 }
