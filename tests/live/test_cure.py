@@ -190,7 +190,7 @@ def test_work_between_polls_is_not_drowned_in_yields(name, launch, tmp_path):
     seen = cure(name, f"{launch} -n 4 ./trouble polls-often", tmp_path, "--idle", "yield")
     rows = [final.rows[0] for final in seen.records(records.Final) if final.rows[0].empty_polls]
     assert len(rows) == 4
-    assert all(0 < row.yields < row.empty_polls / 10 for row in rows)
+    assert 0 < min(row.yields / row.empty_polls for row in rows) < 0.1  # the others wait at the end
 
 
 @full

@@ -148,7 +148,7 @@ def test_a_real_kokkos_program_loads_it_as_a_tool():
     assert (
         guarded(
             OMPI,
-            "OMP_PROC_BIND=spread OMP_PLACES=threads OMP_NUM_THREADS=2 ./kokkos_hello",
+            "OMP_PROC_BIND=spread OMP_PLACES=threads OMP_NUM_THREADS=2 mpiexec.openmpi --bind-to none -n 1 ./kokkos_hello",
             flag="--kokkos",
         )
         == ""

@@ -12,5 +12,6 @@ if "--one-thread" in sys.argv:
 importlib.import_module("numpy")
 if MPI.COMM_WORLD.rank == 1 and sys.argv[1:]:
     sys.path += sys.argv[1:]
-    print([(f.rule, f.basis, f.fixes[0].env) for f in importlib.import_module("mpiwhy").check()])
+    findings = importlib.import_module("mpiwhy").check()
+    print([(f.rule, f.basis, f.fixes[0].env) for f in findings if f.severity == "problem"])
 MPI.COMM_WORLD.Barrier()

@@ -167,6 +167,11 @@ def test_each_program_of_a_line_has_its_own_threads(check):
     assert [each["threads"] for each in result["placement"]] == [1, 3, 3]
 
 
+def test_the_threads_behind_a_shell_are_unknown(check):
+    result = check(HYDRA, "mpiexec -n 2 sh -c ./omp")
+    assert [each["threads"] for each in result["placement"]] == [None, None]
+
+
 def test_a_launcher_of_the_other_family(check):
     assert problems(check(HYDRA, "mpiexec -n 2 ./for_openmpi")) == ["singleton-ranks"]
     assert problems(check(NEW, "mpirun -n 2 ./for_openmpi")) == []

@@ -21,8 +21,7 @@ from mpiwhy.report import checked, terminal
 from mpiwhy.report.json_file import write_json
 from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.defaults import default_files, named_files
-from mpiwhy.runtimes.libraries import Software, library_among
-from mpiwhy.runtimes.pool_sizes import linked_pools
+from mpiwhy.runtimes.libraries import Software
 from mpiwhy.runtimes.prefixes import read_prefix
 from mpiwhy.runtimes.settings import steering
 from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
@@ -83,9 +82,9 @@ def _check(
         launch = launch_of(words, software, site, place=len(command) - len(words))
 
         def linker(name: str) -> list[str] | None:
-            """None also for a shell or another wrapper, which links neither MPI nor a pool."""
-            found = linked_libraries(shutil.which(name, path=env.get("PATH")) or name, env) or []
-            return found if library_among(found) or linked_pools(found) else None
+            if programs.runs_other_programs(name):
+                return None
+            return linked_libraries(shutil.which(name, path=env.get("PATH")) or name, env)
 
         seen = forecast(launch, site, linker, options.threads)
     except Unpredictable as reason:

@@ -29,6 +29,12 @@ def is_python(path: str) -> bool:
     return bool(re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(path)))
 
 
+def runs_other_programs(path: str) -> bool:
+    """Its own libraries then say nothing about the rank's threads."""
+    shells = r"(ba|da|z|k|t?c|fi)?sh|busybox|perl|xargs|[sl]trace|perf|valgrind|gdb"
+    return bool(re.fullmatch(shells, os.path.basename(path)))
+
+
 def is_srun(path: str) -> bool:
     return os.path.basename(path) == "srun"
 
