@@ -212,13 +212,10 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     brief = result.findings[len(problems[:FULL_PROBLEMS]) :]
     if problems and (brief or result.not_observed):
         lines.append([])
+    explained = next((f for f in brief if all(fix.safety == "safe" for fix in f.fixes)), None)
     for finding in brief:
         lines.append(title_line(finding, width))
-        if (
-            not problems
-            and finding is brief[0]
-            and [f.safety for f in finding.fixes[:1]] == ["safe"]
-        ):
+        if not problems and finding is explained and finding.fixes:
             lines += paragraph(finding.observations[0], width) if finding.cost_s is None else []
             lines += fix_lines(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
     lines += _changes(result, width)
