@@ -24,10 +24,8 @@ def source_of(way, tmp_path):
     return {"folder": ROOT, "git": f"git+file://{ROOT}"}.get(way) or built(way, tmp_path)
 
 
-@pytest.mark.parametrize(
-    "way",
-    ["sdist", *(pytest.param(way, marks=pytest.mark.full) for way in ("wheel", "folder", "git"))],
-)
+@pytest.mark.full
+@pytest.mark.parametrize("way", ["sdist", "wheel", "folder", "git"])
 def test_install(way, tmp_path):
     stack, place = stack_named("mpich-5.0"), tmp_path / "venv"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", place], check=True)

@@ -88,7 +88,7 @@ def test_open_mpi_5_over_ssh(shared):
     "name",
     [
         "mpich-5.0",
-        "intel",
+        pytest.param("intel", marks=full),
         pytest.param("mpich-4.3", marks=full),
         pytest.param("mpich-4.0", marks=full),
     ],

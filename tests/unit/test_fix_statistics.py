@@ -16,7 +16,7 @@ def searches(jobs, noise, count=SEARCHES, **options):
     return [simulate(jobs, noise, seed, **options)[0] for seed in range(count)]
 
 
-@pytest.mark.parametrize("candidates", [1, 6])
+@pytest.mark.parametrize("candidates", [1, pytest.param(6, marks=pytest.mark.full)])
 @pytest.mark.parametrize("noise", NOISY)
 def test_a_change_of_nothing_is_called_a_gain_in_at_most_5_percent(noise, candidates):
     """The worst case: the finding always seems gone, and no budget ends the search."""
