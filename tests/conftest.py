@@ -1,11 +1,15 @@
 import re
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support.running_cases")
 from tests.support.stacks import HOME  # noqa: E402
+
+# A shell starts background commands with Ctrl-C ignored, and the jobs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
