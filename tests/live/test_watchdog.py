@@ -16,6 +16,7 @@ from tests.support.jobs import (
     descendants,
     environment,
     execute,
+    is_alive,
     observe,
     offline,
     require,
@@ -38,13 +39,6 @@ def running(tmp_path, *words):
         streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
         with started(command, cwd=stack.directory, env=environment(stack), **streams) as process:
             yield process, log
-
-
-def is_alive(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
 
 
 def report(tmp_path):

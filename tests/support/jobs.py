@@ -57,6 +57,13 @@ def descendants(pid):
     return found
 
 
+def is_alive(pid):
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
+
+
 @contextmanager
 def started(argv, **options):
     """A process that is ended, with all below it, when the block is left."""

@@ -7,9 +7,8 @@ import subprocess
 import pytest
 
 from mpiwhy.experiments.runs import bare_run
-from tests.support.jobs import MPIWHY, started, wait_for
+from tests.support.jobs import MPIWHY, is_alive, started, wait_for
 from tests.unit.test_cli import mpiwhy
-from tests.unit.test_scale import is_alive
 
 
 @pytest.mark.parametrize(

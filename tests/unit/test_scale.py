@@ -19,7 +19,7 @@ from mpiwhy.report.growth_plot import write_plot
 from mpiwhy.report.growth_terminal import show
 from mpiwhy.report.result import ByPhase, JobResult, Result
 from mpiwhy.rules.finding import Finding, Where
-from tests.support.jobs import MPIWHY, execute, started, wait_for
+from tests.support.jobs import MPIWHY, execute, is_alive, started, wait_for
 
 SIZES = [2, 4, 8, 16]
 
@@ -180,13 +180,6 @@ def test_a_run_gets_its_variables_and_no_input(tmp_path, monkeypatch):
     outcome = observed_run(["sh", "-c", script], tmp_path / "r", {"A": "a", "HOME": None})
     assert (outcome.result.exit_code, outcome.failure) == (3, "failed with exit status 3")
     assert outcome.output.read_text().startswith("a unset\n/dev/null\n")
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.mark.full
