@@ -130,8 +130,10 @@ def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
 
 
 def could_be_elsewhere(run: Run) -> bool:
-    """A script may get an allocation of its own, so a launch with no rank here always could."""
-    return any(each.is_remote or (each.is_hidden and not each.ranks) for each in _absences(run))
+    """A script or a wrapper may give a launch an allocation or a network namespace of its own."""
+    return any(
+        each.is_remote or (each.words != run.command and not each.ranks) for each in _absences(run)
+    )
 
 
 def gaps(run: Run) -> list[Gap]:
