@@ -3,7 +3,7 @@
 import os
 import sys
 
-from bench import cures, live_cure, logs, overhead, scale
+from bench import cures, live_cure, logs, overhead, scale, suite
 from tests.support.jobs import offline
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
         overhead.hello,
         overhead.guard,
         overhead.steady_state,
+        suite.suite,
         cures.cures,
         live_cure.live_cure,
         live_cure.cured_suite,

@@ -17,9 +17,10 @@ def wall_s(argv, **options):
     return time.perf_counter() - start
 
 
-def ratios(subject, baseline, pairs):
+def ratios(subject, baseline, pairs, warm_up=True):
     """`subject` and `baseline` each return a time; the order within a pair is random."""
-    subject(), baseline()
+    if warm_up:
+        subject(), baseline()
     order, found = random.Random(0), []
     for _ in range(pairs):
         times = {side: (subject, baseline)[side]() for side in order.sample((0, 1), 2)}

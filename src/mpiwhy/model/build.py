@@ -4,6 +4,7 @@ from mpiwhy.errors import UserError
 from mpiwhy.model.clocks import align_clocks
 from mpiwhy.model.jobs import Caller, make_job
 from mpiwhy.model.launches import group_parts
+from mpiwhy.model.naming import name_jobs
 from mpiwhy.model.nodes import Sighting, sightings
 from mpiwhy.model.parts import LauncherProcess, parts_on
 from mpiwhy.model.run import Run, Unstarted
@@ -92,6 +93,9 @@ def build_run(recording: Recording) -> Run:
     jobs.sort(key=lambda job: job.span)
     for number, job in enumerate(jobs):
         job.number = number
+    for stream in recording.streams:
+        if stream.all(records.Run):
+            name_jobs(jobs, stream)
     run = Run(
         command,
         settings,

@@ -97,10 +97,15 @@ class Job:
     launcher_cpus: Cpus | None
     number: int = 0
     launcher_id: records.ProcessId | None = None  # jobs that are spawned share their parent's
+    test: str | None = None  # that started it
+
+    @cached_property
+    def ranks_on(self) -> Counter[str]:
+        return Counter(rank.node.host for rank in self.ranks)
 
     @cached_property
     def hosts(self) -> list[str]:
-        return sorted({rank.node.host for rank in self.ranks})
+        return sorted(self.ranks_on)
 
     @property
     def has_a_core_for_each_rank(self) -> bool:
@@ -165,6 +170,12 @@ class Run:
         """By the launch node, whose agent sees the whole run."""
         nodes = [self.home] if self.home else self.nodes
         return max((s.at + node.shift for node in nodes for s in node.samples[-1:]), default=0.0)
+
+    @cached_property
+    def started(self) -> float:
+        if self.start and self.home:
+            return self.start.at + self.home.shift
+        return min((job.span[0] for job in self.jobs), default=0.0)
 
     @property
     def has_ended(self) -> bool:

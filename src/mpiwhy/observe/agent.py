@@ -11,6 +11,7 @@ from mpiwhy.observe.events import Events
 from mpiwhy.observe.leftovers import Leftovers
 from mpiwhy.observe.looks import Looks
 from mpiwhy.observe.memory import memory_by_node
+from mpiwhy.observe.naming import Naming
 from mpiwhy.observe.neighbours import NeighbourScanner
 from mpiwhy.observe.reception import Reception
 from mpiwhy.observe.topology import read_topology
@@ -57,6 +58,7 @@ class Agent:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.events = Events()
         self.census = Census(writer.add, self.events, env)
+        self.census.naming = Naming(writer.add, env) if root else None
         self.reception = Reception(listener, self.census, self.events, self.note, writer.flush)
         self.looks = Looks(self.census, writer.add, takes_stacks)
         self._leftovers = Leftovers(self.census, writer.add, writer.node.run_id)

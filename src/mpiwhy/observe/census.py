@@ -11,6 +11,7 @@ from mpiwhy.observe.dealings import Dealings
 from mpiwhy.observe.endings import Endings
 from mpiwhy.observe.events import Events
 from mpiwhy.observe.launch_files import files_of
+from mpiwhy.observe.naming import Naming
 from mpiwhy.observe.programs import VersionQueries
 from mpiwhy.observe.rank_record import Described, Description, RankRecord
 from mpiwhy.observe.traces import Traces
@@ -56,6 +57,7 @@ class Census:
         self.departed: list[tuple[float, Process]] = []  # until leftovers.py has seen them
         self.executables: dict[ProcessId, str] = {}  # of the ancestors
         self.on_leaving: Callable[[Watched], None] | None = None
+        self.naming: Naming | None = None  # on the node where the test drivers run
         self._endings = Endings()
         self.newest_at = procfs.now()
         self.joined_at = 0.0  # for a job that was already running
@@ -71,14 +73,9 @@ class Census:
         self.cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
 
     def admit(self, description: Description, record: RankRecord | None) -> None:
-        lineage = description.lineage
-        own_place = [each.stat.pid for each in lineage] + [os.getpid()]
-        lineage = lineage[: own_place.index(os.getpid(), 1)]  # a rank may inspect itself
-        parents = [each.stat.id for each in lineage[1:]] + [None]
-        for ancestor, parent in zip(lineage[1:], parents[1:], strict=True):
-            self._admit_ancestor(ancestor, parent)
+        parents = self._admit_ancestors(description)
         self._childless.difference_update(parents)
-        own = lineage[0]
+        own = description.lineage[0]
         self._saw_a_rank |= not programs.is_daemon(own.executable)
         process = Process(
             self._count,
@@ -103,6 +100,18 @@ class Census:
         watched.peek(self.newest_at)
         self._events.on_exit(process.id, self.depart)
 
+    def _admit_ancestors(self, description: Description) -> list[ProcessId | None]:
+        """Returns their ids, the parent's first, and then None."""
+        lineage = description.lineage
+        own_place = [each.stat.pid for each in lineage] + [os.getpid()]
+        lineage = lineage[: own_place.index(os.getpid(), 1)]  # a rank may inspect itself
+        parents = [each.stat.id for each in lineage[1:]] + [None]
+        for ancestor, parent in zip(lineage[1:], parents[1:], strict=True):
+            self._admit_ancestor(ancestor, parent)
+        if self.naming:
+            self.naming.note_process(lineage[0].stat.id, description.env)
+        return parents
+
     def _take_over(self, pid: int) -> Seen | None:
         if pid in self.watched:  # it called exec
             return self._finish(pid, procfs.now())
@@ -116,6 +125,8 @@ class Census:
             self._emit(record := Ancestor(stat.id, parent, executable, argv, cpus))
             if programs.is_launcher(executable):
                 self._note_launcher(record)
+            elif self.naming:
+                self.naming.note_ancestor(record)
             self._events.on_exit(stat.id, self.depart)
 
     def _note_launcher(self, launcher: Ancestor) -> None:
@@ -184,10 +195,14 @@ class Census:
             self._childless.discard(process)
             self._departed_cpu_s += self._cpu_s.pop(process, 0.0)
         self._emit(Gone(process, at))
+        if self.naming:
+            self.naming.note_end(process)
 
     def sample(self, at: float) -> float:
         """Reads every process. Returns the CPU time that is the run's but lies in no lane."""
         self._endings.count_kills()
+        if self.naming:
+            self.naming.read_logs()
         for watched in list(self.watched.values()):
             if not watched.sample(at, self.watched):
                 self.depart(watched.process.id)
@@ -224,7 +239,9 @@ class Census:
         if (stat := procfs.stat(pid)) and self.executables.get(stat.id) != procfs.executable(pid):
             if stat.id not in self.ancestors:
                 self._childless.add(stat.id)
-            self._admit_ancestor(_described(stat), None)
+            if (description := describe(pid)).lineage:
+                parent = self._admit_ancestors(description)[0]
+                self._admit_ancestor(description.lineage[0], parent)
 
     def search_below(self, root: int) -> None:
         """Finds launchers, whose ranks may all be elsewhere, and ranks that have no probe."""

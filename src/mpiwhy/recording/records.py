@@ -349,6 +349,24 @@ class Log(Struct):
     is_whole: bool = True
 
 
+class Named(Struct):
+    """A rank or a launcher whose variables name the test that started it."""
+
+    id: ProcessId
+    name: str
+
+
+class CtestEntry(Struct):
+    """From CTest's log, to which it was added between `since` and `at`, as the test ended."""
+
+    ctest: ProcessId
+    name: str
+    command: str
+    seconds: float
+    since: float
+    at: float
+
+
 # A record's kind is its position here, so new kinds go at the end.
 KINDS: tuple[type[Struct], ...] = (
     Node,
@@ -377,4 +395,6 @@ KINDS: tuple[type[Struct], ...] = (
     Look,
     Leftover,
     Change,
+    Named,
+    CtestEntry,
 )

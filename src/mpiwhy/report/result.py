@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from mpiwhy.model.build import build_run
 from mpiwhy.model.coverage import not_observed
-from mpiwhy.model.fences import Fence, count_fences, fences_of
+from mpiwhy.model.fences import Fence, count_fences
 from mpiwhy.model.hand_offs import find_pair
 from mpiwhy.model.phases import phases_s
 from mpiwhy.model.run import Job, Run
@@ -15,6 +15,7 @@ from mpiwhy.rules.catalogue import judge, unexplained
 from mpiwhy.rules.finding import Finding, Group
 from mpiwhy.rules.groups import present_groups
 from mpiwhy.rules.scene import Scene
+from mpiwhy.rules.suite import Suite, suite_of
 from mpiwhy.runtimes.libraries import Software
 
 FORMAT = 1
@@ -53,6 +54,10 @@ class JobResult(Struct):
     oversubscribed: bool = False  # some node had more of its ranks than CPUs for them
     hand_off_us: float | None = None  # a round trip between a thread and its helper
     fence_times: list[FenceResult] = []
+    test: str | None = None
+    started_s: float | None = None  # after the command did
+    wall_s: float | None = None
+    overlaps: list[int] = []  # the jobs that shared a node with it meanwhile
 
 
 class Result(Struct):
@@ -69,6 +74,7 @@ class Result(Struct):
     stopped: str | None = None  # why mpiwhy stopped the command: "timeout" or "hang"
     present: list[Group] = []  # where the ranks are, while the command runs
     changes: list[Alteration] = []  # by --cure and --idle
+    suite: Suite | None = None
 
 
 def _version(software: Software | None) -> Version | None:
@@ -100,7 +106,11 @@ def _job(job: Job, scene: Scene) -> JobResult:
         ByPhase(**connections) if connections else None,
         job.ranks_per_cpu > 1,
         _rounded(sum(round_trips_us) / len(round_trips_us)) if round_trips_us else None,
-        [_fence(fence) for fence in fences_of(job)],
+        [_fence(fence) for fence in scene.fences[job]],
+        job.test,
+        _rounded(max(0.0, job.span[0] - scene.run.started)),
+        _rounded(job.span[1] - job.span[0]),
+        sorted(other.number for other in scene.overlaps.company[job]),
     )
 
 
@@ -110,6 +120,7 @@ def diagnose(recording: Recording, directory: str | None) -> Result:
 
 def result_of(run: Run, directory: str | None) -> Result:
     scene = Scene(run)
+    findings = judge(scene)
     return Result(
         FORMAT,
         run.command,
@@ -120,8 +131,9 @@ def result_of(run: Run, directory: str | None) -> Result:
         round(run.wall_s, 4),
         not_observed(run) + unexplained(scene),
         [_job(job, scene) for job in run.jobs],
-        judge(scene),
+        findings,
         run.stop.reason if run.stop else None,
         [] if scene.hangs or (run.has_ended and not run.interrupted_at) else present_groups(run),
         alterations(run),
+        suite_of(scene, findings),
     )

@@ -5,9 +5,12 @@ import textwrap
 from collections.abc import Callable
 from typing import TextIO
 
+from msgspec.structs import replace
+
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report.result import JobResult, Result
+from mpiwhy.report.suite import name_jobs, suite_sentences
 from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
@@ -100,7 +103,9 @@ def _place(finding: Finding, result: Result) -> str:
     hosts = {host for where in finding.where for host in where.hosts}
     parts = []
     if len(finding.where) < len(result.jobs):
-        parts.append(wording.numbered("job", [where.job for where in finding.where]))
+        parts.append(name_jobs([where.job for where in finding.where], result))
+    elif result.suite:
+        parts.append(f"all {result.suite.launches:,} launches")
     if (
         len(finding.where) == 1
         and len(finding.where[0].ranks) < result.jobs[finding.where[0].job].ranks
@@ -145,7 +150,7 @@ def _groups(groups: list[Group], result: Result) -> list[Line]:
     for group in groups[:MOST_GROUPS]:
         who = wording.numbered("rank", {rank for where in group.where for rank in where.ranks})
         if len(result.jobs) > 1:
-            who += " of " + wording.numbered("job", [where.job for where in group.where])
+            who += " of " + name_jobs([where.job for where in group.where], result)
         if several_hosts:
             who += " on " + wording.hosts({host for where in group.where for host in where.hosts})
         lasted = f" for {wording.duration(group.seconds)}" if group.seconds else ""
@@ -186,6 +191,16 @@ def _proof_line(finding: Finding, result: Result) -> Line:
     return [("  Prove:  ", "bold"), (line, "green")]
 
 
+def _suite_cure(result: Result, width: int) -> list[Line]:
+    suite = result.suite
+    if not suite or not suite.cure:
+        return []
+    title = f"one set of variables, against {wording.series(suite.cures)}"
+    if suite.left:
+        title += f" ({wording.series(suite.left)} will need more; see above)"
+    return [[], *fix_lines(replace(suite.cure, title=title), "Suite: ", width)]
+
+
 def _changes(result: Result, width: int) -> list[Line]:
     lines: list[Line] = [[("changed while it ran:", "bold")]] if result.changes else []
     shown: list[Fix] = []
@@ -203,6 +218,8 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     lines = [_headline(result)]
     if phases := _phases(result, block):
         lines.append(phases)
+    for sentence in suite_sentences(result):
+        lines += paragraph(sentence, width, "")
     problems = [finding for finding in result.findings if finding.severity == "problem"]
     provable = next(filter(_has_a_fix_to_time, problems), None)
     for finding in problems[:FULL_PROBLEMS]:
@@ -218,6 +235,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         if not problems and finding is explained and finding.fixes:
             lines += paragraph(finding.observations[0], width) if finding.cost_s is None else []
             lines += fix_lines(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
+    lines += _suite_cure(result, width)
     lines += _changes(result, width)
     if result.present:
         lines += [[("when last seen:", "bold")], *_groups(result.present, result)]

@@ -84,7 +84,7 @@ def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     return []
 
 
-def _alteration(run: Run, made: _Made, origin: float) -> Alteration:
+def _alteration(run: Run, made: _Made) -> Alteration:
     ranks, change = [rank for rank, _ in made], made[0][1]
     jobs = list(by_job(ranks))
     who = wording.numbered("rank", {rank.number for rank in ranks})
@@ -92,7 +92,7 @@ def _alteration(run: Run, made: _Made, origin: float) -> Alteration:
         who += " of " + wording.numbered("job", [job.number for job in jobs])
     if len({host for job in run.jobs for host in job.hosts}) > 1:
         who += " on " + wording.hosts({rank.node.host for rank in ranks})
-    at_s = min(each.at + rank.node.shift for rank, each in made) - origin
+    at_s = min(each.at + rank.node.shift for rank, each in made) - run.started
     has_stayed = not change.is_undo and any(rank.cured_at(change.kind) for rank in ranks)
     if change.kind == "pair":  # a later spread undoes it
         has_stayed &= any(rank.cured_at("pair") > rank.cured_at("spread") for rank in ranks)
@@ -119,6 +119,5 @@ def alterations(run: Run) -> list[Alteration]:
             alike.setdefault((what, times[what]), []).append((rank, change))
     if not alike:
         return []
-    origin = run.start.at + run.home.shift if run.start and run.home else run.jobs[0].span[0]
-    found = [_alteration(run, made, origin) for made in alike.values()]
+    found = [_alteration(run, made) for made in alike.values()]
     return sorted(found, key=lambda each: each.at_s)

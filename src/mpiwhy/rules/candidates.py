@@ -17,7 +17,7 @@ from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes.spelling import spell_as_variables
 
-_CURED_WHILE_RUNNING = {
+CURED_WHILE_RUNNING = {
     rule.NAME
     for rule in (
         busy_wait,
@@ -56,7 +56,7 @@ def _proposals(scene: Scene, line: Line) -> Iterator[Candidate]:
                 variables = spell_as_variables(run.command, run.settings, fix.remedies)
                 yield Candidate(fix.title, finding, changed, fix.safety, variables)
     for finding in findings:
-        if finding.severity == "problem" and finding.rule in _CURED_WHILE_RUNNING:
+        if finding.severity == "problem" and finding.rule in CURED_WHILE_RUNNING:
             cured = Line(line.argv, line.env, under_cure=True)
             yield Candidate("Let mpiwhy cure the job while it runs", finding, cured)
 

@@ -29,7 +29,7 @@ Unsafe: the switch drops both barriers, so a rank can send before its peer's tra
 """
 
 from mpiwhy import wording
-from mpiwhy.model.fences import Fence, fences_of
+from mpiwhy.model.fences import Fence
 from mpiwhy.model.run import Job
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes
@@ -39,9 +39,9 @@ from mpiwhy.runtimes import transports
 NAME = "extra-fences"
 
 
-def _counted(job: Job) -> dict[str, list[Fence]]:
+def _counted(job: Job, made: list[Fence]) -> dict[str, list[Fence]]:
     is_open_mpi = job.launch.library and job.launch.library.name == "openmpi"
-    fences = [fence for fence in fences_of(job) if not fence.is_ucx] if is_open_mpi else []
+    fences = [fence for fence in made if not fence.is_ucx] if is_open_mpi else []
     return {p: [fence for fence in fences if fence.phase == p] for p in transports.OPEN_MPI_FENCES}
 
 
@@ -57,7 +57,9 @@ def _describe(fence: Fence) -> str:
 
 
 def find(scene: Scene) -> list[Finding]:
-    counted = {job: fences for job in scene.run.jobs if _surplus(fences := _counted(job))}
+    counted = {
+        job: fences for job, made in scene.fences.items() if _surplus(fences := _counted(job, made))
+    }
     if not counted:
         return []
     cost_s = sum(fence.shortest_s or 0.0 for each in counted.values() for fence in _surplus(each))

@@ -24,7 +24,7 @@ class Fix(Struct, dict=True):
 
     @cached_property
     def remedies(self) -> list[tuple[Launch, Remedy]]:
-        """What the command spells. Not a field, so that it stays out of the JSON."""
+        """What it spells. Not a field, so that it stays out of the JSON."""
         return []
 
 

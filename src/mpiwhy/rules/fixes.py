@@ -50,7 +50,9 @@ def fix_from(run: Invocation, draft: Draft, title: str) -> list[Fix]:
     if draft.left_to_user or not run.command:
         setting = [f"set {wording.shell_line([], draft.env)}"] if draft.env else []
         steps = wording.series([*draft.left_to_user[:3], *setting])
-        return [Fix(wording.capitalised(f"{title}: {steps}" if steps else title))]
+        advice = Fix(wording.capitalised(f"{title}: {steps}" if steps else title))
+        advice.remedies = draft.remedies
+        return [advice]
     if draft.argv == run.command and all(run.settings.get(k) == v for k, v in draft.env.items()):
         return []
     title += f", and drop `{draft.dropped}`, which takes more CPUs" * bool(draft.dropped)

@@ -8,7 +8,9 @@ from mpiwhy.model.connections import count_pairs
 from mpiwhy.model.contention import find_episodes
 from mpiwhy.model.episode import Episode
 from mpiwhy.model.failures import Failure, find_failures
+from mpiwhy.model.fences import Fence, fences_of
 from mpiwhy.model.hangs import Hang, find_hangs, gone_at
+from mpiwhy.model.overlaps import Overlaps, find_overlaps
 from mpiwhy.model.run import Job, Run
 from mpiwhy.model.stretches import Window
 
@@ -63,6 +65,14 @@ class Scene:
     @cached_property
     def connections(self) -> dict[Job, dict[str, int] | None]:
         return {job: count_pairs(job) for job in self.run.jobs}
+
+    @cached_property
+    def fences(self) -> dict[Job, list[Fence]]:
+        return {job: fences_of(job) for job in self.run.jobs}
+
+    @cached_property
+    def overlaps(self) -> Overlaps:
+        return find_overlaps(self.run.jobs)
 
     @property
     def seconds(self) -> float:

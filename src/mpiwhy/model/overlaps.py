@@ -1,0 +1,54 @@
+"""Which launches of a run went on at the same time on the same node."""
+
+from dataclasses import dataclass
+
+from mpiwhy.model.run import Job
+
+
+@dataclass
+class Overlaps:
+    company: dict[Job, list[Job]]
+    seconds: float = 0.0  # in which some node had two launches or more
+    most_launches: int = 0  # at once on one node
+    most_ranks: int = 0
+
+
+def _life(job: Job) -> tuple[float, float]:
+    """Of its ranks. A launcher's start and end are too coarse to tell it from its successor."""
+    first = min(rank.moment("loaded") or rank.started + rank.node.shift for rank in job.ranks)
+    last = max(
+        rank.outermost.status.moments.get("exited", rank.seen_until) + rank.node.shift
+        for rank in job.ranks
+    )
+    return first, max(first, last)
+
+
+def find_overlaps(jobs: list[Job]) -> Overlaps:
+    """A spawned job is part of its parent's launch."""
+    found = Overlaps({job: [] for job in jobs})
+    events = [(at, ends, job.number) for job in jobs for ends, at in enumerate(_life(job))]
+    running: dict[Job, None] = {}
+    crowded: set[Job] = set()
+    before = 0.0
+    for at, ends, number in sorted(events):
+        found.seconds += (at - before) * bool(crowded)
+        job, before = jobs[number], at
+        if ends:
+            del running[job]
+            crowded = {a for a in crowded - {job} if any(b in running for b in found.company[a])}
+            continue
+        hosts = set(job.hosts)
+        near = [other for other in running if not hosts.isdisjoint(other.hosts)]
+        others = [o for o in near if not o.launcher_id or o.launcher_id != job.launcher_id]
+        for other in others:
+            found.company[job].append(other)
+            found.company[other].append(job)
+            crowded |= {job, other}
+        running[job] = None
+        for host in hosts:
+            here = [each for each in (job, *near) if host in each.ranks_on]
+            launches = {each.launcher_id or each for each in here}
+            found.most_launches = max(found.most_launches, len(launches))
+            ranks = sum(each.ranks_on[host] for each in here)
+            found.most_ranks = max(found.most_ranks, ranks)
+    return found

@@ -1,0 +1,44 @@
+"""The words for a run of many launches, which every format shares."""
+
+from collections.abc import Collection
+
+from mpiwhy import wording
+from mpiwhy.report.result import Result
+
+MOST_NAMES = 3
+LONGEST_NAME = 60
+
+
+def name_jobs(numbers: Collection[int], result: Result) -> str:
+    """By their tests, the longest first; by number where no test is known."""
+    seconds: dict[str, float] = {}
+    unnamed = []
+    for number in numbers:
+        if name := (job := result.jobs[number]).test:
+            seconds[name] = seconds.get(name, 0.0) + (job.wall_s or 0.0)
+        else:
+            unnamed.append(number)
+    names = sorted(seconds, key=lambda name: -seconds[name])
+    shown = [f"`{wording.shorten(name, LONGEST_NAME)}`" for name in names[:MOST_NAMES]]
+    shown += [f"{len(names) - MOST_NAMES:,} more"] * (len(names) > MOST_NAMES)
+    parts = [f"test{'s' * (len(names) > 1)} {wording.series(shown)}"] if names else []
+    return ", and ".join(parts + [wording.numbered("job", unnamed)] * bool(unnamed))
+
+
+def suite_sentences(result: Result) -> list[str]:
+    if not (suite := result.suite):
+        return []
+    sentences = []
+    if suite.start_and_end_s is not None and suite.start_and_end_share is not None:
+        sentences.append(
+            f"Starting and ending MPI took {wording.percent(suite.start_and_end_share)} of the "
+            f"launches' time, {wording.duration(suite.start_and_end_s / suite.launches)} a launch."
+        )
+    if suite.overlapping:
+        sentences.append(
+            f"{suite.overlapping:,} launches overlapped for {wording.duration(suite.overlap_s)}: "
+            f"up to {suite.most_at_once:,} at once, with "
+            f"{wording.count(suite.most_ranks_at_once, 'rank')} on "
+            f"{wording.count(suite.cpus, 'CPU')}."
+        )
+    return sentences
