@@ -1,8 +1,8 @@
 """Finds the test that started each job."""
 
-import os
 import re
 from bisect import bisect_left, bisect_right
+from functools import lru_cache
 from itertools import accumulate
 
 from mpiwhy.model.run import Job
@@ -13,8 +13,10 @@ SLACK_S = 0.3  # CTest can queue for a CPU before it starts a test or writes its
 SAME_LENGTH_S = 0.05
 
 
-def _words(text: str) -> set[str]:
-    return set(map(os.path.basename, re.findall(r'[^\s"]+', text)))
+@lru_cache(maxsize=256)
+def _words(text: str) -> frozenset[str]:
+    """Without their directories."""
+    return frozenset(re.findall(r'[^\s"/]+(?![^\s"])', text))
 
 
 def _misfit(entry: CtestEntry, argv: list[str], seconds: float | None) -> tuple[bool, int, float]:

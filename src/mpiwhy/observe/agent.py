@@ -59,6 +59,7 @@ class Agent:
         self.events = Events()
         self.census = Census(writer.add, self.events, env)
         self.census.naming = Naming(writer.add, env) if root else None
+        self.census.own_time.owns_ancestors = bool(root and listener)
         self.reception = Reception(listener, self.census, self.events, self.note, writer.flush)
         self.looks = Looks(self.census, writer.add, takes_stacks)
         self._leftovers = Leftovers(self.census, writer.add, writer.node.run_id)
@@ -69,7 +70,7 @@ class Agent:
         self._root = root
         self._gaps: list[Gap] = []
         self._started = procfs.now()
-        self._idle: tuple[float, float] | None = None
+        self._cpu_count = os.cpu_count() or 1
         self._scanner = NeighbourScanner()
         self._has_numa = len(writer.node.topology.numa_nodes) > 1
         self._peeked_at = self._sampled_at = self._kept_at = self._sample_cost_s = 0.0
@@ -91,7 +92,7 @@ class Agent:
         while not until():
             at = procfs.now()
             age = at - self.census.newest_at
-            peek_due = self._peeked_at + pacing.peek_interval(age)
+            peek_due = self._peeked_at + pacing.peek_interval(age, self.census.is_between_runs)
             sample_due = self._sampled_at + pacing.sample_interval(
                 age, self._sample_cost_s, self.is_eager
             )
@@ -105,6 +106,7 @@ class Agent:
                 if at >= sample_due:
                     pause = pacing.keep_interval(age, at - self._started, self._sample_bytes)
                     self.sample(keep=at - self._kept_at >= pause)
+                self._settle(at)
             self.reception.attend(wants_standbys=self._root is None)
 
     def sample(self, keep: bool) -> None:
@@ -124,9 +126,8 @@ class Agent:
             self._kept_at = at
         if neighbours := self._scanner.scan_if_suspicious(sample, age, census.own_pids):
             self.writer.add(neighbours)
-        self._settle(at, sum(idle_ms.values()) / 1000)
-        for program in census.versions.collect() if self.settled else ():
-            self.writer.add(program)
+        if self.settled:
+            self._collect_versions()
         self.looks.attend(at)
         self._leftovers.search(at)
         self.writer.flush()
@@ -154,11 +155,16 @@ class Agent:
             )
         self._memory_due = procfs.now() + max(age, 100 * (time.thread_time() - started))
 
-    def _settle(self, at: float, idle_s: float) -> None:
+    def _settle(self, at: float) -> None:
         """Work that can wait does so, as ranks that start compete with it for the CPUs."""
-        since, idle_before = self._idle or (at, idle_s)
-        self._idle = at, idle_s
-        self.settled |= idle_s - idle_before > (at - since) / 2 or at - self._started > START_S
+        if not self.settled:
+            self.settled = at - self._started > START_S or procfs.runnable() <= self._cpu_count
+            if self.settled:
+                self._collect_versions()
+
+    def _collect_versions(self, wait: bool = False) -> None:
+        for program in self.census.versions.collect(wait):
+            self.writer.add(program)
 
     def finish(self) -> None:
         while self.events.wait(0):
@@ -168,5 +174,4 @@ class Agent:
         if self._root is None:  # it will not be there to see how long the daemon stays
             self._leftovers.search(float("inf"))
         self.reception.attend(wants_standbys=self._root is None)
-        for program in self.census.versions.collect(wait=True):
-            self.writer.add(program)
+        self._collect_versions(wait=True)

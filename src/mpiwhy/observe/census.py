@@ -12,6 +12,7 @@ from mpiwhy.observe.endings import Endings
 from mpiwhy.observe.events import Events
 from mpiwhy.observe.launch_files import files_of
 from mpiwhy.observe.naming import Naming
+from mpiwhy.observe.own_time import OwnTime
 from mpiwhy.observe.programs import VersionQueries
 from mpiwhy.observe.rank_record import Described, Description, RankRecord
 from mpiwhy.observe.traces import Traces
@@ -20,6 +21,7 @@ from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
 from mpiwhy.runtimes import programs, settings
 from mpiwhy.runtimes.identity import identify
 
+SUITE_RANKS = 16
 _THROUGH_SSH = Gap(
     "a launch on another node",
     "the command starts it through ssh, which does not carry the probe",
@@ -58,6 +60,7 @@ class Census:
         self.executables: dict[ProcessId, str] = {}  # of the ancestors
         self.on_leaving: Callable[[Watched], None] | None = None
         self.naming: Naming | None = None  # on the node where the test drivers run
+        self.own_time = OwnTime()
         self._endings = Endings()
         self.newest_at = procfs.now()
         self.joined_at = 0.0  # for a job that was already running
@@ -68,8 +71,6 @@ class Census:
         self._events = events
         self._env = env
         self._count = 0
-        self._cpu_s: dict[ProcessId, float] = {}
-        self._departed_cpu_s = 0.0
         self.cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
 
     def admit(self, description: Description, record: RankRecord | None) -> None:
@@ -137,7 +138,7 @@ class Census:
 
     def _note_files(self, launcher: Ancestor) -> None:
         home, cwd = self._env.get("HOME", ""), procfs.working_directory(os.getpid())
-        for file in files_of(launcher, home, cwd):
+        for file in files_of(launcher, home, cwd, self._noted):
             self._note_once(file.name, file)
 
     def _note_once(self, name: str, record: Struct) -> None:
@@ -173,7 +174,7 @@ class Census:
             self.on_leaving(watched)
         seen = watched.finish(at)
         self.departed.append((at, watched.process))
-        self._departed_cpu_s += watched.reaped_cpu_s
+        self.own_time.rank_left(watched)
         self._look_for_own_launcher(watched)
         return seen
 
@@ -193,7 +194,7 @@ class Census:
             file.close()
             del self.executables[process]
             self._childless.discard(process)
-            self._departed_cpu_s += self._cpu_s.pop(process, 0.0)
+            self.own_time.ancestor_left(process)
         self._emit(Gone(process, at))
         if self.naming:
             self.naming.note_end(process)
@@ -203,19 +204,32 @@ class Census:
         self._endings.count_kills()
         if self.naming:
             self.naming.read_logs()
+        stats = []
+        # Parents first, so that a child that is reaped meanwhile is not counted twice.
+        for process in sorted(self.ancestors, key=lambda each: each[::-1]):
+            stat = procfs.parse_stat(self.ancestors[process].read())
+            stats.append((process, stat if stat and stat.id == process else None))
         for watched in list(self.watched.values()):
             if not watched.sample(at, self.watched):
                 self.depart(watched.process.id)
             self._look_for_own_launcher(watched)
         self.dealings.update(list(self.watched.values()), at)
-        for process, file in list(self.ancestors.items()):
-            stat = procfs.parse_stat(file.read())
-            if not stat or stat.id != process:
+        for process, stat in stats:
+            if not stat and process in self.ancestors:
                 self.depart(process)
-            elif stat.pid not in self.watched:
-                self._cpu_s[process] = stat.cpu_s
-        reaped_s = sum(watched.reaped_cpu_s for watched in self.watched.values())
-        return self._departed_cpu_s + sum(self._cpu_s.values()) + reaped_s
+        above = [
+            stat
+            for process, stat in stats
+            if stat and process in self.ancestors and stat.pid not in self.watched
+        ]
+        return self.own_time.total_s(above, self.watched.values())
+
+    @property
+    def is_between_runs(self) -> bool:
+        """In a suite, while all its ranks start or end MPI. The probe times those phases."""
+        return self._count - len(self.watched) > SUITE_RANKS and not any(
+            each.is_running for each in self.watched.values()
+        )
 
     def launchers_without_ranks(self) -> list[ProcessId]:
         """Those below which no rank was seen on this node."""

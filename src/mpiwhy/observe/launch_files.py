@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Container
 
 from mpiwhy.observe import procfs
 from mpiwhy.recording.records import Ancestor, TextFile
@@ -22,10 +23,12 @@ def read_text(path: str) -> str | None:
     return files.without_comments(procfs.text(procfs.read(path)))
 
 
-def files_of(launcher: Ancestor, home: str, fallback_cwd: str) -> list[TextFile]:
+def files_of(
+    launcher: Ancestor, home: str, fallback_cwd: str, known: Container[str] = ()
+) -> list[TextFile]:
     cwd = procfs.working_directory(launcher.id[0]) or fallback_cwd
     return [
         TextFile(role, name, text)
         for role, name in files.named_by(launcher.executable, launcher.argv, home)
-        if (text := read_text(os.path.join(cwd, name)))
+        if name not in known and (text := read_text(os.path.join(cwd, name)))
     ]

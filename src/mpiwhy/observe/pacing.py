@@ -5,9 +5,9 @@ def _between(low: float, value: float, high: float) -> float:
     return max(low, min(value, high))
 
 
-def peek_interval(age_s: float) -> float:
+def peek_interval(age_s: float, is_between_runs: bool = False) -> float:
     """Between two looks at the records; `age_s` counts from the arrival of the newest rank."""
-    return _between(0.01, age_s / 20, 0.4)
+    return _between(0.05 if is_between_runs else 0.01, age_s / 20, 0.4)
 
 
 def sample_interval(age_s: float, last_cost_s: float, is_eager: bool = False) -> float:

@@ -111,7 +111,7 @@ def parse_words(data: bytes) -> list[str]:
 
 
 def parse_environ(data: bytes) -> dict[str, str]:
-    return dict(entry.split("=", 1) for entry in parse_words(data) if "=" in entry)
+    return dict([entry.split("=", 1) for entry in parse_words(data) if "=" in entry])
 
 
 def environ(pid: int) -> dict[str, str]:
@@ -192,6 +192,11 @@ def parse_sched(sched: bytes) -> tuple[int, int] | None:
     ]
     counts = [int(rest.split(None, 2)[1]) for _, found, rest in fields if found]
     return (counts[0], counts[1]) if len(counts) == len(fields) else None
+
+
+def runnable() -> int:
+    """The node's threads that run or wait for a CPU, the caller included."""
+    return int(read("/proc/loadavg").partition(b"/")[0].rpartition(b" ")[2] or 0)
 
 
 def idle_and_stolen_ms() -> tuple[dict[int, int], dict[int, int]]:

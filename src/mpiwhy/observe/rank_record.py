@@ -208,5 +208,5 @@ class RankRecord:
             for raw, path, argv, mask in zip(*list(fields.values())[:4], strict=True)
             if (stat := procfs.parse_stat(raw))
         ]
-        env = procfs.parse_environ(b"\0".join(fields[b"e"]))
+        env = procfs.parse_environ(b"".join(fields[b"e"]))
         return Description(lineage, procfs.text(b"".join(fields[b"c"])), env)

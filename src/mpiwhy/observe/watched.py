@@ -81,6 +81,12 @@ class Watched:
         return [lane.tid for lane in self._lanes]
 
     @property
+    def is_running(self) -> bool:
+        """As opposed to starting or ending MPI."""
+        moments = self.status.moments
+        return "init_left" in moments and "finalize_entered" not in moments
+
+    @property
     def queue_share(self) -> float:
         """Of its main thread's life."""
         queue_us = self._lanes[0].row.queue_us if self._lanes else 0

@@ -44,9 +44,10 @@ def _open_mpi(launcher: OpenMpi, settings: Mapping[str, str]) -> Iterator[Ignore
     # Those who set the name of each version mean to serve both.
     for old, new in sorted(_RENAMED.items()):
         old_name, new_name = f"OMPI_MCA_{old}", f"PRTE_MCA_{new}"
-        serves_both = (
-            any(f"OMPI_MCA_{o}" in settings for o, n in _RENAMED.items() if n == new)
-            and new_name in settings
+        if old_name not in settings and new_name not in settings:
+            continue
+        serves_both = new_name in settings and any(
+            f"OMPI_MCA_{o}" in settings for o, n in _RENAMED.items() if n == new
         )
         if serves_both:
             continue

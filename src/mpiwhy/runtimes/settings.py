@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from mpiwhy.runtimes.forwarding import is_ours
 from mpiwhy.runtimes.identity import SCHEMES
@@ -36,10 +37,14 @@ _INTERNAL = re.compile(
 )
 
 
+@lru_cache(maxsize=2048)  # every rank has much the same names
+def _steers(name: str) -> bool:
+    return name.startswith(_PREFIXES) and not _INTERNAL.match(name)
+
+
 def steering(env: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in env.items()
-        if name in _NAMES
-        or (name.startswith(_PREFIXES) and not _INTERNAL.match(name) and not is_ours(value))
+        if name in _NAMES or (_steers(name) and not is_ours(value))
     }

@@ -79,10 +79,12 @@ void describe_process(struct record *into) {
 
     char *space = room_for(into, VALUE_BYTES);
     if (space) close_field(into, 'c', read_file("/proc/self/cgroup", space, VALUE_BYTES));
+    size_t used = 0;
     for (char **entry = environ; entry && *entry; entry++) {
-        size_t size = strlen(*entry);
-        if (size > VALUE_BYTES || !(space = room_for(into, size))) continue;
-        memcpy(space, *entry, size);
-        close_field(into, 'e', (ssize_t)size);
+        size_t size = strlen(*entry) + 1;
+        if (size > VALUE_BYTES || !(space = room_for(into, used + size))) continue;
+        memcpy(space + used, *entry, size);
+        used += size;
     }
+    if (used) close_field(into, 'e', (ssize_t)used);
 }
