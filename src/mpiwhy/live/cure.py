@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -14,11 +15,13 @@ from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.agent import Agent
 from mpiwhy.observe.watched import Watched
-from mpiwhy.recording.records import Change, Gap, Sample
+from mpiwhy.recording.records import Change, Gap, Row, Sample
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes.pool_sizes import linked_pools
 
 WINDOW_S = 0.1
+QUEUEING = 0.05
+YOUNG_S = 1.0
 SHARE_OF_A_CPU = 0.01
 PROMPT_S = 0.1  # of CPU time that judging may take before it is held to that share
 MOST_MOVES = 4  # of a kind for one process, so that it never chases a program that pins itself
@@ -26,6 +29,16 @@ MOST_MOVES = 4  # of a kind for one process, so that it never chases a program t
 
 def _is_starting(watched: Watched) -> bool:
     return "init_entered" in watched.status.moments and "init_left" not in watched.status.moments
+
+
+def _looks_troubled(first: Sample, last: Sample) -> bool:
+    """Whether any thread queued or slept often, which is far cheaper to ask than the model."""
+    least_us = QUEUEING * 1e6 * (last.at - first.at)
+    return any(
+        now.queue_us - before.queue_us > least_us or now.sleeps > before.sleeps
+        for number, rows in last.rows.items()
+        for before, now in zip_longest(first.rows.get(number, ()), rows, fillvalue=Row())
+    )
 
 
 def _has_a_pool(watched: Watched) -> bool:
@@ -43,6 +56,7 @@ class Cure:
         self._made: dict[int, dict[str, int]] = {}  # by process and kind
         self._quiet_until = self._due = self._spent_s = 0.0
         self._has_yielded = False
+        self._has_siblings = not all(core.isdigit() for core in agent.writer.node.topology.cores)
         agent.census.on_leaving = partial(self._note_start, is_leaving=True)
         agent.is_eager = acts
 
@@ -109,7 +123,12 @@ class Cure:
         first = next(samples, None)
         if all(_is_starting(each) for each in self._agent.census.watched.values()):
             return
-        if first and first.at >= self._quiet_until and sample.at >= self._due and sample.rows:
+        is_troubled = bool(first and _looks_troubled(first, sample))
+        is_young = sample.at < self._agent.census.newest_at + YOUNG_S
+        self._agent.is_eager = is_troubled or is_young or bool(self._trials)
+        if not (first and sample.rows and (is_troubled or self._has_siblings)):
+            return
+        if first.at >= self._quiet_until and sample.at >= self._due:
             started = time.thread_time()
             self._judge(first, sample)
             self._spent_s += (spent_s := time.thread_time() - started)

@@ -7,7 +7,7 @@
 #include "probe.h"
 
 /* UCX finds nothing also while shared memory gets on, so a few empty passes mean little. */
-enum { EMPTY_PASSES = 20 };
+enum { EMPTY_PASSES = 5 };
 enum { MPICH_STREAM_NULL = 0x3c000000, MPICH_ASYNC_NO_PROGRESS = 0, MPICH_ASYNC_DONE = 1 };
 
 static bool may_idle, uses_ucx;
