@@ -4,8 +4,9 @@ Each second of queueing gets one cause, so that one fault makes one finding. The
 that was spent, less the time that the work done in it needs once spinning is taken out.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
 from mpiwhy.model.run import Cpus, Node, Rank, Run
@@ -30,38 +31,43 @@ def _union(usages: list[Usage]) -> Cpus:
 
 def _discount_hand_offs(usages: list[Usage]) -> None:
     """Two threads that take turns queue behind each other, yet could not use a second CPU."""
+    if not any(usage.thread.rows[-1].sleeps for usage in usages):
+        return
     switching = [usage for usage in usages if usage.demand > BUSY and hands_off(usage)]
     ranks = {usage.rank for usage in switching if not usage.thread.main}
     ranks &= {usage.rank for usage in switching if usage.thread.sleeps_often}
     for usage in usages if ranks else ():
         if usage.rank in ranks and hands_off(usage):
-            usage.queue = 0.0
+            usage.queue, usage.demand = 0.0, usage.run
+
+
+@lru_cache(maxsize=64)  # most nodes and stretches have the same masks
+def _nesting(masks: tuple[Cpus, ...]) -> dict[Cpus, list[Cpus]]:
+    """For each mask and for their union, those that lie strictly inside."""
+    return {
+        mask: [inner for inner in masks if inner < mask]
+        for mask in (*masks, frozenset().union(*masks))
+    }
 
 
 def _crowded(usages: list[Usage]) -> list[Usage]:
     """The threads inside each mask that holds more demand than CPUs."""
-    demand: Counter[Cpus] = Counter()
+    demand: defaultdict[Cpus, float] = defaultdict(float)
     for usage in usages:
-        demand[usage.cpus] += usage.demand  # type: ignore[assignment]
-    masks = [mask for mask in demand if mask]
-    overloaded = [
+        demand[usage.cpus] += usage.demand
+    nesting = _nesting(tuple(filter(None, demand)))
+    overloaded = {
         mask
-        for mask in {*masks, _union(usages)}
-        if sum(demand[inner] for inner in masks if inner <= mask) > len(mask) + BUSY
-    ]
-    # A wide mask that is overloaded only by a narrow one inside it has idle CPUs of its own.
-    narrowest = [m for m in overloaded if not any(other < m for other in overloaded)]
-    relieved = [
-        mask
-        for mask in overloaded
-        if sum(
-            min(demand[inner], len(inner)) if inner < mask else demand[inner]
-            for inner in masks
-            if inner <= mask
-        )
-        > len(mask) + BUSY
-    ]
-    inside = {inner for inner in masks if any(inner <= mask for mask in narrowest + relieved)}
+        for mask, within in nesting.items()
+        if mask and demand[mask] + sum(demand[inner] for inner in within) > len(mask) + BUSY
+    }
+    inside: set[Cpus] = set()
+    for mask in overloaded:
+        # A wide mask that is overloaded only by a narrow one inside it has idle CPUs of its own.
+        within = nesting[mask]
+        relieved = demand[mask] + sum(min(demand[inner], len(inner)) for inner in within)
+        if overloaded.isdisjoint(within) or relieved > len(mask) + BUSY:
+            inside.update([mask], within)
     wanting = [usage for usage in usages if usage.cpus in inside and usage.demand > BUSY]
     # In a long queue even a thread that wakes for a moment waits most of the time.
     least_run = BUSY * sum(usage.run for usage in wanting) / max(len(wanting), 1)
@@ -85,11 +91,14 @@ class _Judge:
         self.code_spin = code_spin
 
     def _code_spin(self, usage: Usage) -> float:
-        share = self.code_spin.get((usage.thread.pool, usage.thread.main), 0.0)
-        return 1.0 if usage.thread.pool == pools.MPI else share
+        thread = usage.thread
+        return (
+            1.0 if thread.pool == pools.MPI else self.code_spin.get((thread.pool, thread.main), 0.0)
+        )
 
     def work(self, usage: Usage) -> float:
-        return (usage.run - usage.mpi_spin - yield_cpu(usage)) * (1 - self._code_spin(usage))
+        awake = usage.run - usage.mpi_spin - (yield_cpu(usage) if usage.yields_per_s else 0.0)
+        return awake * (1 - self._code_spin(usage))
 
     def saving(self, usages: list[Usage], room: float) -> float:
         """The share of the stretch saved if each thread had a CPU, as far as `room` goes."""

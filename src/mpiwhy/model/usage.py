@@ -1,6 +1,6 @@
 """What a thread did in a stretch of time: ran, queued, worked or spun."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.thread import Thread
@@ -21,8 +21,7 @@ SPIN_BETWEEN_YIELDS_US = 50
 HAND_OFF_SLICE_US = 500
 
 
-@dataclass(slots=True)
-class Usage:
+class Usage(Struct, eq=False, gc=False):
     """Times are shares of the stretch, so a sum over threads is a number of CPUs."""
 
     rank: Rank
@@ -34,10 +33,7 @@ class Usage:
     slices_per_s: float
     yields_per_s: float
     mpi_spin: float  # the part of `run` that polled in MPI, or between polls
-
-    @property
-    def demand(self) -> float:
-        return self.run + self.queue
+    demand: float  # run and queue
 
     @property
     def wakeups_per_s(self) -> float:
@@ -65,16 +61,16 @@ def _mpi_spin_share(before: Row, after: Row, asleep: float) -> float:
 
 
 def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: float) -> Usage:
-    run = max(0, after.run_us - before.run_us) / 1e6 / seconds
-    queue = max(0, after.queue_us - before.queue_us) / 1e6 / seconds
+    run = (after.run_us - before.run_us) / 1e6 / seconds
+    queue = (after.queue_us - before.queue_us) / 1e6 / seconds
+    if run < 0 or queue < 0:
+        run, queue = max(0.0, run), max(0.0, queue)
     if run + queue > 1:  # the kernel books a wait when it ends, so it can spill over
         run, queue = min(run, 1.0), max(0.0, 1 - run)
-    spin = 0.0
-    if thread.total.waiting_ms or thread.total.polling_ms:
+    spin, total = 0.0, thread.total
+    if total.waiting_ms or total.polling_ms:
         looked = after.watched_ms > before.watched_ms
-        spin = _mpi_spin_share(
-            *((before, after) if looked else (Row(), thread.total)), 1 - run - queue
-        )
+        spin = _mpi_spin_share(*((before, after) if looked else (Row(), total)), 1 - run - queue)
         if (
             rank.yields_when_idle
             and after.yields - before.yields > max(0, after.calls - before.calls) / 4
@@ -83,18 +79,19 @@ def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: 
             spin = min(
                 spin, (after.yields - before.yields) * IDLE_PASS_US / (run * seconds * 1e6 + 1)
             )
-    elif not thread.total.watched_ms and thread.total.mpi_samples:  # it has no probe
-        spin = thread.total.mpi_samples / (thread.total.mpi_samples + thread.total.code_samples)
+    elif not total.watched_ms and total.mpi_samples:  # it has no probe
+        spin = total.mpi_samples / (total.mpi_samples + total.code_samples)
     return Usage(
         rank,
         thread,
-        parse_cpus(after.cpus or thread.total.cpus),
+        parse_cpus(after.cpus or total.cpus),
         after.cpu,
         run,
         queue,
         (after.slices - before.slices) / seconds,
         (after.yields - before.yields) / seconds,
         run * spin,
+        run + queue,
     )
 
 

@@ -43,7 +43,7 @@ class Recording(NamedTuple):
         return [record for stream in self.streams for record in stream.all(kind)]
 
 
-class _Frame(NamedTuple):
+class _Frame(msgspec.Struct, frozen=True, gc=False):
     kind: int
     at: int
     length: int
@@ -51,11 +51,15 @@ class _Frame(NamedTuple):
 
 
 def _frames(file: BinaryIO, size: int) -> Iterator[_Frame]:
-    at = framing.FILE_HEAD.size
-    while at + framing.FRAME_HEAD.size <= size:
+    at, head_bytes, unpack = (
+        framing.FILE_HEAD.size,
+        framing.FRAME_HEAD.size,
+        framing.FRAME_HEAD.unpack,
+    )
+    while at + head_bytes <= size:
         file.seek(at)
-        kind, length, checksum = framing.FRAME_HEAD.unpack(file.read(framing.FRAME_HEAD.size))
-        at += framing.FRAME_HEAD.size
+        kind, length, checksum = unpack(file.read(head_bytes))
+        at += head_bytes
         if not length or at + length > size:
             return
         yield _Frame(kind, at, length, checksum)
@@ -69,7 +73,7 @@ def _thinned(frames: list[_Frame], budget: int) -> list[_Frame]:
         return frames
     step = -(-detail // budget)
     kept = {samples[0], *samples[::-step]}
-    return [frame for frame in frames if frame in kept or frame.kind not in (_SAMPLE, _CHECKPOINT)]
+    return [frame for frame in frames if frame.kind not in (_SAMPLE, _CHECKPOINT) or frame in kept]
 
 
 def _check_head(head: bytes, name: str) -> str | None:
