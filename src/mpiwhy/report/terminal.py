@@ -195,6 +195,9 @@ def _suite_cure(result: Result, width: int) -> list[Line]:
     suite = result.suite
     if not suite or not suite.cure:
         return []
+    shown = (fix for finding in result.findings[:FULL_PROBLEMS] for fix in finding.fixes)
+    if any(fix.argv == result.command and fix.env == suite.cure.env for fix in shown):
+        return []
     title = f"one set of variables, against {wording.series(suite.cures)}"
     if suite.left:
         title += f" ({wording.series(suite.left)} will need more; see above)"

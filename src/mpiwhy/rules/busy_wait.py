@@ -62,7 +62,12 @@ def _fixes(trouble: Trouble, call: str | None) -> list[Fix]:
             Fix(f"Yielding is already asked for: {fewer}")
         ]
     if library and library.name == "mpich":
-        return [Fix(f"No working switch exists in {library}: {fewer}, or move to MPICH 5.0")]
+        return [
+            Fix(
+                f"No working switch exists in {library}: let `mpiwhy --cure` supply the yielding, "
+                f"{fewer}, or move to MPICH 5.0"
+            )
+        ]
     return [Fix(f"No switch is known for {library or 'this library'}: {fewer}")]
 
 
