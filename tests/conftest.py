@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import signal
@@ -10,6 +11,10 @@ from tests.support.stacks import HOME  # noqa: E402
 
 # A shell starts background commands with Ctrl-C ignored, and the jobs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The tests' own runs must not annotate the workflow that runs the tests.
+for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
+    os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

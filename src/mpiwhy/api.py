@@ -68,6 +68,7 @@ def run(
     """Runs a command as `mpiwhy run` does, with this process's streams, and returns the result.
 
     A job that fails is a result too: see its `exit_code`. `env` and `cwd` are as in `subprocess`.
+    No config file is read.
     """
     if isinstance(command, str) or not command:
         raise UserError("The command must be a list of words.", "Try shlex.split(line).")
@@ -75,7 +76,7 @@ def run(
         raise UserError(f"There is no directory {cwd}.", "Give `cwd` one that exists.")
     out = out or os.path.join(cwd or "", new_directory(new_run_id()))
     options = ["--cure"] * cure + [f"--timeout={timeout}"] * (timeout is not None)
-    options.append(f"--out={os.path.abspath(out)}")
+    options += [f"--out={os.path.abspath(out)}", "--no-config", "--no-annotations"]
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "result.json")
         mpiwhy = [sys.executable, "-P", "-m", "mpiwhy", "run", f"--json={path}", *options]

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mpiwhy import wording
+from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.node_options import add_node_options, check_destination, count, node_of
 from mpiwhy.errors import UserError
 from mpiwhy.observe.launch_files import read_text
@@ -39,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--threads", type=count, metavar="K", help="the busy threads of each rank, if you know")
     add_node_options(parser, "what the line's launcher is, if it is not installed here")
+    add_gate_options(parser, for_a_run=False)
     add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCH", help="the launch line")
     return parser
 
@@ -107,10 +109,15 @@ def main(arguments: list[str]) -> int:
     if programs.find_launcher(command) is None:
         raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
     check_destination(options, options.json)
+    policy = policy_of(vars(options), {})
     site = Site(*node_of(options), host=os.uname().nodename, env=os.environ)
     result, machine = _check(command, options, site)
     if options.json != "-":
         terminal.write(lambda width, _: checked.layout(result, machine, width), sys.stdout)
+    if policy:
+        from mpiwhy.cli.gating import gate_without_a_run
+
+        gate_without_a_run(policy, result, checked.PREDICTED_RULES, options)
     if options.json:
         write_json(result, options.json)
-    return 0 if result.placement else 1
+    return 0 if result.placement and all(gate.passed for gate in result.gates) else 1

@@ -44,6 +44,7 @@ def main(arguments: list[str]) -> int:
     print(f"$ mpiwhy {wording.shell_line(command)}", flush=True)
     wishes = RunOptions()
     wishes.timeout = TIME_LIMIT_S
+    wishes.annotations = False
     if run.observe(command, wishes, {}) != 0:
         return 1
     print(f"\n$ mpiwhy fix -- {wording.shell_line(command)}", flush=True)

@@ -1,9 +1,9 @@
 """mpiwhy explain: a rule's page, or the list of rules."""
 
 import argparse
-import difflib
 import sys
 
+from mpiwhy.cli.names import known_name, suggestion
 from mpiwhy.errors import UserError
 from mpiwhy.rules.catalogue import PAGES, headline
 
@@ -18,18 +18,14 @@ def main(arguments: list[str]) -> int:
         for rule in PAGES:
             print(f"{rule:27}{headline(rule)}")
         return 0
-    rule = typed.strip(" :").lower().replace("_", "-").replace(" ", "-")
-    if rule not in PAGES:
-        near = difflib.get_close_matches(rule, PAGES, n=1, cutoff=0.5)
-        hint = f"Did you mean {near[0]}? " if near else ""
-        raise UserError(
-            f"There is no rule named {typed}.", f"{hint}`mpiwhy explain` lists them all."
-        )
+    if not (name := known_name(typed, PAGES)):
+        step = f"{suggestion(typed, PAGES)}`mpiwhy explain` lists them all."
+        raise UserError(f"There is no rule named {typed}.", step)
     if sys.stdout.isatty():
         from rich.console import Console
         from rich.markdown import Markdown
 
-        Console().print(Markdown(PAGES[rule]), width=100)
+        Console().print(Markdown(PAGES[name]), width=100)
     else:
-        print(PAGES[rule], end="")
+        print(PAGES[name], end="")
     return 0

@@ -4,7 +4,8 @@ import argparse
 import os
 import sys
 
-from mpiwhy.cli.run_options import check_destinations, seconds
+from mpiwhy.cli.option_values import seconds
+from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.conclusion import conclude
 from mpiwhy.experiments.runner import Machine

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 
+from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.errors import UserError
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
@@ -31,7 +32,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
     )
+    add_gate_options(parser, for_a_run=False)
     options = parser.parse_args(arguments)
+    policy = policy_of(vars(options), {})
     if options.json not in (None, "-"):
         _check_destination(options.json, options.file)
     gc.disable()  # folding makes millions of lists, and no cycle
@@ -39,6 +42,10 @@ def main(arguments: list[str]) -> int:
     reading = reading_of_trace(content) if isinstance(content, Trace) else reading_of_log(content)
     if options.json != "-":
         show(reading, sys.stdout)
+    if policy:
+        from mpiwhy.cli.gating import gate_without_a_run
+
+        gate_without_a_run(policy, reading, reading.rules, options)
     if options.json:
         write_json(reading, options.json)
-    return 0
+    return 0 if all(gate.passed for gate in reading.gates) else 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
 import threading
 import time
@@ -11,7 +12,7 @@ from mpiwhy.cli.main import say, say_error
 from mpiwhy.errors import UserError
 from mpiwhy.live.node import equip
 from mpiwhy.observe.command import die_by
-from mpiwhy.observe.options import RunOptions
+from mpiwhy.observe.options import RunOptions, config_candidates
 from mpiwhy.observe.session import Session
 
 TYPE_CHECKING = False  # `typing` is slow to import
@@ -19,22 +20,29 @@ if TYPE_CHECKING:
     from mpiwhy.model.run import Run
 
 OTHER_NODES_PATIENCE_S = 3.0
+GATE_FAILED = 1
 STOPPED = 124
 
 
 def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     command = arguments[arguments[:1] == ["--"] :]
-    if command and not command[0].startswith("-"):  # spares the job the import of argparse
-        return command, RunOptions()
+    if command and not command[0].startswith("-") and not config_candidates():
+        return command, RunOptions()  # spares the job the import of argparse
     from mpiwhy.cli.run_options import parse
 
     return parse(arguments)
 
 
-def _import_report() -> None:
-    import mpiwhy.report.json_file
-    import mpiwhy.report.terminal  # noqa: F401
+def _has_more_to_say(options: RunOptions) -> bool:
+    return bool(options.policy) or (options.annotations and "GITHUB_ACTIONS" in os.environ)
 
+
+def _import_report(options: RunOptions) -> None:
+    import mpiwhy.report.json_file
+    import mpiwhy.report.terminal
+
+    if _has_more_to_say(options):
+        import mpiwhy.cli.gating  # noqa: F401
     if sys.stderr and sys.stderr.isatty():
         import rich.console  # noqa: F401
 
@@ -55,10 +63,12 @@ def _gather(session: Session) -> tuple[Run, str | None]:
         time.sleep(pause_s := min(1.5 * pause_s, 0.25))
 
 
-def _report(session: Session, json_path: str | None) -> None:
+def _report(session: Session, options: RunOptions) -> bool:
+    """Whether the gates passed."""
     from mpiwhy.report.json_file import write_json
     from mpiwhy.report.result import result_of
     from mpiwhy.report.terminal import show
+    from mpiwhy.wording import printable
 
     run, loss = _gather(session)
     result = result_of(run, None if loss else session.directory)
@@ -69,8 +79,15 @@ def _report(session: Session, json_path: str | None) -> None:
         pass  # nobody reads stderr any more; the JSON may still be wanted
     if loss:
         say(f"the recording was lost, so `mpiwhy report` cannot show this run again ({loss})")
-    if json_path:
-        write_json(result, json_path)
+    if options.config:
+        say(f"options were taken from {printable(options.config)}")
+    if _has_more_to_say(options):
+        from mpiwhy.cli.gating import gate_run
+
+        gate_run(options.policy, result, run, sys.stderr, options.annotations)
+    if options.json:
+        write_json(result, options.json)
+    return all(gate.passed for gate in result.gates)
 
 
 def _guard(session: Session) -> None:
@@ -94,30 +111,34 @@ def _start_guard(session: Session) -> threading.Thread | None:
 
 
 def observe(command: list[str], options: RunOptions, variables: dict[str, str]) -> int:
-    """Returns the command's exit code, or minus its signal, whatever happens to the report."""
+    """Returns the command's exit code, or minus its signal. Only a gate can change a success."""
     try:
         session = Session(
             command,
             options,
             variables,
-            _import_report,
+            lambda: _import_report(options),
             lambda agent: equip(agent, options.for_the_probe()),
         )
     except OSError as error:
         step = "The command was not started; it may run without mpiwhy."
         raise UserError(f"Could not prepare the run: {error}.", step, 125) from error
     guard = _start_guard(session)
-    status = session.wait()
+    status, passed = session.wait(), None
     try:
         if guard:
             guard.join(OTHER_NODES_PATIENCE_S)
-        _report(session, options.json)
+        passed = _report(session, options)
     except UserError as error:
         say_error(error)
     except KeyboardInterrupt:
         say("interrupted; `mpiwhy report` shows this run")
     except Exception as error:
         say(f"could not report ({error!r}). Please report this, with {session.directory}")
+    if options.policy and options.policy.has_gates and not passed:
+        if passed is None:
+            say("the gates fail, as the report did")
+        status = status or GATE_FAILED
     return STOPPED if session.stopped else status
 
 

@@ -2,35 +2,24 @@
 
 import argparse
 import os
-import re
 
+from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
+from mpiwhy.cli.option_values import idle, seconds
 from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.output import FOLD, WATCH
-from mpiwhy.probe import OPTION_SLEEP, OPTION_YIELD
 
-LONGEST_S = 1e9
-SLEEP_NS = 1000
-
-
-def seconds(text: str) -> float:
-    try:
-        if 0 <= (value := float(text)) < LONGEST_S:
-            return value
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 90")
-
-
-def _idle(text: str) -> str:
-    name, _, nanoseconds = text.strip().lower().partition(":")
-    if name == OPTION_YIELD and not nanoseconds:
-        return name
-    if name == OPTION_SLEEP and re.fullmatch(r"|0*[1-9][0-9]{0,8}", nanoseconds):
-        return f"{name}{int(nanoseconds or SLEEP_NS)}"
-    raise argparse.ArgumentTypeError(
-        f"{text!r} is not yield, sleep, or sleep:NS with 1 to 999999999 nanoseconds"
-    )
+_TAKEN_AS_THEY_ARE = (
+    "json",
+    "out",
+    "cure",
+    "idle",
+    "hang_after",
+    "stop_on_hang",
+    "timeout",
+    "stacks",
+    "annotations",
+)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,29 +28,32 @@ def _parser() -> argparse.ArgumentParser:
         usage="mpiwhy [run] [OPTIONS] [--] COMMAND...",
         description="Runs COMMAND unchanged, then says on stderr why it was slow or hung. "
         "COMMAND is a launcher, or a script or test driver that starts launchers.",
-        epilog="The exit status is the command's own; 2 for wrong usage, 124 if mpiwhy stopped it "
-        "as asked, 125 if mpiwhy failed before starting it, 126 and 127 as in a shell.",
+        epilog="The exit status is the command's own; 1 if it succeeded but a gate failed, 2 for "
+        "wrong usage, 124 if mpiwhy stopped it as asked, 125 if mpiwhy failed before starting it, "
+        "126 and 127 as in a shell.",
         allow_abbrev=False,
+        argument_default=argparse.SUPPRESS,  # so that a config file can supply what is not given
     )
-    add = parser.add_argument
+    add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
     add("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
-    add("--cure", action="store_true", help="repair the job as it runs: yield, move, size pools")
-    add("--idle", metavar="yield|sleep[:NS]", type=_idle, help="how ranks wait, from the start")
+    add("--cure", action=switch, help="repair the job as it runs: yield, move, size pools")
+    add("--idle", metavar="yield|sleep[:NS]", type=idle, help="how ranks wait, from the start")
     add(
         "--hang-after",
         metavar="SECONDS",
         type=seconds,
         help="report a job that has made no progress for so long (default: 60; 0 for never)",
     )
-    add("--stop-on-hang", action="store_true", help="and then stop the command")
+    add("--stop-on-hang", action=switch, help="and then stop the command")
     add("--timeout", metavar="SECONDS", type=seconds, help="stop the command after so long")
-    add("--no-stacks", dest="stacks", action="store_false", help="never attach to a process")
+    add("--stacks", action=switch, help="attach to a hung process for its stack (default: yes)")
     for mode, purpose in (
         (WATCH, "pass stdout and stderr through, and count repeated messages"),
         (FOLD, "also hold repeats back from the console, and keep the full log in the recording"),
     ):
-        add(f"--{mode}-output", dest="outputs", action="append_const", const=mode, help=purpose)
+        add(f"--{mode}-output", action=switch, help=purpose)
+    add_gate_options(parser)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 
@@ -81,11 +73,22 @@ def check_destinations(json_path: str | None, directory: str | None) -> None:
 
 def parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     parser = _parser()
-    options = parser.parse_args(arguments, RunOptions())
-    command = vars(options).pop("command")
+    given = vars(parser.parse_args(arguments))
+    command = given.pop("command", [])
     if not (command := command[command[:1] == ["--"] :]):
         parser.error("no command to run; try: mpiwhy mpirun -n 2 ./app")
+    options = RunOptions()
+    options.config, configured = configured_options(given)
+    if given.get("hang_after") == 0:
+        configured.pop("stop_on_hang", None)
+    if given.get(f"{WATCH}_output"):
+        configured.pop(f"{FOLD}_output", None)
+    chosen = configured | given
+    for name in _TAKEN_AS_THEY_ARE:
+        setattr(options, name, chosen.get(name, getattr(options, name)))
+    options.outputs = [mode for mode in (WATCH, FOLD) if chosen.get(f"{mode}_output")]
     if options.stop_on_hang and not options.hang_after:
         parser.error("--stop-on-hang needs the watchdog, which --hang-after 0 turns off")
     check_destinations(options.json, options.out)
+    options.policy = policy_of(given, configured)
     return command, options

@@ -176,7 +176,7 @@ def observed_run(
     """
     output, json_path = Path(f"{recording}.log"), Path(f"{recording}.json")
     # -P: a user's `signal.py` in the working directory must not replace Python's.
-    command = [sys.executable, "-P", "-m", "mpiwhy", "run"]
+    command = [sys.executable, "-P", "-m", "mpiwhy", "run", "--no-config", "--no-annotations"]
     command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang", *options]
     command += [*([f"--timeout={limit_s}"] if limit_s else []), "--", *argv]
     with _endings_as_interrupts():

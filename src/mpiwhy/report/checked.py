@@ -12,9 +12,19 @@ from mpiwhy.placement.machine import Machine
 from mpiwhy.recording.records import Gap
 from mpiwhy.report import node_picture
 from mpiwhy.report.node_picture import MachineResult, Placed
-from mpiwhy.report.result import FORMAT, Version
+from mpiwhy.report.result import FORMAT, Gate, Version
 from mpiwhy.report.terminal import Line, fix_lines, paragraph, title_line
-from mpiwhy.rules import numa_placement, smt_sharing
+from mpiwhy.rules import (
+    busy_wait,
+    confined_threads,
+    cpu_quota,
+    ignored_setting,
+    numa_placement,
+    shared_cores,
+    singleton_ranks,
+    smt_sharing,
+    thread_oversubscription,
+)
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.predicted import Layout, findings_of
 from mpiwhy.rules.predicted_launch import ignored_settings, wrong_launcher
@@ -22,6 +32,16 @@ from mpiwhy.runtimes.libraries import Software
 from mpiwhy.runtimes.unpredictable import Refused, Unpredictable
 
 _NEED_EXACT_MASKS = (numa_placement.NAME, smt_sharing.NAME)
+PREDICTED_RULES = (
+    busy_wait.NAME,
+    confined_threads.NAME,
+    cpu_quota.NAME,
+    ignored_setting.NAME,
+    shared_cores.NAME,
+    singleton_ranks.NAME,
+    thread_oversubscription.NAME,
+    *_NEED_EXACT_MASKS,
+)
 
 
 class CheckResult(Struct):
@@ -37,6 +57,7 @@ class CheckResult(Struct):
     pools: list[str] = []
     yields: bool | None = None
     findings: list[Finding] = []
+    gates: list[Gate] = []
 
 
 def unpredicted(

@@ -10,6 +10,7 @@ from mpiwhy.errors import UserError
 def write_json(result: msgspec.Struct, path: str) -> None:
     """`-` is standard output."""
     data = msgspec.json.format(msgspec.json.encode(result), indent=2) + b"\n"
+    data = data.replace(b"##[", rb"##\u005b")  # the same text, but no command to GitHub's runner
     try:
         if path == "-":
             sys.stdout.buffer.write(data)

@@ -5,7 +5,8 @@ from msgspec import Struct
 from mpiwhy.logs.timehist import MOST_THREADS, Trace
 from mpiwhy.model.phases import PHASES
 from mpiwhy.recording.records import Gap, Log, Message
-from mpiwhy.report.result import FORMAT
+from mpiwhy.report.result import FORMAT, Gate
+from mpiwhy.rules import helper_thread_drift, log_flood
 from mpiwhy.rules.finding import Finding, Where
 from mpiwhy.rules.log_flood import floods_in
 from mpiwhy.rules.traced_drift import FEWEST_TURNS_IN_AN_EXCERPT, drift_in
@@ -52,6 +53,12 @@ class Reading(Struct, kw_only=True):
     findings: list[Finding]
     messages: list[ExplainedMessage] | None = None
     threads: list[ThreadResult] | None = None
+    gates: list[Gate] = []
+
+    @property
+    def rules(self) -> list[str]:
+        """Those that this kind of file can raise."""
+        return [log_flood.NAME if self.threads is None else helper_thread_drift.NAME]
 
 
 def _jobs(hosts: set[str]) -> list[UnobservedJob]:

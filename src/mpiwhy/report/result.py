@@ -55,6 +55,15 @@ class JobResult(Struct):
     fence_times: list[FenceResult] = []
 
 
+class Gate(Struct):
+    what: str
+    limit: float | None
+    value: float | None  # None if it was not observed
+    passed: bool
+    why: str
+    jobs: list[int] = []  # the offenders
+
+
 class Result(Struct):
     format: int
     command: list[str]
@@ -69,6 +78,7 @@ class Result(Struct):
     stopped: str | None = None  # why mpiwhy stopped the command: "timeout" or "hang"
     present: list[Group] = []  # where the ranks are, while the command runs
     changes: list[Alteration] = []  # by --cure and --idle
+    gates: list[Gate] = []
 
 
 def _version(software: Software | None) -> Version | None:

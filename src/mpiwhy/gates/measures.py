@@ -1,0 +1,61 @@
+"""A metric's value in each job of a run, and what keeps it from being known."""
+
+from typing import NamedTuple
+
+from mpiwhy.gates.policy import WALL
+from mpiwhy.gates.reasons import job_names
+from mpiwhy.model import coverage, missing
+from mpiwhy.model.run import Job, Run
+from mpiwhy.recording.records import Gap
+from mpiwhy.report.result import JobResult, Result
+
+_DROP_IT = "Drop this gate for such jobs."
+_WHY_UNKNOWN = {
+    "phases_s": "the start or the end of that phase was not seen",
+    "fences": "the probe saw no PMIx or PMI of this library",
+    "connections": "the ranks use no sockets, or not all were seen",
+    "hand_off_us": "no thread traded wake-ups with a helper",
+}
+_NO_MPI = Gap("MPI", "no job started it", "Put mpiwhy in front of an MPI program's launcher.")
+
+
+class Measured(NamedTuple):
+    by_job: dict[int, float]
+    gaps: list[Gap]  # with any, some job may have more
+
+
+def _value(job: JobResult, metric: str) -> float | None:
+    field, _, phase = metric.partition(".")
+    whole = getattr(job, field)
+    if not phase or whole is None:
+        value: float | None = whole
+    else:
+        value = whole[phase] if isinstance(whole, dict) else getattr(whole, phase)
+    return value
+
+
+def _is_probed(job: Job) -> bool:
+    return not any(rank.status.unprobed_program and not rank.uses_mpi for rank in job.ranks)
+
+
+def _does_without_mpi(job: Job) -> bool:
+    """As when a test driver runs a plain tool through the launcher."""
+    return _is_probed(job) and not any(rank.uses_mpi for rank in job.ranks)
+
+
+def measure(metric: str, result: Result, run: Run) -> Measured:
+    unfinished = [] if run.has_ended else [coverage.UNFINISHED]
+    if metric == WALL:
+        return Measured({0: result.wall_s}, unfinished)
+    if not run.jobs or (run.start and run.start.attached):
+        return Measured({}, result.not_observed or [_NO_MPI])
+    values = {number: _value(job, metric) for number, job in enumerate(result.jobs)}
+    known = {number: value for number, value in values.items() if value is not None}
+    gaps = [*missing.gaps(run), *coverage.fell_silent(run), *unfinished]
+    if not all(map(_is_probed, run.jobs)):
+        gaps += result.not_observed
+    unknown = [n for n in values if n not in known and not _does_without_mpi(run.jobs[n])]
+    if unknown and not gaps:
+        of = f" of {job_names(result.jobs, dict.fromkeys(unknown, ''))}" * (len(values) > 1)
+        gaps.append(Gap(metric + of, _WHY_UNKNOWN[metric.partition(".")[0]], _DROP_IT))
+    return Measured(known, gaps if known or gaps else [_NO_MPI])

@@ -1,0 +1,26 @@
+"""The gates, below a terminal report."""
+
+from collections.abc import Sequence
+from typing import TextIO
+
+from mpiwhy import wording
+from mpiwhy.report.result import Gate
+from mpiwhy.report.terminal import Line, paragraph, write
+
+
+def layout(gates: Sequence[Gate], width: int) -> list[Line]:
+    total = wording.count(len(gates), "gate")
+    if failed := [gate for gate in gates if not gate.passed]:
+        lines: list[Line] = [
+            [],
+            [("mpiwhy: ", "bold"), (f"{len(failed)} of {total} failed", "bold red")],
+        ]
+    else:
+        lines = [[("mpiwhy: ", "bold"), (f"{total} passed", "bold green")]]
+    for gate in failed:
+        lines += paragraph(f"{gate.why}.", width, f"  {gate.what}: ", "bold")
+    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+
+
+def show(gates: Sequence[Gate], stream: TextIO) -> None:
+    write(lambda width, _: layout(gates, width), stream)
