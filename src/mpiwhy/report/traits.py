@@ -1,0 +1,149 @@
+"""What can be compared of a run. It is small, so that many runs can be held at once."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+
+from mpiwhy import wording
+from mpiwhy.model.phases import PHASES
+from mpiwhy.model.run import Job, Rank, Run
+from mpiwhy.report.result import ByPhase, JobResult, Result
+from mpiwhy.rules.finding import Finding
+from mpiwhy.runtimes import files, pools
+from mpiwhy.runtimes.bookkeeping import without_bookkeeping
+
+Value = int | str | None  # None was not observed
+SUCCESS = "exit 0"
+WALL = "wall_s"
+TIMES = (WALL, *(f"phases_s.{phase}" for phase in PHASES))
+SETTINGS = "settings."
+UNSET = "unset"
+# Whether the agent sees these depends on when it looks.
+_FLEETING = (pools.UNKNOWN, pools.CHILDREN)
+
+
+@dataclass(frozen=True)
+class JobTraits:
+    test: str | None
+    line: str
+    program: tuple[str, ...]  # a base name and the arguments
+    values: dict[str, Value]  # by metric
+
+    @property
+    def name(self) -> str:
+        return self.test or self.line or " ".join(self.program)
+
+    def value(self, metric: str) -> Value:
+        return self.values.get(metric, UNSET if metric.startswith(SETTINGS) else None)
+
+
+@dataclass(frozen=True)
+class Traits:
+    command: list[str]
+    recording: str | None
+    ending: str | None
+    stopped: str | None  # "timeout" or "hang"
+    jobs: list[JobTraits]
+    findings: dict[str, Finding]  # the gravest of each rule
+    gaps: list[str]  # what was not observed
+    times: dict[str, float | None]  # phases are summed over the jobs
+
+    @property
+    def was_seen_whole(self) -> bool:
+        """Only then does the lack of a finding mean anything."""
+        return bool(self.jobs) and not self.gaps
+
+
+def _by_phase(name: str, counts: ByPhase | None, job: JobResult) -> dict[str, Value]:
+    """The count of a phase that never ended is only a part."""
+    left = {phase: job.phases_s[phase] is not None for phase in ("init", "finalize")}
+    ended = {"init": left["init"], "run": left["finalize"], "finalize": left["finalize"]}
+    return {
+        f"{name}.{phase}": getattr(counts, phase) if counts and has_ended else None
+        for phase, has_ended in ended.items()
+    }
+
+
+def _yielding(job: Job) -> str | None:
+    ranks = [rank for rank in job.ranks if "init_left" in rank.moments]
+    if not ranks or not job.is_whole:
+        return None
+    yielding = sum(rank.yields_when_idle for rank in ranks)
+    return "yes" if yielding == len(ranks) else "some" if yielding else "no"
+
+
+def _mask(rank: Rank) -> str:
+    return next((t.total.cpus for t in rank.threads if t.main), "") or rank.process.cpus
+
+
+def _masks(job: Job) -> str:
+    masks = Counter(map(_mask, job.ranks))
+    return ", ".join(f"{ranks} on [{mask}]" for mask, ranks in masks.items())
+
+
+def _threads(job: Job) -> dict[str, Value]:
+    """Of the rank that has the most."""
+    if not job.is_whole or not all(rank.process.probed and rank.threads for rank in job.ranks):
+        return {"threads": None, "thread_pools": None}
+    by_rank = ([t.pool.name for t in r.threads if t.pool not in _FLEETING] for r in job.ranks)
+    names = max(by_rank, key=len)
+    by_pool = ", ".join(f"{n} of {pool}" for pool, n in sorted(Counter(names).items()))
+    return {"threads": len(names), "thread_pools": by_pool}
+
+
+def _file_entries(run: Run) -> dict[str, str]:
+    """Of two files that name a parameter, the first counts."""
+    texts = [file.text for file in reversed(run.files) if file.role == files.PARAMETERS]
+    return {f"file:{name}": value for text in texts for _, name, value in files.parameters(text)}
+
+
+def _job(job: Job, told: JobResult, file_entries: dict[str, str]) -> JobTraits:
+    launch, (program, *arguments) = job.launch, job.ranks[0].process.argv or [""]
+    settings = without_bookkeeping(launch.settings) | file_entries
+    values: dict[str, Value] = {
+        "library": str(launch.library) if launch.library else None,
+        "launcher": str(launch.launcher) if launch.launcher else None,
+        "ranks": told.ranks,
+        "nodes": len(told.hosts) if told.ranks_observed == told.ranks else None,
+        **_by_phase("fences", told.fences, told),
+        **_by_phase("connections", told.connections, told),
+        "yielding": _yielding(job),
+        "cpus": len(job.ranks[0].allowed_cpus),
+        "oversubscribed": "yes" if told.oversubscribed else "no",
+        "masks": _masks(job) if told.ranks_observed == told.ranks else None,
+        **_threads(job),
+        **{SETTINGS + name: settings[name] for name in sorted(settings)},
+    }
+    line = wording.shell_line(launch.words)
+    return JobTraits(
+        getattr(job, "test", None), line, (os.path.basename(program), *arguments), values
+    )
+
+
+def _ending(result: Result) -> str | None:
+    if result.stopped:
+        return "hung" if result.stopped == "hang" else "stopped at its time limit"
+    if result.signal is not None:
+        return f"killed by {wording.signal_name(result.signal)}"
+    return None if result.exit_code is None else f"exit {result.exit_code}"
+
+
+def _total_s(result: Result, phase: str) -> float | None:
+    # A suite's launches without MPI have no Init, but in a run cut short a gap is a gap.
+    known = [seconds for job in result.jobs if (seconds := job.phases_s[phase]) is not None]
+    is_partial = result.stopped and (len(known) < len(result.jobs) or phase in PHASES[2:])
+    return round(sum(known), 4) if known and not is_partial else None
+
+
+def traits_of(run: Run, result: Result) -> Traits:
+    entries = _file_entries(run)
+    return Traits(
+        result.command,
+        result.recording,
+        _ending(result),
+        result.stopped,
+        [_job(job, told, entries) for job, told in zip(run.jobs, result.jobs, strict=True)],
+        {finding.rule: finding for finding in reversed(result.findings)},
+        [f"{gap.what}: {gap.cause}" for gap in result.not_observed],
+        {WALL: result.wall_s} | {f"phases_s.{p}": _total_s(result, p) for p in PHASES},
+    )
