@@ -80,23 +80,15 @@ def hosts(names: Collection[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """So that a name or an argument can drive neither a terminal nor GitHub's runner.
-
-    The runner obeys `##[name]` anywhere in a line, and `::name::` at its start.
-    """
-    text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-    if (start := text.lstrip()).startswith("::") and start[2:3].isalpha():
-        text = text.replace(":", "\\x3a", 1)
-    return text.replace("##[", "##\\x5b")
+    """No control character, so that a name or an argument cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def shell_word(word: str) -> str:
-    """Spelled so that `printable` finds nothing to change."""
     if word.isprintable():
-        quoted = shlex.quote(word).replace("##[", "##''[")
-        return f"'{quoted}'" if quoted.startswith("::") else quoted
+        return shlex.quote(word)
     escaped = (
-        chr(b) if 32 <= b < 127 and b not in b"'\\#" else f"\\x{b:02x}" for b in word.encode()
+        chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode()
     )
     return f"$'{''.join(escaped)}'"
 

@@ -90,7 +90,11 @@ def add_gate_options(parser: argparse.ArgumentParser, for_a_run: bool = True) ->
     if for_a_run:
         purpose = "a budget for each job, such as fences.init=2 or phases_s.finalize=5"
         add("--max", "METRIC=LIMIT", purpose, type=budgets, action="extend")
-        add("--baseline", "RECORDING", "fail on more fences or connections, or a new problem")
+        add(
+            "--baseline",
+            "RECORDING",
+            "fail on higher counts than it has, lost yielding or a new problem",
+        )
         purpose = "also fail if slower than the baseline by this much; one run's time is noisy"
         add("--tolerance", "PERCENT%", purpose, type=percent)
         source = parser.add_mutually_exclusive_group()
@@ -130,4 +134,12 @@ def policy_of(given: Mapping[str, Any], configured: Mapping[str, Any]) -> Policy
         if ("fail_on" in given) == ("ignore" in given):
             raise UserError(f"{rule} is in both fail-on and ignore.", "Take it out of one.")
         (ignore if "fail_on" in given else fail_on).remove(rule)
-    return Policy(fail_on, ignore, dict([*configured.get("max", ()), *given.get("max", ())]))
+    policy = Policy(fail_on, ignore, dict([*configured.get("max", ()), *given.get("max", ())]))
+    if "baseline" in chosen:
+        from mpiwhy.gates.baseline import load_baseline
+
+        baseline = load_baseline(chosen["baseline"], "tolerance" in chosen)
+        return policy._replace(baseline=baseline, tolerance=chosen.get("tolerance"))
+    if "tolerance" in given:
+        raise UserError("--tolerance has nothing to compare with.", "Add --baseline RECORDING.")
+    return policy

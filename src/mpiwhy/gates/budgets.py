@@ -1,10 +1,10 @@
 """The gates of `--max`."""
 
 from mpiwhy.gates.measures import measure
-from mpiwhy.gates.policy import WALL
 from mpiwhy.gates.reasons import figure, job_names, unobserved
 from mpiwhy.model.run import Run
 from mpiwhy.report.result import Gate, Result
+from mpiwhy.report.traits import WALL
 
 
 def budget_gate(metric: str, limit: float, result: Result, run: Run) -> Gate:

@@ -2,22 +2,27 @@
 
 from collections.abc import Collection
 
+from mpiwhy.gates.baseline import baseline_gates
 from mpiwhy.gates.budgets import budget_gate
 from mpiwhy.gates.findings import blind_rules, finding_gates
 from mpiwhy.gates.policy import Policy
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import Gate, Result
+from mpiwhy.report.traits import traits_of
 from mpiwhy.rules.catalogue import PAGES
 from mpiwhy.rules.finding import Finding
 
 
 def gates_of_run(policy: Policy, result: Result, run: Run) -> list[Gate]:
     blind = blind_rules(result, run, policy.fail_on)
-    return [
+    gates = [
         *finding_gates(policy, result.findings, result.not_observed, blind, result.jobs),
         *(budget_gate(metric, limit, result, run) for metric, limit in policy.budgets.items()),
     ]
+    if policy.baseline:
+        gates += baseline_gates(policy, policy.baseline, traits_of(run, result))
+    return gates
 
 
 def gates_without_a_run(

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from mpiwhy.gates.policy import WALL
 from mpiwhy.gates.reasons import job_names
 from mpiwhy.model import coverage, missing
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import JobResult, Result
+from mpiwhy.report.traits import WALL
 
 _DROP_IT = "Drop this gate for such jobs."
 _WHY_UNKNOWN = {

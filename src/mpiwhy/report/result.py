@@ -57,8 +57,8 @@ class JobResult(Struct):
 
 class Gate(Struct):
     what: str
-    limit: float | None
-    value: float | None  # None if it was not observed
+    limit: float | str | None
+    value: float | str | None  # None if it was not observed
     passed: bool
     why: str
     jobs: list[int] = []  # the offenders
