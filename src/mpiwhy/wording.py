@@ -8,6 +8,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from mpiwhy.numberlist import format_list, runs
 
 _LONGEST_LIST = 60
+# GitHub Actions obeys `::` at the start of a line and `##[` anywhere; Azure Pipelines `##vso[`.
+_RUNNER_COMMAND = r"^ *:(?=:)|##(?:vso)?(?=\[)"
+_NO_PROGRAM = r"[A-Za-z_]\w*\+?=.*|time"  # to a shell, as the first word
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -80,21 +83,29 @@ def hosts(names: Collection[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """No control character, so that a name or an argument cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    """Nothing that drives a terminal or a CI runner. Apply it after a line is wrapped."""
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return re.sub(_RUNNER_COMMAND, r"\g<0>\\", text)
 
 
 def shell_word(word: str) -> str:
-    if word.isprintable():
-        return shlex.quote(word)
-    escaped = (
-        chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode()
-    )
-    return f"$'{''.join(escaped)}'"
+    """Spelled so that `printable` has nothing to change."""
+    if not word.isprintable():
+        escaped = (
+            chr(b) if 32 <= b < 127 and b not in b"'\\#" else f"\\x{b:02x}"
+            for b in word.encode(errors="surrogateescape")
+        )
+        return f"$'{''.join(escaped)}'"
+    quoted = shlex.quote(word)
+    return f"'{word}'" if quoted.startswith("::") else re.sub(_RUNNER_COMMAND, r"\g<0>''", quoted)
 
 
 def shell_line(argv: Sequence[str], env: Mapping[str, str | None] | None = None) -> str:
-    env = env or {}
-    unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
-    assigned = [f"{name}={shell_word(value)}" for name, value in env.items() if value is not None]
-    return " ".join([*(["env", *unset] if unset else []), *assigned, *map(shell_word, argv)])
+    env, words = env or {}, list(map(shell_word, argv))
+    if words and re.fullmatch(_NO_PROGRAM, words[0]):
+        words[0] = f"'{words[0]}'"
+    unset = [f"-u {shell_word(name)}" for name, value in env.items() if value is None]
+    assigned = [f"{shell_word(n)}={shell_word(v)}" for n, v in env.items() if v is not None]
+    needs_env = bool(unset) or not all(name.isascii() and name.isidentifier() for name in env)
+    return " ".join([*["env"] * needs_env, *unset, *assigned, *words])

@@ -88,7 +88,15 @@ def sightings(streams: list[Stream]) -> list[Sighting]:
         sighting = next((s for s in namesakes if abs(s.node.shift - shift) < SAME_CLOCK_S), None)
         if not sighting:
             sighting = Sighting(
-                Node(head.host, shift, parse_cpus(head.cpus), head.topology, [], [])
+                Node(
+                    head.host,
+                    shift,
+                    parse_cpus(head.cpus),
+                    head.topology,
+                    [],
+                    [],
+                    kernel=head.kernel,
+                )
             )
             namesakes.append(sighting)
         _absorb(sighting, stream)

@@ -33,6 +33,7 @@ class Node:
     is_closed: bool = False  # its last agent ended in good order
     network: records.Network | None = None
     sights: dict[records.ProcessId, list[Sight]] = field(default_factory=dict)
+    kernel: str = ""
 
     @cached_property
     def numa_cpus(self) -> list[Cpus]:

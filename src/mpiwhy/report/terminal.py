@@ -28,7 +28,10 @@ def paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[
         break_on_hyphens=False,
         break_long_words=False,
     )
-    return [[(" " * len(lead) if at else lead, style), (line, "")] for at, line in enumerate(lines)]
+    return [
+        [(" " * len(lead) if at else lead, style), (wording.printable(line), "")]
+        for at, line in enumerate(lines)
+    ]
 
 
 def _ending(result: Result) -> str:

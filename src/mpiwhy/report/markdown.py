@@ -1,0 +1,100 @@
+"""The report as Markdown, to paste into a bug report."""
+
+from collections.abc import Iterator, Sized
+
+from mpiwhy import wording
+from mpiwhy.model.run import Run
+from mpiwhy.report import circumstances, phrases
+from mpiwhy.report.markdown_text import block, code, prose, table
+from mpiwhy.report.result import Result
+from mpiwhy.rules.finding import Finding, Fix, Group
+
+MOST_ITEMS = 12
+
+
+def _more(items: Sized, noun: str) -> Iterator[str]:
+    if len(items) > MOST_ITEMS:
+        yield f"The JSON has {wording.count(len(items) - MOST_ITEMS, f'more {noun}')}."
+
+
+def _fix(fix: Fix, label: str) -> Iterator[str]:
+    yield f"**{label}:** {prose(fix.title)}{' (not safe)' * (fix.safety != 'safe')}."
+    if fix.argv:
+        yield block([wording.shell_line(fix.argv, fix.env)], "sh")
+
+
+def _groups(groups: list[Group], result: Result) -> Iterator[str]:
+    if groups:
+        yield block(
+            line
+            for group in groups[:MOST_ITEMS]
+            for line in (phrases.group_title(group, result), *(f"    {f}" for f in group.frames))
+        )
+    yield from _more(groups, "group")
+
+
+def _finding(finding: Finding, result: Result) -> Iterator[str]:
+    kind = finding.severity.capitalize()
+    yield f"### {kind}, {code(finding.rule)}: {prose(finding.summary)}"
+    facts = {"Cost": phrases.cost(finding), "Where": phrases.place(finding, result)}
+    points = [f"{name}: {text}." for name, text in facts.items() if text] + finding.observations
+    yield "\n".join(f"- {prose(point)}" for point in points)
+    yield from _groups(finding.groups, result)
+    yield prose(finding.why)
+    for at, fix in enumerate(finding.fixes):
+        yield from _fix(fix, "Or" if at else "Fix")
+    if line := phrases.proof(finding, result):
+        yield from ("**Prove it:**", block([line], "sh"))
+
+
+def _gaps(result: Result) -> Iterator[str]:
+    if gaps := result.not_observed:
+        yield "### Not observed"
+        texts = (f"{gap.what}: {gap.cause}. {gap.remedy}" for gap in gaps[:MOST_ITEMS])
+        yield "\n".join(f"- {prose(text)}" for text in texts)
+        yield from _more(gaps, "gap")
+
+
+def _changes(result: Result) -> Iterator[str]:
+    if result.changes:
+        yield "### Changed while it ran"
+    for change in result.changes[:MOST_ITEMS]:
+        yield f"At {wording.duration(change.at_s)}: {prose(change.summary)}."
+        for fix in change.fixes:
+            yield from _fix(fix, "Instead")
+    yield from _more(result.changes, "change")
+
+
+def _table(title: str, content: phrases.Table) -> Iterator[str]:
+    if content.rows:
+        yield f"### {title}"
+        yield table(content.heads, ([prose(cell) for cell in row] for row in content.rows))
+        yield prose(content.caption)
+
+
+def _circumstances(run: Run) -> Iterator[str]:
+    yield "### Versions and settings"
+    yield "\n".join(f"- {name}: {prose(t)}" for name, t in circumstances.versions(run).items())
+    if run.start and not run.settings:
+        yield "The caller set no variable that steers MPI or threads."
+    for title, lines in circumstances.settings(run).items():
+        yield from (f"<details><summary>{title}</summary>", block(lines), "</details>")
+
+
+def _parts(result: Result, run: Run) -> Iterator[str]:
+    yield f"## mpiwhy: {prose(phrases.headline(result))}"
+    if result.command:
+        yield block([wording.shell_line(result.command)], "sh")
+    for finding in result.findings:
+        yield from _finding(finding, result)
+    yield from _gaps(result)
+    yield from _changes(result)
+    if result.present:
+        yield "### When last seen"
+        yield from _groups(result.present, result)
+    yield from _table("Jobs", phrases.job_table(result))
+    yield from _circumstances(run)
+
+
+def markdown_of(result: Result, run: Run) -> str:
+    return "\n\n".join(filter(None, _parts(result, run))) + "\n"
