@@ -1,4 +1,4 @@
-"""Applies the gates to a result, and says how they went: to people, and to GitHub Actions."""
+"""Says how the gates went, and what was found: to people, and to GitHub Actions."""
 
 from __future__ import annotations
 
@@ -9,43 +9,46 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
-from mpiwhy.gates.judging import gates_of_run, gates_without_a_run
+from mpiwhy.cli.main import say
+from mpiwhy.gates.judging import gates_without_a_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.model.run import Run
 from mpiwhy.report import gates_terminal
 from mpiwhy.report.annotations import annotations_of
+from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.result import Result
+from mpiwhy.report.step_summary import append_summary
 
 if TYPE_CHECKING:
     from mpiwhy.report.checked import CheckResult
     from mpiwhy.report.reading import Reading
 
 
-def _is_under_github() -> bool:
-    return os.environ.get("GITHUB_ACTIONS") == "true"
+def _summarise(result: Result, run: Run) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            append_summary(markdown_of(result, run), path)
+        except OSError as error:
+            say(f"could not write the step summary: {error.strerror}")
 
 
-def _announce(
-    policy: Policy | None, result: Result | CheckResult | Reading, stream: TextIO, annotate: bool
+def announce(
+    result: Result | CheckResult | Reading,
+    run: Run | None,
+    policy: Policy | None,
+    stream: TextIO,
+    annotate: bool,
 ) -> None:
+    annotate = annotate and os.environ.get("GITHUB_ACTIONS") == "true"
     with suppress(OSError):  # the exit status still tells
         if result.gates and stream:
             gates_terminal.show(result.gates, stream)
-        if annotate and _is_under_github() and sys.stderr:
+        if annotate and sys.stderr:  # the runner reads both streams, and stdout is the job's
             ignore = policy.ignore if policy else ()
-            # The runner reads both streams, and stdout is the job's.
-            sys.stderr.write(
-                annotations_of(result.findings, result.not_observed, result.gates, ignore)
-            )
-            sys.stderr.flush()
-
-
-def gate_run(
-    policy: Policy | None, result: Result, run: Run, stream: TextIO, annotate: bool
-) -> None:
-    """Fills in `result.gates`."""
-    result.gates = gates_of_run(policy, result, run) if policy else []
-    _announce(policy, result, stream, annotate)
+            text = annotations_of(result.findings, result.not_observed, result.gates, ignore)
+            print(text, end="", file=sys.stderr, flush=True)
+    if annotate and run and isinstance(result, Result):
+        _summarise(result, run)
 
 
 def gate_without_a_run(
@@ -54,4 +57,4 @@ def gate_without_a_run(
     """Fills in `result.gates`."""
     result.gates = gates_without_a_run(policy, result.findings, result.not_observed, rules)
     stream = sys.stderr if options.json == "-" else sys.stdout
-    _announce(policy, result, stream, getattr(options, "annotations", True))
+    announce(result, None, policy, stream, getattr(options, "annotations", True))

@@ -82,9 +82,11 @@ def _report(session: Session, options: RunOptions) -> bool:
     if options.config:
         say(f"options were taken from {printable(options.config)}")
     if _has_more_to_say(options):
-        from mpiwhy.cli.gating import gate_run
+        from mpiwhy.cli.gating import announce
+        from mpiwhy.gates.judging import gates_of_run
 
-        gate_run(options.policy, result, run, sys.stderr, options.annotations)
+        result.gates = gates_of_run(options.policy, result, run) if options.policy else []
+        announce(result, run, options.policy, sys.stderr, options.annotations)
     if options.json:
         write_json(result, options.json)
     return all(gate.passed for gate in result.gates)

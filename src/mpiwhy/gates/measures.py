@@ -12,8 +12,8 @@ from mpiwhy.report.traits import WALL
 _DROP_IT = "Drop this gate for such jobs."
 _WHY_UNKNOWN = {
     "phases_s": "the start or the end of that phase was not seen",
-    "fences": "the probe saw no PMIx or PMI of this library",
-    "connections": "the ranks use no sockets, or not all were seen",
+    "fences": "the probe saw no PMIx or PMI of this library, or that phase never ended",
+    "connections": "the ranks use no sockets, or that phase never ended",
     "hand_off_us": "no thread traded wake-ups with a helper",
 }
 _NO_MPI = Gap("MPI", "no job started it", "Put mpiwhy in front of an MPI program's launcher.")
@@ -26,12 +26,13 @@ class Measured(NamedTuple):
 
 def _value(job: JobResult, metric: str) -> float | None:
     field, _, phase = metric.partition(".")
-    whole = getattr(job, field)
-    if not phase or whole is None:
-        value: float | None = whole
-    else:
-        value = whole[phase] if isinstance(whole, dict) else getattr(whole, phase)
-    return value
+    if not phase:
+        return job.hand_off_us
+    if field == "phases_s":
+        return job.phases_s[phase]
+    has_ended = job.phases_s["init" if phase == "init" else "finalize"] is not None
+    counts = job.fences if field == "fences" else job.connections
+    return getattr(counts, phase) if counts and has_ended else None
 
 
 def _is_probed(job: Job) -> bool:

@@ -55,6 +55,17 @@ def _gaps(result: Result) -> Iterator[str]:
         yield from _more(gaps, "gap")
 
 
+def _gates(result: Result) -> Iterator[str]:
+    if gates := sorted(result.gates, key=lambda gate: gate.passed):
+        yield "### Gates"
+        rows = (
+            [code(gate.what), "passed" if gate.passed else "**failed**", prose(gate.why)]
+            for gate in gates[:MOST_ITEMS]
+        )
+        yield table(["Gate", "Verdict", "Why"], rows)
+        yield from _more(gates, "gate")
+
+
 def _changes(result: Result) -> Iterator[str]:
     if result.changes:
         yield "### Changed while it ran"
@@ -85,6 +96,7 @@ def _parts(result: Result, run: Run) -> Iterator[str]:
     yield f"## mpiwhy: {prose(phrases.headline(result))}"
     if result.command:
         yield block([wording.shell_line(result.command)], "sh")
+    yield from _gates(result)
     for finding in result.findings:
         yield from _finding(finding, result)
     yield from _gaps(result)
