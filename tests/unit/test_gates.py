@@ -75,6 +75,16 @@ def test_a_budget_holds_for_each_job_and_names_the_offenders(gates):
     assert gates("launches-in-turn", "--max phases_s.run=0.6")[0].passed
 
 
+def test_the_worst_offenders_of_a_suite_are_named_by_test(tmp_path):
+    run = build_run(stored("launches-in-turn", tmp_path))
+    result = result_of(run, None)
+    for job, name in zip(result.jobs, ("io", "halo", "fft"), strict=True):
+        job.test = name
+    result.jobs[1].phases_s["run"] = 7
+    (gate,) = gates_of_run(parse(["--max=phases_s.run=0.5", "true"])[1].policy, result, run)
+    assert gate.why.endswith("test `halo` has 7 and test `io` has 0.5203")
+
+
 def test_a_node_that_was_not_seen_fails_what_the_others_pass(gates, tmp_path):
     line = "--fail-on problem --max fences.init=9"
     assert [gate.passed for gate in gates("goodbye-across-nodes", line)] == [False, True]

@@ -10,6 +10,8 @@ MOST_NAMED = 5
 
 
 def _job_name(number: int, job: JobResult) -> str:
+    if job.test:
+        return f"test `{wording.shorten(job.test, 80)}`"
     if job.argv:
         return f"job {number} `{wording.shorten(wording.shell_line(job.argv), 50)}`"
     return f"job {number}"
@@ -17,9 +19,9 @@ def _job_name(number: int, job: JobResult) -> str:
 
 def job_names(jobs: Sequence[JobResult], remarks: Mapping[int, str]) -> str:
     """The first few of the jobs in `remarks`, each followed by its remark."""
-    named = [_job_name(n, jobs[n]) + remark for n, remark in list(remarks.items())[:MOST_NAMED]]
-    more = len(remarks) - len(named)
-    return wording.series(named + [f"{more:,} more"] * bool(more))
+    named = list(dict.fromkeys(_job_name(n, jobs[n]) + remark for n, remark in remarks.items()))
+    more = max(0, len(named) - MOST_NAMED)
+    return wording.series(named[:MOST_NAMED] + [f"{more:,} more"] * bool(more))
 
 
 def unobserved(what: str, limit: float | None, gaps: Sequence[Gap]) -> Gate:
