@@ -11,7 +11,7 @@ from mpiwhy.model.build import build_run
 from mpiwhy.report.result import result_of
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
-from tests.support.judging import stored
+from tests.support.judging import judged, stored
 from tests.support.store_recordings import unpack
 
 
@@ -66,6 +66,14 @@ def test_a_gate_on_a_stored_run(name, line, passed, value, said, gates):
     (gate,) = gates(name, line)
     assert (gate.passed, gate.value) == (passed, value)
     assert said in gate.why
+
+
+def test_every_phase_of_the_json_can_have_a_budget(gates, tmp_path):
+    (job,) = judged(stored("goodbye-to-all", tmp_path))[0]["jobs"]
+    fields = ("phases_s", "fences", "connections")
+    values = {f"{field}.{phase}": job[field][phase] for field in fields for phase in job[field]}
+    found = gates("goodbye-to-all", " ".join(f"--max={m}={v}" for m, v in values.items()))
+    assert {gate.what: gate.value for gate in found if gate.passed} == values
 
 
 def test_a_budget_holds_for_each_job_and_names_the_offenders(gates):

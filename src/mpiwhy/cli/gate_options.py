@@ -1,4 +1,4 @@
-"""The options that set gates. The rules are imported only once one is given."""
+"""The options that set gates. The rules delay the job, so they are imported only if one is named."""
 
 from __future__ import annotations
 
@@ -42,7 +42,8 @@ def rules(text: str) -> list[str]:
 def rules_or_problem(text: str) -> list[str]:
     from mpiwhy.gates.policy import ANY_PROBLEM
 
-    return [_rule(typed, [ANY_PROBLEM]) for typed in _items(text)]
+    names = [ANY_PROBLEM]
+    return [known_name(typed, names) or _rule(typed, names) for typed in _items(text)]
 
 
 def budget(typed: str, limit: str) -> tuple[str, float]:

@@ -31,12 +31,15 @@ def _is_meant(finding: Finding, what: str) -> bool:
     return finding.severity == "problem" if what == ANY_PROBLEM else finding.rule == what
 
 
-def failed_by(what: str, found: Sequence[Finding], jobs: Sequence[JobResult]) -> Gate:
-    why = "; ".join(f"{finding.rule}: {finding.summary}" for finding in found)
+def _told(finding: Finding, jobs: Sequence[JobResult]) -> str:
+    offenders = {where.job: "" for where in finding.where}
+    place = f", in {job_names(jobs, offenders)}" if len(jobs) > 1 and offenders else ""
+    return f"{finding.rule}: {finding.summary}{place}"
+
+
+def _failed_by(what: str, found: Sequence[Finding], jobs: Sequence[JobResult]) -> Gate:
     offenders = sorted({where.job for finding in found for where in finding.where})
-    if len(jobs) > 1 and offenders:
-        why += f", in {job_names(jobs, dict.fromkeys(offenders, ''))}"
-    return Gate(what, 0, len(found), False, why, offenders)
+    return Gate(what, 0, len(found), False, "; ".join(_told(f, jobs) for f in found), offenders)
 
 
 def finding_gates(
@@ -49,7 +52,7 @@ def finding_gates(
     gates = []
     for what in policy.fail_on:
         if found := [f for f in findings if f.rule not in policy.ignore and _is_meant(f, what)]:
-            gates.append(failed_by(what, found, jobs))
+            gates.append(_failed_by(what, found, jobs))
         elif gaps or what in blind:
             gates.append(unobserved(what, 0, gaps or [blind[what]]))
         else:

@@ -1,17 +1,20 @@
-"""What the user demands of a run."""
+"""What the user demands of a run. This is imported before the job starts, so it imports little."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from mpiwhy.model.phases import PHASES
-from mpiwhy.report.traits import WALL, Traits
+if TYPE_CHECKING:
+    from mpiwhy.report.traits import Traits
 
 ANY_PROBLEM = "problem"
-COUNTED_PHASES = ("init", "run", "finalize")
 # Named as in the JSON. All but the first are a job's.
 METRICS = (
-    WALL,
-    *(f"phases_s.{phase}" for phase in PHASES),
-    *(f"{kind}.{phase}" for kind in ("fences", "connections") for phase in COUNTED_PHASES),
+    "wall_s",
+    *(f"phases_s.{phase}" for phase in ("launch", "init", "run", "finalize", "exit")),
+    *(
+        f"{kind}.{phase}"
+        for kind in ("fences", "connections")
+        for phase in ("init", "run", "finalize")
+    ),
     "hand_off_us",
 )
 
@@ -20,7 +23,7 @@ class Policy(NamedTuple):
     fail_on: list[str]
     ignore: list[str]
     budgets: dict[str, float]
-    baseline: Traits | None = None
+    baseline: "Traits | None" = None
     tolerance: float | None = None  # of the wall time against the baseline's, in per cent
 
     @property
