@@ -1,4 +1,4 @@
-"""The options that set gates. The rules delay the job, so they are imported only if one is named."""
+"""The options that set gates. The rules are slow to import, so only a rule's name does that."""
 
 from __future__ import annotations
 
