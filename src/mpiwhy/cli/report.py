@@ -2,16 +2,32 @@
 
 import argparse
 import gc
+import os
 import sys
 
+from mpiwhy.errors import UserError
+from mpiwhy.model.build import build_run
+from mpiwhy.model.run import Run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording
-from mpiwhy.report.json_file import write_json
-from mpiwhy.report.result import diagnose
-from mpiwhy.report.terminal import show
+from mpiwhy.redaction.recording import redact
+from mpiwhy.report import terminal
+from mpiwhy.report.json_file import json_text, write_json
+from mpiwhy.report.markdown import markdown_of
+from mpiwhy.report.output_file import write_output
+from mpiwhy.report.result import Result, result_of
+from mpiwhy.report.trace import trace_of
+
+ENDINGS = {  # the first that matches decides
+    "trace": (".trace.json", ".trace"),
+    "json": (".json",),
+    "markdown": (".md", ".markdown"),
+    "html": (".html", ".htm"),
+    "text": (".txt", ".log"),
+}
 
 
-def main(arguments: list[str]) -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mpiwhy report",
         description="Judges a recording with the rules of this version, and prints the report.",
@@ -24,14 +40,66 @@ def main(arguments: list[str]) -> int:
         help="its directory, or one from each node (default: the latest under .mpiwhy/)",
     )
     parser.add_argument(
+        "--format",
+        choices=list(reversed(ENDINGS)),
+        help="trace is for Perfetto (default: by the ending of --output, else text)",
+    )
+    parser.add_argument(
+        "--output", metavar="FILE", default="-", help="write the report there, not to stdout"
+    )
+    parser.add_argument(
+        "--redact", action="store_true", help="replace hosts, users, paths and addresses"
+    )
+    parser.add_argument(
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
     )
+    return parser
+
+
+def _format_for(path: str) -> str:
+    by_ending = (name for name, endings in ENDINGS.items() if path.lower().endswith(endings))
+    if chosen := "text" if path == "-" else next(by_ending, None):
+        return chosen
+    usual = ", ".join(endings[0] for endings in reversed(ENDINGS.values()))
+    raise UserError(
+        f"The name {path!r} does not say which format to write.",
+        f"Add --format, or end it with one of {usual}.",
+    )
+
+
+def _document(name: str, result: Result, run: Run) -> str:
+    if name == "html":
+        from mpiwhy.report.page.html import html_of  # Jinja2 is slow to import
+
+        return html_of(result, run)
+    if name == "text":
+        return terminal.as_text(terminal.layout(result))
+    if name == "json":
+        return json_text(result)
+    return trace_of(result, run) if name == "trace" else markdown_of(result, run)
+
+
+def main(arguments: list[str]) -> int:
+    parser = _parser()
     options = parser.parse_intermixed_args(arguments)
+    if not options.output:
+        parser.error("--output needs the name of a file")
+    chosen = options.format or _format_for(options.output)
+    only_json = options.json == options.output == "-" and options.format in (None, "json")
+    same_place = options.json and os.path.realpath(options.json) == os.path.realpath(options.output)
+    if same_place and not only_json:
+        parser.error("the report and --json would go to the same place; name a file for each")
     directories = [find_recording(named) for named in options.recordings or [None]]
     gc.disable()  # a large recording is millions of objects, and none of them garbage
-    result = diagnose(read_directories(directories), directories[0])
-    if options.json != "-":
-        show(result, sys.stdout)
+    recording, directory = read_directories(directories), directories[0]
+    run = build_run(redact(recording) if options.redact else recording)
+    result = result_of(run, None if options.redact else directory)
+    if only_json:
+        pass
+    elif chosen == "text" and options.output == "-":
+        terminal.show(result, sys.stdout)
+    else:
+        write_output(_document(chosen, result, run).encode(), options.output, "--output")
     if options.json:
         write_json(result, options.json)
     return 0

@@ -17,6 +17,17 @@ class Table(NamedTuple):
     caption: str
 
 
+class Verdict(NamedTuple):
+    text: str
+    colour: str
+    facts: str
+
+
+def verdict(result: Result) -> Verdict:
+    _, (text, style), (rest, _) = terminal._headline(result)
+    return Verdict(text, style.split()[-1], rest.partition("(")[2][:-1])
+
+
 def headline(result: Result) -> str:
     return "".join(text for text, _ in terminal._headline(result)[1:])
 
@@ -68,3 +79,19 @@ def job_table(result: Result) -> Table:
         "Phases are in seconds. Fences and connections are of Init, the run and Finalize."
         + f" The JSON has {wording.count(more, 'more job')}." * (more > 0),
     )
+
+
+def fence_table(result: Result) -> Table:
+    rows = [
+        [
+            str(number),
+            fence.phase,
+            fence.protocol + ", collects data" * fence.collects_data,
+            fence.caller or "not seen",
+            *("n/a" if s is None else f"{s:.4f}" for s in (fence.shortest_s, fence.longest_s)),
+        ]
+        for number in notable_jobs(result, 1)
+        for fence in result.jobs[number].fence_times
+    ]
+    caption = "In seconds, over the ranks. The longest includes the wait for the last rank."
+    return Table(["Job", "Phase", "Kind", "Caller", "Shortest", "Longest"], rows, caption)

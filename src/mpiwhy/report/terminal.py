@@ -237,11 +237,14 @@ def show(result: Result, stream: TextIO) -> None:
     write(lambda width, block: layout(result, width, block), stream)
 
 
+def as_text(lines: list[Line]) -> str:
+    return "".join(wording.printable("".join(text for text, _ in line)) + "\n" for line in lines)
+
+
 def write(lay_out: Callable[[int, str], list[Line]], stream: TextIO) -> None:
     block = "█" if stream.encoding.lower() == "utf-8" else "#"
     if not stream.isatty():  # batch logs and CI do without rich, which is slow to import
-        lines = lay_out(WIDTH, block)
-        stream.write("".join("".join(text for text, _ in line) + "\n" for line in lines))
+        stream.write(as_text(lay_out(WIDTH, block)))
         stream.flush()
         return
     from rich.console import Console

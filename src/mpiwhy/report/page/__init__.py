@@ -1,0 +1,1 @@
+"""The report as one HTML file: a module for each chart, and the templates."""

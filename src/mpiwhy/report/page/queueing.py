@@ -1,0 +1,75 @@
+"""Charts of how many threads ran and how many queued, over the time of the run."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mpiwhy import wording
+from mpiwhy.model.run import Node, Run
+from mpiwhy.report.page.axis import Axis, round_step
+from mpiwhy.report.timeline import Load, load_on, origin_of
+
+STEPS = 100
+STANDS_OUT = 2.0  # times the queueing of the other nodes
+
+
+@dataclass
+class Chart:
+    """Its heights are percentages, and its outlines SVG points in a square of 100."""
+
+    title: str
+    caption: str
+    axis: Axis
+    running: str
+    wanting: str
+    cpus: int
+    cpus_height: float | None
+    levels: list[tuple[float, str]]
+
+
+def _outline(heights: list[float]) -> str:
+    edges = pairwise(100 * step / len(heights) for step in range(len(heights) + 1))
+    steps = (
+        f"{a:g},{100 - h:.1f} {b:g},{100 - h:.1f}" for (a, b), h in zip(edges, heights, strict=True)
+    )
+    return f"0,100 {' '.join(steps)} 100,100"
+
+
+def _queued(loads: list[Load]) -> float:
+    return sum(load.queued for load in loads)
+
+
+def _chart(title: str, loads: dict[Node, list[Load]], axis: Axis) -> Chart:
+    steps = list(zip(*loads.values(), strict=True))
+    running = [sum(load.running for load in step) for step in steps]
+    wanting = [sum(map(sum, step)) for step in steps]
+    cpus = sum(len(frozenset[int]().union(*{r.allowed_cpus for r in n.ranks})) for n in loads)
+    peak = max(1.0, *wanting)
+    top = 1.12 * (max(peak, cpus) if cpus <= 4 * peak else peak)
+    level = max(1, round(round_step(top, 5)))
+    share = wording.percent(1 - sum(running) / sum(wanting))
+    return Chart(
+        title,
+        f"Threads that wanted a CPU spent {share} of that time in a queue.",
+        axis,
+        _outline([100 * threads / top for threads in running]),
+        _outline([100 * threads / top for threads in wanting]),
+        cpus,
+        round(100 * cpus / top, 1) if 0 < cpus < top else None,
+        [(round(100 * n / top, 1), f"{n:,}") for n in range(0, int(top) + 1, level)],
+    )
+
+
+def charts(run: Run) -> list[Chart]:
+    if run.wall_s <= 0:
+        return []
+    origin, axis = origin_of(run), Axis(0.0, run.wall_s)
+    loads = {node: load_on(node, origin, run.wall_s / STEPS, STEPS) for node in run.nodes}
+    loads = {node: load for node, load in loads.items() if any(map(any, load))}
+    if len(loads) < 2:
+        return [_chart("", loads, axis)] if loads else []
+    found = [_chart(f"All {len(loads):,} nodes", loads, axis)]
+    worst = max(loads, key=lambda node: _queued(loads[node]))
+    others = (sum(map(_queued, loads.values())) - _queued(loads[worst])) / (len(loads) - 1)
+    if _queued(loads[worst]) > max(STANDS_OUT * others, 0.1 * STEPS):
+        found.insert(0, _chart(f"{worst.host}, which queued most", {worst: loads[worst]}, axis))
+    return found

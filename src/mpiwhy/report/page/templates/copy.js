@@ -1,0 +1,19 @@
+async function copy(line) {
+  try {
+    await navigator.clipboard.writeText(line.textContent);
+    return true;
+  } catch {
+    // A page that is served over plain HTTP has no clipboard object.
+    getSelection().selectAllChildren(line);
+    return document.execCommand("copy");
+  }
+}
+
+for (const button of document.querySelectorAll(".command button")) {
+  button.hidden = false;
+  button.addEventListener("click", async () => {
+    const line = button.parentElement.querySelector("code");
+    button.textContent = (await copy(line)) ? "Copied" : "Press Ctrl-C";
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+}
