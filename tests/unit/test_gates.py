@@ -185,6 +185,29 @@ def test_the_exit_status_of_run(line, script, status, said):
     assert said in done[2]
 
 
+@pytest.mark.parametrize(
+    ("form", "said"),
+    [
+        ("text", "1 of 2 gates failed"),
+        ("json", '"passed": false'),
+        ("markdown", "| `fences.init` | **failed** | 4 is over"),
+        ("html", "<b>fences.init failed:</b> 4 is over"),
+    ],
+)
+def test_report_gates_by_the_config_in_each_format(form, said, tmp_path):
+    (tmp_path / "mpiwhy.toml").write_text("fail-on = 'problem'\nmax.fences.init = 2\njson = 'r'")
+    status, out, err = mpiwhy("report", "--format", form, unpack("five-fences", tmp_path / "a"))
+    assert (status, said in out, (tmp_path / "r").exists()) == (1, True, False)
+    assert ("gates failed" in err) == (form != "text")
+
+
+def test_a_redacted_report_takes_no_baseline(tmp_path):
+    unpack("five-fences", tmp_path / "a")
+    assert mpiwhy("report", "--baseline=a", "a")[0] == 0
+    status, out, err = mpiwhy("report", "--baseline=a", "--redact", "a")
+    assert (status, out, "cannot hide" in err) == (2, "", True)
+
+
 def test_check_gates_on_what_it_predicts():
     line = "--launcher=mpich-4.0 --topology=core:2 --threads=1 --json=- -- mpiexec -n 8 /bin/true"
     status, out, _ = mpiwhy("check", "--fail-on=busy-wait,stall,shared-cores", *line.split())

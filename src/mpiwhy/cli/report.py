@@ -5,18 +5,23 @@ import gc
 import os
 import sys
 
+from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
+from mpiwhy.cli.gating import announce
+from mpiwhy.cli.main import say
 from mpiwhy.errors import UserError
+from mpiwhy.gates.judging import gates_of_run
 from mpiwhy.model.build import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording
 from mpiwhy.redaction.recording import redact
-from mpiwhy.report import terminal
+from mpiwhy.report import gates_terminal, terminal
 from mpiwhy.report.json_file import json_text, write_json
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.output_file import write_output
 from mpiwhy.report.result import Result, result_of
 from mpiwhy.report.trace import trace_of
+from mpiwhy.wording import printable
 
 ENDINGS = {  # the first that matches decides
     "trace": (".trace.json", ".trace"),
@@ -53,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
     )
+    add_gate_options(parser)
     return parser
 
 
@@ -73,7 +79,7 @@ def _document(name: str, result: Result, run: Run) -> str:
 
         return html_of(result, run)
     if name == "text":
-        return terminal.as_text(terminal.layout(result))
+        return terminal.as_text(terminal.layout(result) + gates_terminal.layout(result.gates))
     if name == "json":
         return json_text(result)
     return trace_of(result, run) if name == "trace" else markdown_of(result, run)
@@ -89,17 +95,26 @@ def main(arguments: list[str]) -> int:
     same_place = options.json and os.path.realpath(options.json) == os.path.realpath(options.output)
     if same_place and not only_json:
         parser.error("the report and --json would go to the same place; name a file for each")
+    config, configured = configured_options(vars(options))
+    policy = policy_of(vars(options), configured)
+    if policy and policy.baseline and options.redact:
+        parser.error("--redact cannot hide a baseline's names; drop --baseline, or add --no-config")
     directories = [find_recording(named) for named in options.recordings or [None]]
     gc.disable()  # a large recording is millions of objects, and none of them garbage
     recording, directory = read_directories(directories), directories[0]
     run = build_run(redact(recording) if options.redact else recording)
     result = result_of(run, None if options.redact else directory)
-    if only_json:
-        pass
-    elif chosen == "text" and options.output == "-":
+    result.gates = gates_of_run(policy, result, run) if policy else []
+    is_on_screen = chosen == "text" and options.output == "-" and not only_json
+    if is_on_screen:
         terminal.show(result, sys.stdout)
-    else:
+    elif not only_json:
         write_output(_document(chosen, result, run).encode(), options.output, "--output")
+    if result.gates:  # without any, a workflow's `run` step has annotated this already
+        if config:
+            say(f"options were taken from {printable(config)}")
+        annotate = (configured | vars(options)).get("annotations", True)
+        announce(result, run, policy, sys.stdout if is_on_screen else sys.stderr, annotate)
     if options.json:
         write_json(result, options.json)
-    return 0
+    return 0 if all(gate.passed for gate in result.gates) else 1

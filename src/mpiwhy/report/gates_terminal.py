@@ -5,10 +5,12 @@ from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.report.result import Gate
-from mpiwhy.report.terminal import Line, paragraph, write
+from mpiwhy.report.terminal import WIDTH, Line, paragraph, write
 
 
-def layout(gates: Sequence[Gate], width: int) -> list[Line]:
+def layout(gates: Sequence[Gate], width: int = WIDTH) -> list[Line]:
+    if not gates:
+        return []
     total = wording.count(len(gates), "gate")
     if failed := [gate for gate in gates if not gate.passed]:
         lines: list[Line] = [
