@@ -14,9 +14,9 @@ from tests.support.jobs import MPIWHY, environment, started
 from tests.support.stacks import STACKS
 
 
-def _report(directory):
+def _report(*arguments):
     start = time.perf_counter()
-    process = subprocess.Popen([MPIWHY, "report", directory], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([MPIWHY, "report", *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"mpiwhy report ended with {status}")
@@ -36,6 +36,16 @@ def large_report():
         print(
             f"report, {title}: {seconds:.1f} s, {pairs[0][0][1]:.0f} MB; times the tenth: {growth}"
         )
+
+
+def large_page():
+    with tempfile.TemporaryDirectory() as scratch:
+        large = write_cluster(Path(scratch, "large"), 256, confined={7})
+        for name, options in (("page.html", []), ("page.html", ["--redact"]), ("a.trace", [])):
+            file = Path(scratch, name)
+            runs = [_report(large, "--output", file, *options) for _ in range(3)]
+            seconds, megabytes = statistics.median(s for s, _ in runs), file.stat().st_size / 1e6
+            print(f"8,192 ranks, {' '.join([name, *options])}: {megabytes:.2f} MB, {seconds:.1f} s")
 
 
 def many_threads():

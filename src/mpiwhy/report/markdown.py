@@ -7,6 +7,7 @@ from mpiwhy.model.run import Run
 from mpiwhy.report import circumstances, phrases
 from mpiwhy.report.markdown_text import block, code, prose, table
 from mpiwhy.report.result import Result
+from mpiwhy.report.suite import suite_cure, suite_sentences
 from mpiwhy.rules.finding import Finding, Fix, Group
 
 MOST_ITEMS = 12
@@ -83,15 +84,20 @@ def _circumstances(run: Run) -> Iterator[str]:
 
 def _parts(result: Result, run: Run) -> Iterator[str]:
     yield f"## mpiwhy: {prose(phrases.headline(result))}"
+    yield prose(" ".join(suite_sentences(result)))
     if result.command:
         yield block([wording.shell_line(result.command)], "sh")
     for finding in result.findings:
         yield from _finding(finding, result)
+    if cure := suite_cure(result):
+        yield "### For the whole suite"
+        yield from _fix(cure, "Fix")
     yield from _gaps(result)
     yield from _changes(result)
     if result.present:
         yield "### When last seen"
         yield from _groups(result.present, result)
+    yield from _table("Suite", phrases.suite_table(result, phrases.MOST_JOBS))
     yield from _table("Jobs", phrases.job_table(result))
     yield from _circumstances(run)
 

@@ -9,6 +9,7 @@ from mpiwhy.report.result import ByPhase, JobResult, Result
 from mpiwhy.rules.finding import Finding, Group
 
 MOST_JOBS = 20
+LONGEST_LINE = 60
 
 
 class Table(NamedTuple):
@@ -17,34 +18,22 @@ class Table(NamedTuple):
     caption: str
 
 
-class Verdict(NamedTuple):
-    text: str
-    colour: str
-    facts: str
-
-
-def verdict(result: Result) -> Verdict:
-    _, (text, style), (rest, _) = terminal._headline(result)
-    return Verdict(text, style.split()[-1], rest.partition("(")[2][:-1])
-
-
 def headline(result: Result) -> str:
-    return "".join(text for text, _ in terminal._headline(result)[1:])
+    return "".join(text for text, _ in terminal.headline_of(result)[1:])
 
 
 def place(finding: Finding, result: Result) -> str:
-    return terminal._place(finding, result) if finding.where and not finding.groups else ""
+    return terminal.place_of(finding, result) if finding.where and not finding.groups else ""
 
 
 def proof(finding: Finding, result: Result) -> str:
     """Said once, since one search covers all findings."""
-    problems = (each for each in result.findings if each.severity == "problem")
-    is_first = finding is next(filter(terminal._has_a_fix_to_time, problems), None)
-    return terminal._proof_line(finding, result)[1][0] if is_first else ""
+    is_first = finding is terminal.first_provable(result)
+    return terminal.proof_line(finding, result)[1][0] if is_first else ""
 
 
 def group_title(group: Group, result: Result) -> str:
-    return "".join(text for text, _ in terminal._groups([group], result)[0]).strip()
+    return "".join(text for text, _ in terminal.group_lines([group], result)[0]).strip()
 
 
 def cost(finding: Finding) -> str:
@@ -67,8 +56,50 @@ def _job_row(number: int, job: JobResult) -> list[str]:
 def notable_jobs(result: Result, most: int) -> list[int]:
     """The first job of each finding, then the longest; in the order of their starts."""
     first = {finding.where[0].job for finding in result.findings if finding.where}
-    lengths = [sum(filter(None, job.phases_s.values())) for job in result.jobs]
+    lengths = [job.wall_s or 0.0 for job in result.jobs]
     return sorted(sorted(range(len(lengths)), key=lambda n: (n not in first, -lengths[n]))[:most])
+
+
+def _test_row(numbers: list[int], rules: dict[int, list[str]], result: Result) -> list[str]:
+    jobs = [result.jobs[number] for number in numbers]
+    line = wording.shorten(wording.shell_line(jobs[0].argv or []), LONGEST_LINE)
+    timed = [job.phases_s for job in jobs if job.phases_s["init"] is not None]
+    around_s = sum(s or 0.0 for phases in timed for name, s in phases.items() if name != "run")
+    others = {other for job in jobs for other in job.overlaps} - set(numbers)
+    return [
+        wording.shorten(jobs[0].test or line or "not seen", 2 * LONGEST_LINE),
+        wording.numbered("job", numbers).partition(" ")[2],
+        f"{max(job.ranks for job in jobs):,}",
+        wording.duration(sum(job.wall_s or 0.0 for job in jobs)),
+        wording.duration(around_s) if timed else "n/a",
+        wording.count(len(others), "job") if others else "",
+        ", ".join(dict.fromkeys(rule for number in numbers for rule in rules.get(number, []))),
+    ]
+
+
+def suite_table(result: Result, most: int) -> Table:
+    """A row for each test, or for each launch whose test is not known."""
+    tests: dict[str | int, list[int]] = {}
+    for number, job in enumerate(result.jobs if result.suite else []):
+        tests.setdefault(job.test or number, []).append(number)
+    rules: dict[int, list[str]] = {}
+    troubled = set()
+    for finding in result.findings:
+        is_problem = finding.severity == "problem"
+        troubled |= {where.job for where in finding.where if is_problem}
+        for where in finding.where:
+            rules.setdefault(where.job, []).append(finding.rule + " (note)" * (not is_problem))
+
+    def order(numbers: list[int]) -> tuple[bool, float]:
+        return troubled.isdisjoint(numbers), -sum(result.jobs[n].wall_s or 0.0 for n in numbers)
+
+    more = len(tests) - most
+    return Table(
+        ["Test or launch", "Job no.", "Ranks", "Time", "Start and end", "Ran beside", "Findings"],
+        [_test_row(numbers, rules, result) for numbers in sorted(tests.values(), key=order)[:most]],
+        "Those with a problem come first, then the longest."
+        + f" The JSON has {more:,} more." * (more > 0),
+    )
 
 
 def job_table(result: Result) -> Table:

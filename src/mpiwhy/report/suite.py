@@ -2,8 +2,11 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from mpiwhy import wording
 from mpiwhy.report.result import Result
+from mpiwhy.rules.finding import Fix
 
 MOST_NAMES = 3
 LONGEST_NAME = 60
@@ -23,6 +26,16 @@ def name_jobs(numbers: Collection[int], result: Result) -> str:
     shown += [f"{len(names) - MOST_NAMES:,} more"] * (len(names) > MOST_NAMES)
     parts = [f"test{'s' * (len(names) > 1)} {wording.series(shown)}"] if names else []
     return ", and ".join(parts + [wording.numbered("job", unnamed)] * bool(unnamed))
+
+
+def suite_cure(result: Result) -> Fix | None:
+    suite = result.suite
+    if not suite or not suite.cure:
+        return None
+    title = f"one set of variables, against {wording.series(suite.cures)}"
+    if suite.left:
+        title += f" ({wording.series(suite.left)} will need more; see above)"
+    return replace(suite.cure, title=title)
 
 
 def suite_sentences(result: Result) -> list[str]:

@@ -3,14 +3,12 @@
 import os
 import textwrap
 from collections.abc import Callable
-from typing import TextIO
-
-from msgspec.structs import replace
+from typing import NamedTuple, TextIO
 
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report.result import JobResult, Result
-from mpiwhy.report.suite import name_jobs, suite_sentences
+from mpiwhy.report.suite import name_jobs, suite_cure, suite_sentences
 from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
@@ -22,6 +20,12 @@ FULL_PROBLEMS = 3
 MOST_GAPS = 4
 MOST_GROUPS = 5
 MOST_CHANGES = 12
+
+
+class Verdict(NamedTuple):
+    text: str
+    colour: str
+    facts: str
 
 
 def paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[Line]:
@@ -63,18 +67,21 @@ def _what_ran(jobs: list[JobResult]) -> list[str]:
     ]
 
 
-def _headline(result: Result) -> Line:
-    problems = sum(finding.severity == "problem" for finding in result.findings)
-    if problems:
-        verdict = wording.count(problems, "problem"), "bold red"
-    elif not result.jobs:
-        verdict = "nothing observed", "bold yellow"
-    elif result.not_observed:
-        verdict = "no verdict, as not all was observed,", "bold yellow"
-    else:
-        verdict = "no problem found", "bold green"
+def verdict_of(result: Result) -> Verdict:
     facts = ", ".join([*_what_ran(result.jobs), _ending(result)])
-    return [("mpiwhy: ", "bold"), verdict, (f" in {wording.duration(result.wall_s)} ({facts})", "")]
+    if problems := sum(finding.severity == "problem" for finding in result.findings):
+        return Verdict(wording.count(problems, "problem"), "red", facts)
+    if not result.jobs:
+        return Verdict("nothing observed", "yellow", facts)
+    if result.not_observed:
+        return Verdict("no verdict, as not all was observed,", "yellow", facts)
+    return Verdict("no problem found", "green", facts)
+
+
+def headline_of(result: Result) -> Line:
+    text, colour, facts = verdict_of(result)
+    rest = f" in {wording.duration(result.wall_s)} ({facts})"
+    return [("mpiwhy: ", "bold"), (text, f"bold {colour}"), (rest, "")]
 
 
 def _phases(result: Result, block: str) -> Line:
@@ -101,7 +108,7 @@ def _phases(result: Result, block: str) -> Line:
     return line
 
 
-def _place(finding: Finding, result: Result) -> str:
+def place_of(finding: Finding, result: Result) -> str:
     """Said only where it is not everywhere."""
     hosts = {host for where in finding.where for host in where.hosts}
     parts = []
@@ -147,7 +154,7 @@ def title_line(finding: Finding, width: int) -> Line:
     return line
 
 
-def _groups(groups: list[Group], result: Result) -> list[Line]:
+def group_lines(groups: list[Group], result: Result) -> list[Line]:
     lines: list[Line] = []
     several_hosts = len({host for job in result.jobs for host in job.hosts}) > 1
     for group in groups[:MOST_GROUPS]:
@@ -171,9 +178,9 @@ def _groups(groups: list[Group], result: Result) -> list[Line]:
 
 def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
     lines = [title_line(finding, width)]
-    if not finding.groups and finding.where and (place := _place(finding, result)):
+    if not finding.groups and finding.where and (place := place_of(finding, result)):
         lines += paragraph(f"Where: {place}.", width)
-    lines += _groups(finding.groups, result)
+    lines += group_lines(finding.groups, result)
     for text in (*finding.observations, finding.why):
         lines += paragraph(text, width)
     earlier = result.findings[: result.findings.index(finding)]
@@ -184,24 +191,15 @@ def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
     return lines
 
 
-def _has_a_fix_to_time(finding: Finding) -> bool:
-    return is_about_speed(finding) and any(fix.argv for fix in finding.fixes)
+def first_provable(result: Result) -> Finding | None:
+    problems = (each for each in result.findings if each.severity == "problem")
+    return next((f for f in problems if is_about_speed(f) and any(x.argv for x in f.fixes)), None)
 
 
-def _proof_line(finding: Finding, result: Result) -> Line:
+def proof_line(finding: Finding, result: Result) -> Line:
     unsafe = ["--unsafe"] * all(fix.safety != "safe" for fix in finding.fixes if fix.argv)
     line = wording.shell_line(["mpiwhy", "fix", *unsafe, "--", *result.command])
     return [("  Prove:  ", "bold"), (line, "green")]
-
-
-def _suite_cure(result: Result, width: int) -> list[Line]:
-    suite = result.suite
-    if not suite or not suite.cure:
-        return []
-    title = f"one set of variables, against {wording.series(suite.cures)}"
-    if suite.left:
-        title += f" ({wording.series(suite.left)} will need more; see above)"
-    return [[], *fix_lines(replace(suite.cure, title=title), "Suite: ", width)]
 
 
 def _changes(result: Result, width: int) -> list[Line]:
@@ -218,17 +216,17 @@ def _changes(result: Result, width: int) -> list[Line]:
 
 
 def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]:
-    lines = [_headline(result)]
+    lines = [headline_of(result)]
     if phases := _phases(result, block):
         lines.append(phases)
     for sentence in suite_sentences(result):
         lines += paragraph(sentence, width, "")
     problems = [finding for finding in result.findings if finding.severity == "problem"]
-    provable = next(filter(_has_a_fix_to_time, problems), None)
+    provable = first_provable(result)
     for finding in problems[:FULL_PROBLEMS]:
         lines += [[], *finding_lines(finding, result, width)]
         if finding is provable:  # once, since one search covers them all
-            lines.append(_proof_line(finding, result))
+            lines.append(proof_line(finding, result))
     brief = result.findings[len(problems[:FULL_PROBLEMS]) :]
     if problems and (brief or result.not_observed):
         lines.append([])
@@ -238,10 +236,11 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         if not problems and finding is explained and finding.fixes:
             lines += paragraph(finding.observations[0], width) if finding.cost_s is None else []
             lines += fix_lines(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
-    lines += _suite_cure(result, width)
+    if cure := suite_cure(result):
+        lines += [[], *fix_lines(cure, "Suite: ", width)]
     lines += _changes(result, width)
     if result.present:
-        lines += [[("when last seen:", "bold")], *_groups(result.present, result)]
+        lines += [[("when last seen:", "bold")], *group_lines(result.present, result)]
     for gap in result.not_observed[:MOST_GAPS]:
         lines += paragraph(
             f"{gap.what}: {gap.cause}. {gap.remedy}", width, "not observed: ", "yellow"

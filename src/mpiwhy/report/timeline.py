@@ -28,12 +28,6 @@ class Load(NamedTuple):
     queued: float
 
 
-def origin_of(run: Run) -> float:
-    if run.start and run.home:
-        return run.start.at + run.home.shift
-    return min((job.span[0] for job in run.jobs), default=0.0)
-
-
 def _last_seen(rank: Rank) -> float:
     return (rank.ended or rank.seen_until) + rank.node.shift
 
@@ -41,14 +35,15 @@ def _last_seen(rank: Rank) -> float:
 def phase_spans(rank: Rank, origin: float) -> list[Span]:
     """They follow each other without a gap, even where the nodes' clocks disagree."""
     born, last = rank.started + rank.node.shift, _last_seen(rank)
-    start = min(rank.job.started or born, born) - origin
+    start = max(0.0, min(rank.job.started or born, born) - origin)
     if not rank.uses_mpi:
+        began = max(start, born - origin)
         return [
-            Span("launch", "launch", start, born - origin),
-            Span("run", "run, no MPI call seen", born - origin, max(born, last) - origin),
+            Span("launch", "launch", start, began),
+            Span("run", "run, no MPI call seen", began, max(began, last - origin)),
         ]
-    spans = []
-    for phase, reached in zip(PHASES, [*map(rank.moment, _ENDED_BY), last], strict=True):
+    spans, launcher_ended = [], max(last, rank.job.ended or last)
+    for phase, reached in zip(PHASES, [*map(rank.moment, _ENDED_BY), launcher_ended], strict=True):
         end = max(start, (reached or gone_at(rank) or last) - origin)
         spans.append(Span(phase, phase if reached else f"{phase}, unfinished", start, end))
         if not reached:
@@ -104,5 +99,5 @@ def load_on(node: Node, origin: float, step_s: float, steps: int) -> list[Load]:
 def moments_of(result: Result, run: Run) -> list[tuple[float, str]]:
     """When mpiwhy or a signal interfered."""
     cause = "mpiwhy began to stop the command" if run.stop else "a signal was sent to the command"
-    ended = [(run.interrupted_at - origin_of(run), cause)] if run.interrupted_at else []
+    ended = [(run.interrupted_at - run.started, cause)] if run.interrupted_at else []
     return sorted([(change.at_s, change.summary) for change in result.changes] + ended)

@@ -75,7 +75,7 @@ def _remarks(result: Result, run: Run) -> Iterator[Event]:
 
 def _events(result: Result, run: Run) -> Iterator[Event]:
     yield from _remarks(result, run)
-    origin, nodes = timeline.origin_of(run), [node for node in run.nodes if node.ranks]
+    origin, nodes = run.started, [node for node in run.nodes if node.ranks]
     tid = len(nodes) + 1  # Perfetto takes pids and tids from one range, as Linux does
     for pid, node in enumerate(nodes, 2):
         yield from _named(pid, None, node.host)

@@ -11,6 +11,7 @@ from mpiwhy.numberlist import format_list
 from mpiwhy.report.circumstances import hardware
 from mpiwhy.report.phrases import Table
 from mpiwhy.report.result import Result
+from mpiwhy.report.suite import name_jobs
 
 MOST_KINDS = 4
 MOST_ROWS = 64
@@ -53,10 +54,8 @@ def _busy(usages: list[Usage]) -> list[Usage]:
     return [usage for usage in usages if usage.demand >= BUSY]
 
 
-def _moment(node: Node, blamed: dict[int, int]) -> _Moment:
-    jobs = by_job(node.ranks)
-    job = min(jobs, key=lambda j: (blamed.get(j.number, len(blamed)), j.span[0] - j.span[1]))
-    ranks = jobs[job]
+def _moment(node: Node, job: Job) -> _Moment:
+    ranks = [rank for rank in node.ranks if rank.job is job]
     start = max(rank.moments.get("init_left", rank.started) for rank in ranks)
     end = max(rank.moments.get("finalize_entered", rank.seen_until) for rank in ranks)
     if end - start < SHORTEST_S:
@@ -88,7 +87,7 @@ def _idle_shares(moment: _Moment) -> dict[int, float]:
 def _who(ranks: list[Rank], with_jobs: bool) -> str:
     return "; ".join(
         f"job {job.number} " * with_jobs + wording.numbered("rank", {r.number for r in own})
-        for job, own in by_job(ranks).items()
+        for job, own in sorted(by_job(ranks).items(), key=lambda item: item[0].number)
     )
 
 
@@ -161,26 +160,33 @@ def _rank_table(moment: _Moment) -> Table:
     return Table(heads, rows, f"{wording.count(more, 'more row')} left out." * (more > 0))
 
 
-def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], list[str]]:
+def _jobs_to_show(node: Node, result: Result) -> list[Job]:
+    """The first of each problem there, or else the longest."""
+    jobs = {rank.job.number: rank.job for rank in node.ranks if rank.threads}
+    problems = (finding for finding in result.findings if finding.severity == "problem")
+    firsts = (next((w.job for w in f.where if node.host in w.hosts), -1) for f in problems)
+    blamed = [jobs[number] for number in dict.fromkeys(firsts) if number in jobs]
+    return blamed or sorted(jobs.values(), key=lambda job: job.span[0] - job.span[1])[:1]
+
+
+def _picture(moment: _Moment, hosts: list[str], rules: list[str], result: Result) -> Picture:
+    job = f" of {name_jobs([moment.job.number], result)}" * (len(result.jobs) > 1)
+    caption = f"{hardware(moment.node)}; over {wording.duration(moment.end - moment.start)}{job}"
+    return Picture(hosts, moment.node, rules, caption, _domains(moment), _rank_table(moment))
+
+
+def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]]:
     """The odd nodes first; and the hosts that are like none of those shown."""
-    blamed: dict[int, int] = {}
-    rules: dict[str, dict[str, None]] = defaultdict(dict)
-    for finding in result.findings:
-        for where in finding.where:
-            blamed.setdefault(where.job, len(blamed))
-            for host in where.hosts if finding.severity == "problem" else ():
-                rules[host][finding.rule] = None
-    kinds: dict[object, tuple[_Moment, list[str]]] = {}
-    for node in (node for node in nodes if any(rank.threads for rank in node.ranks)):
-        moment = _moment(node, blamed)
-        kinds.setdefault((*rules[node.host], _likeness(moment)), (moment, []))[1].append(node.host)
-    ordered = sorted(kinds.values(), key=lambda kind: (not rules[kind[1][0]], len(kind[1])))
-    # The commonest kind is what the odd ones are compared with.
-    shown = ordered[:-1][: MOST_KINDS - 1] + ordered[-1:]
-    found = []
-    for moment, hosts in shown:
-        node, job = moment.node, f" of job {moment.job.number}" * (len(result.jobs) > 1)
-        caption = f"{hardware(node)}; over {wording.duration(moment.end - moment.start)}{job}"
-        tables = _domains(moment), _rank_table(moment)
-        found.append(Picture(hosts, node, list(rules[node.host]), caption, *tables))
-    return found, [host for _, hosts in ordered[MOST_KINDS - 1 : -1] for host in hosts]
+    rules: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for finding in (each for each in result.findings if each.severity == "problem"):
+        for place in {(host, where.job) for where in finding.where for host in where.hosts}:
+            rules[place].append(finding.rule)
+    kinds: dict[object, tuple[_Moment, list[str], list[str]]] = {}
+    for node in nodes:
+        for job in _jobs_to_show(node, result):
+            moment, own = _moment(node, job), rules[node.host, job.number]
+            kinds.setdefault((*own, _likeness(moment)), (moment, [], own))[1].append(node.host)
+    ordered = sorted(kinds.values(), key=lambda kind: (not kind[2], len(kind[1])))
+    shown = ordered[:-1][: MOST_KINDS - 1] + ordered[-1:]  # the commonest, to compare with
+    others = {host for _, hosts, _ in ordered} - {host for _, hosts, _ in shown for host in hosts}
+    return [_picture(*kind, result) for kind in shown], others

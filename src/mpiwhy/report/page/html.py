@@ -10,11 +10,12 @@ from markupsafe import Markup
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report import circumstances, phrases, timeline
+from mpiwhy.report import circumstances, phrases, suite, terminal, timeline
 from mpiwhy.report.page import cores, lanes, queueing
 from mpiwhy.report.result import Result
 
 MOST_ITEMS = 40
+MOST_TESTS = 1000
 
 
 def _as_text(value: object) -> object:
@@ -58,6 +59,10 @@ def html_of(result: Result, run: Run) -> str:
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        verdict=terminal.verdict_of(result),
+        suite_sentences=suite.suite_sentences(result),
+        suite_cure=suite.suite_cure(result),
+        tests=phrases.suite_table(result, MOST_TESTS),
         pictures=pictures,
         other_hosts=other_hosts,
         timelines=lanes.timelines(result, run),

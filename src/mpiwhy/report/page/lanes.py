@@ -12,9 +12,9 @@ from mpiwhy.report.result import Result
 from mpiwhy.report.timeline import Span
 
 MOST_LANES = 32
-MOST_JOBS_BY_RANK = 3
+MOST_JOBS_BY_RANK = 5
 MOST_FENCES = 24
-NARROW = 0.1  # of the job: its start and end then get a chart of their own
+NARROW = 0.05  # of the job: its start and end then get a chart of their own
 SHORTEST_S = 0.001
 _ENDING = ("finalize", "exit")
 
@@ -99,7 +99,9 @@ def _by_job(result: Result, run: Run, origin: float) -> Timeline:
     lanes = []
     for job in (run.jobs[number] for number in notable_jobs(result, MOST_LANES)):
         oddness = _oddness(job, origin)
-        lanes.append(_lane(f"job {job.number}", max(oddness, key=oddness.__getitem__), origin))
+        lanes.append(
+            _lane(job.test or f"job {job.number}", max(oddness, key=oddness.__getitem__), origin)
+        )
     more = len(run.jobs) - len(lanes)
     caption = "A lane shows the rank that is least like the rest of its job."
     caption += f" Not shown: {wording.count(more, 'shorter job')}." * (more > 0)
@@ -107,9 +109,9 @@ def _by_job(result: Result, run: Run, origin: float) -> Timeline:
 
 
 def timelines(result: Result, run: Run) -> list[Timeline]:
-    origin = timeline.origin_of(run)
+    origin = run.started
     if len(run.jobs) < 2:
         return [_by_rank(job, origin, "") for job in run.jobs]
     jobs = [run.jobs[number] for number in notable_jobs(result, MOST_JOBS_BY_RANK)]
-    by_rank = [_by_rank(job, origin, f"Job {job.number}") for job in jobs]
+    by_rank = [_by_rank(j, origin, f"Job {j.number}" + f": {j.test}" * bool(j.test)) for j in jobs]
     return [_by_job(result, run, origin), *by_rank]

@@ -6,7 +6,7 @@ from itertools import pairwise
 from mpiwhy import wording
 from mpiwhy.model.run import Node, Run
 from mpiwhy.report.page.axis import Axis, round_step
-from mpiwhy.report.timeline import Load, load_on, origin_of
+from mpiwhy.report.timeline import Load, load_on
 
 STEPS = 100
 STANDS_OUT = 2.0  # times the queueing of the other nodes
@@ -38,7 +38,7 @@ def _queued(loads: list[Load]) -> float:
     return sum(load.queued for load in loads)
 
 
-def _chart(title: str, loads: dict[Node, list[Load]], axis: Axis) -> Chart:
+def _chart(title: str, loads: dict[Node, list[Load]], run: Run) -> Chart:
     steps = list(zip(*loads.values(), strict=True))
     running = [sum(load.running for load in step) for step in steps]
     wanting = [sum(map(sum, step)) for step in steps]
@@ -47,9 +47,12 @@ def _chart(title: str, loads: dict[Node, list[Load]], axis: Axis) -> Chart:
     top = 1.12 * (max(peak, cpus) if cpus <= 4 * peak else peak)
     level = max(1, round(round_step(top, 5)))
     share = wording.percent(1 - sum(running) / sum(wanting))
+    read = (t.times[-1] + n.shift for n in loads for r in n.ranks for t in r.threads if t.times)
+    read_s, axis = max(read) - run.started, Axis(0.0, run.wall_s)
     return Chart(
         title,
-        f"Threads that wanted a CPU spent {share} of that time in a queue.",
+        f"Threads that wanted a CPU spent {share} of that time in a queue."
+        + f" No thread was read after {wording.duration(read_s)}." * (read_s < 0.9 * axis.end),
         axis,
         _outline([100 * threads / top for threads in running]),
         _outline([100 * threads / top for threads in wanting]),
@@ -62,14 +65,13 @@ def _chart(title: str, loads: dict[Node, list[Load]], axis: Axis) -> Chart:
 def charts(run: Run) -> list[Chart]:
     if run.wall_s <= 0:
         return []
-    origin, axis = origin_of(run), Axis(0.0, run.wall_s)
-    loads = {node: load_on(node, origin, run.wall_s / STEPS, STEPS) for node in run.nodes}
+    loads = {node: load_on(node, run.started, run.wall_s / STEPS, STEPS) for node in run.nodes}
     loads = {node: load for node, load in loads.items() if any(map(any, load))}
     if len(loads) < 2:
-        return [_chart("", loads, axis)] if loads else []
-    found = [_chart(f"All {len(loads):,} nodes", loads, axis)]
+        return [_chart("", loads, run)] if loads else []
+    found = [_chart(f"All {len(loads):,} nodes", loads, run)]
     worst = max(loads, key=lambda node: _queued(loads[node]))
     others = (sum(map(_queued, loads.values())) - _queued(loads[worst])) / (len(loads) - 1)
     if _queued(loads[worst]) > max(STANDS_OUT * others, 0.1 * STEPS):
-        found.insert(0, _chart(f"{worst.host}, which queued most", {worst: loads[worst]}, axis))
+        found.insert(0, _chart(f"{worst.host}, which queued most", {worst: loads[worst]}, run))
     return found

@@ -1,0 +1,71 @@
+"""The HTML report in a real browser."""
+
+import json
+import re
+import shutil
+import sys
+
+import pytest
+
+from mpiwhy import wording
+from mpiwhy.report.page.html import html_of
+from tests.support.jobs import execute, offline, require
+from tests.support.judging import stored
+from tests.support.reports import HOSTILE, renamed, result_and_run
+from tests.support.stacks import ROOT
+
+PAGES = {
+    "spin": ("inflated-slots", {}),
+    "hostile": ("inflated-slots", {"node1": HOSTILE, "20000": f"two  blanks {HOSTILE}"}),
+    "hang": ("deadlock", {"wait_for_neighbour": HOSTILE}),
+}
+
+
+@pytest.fixture(scope="module")
+def visits(tmp_path_factory):
+    """One browser for all, since it is slow to start."""
+    require(shutil.which("chromium"), "Chromium")
+    folder, results = tmp_path_factory.mktemp("pages"), {}
+    for name, (recording, replacements) in PAGES.items():
+        results[name], run = result_and_run(renamed(stored(recording, folder), replacements))
+        (folder / f"{name}.html").write_text(html_of(results[name], run))
+    pages = sorted(folder.glob("*.html"))
+    done = execute(offline([sys.executable, "-m", "tests.support.browser", *pages]), cwd=ROOT)
+    assert done.returncode == 0, done.stderr.decode()
+    return {
+        name: seen | {"result": results[name]} for name, seen in json.loads(done.stdout).items()
+    }
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_it_loads_alone_without_errors_and_fits_a_phone(name, visits):
+    seen = visits[name]
+    assert (seen["complaints"], len(seen["requests"]), seen["width"]) == ([], 1, 400)
+    assert seen["text"].startswith("mpiwhy: 1 problem in ")
+    assert seen["sections"] == ["", "cores", "timeline", "queueing", "jobs", "versions"]
+
+
+@pytest.mark.parametrize("name", ["spin", "hostile"])
+def test_the_button_copies_the_fix_exactly(name, visits):
+    fixes = [fix for finding in visits[name]["result"].findings for fix in finding.fixes]
+    assert visits[name]["copied"] == [wording.shell_line(fix.argv, fix.env) for fix in fixes]
+    assert "mpi_yield_when_idle" in visits[name]["copied"][0]
+
+
+def test_it_follows_the_colour_scheme(visits):
+    def is_bright(colour):
+        return sum(map(int, re.findall(r"\d+", colour))) > 3 * 128
+
+    assert [*map(is_bright, visits["spin"]["light"])] == [True, False]
+    assert [*map(is_bright, visits["spin"]["dark"])] == [False, True]
+
+
+@pytest.mark.parametrize("name", ["hostile", "hang"])
+def test_hostile_names_stay_text(name, visits):
+    assert "<img src=x onerror=alert(1)></script>" in visits[name]["text"]
+    assert (visits[name]["tags"].count("script"), "img" in visits[name]["tags"]) == (1, False)
+
+
+def test_a_hang_shows_its_stacks_by_group(visits):
+    groups = r"rank 0 on node2: in MPI_Barrier.*trouble\.c:95.*rank 1 on node3: in MPI_Recv"
+    assert re.search(groups, visits["hang"]["text"], re.S)
