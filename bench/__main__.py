@@ -18,6 +18,7 @@ BENCHMARKS = {
         live_cure.live_cure,
         live_cure.cured_suite,
         scale.large_report,
+        scale.large_page,
         scale.many_threads,
         scale.day_long_file,
         logs.large_log,

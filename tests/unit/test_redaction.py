@@ -30,7 +30,7 @@ PRIVATE |= {"/project": "/home/alice/top secret"}
         ("-L/work/x:/work/lib ~alice/x ~/x.", "-L/path1/path2:/path1/lib ~user1/path2 ~/path2."),
         ("/usr/lib/x86_64-linux-gnu/libmpi.so.40", "/usr/lib/x86_64-linux-gnu/libmpi.so.40"),
         ("tcp://10.1.2.3:99 10.1.2.3/8 fe80::1", "tcp://198.18.0.1:99 198.18.0.1/8 2001:db8::2"),
-        ("https://git.lab.example/x $HOME/x", "https://path1/path2 path3/path2"),
+        ("https://git.lab.example/x $HOME/x", "https://path1/path2 $HOME/path2"),
         ("127.0.0.1 v4.1.4.1 12:30:01 a::b malice", "127.0.0.1 v4.1.4.1 12:30:01 a::b malice"),
     ],
 )

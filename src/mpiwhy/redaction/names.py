@@ -12,7 +12,9 @@ from mpiwhy.runtimes import files
 
 _HOST_OPTION = re.compile(r"--?(H|hosts?|hostlist|w|nodelist|exclude)")
 _HOST_SETTING = re.compile(r"NODELIST$|_dash_host$|_HOSTNAME$|_HOST$")
-_HOME = re.compile(r"(?<![\w.-])(?:~|(?:/[\w.-]+)*?/(?:homes?\d*|[Uu]sers)/(?:\w/)?)(\w[\w.-]*)")
+_HOME = re.compile(
+    r"(?<![\w.-])(?:~(?=[\w.-]+/)|(?:/[\w.-]+)*?/(?:homes?\d*|[Uu]sers)/(?:\w/)?)(\w[\w.-]*)"
+)
 _LOGIN = re.compile(r"(?:^|[\s,=])([A-Za-z_][\w.-]*)@[A-Za-z]")
 _NAME = re.compile(r"[\w.-]*[A-Za-z][\w.-]*")
 # These identify nobody, and mean something else in a launch line.

@@ -34,7 +34,9 @@ def _redacted(value: Any, rewrite: Callable[[str], str], in_prose: Callable[[str
         return value
     fields = {name: getattr(value, name) for name in value.__struct_fields__}
     for name, each in fields.items():
-        if each and name not in _KEPT:
+        if name == "settings":  # a user called max must not change OMP_MAX_ACTIVE_LEVELS
+            fields[name] = {variable: rewrite(text) for variable, text in each.items()}
+        elif each and name not in _KEPT:
             fields[name] = _redacted(each, in_prose if name in _PROSE else rewrite, in_prose)
     return type(value)(**fields)
 

@@ -16,6 +16,7 @@ _PUBLIC = re.compile(
     r"|(\w+-)?mca-params\.conf|mpi(run|exec)(\.\w+)?|srun"
 )
 _PART = r"""[^\s/:;,='"`()<>\[\]{}|&$*?\\]+"""
+_VARIABLE = r"\$\{?\w+\}?"
 _IPV4 = r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)"
 _IPV6 = r"(?<![\w:])(?=[a-f:]*\d)(?:[\da-f]{0,4}:){2,7}[\da-f]{1,4}(?!\w|\.\d)"
 _NUMBER = r"(?:\d+|\d*\[(?:\d+:)?[\d,-]+\])"  # also as Slurm and Open MPI fold lists
@@ -61,7 +62,7 @@ class StandIns:
         folders = {part for path in names.paths for part in path.split("/") if part}
         odd = _any_of(re.escape(part) for part in folders if not re.fullmatch(_PART, part))
         part = f"(?:{odd}|{_PART})"
-        rooted = rf"(?:(?<![\w/.~\])-])|(?<=-[A-Za-z]))(?:~[\w.-]*|\.\.?)?(?:/+{part})+"
+        rooted = rf"(?:(?<![\w/.~\])-])|(?<=-[A-Za-z]))(?:~[\w.-]*|\.\.?|{_VARIABLE})?(?:/+{part})+"
         relative = rf"(?<![^\s=:,'\"])(?!-|[\d.]+/\d){part}(?:/+{part})+"
         self._in_prose = re.compile(f"(?P<path>{rooted})|{name}", re.IGNORECASE)
         self._in_word = re.compile(f"(?P<path>{rooted}|{relative})|{name}", re.IGNORECASE)
@@ -86,7 +87,8 @@ class StandIns:
 
     def _path_part(self, part: str, is_last: bool) -> str:
         named = self._name.fullmatch(part.removeprefix("~"))
-        if named or _PUBLIC.fullmatch(part) or part == "~" or (is_last and part in self._programs):
+        is_kept = part == "~" or _PUBLIC.fullmatch(part) or re.fullmatch(_VARIABLE, part)
+        if named or is_kept or (is_last and part in self._programs):
             return self._name.sub(self._replace, part)
         ending = re.search(r"(?<=.)\.(?:[a-z]\w?\w?|json|yaml|conf|toml)$", part)
         return f"path{self._number('path', part)}{ending[0] if ending else ''}"

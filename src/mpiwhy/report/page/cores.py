@@ -188,5 +188,6 @@ def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]
             kinds.setdefault((*own, _likeness(moment)), (moment, [], own))[1].append(node.host)
     ordered = sorted(kinds.values(), key=lambda kind: (not kind[2], len(kind[1])))
     shown = ordered[:-1][: MOST_KINDS - 1] + ordered[-1:]  # the commonest, to compare with
-    others = {host for _, hosts, _ in ordered} - {host for _, hosts, _ in shown for host in hosts}
+    others = {host for _, hosts, _ in ordered[MOST_KINDS - 1 : -1] for host in hosts}
+    others -= {host for _, hosts, _ in shown for host in hosts}
     return [_picture(*kind, result) for kind in shown], others
