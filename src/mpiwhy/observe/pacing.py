@@ -14,7 +14,9 @@ def sample_interval(age_s: float, last_cost_s: float, is_eager: bool = False) ->
     """Between two readings of /proc, which may take a fiftieth of a CPU at the start.
     An eager agent is about to act on what it reads."""
     if is_eager:
-        return max(_between(0.04, age_s / 20, 0.5), min((10 if age_s < 1 else 25) * last_cost_s, 1.9))
+        return max(
+            _between(0.04, age_s / 20, 0.5), min((10 if age_s < 1 else 25) * last_cost_s, 1.9)
+        )
     return _between(max(0.06, min(50 * last_cost_s, 1.9)), age_s / 4, 1.9)
 
 
