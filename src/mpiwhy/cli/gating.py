@@ -1,0 +1,60 @@
+"""Says how the gates went, and what was found: to people, and to GitHub Actions."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING, TextIO
+
+from mpiwhy.cli.main import say
+from mpiwhy.gates.judging import gates_without_a_run
+from mpiwhy.gates.policy import Policy
+from mpiwhy.model.run import Run
+from mpiwhy.report import gates_terminal
+from mpiwhy.report.annotations import annotations_of
+from mpiwhy.report.markdown import markdown_of
+from mpiwhy.report.result import Result
+from mpiwhy.report.step_summary import append_summary
+
+if TYPE_CHECKING:
+    from mpiwhy.report.checked import CheckResult
+    from mpiwhy.report.reading import Reading
+
+
+def _summarise(result: Result, run: Run) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            append_summary(markdown_of(result, run), path)
+        except OSError as error:
+            say(f"could not write the step summary: {error.strerror}")
+
+
+def announce(
+    result: Result | CheckResult | Reading,
+    run: Run | None,
+    policy: Policy | None,
+    stream: TextIO,
+    annotate: bool,
+) -> None:
+    annotate = annotate and os.environ.get("GITHUB_ACTIONS") == "true"
+    with suppress(OSError):  # the exit status still tells
+        if result.gates and stream:
+            gates_terminal.show(result.gates, stream)
+        if annotate and sys.stderr:  # the runner reads both streams, and stdout is the job's
+            ignore = policy.ignore if policy else ()
+            text = annotations_of(result.findings, result.not_observed, result.gates, ignore)
+            print(text, end="", file=sys.stderr, flush=True)
+    if annotate and run and isinstance(result, Result):
+        _summarise(result, run)
+
+
+def gate_without_a_run(
+    policy: Policy, result: CheckResult | Reading, rules: Collection[str], options: Namespace
+) -> None:
+    """Fills in `result.gates`."""
+    result.gates = gates_without_a_run(policy, result.findings, result.not_observed, rules)
+    stream = sys.stderr if options.json == "-" else sys.stdout
+    announce(result, None, policy, stream, getattr(options, "annotations", True))
