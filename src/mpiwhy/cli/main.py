@@ -17,6 +17,8 @@ VERBS = {
     "plan": "place ranks and threads on a node, and spell that for a launcher",
     "guard": "print the shell lines that make every job check itself as it starts",
     "scale": "run a job at several sizes, fit how it grows, and forecast",
+    "compare": "what changed between two recordings, or two quoted command lines",
+    "bisect": "find the commit that brought a finding, a higher count or a slowdown",
     "explain": "a rule's page, or the list of rules",
     "demo": "a slow job, diagnosed, and its fix proven",
 }

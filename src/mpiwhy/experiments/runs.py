@@ -70,7 +70,7 @@ def make_directory(verb: str, named: str | None = None) -> Path:
 
 
 @contextmanager
-def _endings_as_interrupts() -> Iterator[None]:
+def endings_as_interrupts() -> Iterator[None]:
     """The run is outside our process group, so it would outlive us."""
     endings = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
     fatal = [number for number in endings if signal.getsignal(number) == signal.SIG_DFL]
@@ -145,7 +145,7 @@ def bare_run(
     argv: Sequence[str], output: Path, variables: Mapping[str, str | None], limit_s: float
 ) -> Timing:
     """With no probe and no agent. Variables and signals are as for `observed_run`."""
-    with _endings_as_interrupts():
+    with endings_as_interrupts():
         started = time.monotonic()
         process = _start(argv, variables, output)
         # `wait` with a time limit polls, and would round the time up by as much as 50 ms.
@@ -179,7 +179,7 @@ def observed_run(
     command = [sys.executable, "-P", "-m", "mpiwhy", "run"]
     command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang", *options]
     command += [*([f"--timeout={limit_s}"] if limit_s else []), "--", *argv]
-    with _endings_as_interrupts():
+    with endings_as_interrupts():
         with suppress(OSError):
             json_path.unlink()
         process = _start(command, variables, output)

@@ -23,6 +23,7 @@ class Side(Struct):
     jobs: int
     not_observed: list[str]
     unmatched_jobs: list[str]  # those that the other side lacks
+    yields_per_s: float | None = None  # of a rank, between Init and Finalize
 
 
 class Change(Struct):
@@ -155,7 +156,7 @@ def _finding(rule: str, before: Sequence[Traits], after: Sequence[Traits]) -> Fi
 
 
 def _findings(before: Sequence[Traits], after: Sequence[Traits]) -> list[FindingChange]:
-    rules = dict.fromkeys(rule for run in (*after, *before) for rule in reversed(run.findings))
+    rules = dict.fromkeys(rule for run in (*after, *before) for rule in run.findings)
     found = [_finding(rule, before, after) for rule in rules]
     return [each for each in found if each.before.summary or each.after.summary]
 
@@ -170,7 +171,10 @@ def _side(runs: Sequence[Traits], matched: set[int]) -> Side:
     recordings = [run.recording for run in runs if run.recording]
     unmatched = [job.name for at, job in enumerate(last.jobs) if at not in matched]
     gaps = list(dict.fromkeys(gap for run in runs for gap in run.gaps))
-    return Side(last.command, recordings, len(runs), last.ending, len(last.jobs), gaps, unmatched)
+    rate = _median([run.yields_per_s for run in runs])
+    return Side(
+        last.command, recordings, len(runs), last.ending, len(last.jobs), gaps, unmatched, rate
+    )
 
 
 def compare_series(before: Sequence[Traits], after: Sequence[Traits]) -> Comparison:

@@ -18,6 +18,7 @@ WALL = "wall_s"
 TIMES = (WALL, *(f"phases_s.{phase}" for phase in PHASES))
 SETTINGS = "settings."
 UNSET = "unset"
+SHORTEST_FOR_A_RATE_S = 0.1
 # Whether the agent sees these depends on when it looks.
 _FLEETING = (pools.UNKNOWN, pools.CHILDREN)
 
@@ -47,6 +48,16 @@ class Traits:
     findings: dict[str, Finding]  # the gravest of each rule
     gaps: list[str]  # what was not observed
     times: dict[str, float | None]  # phases are summed over the jobs
+    yields_per_s: float | None = None  # of a rank's main thread, between Init and Finalize
+
+    @property
+    def has_failed(self) -> bool:
+        return self.ending != SUCCESS
+
+    @property
+    def has_exited(self) -> bool:
+        """By itself, with any status."""
+        return (self.ending or "").startswith("exit ")
 
     @property
     def was_seen_whole(self) -> bool:
@@ -135,15 +146,29 @@ def _total_s(result: Result, phase: str) -> float | None:
     return round(sum(known), 4) if known and not is_partial else None
 
 
+def _yields_per_s(run: Run) -> float | None:
+    """This shows a program's own yields too, of which its library's switch says nothing."""
+    yields, seconds = 0, 0.0
+    for rank in (rank for job in run.jobs for rank in job.ranks if "init_left" in rank.moments):
+        start = rank.moments["init_left"]
+        end = rank.moments.get("finalize_entered", rank.seen_until)
+        for thread in [thread for thread in rank.threads if thread.main][:1]:
+            yields += thread.at(end).yields - thread.at(start).yields
+            seconds += end - start
+    return yields / seconds if seconds > SHORTEST_FOR_A_RATE_S else None
+
+
 def traits_of(run: Run, result: Result) -> Traits:
     entries = _file_entries(run)
+    gravest = {finding.rule: finding for finding in reversed(result.findings)}
     return Traits(
         result.command,
         result.recording,
         _ending(result),
         result.stopped,
         [_job(job, told, entries) for job, told in zip(run.jobs, result.jobs, strict=True)],
-        {finding.rule: finding for finding in reversed(result.findings)},
+        {finding.rule: gravest[finding.rule] for finding in result.findings},
         [f"{gap.what}: {gap.cause}" for gap in result.not_observed],
         {WALL: result.wall_s} | {f"phases_s.{p}": _total_s(result, p) for p in PHASES},
+        _yields_per_s(run),
     )

@@ -1,0 +1,137 @@
+"""mpiwhy bisect: the commit that brought a finding, a higher count or a slowdown."""
+
+import argparse
+import difflib
+import os
+import sys
+from pathlib import Path
+
+from mpiwhy.cli.repeated_runs import add_options, positive_seconds
+from mpiwhy.cli.run_options import check_destinations
+from mpiwhy.errors import UserError
+from mpiwhy.experiments.bisection import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
+from mpiwhy.experiments.command_lines import argv_of
+from mpiwhy.experiments.git import Repository
+from mpiwhy.experiments.runs import endings_as_interrupts, make_directory
+from mpiwhy.experiments.signals import ENDING
+from mpiwhy.experiments.workshop import Recipe, Workshop
+from mpiwhy.experiments.worktree import worktree
+from mpiwhy.report.bisected import Bisected
+from mpiwhy.report.bisected_terminal import show
+from mpiwhy.report.json_file import write_json
+from mpiwhy.report.progress import progress
+from mpiwhy.report.regressions import COUNTS
+from mpiwhy.report.traits import TIMES
+from mpiwhy.rules.catalogue import PAGES
+
+EXAMPLE = "mpiwhy bisect v1.0 HEAD --build make -- mpirun -n 8 ./app"
+SIGNALS = (TIME, ENDING, *COUNTS, *TIMES, *PAGES)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy bisect",
+        usage="mpiwhy bisect GOOD BAD [--build COMMAND] [OPTIONS] -- COMMAND...",
+        description="Finds the first commit after GOOD at which COMMAND is as bad as at BAD: by a "
+        "finding, a count, how it ends, or else by time. It works in a git worktree of its own, "
+        "so your checkout stays as it is.",
+        epilog=f"Example: {EXAMPLE}. The exit status is 0 if it names a commit, 1 if not, 2 for "
+        "wrong usage and 130 after Ctrl-C.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("ends", nargs="*", help=argparse.SUPPRESS)
+    add("--build", metavar="COMMAND", help="a shell line; a commit at which it fails is skipped")
+    add("--by", metavar="SIGNAL", help="a rule, a count such as fences.init, `ending` or `time`")
+    add("--incremental", action="store_true", help="keep build products from commit to commit")
+    link = "an untracked file or directory that every commit needs; may be repeated"
+    add("--link", metavar="PATH", action="append", default=[], help=link)
+    build_limit = "skip a commit whose build takes longer (default: 10 times GOOD's; at least 600)"
+    add("--build-timeout", metavar="SECONDS", type=positive_seconds, help=build_limit)
+    default = f"{LIMIT_FACTOR} times GOOD's time, and {LIMIT_MARGIN_S:.0f} more"
+    add_options(parser, f"stop a run that takes longer (default: {default})")
+    return parser
+
+
+def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    at = arguments.index("--") if "--" in arguments else len(arguments)
+    options, strays = _parser().parse_known_intermixed_args(arguments[:at])
+    command = arguments[at + 1 :]
+    if len(command) == 1 and not os.path.exists(command[0]):  # a whole line, in quotes
+        command = argv_of(command[0])
+    if strays or len(options.ends) != 2 or not command:
+        problem = f"{strays[0]} is no option of bisect, and it" if strays else "bisect"
+        raise UserError(
+            f"{problem} takes a good and a bad commit, and after `--` a command.",
+            f"Quote a build of several words. Try: {EXAMPLE}",
+        )
+    if options.by is not None and options.by not in SIGNALS:
+        close = difflib.get_close_matches(options.by, SIGNALS, 1)
+        step = f"Did you mean {close[0]}?" if close else f"Name one of: {', '.join(SIGNALS)}."
+        raise UserError(f"--by {options.by}: no rule, count or time has that name.", step)
+    check_destinations(options.json, options.out)
+    return options, command
+
+
+def _ends(repository: Repository, good_name: str, bad_name: str) -> tuple[str, str]:
+    good, bad = repository.resolve(good_name), repository.resolve(bad_name)
+    if good == bad:
+        raise UserError(f"{good_name} and {bad_name} are the same commit.", "Name an older GOOD.")
+    if not (bases := repository.merge_bases(good, bad)):
+        step = "Name a GOOD that BAD descends from. A shallow clone needs `git fetch --unshallow`."
+        raise UserError(f"{good_name} and {bad_name} have no history in common.", step)
+    if bad in bases:
+        step = f"The good commit comes first: mpiwhy bisect {bad_name} {good_name} ..."
+        raise UserError(f"BAD, {bad_name}, is an ancestor of GOOD, {good_name}.", step)
+    return good, bad
+
+
+def _linked(repository: Repository, name: str) -> Path:
+    path = Path(name).absolute()
+    path = path.parent.resolve() / path.name
+    if not (os.path.exists(path) and repository.root in path.parents):
+        raise UserError(f"--link {name}: not in this checkout.", "Name a file or directory in it.")
+    return path.relative_to(repository.root)
+
+
+def _directory(named: str | None) -> Path:
+    directory = make_directory("bisect", named)
+    if os.path.lexists(directory / "worktree"):
+        raise UserError(f"{directory} holds a worktree already.", "Name a new or an empty one.")
+    if not any(directory.iterdir()):
+        (directory / ".gitignore").write_text("*\n")  # `git status` stays as it was
+    return directory
+
+
+def main(arguments: list[str]) -> int:
+    options, command = _parse(arguments)
+    repository = Repository.around(Path.cwd())
+    good, bad = _ends(repository, *options.ends)
+    linked = [_linked(repository, name) for name in options.link]
+    limits = options.build_timeout, options.hang_after
+    recipe = Recipe(command, options.build, options.incremental, linked, *limits)
+    directory = _directory(options.out)
+    result = Bisected(
+        good=repository.describe(good),
+        bad=repository.describe(bad),
+        command=command,
+        build=options.build,
+        directory=str(directory),
+    )
+    with (
+        endings_as_interrupts(),
+        worktree(repository, directory.resolve() / "worktree", good) as tree,
+        progress(2, sys.stderr) as shown,
+    ):
+        if repository.is_dirty():
+            shown.say("Your uncommitted changes are left alone, and are not tested.")
+        workshop = Workshop(tree, recipe, directory.resolve(), shown.say)
+        Bisection(tree, workshop, shown, result, options.by, options.timeout).run()
+    result.borrowed = [str(path) for path in workshop.borrowed]
+    try:
+        if options.json != "-":
+            show(result, sys.stdout)
+    finally:  # the file is wanted even if nobody reads the report
+        if options.json:
+            write_json(result, options.json)
+    return 130 if result.interrupted else int(result.first_bad is None)

@@ -1,0 +1,133 @@
+"""mpiwhy compare: what changed between two recordings, or two command lines."""
+
+import argparse
+import difflib
+import itertools
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from mpiwhy import wording
+from mpiwhy.cli.main import say
+from mpiwhy.cli.repeated_runs import add_options
+from mpiwhy.cli.run_options import check_destinations
+from mpiwhy.errors import UserError
+from mpiwhy.experiments.command_lines import argv_of, program_of
+from mpiwhy.experiments.interleaving import NAMES, Interleaving, Source
+from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, measure, read_traits
+from mpiwhy.experiments.runs import endings_as_interrupts, make_directory
+from mpiwhy.recording.framing import SUFFIX
+from mpiwhy.recording.location import find_recording
+from mpiwhy.report.comparison_terminal import show
+from mpiwhy.report.json_file import write_json
+from mpiwhy.report.progress import progress
+from mpiwhy.report.traits import Traits
+
+EXAMPLE = "mpiwhy compare 'mpirun -n 8 ./old' 'mpirun -n 8 ./new'"
+Named = Traits | list[str]  # a recording, or a command
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpiwhy compare",
+        usage="mpiwhy compare [OPTIONS] A B",
+        description="Shows what changed from A to B: findings, fences, connections, yielding, "
+        "masks, threads, versions, settings and times. Each is a recording, or a command line in "
+        "quotes. Two command lines are run several times, interleaved.",
+        epilog=f"Example: {EXAMPLE}. The exit status is 0 for a comparison, whatever it shows, 1 "
+        "if a side failed or showed no rank, 2 for wrong usage and 130 after Ctrl-C.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("sides", nargs="*", help=argparse.SUPPRESS)
+    repeat = f"runs of each command (default: {RUNS_FOR_A_VERDICT}, the fewest that can judge a "
+    parser.add_argument(
+        "--repeat", metavar="K", type=int, help=f"{repeat}time; 1 against a recording)"
+    )
+    add_options(parser, "stop a run that takes longer")
+    return parser
+
+
+def _neither(text: str, program: str) -> UserError:
+    folder, name = os.path.split(text.rstrip("/"))
+    beside = [each.name for each in Path(folder).glob("*") if os.path.isdir(each)]
+    step = f"Name a directory that `mpiwhy run` wrote, or quote a command line: {EXAMPLE}"
+    if close := difflib.get_close_matches(name, beside, 1):
+        step = f"Did you mean {os.path.join(folder, close[0])}?"
+    if program == text:
+        return UserError(f"There is no recording at {text}, nor a program of that name.", step)
+    return UserError(f"'{text}' is no recording, and there is no program '{program}' to run.", step)
+
+
+def _named(text: str) -> Named:
+    """Nothing runs until both sides are understood."""
+    if os.path.isdir(text) or (os.path.isfile(text) and text.endswith(SUFFIX)):
+        return read_traits(find_recording(text))
+    if os.path.isfile(text) and "/" in text and os.access(text, os.X_OK):
+        return [text]
+    if os.path.isfile(text) and not shutil.which(text):
+        raise UserError(
+            f"{text} is a file, but a recording is a directory, as `mpiwhy run --out DIR` writes.",
+            f"To run it as a command, make it executable and write {os.path.join('.', text)}.",
+        )
+    program = program_of(text) if len(text.split()) > 1 else text
+    if program is not None and not shutil.which(program):
+        raise _neither(text, program)
+    return argv_of(text)
+
+
+def _sources(sides: list[Named], options: argparse.Namespace) -> tuple[Source, Source]:
+    directory, numbers = make_directory("compare", options.out), itertools.count(1)
+
+    def source(name: str, side: Named) -> Source:
+        if isinstance(side, Traits):
+            return side
+        say(f"{name} is no recording, so it is run, with no input: {wording.shell_line(side)}")
+        limits = options.timeout, options.hang_after
+        return lambda: measure(side, directory / f"run-{next(numbers):02}-{name}", *limits)
+
+    return source(NAMES[0], sides[0]), source(NAMES[1], sides[1])
+
+
+def _run(sides: list[Named], options: argparse.Namespace) -> Interleaving:
+    if isinstance(sides[0], Traits) and isinstance(sides[1], Traits):
+        return Interleaving((sides[0], sides[1]), 0)
+    has_recording = any(isinstance(side, Traits) for side in sides)
+    repeat = options.repeat or (1 if has_recording else RUNS_FOR_A_VERDICT)
+    interleaving = Interleaving(_sources(sides, options), repeat)
+    with endings_as_interrupts(), progress(1, sys.stderr) as shown:
+        interleaving.run(shown)
+    for side, name in enumerate(NAMES):
+        for last in interleaving.runs_of(side)[-1:]:
+            if last.has_failed and not isinstance(sides[side], Traits):
+                say(
+                    wording.printable(
+                        f"{name}: {last.ending}; its output is in {last.recording}.log"
+                    )
+                )
+    return interleaving
+
+
+def main(arguments: list[str]) -> int:
+    options, strays = _parser().parse_known_intermixed_args(arguments)
+    if strays or len(options.sides) != 2 or not all(side.strip() for side in options.sides):
+        problem = f"{strays[0]} is no option of compare, and it" if strays else "compare"
+        raise UserError(
+            f"{problem} takes two things to compare: recordings, or command lines in quotes.",
+            f"Try: {EXAMPLE}",
+        )
+    if options.repeat is not None and options.repeat < 1:
+        raise UserError(f"--repeat {options.repeat}: not a number of runs.", "Give 1 or more.")
+    check_destinations(options.json, options.out)
+    interleaving = _run([_named(text) for text in options.sides], options)
+    if not (comparison := interleaving.comparison()):
+        say("interrupted before each side had a run")
+        return 130
+    try:
+        if options.json != "-":
+            show(comparison, sys.stdout)
+    finally:  # the file is wanted even if nobody reads the report
+        if options.json:
+            write_json(comparison, options.json)
+    saw_ranks = comparison.before.jobs and comparison.after.jobs
+    return 130 if comparison.interrupted else int(interleaving.has_failed or not saw_ranks)

@@ -1,0 +1,224 @@
+"""Measures both ends, chooses a signal, and lets `git bisect` lead to the first bad commit."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import islice
+
+from mpiwhy import wording
+from mpiwhy.errors import UserError
+from mpiwhy.experiments import signals
+from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, Series, seconds_of
+from mpiwhy.experiments.signals import Signal
+from mpiwhy.experiments.speedup import risks
+from mpiwhy.experiments.workshop import Tester, Untestable
+from mpiwhy.experiments.worktree import Worktree
+from mpiwhy.report.bisected import Bisected, SignalResult, Step, Verdict
+from mpiwhy.report.comparison import compare_series
+from mpiwhy.report.progress import Progress
+from mpiwhy.report.traits import TIMES, WALL, Traits
+
+TIME = "time"
+END_RUNS = 2
+MOST_BATCHES = 3
+MOST_RUNS = 9  # of one commit
+# As multiples of GOOD's time, with seconds added for a short job's noise.
+CUT_FACTOR, CUT_MARGIN_S = 3, 2.0
+LIMIT_FACTOR, LIMIT_MARGIN_S = 20, 90.0
+
+
+class NoAnswer(Exception):
+    """Its text is the reason, in sentences."""
+
+
+@dataclass
+class Bisection:
+    tree: Worktree
+    tester: Tester
+    shown: Progress
+    result: Bisected  # filled in as it goes, so that Ctrl-C loses nothing
+    asked: str | None = None  # the signal
+    limit_s: float | None = None
+    _runs: dict[str, list[Traits]] = field(default_factory=dict)
+    _verdicts: dict[str, Verdict] = field(default_factory=dict)
+    _visits: int = 0
+
+    @property
+    def _good(self) -> str:
+        return self.result.good.id
+
+    @property
+    def _bad(self) -> str:
+        return self.result.bad.id
+
+    def _limits(self) -> tuple[float | None, float | None]:
+        """When a run is plainly bad, and when it is given up."""
+        if not (good := self._runs.get(self._good)):
+            return self.limit_s, self.limit_s
+        usual_s = max(seconds_of(good, WALL))
+        limit_s = self.limit_s or LIMIT_FACTOR * usual_s + LIMIT_MARGIN_S
+        return min(limit_s, CUT_FACTOR * usual_s + CUT_MARGIN_S), limit_s
+
+    def _suspects(self) -> list[str]:
+        goods = [commit for commit, verdict in self._verdicts.items() if verdict == "good"]
+        bads = [commit for commit, verdict in self._verdicts.items() if verdict == "bad"]
+        return self.tree.repository.between(goods or [self._good], bads[-1] if bads else self._bad)
+
+    def _visit(self, commit: str, label: str) -> None:
+        self._visits += 1
+        self.shown.total = self._visits + math.ceil(math.log2(len(self._suspects()) or 1))
+        self.shown.begin(f"{commit[:10]}, {label}")
+        self.tester.prepare(commit)
+
+    def _run(self, commit: str, limit_s: float | None) -> Traits:
+        run = self.tester.run(limit_s)
+        self._runs.setdefault(commit, []).append(run)
+        return run
+
+    def _measure_end(self, name: str, runs: int, is_built: bool = False) -> list[Traits]:
+        commit, made = self._good if name == "GOOD" else self._bad, []
+        try:
+            if not is_built:
+                self._visit(commit, name)
+            for _ in range(runs):
+                made.append(run := self._run(commit, self._limits()[name == "GOOD"]))
+                is_steady = run.ending == self._runs[commit][0].ending
+                is_of_use = run.has_exited and is_steady and (run.jobs or not run.has_failed)
+                if name == "GOOD" and not is_of_use:
+                    raise Untestable(f"does not run well ({run.ending}); see {run.recording}.log")
+        except Untestable as reason:
+            raise NoAnswer(f"{name} {reason}") from reason
+        return made
+
+    def _slowdown(self, good: list[Traits], bad: list[Traits]) -> Signal | None:
+        """GOOD runs before and after BAD, so that BAD is not blamed for a machine that slows."""
+        metrics = [self.asked] if self.asked in TIMES else TIMES
+        before, after = list(good), list(bad)
+        if signals.plain_slowdown(good, bad, metrics):
+            self._measure_end("GOOD", 1)
+            if signal := signals.plain_slowdown(good, bad, metrics):
+                return signal
+            before, after = [], []
+        batches: list[Series] = []
+        for risk in islice(risks(), MOST_BATCHES):
+            if not before:
+                before = self._measure_end("GOOD", END_RUNS, is_built=True)
+            after += self._measure_end("BAD", RUNS_FOR_A_VERDICT - len(after), is_built=bool(after))
+            before += self._measure_end("GOOD", RUNS_FOR_A_VERDICT - END_RUNS)
+            batches.append((before, after))
+            signal, is_open = signals.tested_slowdown(batches, metrics, risk)
+            if signal or not is_open:
+                return signal
+            before, after = [], []
+        return None
+
+    def _choose_signal(self) -> Signal:
+        self._measure_end("GOOD", END_RUNS)
+        self._measure_end("BAD", END_RUNS)
+        good, bad = self._runs[self._good], self._runs[self._bad]
+        exact = list(signals.exact_signals(good, bad, self.asked))
+        signal = next((each for each in exact if self.asked in (None, each.name)), None)
+        if not signal and self.asked in (None, TIME, *TIMES):
+            signal = self._slowdown(good, bad)
+        others = filter(None, [*exact, signals.plain_slowdown(good, bad, [WALL])])
+        chosen = (signal.name, *TIMES * (signal.kind == TIME)) if signal else ()
+        self.result.other_signals = list(
+            dict.fromkeys(s.name for s in others if s.name not in chosen)
+        )
+        if not signal:
+            self.result.comparison = compare_series(good, bad)
+            how = f"in {self.asked}" if self.asked else "in a finding, a count or time"
+            raise NoAnswer(f"The ends do not differ: BAD is no worse than GOOD {how}.")
+        self.result.signal = SignalResult(signal.kind, signal.name, signal.description)
+        self.shown.say(f"The ends differ in {signal.description}.")
+        self._note(self._good, "good")
+        self._note(self._bad, "bad")
+        return signal
+
+    def _weigh(self, commit: str, signal: Signal) -> Verdict:
+        (cut_s, limit_s), total, has_failed = self._limits(), 0.0, False
+        for _ in range(MOST_RUNS):
+            run = self._run(commit, cut_s)
+            if (weight := signal.weigh(run)) is not None:
+                if abs(total := total + weight) >= 1:
+                    break
+            elif run.stopped == "timeout" and cut_s != limit_s:
+                cut_s = limit_s  # slow, but not plainly for the reason that is sought
+            elif has_failed or run.stopped:
+                raise Untestable(f"cannot tell ({run.ending}); see {run.recording}.log")
+            else:
+                has_failed = True  # once may be chance
+        return "bad" if total > 0 else "good"
+
+    def _note(self, commit: str, verdict: Verdict, reason: str | None = None) -> None:
+        runs = self._runs.get(commit, [])
+        was_cut = any(run.stopped == "timeout" for run in runs)
+        step = Step(self.tree.repository.describe(commit), verdict, reason, len(runs), was_cut)
+        self.result.steps.append(step)
+        self._verdicts.setdefault(commit, verdict)
+        subject = wording.shorten(step.commit.subject, 60)
+        self.shown.say(f"  {verdict:4} {commit[:10]} {subject}" + (f": {reason}" if reason else ""))
+
+    def _judge(self, commit: str, signal: Signal, label: str) -> Verdict:
+        reason = None
+        try:
+            self._visit(commit, label)
+            verdict = self._weigh(commit, signal)
+        except Untestable as error:
+            verdict, reason = "skip", str(error)
+        self._note(commit, verdict, reason)
+        return verdict
+
+    def _narrow(self, signal: Signal) -> str:
+        bases = self.tree.repository.merge_bases(self._good, self._bad)
+        for base in (base for base in bases if base != self._good):
+            if self._judge(base, signal, "where the two branches part") == "bad":
+                raise NoAnswer(
+                    f"Their common ancestor {base[:10]} is bad already, so it was cured on the way "
+                    "to GOOD. Name a GOOD that is older than that."
+                )
+        # Given a GOOD on another branch, git would ask for these again.
+        self.tree.start_bisection(bases, self._bad)
+        while untested := set(suspects := self._suspects()) - set(self._verdicts):
+            if (commit := self.tree.proposed()) not in untested:
+                commit = next(each for each in suspects if each in untested)
+            verdict = self._judge(commit, signal, f"one of {len(suspects):,} left")
+            self.tree.mark(commit, verdict)
+        if len(suspects) > 1:
+            raise NoAnswer("The first bad commit cannot be told from those that were skipped.")
+        return suspects[0]
+
+    def _confirm(self, culprit: str, signal: Signal) -> None:
+        commit = self.tree.repository.describe(culprit)
+        parent = commit.parents[0]
+        if signal.kind == TIME:  # the machine may have changed its speed on the way
+            again: dict[str, Verdict] = {culprit: "bad", parent: "good"}
+            if any(self._judge(c, signal, "once more") != was for c, was in again.items()):
+                self._verdicts.clear()
+                raise NoAnswer(
+                    f"The times led to {culprit[:10]}, but did not hold when it and its parent ran "
+                    "again. The machine is too noisy, or the slowdown came in small steps."
+                )
+        elif parent not in self._verdicts:  # of a merge
+            self._judge(parent, signal, "the parent")
+        if self._verdicts[parent] == "bad":
+            self._verdicts.clear()
+            raise NoAnswer(f"It came more than once: {parent[:10]} is bad, and a later commit good.")
+        if self._verdicts[parent] == "skip" and len(commit.parents) == 1:
+            raise NoAnswer(f"{culprit[:10]} is bad, but its parent {parent[:10]} cannot be tested.")
+        self.result.first_bad, self.result.commit = culprit, commit
+        if self._verdicts[parent] != "skip":
+            self.result.comparison = compare_series(self._runs[parent], self._runs[culprit])
+
+    def run(self) -> None:
+        result = self.result
+        try:
+            signal = self._choose_signal()
+            self._confirm(self._narrow(signal), signal)
+        except NoAnswer as reason:
+            result.reason = str(reason)
+        except UserError as error:
+            result.reason = f"{error.problem} {error.next_step}"
+        except KeyboardInterrupt:
+            result.reason, result.interrupted = "Interrupted.", True
+        if self._verdicts and not result.first_bad:
+            result.candidates = self._suspects()

@@ -1,0 +1,54 @@
+"""Observes a command for a comparison, and judges the times of two series of runs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mpiwhy.errors import UserError
+from mpiwhy.experiments.runs import observed_run
+from mpiwhy.experiments.speedup import Batch, Speedup, speedup
+from mpiwhy.model.build import build_run
+from mpiwhy.recording.directories import read_directories
+from mpiwhy.report.result import result_of
+from mpiwhy.report.traits import TIMES, Traits, traits_of
+
+# Of each side. With fewer, no order of the runs is proof once the risk is shared among the times.
+RUNS_FOR_A_VERDICT = 5
+RESOLUTION_S = 1e-3
+
+Series = tuple[list[Traits], list[Traits]]  # before and after
+
+
+def read_traits(directory: str) -> Traits:
+    run = build_run(read_directories([directory]))
+    return traits_of(run, result_of(run, directory))
+
+
+def measure(
+    argv: Sequence[str],
+    place: Path,
+    limit_s: float | None,
+    hang_after_s: float | None,
+    variables: Mapping[str, str | None] | None = None,
+) -> Traits:
+    options = [f"--hang-after={hang_after_s}"] if hang_after_s else []
+    outcome = observed_run(argv, place, variables, limit_s, options)
+    if not (outcome.result and outcome.result.recording):
+        step = f"See {outcome.output}. Check that there is room, or name a directory with --out."
+        raise UserError(f"The recording {place} could not be stored.", step, 1)
+    return read_traits(str(place))
+
+
+def seconds_of(runs: Sequence[Traits], metric: str) -> list[float]:
+    """Empty unless every run has it."""
+    known = [max(s, RESOLUTION_S) for run in runs if (s := run.times[metric]) is not None]
+    return known if len(known) == len(runs) else []
+
+
+def slowdowns(batches: Sequence[Series], risk: float) -> dict[str, Speedup]:
+    """After over before, for each time that all runs have. `risk` is for all of them together."""
+    found = {}
+    for metric in TIMES:
+        times = [Batch(seconds_of(new, metric), seconds_of(old, metric)) for old, new in batches]
+        if times and all(all(batch) for batch in times):
+            found[metric] = speedup(times, risk / len(TIMES))
+    return found
