@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from mpiwhy.cli.repeated_runs import add_options, positive_seconds
+from mpiwhy.cli.repeated_runs import add_options, deliver, positive_seconds
 from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.bisection import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
@@ -18,7 +18,6 @@ from mpiwhy.experiments.workshop import Recipe, Workshop
 from mpiwhy.experiments.worktree import worktree
 from mpiwhy.report.bisected import Bisected
 from mpiwhy.report.bisected_terminal import show
-from mpiwhy.report.json_file import write_json
 from mpiwhy.report.progress import progress
 from mpiwhy.report.regressions import COUNTS
 from mpiwhy.report.traits import TIMES
@@ -87,7 +86,7 @@ def _ends(repository: Repository, good_name: str, bad_name: str) -> tuple[str, s
 
 
 def _linked(repository: Repository, name: str) -> Path:
-    path = Path(name).absolute()
+    path = Path(os.path.abspath(name))
     path = path.parent.resolve() / path.name
     if not (os.path.exists(path) and repository.root in path.parents):
         raise UserError(f"--link {name}: not in this checkout.", "Name a file or directory in it.")
@@ -128,10 +127,5 @@ def main(arguments: list[str]) -> int:
         workshop = Workshop(tree, recipe, directory.resolve(), shown.say)
         Bisection(tree, workshop, shown, result, options.by, options.timeout).run()
     result.borrowed = [str(path) for path in workshop.borrowed]
-    try:
-        if options.json != "-":
-            show(result, sys.stdout)
-    finally:  # the file is wanted even if nobody reads the report
-        if options.json:
-            write_json(result, options.json)
+    deliver(result, show, options.json)
     return 130 if result.interrupted else int(result.first_bad is None)

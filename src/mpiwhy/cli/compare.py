@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mpiwhy import wording
 from mpiwhy.cli.main import say
-from mpiwhy.cli.repeated_runs import add_options
+from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of, program_of
@@ -20,7 +20,6 @@ from mpiwhy.experiments.runs import endings_as_interrupts, make_directory
 from mpiwhy.recording.framing import SUFFIX
 from mpiwhy.recording.location import find_recording
 from mpiwhy.report.comparison_terminal import show
-from mpiwhy.report.json_file import write_json
 from mpiwhy.report.progress import progress
 from mpiwhy.report.traits import Traits
 
@@ -123,11 +122,6 @@ def main(arguments: list[str]) -> int:
     if not (comparison := interleaving.comparison()):
         say("interrupted before each side had a run")
         return 130
-    try:
-        if options.json != "-":
-            show(comparison, sys.stdout)
-    finally:  # the file is wanted even if nobody reads the report
-        if options.json:
-            write_json(comparison, options.json)
+    deliver(comparison, show, options.json)
     saw_ranks = comparison.before.jobs and comparison.after.jobs
     return 130 if comparison.interrupted else int(interleaving.has_failed or not saw_ranks)

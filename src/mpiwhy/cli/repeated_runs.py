@@ -1,8 +1,16 @@
-"""The options that `compare` and `bisect` share."""
+"""The options and the output that `compare` and `bisect` share."""
 
 import argparse
+import sys
+from collections.abc import Callable
+from typing import TextIO, TypeVar
+
+from msgspec import Struct
 
 from mpiwhy.cli.run_options import seconds
+from mpiwhy.report.json_file import write_json
+
+Answer = TypeVar("Answer", bound=Struct)
 
 
 def positive_seconds(text: str) -> float:
@@ -18,3 +26,12 @@ def add_options(parser: argparse.ArgumentParser, timeout: str) -> None:
     add("--hang-after", metavar="SECONDS", type=positive_seconds, help=hang)
     add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
     add("--out", metavar="DIR", help="for recordings and jobs' output (default: under .mpiwhy/)")
+
+
+def deliver(answer: Answer, show: Callable[[Answer, TextIO], None], json_path: str | None) -> None:
+    try:
+        if json_path != "-":
+            show(answer, sys.stdout)
+    finally:  # the file is wanted even if nobody reads the report
+        if json_path:
+            write_json(answer, json_path)

@@ -7,6 +7,7 @@ from itertools import islice
 from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.experiments import signals
+from mpiwhy.experiments.git_bisect import GitBisect
 from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, Series, seconds_of
 from mpiwhy.experiments.signals import Signal
 from mpiwhy.experiments.speedup import risks
@@ -41,6 +42,7 @@ class Bisection:
     _runs: dict[str, list[Traits]] = field(default_factory=dict)
     _verdicts: dict[str, Verdict] = field(default_factory=dict)
     _visits: int = 0
+    _built: str | None = None
 
     @property
     def _good(self) -> str:
@@ -67,17 +69,20 @@ class Bisection:
         self._visits += 1
         self.shown.total = self._visits + math.ceil(math.log2(len(self._suspects()) or 1))
         self.shown.begin(f"{commit[:10]}, {label}")
-        self.tester.prepare(commit)
+        if commit != self._built:
+            self._built = None
+            self.tester.prepare(commit)
+            self._built = commit
 
     def _run(self, commit: str, limit_s: float | None) -> Traits:
         run = self.tester.run(limit_s)
         self._runs.setdefault(commit, []).append(run)
         return run
 
-    def _measure_end(self, name: str, runs: int, is_built: bool = False) -> list[Traits]:
+    def _measure_end(self, name: str, runs: int) -> list[Traits]:
         commit, made = self._good if name == "GOOD" else self._bad, []
         try:
-            if not is_built:
+            if commit != self._built:
                 self._visit(commit, name)
             for _ in range(runs):
                 made.append(run := self._run(commit, self._limits()[name == "GOOD"]))
@@ -101,8 +106,8 @@ class Bisection:
         batches: list[Series] = []
         for risk in islice(risks(), MOST_BATCHES):
             if not before:
-                before = self._measure_end("GOOD", END_RUNS, is_built=True)
-            after += self._measure_end("BAD", RUNS_FOR_A_VERDICT - len(after), is_built=bool(after))
+                before = self._measure_end("GOOD", END_RUNS)
+            after += self._measure_end("BAD", RUNS_FOR_A_VERDICT - len(after))
             before += self._measure_end("GOOD", RUNS_FOR_A_VERDICT - END_RUNS)
             batches.append((before, after))
             signal, is_open = signals.tested_slowdown(batches, metrics, risk)
@@ -169,20 +174,23 @@ class Bisection:
         return verdict
 
     def _narrow(self, signal: Signal) -> str:
-        bases = self.tree.repository.merge_bases(self._good, self._bad)
+        repository = self.tree.repository
+        bases = repository.merge_bases(self._good, self._bad)
         for base in (base for base in bases if base != self._good):
             if self._judge(base, signal, "where the two branches part") == "bad":
+                self._verdicts.clear()
                 raise NoAnswer(
                     f"Their common ancestor {base[:10]} is bad already, so it was cured on the way "
                     "to GOOD. Name a GOOD that is older than that."
                 )
-        # Given a GOOD on another branch, git would ask for these again.
-        self.tree.start_bisection(bases, self._bad)
+        git: GitBisect | None = None
         while untested := set(suspects := self._suspects()) - set(self._verdicts):
-            if (commit := self.tree.proposed()) not in untested:
+            # It gets the bases in GOOD's place, or it would ask for them again.
+            git = git or GitBisect(repository, self.tree.git_directory / "bisect", bases, self._bad)
+            if (commit := git.proposed()) not in untested:
                 commit = next(each for each in suspects if each in untested)
             verdict = self._judge(commit, signal, f"one of {len(suspects):,} left")
-            self.tree.mark(commit, verdict)
+            git.mark(commit, verdict)
         if len(suspects) > 1:
             raise NoAnswer("The first bad commit cannot be told from those that were skipped.")
         return suspects[0]
@@ -190,21 +198,28 @@ class Bisection:
     def _confirm(self, culprit: str, signal: Signal) -> None:
         commit = self.tree.repository.describe(culprit)
         parent = commit.parents[0]
-        if signal.kind == TIME:  # the machine may have changed its speed on the way
-            again: dict[str, Verdict] = {culprit: "bad", parent: "good"}
-            if any(self._judge(c, signal, "once more") != was for c, was in again.items()):
-                self._verdicts.clear()
-                raise NoAnswer(
-                    f"The times led to {culprit[:10]}, but did not hold when it and its parent ran "
-                    "again. The machine is too noisy, or the slowdown came in small steps."
-                )
-        elif parent not in self._verdicts:  # of a merge
+        if parent not in self._verdicts:  # of a merge
             self._judge(parent, signal, "the parent")
         if self._verdicts[parent] == "bad":
             self._verdicts.clear()
-            raise NoAnswer(f"It came more than once: {parent[:10]} is bad, and a later commit good.")
+            raise NoAnswer(
+                f"It came more than once: {parent[:10]} is bad, and a later commit good."
+            )
         if self._verdicts[parent] == "skip" and len(commit.parents) == 1:
-            raise NoAnswer(f"{culprit[:10]} is bad, but its parent {parent[:10]} cannot be tested.")
+            self.result.candidates = [culprit, parent]
+            raise NoAnswer(
+                f"{culprit[:10]} is bad, but its parent, where the branches part, was skipped."
+            )
+        # One verdict by chance is enough to lead astray, and only counts are free of chance.
+        pair = sorted((culprit, parent), key=lambda each: each != self._built)
+        for each in (c for c in pair if signal.kind != "count" and self._verdicts[c] != "skip"):
+            if self._judge(each, signal, "once more") != self._verdicts[each]:
+                self._verdicts.clear()
+                raise NoAnswer(
+                    f"The search led to {culprit[:10]}, but the verdict on {each[:10]} did not "
+                    "hold when it ran again. The fault comes and goes, it came in small steps, or "
+                    "the machine changed its speed."
+                )
         self.result.first_bad, self.result.commit = culprit, commit
         if self._verdicts[parent] != "skip":
             self.result.comparison = compare_series(self._runs[parent], self._runs[culprit])
@@ -220,5 +235,5 @@ class Bisection:
             result.reason = f"{error.problem} {error.next_step}"
         except KeyboardInterrupt:
             result.reason, result.interrupted = "Interrupted.", True
-        if self._verdicts and not result.first_bad:
+        if self._verdicts and not (result.first_bad or result.candidates):
             result.candidates = self._suspects()

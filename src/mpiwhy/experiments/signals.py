@@ -12,6 +12,7 @@ from mpiwhy.report.comparison import compare_series
 from mpiwhy.report.matching import match_jobs
 from mpiwhy.report.regressions import COUNTS, NOISY_RULES, Regression, badness, regressions
 from mpiwhy.report.traits import TIMES, WALL, Traits
+from mpiwhy.rules import foreign_load
 
 ENDING: SignalKind = "ending"
 # A run weighs up to +1 for bad and -1 for good. Runs are repeated until their sum reaches either.
@@ -51,7 +52,9 @@ def _finding(rule: str, good: list[Traits], bad: list[Traits]) -> Signal:
             return 1 if cost_s >= doubtful_s else DOUBTFUL
         if not _is_comparable(run, good):
             return None
-        return -DOUBTFUL if cost_s > doubtful_s else -1
+        # A neighbour can take the blame for what the job would have suffered anyway.
+        is_masked = rule != foreign_load.NAME and _is_problem(foreign_load.NAME, run)
+        return -DOUBTFUL if cost_s > doubtful_s or is_masked else -1
 
     return Signal("finding", rule, f"the problem {rule} ({bad[-1].findings[rule].summary})", weigh)
 

@@ -1,4 +1,4 @@
-"""A git worktree of mpiwhy's own. A bisection's state lives in it, apart from any of the user's."""
+"""A git worktree of mpiwhy's own, in which commits are built and run."""
 
 import os
 import shutil
@@ -17,11 +17,11 @@ class Worktree:
         self.repository = repository
         self.path = path
         self.absent_submodules: set[str] = set()
-        self._git_directory = git_directory
+        self.git_directory = git_directory
 
     def _git(self, *arguments: str, place: Path | None = None) -> str:
         """Never left to find its repository: above a damaged worktree lies the user's."""
-        directory = place / ".git" if place else self._git_directory
+        directory = place / ".git" if place else self.git_directory
         variables = {"GIT_DIR": str(directory), "GIT_WORK_TREE": str(place or self.path)}
         return git(place or self.path, *arguments, variables=variables)
 
@@ -49,16 +49,6 @@ class Worktree:
                         str(inner),
                     )
                 self.check_out(facts.split()[2], clean, inner)
-
-    def start_bisection(self, goods: list[str], bad: str) -> None:
-        self._git("bisect", "start", "--no-checkout", bad, *goods, "--")
-
-    def proposed(self) -> str:
-        return self._git("rev-parse", "--verify", "BISECT_HEAD")
-
-    def mark(self, commit: str, verdict: str) -> None:
-        with suppress(GitError):  # it fails when only skipped commits are left
-            self._git("bisect", verdict, commit)
 
 
 def _remove(repository: Repository, path: Path) -> None:

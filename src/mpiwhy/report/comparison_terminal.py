@@ -26,6 +26,7 @@ def _headline(comparison: Comparison) -> Line:
     count = len(changed) + (sides[0].ending != sides[1].ending)
     count += any(side.unmatched_jobs for side in sides)
     worse = len({each.metric for each in regressions(comparison) if each.kind == "worse"})
+    worse += any(t.significant and t.interval and t.interval[0] > 1 for t in comparison.times[:1])
     if not all(side.jobs for side in sides):
         verdict = "no comparison, as no rank was observed on one side or both", "bold yellow"
     elif count:
@@ -65,7 +66,7 @@ def _value(value: Value) -> str:
 
 def _rows(rows: list[tuple[str, str, str]]) -> list[Line]:
     """Each has a name, a text and its style."""
-    pad = min(max((len(name) for name, _, _ in rows), default=0), 36)
+    pad = min(max((len(name) for name, _, _ in rows), default=0), 44)
     return [[(f"  {name:{pad}}  ", ""), (text, style)] for name, text, style in rows]
 
 

@@ -126,9 +126,7 @@ def _job(job: Job, told: JobResult, file_entries: dict[str, str]) -> JobTraits:
         **{SETTINGS + name: settings[name] for name in sorted(settings)},
     }
     line = wording.shell_line(launch.words)
-    return JobTraits(
-        getattr(job, "test", None), line, (os.path.basename(program), *arguments), values
-    )
+    return JobTraits(job.test, line, (os.path.basename(program), *arguments), values)
 
 
 def _ending(result: Result) -> str | None:
