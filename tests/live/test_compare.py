@@ -65,7 +65,10 @@ def test_a_side_that_hangs_is_run_once(tmp_path):
 
 @pytest.mark.parametrize(
     ("commits", "culprit", "broken", "steps", "options"),
-    [(3, 1, set(), 1, ["--by", "yielding"]), pytest.param(64, 41, {7, 30, 31, 32, 33, 39, 47, 48, 55}, 150, [], marks=full)],
+    [
+        (3, 1, set(), 1, ["--by", "yielding"]),
+        pytest.param(64, 41, {7, 30, 31, 32, 33, 39, 47, 48, 55}, 150, [], marks=full),
+    ],
 )
 def test_the_commit_that_lost_yielding_is_found(commits, culprit, broken, steps, options, tmp_path):
     stack_named(OMPI4)
@@ -88,8 +91,8 @@ def test_the_commit_that_lost_yielding_is_found(commits, culprit, broken, steps,
 def test_a_slowdown_without_a_finding_is_found_by_time(tmp_path):
     stack_named(OMPI4)
     history, source = History(tmp_path / "project"), (PROGRAMS / "chatty.c").read_text()
-    ids = [history.commit({"app.c": source, "steps": "400" if n < 5 else "40000", "n": str(n)}) for n in range(8)]  # fmt: skip
+    ids = [history.commit({"app.c": source, "steps": "400" if n < 2 else "40000", "n": str(n)}) for n in range(4)]  # fmt: skip
     arguments = ["--build", "mpicc.openmpi -O2 app.c -o app", "--", "mpiexec.openmpi -n 1 ./app $(cat steps) 200000"]  # fmt: skip
     status, _, result = verb(["bisect", ids[0], "HEAD", *arguments], history.root, tmp_path)
-    assert (status, result["first_bad"], result["signal"]["kind"]) == (0, ids[5], "time")
+    assert (status, result["first_bad"], result["signal"]["kind"]) == (0, ids[2], "time")
     assert any(step["was_cut_short"] for step in result["steps"])

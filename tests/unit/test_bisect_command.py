@@ -160,17 +160,20 @@ def test_submodules_follow_their_commit_with_no_fetch(history, tree, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant"),
+    ("here", "typed", "meant"),
     [
-        ("/w/p/app -I/w/p --in=/w/p/a:/w/p/b", "/t/app -I/t --in=/t/a:/t/b"),
-        ("/w/p2/app /q/w/p/app ./w/p/app", "/w/p2/app /q/w/p/app ./w/p/app"),
-        ("cmake .. && ../run ../../data/in", "cmake .. && ../run /w/data/in"),
-        ("echo 1..3 ...", "echo 1..3 ..."),
+        ("", "@/p/app -I@/p --in=@/p/a:@/p/b", "/t/app -I/t --in=/t/a:/t/b"),
+        ("", "@/p2/app /q@/p/app .@/p/app 1..3", None),
+        ("sub", "cmake .. && ../app ../../data", "cmake .. && ../app @/data"),
+        ("", "../p/app; cd ../data", "/t/app; cd @/data"),
+        ("", "mkdir b && cd b && cmake .. && ../configure ../data", None),
     ],
 )
-def test_paths_keep_their_meaning(typed, meant):
-    relocation = Relocation(
-        Repository(Path("/w/p"), Path("sub")), Path("/t"), {"PYTHONPATH": "/w/p/src:/x"}
-    )
-    assert relocation.moved(typed) == meant
-    assert relocation.variables()["PYTHONPATH"] == "/t/src:/w/p/src:/x"
+def test_paths_keep_their_meaning(here, typed, meant, tmp_path):
+    for folder in ("data", "p/app"):
+        (tmp_path / folder).mkdir(parents=True)
+    repository, env = Repository(tmp_path / "p", Path(here)), {"PYTHONPATH": f"{tmp_path}/p/src:/x"}
+    relocation = Relocation(repository, Path("/t"), env)
+    moved = relocation.moved(typed.replace("@", str(tmp_path)))
+    assert moved.replace(str(tmp_path), "@") == (meant or typed)
+    assert relocation.variables()["PYTHONPATH"] == f"/t/src:{env['PYTHONPATH']}"

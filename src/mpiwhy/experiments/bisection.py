@@ -131,7 +131,8 @@ class Bisection:
         )
         if not signal:
             self.result.comparison = compare_series(good, bad)
-            how = f"in {self.asked}" if self.asked else "in a finding, a count or time"
+            seen = "a finding, a count or time" if good[-1].jobs else "time; no rank was observed"
+            how = f"in {self.asked or seen}"
             raise NoAnswer(f"The ends do not differ: BAD is no worse than GOOD {how}.")
         self.result.signal = SignalResult(signal.kind, signal.name, signal.description)
         self.shown.say(f"The ends differ in {signal.description}.")

@@ -11,6 +11,8 @@ from pathlib import Path
 from mpiwhy.experiments.git import LOCATING_VARIABLES, Repository
 
 _SEPARATORS = r"\s=:,;'\"|&<>()"
+_UPWARD = re.compile(rf"(?<![^{_SEPARATORS}])(?P<dots>\.\.(?:/\.\.)*)/[^{_SEPARATORS}]+")
+_CHANGES_DIRECTORY = re.compile(r"\b(cd|pushd)\s")
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
 LARGEST_COPY = 64 << 20
 
@@ -49,15 +51,20 @@ class Relocation:
         )
 
     def _outward(self, match: re.Match[str]) -> str:
-        target = Path(os.path.normpath(self._here / match[0]))
-        return match[0] if target.is_relative_to(self._root) else str(target)
+        """After a `cd`, as in `cd build && cmake ..`, the path starts from somewhere else."""
+        beyond = Path(os.path.normpath(self._here / match["dots"]))
+        target = os.path.normpath(self._here / match[0])
+        has_moved = _CHANGES_DIRECTORY.search(match.string, 0, max(0, match.start() - len("cd ")))
+        if beyond.is_relative_to(self._root) or has_moved or not os.path.exists(target):
+            return match[0]
+        return target
+
+    def _inward(self, text: str) -> str:
+        return self._roots.sub(lambda _: str(self._tree), text)
 
     def moved(self, text: str) -> str:
         """Absolute paths into the checkout follow it, and relative ones that leave it stay put."""
-        text = self._roots.sub(lambda _: str(self._tree), text)
-        return re.sub(
-            rf"(?<![^{_SEPARATORS}])\.\.(?:/\.\.)*(?![^/{_SEPARATORS}])", self._outward, text
-        )
+        return self._inward(_UPWARD.sub(self._outward, text))
 
     def variables(self) -> dict[str, str | None]:
         """A search path keeps its old entries behind the new, for tools that git does not track."""
@@ -65,7 +72,7 @@ class Relocation:
         for name in (name for name in _SEARCH_PATHS if name in self._env):
             old = self._env[name].split(":")
             both = (
-                each for e in old for each in (self._roots.sub(lambda _: str(self._tree), e), e)
+                each for e in old for each in (self._inward(e), e)
             )
             changes[name] = ":".join(dict.fromkeys(both))
         return changes | {"PWD": str(self.directory)}

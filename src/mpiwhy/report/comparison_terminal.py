@@ -129,8 +129,6 @@ def _times(comparison: Comparison) -> list[Line]:
     sides = comparison.before, comparison.after
     title = "seconds" + ", medians" * any(side.runs > 1 for side in sides)
     title += ", phases summed over the launches" * any(side.jobs > 1 for side in sides)
-    if not any(time.interval for time in times):
-        title += " (not judged: that takes five whole runs of each, interleaved)"
     return [[(f"{title}:", "bold")], *_rows([_time(time) for time in times])]
 
 
@@ -173,7 +171,11 @@ def differences(comparison: Comparison, names: Names, width: int) -> list[Line]:
 
 def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
     head = [_headline(comparison), _side("A", comparison.before), _side("B", comparison.after), []]
-    return head + differences(comparison, ("A", "B"), width)
+    lines = head + differences(comparison, ("A", "B"), width)
+    if not any(time.interval for time in comparison.times):
+        said = "Times are not judged: that takes two command lines, and five whole runs of each."
+        lines.append([(said, "dim")])
+    return lines
 
 
 def show(comparison: Comparison, stream: TextIO) -> None:
