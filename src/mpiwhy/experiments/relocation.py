@@ -71,9 +71,7 @@ class Relocation:
         changes: dict[str, str | None] = dict.fromkeys(LOCATING_VARIABLES)
         for name in (name for name in _SEARCH_PATHS if name in self._env):
             old = self._env[name].split(":")
-            both = (
-                each for e in old for each in (self._inward(e), e)
-            )
+            both = (each for e in old for each in (self._inward(e), e))
             changes[name] = ":".join(dict.fromkeys(both))
         return changes | {"PWD": str(self.directory)}
 
