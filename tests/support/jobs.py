@@ -144,5 +144,6 @@ def observe(stack, line, scratch, lab=(), variables=None, limit_s=LIMIT_S, optio
     env = environment(stack, {**settings, **(variables or {})})
     done = execute(offline(command), env=env, cwd=stack.directory, limit_s=limit_s)
     stdout, stderr = (each.decode(errors="replace") for each in (done.stdout, done.stderr))
-    print(stdout, stderr, file=sys.stderr)  # shown when a test fails
+    if "PYTEST_VERSION" in os.environ:  # shown when a test fails
+        print(stdout, stderr, file=sys.stderr)
     return Observation(done.returncode, stdout, stderr, json.loads(result.read_bytes()), directory)
