@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from mpiwhy.observe.procfs import descendants
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.runtimes.settings import steering
 from tests.support.stacks import PROGRAMS, ROOT, STACKS
@@ -46,15 +47,6 @@ def environment(stack=None, changes=None):
 def offline(argv):
     confined = ["taskset", "-c", ",".join(map(str, TWO_CPUS)), *map(str, argv)]
     return [str(LAB / "offline.sh"), *confined] if IS_ROOT else confined
-
-
-def descendants(pid):
-    found = []
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(OSError):
-            for child in map(int, children.read_text().split()):
-                found += [child, *descendants(child)]
-    return found
 
 
 def is_alive(pid):

@@ -5,13 +5,13 @@ import os
 import sys
 
 from mpiwhy.cli.option_values import seconds
+from mpiwhy.cli.repeated_runs import deliver
 from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.conclusion import conclude
 from mpiwhy.experiments.runner import Machine
 from mpiwhy.experiments.runs import make_directory
 from mpiwhy.experiments.search import DEFAULT_BUDGET_RUNS, Search
-from mpiwhy.report.json_file import write_json
 from mpiwhy.report.progress import progress
 from mpiwhy.report.proof_terminal import show
 
@@ -59,10 +59,5 @@ def main(arguments: list[str]) -> int:
         search = Search(command, Machine(directory), shown, options.budget, options.unsafe)
         search.run()
     result = conclude(search, str(directory), os.environ)
-    try:
-        if options.json != "-":
-            show(result, sys.stdout)
-    finally:  # the file is wanted even if nobody reads the report
-        if options.json:
-            write_json(result, options.json)
+    deliver(result, show, options.json)
     return 130 if result.interrupted else int(result.answer is None)

@@ -1,4 +1,4 @@
-"""The options and the output that `compare` and `bisect` share."""
+"""The options and the output that the verbs with several runs share."""
 
 import argparse
 import sys
@@ -7,7 +7,7 @@ from typing import TextIO, TypeVar
 
 from msgspec import Struct
 
-from mpiwhy.cli.run_options import seconds
+from mpiwhy.cli.option_values import seconds
 from mpiwhy.report.json_file import write_json
 
 Answer = TypeVar("Answer", bound=Struct)

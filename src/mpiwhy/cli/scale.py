@@ -6,13 +6,13 @@ import os
 import re
 import sys
 
+from mpiwhy.cli.repeated_runs import deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.laws import too_few
 from mpiwhy.experiments.runs import make_directory
 from mpiwhy.experiments.scaling import summarise
 from mpiwhy.experiments.sweep import PLACEHOLDER, Sweep, run_sweep
 from mpiwhy.report.growth_terminal import show
-from mpiwhy.report.json_file import write_json
 from mpiwhy.report.progress import progress
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
@@ -97,11 +97,8 @@ def main(arguments: list[str]) -> int:
         run_sweep(sweep, options.repeat, options.timeout, shown)
     result, fits = summarise(sweep, forecast)
     try:
-        if options.json != "-":
-            show(result, sys.stdout)
-    finally:  # the files are wanted even if nobody reads the report
-        if options.json:
-            write_json(result, options.json)
+        deliver(result, show, options.json)
+    finally:  # the plot is wanted even if nobody reads the report
         if options.output:
             from mpiwhy.report.growth_plot import write_plot
 
