@@ -108,6 +108,8 @@ def test_a_suite_has_a_row_for_each_test_and_one_fix(tmp_path):
     launcher = result_and_run(recording)[1].jobs[1].launcher_id
     recording.streams[0].add(records.Named(launcher, "halo"))
     result, run = result_and_run(recording)
+    assert "For the whole suite" not in markdown_of(result, run)  # the finding has that line
+    result.suite.cure.env["OMP_NUM_THREADS"] = "1"
     line = wording.shell_line(result.suite.cure.argv, result.suite.cure.env)
     markdown = markdown_of(result, run)
     assert re.search(r"^\| halo \| 1 \|.* busy-wait \|$", markdown, re.M)

@@ -28,9 +28,13 @@ def name_jobs(numbers: Collection[int], result: Result) -> str:
     return ", and ".join(parts + [wording.numbered("job", unnamed)] * bool(unnamed))
 
 
-def suite_cure(result: Result) -> Fix | None:
+def suite_cure(result: Result, findings_shown: int | None = None) -> Fix | None:
+    """None also where a finding's fix is the same line."""
     suite = result.suite
     if not suite or not suite.cure:
+        return None
+    shown = (fix for finding in result.findings[:findings_shown] for fix in finding.fixes)
+    if any(fix.argv == result.command and fix.env == suite.cure.env for fix in shown):
         return None
     title = f"one set of variables, against {wording.series(suite.cures)}"
     if suite.left:

@@ -236,7 +236,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         if not problems and finding is explained and finding.fixes:
             lines += paragraph(finding.observations[0], width) if finding.cost_s is None else []
             lines += fix_lines(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []
-    if cure := suite_cure(result):
+    if cure := suite_cure(result, FULL_PROBLEMS):
         lines += [[], *fix_lines(cure, "Suite: ", width)]
     lines += _changes(result, width)
     if result.present:

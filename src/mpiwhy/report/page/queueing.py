@@ -10,6 +10,7 @@ from mpiwhy.report.timeline import Load, load_on
 
 STEPS = 100
 STANDS_OUT = 2.0  # times the queueing of the other nodes
+LEAST_QUEUED = 0.25  # threads, on average
 
 
 @dataclass
@@ -72,6 +73,6 @@ def charts(run: Run) -> list[Chart]:
     found = [_chart(f"All {len(loads):,} nodes", loads, run)]
     worst = max(loads, key=lambda node: _queued(loads[node]))
     others = (sum(map(_queued, loads.values())) - _queued(loads[worst])) / (len(loads) - 1)
-    if _queued(loads[worst]) > max(STANDS_OUT * others, 0.1 * STEPS):
+    if _queued(loads[worst]) > max(STANDS_OUT * others, LEAST_QUEUED * STEPS):
         found.insert(0, _chart(f"{worst.host}, which queued most", {worst: loads[worst]}, run))
     return found
