@@ -63,7 +63,7 @@ def test_every_format_tells_the_findings_and_the_gaps(name, tmp_path):
 def test_the_trace_has_each_phase_and_fence_of_a_rank(tmp_path):
     result, run = result_and_run(stored("five-fences", tmp_path))
     events = json.loads(trace_of(result, run))["traceEvents"]
-    (tid,) = (each["tid"] for each in events if each.get("args") == {"name": "rank 0"})
+    (tid,) = (each["tid"] for each in events if each.get("args") == {"name": "rank 0, phases"})
     slices = [each for each in events if each["ph"] == "X" and each["tid"] == tid]
     kinds = ["launch", "init", *["fence"] * 4, "run", "finalize", "fence", "exit"]
     assert [each["cat"] for each in slices] == kinds
@@ -229,6 +229,12 @@ def test_a_write_that_fails_half_way_leaves_the_old_file(tmp_path):
     )
     assert (done.returncode, b"Could not write" in done.stderr) == (2, True)
     assert (old.read_text(), sorted(tmp_path.iterdir())) == ("mine", [old, recording])
+
+
+def test_a_full_stdout_gets_a_message(tmp_path):
+    with open("/dev/full", "wb") as full:
+        done = execute([MPIWHY, "report", unpack("proc-bind", tmp_path)], stdout=full)
+    assert (done.returncode, b"Could not write to stdout: No space" in done.stderr) == (2, True)
 
 
 def test_a_plain_run_imports_no_other_format(tmp_path):

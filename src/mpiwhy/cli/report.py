@@ -14,7 +14,7 @@ from mpiwhy.redaction.recording import redact
 from mpiwhy.report import terminal
 from mpiwhy.report.json_file import json_text, write_json
 from mpiwhy.report.markdown import markdown_of
-from mpiwhy.report.output_file import write_output
+from mpiwhy.report.output_file import explaining_failure, write_output
 from mpiwhy.report.result import Result, result_of
 from mpiwhy.report.trace import trace_of
 
@@ -97,7 +97,8 @@ def main(arguments: list[str]) -> int:
     if only_json:
         pass
     elif chosen == "text" and options.output == "-":
-        terminal.show(result, sys.stdout)
+        with explaining_failure("-", "--output"):
+            terminal.show(result, sys.stdout)
     else:
         write_output(_document(chosen, result, run).encode(), options.output, "--output")
     if options.json:

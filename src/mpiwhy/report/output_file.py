@@ -4,7 +4,8 @@ import errno
 import os
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from mpiwhy.errors import UserError
 from mpiwhy.recording.framing import MAGIC
@@ -43,9 +44,23 @@ def _write_over(data: bytes, path: str) -> None:
         _write_in_place(data, path)  # its directory is closed, or it is mounted into a container
 
 
-def write_output(data: bytes, path: str, option: str) -> None:
-    """`-` is standard output. `option` is the one that names another file."""
+@contextmanager
+def explaining_failure(path: str, option: str) -> Iterator[None]:
+    """`option` is the one that names another file."""
     try:
+        yield
+    except OSError as error:
+        if isinstance(error, BrokenPipeError) and option == "--output":  # as under `| head`
+            raise
+        raise UserError(
+            f"Could not write {'to stdout' if path == '-' else path}: {error.strerror}.",
+            f"Write it elsewhere with `mpiwhy report {option} FILE`.",
+        ) from error
+
+
+def write_output(data: bytes, path: str, option: str) -> None:
+    """`-` is standard output."""
+    with explaining_failure(path, option):
         if path == "-":
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
@@ -55,10 +70,3 @@ def write_output(data: bytes, path: str, option: str) -> None:
             _write_over(data, os.path.realpath(path))
         else:
             _write_in_place(data, path)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise UserError(
-            f"Could not write {'the report' if path == '-' else path}: {error.strerror}.",
-            f"Write it elsewhere with `mpiwhy report {option} FILE`.",
-        ) from error

@@ -36,9 +36,10 @@ def _nested(phases: list[Span], fences: list[Span]) -> Iterator[Span]:
 
 
 def _tracks(rank: Rank, origin: float, several_jobs: bool) -> Iterator[tuple[str, list[Span]]]:
+    """Perfetto adds a number to a name, so none ends in the rank's."""
     name = f"job {rank.job.number}, " * several_jobs + f"rank {rank.number}"
     phases, fences = timeline.phase_spans(rank, origin), timeline.fence_spans(rank, origin)
-    yield name, list(_nested(phases, fences))
+    yield f"{name}, phases", list(_nested(phases, fences))
     if waits := timeline.wait_spans(rank, origin):
         yield f"{name}, last call", waits
 

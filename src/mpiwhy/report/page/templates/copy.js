@@ -14,6 +14,8 @@ for (const button of document.querySelectorAll(".command button")) {
   button.addEventListener("click", async () => {
     const line = button.parentElement.querySelector("code");
     button.textContent = (await copy(line)) ? "Copied" : "Press Ctrl-C";
-    setTimeout(() => (button.textContent = "Copy"), 2000);
   });
+  for (const event of ["blur", "mouseleave"]) {
+    button.addEventListener(event, () => (button.textContent = "Copy"));
+  }
 }
