@@ -18,7 +18,7 @@ from mpiwhy.redaction.recording import redact
 from mpiwhy.report import gates_terminal, terminal
 from mpiwhy.report.json_file import json_text, write_json
 from mpiwhy.report.markdown import markdown_of
-from mpiwhy.report.output_file import write_output
+from mpiwhy.report.output_file import explaining_failure, write_output
 from mpiwhy.report.result import Result, result_of
 from mpiwhy.report.trace import trace_of
 from mpiwhy.wording import printable
@@ -107,7 +107,8 @@ def main(arguments: list[str]) -> int:
     result.gates = gates_of_run(policy, result, run) if policy else []
     is_on_screen = chosen == "text" and options.output == "-" and not only_json
     if is_on_screen:
-        terminal.show(result, sys.stdout)
+        with explaining_failure("-", "--output"):
+            terminal.show(result, sys.stdout)
     elif not only_json:
         write_output(_document(chosen, result, run).encode(), options.output, "--output")
     if result.gates:  # without any, a workflow's `run` step has annotated this already

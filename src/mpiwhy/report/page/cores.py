@@ -15,6 +15,7 @@ from mpiwhy.report.suite import name_jobs
 
 MOST_KINDS = 4
 MOST_ROWS = 64
+MOST_DOTS = 4
 BUSY = 0.1  # of a thread's time
 CROWDED = 0.2  # CPUs' worth of queueing on one
 SHORTEST_S = 0.1
@@ -48,6 +49,13 @@ class _Moment:
     start: float
     end: float
     usages: dict[Rank, list[Usage]]
+
+
+def dots(threads: float) -> str:
+    if threads > MOST_DOTS:
+        return f"● × {threads:.0f}"
+    whole, half = divmod(max(round(2 * threads), threads >= BUSY), 2)
+    return "●" * whole + "○" * half
 
 
 def _busy(usages: list[Usage]) -> list[Usage]:

@@ -45,7 +45,7 @@ def html_of(result: Result, run: Run) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["prose"] = _prose
+    environment.filters.update(prose=_prose, dots=cores.dots)
     environment.globals.update(
         result=result,
         wording=wording,
