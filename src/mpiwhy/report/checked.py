@@ -26,7 +26,8 @@ from mpiwhy.rules import (
     thread_oversubscription,
 )
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.predicted import Layout, findings_of
+from mpiwhy.rules.layout import Layout
+from mpiwhy.rules.predicted import findings_of
 from mpiwhy.rules.predicted_launch import ignored_settings, wrong_launcher
 from mpiwhy.runtimes.libraries import Software
 from mpiwhy.runtimes.unpredictable import Refused, Unpredictable

@@ -1,16 +1,21 @@
 """A sweep's report for people: a table of laws and forecasts, then each finding once."""
 
-import os
 from statistics import median
 from typing import TextIO
 
 from msgspec.structs import replace
-from rich.console import Console
-from rich.text import Text
 
 from mpiwhy import wording
 from mpiwhy.report.growth import Growth, SweepResult, quantity
-from mpiwhy.report.terminal import FULL_PROBLEMS, WIDTH, Line, finding_lines, paragraph, title_line
+from mpiwhy.report.terminal import (
+    FULL_PROBLEMS,
+    WIDTH,
+    Line,
+    finding_lines,
+    paragraph,
+    title_line,
+    write,
+)
 
 MOST_SIZES_SHOWN = 6
 _STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}
@@ -120,7 +125,4 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
 
 
 def show(result: SweepResult, stream: TextIO) -> None:
-    columns = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
-    console = Console(file=stream, soft_wrap=True)
-    for line in layout(result, min(WIDTH, columns - 1) if columns else WIDTH):
-        console.print(Text.assemble(*line))
+    write(lambda width, _: layout(result, width), stream)

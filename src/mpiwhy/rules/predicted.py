@@ -4,16 +4,14 @@ The masks may be predicted, as by `check`, or read from live ranks. What the thr
 known, so every thread counts as busy, and no finding has a cost.
 """
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from math import ceil
 
 from mpiwhy import wording
-from mpiwhy.placement.balance import Load, balance
+from mpiwhy.placement.balance import balance
 from mpiwhy.placement.forecast import LocalRank
-from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.placement.machine import Machine
 from mpiwhy.placement.planner import most_threads
 from mpiwhy.rules import (
     busy_wait,
@@ -24,120 +22,13 @@ from mpiwhy.rules import (
     smt_sharing,
     thread_oversubscription,
 )
-from mpiwhy.rules.finding import Finding, Fix, Where
-from mpiwhy.rules.fixes import launch_fixes
+from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.layout import Layout, threads_of
 from mpiwhy.runtimes import libraries, pools, wrappers
 from mpiwhy.runtimes.launch import Launch, Remedy
 from mpiwhy.runtimes.spelling import launcher_of
 
 _ROUNDING = 1e-6
-
-
-@dataclass
-class Layout:
-    machine: Machine
-    ranks: Sequence[LocalRank]
-    yields: bool | None
-    launch: Launch
-    command: list[str]
-    host: str
-    may_bind: bool = True
-    why_bound: str | None = None
-
-    @property
-    def settings(self) -> dict[str, str]:
-        return dict(self.launch.caller_settings)
-
-    @cached_property
-    def by_mask(self) -> dict[Cpus, list[LocalRank]]:
-        groups: dict[Cpus, list[LocalRank]] = {}
-        for rank in self.ranks:
-            groups.setdefault(rank.cpus, []).append(rank)
-        return groups
-
-    @cached_property
-    def inside(self) -> dict[Cpus, list[LocalRank]]:
-        """For each mask, the ranks that cannot leave it."""
-        starting: dict[int, list[Cpus]] = {}
-        for mask in self.by_mask:
-            starting.setdefault(min(mask), []).append(mask)
-        return {
-            mask: [
-                rank
-                for cpu in mask
-                for other in starting.get(cpu, ())
-                if other <= mask
-                for rank in self.by_mask[other]
-            ]
-            for mask in (*self.by_mask, self.used)
-        }
-
-    @cached_property
-    def used(self) -> Cpus:
-        return frozenset().union(*self.by_mask)
-
-    def overfull(self, count_threads: bool) -> list[Cpus]:
-        """The masks with more demand than CPUs, the worst first."""
-        loads = {
-            mask: (_threads(ranks) if count_threads else len(ranks)) / len(mask)
-            for mask, ranks in self.inside.items()
-        }
-        return sorted((m for m in loads if loads[m] > 1), key=lambda m: (-loads[m], len(m)))
-
-    def ranks_in(self, masks: Sequence[Cpus]) -> list[LocalRank]:
-        return list({rank.number: rank for mask in masks for rank in self.inside[mask]}.values())
-
-    @property
-    def load(self) -> Load:
-        sizes: Counter[pools.Pool] = Counter()
-        for ranks in self.by_mask.values():
-            for rank in ranks:
-                sizes |= Counter(rank.pools)
-        return Load(
-            ranks=len(self.ranks),
-            machine=self.machine,
-            threads={pool: size for pool, size in sizes.items() if size > 1 or pool.sized_by},
-            settings=self.launch.settings,
-            spins=not self.yields,
-            busiest_rank_cpus=1.0,
-            may_bind=self.may_bind and self.launch.launcher is not None,
-        )
-
-    def fixes(self, remedy: Remedy) -> list[Fix]:
-        return launch_fixes(self, [(self.launch, remedy)])
-
-    def finding(
-        self,
-        rule: str,
-        ranks: Sequence[LocalRank],
-        summary: str,
-        why: str,
-        fixes: list[Fix],
-        is_problem: bool = True,
-    ) -> Finding:
-        return Finding(
-            rule=rule,
-            severity="problem" if is_problem else "note",
-            basis="predicted",
-            where=[Where(0, [self.host], sorted(rank.number for rank in ranks))],
-            summary=summary,
-            cost_s=None,
-            evidence={
-                "ranks": len(ranks),
-                "threads": _threads(ranks),
-                "cpus": sorted(frozenset().union(*{rank.cpus for rank in ranks})),
-                "allowed_cpus": sorted(self.machine.allowed),
-                "quota_cpus": self.machine.quota_cpus,
-                "yields": self.yields,
-            },
-            observations=[],
-            why=why,
-            fixes=fixes,
-        )
-
-
-def _threads(ranks: Sequence[LocalRank]) -> int:
-    return sum(rank.threads for rank in ranks)
 
 
 def _why_pinned(layout: Layout) -> str:
@@ -173,7 +64,7 @@ def _moving_fixes(layout: Layout) -> list[Fix]:
 
 
 def _quota(layout: Layout) -> Finding | None:
-    quota, wanted = layout.machine.quota_cpus, min(_threads(layout.ranks), len(layout.used))
+    quota, wanted = layout.machine.quota_cpus, min(threads_of(layout.ranks), len(layout.used))
     if not quota or wanted <= quota + _ROUNDING:
         return None
     smaller_pools = balance(replace(layout.load, spins=False, settings={}), move=False)
@@ -181,7 +72,7 @@ def _quota(layout: Layout) -> Finding | None:
         cpu_quota.NAME,
         layout.ranks,
         f"a quota of {quota:g} CPU{'s' * (quota > 1)} would throttle "
-        f"{wording.count(_threads(layout.ranks), 'busy thread')}",
+        f"{wording.count(threads_of(layout.ranks), 'busy thread')}",
         f"Launchers and thread pools count CPUs, and see {len(layout.machine.allowed)}.",
         [*layout.fixes(smaller_pools), Fix(f"Raise the quota to {wording.count(wanted, 'CPU')}")],
     )
@@ -246,7 +137,7 @@ def _surplus_threads(layout: Layout) -> Finding | None:
     ranks = [rank for rank in layout.ranks_in(masks) if rank.threads > 1]
     if not ranks:
         return None
-    allowed, total = layout.machine.allowed, _threads(layout.ranks)
+    allowed, total = layout.machine.allowed, threads_of(layout.ranks)
     why = _why_so_many(layout, max(ranks, key=lambda rank: rank.threads))
     if layout.used == allowed and total > len(allowed):
         share = most_threads(layout.machine, len(layout.ranks))
@@ -263,7 +154,7 @@ def _surplus_threads(layout: Layout) -> Finding | None:
     return layout.finding(
         confined_threads.NAME,
         ranks,
-        f"{_threads(layout.inside[masks[0]])} threads would queue for "
+        f"{threads_of(layout.inside[masks[0]])} threads would queue for "
         f"{wording.count(len(masks[0]), 'CPU')} while others idle",
         f"{why} {_why_pinned(layout)}",
         _moving_fixes(layout),
@@ -278,7 +169,7 @@ def _shared_siblings(layout: Layout) -> Finding | None:
     for mask, ranks in layout.by_mask.items():
         cores = set(map(machine.core_of, mask))
         for core in cores:
-            loads[core] = loads.get(core, 0.0) + _threads(ranks) / len(cores)
+            loads[core] = loads.get(core, 0.0) + threads_of(ranks) / len(cores)
     full = {core for core, load in loads.items() if load > 1 + _ROUNDING}
     if not full:
         return None
@@ -290,7 +181,7 @@ def _shared_siblings(layout: Layout) -> Finding | None:
         _why_pinned(layout),
         _moving_fixes(layout),
         # A pool that takes its size from the mask uses the siblings that it is given.
-        is_problem=_threads(layout.ranks) <= len(machine.usable_cores),
+        is_problem=threads_of(layout.ranks) <= len(machine.usable_cores),
     )
 
 

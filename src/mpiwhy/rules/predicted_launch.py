@@ -7,7 +7,7 @@ from mpiwhy import wording
 from mpiwhy.rules import ignored_setting, singleton_ranks
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fix_from
-from mpiwhy.rules.predicted import Layout
+from mpiwhy.rules.layout import Layout
 from mpiwhy.runtimes import files, ignored, slurm
 from mpiwhy.runtimes.launch import Remedy
 from mpiwhy.runtimes.spelling import launcher_of, spell
