@@ -259,7 +259,7 @@ def as_text(lines: list[Line]) -> str:
 
 
 def write(lay_out: Callable[[int, str], list[Line]], stream: TextIO) -> None:
-    block = "█" if stream.encoding.lower() == "utf-8" else "#"
+    block = "█" if (stream.encoding or "utf-8").lower() == "utf-8" else "#"
     if not stream.isatty():  # batch logs and CI do without rich, which is slow to import
         stream.write(as_text(lay_out(WIDTH, block)))
         stream.flush()
