@@ -32,22 +32,25 @@ def _neutral(value):
     return value
 
 
+def packed(path):
+    with path.open("rb") as file:
+        frames = list(_frames(file, path.stat().st_size))
+    data = path.read_bytes()
+    records = (
+        msgspec.convert(
+            _neutral(msgspec.msgpack.decode(data[frame.at : frame.at + frame.length])),
+            KINDS[frame.kind],
+        )
+        for frame in frames
+    )
+    return gzip.compress(framing.file_head() + b"".join(map(framing.frame, records)), mtime=0)
+
+
 def store(name, directory):
     for old in STORE.glob(f"{name}.*.gz"):
         old.unlink()
     for number, path in enumerate(sorted(directory.glob(f"*{framing.SUFFIX}"))):
-        with path.open("rb") as file:
-            frames = list(_frames(file, path.stat().st_size))
-        data = path.read_bytes()
-        records = (
-            msgspec.convert(
-                _neutral(msgspec.msgpack.decode(data[frame.at : frame.at + frame.length])),
-                KINDS[frame.kind],
-            )
-            for frame in frames
-        )
-        neutral = framing.file_head() + b"".join(map(framing.frame, records))
-        (STORE / f"{name}.{number}.gz").write_bytes(gzip.compress(neutral, mtime=0))
+        (STORE / f"{name}.{number}.gz").write_bytes(packed(path))
 
 
 def unpack(name, directory):
