@@ -18,6 +18,7 @@ from trials import inputs
 
 LIMIT_S = 900
 OMPI, SERIAL = "mpiexec.openmpi", "OMP_NUM_THREADS=1"
+INTEL = f"LD_LIBRARY_PATH={STACKS['intel'].prefix}/lib"
 
 
 @dataclass
@@ -54,8 +55,7 @@ APPS = [
         f"{SERIAL} {OMPI} -n 2", f"{SERIAL} {OMPI} --bind-to none -n 2 taskset -c 0",
         "shared-cores", r"total energy += +\S+", inputs.silicon),
     App("imb", "intel", "IMB-MPI1 -npmin 4 -iter 100 -iter_policy off -msglog 4 Allreduce Alltoall",
-        "I_MPI_SPIN_COUNT=1 mpiexec -genv I_MPI_THREAD_YIELD 2 -n 4",
-        "mpiexec -genv I_MPI_THREAD_YIELD 0 -n 4", "busy-wait",
+        f"{INTEL} mpiexec -n 4", f"{INTEL} mpiexec -genv I_MPI_THREAD_YIELD 0 -n 4", "busy-wait",
         r"(?m)^# Benchmarking \w+|^ +\d+ +\d+ "),
     App("mpi4py-openmpi", "openmpi-5.0", _mpi4py(SUBSET),
         f"mpiexec {OB1} --oversubscribe -n 5", f"mpiexec {OB1} --bind-to none -H localhost:5 -n 5",
