@@ -50,7 +50,7 @@ def test_the_log_is_read_as_it_grows_and_output_is_no_entry(tmp_path):
     )
     path = tmp_path / "LastTest.log"
     path.touch()
-    log, found = CtestLog(CTEST, str(path)), []
+    log, found = CtestLog(CTEST, str(path), str(tmp_path)), []
     for at in range(0, len(text), 7):
         with path.open("ab") as file:
             file.write(text[at : at + 7])

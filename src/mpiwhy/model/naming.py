@@ -65,10 +65,10 @@ def _names(home: Stream, processes: dict[ProcessId, Ancestor | Process]) -> dict
     for process in processes.values():
         tests.setdefault(process.parent, []).append(process)
     gone = {each.id: each.at for each in reversed(home.all(Gone))}
-    names: dict[ProcessId, str] = {}
+    names = {each.id: each.name for each in home.all(Named) if each.is_inferred}
     for ctest, logged in entries.items():
         names |= _match(logged, tests.get(ctest, []), gone)
-    return names | {each.id: each.name for each in home.all(Named)}
+    return names | {each.id: each.name for each in home.all(Named) if not each.is_inferred}
 
 
 def name_jobs(jobs: list[Job], home: Stream) -> None:

@@ -3,11 +3,12 @@
 import os
 import re
 
-from mpiwhy.observe import procfs
-from mpiwhy.recording.records import CtestEntry, ProcessId
+from mpiwhy.observe import ctest_files, procfs
+from mpiwhy.recording.records import CtestEntry, Named, ProcessId
 
 LONGEST_LINE = 8192
-_LOG = re.compile(r".*/Testing/Temporary/LastTest[^/]*\.log(\.tmp\w*)?")
+LONG_TEST_S = 1.0  # a suite of shorter tests is spared the reading of its definitions
+_LOG = re.compile(r"(.*)/Testing/Temporary/LastTest[^/]*\.log(\.tmp\w*)?")
 _HEAD = re.compile(rb"\d+/\d+ Test: (.*)\nCommand: (.*)\n?")
 _TAIL = re.compile(rb"<end of output>\nTest time = *([0-9]+\.?[0-9]*) sec\n")
 
@@ -17,16 +18,20 @@ def open_log(ctest: ProcessId) -> "CtestLog | None":
     folder = f"/proc/{ctest[0]}/fd"
     for descriptor in procfs.listing(folder):
         try:
-            if _LOG.fullmatch(os.readlink(f"{folder}/{descriptor}")):
-                return CtestLog(ctest, f"{folder}/{descriptor}")
+            if log := _LOG.fullmatch(os.readlink(f"{folder}/{descriptor}")):
+                return CtestLog(ctest, f"{folder}/{descriptor}", log[1])
         except OSError:
             continue
     return None
 
 
 class CtestLog:
-    def __init__(self, ctest: ProcessId, path: str) -> None:
+    def __init__(self, ctest: ProcessId, path: str, build: str) -> None:
         self._ctest = ctest
+        self._build = build
+        self._defined: list[tuple[str, ctest_files.Words]] | None = None
+        self._ended: set[str] = set()
+        self._looked_up: set[ProcessId] = set()
         self._file = open(path, "rb")  # noqa: SIM115
         self._read_at = ctest[1]
         self._previous = b""
@@ -46,11 +51,25 @@ class CtestLog:
                 if self._head:
                     name, command = map(procfs.text, self._head.groups())
                     seconds = float(tail[1])
+                    self._ended.add(name)
                     found.append(
                         CtestEntry(self._ctest, name, command, seconds, since, procfs.now())
                     )
                 self._head = None
             self._previous = line
+        return found
+
+    def long_tests(self) -> list[Named]:
+        """Those that still run, each once: one that hangs will never be logged."""
+        pid, found = self._ctest[0], []
+        for test in filter(None, map(procfs.stat, procfs.children(pid, [pid]))):
+            if test.id not in self._looked_up and procfs.now() - test.started > LONG_TEST_S:
+                self._looked_up.add(test.id)
+                if self._defined is None:
+                    self._defined = ctest_files.read_tests(self._build)
+                argv = procfs.arguments(test.pid)
+                if name := ctest_files.name_of(argv, self._defined, self._ended):
+                    found.append(Named(test.id, name, is_inferred=True))
         return found
 
     def close(self) -> None:

@@ -33,8 +33,8 @@ class Naming:
 
     def read_logs(self) -> None:
         for log in self._logs.values():
-            for entry in log.new_entries():
-                self._emit(entry)
+            for record in (*log.new_entries(), *log.long_tests()):
+                self._emit(record)
 
     def note_end(self, process: ProcessId) -> None:
         if process in self._logs:

@@ -354,6 +354,7 @@ class Named(Struct):
 
     id: ProcessId
     name: str
+    is_inferred: bool = False  # instead from its command, which CTest's files give to one test
 
 
 class CtestEntry(Struct):
