@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from mpiwhy.cli.main import VERBS, dispatch
+from mpiwhy.cli.mistakes import hint_for
 from mpiwhy.rules.catalogue import PAGES, headline
 from tests.support.jobs import MPIWHY, execute
 from tests.support.stacks import ROOT
@@ -22,6 +24,8 @@ def mpiwhy(*arguments, cwd=None):
         (["run", "--"], "no command to run"),
         (["--jsn", "x", "true"], "--jsn"),
         (["--json", "no/such/r.json", "true"], "not a file in an existing directory"),
+        (["--json", "r", "--out", "r", "true"], "not a file in an existing directory"),
+        (["attach", "--json", "no/such/r.json", "0"], "not a file in an existing directory"),
         (["--out", "/dev/null", "true"], "not a directory"),
         (["report"], "There is no recording under .mpiwhy/"),
         (["report", "nowhere"], "There is no recording at nowhere"),
@@ -34,6 +38,21 @@ def test_wrong_usage_gets_a_message_and_status_2(arguments, message, tmp_path):
     status, _, err = mpiwhy(*arguments, cwd=tmp_path)
     assert (status, "Traceback" in err, list(tmp_path.iterdir())) == (2, False, [])
     assert message in err
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_each_verb_has_its_help(verb, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        dispatch([verb, "--help"])
+    assert capsys.readouterr().out.startswith("usage: mpiwhy ")
+
+
+def test_a_command_that_is_not_found_may_be_a_slip(tmp_path):
+    status, _, err = mpiwhy("reprot", cwd=tmp_path)
+    assert (status, "Did you mean `mpiwhy report`?" in err) == (127, True)
+    assert "before the options" in hint_for(["report", "a"])
+    assert "by commas" in hint_for(["stall", "--", "true"])
+    assert hint_for(["srun", "./app"]) is hint_for(["mpirun"]) is None
 
 
 def test_options_end_at_the_commands_first_word(tmp_path):

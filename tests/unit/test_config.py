@@ -151,6 +151,20 @@ def test_no_pyproject_keeps_a_job_from_running(text, said, capsys):
     assert (said in err, bool(err)) == (True, bool(said))
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("[project]\n[tool.mpiwhy]\nfail-on = problem\n[tool.ruff]", "at line 3"),
+        ('[tool.mpiwhy]\nfail-on = ["problem"', "Could not read"),
+        ("[tool.mpiwhy]\n" + CLEAN, r"header is \[tool.mpiwhy.max"),
+    ],
+)
+def test_a_mistake_in_our_table_of_a_pyproject_opens_no_gate(text, said):
+    write("pyproject.toml", text)
+    with pytest.raises(UserError, match=said):
+        options()
+
+
 def test_another_users_file_is_obeyed_only_if_it_is_named(capsys):
     require(IS_ROOT, "root")
     write("mpiwhy.toml", CLEAN)

@@ -31,6 +31,8 @@ PRIVATE |= {"/project": "/home/alice/top secret"}
         ("/usr/lib/x86_64-linux-gnu/libmpi.so.40", "/usr/lib/x86_64-linux-gnu/libmpi.so.40"),
         ("tcp://10.1.2.3:99 10.1.2.3/8 fe80::1", "tcp://198.18.0.1:99 198.18.0.1/8 2001:db8::2"),
         ("https://git.lab.example/x $HOME/x", "https://path1/path2 $HOME/path2"),
+        ("t[4-/home/bob/x] t[in/a.dat]", "t[path1/home/path2/path3] t[path4/path5.dat]"),
+        ("a >out/x;(in/y) <in/z", "a >path1/path2;(path3/path4) <path3/path5"),
         ("127.0.0.1 v4.1.4.1 12:30:01 a::b malice", "127.0.0.1 v4.1.4.1 12:30:01 a::b malice"),
     ],
 )

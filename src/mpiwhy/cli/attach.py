@@ -4,6 +4,7 @@ import argparse
 import math
 import sys
 
+from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
 from mpiwhy.observe.attachment import attach
 from mpiwhy.recording.directories import read_run
@@ -30,6 +31,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     if not 1 <= options.seconds < math.inf:
         parser.error("--seconds must be 1 or more")
+    check_destinations(options.json, options.out)
     writer, directory = attach(options.pid, options.seconds, options.out)
     recording = read_run(directory, writer.node.run_id, writer.in_memory())
     result = diagnose(recording, None if writer.failure else directory)

@@ -6,8 +6,9 @@ import os
 import sys
 from pathlib import Path
 
+from mpiwhy.cli.destinations import check_destinations
+from mpiwhy.cli.names import known_name
 from mpiwhy.cli.repeated_runs import add_options, deliver, positive_seconds
-from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.bisection import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
 from mpiwhy.experiments.command_lines import argv_of
@@ -64,6 +65,7 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
             f"{problem} takes a good and a bad commit, and after `--` a command.",
             f"Quote a build of several words. Try: {EXAMPLE}",
         )
+    options.by = options.by and (known_name(options.by, SIGNALS) or options.by)
     if options.by is not None and options.by not in SIGNALS:
         close = difflib.get_close_matches(options.by, SIGNALS, 1)
         step = f"Did you mean {close[0]}?" if close else f"Name one of: {', '.join(SIGNALS)}."

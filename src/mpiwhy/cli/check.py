@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mpiwhy import wording
+from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
-from mpiwhy.cli.node_options import add_node_options, check_destination, count, node_of
+from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.errors import UserError
 from mpiwhy.observe.launch_files import read_text
 from mpiwhy.observe.linked import linked_libraries
@@ -108,7 +109,8 @@ def main(arguments: list[str]) -> int:
     command = options.command[options.command[:1] == ["--"] :]
     if programs.find_launcher(command) is None:
         raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
-    check_destination(options, options.json)
+    check_file("--json", options.json)
+    check_spared("--json", options.json, options.topology, "the topology")
     policy = policy_of(vars(options), {})
     site = Site(*node_of(options), host=os.uname().nodename, env=os.environ)
     result, machine = _check(command, options, site)

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from mpiwhy import wording
+from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
 from mpiwhy.cli.repeated_runs import add_options, deliver
-from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of, program_of
 from mpiwhy.experiments.interleaving import NAMES, Interleaving, Source

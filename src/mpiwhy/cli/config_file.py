@@ -1,6 +1,7 @@
 """Chooses a config file, and finds mpiwhy's table in it."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -47,10 +48,23 @@ def _table(document: dict[str, Any], path: str) -> dict[str, Any] | None:
         return None if is_shared else document
     if not isinstance(nested, dict):
         raise UserError(f"{path}: mpiwhy is not a table.", "Head its keys with [tool.mpiwhy].")
-    if document and not is_shared:
-        problem = f"{path}: {next(iter(document))} stands outside the table [tool.mpiwhy]."
+    if strays := [key for key in document if not is_shared or key.lower() == "max"]:
+        problem = f"{path}: {strays[0]} stands outside the table [tool.mpiwhy]."
         raise UserError(problem, "Move it inside; the budgets' header is [tool.mpiwhy.max].")
     return nested
+
+
+def _is_our_mistake(error: UserError, path: str) -> bool:
+    """Whether a file that is no valid TOML goes wrong in a key or a value of mpiwhy's."""
+    cause = error.__cause__
+    if not isinstance(cause, tomllib.TOMLDecodeError):
+        return False
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        lines = file.read(MOST_CONFIG_BYTES).split("\n")
+    number = re.search(r"at line (\d+)", str(cause))
+    lines = lines[: int(number[1])] if number else lines
+    headers = [line for line in lines if line.lstrip().startswith("[")]
+    return bool(headers) and "mpiwhy" in headers[-1].partition("]")[0].lower()
 
 
 def _is_trusted(path: str) -> bool:
@@ -76,12 +90,14 @@ def nearest_config(candidates: Iterable[str]) -> Config | None:
             return named_config(path)
         else:
             try:
-                table = _table(document := _document(path), path)
+                document = _document(path)
             except UserError as error:  # other tools share this file, and it may be theirs to fix
+                if _is_our_mistake(error, path):
+                    raise
                 step = "It is ignored: its options and gates do not apply to this run."
                 say_error(UserError(error.problem, step))
                 return None
-            if table is not None:
+            if (table := _table(document, path)) is not None:
                 return Config(path, options_in(table, path))
             if _take(document, "mpiwhy") or _take(_take(document, "tools"), "mpiwhy"):
                 say_error(

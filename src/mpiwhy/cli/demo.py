@@ -9,7 +9,7 @@ import sysconfig
 
 from mpiwhy import demo, wording
 from mpiwhy.cli import fix, run
-from mpiwhy.cli.run_options import check_destinations
+from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
 

@@ -4,9 +4,9 @@ import argparse
 import os
 import sys
 
+from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.option_values import seconds
 from mpiwhy.cli.repeated_runs import deliver
-from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.conclusion import conclude
 from mpiwhy.experiments.runner import Machine

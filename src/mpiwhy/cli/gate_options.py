@@ -96,8 +96,8 @@ def add_gate_options(parser: argparse.ArgumentParser, for_a_run: bool = True) ->
             "RECORDING",
             "fail on higher counts than it has, lost yielding or a new problem",
         )
-        purpose = "also fail if slower than the baseline by this much; one run's time is noisy"
-        add("--tolerance", "PERCENT%", purpose, type=percent)
+        purpose = "also fail if this much slower than the baseline, as in 50%%; one run is noisy"
+        add("--tolerance", "PERCENT", purpose, type=percent)
         source = parser.add_mutually_exclusive_group()
         purpose = "options from this file (default: the nearest mpiwhy.toml or [tool.mpiwhy])"
         source.add_argument("--config", metavar="FILE", default=None, help=purpose)

@@ -7,7 +7,6 @@ import re
 from dataclasses import replace
 
 from mpiwhy import wording
-from mpiwhy.cli.run_options import check_destinations
 from mpiwhy.errors import UserError
 from mpiwhy.numberlist import format_list, parse_cpus
 from mpiwhy.observe.surroundings import own_limits
@@ -63,13 +62,6 @@ def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> Non
     add("--cpus", type=_cpus, metavar="LIST", help="the CPUs that the job may use, such as 0-7,16")
     add("--quota", type=_quota, metavar="CPUS", help="the job's CPU quota, such as 1.5")
     add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
-
-
-def check_destination(options: argparse.Namespace, path: str | None) -> None:
-    check_destinations(options.json, None)
-    paths = [each for each in (path, options.topology) if each and os.path.exists(each)]
-    if len(paths) == 2 and os.path.samefile(*paths):
-        raise UserError(f"Writing {path} would overwrite the topology.", "Name another file.")
 
 
 def _given_machine(text: str) -> Machine:

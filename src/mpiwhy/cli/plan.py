@@ -5,7 +5,8 @@ import os
 import sys
 from dataclasses import replace
 
-from mpiwhy.cli.node_options import add_node_options, check_destination, count, node_of
+from mpiwhy.cli.destinations import check_file, check_spared
+from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.errors import UserError
 from mpiwhy.observe.surroundings import identify_launchers
 from mpiwhy.placement.machine import Machine
@@ -77,8 +78,9 @@ def _write_rankfile(path: str, machine: Machine, plan: Plan) -> None:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    check_destination(options, options.json)
-    check_destination(options, options.rankfile)
+    check_file("--json", options.json)
+    for option, path in ("--json", options.json), ("--rankfile", options.rankfile):
+        check_spared(option, path, options.topology, "the topology")
     within_cpuset, mask = node_of(options)
     machine = replace(within_cpuset, allowed=mask)
     plan = plan_node(machine, options.ranks, options.threads)

@@ -10,17 +10,20 @@ from mpiwhy.cli.gating import announce
 from mpiwhy.cli.main import say
 from mpiwhy.errors import UserError
 from mpiwhy.gates.judging import gates_of_run
+from mpiwhy.gates.policy import Policy
 from mpiwhy.model.build import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording
-from mpiwhy.redaction.recording import redact
+from mpiwhy.recording.reader import Recording
+from mpiwhy.redaction.recording import redact, redact_alike
 from mpiwhy.report import gates_terminal, terminal
 from mpiwhy.report.json_file import json_text, write_json
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.output_file import explaining_failure, write_output
 from mpiwhy.report.result import Result, result_of
 from mpiwhy.report.trace import trace_of
+from mpiwhy.report.traits import traits_of
 from mpiwhy.wording import printable
 
 ENDINGS = {  # the first that matches decides
@@ -85,6 +88,15 @@ def _document(name: str, result: Result, run: Run) -> str:
     return trace_of(result, run) if name == "trace" else markdown_of(result, run)
 
 
+def _redacted(recording: Recording, policy: Policy | None) -> tuple[Recording, Policy | None]:
+    """A gate names the baseline's launches too."""
+    if not (policy and policy.baseline and policy.baseline.recording):
+        return redact(recording), policy
+    recording, baseline = redact_alike(recording, read_directories([policy.baseline.recording]))
+    run = build_run(baseline)
+    return recording, policy._replace(baseline=traits_of(run, result_of(run, None)))
+
+
 def main(arguments: list[str]) -> int:
     parser = _parser()
     options = parser.parse_intermixed_args(arguments)
@@ -97,12 +109,13 @@ def main(arguments: list[str]) -> int:
         parser.error("the report and --json would go to the same place; name a file for each")
     config, configured = configured_options(vars(options))
     policy = policy_of(vars(options), configured)
-    if policy and policy.baseline and options.redact:
-        parser.error("--redact cannot hide a baseline's names; drop --baseline, or add --no-config")
     directories = [find_recording(named) for named in options.recordings or [None]]
     gc.disable()  # a large recording is millions of objects, and none of them garbage
     recording, directory = read_directories(directories), directories[0]
-    run = build_run(redact(recording) if options.redact else recording)
+    if options.redact:
+        recording, policy = _redacted(recording, policy)
+        config = config and os.path.basename(config)
+    run = build_run(recording)
     result = result_of(run, None if options.redact else directory)
     result.gates = gates_of_run(policy, result, run) if policy else []
     is_on_screen = chosen == "text" and options.output == "-" and not only_json

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 OTHER_NODES_PATIENCE_S = 3.0
 GATE_FAILED = 1
 STOPPED = 124
+NOT_FOUND = 127
 
 
 def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
@@ -148,7 +149,14 @@ def main(arguments: list[str]) -> int:
     command, options = _parse(arguments)
     if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
         command = ["env", *command]
-    status = observe(command, options, {})
+    try:
+        status = observe(command, options, {})
+    except UserError as error:
+        if error.status != NOT_FOUND:
+            raise
+        from mpiwhy.cli.mistakes import hint_for
+
+        raise UserError(error.problem, hint_for(command) or error.next_step, NOT_FOUND) from error
     if status < 0:
         die_by(-status)
     return status if status >= 0 else 128 - status

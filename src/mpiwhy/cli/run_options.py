@@ -1,11 +1,10 @@
 """The options of `mpiwhy run`. A command without any starts without importing this."""
 
 import argparse
-import os
 
+from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
 from mpiwhy.cli.option_values import idle, seconds
-from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.output import FOLD, WATCH
 
@@ -56,19 +55,6 @@ def _parser() -> argparse.ArgumentParser:
     add_gate_options(parser)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
-
-
-def check_destinations(json_path: str | None, directory: str | None) -> None:
-    """A typing mistake should cost a second, not the run."""
-    if json_path is not None and json_path != "-":
-        folder = os.path.dirname(json_path) or "."
-        made_by_us = directory and os.path.abspath(folder) == os.path.abspath(directory)
-        if not json_path or os.path.isdir(json_path) or not (made_by_us or os.path.isdir(folder)):
-            raise UserError(
-                f"--json {json_path}: not a file in an existing directory.", "Name one."
-            )
-    if directory and os.path.exists(directory) and not os.path.isdir(directory):
-        raise UserError(f"--out {directory}: not a directory.", "Name a new or an empty one.")
 
 
 def parse(arguments: list[str]) -> tuple[list[str], RunOptions]:

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 
+from mpiwhy.cli.destinations import check_destinations, check_file
 from mpiwhy.cli.repeated_runs import deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.laws import too_few
@@ -52,17 +53,6 @@ def _sizes(option: str, text: str, example: str) -> list[int]:
     return sorted(set(map(int, parts)))
 
 
-def _check_file(option: str, path: str, made_by_us: str | None) -> None:
-    """A typing mistake should cost a second, not the sweep."""
-    folder = os.path.dirname(path) or "."
-    if made_by_us and os.path.abspath(folder) == os.path.abspath(made_by_us):
-        return
-    if not path or os.path.isdir(path) or not os.path.isdir(folder):
-        raise UserError(f"{option} {path}: not a file in an existing directory.", "Name one.")
-    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
-        raise UserError(f"{option} {path}: you may not write there.", "Name another file.")
-
-
 def _check(options: argparse.Namespace, line: list[str]) -> None:
     if not line:
         raise UserError("There is no launch line to run.", f"Try: {EXAMPLE}")
@@ -75,13 +65,12 @@ def _check(options: argparse.Namespace, line: list[str]) -> None:
         raise UserError(f"--repeat {options.repeat}: not a number of runs.", "Give 1 or more.")
     if options.timeout is not None and not 0 < options.timeout < math.inf:
         raise UserError(f"--timeout {options.timeout:g}: not a time.", "Give seconds, above 0.")
-    if options.json not in (None, "-"):
-        _check_file("--json", options.json, options.out)
+    check_destinations(options.json, options.out)
     if options.output is not None:
         if os.path.splitext(options.output)[1].lower() not in PLOT_SUFFIXES:
             step = "End its name in .png, .svg or .pdf."
             raise UserError(f"--output {options.output}: not a known kind of plot.", step)
-        _check_file("--output", options.output, options.out)
+        check_file("--output", options.output, options.out)
 
 
 def main(arguments: list[str]) -> int:

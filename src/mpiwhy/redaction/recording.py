@@ -41,11 +41,7 @@ def _redacted(value: Any, rewrite: Callable[[str], str], in_prose: Callable[[str
     return type(value)(**fields)
 
 
-def redact(recording: Recording) -> Recording:
-    names = names_in(recording)
-    with suppress(KeyError, OSError):  # whoever asks has usually made the recording too
-        names.users |= usable({getpass.getuser()})
-    stand_ins = StandIns(names)
+def _rewritten(recording: Recording, stand_ins: StandIns) -> Recording:
     in_word, in_prose = cache(stand_ins.in_word), cache(stand_ins.in_prose)
     streams = [Stream() for _ in recording.streams]
     for stream, original in zip(streams, recording.streams, strict=True):
@@ -55,3 +51,16 @@ def redact(recording: Recording) -> Recording:
                 found if kind in _COUNTERS else _redacted(found, in_word, in_prose)
             )
     return Recording(streams, _redacted(recording.gaps, in_word, in_prose))
+
+
+def redact_alike(*recordings: Recording) -> list[Recording]:
+    """With one set of stand-ins, so that they can still be compared."""
+    names = names_in(Recording([stream for each in recordings for stream in each.streams], []))
+    with suppress(KeyError, OSError):  # whoever asks has usually made the recording too
+        names.users |= usable({getpass.getuser()})
+    stand_ins = StandIns(names)
+    return [_rewritten(each, stand_ins) for each in recordings]
+
+
+def redact(recording: Recording) -> Recording:
+    return redact_alike(recording)[0]

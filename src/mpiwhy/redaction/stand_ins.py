@@ -62,8 +62,8 @@ class StandIns:
         folders = {part for path in names.paths for part in path.split("/") if part}
         odd = _any_of(re.escape(part) for part in folders if not re.fullmatch(_PART, part))
         part = f"(?:{odd}|{_PART})"
-        rooted = rf"(?:(?<![\w/.~\])-])|(?<=-[A-Za-z]))(?:~[\w.-]*|\.\.?|{_VARIABLE})?(?:/+{part})+"
-        relative = rf"(?<![^\s=:,'\"])(?!-|[\d.]+/\d){part}(?:/+{part})+"
+        rooted = rf"(?:(?<![\w/.~\])])|(?<=-[A-Za-z]))(?:~[\w.-]*|\.\.?|{_VARIABLE})?(?:/+{part})+"
+        relative = rf"(?<![^\s=:,;'\"`(\[<>|&])(?!-|[\d.]+/\d){part}(?:/+{part})+"
         self._in_prose = re.compile(f"(?P<path>{rooted})|{name}", re.IGNORECASE)
         self._in_word = re.compile(f"(?P<path>{rooted}|{relative})|{name}", re.IGNORECASE)
 
