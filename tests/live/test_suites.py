@@ -43,6 +43,15 @@ def test_ctest_names_each_launch_however_it_is_wrapped(tmp_path):
     assert suite["most_at_once"] <= 3
 
 
+@pytest.mark.full
+def test_a_test_that_hangs_is_named(tmp_path):
+    stack = stack_named("mpich-5.0")
+    tests = {"quick": "mpiexec -n 2 ./hello a", "stuck": "env A=1 mpiexec -n 2 ./trouble deadlock"}
+    options = ["--hang-after=3", "--stop-on-hang"]
+    seen = observe(stack, ctest_suite(stack, tmp_path, tests), tmp_path, options=options)
+    assert (seen.status, names_by_last_word(seen)) == (124, {"a": "quick", "deadlock": "stuck"})
+
+
 def test_pytest_names_each_launch_and_none_overlap(tmp_path):
     stack = stack_named("mpich-5.0")
     tests = {"one": "mpiexec -n 2 ./hello a", "t (w) o": "mpiexec -n 1 ./hello b"}

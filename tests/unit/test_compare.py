@@ -60,6 +60,15 @@ def test_the_counts_of_a_phase_that_never_ended_are_not_observed(tmp_path):
     assert "fences.finalize" not in comparison.same
 
 
+def test_a_pin_inside_finalize_is_no_mask_of_the_job(tmp_path):
+    before, after = (build_run(stored("inflated-slots", tmp_path)) for _ in "ab")
+    for rank in after.jobs[0].ranks:
+        for thread in rank.threads:
+            for at, row in zip(thread.times, thread.rows, strict=True):
+                row.cpus = "0" if at > rank.moments["finalize_entered"] else row.cpus
+    assert "masks" in compare(before, after).same
+
+
 def test_what_neither_side_observed_is_not_the_same():
     run = simulated(jobs=[job({"fences.init": None})])
     comparison = compare_series([run], [run])
@@ -79,6 +88,7 @@ def test_a_finding_has_not_gone_where_the_run_was_not_seen_whole():
     [
         (simulated(), simulated(problem("foreign-load"), problem("slow-start"), seconds=9)),
         (simulated(problem("smt-sharing", 0.45, "note")), simulated(problem("smt-sharing", 0.55))),
+        (simulated(problem("busy-wait", 0.37, "note")), simulated(problem("busy-wait", 1.1))),
         (simulated(jobs=[job({"connections.run": 3})]), simulated(jobs=[job({"connections.run": 2, "connections.finalize": 1})])),
         (simulated(), simulated(jobs=[job({"yielding": "no", "oversubscribed": "no"})])),
     ],

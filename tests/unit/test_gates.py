@@ -1,4 +1,5 @@
 import json
+import re
 
 import msgspec
 import pytest
@@ -8,10 +9,13 @@ from mpiwhy.cli.run_options import parse
 from mpiwhy.errors import UserError
 from mpiwhy.gates.judging import gates_of_run
 from mpiwhy.model.build import build_run
+from mpiwhy.redaction.recording import redact_alike
 from mpiwhy.report.result import result_of
+from mpiwhy.report.traits import traits_of
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
 from tests.support.judging import judged, stored
+from tests.support.reports import renamed, result_and_run
 from tests.support.store_recordings import unpack
 
 
@@ -46,7 +50,7 @@ def mpiwhy(*arguments):
         ("five-fences", "--fail-on problem", True, 0, "none"),
         ("five-fences", "--fail-on extra-fences", False, 1, "4 + 1 fences"),
         ("hello-over-tcp", "--fail-on extra-fences", True, 0, "none"),
-        ("flood", "--fail-on log-flood", False, 1, "log-flood"),
+        ("flood", "--fail-on log-flood", False, 1, "times"),
         ("spin-two-launches", "--fail-on busy-wait", False, 1, "and job 1"),
         ("five-fences", "--max fences.init=2", False, 4, "4 is over the budget of 2"),
         ("five-fences", "--max fences.init=4", True, 4, "within"),
@@ -91,6 +95,17 @@ def test_the_worst_offenders_of_a_suite_are_named_by_test(tmp_path):
     result.jobs[1].phases_s["run"] = 7
     (gate,) = gates_of_run(parse(["--max=phases_s.run=0.5", "true"])[1].policy, result, run)
     assert gate.why.endswith("test `halo` has 7 and test `io` has 0.5203")
+
+
+def test_a_test_that_aborts_on_purpose_has_no_finalize_to_be_over_a_budget(tmp_path):
+    run = build_run(stored("launches-in-turn", tmp_path))
+    for rank in run.jobs[1].ranks:
+        del rank.moments["finalize_left"]
+    policy = parse(["--max=phases_s.finalize=5", "true"])[1].policy
+    assert not gates_of_run(policy, result_of(run, None), run)[0].passed
+    for rank in run.jobs[1].ranks:
+        del rank.moments["finalize_entered"]
+    assert gates_of_run(policy, result_of(run, None), run)[0].passed
 
 
 def test_a_node_that_was_not_seen_fails_what_the_others_pass(gates, tmp_path):
@@ -201,11 +216,19 @@ def test_report_gates_by_the_config_in_each_format(form, said, tmp_path):
     assert ("gates failed" in err) == (form != "text")
 
 
-def test_a_redacted_report_takes_no_baseline(tmp_path):
+def test_a_redacted_report_takes_a_baseline_and_hides_the_place_of_its_config(tmp_path):
     unpack("five-fences", tmp_path / "a")
-    assert mpiwhy("report", "--baseline=a", "a")[0] == 0
-    status, out, err = mpiwhy("report", "--baseline=a", "--redact", "a")
-    assert (status, out, "cannot hide" in err) == (2, "", True)
+    (config := tmp_path / "gates.toml").write_text("baseline = 'a'")
+    status, _, err = mpiwhy("report", f"--config={config}", "--redact", "a")
+    assert (status, err) == (0, "mpiwhy: options were taken from gates.toml")
+
+
+def test_a_redacted_baseline_has_no_name_and_still_matches(tmp_path):
+    private = {"./chatty": "/home/alice/secret/chatty", "node1": "gorgon1"}
+    recordings = [renamed(stored("launches-in-turn", tmp_path), private) for _ in "ab"]
+    old, new = (traits_of(*result_and_run(r)[::-1]) for r in redact_alike(*recordings))
+    assert (old.jobs == new.jobs, "/home/user1/" in old.jobs[0].line) == (True, True)
+    assert not re.search("alice|secret|gorgon", repr(old))
 
 
 def test_check_gates_on_what_it_predicts():

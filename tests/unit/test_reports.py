@@ -112,7 +112,7 @@ def test_a_suite_has_a_row_for_each_test_and_one_fix(tmp_path):
     result.suite.cure.env["OMP_NUM_THREADS"] = "1"
     line = wording.shell_line(result.suite.cure.argv, result.suite.cure.env)
     markdown = markdown_of(result, run)
-    assert re.search(r"^\| halo \| 1 \|.* busy-wait \|$", markdown, re.M)
+    assert re.search(r"^\| `halo` \| 1 \|.* busy-wait \|$", markdown, re.M)
     assert line in markdown.partition("### For the whole suite")[2]
     assert "<td>halo</td>" in html_of(result, run).partition('id="suite"')[2]
 

@@ -1,6 +1,11 @@
 from mpiwhy.model.naming import _match
+from mpiwhy.observe.ctest_files import name_of, read_tests
 from mpiwhy.observe.ctest_log import CtestLog
 from mpiwhy.recording.records import Ancestor, CtestEntry
+from mpiwhy.report import terminal
+from mpiwhy.report.result import diagnose
+from mpiwhy.report.suite import brief_line
+from tests.support.judging import stored
 
 CTEST = (1, 0.0)
 
@@ -57,3 +62,42 @@ def test_the_log_is_read_as_it_grows_and_output_is_no_entry(tmp_path):
         found += log.new_entries()
     log.close()
     assert [(e.name, e.command, e.seconds) for e in found] == [("a b", '"x" "y"', 0.25)]
+
+
+def test_a_running_test_is_named_by_the_one_definition_that_fits(tmp_path):
+    (tmp_path / "a b").mkdir()
+    (tmp_path / "CTestTestfile.cmake").write_text(f"""
+# add_test(comment "mpiexec" "x")
+add_test([=[one (1)]=] "/usr/bin/mpiexec" "-n" "2" "/b/app" "a\\"b)")
+add_test(serial "/b/app")
+add_test(script "/b/run.sh" "x")
+add_test(shell "sh" "-c" "cd x && mpiexec -n 3 ./app")
+add_test(twin1 "mpiexec" "./twin")
+subdirs("a b" "." "missing")
+include("{tmp_path}/found.cmake")
+""")
+    (tmp_path / "a b/CTestTestfile.cmake").write_text('add_test(twin2 "mpiexec" "./twin")')
+    (tmp_path / "found.cmake").write_text("  add_test( A.B mpiexec /b/app [==[--only=A.B]==])")
+    tests = read_tests(str(tmp_path))
+    expected = {
+        'mpiexec -n 2 /b/app a"b)': "one (1)",
+        "/bin/sh /b/run.sh x": "script",
+        "mpiexec -n 3 ./app": "shell",
+        "mpiexec /b/app --only=A.B": "A.B",
+        "mpiexec /b/app": None,
+        "mpiexec ./twin": None,
+    }
+    assert {line: name_of(line.split(), tests, ()) for line in expected} == expected
+    assert name_of(["mpiexec", "./twin"], tests, {"twin1"}) == "twin2"
+
+
+def test_a_note_names_its_tests(tmp_path):
+    result = diagnose(stored("spin-two-launches", tmp_path), None)
+    finding = result.findings[0]
+    finding.severity, finding.where, result.jobs[0].test = "note", finding.where[:1], "halo"
+    assert "Where: test `halo`." in terminal.as_text(terminal.layout(result))
+
+
+def test_a_long_line_loses_its_directories_before_its_program():
+    argv = ["/usr/bin/mpiexec", "-n", "2", "/a/long/way/to/app", "in/x"]
+    assert (brief_line(argv, 30), brief_line(argv, 50)) == ("mpiexec -n 2 app in/x", " ".join(argv))

@@ -1,6 +1,7 @@
 """Measures both ends, chooses a signal, and lets `git bisect` lead to the first bad commit."""
 
 import math
+import os
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -29,6 +30,10 @@ LIMIT_FACTOR, LIMIT_MARGIN_S = 20, 90.0
 
 class NoAnswer(Exception):
     """Its text is the reason, in sentences."""
+
+
+def _log_of(run: Traits) -> str:
+    return os.path.relpath(f"{run.recording}.log")
 
 
 @dataclass
@@ -89,7 +94,7 @@ class Bisection:
                 is_steady = run.ending == self._runs[commit][0].ending
                 is_of_use = run.has_exited and is_steady and (run.jobs or not run.has_failed)
                 if name == "GOOD" and not is_of_use:
-                    raise Untestable(f"does not run well ({run.ending}); see {run.recording}.log")
+                    raise Untestable(f"does not run well ({run.ending}); see {_log_of(run)}")
         except Untestable as reason:
             raise NoAnswer(f"{name} {reason}") from reason
         return made
@@ -150,7 +155,7 @@ class Bisection:
             elif run.stopped == "timeout" and cut_s != limit_s:
                 cut_s = limit_s  # slow, but not plainly for the reason that is sought
             elif has_failed or run.stopped:
-                raise Untestable(f"cannot tell ({run.ending}); see {run.recording}.log")
+                raise Untestable(f"cannot tell ({run.ending}); see {_log_of(run)}")
             else:
                 has_failed = True  # once may be chance
         return "bad" if total > 0 else "good"

@@ -31,15 +31,16 @@ def _is_meant(finding: Finding, what: str) -> bool:
     return finding.severity == "problem" if what == ANY_PROBLEM else finding.rule == what
 
 
-def _told(finding: Finding, jobs: Sequence[JobResult]) -> str:
+def _told(finding: Finding, what: str, jobs: Sequence[JobResult]) -> str:
     offenders = {where.job: "" for where in finding.where}
     place = f", in {job_names(jobs, offenders)}" if len(jobs) > 1 and offenders else ""
-    return f"{finding.rule}: {finding.summary}{place}"
+    return f"{finding.rule}: " * (what == ANY_PROBLEM) + finding.summary + place
 
 
 def _failed_by(what: str, found: Sequence[Finding], jobs: Sequence[JobResult]) -> Gate:
     offenders = sorted({where.job for finding in found for where in finding.where})
-    return Gate(what, 0, len(found), False, "; ".join(_told(f, jobs) for f in found), offenders)
+    why = "; ".join(_told(finding, what, jobs) for finding in found)
+    return Gate(what, 0, len(found), False, why, offenders)
 
 
 def finding_gates(

@@ -9,7 +9,7 @@ from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import JobResult, Result
 from mpiwhy.report.traits import WALL
 
-_DROP_IT = "Drop this gate for such jobs."
+_DROP_IT = "Drop this gate, or run such jobs without it."
 _WHY_UNKNOWN = {
     "phases_s": "the start or the end of that phase was not seen",
     "fences": "the probe saw no PMIx or PMI of this library, or that phase never ended",
@@ -44,6 +44,11 @@ def _does_without_mpi(job: Job) -> bool:
     return _is_probed(job) and not any(rank.uses_mpi for rank in job.ranks)
 
 
+def _never_finalizes(job: Job) -> bool:
+    """As in a test of an abort. Nothing was missed: its Finalize is known not to have begun."""
+    return job.is_whole and not all("finalize_entered" in rank.moments for rank in job.ranks)
+
+
 def measure(metric: str, result: Result, run: Run) -> Measured:
     unfinished = [] if run.has_ended else [coverage.UNFINISHED]
     if metric == WALL:
@@ -56,6 +61,8 @@ def measure(metric: str, result: Result, run: Run) -> Measured:
     if not all(map(_is_probed, run.jobs)):
         gaps += result.not_observed
     unknown = [n for n in values if n not in known and not _does_without_mpi(run.jobs[n])]
+    if known and metric.endswith(".finalize") and run.exit_code == 0:
+        unknown = [n for n in unknown if not _never_finalizes(run.jobs[n])]
     if unknown and not gaps:
         of = f" of {job_names(result.jobs, dict.fromkeys(unknown, ''))}" * (len(values) > 1)
         gaps.append(Gap(metric + of, _WHY_UNKNOWN[metric.partition(".")[0]], _DROP_IT))

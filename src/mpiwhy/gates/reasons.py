@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import Gate, JobResult
+from mpiwhy.report.suite import brief_line
 
 MOST_NAMED = 5
 
@@ -13,7 +14,7 @@ def _job_name(number: int, job: JobResult) -> str:
     if job.test:
         return f"test `{wording.shorten(job.test, 80)}`"
     if job.argv:
-        return f"job {number} `{wording.shorten(wording.shell_line(job.argv), 50)}`"
+        return f"job {number} `{brief_line(job.argv, 50)}`"
     return f"job {number}"
 
 
@@ -21,7 +22,7 @@ def job_names(jobs: Sequence[JobResult], remarks: Mapping[int, str]) -> str:
     """The first few of the jobs in `remarks`, each followed by its remark."""
     named = list(dict.fromkeys(_job_name(n, jobs[n]) + remark for n, remark in remarks.items()))
     more = max(0, len(named) - MOST_NAMED)
-    return wording.series(named[:MOST_NAMED] + [f"{more:,} more"] * bool(more))
+    return wording.series(named[:MOST_NAMED] + [wording.count(more, "other")] * bool(more))
 
 
 def unobserved(what: str, limit: float | None, gaps: Sequence[Gap]) -> Gate:

@@ -45,12 +45,12 @@ def _candidates(result: Bisected) -> list[Line]:
 def _no_answer(result: Bisected, width: int) -> list[Line]:
     lines: list[Line] = [[("mpiwhy: ", "bold"), ("no first bad commit", "bold yellow")]]
     lines += paragraph(result.reason or "", width) + _candidates(result)
+    if result.comparison and result.borrowed:
+        same = f"Both ran with your own {wording.series(result.borrowed)}."
+        lines += paragraph(f"{same} If --build should make that, check that it does.", width)
+    if not (result.build or result.borrowed or result.signal or result.interrupted):
+        lines += paragraph("Nothing was built. If the command needs that, give --build.", width)
     if result.comparison:
-        if result.borrowed:
-            same = f"Both ran with your own {wording.series(result.borrowed)}."
-            lines += paragraph(f"{same} If --build should make that, check that it does.", width)
-        elif not result.build:
-            lines += paragraph("Nothing was built. If the command needs that, give --build.", width)
         lines += [[], [("From GOOD to BAD:", "bold")]]
         lines += differences(result.comparison, ("GOOD", "BAD"), width)
     return lines

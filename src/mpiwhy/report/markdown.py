@@ -1,13 +1,13 @@
 """The report as Markdown, to paste into a bug report."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
 from mpiwhy.report import circumstances, phrases
 from mpiwhy.report.markdown_text import block, code, prose, table
 from mpiwhy.report.result import Result
-from mpiwhy.report.suite import suite_cure, suite_sentences
+from mpiwhy.report.suite import change_summary, suite_cure, suite_sentences
 from mpiwhy.rules.finding import Finding, Fix, Group
 
 MOST_ITEMS = 12
@@ -71,16 +71,18 @@ def _changes(result: Result) -> Iterator[str]:
     if result.changes:
         yield "### Changed while it ran"
     for change in result.changes[:MOST_ITEMS]:
-        yield f"At {wording.duration(change.at_s)}: {prose(change.summary)}."
+        yield f"At {wording.duration(change.at_s)}: {prose(change_summary(change, result))}."
         for fix in change.fixes:
             yield from _fix(fix, "Instead")
     yield from _more(result.changes, "change")
 
 
-def _table(title: str, content: phrases.Table) -> Iterator[str]:
+def _table(
+    title: str, content: phrases.Table, first: Callable[[str], str] = prose
+) -> Iterator[str]:
     if content.rows:
         yield f"### {title}"
-        yield table(content.heads, ([prose(cell) for cell in row] for row in content.rows))
+        yield table(content.heads, ([first(row[0]), *map(prose, row[1:])] for row in content.rows))
         yield prose(content.caption)
 
 
@@ -109,7 +111,7 @@ def _parts(result: Result, run: Run) -> Iterator[str]:
     if result.present:
         yield "### When last seen"
         yield from _groups(result.present, result)
-    yield from _table("Suite", phrases.suite_table(result, phrases.MOST_JOBS))
+    yield from _table("Suite", phrases.suite_table(result, phrases.MOST_JOBS), code)
     yield from _table("Jobs", phrases.job_table(result))
     yield from _circumstances(run)
 

@@ -6,6 +6,7 @@ from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report import terminal
 from mpiwhy.report.result import ByPhase, JobResult, Result
+from mpiwhy.report.suite import brief_line
 from mpiwhy.rules.finding import Finding, Group
 
 MOST_JOBS = 20
@@ -62,7 +63,7 @@ def notable_jobs(result: Result, most: int) -> list[int]:
 
 def _test_row(numbers: list[int], rules: dict[int, list[str]], result: Result) -> list[str]:
     jobs = [result.jobs[number] for number in numbers]
-    line = wording.shorten(wording.shell_line(jobs[0].argv or []), LONGEST_LINE)
+    line = brief_line(jobs[0].argv or [], LONGEST_LINE)
     timed = [job.phases_s for job in jobs if job.phases_s["init"] is not None]
     around_s = sum(s or 0.0 for phases in timed for name, s in phases.items() if name != "run")
     others = {other for job in jobs for other in job.overlaps} - set(numbers)

@@ -12,8 +12,8 @@ from mpiwhy.rules import cpu_quota, extra_fences, foreign_load, slow_exit, slow_
 
 # A busy or a slow machine is enough to make a problem of these.
 NOISY_RULES = {rule.NAME for rule in (cpu_quota, extra_fences, foreign_load, slow_exit, slow_start)}
-# A note just under the threshold crosses it by chance.
-GROWTH_OF_A_NOTE = 2.0
+# A note crosses the threshold by chance: in a parallel suite its cost varies severalfold.
+GROWTH_OF_A_NOTE = 10.0
 _PLACES = {"init": "in MPI_Init", "run": "between Init and Finalize", "finalize": "in MPI_Finalize"}
 COUNTS = {
     "yielding": "yielding while waiting",

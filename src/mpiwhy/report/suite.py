@@ -1,15 +1,24 @@
 """The words for a run of many launches, which every format shares."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.report.result import Result
+from mpiwhy.rules.alterations import Alteration
 from mpiwhy.rules.finding import Fix
 
 MOST_NAMES = 3
 LONGEST_NAME = 60
+
+
+def brief_line(argv: Sequence[str], length: int) -> str:
+    """CTest makes every path absolute, and the directories would push the program out."""
+    if len(wording.shell_line(argv)) > length:
+        argv = [(word.startswith("/") and os.path.basename(word)) or word for word in argv]
+    return wording.shorten(wording.shell_line(argv), length)
 
 
 def name_jobs(numbers: Collection[int], result: Result) -> str:
@@ -26,6 +35,12 @@ def name_jobs(numbers: Collection[int], result: Result) -> str:
     shown += [f"{len(names) - MOST_NAMES:,} more"] * (len(names) > MOST_NAMES)
     parts = [f"test{'s' * (len(names) > 1)} {wording.series(shown)}"] if names else []
     return ", and ".join(parts + [wording.numbered("job", unnamed)] * bool(unnamed))
+
+
+def change_summary(change: Alteration, result: Result) -> str:
+    numbers = [where.job for where in change.where]
+    is_named = result.suite and any(result.jobs[number].test for number in numbers)
+    return change.summary + (f" (in {name_jobs(numbers, result)})" if is_named else "")
 
 
 def suite_cure(result: Result, findings_shown: int | None = None) -> Fix | None:

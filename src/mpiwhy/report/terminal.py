@@ -8,7 +8,7 @@ from typing import NamedTuple, TextIO
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report.result import JobResult, Result
-from mpiwhy.report.suite import name_jobs, suite_cure, suite_sentences
+from mpiwhy.report.suite import brief_line, change_summary, name_jobs, suite_cure, suite_sentences
 from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
@@ -125,8 +125,9 @@ def place_of(finding: Finding, result: Result) -> str:
         parts.append(f"on {wording.hosts(hosts)}, {len(hosts):,} of {all_hosts:,} nodes")
     elif all_hosts > 1:
         parts.append(f"on all {all_hosts:,} nodes")
-    if len(finding.where) < len(result.jobs) and (argv := result.jobs[finding.where[0].job].argv):
-        parts.append(f"as in `{wording.shorten(wording.shell_line(argv), 70)}`")
+    largest = max(finding.where, key=lambda where: len(where.ranks))
+    if len(finding.where) < len(result.jobs) and (argv := result.jobs[largest.job].argv):
+        parts.append(f"as in `{brief_line(argv, 70)}`")
     one_node = "; the figures are one node's" * (len(hosts) > 1 and finding.cost_s is not None)
     return ", ".join(parts) + one_node
 
@@ -206,7 +207,9 @@ def _changes(result: Result, width: int) -> list[Line]:
     lines: list[Line] = [[("changed while it ran:", "bold")]] if result.changes else []
     shown: list[Fix] = []
     for change in result.changes[:MOST_CHANGES]:
-        lines += paragraph(f"{change.summary}.", width, f"  {wording.duration(change.at_s):>7}  ")
+        lines += paragraph(
+            f"{change_summary(change, result)}.", width, f"  {wording.duration(change.at_s):>7}  "
+        )
         for fix in (fix for fix in change.fixes if fix not in shown):
             shown.append(fix)
             lines += fix_lines(fix, "           Instead: ", width)
@@ -233,6 +236,10 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     explained = next((f for f in brief if all(fix.safety == "safe" for fix in f.fixes)), None)
     for finding in brief:
         lines.append(title_line(finding, width))
+        if result.suite and 0 < len(finding.where) < len(result.jobs):
+            lines += paragraph(
+                f"Where: {name_jobs([w.job for w in finding.where], result)}.", width
+            )
         if not problems and finding is explained and finding.fixes:
             lines += paragraph(finding.observations[0], width) if finding.cost_s is None else []
             lines += fix_lines(finding.fixes[0], "  Fix: ", width) if finding.fixes[0].argv else []

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Job, Rank, Run
+from mpiwhy.report.masks import mask_of
 from mpiwhy.report.result import ByPhase, JobResult, Result
 from mpiwhy.rules.finding import Finding
 from mpiwhy.runtimes import files, pools
@@ -84,7 +85,7 @@ def _yielding(job: Job) -> str | None:
 
 
 def _mask(rank: Rank) -> str:
-    return next((t.total.cpus for t in rank.threads if t.main), "") or rank.process.cpus
+    return next((mask_of(rank, t) for t in rank.threads if t.main), "") or rank.process.cpus
 
 
 def _masks(job: Job) -> str:

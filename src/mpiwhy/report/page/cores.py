@@ -4,11 +4,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from mpiwhy import wording
 from mpiwhy.model.run import Cpus, Job, Node, Rank, by_job
+from mpiwhy.model.thread import Thread
 from mpiwhy.model.usage import Usage, usage_between
 from mpiwhy.numberlist import format_list
 from mpiwhy.report.circumstances import hardware
+from mpiwhy.report.masks import mask_of
 from mpiwhy.report.phrases import Table
 from mpiwhy.report.result import Result
 from mpiwhy.report.suite import name_jobs
@@ -70,10 +74,12 @@ def _moment(node: Node, job: Job) -> _Moment:
         start, end = min(r.started for r in ranks), max(r.seen_until for r in ranks)
     seconds = max(end - start, 1e-6)
     present = [r for r in node.ranks if r.job is job or (r.started < end and r.seen_until > start)]
-    usages = {
-        rank: [usage_between(rank, t, t.at(start), t.at(end), seconds) for t in rank.threads]
-        for rank in present
-    }
+
+    def usage(rank: Rank, thread: Thread) -> Usage:
+        last = replace(thread.at(end), cpus=mask_of(rank, thread, end))
+        return usage_between(rank, thread, thread.at(start), last, seconds)
+
+    usages = {rank: [usage(rank, thread) for thread in rank.threads] for rank in present}
     return _Moment(node, job, start, end, usages)
 
 
@@ -152,7 +158,9 @@ def _rank_table(moment: _Moment) -> Table:
     alike: dict[tuple[Cpus, str], list[Rank]] = defaultdict(list)
     for rank in sorted(moment.usages, key=lambda rank: (rank.job.number, rank.number)):
         usages = moment.usages[rank]
-        pools = Counter("main" if u.thread.main else u.thread.pool.name for u in _busy(usages))
+        pools = Counter(
+            "main" if u.thread.main else f"of {u.thread.pool.name}" for u in _busy(usages)
+        )
         threads = ", ".join(f"{count} {pool}" for pool, count in pools.items()) or "none"
         mask = frozenset[int]().union(*(usage.cpus for usage in _busy(usages) or usages))
         alike[mask, threads].append(rank)

@@ -50,6 +50,7 @@ def html_of(result: Result, run: Run) -> str:
         result=result,
         wording=wording,
         phrases=phrases,
+        change_summary=suite.change_summary,
         most=MOST_ITEMS,
         moments=timeline.moments_of(result, run)[:MOST_ITEMS],
     )

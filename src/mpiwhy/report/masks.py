@@ -1,0 +1,15 @@
+"""The CPU mask that a thread had while the program ran."""
+
+from bisect import bisect_right
+from math import inf
+
+from mpiwhy.model.run import Rank
+from mpiwhy.model.thread import Thread
+
+
+def mask_of(rank: Rank, thread: Thread, by: float = inf) -> str:
+    """Inside Init and Finalize, libraries pin the caller for a moment to probe a CPU."""
+    moments = rank.moments
+    last = min(max(by, moments.get("init_left", by)), moments.get("finalize_entered", inf))
+    readings = bisect_right(thread.times, last)
+    return thread.rows[readings - 1].cpus if readings else thread.total.cpus
