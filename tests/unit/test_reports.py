@@ -103,6 +103,14 @@ def test_the_page_of_8192_ranks_is_small(tmp_path):
     assert "node[001-007,009-256]" in page
 
 
+@pytest.mark.parametrize(
+    ("name", "phase"), [("abort", "run"), ("deadlock", "run"), ("endless-finalize", "finalize")]
+)
+def test_the_unfinished_phase_is_the_one_that_the_ranks_were_in(name, phase, tmp_path):
+    text = report._document("text", *result_and_run(stored(name, tmp_path)))
+    assert re.findall(r"(\w+), unfinished", text) == [phase]
+
+
 def test_a_suite_has_a_row_for_each_test_and_one_fix(tmp_path):
     recording = stored("spin-two-launches", tmp_path)
     launcher = result_and_run(recording)[1].jobs[1].launcher_id

@@ -101,3 +101,9 @@ def test_a_note_names_its_tests(tmp_path):
 def test_a_long_line_loses_its_directories_before_its_program():
     argv = ["/usr/bin/mpiexec", "-n", "2", "/a/long/way/to/app", "in/x"]
     assert (brief_line(argv, 30), brief_line(argv, 50)) == ("mpiexec -n 2 app in/x", " ".join(argv))
+
+
+def test_a_suite_that_hangs_in_its_first_launch_names_the_test(tmp_path):
+    result = diagnose(stored("deadlock", tmp_path), None)
+    result.jobs[0].test = "halo"
+    assert "(test halo, " in terminal.as_text(terminal.layout(result))

@@ -8,7 +8,14 @@ from typing import NamedTuple, TextIO
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.report.result import JobResult, Result
-from mpiwhy.report.suite import brief_line, change_summary, name_jobs, suite_cure, suite_sentences
+from mpiwhy.report.suite import (
+    LONGEST_NAME,
+    brief_line,
+    change_summary,
+    name_jobs,
+    suite_cure,
+    suite_sentences,
+)
 from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
@@ -60,7 +67,9 @@ def _what_ran(jobs: list[JobResult]) -> list[str]:
     if len(jobs) > 1:
         ranks = f"{len(jobs):,} launches, {ranks}"
     unseen = [] if any(job.library for job in jobs) else ["no MPI call seen"]
+    test = jobs[0].test if len(jobs) == 1 else None  # a suite that hung in its first launch
     return [
+        *([f"test {wording.shorten(test, LONGEST_NAME)}"] if test else []),
         *names[:3],
         f"{ranks} on {wording.hosts({host for job in jobs for host in job.hosts})}",
         *unseen,
@@ -93,7 +102,9 @@ def _phases(result: Result, block: str) -> Line:
     }
     if len(jobs) == 1 and (result.exit_code != 0 or result.stopped) and totals:
         unended = next((name for name in PHASES[:-1] if name not in totals), None)
-        if unended and jobs[0].library:  # it was cut short there, or is there still
+        if unended == "finalize" and "exit" in totals and jobs[0].library:  # it never got there
+            totals = {name + ", unfinished" * (name == "run"): s for name, s in totals.items()}
+        elif unended and jobs[0].library:  # it was cut short there, or is there still
             totals = {name: totals[name] for name in PHASES[: PHASES.index(unended)]}
             totals[f"{unended}, unfinished"] = max(0.0, result.wall_s - sum(totals.values()))
     line: Line = [("all launches: ", "dim")] if len(jobs) > 1 and totals else []
