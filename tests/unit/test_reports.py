@@ -103,6 +103,14 @@ def test_the_page_of_8192_ranks_is_small(tmp_path):
     assert "node[001-007,009-256]" in page
 
 
+@pytest.mark.parametrize(
+    ("name", "phase"), [("abort", "run"), ("deadlock", "run"), ("endless-finalize", "finalize")]
+)
+def test_the_unfinished_phase_is_the_one_that_the_ranks_were_in(name, phase, tmp_path):
+    text = report._document("text", *result_and_run(stored(name, tmp_path)))
+    assert re.findall(r"(\w+), unfinished", text) == [phase]
+
+
 def test_a_suite_has_a_row_for_each_test_and_one_fix(tmp_path):
     recording = stored("spin-two-launches", tmp_path)
     launcher = result_and_run(recording)[1].jobs[1].launcher_id
@@ -112,7 +120,7 @@ def test_a_suite_has_a_row_for_each_test_and_one_fix(tmp_path):
     result.suite.cure.env["OMP_NUM_THREADS"] = "1"
     line = wording.shell_line(result.suite.cure.argv, result.suite.cure.env)
     markdown = markdown_of(result, run)
-    assert re.search(r"^\| halo \| 1 \|.* busy-wait \|$", markdown, re.M)
+    assert re.search(r"^\| `halo` \| 1 \|.* busy-wait \|$", markdown, re.M)
     assert line in markdown.partition("### For the whole suite")[2]
     assert "<td>halo</td>" in html_of(result, run).partition('id="suite"')[2]
 
