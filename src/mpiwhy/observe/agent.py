@@ -25,6 +25,11 @@ _NO_SCHEDSTAT = Gap(
     "this kernel gives no /proc/PID/schedstat",
     "Run on a kernel with CONFIG_SCHED_INFO, outside sandboxes such as gVisor.",
 )
+_NO_IDLE_TIMES = Gap(
+    "idle CPUs and other load",
+    "/proc/stat cannot be read",
+    "Run where /proc shows it, outside sandboxes that mask it.",
+)
 
 
 def describe_node(run_id: str, pid: int = 0) -> Node:
@@ -118,6 +123,8 @@ class Agent:
             census.search_below(self._root)
             self._search_due = at + (min(60.0, age / 2) if census.watched else 0.0)
         idle_ms, stolen_ms = procfs.idle_and_stolen_ms()
+        if not idle_ms:
+            self.note(_NO_IDLE_TIMES)
         overhead_s = census.sample(at) + time.process_time()
         rows = {watched.process.number: watched.rows() for watched in census.watched.values()}
         sample = Sample(at, idle_ms, stolen_ms, overhead_s, census.cgroups.throttling(), rows)

@@ -27,6 +27,11 @@ _THROUGH_SSH = Gap(
     "the command starts it through ssh, which does not carry the probe",
     "Put mpiwhy in front of that launcher, on that node.",
 )
+_HIDDEN = Gap(
+    "the CPU use of some ranks",
+    "their stat or schedstat in /proc cannot be read",
+    "Run where /proc shows them, outside sandboxes that mask it.",
+)
 
 
 def _described(stat: procfs.Stat) -> Described:
@@ -74,6 +79,7 @@ class Census:
         self.cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
 
     def admit(self, description: Description, record: RankRecord | None) -> None:
+        self._note_if_hidden(description.lineage[0].stat.pid)
         parents = self._admit_ancestors(description)
         self._childless.difference_update(parents)
         own = description.lineage[0]
@@ -101,9 +107,14 @@ class Census:
         watched.peek(self.newest_at)
         self._events.on_exit(process.id, self.depart)
 
+    def _note_if_hidden(self, pid: int) -> None:
+        if procfs.is_hidden(pid):
+            self._note_once(_HIDDEN.what, _HIDDEN)
+
     def _admit_ancestors(self, description: Description) -> list[ProcessId | None]:
         """Returns their ids, the parent's first, and then None."""
         lineage = description.lineage
+        self.versions.meet(lineage[0].stat.pid)
         own_place = [each.stat.pid for each in lineage] + [os.getpid()]
         lineage = lineage[: own_place.index(os.getpid(), 1)]  # a rank may inspect itself
         parents = [each.stat.id for each in lineage[1:]] + [None]
@@ -125,6 +136,7 @@ class Census:
             self.ancestors.setdefault(stat.id, procfs.SmallFile(f"/proc/{stat.pid}/stat"))
             self._emit(record := Ancestor(stat.id, parent, executable, argv, cpus))
             if programs.is_launcher(executable):
+                self.versions.meet(stat.pid)
                 self._note_launcher(record)
             elif self.naming:
                 self.naming.note_ancestor(record)
@@ -211,6 +223,7 @@ class Census:
             stats.append((process, stat if stat and stat.id == process else None))
         for watched in list(self.watched.values()):
             if not watched.sample(at, self.watched):
+                self._note_if_hidden(watched.pid)
                 self.depart(watched.process.id)
             self._look_for_own_launcher(watched)
         self.dealings.update(list(self.watched.values()), at)

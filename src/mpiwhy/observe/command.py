@@ -26,11 +26,19 @@ _HANDLED = {*_FORWARDED, signal.SIGCHLD}
 _DELIVERY_S = 0.02
 
 
+def _read(path: str) -> bytes:
+    """Empty where /proc is hidden, which is no reason to fail the job."""
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
 def original_environment() -> dict[str, str]:
     """As mpiwhy received it: Python's start-up may have added LC_CTYPE to `os.environ`."""
-    with open("/proc/self/environ", "rb") as file:
-        entries = os.fsdecode(file.read()).split("\0")
-    return dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0)
+    entries = os.fsdecode(_read("/proc/self/environ")).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0) or dict(os.environ)
 
 
 class _Witness:
@@ -56,8 +64,8 @@ class _Witness:
         """Ends it, and returns the signals that it was sent."""
         pending = 0
         if self._pid:
-            with open(f"/proc/{self._pid}/status", "rb") as status:
-                pending = int(status.read().partition(b"ShdPnd:")[2].split()[0], 16)
+            fields = _read(f"/proc/{self._pid}/status").partition(b"ShdPnd:")[2].split()
+            pending = int(fields[0], 16) if fields else 0
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
         os.close(self._lifeline)

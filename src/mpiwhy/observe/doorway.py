@@ -23,7 +23,10 @@ def adopt(descriptor: int) -> Connection:
 
 
 def accept(listener: Connection) -> list[tuple[Connection, int]]:
-    """The waiting callers that are this user's, each with its pid as this process sees it."""
+    """The waiting callers that are this user's, each with its pid as this process sees it. Root's
+    command may change user, so root also accepts its own descendants."""
+    from mpiwhy.observe.procfs import descends_from  # not before the job starts
+
     callers: list[tuple[Connection, int]] = []
     while True:
         try:
@@ -32,7 +35,7 @@ def accept(listener: Connection) -> list[tuple[Connection, int]]:
             return callers
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         pid, uid, _ = _CREDENTIALS.unpack(peer)
-        if os.geteuid() in (uid, 0):
+        if uid == os.geteuid() or (os.geteuid() == 0 and descends_from(pid, os.getpid())):
             callers.append((connection, pid))
         else:
             connection.close()

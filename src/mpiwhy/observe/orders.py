@@ -5,35 +5,34 @@ from collections.abc import Callable, Iterable
 
 from mpiwhy.observe import procfs
 from mpiwhy.observe.stopping import GRACE_S, kill_what_is_left
+from mpiwhy.recording.location import open_in, remove_from
 
 LOOK, STOP = b"look\n", b"stop\n"
 POLL_S = 1.0
 
 
-def _path(directory: str, run_id: str) -> str:
-    return os.path.join(directory, f"{run_id}.orders")
+def _name(run_id: str) -> str:
+    return f"{run_id}.orders"
 
 
 def give_order(directory: str, run_id: str, order: bytes) -> None:
     """An empty one only makes the file, so that NFS does not remember it as missing."""
     try:
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
-        with open(os.open(_path(directory, run_id), flags, 0o600), "ab") as file:
-            file.write(order)
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        with open(open_in(directory, _name(run_id), flags), "ab") as file:
+            if os.fstat(file.fileno()).st_nlink == 1:  # else it is some other file of ours
+                file.write(order)
     except OSError:
         pass  # then the other nodes cannot write their files either
 
 
 def remove_orders(directory: str, run_id: str) -> None:
-    try:
-        os.unlink(_path(directory, run_id))
-    except OSError:
-        pass
+    remove_from(directory, _name(run_id))
 
 
 class Orders:
     def __init__(self, directory: str, run_id: str) -> None:
-        self._path = _path(directory, run_id)
+        self._path = os.path.join(directory, _name(run_id))
         self._run_id = run_id
         self._looks = 0
         self._read_at = procfs.now()

@@ -5,10 +5,28 @@ import zlib
 
 from mpiwhy.errors import UserError
 from mpiwhy.probe import LIBRARY
+from mpiwhy.recording.location import is_stranger, open_directory
 
 
 def _is_plain(path: str) -> bool:
     return all(c.isalnum() or c in "/._-+@" for c in path)
+
+
+def _link_to_probe(link: str) -> bool:
+    """Whether it is there, in a place where no other user can put a library of their own."""
+    folder, name = os.path.split(link)
+    try:
+        place = open_directory(folder, 0o755, only_ours=True)
+        try:
+            if not os.path.lexists(link):
+                os.symlink(LIBRARY, name, dir_fd=place)
+        except FileExistsError:
+            pass  # another run was first
+        finally:
+            os.close(place)
+        return not is_stranger(os.lstat(link).st_uid) and os.readlink(link) == LIBRARY
+    except OSError:
+        return False
 
 
 def loadable_path() -> str:
@@ -18,16 +36,10 @@ def loadable_path() -> str:
         return LIBRARY
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     link = f"{cache}/mpiwhy/{zlib.crc32(os.fsencode(LIBRARY)):08x}/libmpiwhy.so"
-    try:
-        if _is_plain(link):
-            os.makedirs(os.path.dirname(link), exist_ok=True)
-            os.symlink(LIBRARY, link)
-    except OSError:
-        pass  # it is there from an earlier run, or the check below fails
-    if not os.path.exists(link):
+    if not (_is_plain(link) and _link_to_probe(link)):
         raise UserError(
             f"LD_PRELOAD cannot name {LIBRARY}, which has a space or punctuation in it.",
-            "Install mpiwhy elsewhere, or set XDG_CACHE_HOME to a writable directory with none.",
+            "Install mpiwhy elsewhere, or set XDG_CACHE_HOME to your own directory with none.",
             125,
         )
     return link

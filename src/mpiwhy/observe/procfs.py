@@ -106,6 +106,33 @@ def stat(pid: int) -> Stat | None:
     return parse_stat(read(f"/proc/{pid}/stat"))
 
 
+def owner(pid: int) -> int:
+    """This user, for a process that has gone."""
+    try:
+        return os.stat(f"/proc/{pid}").st_uid
+    except OSError:
+        return os.geteuid()
+
+
+def is_hidden(pid: int) -> bool:
+    """Whether it exists and its counters cannot be read."""
+    if read(f"/proc/{pid}/stat") and read(f"/proc/{pid}/task/{pid}/schedstat"):
+        return False
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def descends_from(pid: int, ancestor: int) -> bool:
+    while pid != ancestor and (found := stat(pid)):
+        pid = found.parent
+    return pid == ancestor
+
+
 def parse_words(data: bytes) -> list[str]:
     return text(data).removesuffix("\0").split("\0") if data else []
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping
 
 from mpiwhy.observe import procfs
+from mpiwhy.recording.location import is_stranger
 from mpiwhy.recording.records import Program
 
 PATIENCE_S = 2.0
@@ -16,10 +17,15 @@ class VersionQueries:
         self._env = dict(env)
         self._threads: dict[str, threading.Thread] = {}
         self._answers: list[Program] = []
+        self._has_met_a_stranger = False
+
+    def meet(self, pid: int) -> None:
+        """Another user's process must not choose what root runs, so it ends the asking."""
+        self._has_met_a_stranger |= is_stranger(procfs.owner(pid))
 
     def ask(self, path: str, command: str = "") -> None:
         key = f"{path}\0{command}"
-        if key not in self._threads:
+        if key not in self._threads and not self._has_met_a_stranger:
             thread = threading.Thread(target=self._run, args=(path, command or path), daemon=True)
             self._threads[key] = thread
 

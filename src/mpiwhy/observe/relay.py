@@ -53,7 +53,11 @@ def _detach(kept: set[int]) -> None:
     os.setsid()
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_IGN)  # Slurm signals every process of a job
-    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept:
+    try:
+        held = set(map(int, os.listdir("/proc/self/fd")))
+    except OSError:  # no /proc; those that the relay must let go of lie below its own
+        held = set(range(max(kept) + 1))
+    for descriptor in held - kept:
         os.closerange(descriptor, descriptor + 1)
 
 

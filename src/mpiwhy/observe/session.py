@@ -20,7 +20,7 @@ from mpiwhy.observe.output import Output
 from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
-from mpiwhy.recording.location import new_directory, new_run_id
+from mpiwhy.recording.location import new_directory, new_run_id, owner_of
 from mpiwhy.runtimes.forwarding import forward
 
 TYPE_CHECKING = False  # `typing` is slow to import
@@ -130,14 +130,17 @@ class Session:
         if self._thread.is_alive():
             self._thread.join(AGENT_PATIENCE_S)
         self._output.record(self._writer)
-        from mpiwhy.recording.directories import read_run
+        from mpiwhy.recording.directories import files_of_run
+        from mpiwhy.recording.reader import read_files
 
         if not (writer := self._writer):
             raise UserError("Nothing was observed: the agent did not start.", "Check `ulimit -u`.")
         loss = f"{self.directory}: {writer.failure.strerror}" if writer.failure else None
         if not loss and not os.path.exists(writer.path):
             loss = f"{self.directory} was removed"
-        return read_run(self.directory, self.run_id, writer.in_memory()), loss
+        # Where others may write, they could add a file under this run's name.
+        ours = [p for p in files_of_run(self.directory, self.run_id) if owner_of(p) == writer.owner]
+        return read_files(ours, writer.in_memory()), loss
 
     def _prepare(self) -> None:
         try:

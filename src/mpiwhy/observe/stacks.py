@@ -9,6 +9,7 @@ import sys
 from typing import NamedTuple
 
 from mpiwhy.observe import procfs
+from mpiwhy.recording.location import is_stranger
 from mpiwhy.recording.records import Frame
 
 PATIENCE_S = 20.0
@@ -68,6 +69,8 @@ def take_stack(pid: int, tid: int, thorough: bool) -> Stack:
     if not stat or stat.state not in "RS":  # a tracer would wait for it, or wake it
         return Stack(obstacle="it is blocked in the kernel or stopped" if stat else "")
     theirs = procfs.environ(pid)
+    if is_stranger(procfs.owner(pid)):  # their paths must not choose what root runs
+        theirs = dict(os.environ)
     path = os.pathsep.join([theirs.get("PATH", ""), os.path.dirname(sys.executable), os.defpath])
     path = os.pathsep.join(filter(os.path.isabs, path.split(os.pathsep)))
     # No more than this, so that no tool fetches debug files or loads the probe.

@@ -6,6 +6,8 @@ import os
 import threading
 from functools import cached_property
 
+from mpiwhy.recording.location import open_in
+
 TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
 if TYPE_CHECKING:
     from mpiwhy.logs.folder import Folder
@@ -34,8 +36,7 @@ class Tap:
 
     @cached_property
     def _full_log(self) -> int:
-        os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
-        return os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        return open_in(*os.path.split(self._path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700)
 
     def fold(self, data: bytes, stream: int) -> None:
         with self._lock:

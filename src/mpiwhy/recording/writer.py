@@ -7,6 +7,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from mpiwhy.recording import framing
+from mpiwhy.recording.location import open_in, remove_from
 from mpiwhy.recording.records import Node
 
 MAX_UNSAVED_BYTES = 32 << 20
@@ -16,7 +17,9 @@ class Writer:
     def __init__(self, directory: str, node: Node) -> None:
         name = f"{node.run_id}.{node.host.replace('/', '_')}.{os.getpid()}{framing.SUFFIX}"
         self.path = os.path.join(directory, name)
+        self._directory, self._latest_name = directory, name + framing.LATEST_SUFFIX
         self.node = node
+        self.owner = os.geteuid()  # as this file system shows it
         self.listener: Callable[[Struct], None] | None = None  # hears of every record
         self._heartbeat = b""
         self._lock = threading.Lock()  # the watchdog reads while the agent writes
@@ -26,8 +29,8 @@ class Writer:
         self._saved = 0
         self._unsaved = bytearray(framing.file_head() + framing.frame(node))
         try:
-            os.makedirs(directory, mode=0o700, exist_ok=True)
-            self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+            self._descriptor = open_in(directory, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o700)
+            self.owner = os.fstat(self._descriptor).st_uid
         except OSError as error:
             self.failure = error
 
@@ -59,7 +62,7 @@ class Writer:
         try:
             if self._latest is None and not self.failure:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-                self._latest = os.open(self.path + framing.LATEST_SUFFIX, flags, 0o600)
+                self._latest = open_in(self._directory, self._latest_name, flags)
             if self._latest is not None:
                 os.pwrite(self._latest, self._heartbeat, 0)
         except OSError:
@@ -76,11 +79,8 @@ class Writer:
     def close(self) -> None:
         self.flush()
         self.share()
-        try:
-            if self._latest is not None and not self.failure:
-                os.unlink(self.path + framing.LATEST_SUFFIX)
-        except OSError:
-            pass  # the directory was removed
+        if self._latest is not None and not self.failure:
+            remove_from(self._directory, self._latest_name)
 
     def in_memory(self) -> dict[str, bytes]:
         """Its files by path: all that was added, even if they were removed or not written."""
