@@ -6,7 +6,7 @@ PROBE_SOURCES := $(wildcard src/mpiwhy/probe/*.py src/mpiwhy/probe/c/*) $(wildca
 # What users get: a wheel with its byte code, and no test tools beside it.
 INSTALLED := .venv-demo
 
-.PHONY: demo test test-full lint bench stacks clean
+.PHONY: demo test test-full lint bench soak stacks clean
 
 demo: $(INSTALLED)/installed
 	@$(INSTALLED)/bin/mpiwhy demo
@@ -26,6 +26,9 @@ lint: $(PROBE)
 
 bench: $(INSTALLED)/installed stacks
 	MPIWHY_UNDER_TEST=$(CURDIR)/$(INSTALLED)/bin/mpiwhy $(BIN)/python -m bench $(ARGS)
+
+soak: $(PROBE) stacks
+	$(BIN)/python -m trials.soak $(ARGS)
 
 stacks: .venv/installed
 	$(BIN)/python -m tests.support.stacks
