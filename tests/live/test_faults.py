@@ -12,6 +12,7 @@ import pytest
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
 from tests.live.test_agents import LIST_AGENTS, until
+from tests.live.test_signals import LOGGER
 from tests.support import labs
 from tests.support.halting import PHASES, STATUS, halted, launch_line, with_mounts
 from tests.support.jobs import (
@@ -24,6 +25,7 @@ from tests.support.jobs import (
     stack_named,
     wait_for,
 )
+from tests.support.terminal import terminal
 
 pytestmark = pytest.mark.full
 in_every_phase = pytest.mark.parametrize("phase", PHASES)
@@ -230,6 +232,17 @@ def test_proc_is_hidden_from_the_start(setup, options, tmp_path):
     assert (done.returncode, done.stdout.decode().splitlines()[-1:]) == (STATUS, ["sum 2"])
     assert_not_called_healthy(done.stderr.decode())
     assert any("/proc" in gap["cause"] for gap in result_in(tmp_path)["not_observed"])
+
+
+def test_ctrl_c_arrives_once_without_proc(tmp_path):
+    with terminal(environment(), tmp_path) as shell:
+        shell.type(shlex.join([*with_mounts("mount -t tmpfs none /proc"), MPIWHY, *LOGGER]) + "\n")
+        shell.expect(b"ready")
+        shell.type("\x03")
+        shell.expect(b"got SIGINT")
+        os.kill(descendants(shell.shell.pid)[0], signal.SIGUSR2)
+        assert b"SIGINT" not in shell.expect(b"got SIGUSR2")
+        assert b"read end" in shell.run("end")
 
 
 @pytest.mark.parametrize("entry", ["/proc", "/proc/{0}", "/proc/{0}/task/{0}/schedstat"])

@@ -14,6 +14,7 @@ import pytest
 import mpiwhy
 from mpiwhy.observe import stacks
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
+from mpiwhy.recording.location import open_directory
 from tests.support import labs
 from tests.support.halting import STATUS, halted, launch_line
 from tests.support.jobs import (
@@ -102,6 +103,27 @@ def test_a_link_of_our_own_is_followed(stack, sticky):
     (sticky / ".mpiwhy").symlink_to(sticky / "target")
     assert "lost" not in run_hello(stack, sticky)
     assert len(list(sticky.glob("target/*/*.node"))) == 1
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A working directory of another owner, with their links to a scratch folder."""
+    require(IS_ROOT, "root, to act as two users")
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("target")
+    for name in ("scratch", ".mpiwhy"):
+        os.symlink("target", name)
+    for name in (".", "target", "scratch", ".mpiwhy"):
+        os.lchown(name, NOBODY, NOBODY)
+
+
+@pytest.mark.usefixtures("project")
+@pytest.mark.parametrize("only_ours", [False, True], ids=["recording", "probe"])
+def test_a_link_of_the_projects_owner_is_followed_where_the_user_names_it(only_ours):
+    os.close(open_directory("scratch/r", 0o700, only_ours))
+    with pytest.raises(PermissionError, match="another user's link"):
+        open_directory(".mpiwhy/other", 0o700, only_ours)
+    assert os.listdir("target") == ["r"]
 
 
 @full

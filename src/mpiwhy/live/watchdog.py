@@ -18,8 +18,7 @@ from mpiwhy.model.run import Run
 from mpiwhy.observe import procfs
 from mpiwhy.observe.session import Session
 from mpiwhy.recording import framing, records
-from mpiwhy.recording.directories import files_of_run, read_run
-from mpiwhy.recording.reader import Stream, read_heartbeat
+from mpiwhy.recording.reader import Stream, read_files, read_heartbeat
 from mpiwhy.report.result import result_of
 from mpiwhy.report.terminal import show
 
@@ -80,12 +79,12 @@ class Watchdog:
 
     def _snapshot(self) -> Run:
         session = self._session
-        return build_run(read_run(session.directory, session.run_id, session.in_memory()))
+        return build_run(read_files(session.node_files(), session.in_memory()))
 
     def _longest_wait_s(self) -> float:
         """A cheap sign that the whole recording is worth reading."""
         own = self._session.heartbeat()
-        paths = files_of_run(self._session.directory, self._session.run_id)
+        paths = self._session.node_files()
         paths = random.sample(paths, min(len(paths), HEARTBEATS_READ))
         paths += [path.removesuffix(framing.LATEST_SUFFIX) for path in own]
         return max((_longest_wait_s(read_heartbeat(path, own)) for path in paths), default=0.0)

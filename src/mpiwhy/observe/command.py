@@ -21,6 +21,8 @@ _FORWARDED = {
     *_STOPS,
 }
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_FROM_A_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH}
+_SI_KERNEL = 0x80
 _HANDLED = {*_FORWARDED, signal.SIGCHLD}
 # The time that a sender needs to reach every process of a group or a cgroup.
 _DELIVERY_S = 0.02
@@ -130,20 +132,23 @@ class Command:
                 _raise(signal.SIGTSTP)
             elif received := signal.sigtimedwait(_HANDLED, pause_s):
                 if received.si_signo in _FORWARDED:
-                    self._pass_on(received.si_signo)
+                    self._pass_on(received)
             else:
                 self._foreground.lend()
                 pause_s = min(2 * pause_s, 60)
 
-    def _pass_on(self, first: int) -> None:
-        if first in _ENDING and not self.interrupted_at:
+    def _pass_on(self, first: signal.struct_siginfo) -> None:
+        if first.si_signo in _ENDING and not self.interrupted_at:
             self.interrupted_at = time.clock_gettime(time.CLOCK_BOOTTIME)
         time.sleep(_DELIVERY_S)
         witness, self._witness = self._witness, _Witness()
-        numbers = [first]
+        received = [first]
         while more := signal.sigtimedwait(_FORWARDED, 0):
-            numbers.append(more.si_signo)
-        sent_to_group = witness.dismiss()
+            received.append(more)
+        numbers = [each.si_signo for each in received]
+        # A terminal signals the whole group, which is known even where /proc hides the witness.
+        from_kernel = {each.si_signo for each in received if each.si_code == _SI_KERNEL}
+        sent_to_group = witness.dismiss() | (from_kernel & _FROM_A_TERMINAL)
         group = os.getpgid(self.pid)
         self._foreground.lend()  # after `fg`
         # A stop and a SIGCONT cancel each other at the witness, so only the last counts.

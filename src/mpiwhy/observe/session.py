@@ -125,12 +125,18 @@ class Session:
     def heartbeat(self) -> dict[str, bytes]:
         return self._writer.heartbeat_in_memory() if self._writer else {}
 
+    def node_files(self) -> list[str]:
+        """Only this user's: where others may write, they could add one under this run's name."""
+        from mpiwhy.recording.directories import files_of_run
+
+        owner = self._writer.owner if self._writer else os.geteuid()
+        return [p for p in files_of_run(self.directory, self.run_id) if owner_of(p) == owner]
+
     def recording(self) -> tuple[Recording, str | None]:
         """After `wait`: all that was seen, and the reason if it could not be stored."""
         if self._thread.is_alive():
             self._thread.join(AGENT_PATIENCE_S)
         self._output.record(self._writer)
-        from mpiwhy.recording.directories import files_of_run
         from mpiwhy.recording.reader import read_files
 
         if not (writer := self._writer):
@@ -138,9 +144,7 @@ class Session:
         loss = f"{self.directory}: {writer.failure.strerror}" if writer.failure else None
         if not loss and not os.path.exists(writer.path):
             loss = f"{self.directory} was removed"
-        # Where others may write, they could add a file under this run's name.
-        ours = [p for p in files_of_run(self.directory, self.run_id) if owner_of(p) == writer.owner]
-        return read_files(ours, writer.in_memory()), loss
+        return read_files(self.node_files(), writer.in_memory()), loss
 
     def _prepare(self) -> None:
         try:

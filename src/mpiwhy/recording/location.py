@@ -30,13 +30,13 @@ def is_stranger(uid: int) -> bool:
     return not os.path.exists("/proc/self") or uid != os.stat("/proc").st_uid
 
 
-def _link_target(name: str, directory: int) -> str:
+def _link_target(name: str, directory: int, is_exposed: bool) -> str:
     link = os.open(name, _NO_FOLLOWING, dir_fd=directory)
     try:
         status = os.fstat(link)
         if not stat.S_ISLNK(status.st_mode):
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
-        if is_stranger(status.st_uid):
+        if (is_exposed or name == HOME) and is_stranger(status.st_uid):
             raise OSError(errno.EACCES, f"{name} is another user's link")
         return os.readlink("", dir_fd=link)
     finally:
@@ -60,20 +60,24 @@ def _names_in(path: str) -> list[str]:
     return ["/"] * os.path.isabs(path) + [name for name in path.split("/") if name]
 
 
-def _others_can_change(directory: int) -> bool:
+def _others_can_change(directory: int, is_exposed: bool) -> bool:
     status = os.fstat(directory)
     is_open = status.st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH
-    return is_open or is_stranger(status.st_uid)
+    return is_open or (is_exposed and is_stranger(status.st_uid))
 
 
 def open_directory(path: str, mode: int | None = None, only_ours: bool = False) -> int:
-    """A descriptor for `dir_fd`, reached through no link of another user. With a `mode`, it is made
-    if missing. `only_ours` also refuses a path that another user could change later."""
-    names, links = _names_in(path), 0
+    """A descriptor for `dir_fd`, reached through no link that another user planted. With a `mode`,
+    it is made if missing. `only_ours` also refuses a path that another user could change later.
+
+    Sites and projects have links and folders of other owners, so those are suspect only below a
+    folder that anyone may write to."""
+    names, links, is_exposed = _names_in(path), 0, False
     directory = os.open("/" if os.path.isabs(path) else ".", os.O_PATH)
     try:
         while names:
             name = names.pop(0)
+            is_exposed |= bool(os.fstat(directory).st_mode & stat.S_IWOTH)
             # A group may share the folders above a recording.
             new_mode = 0o777 if names and mode is not None and not only_ours else mode
             try:
@@ -81,11 +85,11 @@ def open_directory(path: str, mode: int | None = None, only_ours: bool = False) 
             except NotADirectoryError:
                 if (links := links + 1) > MOST_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP)) from None
-                names[:0] = _names_in(_link_target(name, directory))
+                names[:0] = _names_in(_link_target(name, directory, is_exposed))
                 continue
             os.close(directory)
             directory = inner
-            if only_ours and _others_can_change(directory):
+            if only_ours and _others_can_change(directory, is_exposed):
                 raise OSError(errno.EACCES, f"another user can change {name}")
         return os.dup(directory)
     finally:
