@@ -139,8 +139,9 @@ def test_the_agent_of_another_node_is_killed(stack, phase, shared):
     (shared / "script").write_text(script)
     done = execute([*labs.cluster(2), "bash", "script"], cwd=shared, env=environment(stack))
     assert (done.returncode, done.stdout.decode()) == UNHARMED
-    assert_not_called_healthy(done.stderr.decode())
-    assert any("node2" in gap["what"] for gap in result_in(shared)["not_observed"])
+    assert_no_internal_error(done.stderr.decode())
+    if phase != "exit":  # Slurm kills agents then, and nothing of MPI is lost
+        assert any("node2" in gap["what"] for gap in result_in(shared)["not_observed"])
 
 
 def fill(pid, folder):
