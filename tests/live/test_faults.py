@@ -235,6 +235,14 @@ def test_proc_is_hidden_from_the_start(setup, options, tmp_path):
     assert any("/proc" in gap["cause"] for gap in result_in(tmp_path)["not_observed"])
 
 
+def test_ranks_with_process_ids_of_their_own(stack, tmp_path):
+    container = ["unshare", "--pid", "--fork", "--mount-proc"]
+    command = [*with_mounts(), *RUN, *container, *launch_line(stack, "never")]
+    done = execute(offline(command), cwd=tmp_path, env=environment(stack))
+    assert (done.returncode, done.stdout.decode()) == UNHARMED
+    assert "ranks in a container" in [gap["what"] for gap in result_in(tmp_path)["not_observed"]]
+
+
 def test_ctrl_c_arrives_once_without_proc(tmp_path):
     with terminal(environment(), tmp_path) as shell:
         shell.type(shlex.join([*with_mounts("mount -t tmpfs none /proc"), MPIWHY, *LOGGER]) + "\n")

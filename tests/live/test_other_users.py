@@ -105,6 +105,24 @@ def test_a_link_of_our_own_is_followed(stack, sticky):
     assert len(list(sticky.glob("target/*/*.node"))) == 1
 
 
+@full
+def test_in_a_rootless_container_with_a_linked_scratch_folder(stack, sticky):
+    (sticky / "target").mkdir()
+    (sticky / "scratch").symlink_to("target")
+    container = [
+        "unshare",
+        "--map-user=1000",
+        "--map-group=1000",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+    ]
+    line = [MPIWHY, "--out", "scratch/r", "mpiexec", "-n", "2", stack.build("hello")]
+    done = execute(offline([*container, *line]), cwd=sticky, env=environment(stack))
+    assert done.stderr.startswith(b"mpiwhy: no problem found"), done.stderr
+    assert len(list(sticky.glob("target/r/*.node"))) == 1
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """A working directory of another owner, with their links to a scratch folder."""
@@ -210,13 +228,7 @@ def test_a_command_of_root_that_changes_user_is_seen_and_its_launcher_not_run_as
     (sticky / "launch").write_text(f'LD_PRELOAD={probe} exec {" ".join(AS_NOBODY)} "$@"')
     command = [MPIWHY, "--out", "r", "--json", "result.json", "sh", "launch", *line]
     with halted(command, stack, sticky) as job:
-        wait_for(
-            lambda: any(
-                b"UCX" in p.read_bytes() or b"MPICH" in p.read_bytes()
-                for p in sticky.glob("r/*.node")
-            ),
-            "the ranks",
-        )
+        wait_for(lambda: any(b"MPICH" in p.read_bytes() for p in sticky.glob("r/*.node")), "ranks")
         assert job.finish()[0] == STATUS
     (seen,) = json.loads((sticky / "result.json").read_text())["jobs"]
     assert (seen["ranks_observed"], seen["launcher"]["version"]) == (2, None)
@@ -243,9 +255,12 @@ def test_reporting_a_recording_starts_no_process_and_touches_none_of_its_paths(s
     seen = observe(stack, ["mpiexec", "-n", "5", program, "100", "20000"], tmp_path)
     assert any(bytes(theirs) in path.read_bytes() for path in seen.directory.iterdir())
     trace = ["strace", "-f", "-e", "trace=%process,%file,%network", "-o", tmp_path / "trace"]
-    done = execute([*trace, MPIWHY, "report", "--json", "-", seen.directory])
-    assert json.loads(done.stdout)["jobs"][0]["ranks"] == 5
-    calls = (tmp_path / "trace").read_text()
-    assert calls.count("execve(") == 1
-    for sign in ("clone", "fork(", "connect(", "kill(", str(theirs), str(stack.prefix)):
-        assert not [line for line in calls.splitlines() if sign in line and ".py" not in line]
+    for form in ("text", "html", "markdown", "trace"):
+        result = tmp_path / f"{form}.json"
+        command = [MPIWHY, "report", "--format", form, "--json", result, seen.directory]
+        assert execute([*trace, *command]).stdout
+        assert json.loads(result.read_text())["jobs"][0]["ranks"] == 5
+        calls = (tmp_path / "trace").read_text()
+        assert calls.count("execve(") == 1
+        for sign in ("clone", "fork(", "connect(", "kill(", str(theirs), str(stack.prefix)):
+            assert not [line for line in calls.splitlines() if sign in line and ".py" not in line]

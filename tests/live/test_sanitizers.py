@@ -32,8 +32,8 @@ def sanitized(tmp_path_factory):
     return script
 
 
-def stress(stack, way, ranks=2, flags=()):
-    flags = ["--oversubscribe", *flags] if stack.library == "openmpi" else flags
+def stress(stack, way, ranks=2):
+    flags = ["--oversubscribe"] * (stack.library == "openmpi")
     return [stack.launcher, *flags, "-n", str(ranks), stack.build("stress"), way]
 
 
@@ -76,9 +76,8 @@ def test_threads_and_processes_that_come_and_go(sanitized, name, way, processes,
 @pytest.mark.parametrize("name", ["openmpi-5.0", "mpich-4.3", MPICH])
 def test_repeated_sessions(sanitized, name, tmp_path):
     stack = stack_named(name)
-    # Open MPI's UCX component crashes when it is opened again, also without mpiwhy.
-    flags = ["--mca", "pml", "ob1", "--mca", "osc", "^ucx", "--mca", "btl", "self,sm"]
-    line = [sanitized, *stress(stack, "sessions", flags=flags * (stack.library == "openmpi"))]
+    # Open MPI aborts when it ends for the second time, also without mpiwhy.
+    line = [sanitized, *stress(stack, "sessions" if stack.library == "openmpi" else "restart")]
     assert_clean(observe(stack, line, tmp_path), 2)
 
 

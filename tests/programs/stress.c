@@ -64,7 +64,7 @@ static void spawn(char **argv) {
     MPI_Comm_disconnect(&other);
 }
 
-static void sessions(void) {
+static void sessions(int restarts) {
 #if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
     MPI_Session outer, session;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &outer);
@@ -78,7 +78,7 @@ static void sessions(void) {
         MPI_Comm_free(&comm);
         MPI_Group_free(&group);
         MPI_Session_finalize(&session);
-        if (i == 9) { /* the library ends and starts again */
+        if (restarts && i == 9) { /* the library ends and starts again */
             MPI_Session_finalize(&outer);
             MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &outer);
         }
@@ -99,7 +99,7 @@ static void sleep_badly(int is_freed) {
 int main(int argc, char **argv) {
     int provided;
     const char *way = argv[1];
-    if (!strcmp(way, "sessions")) return sessions(), puts("done") < 0;
+    if (!strcmp(way, "sessions") || !strcmp(way, "restart")) return sessions(*way == 'r'), puts("done") < 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     if (provided != MPI_THREAD_MULTIPLE) return 2;
     if (!strcmp(way, "multiple")) in_threads(TALKERS, talk);

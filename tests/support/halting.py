@@ -42,16 +42,16 @@ class HaltedJob:
 
 
 @contextmanager
-def halted(command, stack, folder, pids_are_ours=True, **options):
+def halted(command, stack, folder, **options):
     """`command` leads to a `launch_line`, and runs in `folder`."""
     folder.mkdir(exist_ok=True)
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    env = environment(stack, {"TMPDIR": str(folder)} if pids_are_ours else {})
+    env = environment(stack, {"TMPDIR": str(folder)})
     marks = [folder / f"halted.{rank}" for rank in range(2)]
     with started(offline(command), cwd=folder, env=env, **pipes, **options) as process:
         wait_for(lambda: all(map(os.path.islink, marks)) or process.poll() is not None, "the ranks")
         assert process.poll() is None, process.communicate()
-        ranks = [int(os.readlink(mark)) for mark in marks] if pids_are_ours else []
+        ranks = [int(os.readlink(mark)) for mark in marks]
         handles = [os.pidfd_open(pid) for pid in ranks]
         try:
             yield HaltedJob(process, folder, ranks)
