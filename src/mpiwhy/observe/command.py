@@ -21,16 +21,26 @@ _FORWARDED = {
     *_STOPS,
 }
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_FROM_A_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH}
+_SI_KERNEL = 0x80
 _HANDLED = {*_FORWARDED, signal.SIGCHLD}
 # The time that a sender needs to reach every process of a group or a cgroup.
 _DELIVERY_S = 0.02
 
 
+def _read(path: str) -> bytes:
+    """Empty where /proc is hidden, which is no reason to fail the job."""
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
 def original_environment() -> dict[str, str]:
     """As mpiwhy received it: Python's start-up may have added LC_CTYPE to `os.environ`."""
-    with open("/proc/self/environ", "rb") as file:
-        entries = os.fsdecode(file.read()).split("\0")
-    return dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0)
+    entries = os.fsdecode(_read("/proc/self/environ")).split("\0")
+    return dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0) or dict(os.environ)
 
 
 class _Witness:
@@ -56,8 +66,8 @@ class _Witness:
         """Ends it, and returns the signals that it was sent."""
         pending = 0
         if self._pid:
-            with open(f"/proc/{self._pid}/status", "rb") as status:
-                pending = int(status.read().partition(b"ShdPnd:")[2].split()[0], 16)
+            fields = _read(f"/proc/{self._pid}/status").partition(b"ShdPnd:")[2].split()
+            pending = int(fields[0], 16) if fields else 0
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
         os.close(self._lifeline)
@@ -122,20 +132,23 @@ class Command:
                 _raise(signal.SIGTSTP)
             elif received := signal.sigtimedwait(_HANDLED, pause_s):
                 if received.si_signo in _FORWARDED:
-                    self._pass_on(received.si_signo)
+                    self._pass_on(received)
             else:
                 self._foreground.lend()
                 pause_s = min(2 * pause_s, 60)
 
-    def _pass_on(self, first: int) -> None:
-        if first in _ENDING and not self.interrupted_at:
+    def _pass_on(self, first: signal.struct_siginfo) -> None:
+        if first.si_signo in _ENDING and not self.interrupted_at:
             self.interrupted_at = time.clock_gettime(time.CLOCK_BOOTTIME)
         time.sleep(_DELIVERY_S)
         witness, self._witness = self._witness, _Witness()
-        numbers = [first]
+        received = [first]
         while more := signal.sigtimedwait(_FORWARDED, 0):
-            numbers.append(more.si_signo)
-        sent_to_group = witness.dismiss()
+            received.append(more)
+        numbers = [each.si_signo for each in received]
+        # A terminal signals the whole group, which is known even where /proc hides the witness.
+        from_kernel = {each.si_signo for each in received if each.si_code == _SI_KERNEL}
+        sent_to_group = witness.dismiss() | (from_kernel & _FROM_A_TERMINAL)
         group = os.getpgid(self.pid)
         self._foreground.lend()  # after `fg`
         # A stop and a SIGCONT cancel each other at the witness, so only the last counts.
