@@ -6,14 +6,19 @@ from functools import lru_cache
 MAX_CPU = 8191
 
 
+def whole_number(text: str | None) -> int | None:
+    """Plain digits only: `int` also takes `1_0`, and fails on some of what `isdigit` takes."""
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
 @lru_cache(maxsize=4096)
 def parse_cpus(text: str) -> frozenset[int]:
     cpus: set[int] = set()
     for part in filter(None, text.strip().split(",")):
         first, dash, last = part.partition("-")
-        low, high = int(first), int(last if dash else first)
-        if not 0 <= low <= high <= MAX_CPU:
-            raise ValueError(f"{part!r} is no range of CPUs between 0 and {MAX_CPU}")
+        low, high = whole_number(first.strip()), whole_number((last if dash else first).strip())
+        if low is None or high is None or not low <= high <= MAX_CPU:
+            raise ValueError(f"{part[:30]!r} is no range of CPUs between 0 and {MAX_CPU}")
         cpus.update(range(low, high + 1))
     return frozenset(cpus)
 
@@ -28,8 +33,19 @@ def runs(numbers: Iterable[int]) -> list[tuple[int, int]]:
     return found
 
 
+def runs_without(numbers: Iterable[int], size: int) -> list[tuple[int, int]]:
+    """Those of `range(size)` that are not among `numbers`, at no cost for a huge size."""
+    taken = sorted({number for number in numbers if 0 <= number < size})
+    between = zip([-1, *taken], [*taken, size], strict=True)
+    return [(before + 1, after - 1) for before, after in between if after - before > 1]
+
+
+def format_runs(spans: Iterable[tuple[int, int]]) -> str:
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
+
+
 def format_list(numbers: Iterable[int]) -> str:
-    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs(numbers))
+    return format_runs(runs(numbers))
 
 
 @lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ import shlex
 import signal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from mpiwhy.numberlist import format_list, runs
+from mpiwhy.numberlist import format_runs, runs
 
 _LONGEST_LIST = 60
 
@@ -49,10 +49,14 @@ def shorten(text: str, length: int) -> str:
 
 def numbered(noun: str, numbers: Collection[int]) -> str:
     """`rank 3`, or `ranks 0-4`."""
-    listed = format_list(numbers)
+    return numbered_runs(noun, runs(numbers))
+
+
+def numbered_runs(noun: str, spans: Sequence[tuple[int, int]]) -> str:
+    listed, total = format_runs(spans), sum(high - low + 1 for low, high in spans)
     if len(listed) > _LONGEST_LIST:
-        listed = f"{listed[:_LONGEST_LIST].rpartition(',')[0]},... ({len(numbers):,} in all)"
-    return f"{noun}{'' if len(numbers) == 1 else 's'} {listed}"
+        listed = f"{listed[:_LONGEST_LIST].rpartition(',')[0]},... ({total:,} in all)"
+    return f"{noun}{'' if total == 1 else 's'} {listed}"
 
 
 def hosts(names: Collection[str]) -> str:
@@ -87,9 +91,8 @@ def printable(text: str) -> str:
 def shell_word(word: str) -> str:
     if word.isprintable():
         return shlex.quote(word)
-    escaped = (
-        chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode()
-    )
+    raw = word.encode(errors="surrogateescape")
+    escaped = (chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in raw)
     return f"$'{''.join(escaped)}'"
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
+from mpiwhy.numberlist import runs_without
 from mpiwhy.recording.records import Gap
 from mpiwhy.runtimes import files, programs, slurm
 
@@ -23,7 +24,7 @@ _HOST_OPTIONS = ("H", "host", "hosts", "w", "nodelist")
 @dataclass
 class _Absence:
     words: list[str]  # the launch line
-    ranks: list[int]  # empty if none at all was seen
+    ranks: list[tuple[int, int]]  # as runs; empty if none at all was seen
     hosts: list[str]
     is_hidden: bool
     is_remote: bool
@@ -33,22 +34,21 @@ def _short(host: str) -> str:
     return host.partition(".")[0]
 
 
+def _texts(run: Run, role: str, words: list[str]) -> list[str]:
+    named = set(files.named_on_line(words))
+    return [file.text for file in run.files if file.role == role and (role, file.name) in named]
+
+
 def _words_in_files(run: Run, words: list[str]) -> list[str]:
     """App files continue the launch line."""
-    named = [file for file in run.files if file.role == files.CONTEXTS and file.name in words]
-    return [word for file in named for word in file.text.split()]
+    return [word for text in _texts(run, files.CONTEXTS, words) for word in text.split()]
 
 
 def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> list[str]:
     words = words + _words_in_files(run, words)
     if listed := settings.get("SLURM_STEP_NODELIST"):
         return files.hosts_in_list(listed)
-    hosts = [
-        h
-        for f in run.files
-        if f.role == files.HOSTS and f.name in words
-        for h in files.hosts_in_file(f.text)
-    ]
+    hosts = [host for text in _texts(run, files.HOSTS, words) for host in files.hosts_in_file(text)]
     for flag, following in zip(words, [*words[1:], ""], strict=False):
         name, _, value = flag.lstrip("-").partition("=")
         if flag.startswith("-") and name in _HOST_OPTIONS:
@@ -57,7 +57,7 @@ def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> lis
 
 
 def _absence(
-    run: Run, words: list[str], ranks: list[int], settings: Mapping[str, str], seen: list[str]
+    run: Run, words: list[str], ranks: list[tuple[int, int]], settings: Mapping[str, str], seen: list[str]
 ) -> _Absence:
     here = {_short(node.host) for node in run.nodes if node.is_launch_node} | {"localhost", "127"}
     known = {*map(_short, seen), *here}
@@ -80,7 +80,7 @@ def _absences(run: Run) -> list[_Absence]:
     found = [_absence(run, each.words, [], {}, []) for each in run.unseen if each.words]
     for job in run.jobs:
         if job.size and len(job.ranks) < job.size:
-            ranks = sorted(set(range(job.size)) - {rank.number for rank in job.ranks})
+            ranks = runs_without((rank.number for rank in job.ranks), job.size)
             found.append(_absence(run, job.launch.words, ranks, job.launch.settings, job.hosts))
     return found
 
@@ -143,7 +143,7 @@ def gaps(run: Run) -> list[Gap]:
     found = []
     for (cause, remedy), absences in by_reason.items():
         first, hosts = absences[0], {host for each in absences for host in each.hosts}
-        what = wording.numbered("rank", first.ranks) if first.ranks else "the ranks"
+        what = wording.numbered_runs("rank", first.ranks) if first.ranks else "the ranks"
         if first.is_hidden and first.words:
             what += f" of `{wording.shorten(wording.shell_line(first.words), 60)}`"
         if len(absences) > 1:

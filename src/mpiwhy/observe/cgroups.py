@@ -3,6 +3,7 @@
 import os
 import re
 
+from mpiwhy.numberlist import whole_number
 from mpiwhy.observe import procfs
 from mpiwhy.recording.records import Throttling
 
@@ -16,11 +17,11 @@ def read_throttling(directory: str) -> Throttling | None:
     limit = _words(directory, "cpu.max") or (
         _words(directory, "cpu.cfs_quota_us") + _words(directory, "cpu.cfs_period_us")
     )
-    if len(limit) != 2 or not limit[0].isdigit():
+    quota_us, period_us = map(whole_number, limit) if len(limit) == 2 else (None, None)
+    if not quota_us or not period_us:
         return None
-    words = _words(directory, "cpu.stat")
-    counts = dict(zip(words[::2], map(int, words[1::2]), strict=True))
-    quota_us, period_us = map(int, limit)
+    lines = procfs.text(procfs.read(f"{directory}/cpu.stat"))
+    counts = {name: int(n) for name, n in re.findall(r"^(\w+) ([0-9]{1,18})$", lines, re.M)}
     return Throttling(
         quota_us / period_us,
         counts.get("nr_periods", 0),
@@ -34,17 +35,16 @@ class Cgroups:
         self._mounts: dict[str, tuple[str, str]] = {}  # by controller, "" for v2: root, place
         self._limited: set[str] = set()
         self._known: dict[str, tuple[str | None, list[str]]] = {}
-        for line in mountinfo.splitlines():
-            mount, _, filesystem = (part.split() for part in line.partition(" - "))
-            if filesystem[:1] in (["cgroup"], ["cgroup2"]):
-                for controller in filesystem[-1].split(",") if filesystem[0] == "cgroup" else [""]:
-                    self._mounts[controller] = (mount[3], mount[4])
+        for mount in procfs.parse_mounts(mountinfo):
+            if mount.kind in ("cgroup", "cgroup2"):
+                for controller in mount.options.split(",") if mount.kind == "cgroup" else [""]:
+                    self._mounts[controller] = (mount.root, mount.place)
 
     def _lineage(self, membership: str, controller: str) -> list[str]:
         """The directories of a process's cgroup and those above it, innermost first."""
         paths = {
             name: path
-            for _, names, path in (line.split(":", 2) for line in membership.splitlines())
+            for names, path in re.findall(r"^\d+:([^:\n]*):(/.*)", membership, re.M)
             for name in names.split(",")
         }
         # A v1 machine can have a v2 tree too, which then lacks this controller.
@@ -52,7 +52,7 @@ class Cgroups:
         if tree not in paths or tree not in self._mounts:
             return []
         root, place = self._mounts[tree]
-        steps = [step for step in os.path.relpath(paths[tree], root).split("/") if step != "."]
+        steps = [step for step in os.path.relpath(paths[tree], root or "/").split("/") if step != "."]
         if ".." in steps:
             return []
         return [os.path.join(place, *steps[:depth]) for depth in range(len(steps), -1, -1)]

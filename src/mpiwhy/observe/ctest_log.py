@@ -9,7 +9,7 @@ from mpiwhy.recording.records import CtestEntry, ProcessId
 LONGEST_LINE = 8192
 _LOG = re.compile(r".*/Testing/Temporary/LastTest[^/]*\.log(\.tmp\w*)?")
 _HEAD = re.compile(rb"\d+/\d+ Test: (.*)\nCommand: (.*)\n?")
-_TAIL = re.compile(rb"<end of output>\nTest time = *([0-9]+\.?[0-9]*) sec\n")
+_TAIL = re.compile(rb"<end of output>\nTest time = *([0-9]{1,9}(?:\.[0-9]*)?) sec\n")
 
 
 def open_log(ctest: ProcessId) -> "CtestLog | None":

@@ -10,6 +10,7 @@ _HEADER = struct.Struct("<5s27x2Q6x4H")
 _SECTION = struct.Struct("<4xI16x2QI")
 _SEGMENT = struct.Struct("<I4x2Q8xQ")
 _SYMTAB, _DYNSYM, _LOAD, _INTERPRETER = 2, 11, 1, 3
+_UNREADABLE = (OSError, ValueError, TypeError, IndexError, OverflowError, struct.error)
 
 
 def _mapped(path: str) -> mmap.mmap:
@@ -23,7 +24,7 @@ def is_static(path: str) -> bool:
         with _mapped(path) as elf:
             magic, segments, _, size, count, _, _ = _HEADER.unpack_from(elf)
             kinds = [struct.unpack_from("<I", elf, segments + i * size)[0] for i in range(count)]
-    except (OSError, ValueError, struct.error):
+    except _UNREADABLE:
         return False
     return magic == b"\x7fELF\x02" and _INTERPRETER not in kinds
 
@@ -48,7 +49,7 @@ def symbol_at(path: str, address: int) -> str:
     try:
         with _mapped(path) as elf:
             return _symbol_around(elf, address)
-    except (OSError, ValueError, TypeError, IndexError, struct.error):
+    except _UNREADABLE:
         return ""
 
 
@@ -58,7 +59,7 @@ def address_of(path: str, offset: int) -> int:
         with _mapped(path) as elf:
             _, table, _, size, count, _, _ = _HEADER.unpack_from(elf)
             segments = [_SEGMENT.unpack_from(elf, table + i * size) for i in range(count)]
-    except (OSError, ValueError, struct.error):
+    except _UNREADABLE:
         return offset
     shifts = (
         at - start for kind, start, at, n in segments if kind == _LOAD and 0 <= offset - start < n

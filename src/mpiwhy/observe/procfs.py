@@ -169,10 +169,33 @@ def bytes_moved(pid: int) -> list[bytes]:
     return read(f"/proc/{pid}/io").split(None, 4)[:4]
 
 
+class Mount(NamedTuple):
+    root: str
+    place: str
+    kind: str
+    options: str
+
+
+def _unescaped(path: str) -> str:
+    for character in " \t\n\\":
+        path = path.replace(f"\\{ord(character):03o}", character)
+    return path
+
+
+def parse_mounts(mountinfo: str) -> list[Mount]:
+    # Only spaces and newlines separate: a path may hold whatever else Python would split at.
+    mounts = []
+    for line in mountinfo.split("\n"):
+        mount, _, source = (part.split(" ") for part in line.partition(" - "))
+        if len(mount) > 4:
+            mounts.append(Mount(_unescaped(mount[3]), _unescaped(mount[4]), source[0], source[-1]))
+    return mounts
+
+
 def code_mappings(pid: int) -> list[tuple[int, int, int, str]]:
     """Start, end, offset in the file, and the file."""
     mappings = []
-    for line in text(read(f"/proc/{pid}/maps")).splitlines():
+    for line in text(read(f"/proc/{pid}/maps")).split("\n"):
         fields = line.split(None, 5)
         if len(fields) == 6 and "x" in fields[1] and fields[5].startswith("/"):
             start, end = fields[0].split("-")
@@ -190,8 +213,11 @@ def parse_sched(sched: bytes) -> tuple[int, int] | None:
     fields = [
         sched.rpartition(name) for name in (b"\nse.nr_migrations", b"\nnr_voluntary_switches")
     ]
-    counts = [int(rest.split(None, 2)[1]) for _, found, rest in fields if found]
-    return (counts[0], counts[1]) if len(counts) == len(fields) else None
+    try:
+        migrations, switches = (int(rest.split(None, 2)[1]) for _, found, rest in fields if found)
+    except (IndexError, ValueError):
+        return None
+    return migrations, switches
 
 
 def runnable() -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mpiwhy.numberlist import MAX_CPU
 from mpiwhy.placement.machine import Cpus, Machine
 
+_MOST_LEVELS = 32
 _KINDS = {
     "package": r"pa(ck(age)?)?s?|sock(et)?s?",
     "numa": r"numa(node)?s?|nodes?",
@@ -39,6 +40,8 @@ def _levels(text: str) -> list[_Level]:
             raise ValueError(f"`{name}` is none of pack, die, numa, group, l3, l2, l1, core and pu")
         if kind not in ("numa", "other") and any(level.kind == kind for level in levels):
             raise ValueError(f"`{name}` comes twice")
+        if len(levels) == _MOST_LEVELS:
+            raise ValueError(f"it has more than {_MOST_LEVELS} levels")
         levels.append(_Level(kind, int(item["count"] or 1), item["attributes"] or ""))
     return levels
 
@@ -73,6 +76,8 @@ def parse_description(text: str) -> Machine:
         raise ValueError("it has no cores")
     if ordered != [kind for kind in ("package", "core", "pu") if kind in kinds]:
         raise ValueError("it does not go from packages down to cores and PUs")
+    if any(level.arity > 1 for level in levels[kinds.index(ordered[-1]) + 1 :]):
+        raise ValueError("it does not end with its cores or PUs")
     total = prod(level.arity for level in levels)
     if not 0 < total <= MAX_CPU + 1:
         raise ValueError(f"it has {total:,} CPUs, and 1 to {MAX_CPU + 1:,} are possible")

@@ -4,13 +4,14 @@ import io
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import BinaryIO, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
 from mpiwhy.errors import UserError
-from mpiwhy.recording import framing
+from mpiwhy.numberlist import parse_cpus
+from mpiwhy.recording import framing, records
 from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
 
 MAX_FILE_BYTES = 1 << 30
@@ -20,6 +21,22 @@ DETAIL_BYTES = 6 << 20
 _DECODERS = [msgspec.msgpack.Decoder(kind) for kind in KINDS]
 _SAMPLE, _CHECKPOINT = KINDS.index(Sample), KINDS.index(Checkpoint)
 R = TypeVar("R", bound=msgspec.Struct)
+_CPU_LISTS_OF: dict[type, Callable[[Any], Iterable[str]]] = {
+    Node: lambda node: {
+        node.cpus,
+        *node.topology.cores,
+        *node.topology.packages,
+        *node.topology.numa_nodes.values(),
+        *(cpus for level in node.topology.caches.values() for cpus in level),
+    },
+    records.Ancestor: lambda ancestor: [ancestor.cpus],
+    records.Process: lambda process: [process.cpus, process.cpuset or ""],
+    Sample: lambda sample: {row.cpus for rows in sample.rows.values() for row in rows},
+    Checkpoint: lambda checkpoint: {row.cpus for row in checkpoint.rows},
+    Final: lambda final: {row.cpus for row in final.rows},
+    records.Neighbours: lambda scan: [each.cpus for each in scan.processes],
+    records.Change: lambda change: change.cpus_before + change.cpus_after,
+}
 
 
 class Stream:
@@ -90,6 +107,15 @@ def _check_head(head: bytes, name: str) -> str | None:
     return None
 
 
+def _decoded(kind: int, payload: bytes) -> msgspec.Struct:
+    """Raises ValueError for what no agent writes, so that the model can trust every field."""
+    record: msgspec.Struct = _DECODERS[kind].decode(payload)
+    if cpu_lists_of := _CPU_LISTS_OF.get(type(record)):
+        for cpus in cpu_lists_of(record):
+            parse_cpus(cpus)
+    return record
+
+
 def _read_stream(file: BinaryIO, name: str, budget: int) -> tuple[Stream, str | None]:
     stream = Stream()
     size = file.seek(0, os.SEEK_END)
@@ -110,8 +136,8 @@ def _read_stream(file: BinaryIO, name: str, budget: int) -> tuple[Stream, str | 
             if zlib.crc32(payload, frame.kind) != frame.checksum:
                 raise msgspec.DecodeError
             if frame.kind < len(_DECODERS):
-                stream.add(_DECODERS[frame.kind].decode(payload))
-        except (msgspec.DecodeError, ValueError):
+                stream.add(_decoded(frame.kind, payload))
+        except (msgspec.DecodeError, ValueError, RecursionError):
             return stream, f"it is damaged at byte {frame.at}"
     return stream, None if end == size and frames else f"it is cut short at byte {end}"
 

@@ -4,9 +4,13 @@ Times are seconds on the boot clock of the node that wrote them, and counters on
 Sets of CPUs are kernel lists such as `0-3,8`. A field added later needs a default.
 """
 
-from msgspec import Struct
+from typing import Annotated
 
-ProcessId = tuple[int, float]  # pid and start time, since pids recur
+from msgspec import Meta, Struct
+
+# Checked only as a record is decoded. It keeps out NaN, and times so large that seconds vanish.
+Real = Annotated[float, Meta(ge=-1e11, le=1e11)]
+ProcessId = tuple[int, Real]  # pid and start time, since pids recur
 
 
 class Run(Struct):
@@ -16,7 +20,7 @@ class Run(Struct):
     argv: list[str]
     cwd: str
     settings: dict[str, str]
-    at: float
+    at: Real
     pid: int
     argv_started: list[str] | None = None  # if mpiwhy added flags to forward the probe
     file_systems: dict[str, str] = {}  # of the recording and the probe
@@ -25,16 +29,16 @@ class Run(Struct):
 
 
 class RunEnd(Struct):
-    at: float
+    at: Real
     exit_code: int | None
     signal: int | None
-    interrupted_at: float | None = None  # when mpiwhy was first sent a signal that ends jobs
+    interrupted_at: Real | None = None  # when mpiwhy was first sent a signal that ends jobs
 
 
 class Stop(Struct):
     """mpiwhy began to stop the command, as it was asked to."""
 
-    at: float
+    at: Real
     reason: str  # "timeout" or "hang"
 
 
@@ -51,8 +55,8 @@ class Node(Struct):
     run_id: str
     host: str
     kernel: str
-    at: float
-    wall_clock: float  # Unix time at `at`
+    at: Real
+    wall_clock: Real  # Unix time at `at`
     cpus: str  # the mask that mpiwhy was started with
     topology: Topology
 
@@ -100,7 +104,7 @@ class Waiting(Struct, array_like=True):
     """Since then it finished no MPI call, computed nothing outside one, and moved no data."""
 
     call: str
-    since: float
+    since: Real
     site: Frame
 
 
@@ -108,7 +112,7 @@ class Status(Struct, omit_defaults=True):
     """What a process has reached. A later one replaces an earlier one."""
 
     process: int
-    moments: dict[str, float]
+    moments: dict[str, Real]
     library_path: str = ""
     library_version: str = ""
     world_rank: int | None = None
@@ -130,7 +134,7 @@ class Status(Struct, omit_defaults=True):
 class Lane(Struct, array_like=True, gc=False):
     """A thread, and those that replaced it with the same entry function."""
 
-    born: float
+    born: Real
     name: str
     library: str  # the file that holds the entry function; empty if not known
     symbol: str
@@ -170,17 +174,17 @@ class Row(Struct, array_like=True, gc=False):
 
 
 class Throttling(Struct, array_like=True):
-    quota_cpus: float
+    quota_cpus: Real
     periods: int
     throttled_periods: int
-    period_s: float
+    period_s: Real
 
 
 class Sample(Struct):
-    at: float
+    at: Real
     idle_ms: dict[int, int]  # by CPU
     stolen_ms: dict[int, int]
-    overhead_s: float  # CPU time of mpiwhy, the launchers and the ranks' reaped children
+    overhead_s: Real  # CPU time of mpiwhy, the launchers and the ranks' reaped children
     throttling: dict[str, Throttling]
     rows: dict[int, list[Row]]  # by process
 
@@ -189,7 +193,7 @@ class Checkpoint(Struct):
     """Counters that the probe took at a phase boundary."""
 
     process: int
-    at: float
+    at: Real
     rows: list[Row]
 
 
@@ -199,13 +203,13 @@ class Final(Checkpoint):
 
 class Gone(Struct):
     id: ProcessId
-    at: float
+    at: Real
 
 
 class Neighbour(Struct):
     pid: int
     name: str
-    cpu_s: float
+    cpu_s: Real
     cpu: int
     cpus: str
     is_rank: bool
@@ -214,8 +218,8 @@ class Neighbour(Struct):
 class Neighbours(Struct):
     """The busiest other processes between two times."""
 
-    since: float
-    at: float
+    since: Real
+    at: Real
     processes: list[Neighbour]
 
 
@@ -230,12 +234,12 @@ class Program(Struct):
 class Closed(Struct):
     """The agent ended in good order."""
 
-    at: float
+    at: Real
 
 
 class Memory(Struct):
     process: int
-    at: float
+    at: Real
     kib_by_numa_node: dict[int, int]
 
 
@@ -260,8 +264,8 @@ class Wait(Struct, array_like=True, gc=False):
 
     kind: str
     phase: str
-    at: float
-    seconds: float | None  # None until it completes
+    at: Real
+    seconds: Real | None  # None until it completes
     count: int
     collects: bool
     detail: str  # the name that was looked up
@@ -299,7 +303,7 @@ class Look(Struct, omit_defaults=True):
     """At a process that takes long."""
 
     id: ProcessId
-    at: float
+    at: Real
     native: int | None = None  # traces
     python: int | None = None
     obstacle: str = ""  # why a stack is missing
@@ -319,7 +323,7 @@ class Change(Struct, omit_defaults=True):
     """Something that --cure or --idle did to processes of this node."""
 
     kind: str  # yield, sleep, pool-size, spread or pair
-    at: float
+    at: Real
     processes: list[int]
     is_undo: bool = False
     amount: int = 0  # nanoseconds of sleep, threads in a pool, or busy threads of a rank
@@ -362,9 +366,9 @@ class CtestEntry(Struct):
     ctest: ProcessId
     name: str
     command: str
-    seconds: float
-    since: float
-    at: float
+    seconds: Real
+    since: Real
+    at: Real
 
 
 # A record's kind is its position here, so new kinds go at the end.

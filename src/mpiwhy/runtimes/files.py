@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import islice
 
 from mpiwhy.runtimes.forwarding import parameter_files
 
@@ -14,15 +14,25 @@ _ROLE_OF_OPTION = {
     **dict.fromkeys(("app", "configfile"), CONTEXTS),
 }
 MOST_HOSTS = 100_000
+_LONGEST_HOST_NAME = 255
+_ASSIGNMENT = re.compile(r"\s*(\w[\w.-]*)\s*=(.*)")
+_MCA_FLAG = re.compile(r"""(?<!\S)--?mca\s+(\S+)\s+("[^"]*"|'[^']*'|\S+)""")
+
+
+def named_on_line(argv: Sequence[str]) -> list[tuple[str, str]]:
+    """Each file's role and name."""
+    found = []
+    for word, following in zip(argv, [*argv[1:], ""], strict=False):
+        option, equals, value = word.lstrip("-").partition("=")
+        name = value if equals else following
+        if word.startswith("-") and option in _ROLE_OF_OPTION and name:
+            found.append((_ROLE_OF_OPTION[option], name))
+    return found
 
 
 def named_by(executable: str, argv: Sequence[str], home: str) -> list[tuple[str, str]]:
-    """Each file's role and name."""
-    found = [
-        (_ROLE_OF_OPTION[flag.lstrip("-")], name)
-        for flag, name in pairwise(argv)
-        if flag.startswith("-") and flag.lstrip("-") in _ROLE_OF_OPTION
-    ]
+    """Also those that the launcher reads unasked."""
+    found = named_on_line(argv)
     if os.path.basename(executable) in ("orterun", "prterun", "mpirun", "mpiexec"):
         found += [(PARAMETERS, path) for path in parameter_files(executable, home)]
     return found
@@ -37,9 +47,12 @@ def without_comments(text: str) -> str:
 
 def parameters(text: str) -> list[tuple[int, str, str]]:
     """The line, name and value of each entry of an mca-params.conf or a tune file."""
-    entry = re.compile(r"\s*(?:-+mca\s+(\S+)\s+|([\w.-]+)\s*=\s*)(.*)")
-    matches = ((number, entry.match(line)) for number, line in enumerate(text.split("\n"), 1))
-    return [(number, m[1] or m[2], m[3].strip(" \t\"'")) for number, m in matches if m]
+    entries = []
+    for number, line in enumerate(text.split("\n"), 1):
+        assigned = _ASSIGNMENT.match(line)
+        for name, value in [assigned.groups()] if assigned else _MCA_FLAG.findall(line):
+            entries.append((number, name, value.strip().strip(" \t\"'")))
+    return entries
 
 
 def hosts_in_file(text: str) -> list[str]:
@@ -47,21 +60,25 @@ def hosts_in_file(text: str) -> list[str]:
     return [name.rpartition("@")[2] for name in names if name]
 
 
+def _is_short(item: str) -> bool:
+    return len(re.sub(r"\[[^\]]*\]", "0", item)) <= _LONGEST_HOST_NAME
+
+
+def _expanded(item: str) -> list[str]:
+    names = [""]
+    for plain, ranges in re.findall(r"([^\[]*)(?:\[([^\[\]]*)\])?", item.partition(":")[0]):
+        numbers = (
+            f"{number:0{len(low)}}"
+            for low, high in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges)
+            for number in range(int(low), int(high or low) + 1)
+        )
+        endings = list(islice(numbers, MOST_HOSTS // len(names))) or [""]
+        names = [name + plain + ending for name in names for ending in endings]
+    return names
+
+
 def hosts_in_list(text: str) -> list[str]:
-    """`a:4,b` or Slurm's `node[01-03,7],login`."""
-    hosts: list[str] = []
-    for item in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", text):
-        names = [""]
-        for plain, ranges in re.findall(r"([^\[]*)(?:\[([^\]]*)\])?", item.partition(":")[0]):
-            numbers = [
-                f"{number:0{len(low)}}"
-                for low, high in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges)
-                for number in range(int(low), int(high or low) + 1)[:MOST_HOSTS]
-            ]
-            names = [
-                name + plain + number
-                for name in names
-                for number in (numbers or [""])[: MOST_HOSTS // len(names)]
-            ]
-        hosts += names
-    return hosts
+    """`a:4,b` or Slurm's `node[01-03,7],login`; no more than MOST_HOSTS."""
+    items = re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text)
+    names = (name for item in items if _is_short(item) for name in _expanded(item))
+    return list(islice(names, MOST_HOSTS))

@@ -35,11 +35,12 @@ class Share(NamedTuple):
 
 
 def _entry(text: str, source: str) -> Host:
+    text = " ".join(text.split())
     limit = _MAX_SLOTS.search(text)
-    if not (entry := _ENTRY.fullmatch(_MAX_SLOTS.sub("", text).strip())):
-        raise not_modelled(f"`{text.strip()[:60]}` in {source}")
+    if not (entry := _ENTRY.fullmatch(_MAX_SLOTS.sub("", text))):
+        raise not_modelled(f"`{text[:60]}` in {source}")
     count = entry[2] or entry[3] or (limit and limit[1])
-    return Host(entry[1], positive(count, f"`{text.strip()[:60]}` in {source}") if count else None)
+    return Host(entry[1], positive(count, f"`{text[:60]}` in {source}") if count else None)
 
 
 def in_list(option: Option) -> list[Host]:
@@ -61,11 +62,11 @@ def in_allocation(env: Mapping[str, str]) -> list[Host]:
         return []
     names = files.hosts_in_list(env.get("SLURM_NODELIST", ""))
     runs = re.findall(r"([1-9]\d{0,5})(?:\(x(\d{1,5})\))?", env.get("SLURM_TASKS_PER_NODE", ""))
-    slots = [int(tasks) for tasks, repeats in runs for _ in range(int(repeats or 1))]
-    if not names or len(names) != len(slots):
+    if not names or len(names) != sum(int(repeats or 1) for _, repeats in runs):
         raise Unpredictable(
             "SLURM_NODELIST and SLURM_TASKS_PER_NODE do not describe the allocation"
         )
+    slots = [int(tasks) for tasks, repeats in runs for _ in range(int(repeats or 1))]
     return list(map(Host, names, slots))
 
 
@@ -73,6 +74,8 @@ def deal(turns: Sequence[tuple[str, int]], ranks: int, slots: Mapping[str, int])
     """Each host takes its count of ranks in turn, round after round."""
     if ranks > MOST_RANKS:
         raise ValueError(f"the line has more than {MOST_RANKS:,} ranks")
+    if not ranks or not any(count for _, count in turns):
+        raise ValueError("the line gives no host a rank")
     given: dict[str, list[int]] = {}
     dealt = 0
     while dealt < ranks:

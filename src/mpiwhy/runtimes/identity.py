@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from mpiwhy.numberlist import whole_number
+
 
 class Scheme(NamedTuple):
     launcher: str
@@ -50,19 +52,15 @@ class Identity(NamedTuple):
     size: int | None
 
 
-def _number(text: str | None) -> int | None:
-    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
-
-
 def identify(env: Mapping[str, str], inherited: Mapping[str, str]) -> Identity | None:
     """The rank that `env` describes, unless it is only what mpiwhy's own caller passed down."""
     for scheme in SCHEMES:
-        rank = _number(env.get(scheme.rank))
+        rank = whole_number(env.get(scheme.rank))
         if rank is None or (scheme.needs and scheme.needs not in env):
             continue
         if all(env.get(name) == inherited.get(name) for name in (scheme.rank, *scheme.job)):
             continue
-        size = next(filter(None, (_number(env.get(name)) for name in scheme.sizes)), None)
+        size = next(filter(None, (whole_number(env.get(name)) for name in scheme.sizes)), None)
         job = ".".join(env.get(name, "") for name in scheme.job)
         return Identity(scheme.launcher, job, rank, size)
     return None

@@ -70,7 +70,7 @@ class LaunchLine:
             elif context.program or not words[at].startswith("-"):
                 context.program.append(words[at])
             else:
-                context.options.append(_take_option(words[at:], grammar, program_hints))
+                context.options.append(_take_option(words[at : at + 3], grammar, program_hints))
                 at += len(context.options[-1].words) - 1
             at += 1
 

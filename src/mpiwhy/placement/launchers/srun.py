@@ -53,7 +53,8 @@ def _share(launcher: Srun, site: Site, cpus_each: int) -> hosts.Share:
             raise Unpredictable(
                 "Slurm decides how many tasks a node gets", "Add --ntasks-per-node."
             )
-        per_node = per_node or (tasks // nodes if nodes else min(tasks, max(1, cpus // cpus_each)))
+        most = -(-tasks // nodes) if nodes else min(tasks, max(1, cpus // cpus_each))
+        per_node = per_node or most
         turns = [(f"node {at + 1}", per_node) for at in range(nodes or -(-tasks // per_node))]
     return hosts.deal(turns, tasks or granted, dict(turns))
 
