@@ -35,6 +35,8 @@ def test_install(way, tmp_path):
     done = execute(offline(command), cwd=tmp_path, env=environment(stack))
     assert done.stderr.startswith(b"mpiwhy: no problem found")
     assert b"MPICH 5.0" in done.stderr
+    page = execute([place / "bin" / "mpiwhy", "report", "--format", "html"], cwd=tmp_path)
+    assert b"no problem found</span>" in page.stdout
     demo = execute([place / "bin" / "mpiwhy", "demo"], cwd=tmp_path)
     assert (demo.returncode, b"make demo" in demo.stderr) == (1, True)
 

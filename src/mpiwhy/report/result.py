@@ -60,6 +60,15 @@ class JobResult(Struct):
     overlaps: list[int] = []  # the jobs that shared a node with it meanwhile
 
 
+class Gate(Struct):
+    what: str
+    limit: float | str | None
+    value: float | str | None  # None if it was not observed
+    passed: bool
+    why: str
+    jobs: list[int] = []  # the offenders
+
+
 class Result(Struct):
     format: int
     command: list[str]
@@ -75,6 +84,7 @@ class Result(Struct):
     present: list[Group] = []  # where the ranks are, while the command runs
     changes: list[Alteration] = []  # by --cure and --idle
     suite: Suite | None = None
+    gates: list[Gate] = []
 
 
 def _version(software: Software | None) -> Version | None:
