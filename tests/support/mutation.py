@@ -1,7 +1,6 @@
 """Stored recordings with absurd content and right checksums."""
 
 import gzip
-import zlib
 from functools import cache
 
 import msgspec
@@ -48,11 +47,7 @@ def decoded(name):
 
 
 def reread(files):
-    def frame(record):
-        kind, payload = KINDS.index(type(record)), msgspec.msgpack.encode(record)
-        return framing.FRAME_HEAD.pack(kind, len(payload), zlib.crc32(payload, kind)) + payload
-
-    contents = (framing.file_head() + b"".join(map(frame, records)) for records in files)
+    contents = (framing.file_head() + b"".join(map(framing.frame, records)) for records in files)
     return read_files([], {f"{at}{framing.SUFFIX}": data for at, data in enumerate(contents)})
 
 

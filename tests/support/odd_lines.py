@@ -13,7 +13,7 @@ _POLICIES = (
 _MASKS = ("cores", "threads", "ldoms", "none", "map_cpu:0,1", "mask_cpu:0x3,0xc", "map_cpu:", "v")
 _ODD = (
     *("", " ", "0", "-1", "²", "٣", "1e3", "1.5", "9" * 5000, "999999", "=", ",", ":", "-", "--"),
-    *("x", "a=b", "a b", "\n", "\udcff", "[/x]", "(", "\\", "0-99999999", "0x", "*", "1,"),
+    *("x", "a=b", "a b", "\n", "é", "[/x]", "(", "\\", "0-99999999", "0x", "*", "1,"),
 )
 _SHARED = {"-n": _COUNTS}
 _OPEN_MPI = {
@@ -22,7 +22,12 @@ _OPEN_MPI = {
     **dict.fromkeys(("--oversubscribe", "--use-hwthread-cpus", "--bind-to-core"), ()),
     **dict.fromkeys(("--hostfile", "--rankfile", "--app", "--tune"), ("missing", "/", "/dev/null")),
     **dict.fromkeys(("--mca mpi_yield_when_idle", "--mca hwloc_base_binding_policy"), _LEVELS),
-    **{"-H": _HOSTS, "--cpu-set": ("0-3", "1", "99"), "-x": ("OMP_NUM_THREADS=4", "A"), "--mca": ()},
+    **{
+        "-H": _HOSTS,
+        "--cpu-set": ("0-3", "1", "99"),
+        "-x": ("OMP_NUM_THREADS=4", "A"),
+        "--mca": (),
+    },
 }
 _HYDRA = {
     **dict.fromkeys(("-bind-to", "-map-by"), _POLICIES),

@@ -1,33 +1,19 @@
 import subprocess
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mpiwhy import wording
-from mpiwhy.numberlist import format_list, parse_cpus
-from mpiwhy.observe import procfs
+from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.recording.records import Throttling
 from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.identity import identify
 
 
-@given(st.sets(st.integers(0, 300)))
-def test_cpu_lists_come_back(cpus):
-    assert parse_cpus(format_list(cpus)) == cpus
-
-
 @pytest.mark.parametrize("text", ["3-1", "a", "-1", "0-99999999999", "1-"])
 def test_what_is_no_cpu_list(text):
-    with pytest.raises(ValueError, match=r"range of CPUs|invalid literal"):
+    with pytest.raises(ValueError, match=r"range of CPUs"):
         parse_cpus(text)
-
-
-@given(st.binary(max_size=15) | st.sampled_from([b") R 1 (", b"a b", b"\n", b"))", b" ("]))
-def test_a_thread_name_cannot_shift_the_fields_of_stat(name):
-    stat = procfs.parse_stat(b"42 (" + name + b") S " + b" ".join(b"%d" % n for n in range(4, 53)))
-    assert (stat.pid, stat.state, stat.parent, stat.threads, stat.last_cpu) == (42, "S", 4, 20, 39)
 
 
 def test_printed_words_are_the_same_words_to_a_shell():

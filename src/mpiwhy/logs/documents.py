@@ -8,7 +8,6 @@ from mpiwhy.logs.lines import BLOCK, plain
 from mpiwhy.recording.records import Log
 from mpiwhy.runtimes.messages import recognise
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _MARKUP = re.compile(r"<(?:\?xml|!doctype|html|svg)\b", re.IGNORECASE)
 _LONGEST_JSON_TOKEN = 32
 _WORD = re.compile(r"\w+")
@@ -32,7 +31,7 @@ _REPEATS_IN_A_LOG = 100
 
 
 def _text(opening: bytes) -> str:
-    return plain(opening).removeprefix(_BYTE_ORDER_MARK).decode(errors="replace").strip()
+    return plain(opening).decode(errors="replace").strip()
 
 
 def _is_one_json_value(text: str, is_cut: bool) -> bool:

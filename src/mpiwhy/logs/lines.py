@@ -1,6 +1,7 @@
 """Cuts a stream of bytes into blocks of whole lines, without colours or control characters."""
 
 import re
+from codecs import BOM_UTF8
 
 BLOCK = 1 << 18
 LONGEST_LINE = 1 << 16
@@ -15,7 +16,7 @@ def plain(text: bytes) -> bytes:
         text = _ESCAPE.sub(b"", text)
     if b"\xc2" in text:  # web pages and mail turn spaces into no-break spaces
         text = text.replace(b"\xc2\xa0", b" ")
-    return text.translate(_CR_AS_LF, CONTROLS)
+    return text.removeprefix(BOM_UTF8).translate(_CR_AS_LF, CONTROLS)
 
 
 class Blocks:

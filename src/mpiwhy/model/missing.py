@@ -57,7 +57,11 @@ def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> lis
 
 
 def _absence(
-    run: Run, words: list[str], ranks: list[tuple[int, int]], settings: Mapping[str, str], seen: list[str]
+    run: Run,
+    words: list[str],
+    ranks: list[tuple[int, int]],
+    settings: Mapping[str, str],
+    seen: list[str],
 ) -> _Absence:
     here = {_short(node.host) for node in run.nodes if node.is_launch_node} | {"localhost", "127"}
     known = {*map(_short, seen), *here}

@@ -3,7 +3,6 @@
 import os
 import re
 
-from mpiwhy.numberlist import whole_number
 from mpiwhy.observe import procfs
 from mpiwhy.recording.records import Throttling
 
@@ -17,11 +16,11 @@ def read_throttling(directory: str) -> Throttling | None:
     limit = _words(directory, "cpu.max") or (
         _words(directory, "cpu.cfs_quota_us") + _words(directory, "cpu.cfs_period_us")
     )
-    quota_us, period_us = map(whole_number, limit) if len(limit) == 2 else (None, None)
-    if not quota_us or not period_us:
+    if len(limit) != 2 or not limit[0].isdigit():
         return None
-    lines = procfs.text(procfs.read(f"{directory}/cpu.stat"))
-    counts = {name: int(n) for name, n in re.findall(r"^(\w+) ([0-9]{1,18})$", lines, re.M)}
+    words = _words(directory, "cpu.stat")
+    counts = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+    quota_us, period_us = map(int, limit)
     return Throttling(
         quota_us / period_us,
         counts.get("nr_periods", 0),
@@ -52,7 +51,7 @@ class Cgroups:
         if tree not in paths or tree not in self._mounts:
             return []
         root, place = self._mounts[tree]
-        steps = [step for step in os.path.relpath(paths[tree], root or "/").split("/") if step != "."]
+        steps = [step for step in os.path.relpath(paths[tree], root).split("/") if step != "."]
         if ".." in steps:
             return []
         return [os.path.join(place, *steps[:depth]) for depth in range(len(steps), -1, -1)]

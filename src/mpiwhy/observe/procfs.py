@@ -213,11 +213,8 @@ def parse_sched(sched: bytes) -> tuple[int, int] | None:
     fields = [
         sched.rpartition(name) for name in (b"\nse.nr_migrations", b"\nnr_voluntary_switches")
     ]
-    try:
-        migrations, switches = (int(rest.split(None, 2)[1]) for _, found, rest in fields if found)
-    except (IndexError, ValueError):
-        return None
-    return migrations, switches
+    counts = [int(rest.split(None, 2)[1]) for _, found, rest in fields if found]
+    return (counts[0], counts[1]) if len(counts) == len(fields) else None
 
 
 def runnable() -> int:

@@ -17,8 +17,10 @@ _GDB_OPTIONS = (
     *("-nx", "-batch", "-iex", "set auto-load off", "-iex", "set debuginfod enabled off"),
     *("-iex", "set print frame-arguments none", "-iex", "set width 0"),
 )
-_ELFUTILS_FRAME = re.compile(r"^#\d+ +0x\w+ +(.*?) ?- (.*)(?:\n +(.+?:\d+)(?::\d+)?$)?", re.M)
-_GDB_FRAME = re.compile(r"^#\d+ +(?:0x\w+ in )?(.+?) \([^()\n]*\)(?: at (.+:\d+)| from (.+))?$", re.M)
+_ELFUTILS_FRAME = re.compile(r"^#\d+ +0x\w+ +(.*?) ?(?<= )- (.*)(?:\n +(.+?:\d+)(?::\d+)?$)?", re.M)
+_GDB_FRAME = re.compile(
+    r"^#\d+ +(?:0x\w+ in )?(.+?) \([^()\n]*\)(?: at (.+:\d+)| from (.+))?$", re.M
+)
 _PYTHON_FRAME = re.compile(r'\(Python\) File "(.*)", line (\d+), in (.+)')
 
 

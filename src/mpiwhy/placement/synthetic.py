@@ -17,7 +17,7 @@ _KINDS = {
     "other": r"l1[du]?(cache)?|l[1-3]i(cache)?|group\d*|dies?|tile|module",
 }
 _ITEM = re.compile(
-    r"[\s,]*(?:\[\s*(?P<memory>numa)\w*\s*(?:\([^)]*\))?\s*\]"
+    r"[\s,]*(?:\[\s*(?P<memory>numa)\w*\s*+(?:\([^)]*\))?\s*\]"
     r"|(?P<name>[a-z]\w*)\s*:\s*(?P<count>[0-9]{1,9})\s*(?:\((?P<attributes>[^)]*)\))?)[\s,]*"
 )
 

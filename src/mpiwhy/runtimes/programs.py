@@ -43,6 +43,7 @@ def as_typed(words: Sequence[str]) -> list[str]:
     """Undoes what launchers do to their own command line. Open MPI 5's mpirun becomes prterun,
     and Hydra cuts its list of hosts into words in place."""
     typed = [re.sub(r"(^|/)prterun$", r"\1mpirun", word) for word in words[:1]]
+    last_option = max((at for at, word in enumerate(words) if word.startswith("-")), default=0)
     for at, word in enumerate(words[1:], 1):
         in_list = typed[-2:-1] in (
             ["-hosts"],
@@ -51,8 +52,7 @@ def as_typed(words: Sequence[str]) -> list[str]:
             ["-genvlist"],
             ["-envlist"],
         )
-        more_options = any(later.startswith("-") for later in words[at:])
-        if in_list and more_options and re.fullmatch(r"\w[\w.-]*(:\d+)?", word):
+        if in_list and at < last_option and re.fullmatch(r"\w[\w.-]*(:\d+)?", word):
             typed[-1] += (":" if word.isdigit() else ",") + word
         else:
             typed.append(word)
