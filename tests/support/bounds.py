@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 MEMORY = 512 << 20
-# A fuse, and no measure of speed: CPU time, some hundred times what any input here needs.
+# A fuse, and no measure of speed: CPU time, far above what any test here needs.
 CPU_S = 60
 
 

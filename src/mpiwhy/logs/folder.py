@@ -50,6 +50,9 @@ class Folder:
         shapes = b"\n".join(lines).translate(SHAPE).split(b"\n")
         rare = 0
         for shape, alike in _grouped(shapes, lines).items():
+            if shape.isspace():
+                self._lines -= len(alike)
+                continue
             is_rare = len(alike) < self._tally.admission and shape not in self._layouts
             rare += is_rare
             if not is_rare or rare <= _RARE_SHAPES:

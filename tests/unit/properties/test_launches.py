@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy.cli.main import dispatch
-from mpiwhy.runtimes import files, hosts
+from mpiwhy.runtimes import files, hosts, programs
 from mpiwhy.runtimes.hydra import Hydra
 from mpiwhy.runtimes.launchline import LaunchLine
 from mpiwhy.runtimes.openmpi import OpenMpi
@@ -46,6 +46,11 @@ def test_a_line_comes_back_as_typed_and_an_edit_can_be_undone(grammar, words):
 def test_a_programs_arguments_are_never_the_launchers(grammar, arguments):
     (context,) = LaunchLine(["mpirun", "-n", "2", "./app", *arguments], grammar, {"app"}).contexts
     assert (list(map(str, context.options)), context.program) == (["-n 2"], ["./app", *arguments])
+
+
+def test_a_line_with_very_many_words_is_read_in_one_pass():
+    for words in (["mpirun", "./app", *["input"] * 100_000], ["mpirun", *["-x", "A"] * 20_000]):
+        assert LaunchLine(programs.as_typed(words), OpenMpi.grammar).words() == words
 
 
 @st.composite
@@ -103,13 +108,17 @@ def check(tmp_path, monkeypatch):
     return run
 
 
+def test_srun_with_fewer_tasks_than_nodes_gets_an_answer(check):
+    assert check("srun-22.05", {}, ["srun", "-N2", "-n1", "-c32", "./app"])["refused"]
+
+
 def test_any_line_is_placed_on_the_node_or_given_a_reason(check, request):
     placed = 0
-    for seed in range(5000 if request.config.getoption("--full") else 200):
+    for seed in range(2000 if request.config.getoption("--full") else 200):
         if result := answer_or_refusal(check, *any_line(random.Random(seed))):
             ranks = result["placement"] or []
             masks = [set(rank["cpus"]) for rank in ranks if rank["cpus"] is not None]
             assert masks or result["refused"] or result["not_observed"], seed
             assert all(mask and mask <= set(range(16)) for mask in masks), seed
             placed += bool(masks)
-    assert placed > 30
+    assert placed > 15

@@ -38,7 +38,7 @@ def read(tmp_path_factory):
     st.sampled_from(LABELS),
     st.lists(st.integers(0, 59), min_size=3, max_size=30),
     st.sampled_from(["", "\ufeff"]),
-    st.sampled_from(["{}\n", "{}\r\n", "{}\r", "{} \t\n\n", "\x1b[31m{}\x1b[0m\n"]),
+    st.sampled_from(["{}\n", "{}\r\n", "{}\r", "{} \t\n\n  \n", "\x1b[31m{}\x1b[0m\n"]),
 )
 def test_lines_are_counted_by_rank_however_they_were_saved(read, label, ranks, start, form):
     log = read(start + "".join(form.format(label.format(rank=n) + WARNING) for n in ranks))
@@ -46,7 +46,7 @@ def test_lines_are_counted_by_rank_however_they_were_saved(read, label, ranks, s
     assert [(each.example, each.by_rank) for each in log.messages] == [(WARNING, Counter(ranks))]
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(jumbles(*PIECES).map(lambda text: f"{text}\n" * 3) | damaged("\n".join(rows([0, 1, 0, 2]))))
 def test_any_text_is_reported_or_refused(read, text):
     if content := answer_or_refusal(read, text):

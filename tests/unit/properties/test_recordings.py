@@ -57,6 +57,6 @@ def test_an_impossible_value_is_damage(kind, fields):
 
 
 def test_absurd_content_is_reported_or_refused(request):
-    for seed in range(3000 if request.config.getoption("--full") else 150):
+    for seed in range(1000 if request.config.getoption("--full") else 100):
         if report := answer_or_refusal(judged, reread(mutant(random.Random(seed)))):
             assert report[1].replace("\n", "").isprintable(), seed

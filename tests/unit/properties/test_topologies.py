@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mpiwhy.cli.main import dispatch
+from mpiwhy.errors import UserError
 from mpiwhy.numberlist import format_list
 from mpiwhy.observe.topology import read_topology
 from mpiwhy.placement.hwloc_xml import parse_xml
@@ -102,3 +104,15 @@ def test_any_description_is_a_machine_or_is_refused(text):
 def test_a_description_that_no_machine_has(text, cause):
     with pytest.raises(ValueError, match=cause):
         parse_description(text)
+
+
+def test_endless_space_in_a_description_is_searched_once():
+    with pytest.raises(ValueError, match="TYPE:COUNT"):
+        parse_description("[numa" + " " * 500_000 + "!")
+
+
+@pytest.mark.parametrize("data", [b"core:2 pu:1(indexes=0,\x9d)", "core:2".encode("utf-16")])
+def test_a_file_that_is_not_utf_8_is_refused_as_that(data, tmp_path):
+    (tmp_path / "node").write_bytes(data)
+    with pytest.raises(UserError, match=r"(?i)utf-8"):
+        dispatch(["plan", "--ranks=1", f"--topology={tmp_path}/node"])
