@@ -5,7 +5,7 @@ import shlex
 import signal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from mpiwhy.numberlist import format_list, runs
+from mpiwhy.numberlist import format_runs, runs
 
 _LONGEST_LIST = 60
 # GitHub Actions obeys `::` at the start of a line and `##[` anywhere; Azure Pipelines `##vso[`.
@@ -52,10 +52,14 @@ def shorten(text: str, length: int) -> str:
 
 def numbered(noun: str, numbers: Collection[int]) -> str:
     """`rank 3`, or `ranks 0-4`."""
-    listed = format_list(numbers)
+    return numbered_runs(noun, runs(numbers))
+
+
+def numbered_runs(noun: str, spans: Sequence[tuple[int, int]]) -> str:
+    listed, total = format_runs(spans), sum(high - low + 1 for low, high in spans)
     if len(listed) > _LONGEST_LIST:
-        listed = f"{listed[:_LONGEST_LIST].rpartition(',')[0]},... ({len(numbers):,} in all)"
-    return f"{noun}{'' if len(numbers) == 1 else 's'} {listed}"
+        listed = f"{listed[:_LONGEST_LIST].rpartition(',')[0]},... ({total:,} in all)"
+    return f"{noun}{'' if total == 1 else 's'} {listed}"
 
 
 def hosts(names: Collection[str]) -> str:

@@ -34,17 +34,16 @@ class Cgroups:
         self._mounts: dict[str, tuple[str, str]] = {}  # by controller, "" for v2: root, place
         self._limited: set[str] = set()
         self._known: dict[str, tuple[str | None, list[str]]] = {}
-        for line in mountinfo.splitlines():
-            mount, _, filesystem = (part.split() for part in line.partition(" - "))
-            if filesystem[:1] in (["cgroup"], ["cgroup2"]):
-                for controller in filesystem[-1].split(",") if filesystem[0] == "cgroup" else [""]:
-                    self._mounts[controller] = (mount[3], mount[4])
+        for mount in procfs.parse_mounts(mountinfo):
+            if mount.kind in ("cgroup", "cgroup2"):
+                for controller in mount.options.split(",") if mount.kind == "cgroup" else [""]:
+                    self._mounts[controller] = (mount.root, mount.place)
 
     def _lineage(self, membership: str, controller: str) -> list[str]:
         """The directories of a process's cgroup and those above it, innermost first."""
         paths = {
             name: path
-            for _, names, path in (line.split(":", 2) for line in membership.splitlines())
+            for names, path in re.findall(r"^\d+:([^:\n]*):(/.*)", membership, re.M)
             for name in names.split(",")
         }
         # A v1 machine can have a v2 tree too, which then lacks this controller.

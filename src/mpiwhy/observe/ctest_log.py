@@ -10,7 +10,7 @@ LONGEST_LINE = 8192
 LONG_TEST_S = 1.0  # a suite of shorter tests is spared the reading of its definitions
 _LOG = re.compile(r"(.*)/Testing/Temporary/LastTest[^/]*\.log(\.tmp\w*)?")
 _HEAD = re.compile(rb"\d+/\d+ Test: (.*)\nCommand: (.*)\n?")
-_TAIL = re.compile(rb"<end of output>\nTest time = *([0-9]+\.?[0-9]*) sec\n")
+_TAIL = re.compile(rb"<end of output>\nTest time = *([0-9]{1,9}(?:\.[0-9]*)?) sec\n")
 
 
 def open_log(ctest: ProcessId) -> "CtestLog | None":
