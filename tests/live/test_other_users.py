@@ -29,6 +29,7 @@ from tests.support.jobs import (
     started,
     wait_for,
 )
+from tests.support.store_recordings import unpack
 
 full = pytest.mark.full
 NOBODY = 65534
@@ -95,6 +96,23 @@ def test_their_link_is_not_followed(stack, sticky, setup, options):
     stderr = run_hello(stack, sticky, *options)
     assert os.listdir(sticky / "target") == []
     assert "is another user's link" in stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "plan --ranks 1 --json planted",
+        "plan --ranks 1 --launcher openmpi --rankfile planted",
+        "report recorded --format json --output planted",
+        "fix --out planted -- true",
+    ],
+)
+def test_no_report_is_written_through_their_link(sticky, line):
+    unpack("inflated-slots", sticky / "recorded")
+    stranger("ln -s target planted", sticky)
+    done = execute([MPIWHY, *line.split()], cwd=sticky)
+    assert (done.returncode, b"is another user's link" in done.stderr) == (2, True)
+    assert not (sticky / "target").exists()
 
 
 @full

@@ -5,7 +5,7 @@ from mpiwhy.recording.records import Ancestor, CtestEntry
 from mpiwhy.report import terminal
 from mpiwhy.report.result import diagnose
 from mpiwhy.report.suite import brief_line
-from tests.support.judging import stored
+from tests.support.judging import judged, stored
 
 CTEST = (1, 0.0)
 
@@ -107,3 +107,15 @@ def test_a_suite_that_hangs_in_its_first_launch_names_the_test(tmp_path):
     result = diagnose(stored("deadlock", tmp_path), None)
     result.jobs[0].test = "halo"
     assert "(test halo, " in terminal.as_text(terminal.layout(result))
+
+
+def test_the_daemon_of_a_singleton_is_no_thread_pool_to_shrink(tmp_path):
+    result, _ = judged(stored("suite-with-a-singleton", tmp_path))
+    (spinning,) = (each for each in result["findings"] if each["rule"] == "busy-wait")
+    assert spinning["fixes"][0]["env"] == {"OMPI_MCA_mpi_yield_when_idle": "1"}
+
+
+def test_an_abort_is_not_blamed_for_a_suite_that_was_stopped_for_a_hang(tmp_path):
+    result, _ = judged(stored("suite-stopped", tmp_path))
+    severities = {each["rule"]: each["severity"] for each in result["findings"]}
+    assert (severities["stall"], severities["failed-rank"]) == ("problem", "note")

@@ -12,6 +12,7 @@ from mpiwhy.observe.surroundings import identify_launchers
 from mpiwhy.placement.machine import Machine
 from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, line_for, rankfile_text
 from mpiwhy.placement.planner import Plan, plan_node
+from mpiwhy.recording.location import refuse_planted_links
 from mpiwhy.report import planned, terminal
 from mpiwhy.report.json_file import write_json
 from mpiwhy.runtimes.libraries import Software
@@ -70,6 +71,7 @@ def _write_rankfile(path: str, machine: Machine, plan: Plan) -> None:
             "Leave --rankfile out; the line then carries the masks.",
         )
     try:
+        refuse_planted_links(path)
         with open(path, "w", encoding="ascii") as file:
             file.write(text)
     except OSError as error:

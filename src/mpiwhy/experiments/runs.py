@@ -19,7 +19,7 @@ from mpiwhy.errors import UserError
 from mpiwhy.observe import procfs
 from mpiwhy.observe.command import original_environment
 from mpiwhy.observe.stopping import stop_command
-from mpiwhy.recording.location import new_directory, new_run_id
+from mpiwhy.recording.location import new_directory, new_run_id, refuse_planted_links
 from mpiwhy.report.result import Result
 
 GRACE_S = 10.0
@@ -62,6 +62,7 @@ def make_directory(verb: str, named: str | None = None) -> Path:
             f"{directory} holds logs that could be replaced.", "Name a new or an empty one."
         )
     try:
+        refuse_planted_links(str(directory))
         directory.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         step = "Name a directory that you may write to with --out DIR."

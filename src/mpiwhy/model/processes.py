@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
-from mpiwhy.runtimes.pools import CHILDREN, PROGRAM, Pool, pool_of
+from mpiwhy.runtimes.pools import CHILDREN, DAEMON, PROGRAM, Pool, pool_of
+from mpiwhy.runtimes.programs import is_daemon
 
 Frames = tuple[records.Frame, ...]
 
@@ -38,6 +39,8 @@ class Observed:
 def _pool(lane: records.Lane) -> Pool:
     if lane.main:
         return PROGRAM
+    if lane.in_child and is_daemon(lane.name):
+        return DAEMON
     if lane.in_child and not lane.library:
         return CHILDREN
     return pool_of(lane.library, lane.symbol, lane.client)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mpiwhy.model.episode import Cause, Episode
+from mpiwhy.model.masks import mask_of
 from mpiwhy.model.run import Cpus, Node, Run, by_job
 from mpiwhy.model.stretches import Stretch, Window, stretches
 from mpiwhy.model.usage import Usage
@@ -46,7 +47,7 @@ def _episodes_on(node: Node, window: Window) -> Iterator[Episode]:
     if not cores:
         return
     masks = Counter(
-        t.total.cpus for rank in node.ranks for t in rank.threads if t.total.run_us > 100_000
+        mask_of(rank, t) for rank in node.ranks for t in rank.threads if t.total.run_us > 100_000
     )
     pinned: Counter[Cpus | None] = Counter()
     for mask, threads in masks.items():

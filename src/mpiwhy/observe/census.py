@@ -263,12 +263,16 @@ class Census:
             self.admit(description, None)
 
     def _admit_launcher(self, pid: int) -> None:
-        if (stat := procfs.stat(pid)) and self.executables.get(stat.id) != procfs.executable(pid):
+        stat = procfs.stat(pid)
+        if not stat or self.executables.get(stat.id) == procfs.executable(pid):
+            return
+        description = describe(pid)
+        # In the middle of an exec, /proc shows the new executable and no arguments yet.
+        if description.lineage and description.lineage[0].argv:
             if stat.id not in self.ancestors:
                 self._childless.add(stat.id)
-            if (description := describe(pid)).lineage:
-                parent = self._admit_ancestors(description)[0]
-                self._admit_ancestor(description.lineage[0], parent)
+            parent = self._admit_ancestors(description)[0]
+            self._admit_ancestor(description.lineage[0], parent)
 
     def search_below(self, root: int) -> None:
         """Finds launchers, whose ranks may all be elsewhere, and ranks that have no probe."""

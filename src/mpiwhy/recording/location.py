@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import time
+from contextlib import suppress
 
 from mpiwhy.errors import UserError
 
@@ -94,6 +95,12 @@ def open_directory(path: str, mode: int | None = None, only_ours: bool = False) 
         return os.dup(directory)
     finally:
         os.close(directory)
+
+
+def refuse_planted_links(path: str) -> None:
+    """For a path that is written by name, and need not exist."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        os.close(open_directory(path))
 
 
 def open_in(directory: str, name: str, flags: int, mode: int | None = None) -> int:

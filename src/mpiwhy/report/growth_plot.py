@@ -11,6 +11,7 @@ from matplotlib.ticker import NullLocator
 from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.model.phases import PHASES
+from mpiwhy.recording.location import refuse_planted_links
 from mpiwhy.report.growth import Estimate, Growth, SweepResult, quantity
 
 Predict = Callable[[float], Estimate]
@@ -96,6 +97,7 @@ def write_plot(result: SweepResult, laws: Mapping[str, Predict], path: str) -> N
     # A matplotlibrc may ask for TeX, which would read the command as its source.
     settings = matplotlib.rc_context({"text.usetex": False, "svg.fonttype": "none"})
     try:
+        refuse_planted_links(path)
         with settings, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             _figure(result, laws).savefig(path, dpi=130)

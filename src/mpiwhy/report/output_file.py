@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from mpiwhy.errors import UserError
 from mpiwhy.recording.framing import MAGIC
+from mpiwhy.recording.location import refuse_planted_links
 
 
 def _write_in_place(data: bytes, path: str) -> None:
@@ -64,7 +65,9 @@ def write_output(data: bytes, path: str, option: str) -> None:
         if path == "-":
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
-        elif not os.path.exists(path) and not path.endswith("/"):
+            return
+        refuse_planted_links(path)
+        if not os.path.exists(path) and not path.endswith("/"):
             _replace(data, os.path.realpath(path), None)
         elif os.path.isfile(path) and not path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
             _write_over(data, os.path.realpath(path))

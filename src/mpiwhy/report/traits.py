@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mpiwhy import wording
+from mpiwhy.model.masks import mask_of
 from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Job, Rank, Run
-from mpiwhy.report.masks import mask_of
 from mpiwhy.report.result import ByPhase, JobResult, Result
 from mpiwhy.rules.finding import Finding
 from mpiwhy.runtimes import files, pools
@@ -21,7 +21,7 @@ SETTINGS = "settings."
 UNSET = "unset"
 SHORTEST_FOR_A_RATE_S = 0.1
 # Whether the agent sees these depends on when it looks.
-_FLEETING = (pools.UNKNOWN, pools.CHILDREN)
+_FLEETING = (pools.UNKNOWN, pools.CHILDREN, pools.DAEMON)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ A rank died, left or entered Finalize, and the others waited for it.
 It names the rank that went first, and how: an exit status, a signal, `MPI_Abort`, the kernel's
 killer for lack of memory, Finalize too early, or an end before Init. Either the rest then waited
 until the watchdog's time, or the launcher ended them. Workers that finish early while the others
-get on are not reported. In a command that succeeds all the same, such as a test of failures, a
-launch that the launcher ended is a note.
+get on are not reported. In a command that succeeds all the same, such as a test of failures, or
+in a suite that mpiwhy stopped, a launch that the launcher ended is a note.
 
 ## Why
 
@@ -113,9 +113,11 @@ def _finding(scene: Scene, failures: list[Failure]) -> Finding:
         kind != "early-finalize" or len(calls) < 2 or not all(map(_POINT_TO_POINT.search, calls))
     )
     why = "Nothing tells the others, so they wait for ever." if hang else "The job ended with it."
+    # The status of a suite that we stopped says nothing of a launch that had ended.
+    has_failed = run.exit_code != 0 and not (run.stop and len(run.jobs) > 1)
     return Finding(
         rule=NAME,
-        severity="problem" if hang or run.exit_code != 0 else "note",
+        severity="problem" if hang or has_failed else "note",
         where=locate(rank for each in failures for rank in each.with_it),
         summary=f"rank {rank.number} {how}"
         + f", and the others wait{' for it' * is_sure}" * bool(hang),

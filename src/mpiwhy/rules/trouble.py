@@ -15,7 +15,7 @@ from mpiwhy.placement.machine import machine_of
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.scene import Scene
 from mpiwhy.runtimes.launcher import Launcher
-from mpiwhy.runtimes.pools import Pool
+from mpiwhy.runtimes.pools import SERVICES, Pool
 from mpiwhy.runtimes.spelling import launcher_of
 
 MINOR = 0.05  # of the cost: less than this does not implicate a job or a node
@@ -29,7 +29,7 @@ def threads_by_pool(usages: Iterable[Usage]) -> dict[Pool, int]:
     most: dict[Pool, int] = {}
     for (pool, rank), workers in counts.most_common():
         most[pool] = max(most.get(pool, 0), workers + (rank in mains or pool.computes))
-    return {pool: size for pool, size in most.items() if size > 1}
+    return {pool: size for pool, size in most.items() if size > 1 and pool not in SERVICES}
 
 
 def _weight(episode: Episode) -> float:

@@ -36,6 +36,7 @@ TBB = Pool("oneTBB", computes=True)
 PMIX = Pool("PMIx")
 UCX = Pool("UCX")
 MPI = Pool("the MPI library", spins=True)
+DAEMON = Pool("the launcher's daemon")  # a rank that was started alone starts one
 PROGRAM = Pool("the program")
 CHILDREN = Pool("its child processes")
 UNKNOWN = Pool("an unknown source")
@@ -61,7 +62,7 @@ _BY_FILE = (
     (PMIX, r"libpmix|.*mca_pmix"),
     (UCX, r"libuc[spt]\b"),
 )
-SERVICES = (PMIX, UCX)  # one thread to a rank, which is busy only while MPI starts
+SERVICES = (PMIX, UCX, DAEMON)  # their threads are busy only while MPI starts
 OPENMP = (GOMP, LLVM_OMP, INTEL_OMP)
 # The first also sizes OpenBLAS and MKL, whose own variables beat it.
 # If the user has set the first, none is set.
