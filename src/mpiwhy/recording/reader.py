@@ -21,6 +21,7 @@ DETAIL_BYTES = 6 << 20
 _DECODERS = [msgspec.msgpack.Decoder(kind) for kind in KINDS]
 _SAMPLE, _CHECKPOINT = KINDS.index(Sample), KINDS.index(Checkpoint)
 R = TypeVar("R", bound=msgspec.Struct)
+# Not those of rows, which are so many that it would slow reading by a tenth.
 _CPU_LISTS_OF: dict[type, Callable[[Any], Iterable[str]]] = {
     Node: lambda node: {
         node.cpus,
@@ -31,9 +32,6 @@ _CPU_LISTS_OF: dict[type, Callable[[Any], Iterable[str]]] = {
     },
     records.Ancestor: lambda ancestor: [ancestor.cpus],
     records.Process: lambda process: [process.cpus, process.cpuset or ""],
-    Sample: lambda sample: {row.cpus for rows in sample.rows.values() for row in rows},
-    Checkpoint: lambda checkpoint: {row.cpus for row in checkpoint.rows},
-    Final: lambda final: {row.cpus for row in final.rows},
     records.Neighbours: lambda scan: [each.cpus for each in scan.processes],
     records.Change: lambda change: change.cpus_before + change.cpus_after,
 }
@@ -108,7 +106,7 @@ def _check_head(head: bytes, name: str) -> str | None:
 
 
 def _decoded(kind: int, payload: bytes) -> msgspec.Struct:
-    """Raises ValueError for what no agent writes, so that the model can trust every field."""
+    """Raises ValueError for what no agent writes."""
     record: msgspec.Struct = _DECODERS[kind].decode(payload)
     if cpu_lists_of := _CPU_LISTS_OF.get(type(record)):
         for cpus in cpu_lists_of(record):

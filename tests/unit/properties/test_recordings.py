@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mpiwhy.errors import UserError
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.reader import read_files
 from tests.support.judging import judged
@@ -48,7 +49,6 @@ def with_changed(kind, **fields):
         (records.Sample, {"at": float("nan")}),
         (records.RunEnd, {"at": 1e308}),
         (records.Process, {"cpus": "0-99999999999"}),
-        (records.Final, {"rows": [records.Row(cpus="x")]}),
     ],
 )
 def test_an_impossible_value_is_damage(kind, fields):
@@ -58,5 +58,7 @@ def test_an_impossible_value_is_damage(kind, fields):
 
 def test_absurd_content_is_reported_or_refused(request):
     for seed in range(1000 if request.config.getoption("--full") else 100):
-        if report := answer_or_refusal(judged, reread(mutant(random.Random(seed)))):
+        recording = reread(mutant(random.Random(seed)))
+        # A row's CPUs are refused only where they are used, by `parse_cpus`.
+        if report := answer_or_refusal(judged, recording, errors=(UserError, ValueError)):
             assert report[1].replace("\n", "").isprintable(), seed
