@@ -13,16 +13,22 @@ from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of
 from mpiwhy.experiments.interleaving import Interleaving
 from mpiwhy.model.build import build_run
-from mpiwhy.report.comparison import compare, compare_series
+from mpiwhy.report.comparison import compare_series
 from mpiwhy.report.comparison_terminal import layout
 from mpiwhy.report.matching import match_jobs
 from mpiwhy.report.progress import Progress
 from mpiwhy.report.regressions import regressions
+from mpiwhy.report.result import result_of
+from mpiwhy.report.traits import traits_of
 from tests.support.jobs import MPIWHY, is_alive, started, wait_for
 from tests.support.judging import stored
 from tests.support.simulated_runs import job, problem, simulated
 from tests.support.store_recordings import unpack
 from tests.unit.test_cli import mpiwhy
+
+
+def compare(before, after):
+    return compare_series(*([traits_of(run, result_of(run, None))] for run in (before, after)))
 
 
 def text_of(comparison):

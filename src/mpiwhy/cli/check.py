@@ -14,6 +14,7 @@ from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.errors import UserError
 from mpiwhy.observe.launch_files import read_text
 from mpiwhy.observe.linked import linked_libraries
+from mpiwhy.observe.procfs import readable
 from mpiwhy.observe.surroundings import identify_launchers
 from mpiwhy.placement.forecast import forecast, launch_of, repinned
 from mpiwhy.placement.launchers.site import Site
@@ -106,13 +107,14 @@ def _check(
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    command = options.command[options.command[:1] == ["--"] :]
+    command = [readable(word) for word in options.command[options.command[:1] == ["--"] :]]
     if programs.find_launcher(command) is None:
         raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
     check_file("--json", options.json)
     check_spared("--json", options.json, options.topology, "the topology")
     policy = policy_of(vars(options), {})
-    site = Site(*node_of(options), host=os.uname().nodename, env=os.environ)
+    env = {readable(name): readable(value) for name, value in os.environ.items()}
+    site = Site(*node_of(options), host=os.uname().nodename, env=env)
     result, machine = _check(command, options, site)
     if options.json != "-":
         terminal.write(lambda width, _: checked.layout(result, machine, width), sys.stdout)

@@ -78,6 +78,8 @@ def _given_machine(text: str) -> Machine:
         return parse_description(data.decode("utf-8-sig"))
     except OSError as error:
         raise UserError(f"Could not read the topology {name}: {error.strerror}.", _HOW) from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"Could not use the topology {name}: it is not UTF-8.", _HOW) from error
     except ValueError as error:
         raise UserError(f"Could not use the topology {name}: {error}.", _HOW) from error
 

@@ -7,10 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mpiwhy.model.run import Run
 from mpiwhy.report.matching import match_jobs
-from mpiwhy.report.result import FORMAT, result_of
-from mpiwhy.report.traits import SETTINGS, TIMES, Traits, Value, traits_of
+from mpiwhy.report.result import FORMAT
+from mpiwhy.report.traits import SETTINGS, TIMES, Traits, Value
 
 State = Literal["problem", "note", "absent"]
 
@@ -193,9 +192,3 @@ def compare_series(before: Sequence[Traits], after: Sequence[Traits]) -> Compari
         _findings(before, after),
         times,
     )
-
-
-def compare(before: Run, after: Run) -> Comparison:
-    """Who has the results already can spare judging again: see `traits_of` and `compare_series`."""
-    old, new = (traits_of(run, result_of(run, None)) for run in (before, after))
-    return compare_series([old], [new])

@@ -130,7 +130,7 @@ def test_what_a_test_prints_does_not_change_its_entry(tmp_path_factory, output):
     path = tmp_path_factory.getbasetemp() / "LastTest.log"
     text = f"1/1 Test: a\nCommand: app\n{output}\n<end of output>\nTest time =   0.25 sec\n"
     path.write_bytes(text.encode())
-    log = CtestLog((1, 0.0), str(path))
+    log = CtestLog((1, 0.0), str(path), str(path.parent))
     entries = log.new_entries()
     log.close()
     assert [(each.name, each.command, each.seconds) for each in entries] == [("a", "app", 0.25)]
