@@ -14,7 +14,8 @@ def check_file(option: str, path: str | None, made_by_us: str | None = None) -> 
     is_taken = made_by_us and os.path.abspath(path) == os.path.abspath(made_by_us)
     if not path or os.path.isdir(path) or is_taken or not (is_coming or os.path.isdir(folder)):
         raise UserError(f"{option} {path}: not a file in an existing directory.", "Name one.")
-    if os.path.isdir(folder) and not os.access(path if os.path.exists(path) else folder, os.W_OK):
+    written = path if os.path.exists(path) else folder
+    if os.path.isdir(folder) and not os.access(written, os.W_OK, effective_ids=True):
         raise UserError(f"{option} {path}: you may not write there.", "Name another file.")
 
 
