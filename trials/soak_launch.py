@@ -15,6 +15,7 @@ from tests.support.stacks import Stack
 
 LIMIT_S = 60
 LEAVING_S = 10
+SHM_DEST = 0o1000
 ALONE = "alone"
 PREFIXES = {
     ALONE: [],
@@ -71,9 +72,11 @@ def _empty(folder):
 
 
 def _free_shared_memory():
-    segments = Path("/proc/sysvipc/shm").read_text().splitlines()[1:]
+    """A segment that is marked for removal goes with the last thread of a dying rank."""
+    rows = map(str.split, Path("/proc/sysvipc/shm").read_text().splitlines()[1:])
+    segments = [number for _, number, mode, *_ in rows if not int(mode, 8) & SHM_DEST]
     for segment in segments:
-        subprocess.run(["ipcrm", "-m", segment.split()[1]], check=False)
+        subprocess.run(["ipcrm", "-m", segment], check=False)
     return len(segments) + _empty("/dev/shm")
 
 
