@@ -4,7 +4,6 @@ import errno
 import os
 import stat
 import time
-from contextlib import suppress
 
 from mpiwhy.errors import UserError
 
@@ -99,8 +98,10 @@ def open_directory(path: str, mode: int | None = None, only_ours: bool = False) 
 
 def refuse_planted_links(path: str) -> None:
     """For a path that is written by name, and need not exist."""
-    with suppress(FileNotFoundError, NotADirectoryError):
+    try:
         os.close(open_directory(path))
+    except (FileNotFoundError, NotADirectoryError):
+        pass  # importing contextlib for this would delay the start of every job
 
 
 def open_in(directory: str, name: str, flags: int, mode: int | None = None) -> int:
