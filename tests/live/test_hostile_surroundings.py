@@ -10,6 +10,7 @@ import pytest
 
 import mpiwhy
 from tests.support.jobs import (
+    AS_NOBODY,
     IS_ROOT,
     MPIWHY,
     environment,
@@ -22,11 +23,8 @@ from tests.support.jobs import (
 from tests.support.stacks import PROGRAMS
 
 # The capability only lets it read a checkout and an interpreter that lie in root's home.
-AS_NOBODY = [
-    "setpriv",
-    "--reuid=65534",
-    "--regid=65534",
-    "--clear-groups",
+AS_READING_NOBODY = [
+    *AS_NOBODY,
     "--inh-caps=+dac_read_search",
     "--ambient-caps=+dac_read_search",
 ]
@@ -82,7 +80,7 @@ def test_a_limit_on_file_size_does_not_kill_a_rank(stack, tmp_path):
 def test_a_user_who_is_not_root(stack, tmp_path):
     tmp_path.chmod(0o777)
     shared_memory = set(os.listdir("/dev/shm"))
-    lab = AS_NOBODY if IS_ROOT else []
+    lab = AS_READING_NOBODY if IS_ROOT else []
     seen = observe(stack, "mpiexec -n 2 ./hybrid 600 100000", tmp_path, lab=lab)
     assert (seen.status, seen.problems) == (0, ["thread-oversubscription"])
     assert set(os.listdir("/dev/shm")) <= shared_memory

@@ -18,8 +18,10 @@ from mpiwhy.recording.location import open_directory
 from tests.support import labs
 from tests.support.halting import STATUS, halted, launch_line
 from tests.support.jobs import (
+    AS_NOBODY,
     IS_ROOT,
     MPIWHY,
+    NOBODY,
     environment,
     execute,
     observe,
@@ -32,8 +34,6 @@ from tests.support.jobs import (
 from tests.support.store_recordings import unpack
 
 full = pytest.mark.full
-NOBODY = 65534
-AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
 @pytest.fixture

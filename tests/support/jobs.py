@@ -24,6 +24,8 @@ LAB = ROOT / "tests" / "lab"
 IS_ROOT = os.geteuid() == 0
 TWO_CPUS = sorted(os.sched_getaffinity(0))[:2]
 LIMIT_S = 120
+NOBODY = 65534
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
 def require(condition, reason):
