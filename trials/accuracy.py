@@ -1,17 +1,19 @@
 """How often the diagnosis is right: `make accuracy`, or with `ARGS="--repeats 2 proc-bind"`."""
 
 import argparse
+import shlex
 import sys
 from collections import Counter
 from dataclasses import replace
+from statistics import median
 
-from bench.pairs import wall_s
 from tests.cases import CHATTY, HANG, IMPATIENT, OB1, THROTTLE, Case, two
-from tests.support.jobs import environment, offline, split_settings
-from tests.support.running_cases import observe_case, prepare
+from tests.support.jobs import split_settings
+from tests.support.running_cases import observe_case
 
 CLOSE = 1.5
 NEIGHBOUR = "./burn 100"
+FIXED_S = {}
 
 
 def _open_mpi(launch):
@@ -52,7 +54,7 @@ WORDS = {
 CASES = [
     Case("spin", "", f"{{spinning}} -n 5 {CHATTY}", "busy-wait"),
     Case("openmp-per-rank", "", "{unbound} -n 2 ./hybrid 300 100000", "thread-oversubscription"),
-    Case("blas-per-rank", "", "{unbound} -n 2 {python} blas.py", "thread-oversubscription"),
+    Case("blas-per-rank", "", "{unbound} -n 2 {python} blas.py 40", "thread-oversubscription"),
     Case("default-binding", "", "OMP_NUM_THREADS=2 {bound} -n 1 ./hybrid 12000 100000",
          "confined-threads"),
     Case("two-launches", "", two("{bound} -n 1 ./chatty 2000 200000"), "shared-cores"),
@@ -83,14 +85,13 @@ def on_each_stack(case):
             continue
 
 
-def _saved_s(case, fix):
-    """By two bare runs, so that the cost is not checked against the run that it came from."""
-    stack, (variables, words) = prepare(case), split_settings(case.line)
-    before, after = (
-        wall_s(offline(argv), env=environment(stack, variables | env), cwd=stack.directory)
-        for argv, env in ((words, {}), (fix["argv"], fix["env"]))
-    )
-    return before - after
+def _fixed_s(case, fix):
+    """The median of three runs of the printed line."""
+    variables = split_settings(case.line)[0] | fix["env"]
+    line = shlex.join([*(f"{k}={v}" for k, v in variables.items() if v is not None), *fix["argv"]])
+    if (key := (case.stack, line)) not in FIXED_S:
+        FIXED_S[key] = median(observe_case(case, line).result["wall_s"] for _ in range(3))
+    return FIXED_S[key]
 
 
 def judge_once(case, tally):
@@ -104,7 +105,7 @@ def judge_once(case, tally):
         print(f"  {case.name} on {case.stack}: {first.get('summary', 'no problem')}")
     fix = next((fix for fix in first.get("fixes", ()) if fix["argv"]), None)
     if is_right and fix and first["cost_s"] and kind == "faulty" and not case.status:
-        saved_s = _saved_s(case, fix)
+        saved_s = result["wall_s"] - _fixed_s(case, fix)
         tally["cost"] += 1
         tally["cost", "right"] += (is_close := 1 / CLOSE <= saved_s / first["cost_s"] <= CLOSE)
         if not is_close:

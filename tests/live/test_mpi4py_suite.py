@@ -52,6 +52,7 @@ def outcome(stderr):
     [
         ("openmpi-5.0", "mpiexec --oversubscribe --mca pml ob1 --mca btl self,sm", ALL, []),
         ("mpich-5.0", f"{THROTTLE} mpiexec", ALL, []),
+        ("mpich-5.0", "mpiexec", SUBSET, ["busy-wait"]),
         ("mpich-4.3", "mpiexec", SUBSET, ["busy-wait"]),
     ],
 )

@@ -16,7 +16,7 @@ from mpiwhy.model.usage import (
     code_spin_shares,
     hands_off,
     sleeps_between_tasks,
-    spins_without_yielding,
+    spin_without_yielding,
     yield_cpu,
 )
 from mpiwhy.runtimes import pools
@@ -171,7 +171,7 @@ class _Judge:
             taken = min(left, foreign / cpus)
             episodes.append(self.episode(Cause.FOREIGN_LOAD, crowd, taken))
             left -= taken
-        mpi_spin = sum(usage.mpi_spin for usage in crowd) if spins_without_yielding(crowd) else 0.0
+        mpi_spin = spin_without_yielding(crowd)
         if sum(usage.thread.pool not in pools.SERVICES for usage in crowd) > ranks:
             threads = self._surplus_threads(crowd, left, mpi_spin if ranks > cpus else 0.0)
             episodes.append(threads)

@@ -14,15 +14,8 @@ from mpiwhy.recording.reader import Stream
 SAME_CLOCK_S = 5.0
 # The agent counts these itself, so its successor starts them from zero.
 _SAMPLED = (
-    *(
-        "migrations",
-        "sleeps",
-        "watched_ms",
-        "waiting_ms",
-        "polling_ms",
-        "starting_ms",
-        "resting_ms",
-    ),
+    *("migrations", "sleeps"),
+    *("watched_ms", "waiting_ms", "polling_ms", "unyielding_ms", "resting_ms"),
     *("code_samples", "spin_samples", "mpi_samples"),
 )
 

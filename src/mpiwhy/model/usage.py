@@ -17,6 +17,7 @@ IDLE_PASS_US = 20
 FEWEST_CODE_SAMPLES = 20
 # A library that yields while it waits does so every few microseconds.
 SPIN_BETWEEN_YIELDS_US = 50
+MINOR_SPIN = 0.25  # of all spinning
 # Threads that the timer preempts run for milliseconds; shorter slices end in a sleep.
 HAND_OFF_SLICE_US = 500
 
@@ -33,6 +34,7 @@ class Usage(Struct, eq=False, gc=False):
     slices_per_s: float
     yields_per_s: float
     mpi_spin: float  # the part of `run` that polled in MPI, or between polls
+    unyielding_spin: float  # of `mpi_spin`: in calls that never yield, whatever other calls do
     demand: float  # run and queue
 
     @property
@@ -67,14 +69,14 @@ def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: 
         run, queue = max(0.0, run), max(0.0, queue)
     if run + queue > 1:  # the kernel books a wait when it ends, so it can spill over
         run, queue = min(run, 1.0), max(0.0, 1 - run)
-    spin, total = 0.0, thread.total
+    spin, unyielding, total = 0.0, 0.0, thread.total
     if total.waiting_ms or total.polling_ms:
-        looked = after.watched_ms > before.watched_ms
-        spin = _mpi_spin_share(*((before, after) if looked else (Row(), total)), 1 - run - queue)
-        if (
-            rank.yields_when_idle
-            and after.yields - before.yields > max(0, after.calls - before.calls) / 4
-        ):
+        first, last = (before, after) if after.watched_ms > before.watched_ms else (Row(), total)
+        spin = _mpi_spin_share(first, last, 1 - run - queue)
+        if not rank.yields_when_idle:
+            waiting = max(last.waiting_ms - first.waiting_ms, 1)
+            unyielding = min((last.unyielding_ms - first.unyielding_ms) / waiting, 1.0)
+        elif after.yields - before.yields > max(0, after.calls - before.calls) / 4:
             # It yields on every idle pass, so a long time between yields went into copying.
             spin = min(
                 spin, (after.yields - before.yields) * IDLE_PASS_US / (run * seconds * 1e6 + 1)
@@ -91,6 +93,7 @@ def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: 
         (after.slices - before.slices) / seconds,
         (after.yields - before.yields) / seconds,
         run * spin,
+        run * spin * unyielding,
         run + queue,
     )
 
@@ -113,10 +116,17 @@ def yield_cpu(usage: Usage) -> float:
     return min(usage.run - usage.mpi_spin, usage.yields_per_s * YIELD_CPU_US / 1e6)
 
 
-def spins_without_yielding(usages: list[Usage]) -> bool:
+def spin_without_yielding(usages: list[Usage]) -> float:
+    """In CPUs. Frequent yields excuse only the calls in which they happen."""
     spin = sum(usage.mpi_spin for usage in usages)
     yields = sum(usage.yields_per_s for usage in usages if usage.mpi_spin or usage.thread.main)
-    return spin * 1e6 > SPIN_BETWEEN_YIELDS_US * yields
+    if spin * 1e6 > SPIN_BETWEEN_YIELDS_US * yields:
+        return spin
+    return sum(usage.unyielding_spin for usage in usages)
+
+
+def spins_without_yielding(usages: list[Usage]) -> bool:
+    return spin_without_yielding(usages) > MINOR_SPIN * sum(usage.mpi_spin for usage in usages)
 
 
 def hands_off(usage: Usage) -> bool:

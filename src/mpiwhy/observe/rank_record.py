@@ -120,6 +120,10 @@ class RankRecord:
         """The call in flight, whether it rests, and whether its last poll was empty."""
         return layout.LANE_STATE.unpack_from(self._memory, _lane_at(index))
 
+    def has_yielded_in(self, call: int) -> bool:
+        """Ever, on any thread; call 0 is the code outside MPI."""
+        return bool(self._memory[layout.YIELDED_AT + call])
+
     def lane(self, index: int) -> LaneState:
         return LaneState._make(layout.LANE.unpack_from(self._memory, _lane_at(index)))
 

@@ -99,23 +99,24 @@ class Watched:
         self.catch_up()
         elapsed_ms = round((at - self._peeked_at) * 1000)
         self._peeked_at = at
-        doing = self.record.doing
+        doing, has_yielded_in = self.record.doing, self.record.has_yielded_in
         for index, lane in enumerate(self._probed):
             row = lane.row
             if index > ALWAYS_PEEKED and not (row.calls or row.empty_polls):
                 continue
             call, resting, polling = doing(index)
             row.watched_ms += elapsed_ms
-            if call:
+            if call and not resting:
                 self._ms_in_call[CALLS[call].name] += elapsed_ms
             if resting:
                 row.resting_ms += elapsed_ms
             elif not call:
                 row.polling_ms += elapsed_ms * polling
-            elif CALLS[call].kind in ("wait", "poll"):
+            elif (kind := CALLS[call].kind) in ("wait", "poll"):
                 row.waiting_ms += elapsed_ms
-            elif CALLS[call].kind in ("init", "finalize"):
-                row.starting_ms += elapsed_ms
+                # A loop of polls may do its own yielding between them.
+                if not (has_yielded_in(call) or (kind == "poll" and has_yielded_in(0))):
+                    row.unyielding_ms += elapsed_ms
 
     def catch_up(self) -> None:
         """Records the threads and the phases that are new."""

@@ -2,7 +2,7 @@
 
 import struct
 
-LAYOUT = 0x6D70_6977_6879_0005  # changes whenever the record or the table of calls does
+LAYOUT = 0x6D70_6977_6879_0006  # changes whenever the record or the table of calls does
 MAX_LANES = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
@@ -15,6 +15,7 @@ MAX_CODE_FILES = 32
 MAX_PORTS = 32
 IPV6_PORT = 1 << 16  # added to a port, as the two families count theirs apart
 MAX_LINKS = 320
+MAX_CALLS = 256
 DETAIL_BYTES = 64
 TEXT_BYTES = 256 * 1024
 MOMENTS = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_left", "exited")
@@ -49,5 +50,6 @@ CONTROL_AT = TALLY_AT + -(-TALLY.size // 8) * 8
 WAITS_AT = CONTROL_AT + CONTROL.size + 2 * MASK_BYTES
 CODE_FILES_AT = WAITS_AT + MAX_WAITS * WAIT.size
 LINKS_AT = CODE_FILES_AT + MAX_CODE_FILES * PATH_BYTES
-TEXT_AT = LINKS_AT + MAX_LINKS * LINK.size
+YIELDED_AT = LINKS_AT + MAX_LINKS * LINK.size
+TEXT_AT = YIELDED_AT + MAX_CALLS
 RECORD_BYTES = _padded(TEXT_AT + TEXT_BYTES)

@@ -118,7 +118,7 @@ class Status(Struct, omit_defaults=True):
     world_rank: int | None = None
     world_size: int | None = None
     yields_when_idle: bool | None = None
-    ms_in_call: dict[str, int] = {}
+    ms_in_call: dict[str, int] = {}  # without yields and sleeps
     threads_untracked: int = 0
     unprobed_program: str | None = None  # it ran a program that the probe cannot enter
     call: str = ""  # in flight at the last look, or at its death
@@ -164,7 +164,7 @@ class Row(Struct, array_like=True, gc=False):
     watched_ms: int = 0  # sampled wall time, of which:
     waiting_ms: int = 0  # in a call that waits or polls
     polling_ms: int = 0  # between an empty poll and the next call
-    starting_ms: int = 0  # in Init or Finalize
+    unyielding_ms: int = 0  # of `waiting_ms`: in a call in which the process has never yielded
     resting_ms: int = 0  # in a yield or a sleep, and then in none of the above
     code_samples: int = 0  # instruction addresses outside MPI, of which:
     spin_samples: int = 0  # in a spin loop

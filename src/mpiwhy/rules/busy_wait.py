@@ -5,7 +5,8 @@ More ranks than CPUs, and the waiting ranks spin instead of yielding.
 ## What
 
 The ranks queued for a CPU, and much of the time that they ran went into polling inside MPI, or
-into a loop of empty `MPI_Test` or `MPI_Iprobe` calls, with more than 50 µs between yields.
+into a loop of empty `MPI_Test` or `MPI_Iprobe` calls, with more than 50 µs between yields or in
+calls that never yield. MPICH 5.0, for one, can yield in `MPI_Recv` and still spin in `MPI_Probe`.
 Oversubscribed ranks that yield, or that barely communicate, get a note.
 
 ## Why

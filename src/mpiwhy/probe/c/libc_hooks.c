@@ -37,13 +37,20 @@ static const bool is_a_poll[] = IS_A_POLL;
 
 static bool is_long(const struct timespec *time) { return time && (time->tv_sec || time->tv_nsec >= LONG_SLEEP_NS); }
 
+_Static_assert(COUNT(is_a_poll) <= MAX_CALLS, "layout.py disagrees");
+
+static void begin_rest(struct lane *lane) {
+    if (record && !record->has_yielded_in[lane->call]) record->has_yielded_in[lane->call] = 1;
+    lane->yields++;
+    lane->resting = 1;
+}
+
 #define REST(name, asks_for_long, ...)                                          \
     if (unlikely(!real_##name)) resolve_libc();                                 \
     struct lane *lane = my_lane;                                                \
     if (!lane) return real_##name(__VA_ARGS__);                                 \
     uint64_t began = (asks_for_long) && is_starting_or_ending() ? now_ns() : 0; \
-    lane->yields++;                                                             \
-    lane->resting = 1;                                                          \
+    begin_rest(lane);                                                           \
     __auto_type result = real_##name(__VA_ARGS__);                              \
     lane->resting = 0;                                                          \
     if (began) add_wait(SLEEP, began, CALLER, "");                              \
@@ -54,8 +61,7 @@ static int just_yield(void) { REST(sched_yield, false); }
 static void stand_aside(int32_t idle) {
     KEEP_ERRNO;
     if (idle <= 0) return (void)just_yield();
-    my_lane->yields++;
-    my_lane->resting = 1;
+    begin_rest(my_lane);
     syscall(SYS_nanosleep, &(struct timespec){0, idle}, NULL); /* unlike nanosleep, no cancellation point */
     my_lane->resting = 0;
 }

@@ -91,6 +91,7 @@ struct record {
     struct wait waits[MAX_WAITS];
     char code_files[MAX_CODE_FILES][PATH_BYTES];
     struct link links[MAX_LINKS];
+    volatile uint8_t has_yielded_in[MAX_CALLS]; /* by call; 0 is outside MPI */
     char text[TEXT_BYTES]; /* see ancestry.c */
 };
 
