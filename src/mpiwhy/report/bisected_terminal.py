@@ -5,7 +5,7 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.report.bisected import Bisected, Commit
 from mpiwhy.report.comparison_terminal import differences
-from mpiwhy.report.terminal import WIDTH, Line, paragraph, write
+from mpiwhy.report.terminal import WIDTH, Line, paragraph, printable_lines, write
 
 MOST_CANDIDATES = 10
 
@@ -68,7 +68,7 @@ def layout(result: Bisected, width: int = WIDTH) -> list[Line]:
         said = f"{wording.series(others)}; --by {others[0]} follows that instead."
         lines += paragraph(said, width, "the ends also differ in: ", "dim")
     lines.append([("logs and recordings: ", "dim"), (result.directory, "")])
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    return printable_lines(lines)
 
 
 def show(result: Bisected, stream: TextIO) -> None:

@@ -13,7 +13,14 @@ from mpiwhy.recording.records import Gap
 from mpiwhy.report import node_picture
 from mpiwhy.report.node_picture import MachineResult, Placed
 from mpiwhy.report.result import FORMAT, Gate, Version
-from mpiwhy.report.terminal import Line, fix_lines, paragraph, title_line
+from mpiwhy.report.terminal import (
+    Line,
+    alternative_lines,
+    gap_lines,
+    paragraph,
+    printable_lines,
+    title_line,
+)
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,
@@ -161,10 +168,7 @@ def layout(result: CheckResult, machine: Machine, width: int) -> list[Line]:
         lines += paragraph(f"A rank that waits in MPI {waiting}.{pools}", width)
     for finding in result.findings:
         lines += [[], title_line(finding, width), *paragraph(finding.why, width)]
-        for at, fix in enumerate(finding.fixes):
-            lines += fix_lines(fix, "  Or:  " if at else "  Fix: ", width)
+        lines += alternative_lines(finding.fixes, width)
     lines += [[]] * bool(result.placement and result.not_observed)
-    for gap in result.not_observed:
-        text = f"{gap.what}: {gap.cause}. {gap.remedy}"
-        lines += paragraph(text, width, "not observed: ", "yellow")
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    lines += gap_lines(result.not_observed, width)
+    return printable_lines(lines)

@@ -6,7 +6,7 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.report.comparison import Change, Comparison, FindingChange, Presence, Side, Time
 from mpiwhy.report.regressions import COUNTS, name_jobs, regressions
-from mpiwhy.report.terminal import WIDTH, Line, paragraph, write
+from mpiwhy.report.terminal import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.traits import SETTINGS, SUCCESS, WALL, Value
 
 Names = tuple[str, str]
@@ -166,7 +166,7 @@ def differences(comparison: Comparison, names: Names, width: int) -> list[Line]:
     ):
         lines += [[(title, "bold")], *section] if section else []
     lines += _times(comparison) + _remarks(comparison, names, width)
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    return printable_lines(lines)
 
 
 def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:

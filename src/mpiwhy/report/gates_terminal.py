@@ -5,7 +5,7 @@ from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.report.result import Gate
-from mpiwhy.report.terminal import WIDTH, Line, paragraph, write
+from mpiwhy.report.terminal import WIDTH, Line, paragraph, printable_lines, write
 
 
 def layout(gates: Sequence[Gate], width: int = WIDTH) -> list[Line]:
@@ -21,7 +21,7 @@ def layout(gates: Sequence[Gate], width: int = WIDTH) -> list[Line]:
         lines = [[("mpiwhy: ", "bold"), (f"{total} passed", "bold green")]]
     for gate in failed:
         lines += paragraph(f"{gate.why}.", width, f"  {gate.what}: ", "bold")
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    return printable_lines(lines)
 
 
 def show(gates: Sequence[Gate], stream: TextIO) -> None:

@@ -12,7 +12,9 @@ from mpiwhy.report.terminal import (
     WIDTH,
     Line,
     finding_lines,
+    gap_lines,
     paragraph,
+    printable_lines,
     title_line,
     write,
 )
@@ -117,11 +119,9 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
         if any(point.value is not None for point in growth.points)
     }:
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
-    for gap in result.not_observed:
-        text = f"{gap.what}: {gap.cause}. {gap.remedy}"
-        lines += paragraph(text, width, "not observed: ", "yellow")
+    lines += gap_lines(result.not_observed, width)
     lines += _findings(result, width)
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    return printable_lines(lines)
 
 
 def show(result: SweepResult, stream: TextIO) -> None:

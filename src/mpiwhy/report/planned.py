@@ -11,7 +11,7 @@ from mpiwhy.placement.planner import Plan
 from mpiwhy.report import node_picture
 from mpiwhy.report.node_picture import MachineResult, Placed
 from mpiwhy.report.result import FORMAT, Version
-from mpiwhy.report.terminal import Line, paragraph
+from mpiwhy.report.terminal import Line, paragraph, printable_lines
 from mpiwhy.runtimes import libraries
 from mpiwhy.runtimes.libraries import Software
 
@@ -106,4 +106,4 @@ def layout(result: PlanResult, machine: Machine, ending: str, width: int) -> lis
             [(f"{Software(each.launcher.name, each.launcher.version)}:", "bold")],
             [("  ", ""), (wording.shell_line(each.argv, each.env) + ending, "green")],
         ]
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    return printable_lines(lines)

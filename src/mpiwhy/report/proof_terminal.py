@@ -13,6 +13,7 @@ from mpiwhy.report.terminal import (
     Line,
     fix_lines,
     paragraph,
+    printable_lines,
     title_line,
     write,
 )
@@ -135,7 +136,7 @@ def layout(result: FixResult, width: int) -> list[Line]:
         _conclusion(result, width),
     ]
     lines = [line for part in parts if part for line in ([], *part)]
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    return printable_lines(lines)
 
 
 def show(result: FixResult, stream: TextIO) -> None:

@@ -5,7 +5,15 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.numberlist import format_list
 from mpiwhy.report.reading import ExplainedMessage, Reading, ThreadResult
-from mpiwhy.report.terminal import Line, fix_lines, paragraph, title_line, write
+from mpiwhy.report.terminal import (
+    Line,
+    alternative_lines,
+    gap_lines,
+    paragraph,
+    printable_lines,
+    title_line,
+    write,
+)
 
 MOST_ROWS = 12
 
@@ -69,12 +77,9 @@ def layout(reading: Reading, width: int) -> list[Line]:
         lines += [[], title_line(finding, width)]
         for text in (*finding.observations, finding.why):
             lines += paragraph(text, width)
-        for at, fix in enumerate(finding.fixes):
-            lines += fix_lines(fix, "  Or:  " if at else "  Fix: ", width)
-    for gap in reading.not_observed:
-        text = f"{gap.what}: {gap.cause}. {gap.remedy}"
-        lines += paragraph(text, width, "not observed: ", "yellow")
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+        lines += alternative_lines(finding.fixes, width)
+    lines += gap_lines(reading.not_observed, width)
+    return printable_lines(lines)
 
 
 def show(reading: Reading, stream: TextIO) -> None:

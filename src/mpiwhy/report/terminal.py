@@ -7,6 +7,7 @@ from typing import NamedTuple, TextIO
 
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
+from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import JobResult, Result
 from mpiwhy.report.suite import (
     LONGEST_NAME,
@@ -46,6 +47,10 @@ def paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[
         [(" " * len(lead) if at else lead, style), (wording.printable(line), "")]
         for at, line in enumerate(lines)
     ]
+
+
+def printable_lines(lines: list[Line]) -> list[Line]:
+    return [[(wording.printable(text), style) for text, style in line] for line in lines]
 
 
 def _ending(result: Result) -> str:
@@ -151,6 +156,18 @@ def fix_lines(fix: Fix, label: str, width: int) -> list[Line]:
     return lines
 
 
+def alternative_lines(fixes: list[Fix], width: int) -> list[Line]:
+    lines: list[Line] = []
+    for at, fix in enumerate(fixes):
+        lines += fix_lines(fix, "  Or:  " if at else "  Fix: ", width)
+    return lines
+
+
+def gap_lines(gaps: list[Gap], width: int) -> list[Line]:
+    texts = (f"{gap.what}: {gap.cause}. {gap.remedy}" for gap in gaps)
+    return [line for text in texts for line in paragraph(text, width, "not observed: ", "yellow")]
+
+
 def title_line(finding: Finding, width: int) -> Line:
     is_problem = finding.severity == "problem"
     name = finding.rule if is_problem else f"note, {finding.rule}"
@@ -198,9 +215,7 @@ def finding_lines(finding: Finding, result: Result, width: int) -> list[Line]:
     earlier = result.findings[: result.findings.index(finding)]
     if finding.fixes and any(other.fixes == finding.fixes for other in earlier):
         return lines + paragraph("The line above cures this too.", width, "  Fix: ", "bold")
-    for at, fix in enumerate(finding.fixes):
-        lines += fix_lines(fix, "  Or:  " if at else "  Fix: ", width)
-    return lines
+    return lines + alternative_lines(finding.fixes, width)
 
 
 def first_provable(result: Result) -> Finding | None:
@@ -259,13 +274,10 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     lines += _changes(result, width)
     if result.present:
         lines += [[("when last seen:", "bold")], *group_lines(result.present, result)]
-    for gap in result.not_observed[:MOST_GAPS]:
-        lines += paragraph(
-            f"{gap.what}: {gap.cause}. {gap.remedy}", width, "not observed: ", "yellow"
-        )
+    lines += gap_lines(result.not_observed[:MOST_GAPS], width)
     if len(result.not_observed) > MOST_GAPS:
         lines.append([(f"... and {len(result.not_observed) - MOST_GAPS} more; see --json", "dim")])
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
+    return printable_lines(lines)
 
 
 def show(result: Result, stream: TextIO) -> None:
