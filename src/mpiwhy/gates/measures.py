@@ -7,7 +7,7 @@ from mpiwhy.model import coverage, missing
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import JobResult, Result
-from mpiwhy.report.traits import WALL
+from mpiwhy.report.traits import WALL, whole_count
 
 _DROP_IT = "Drop this gate, or run such jobs without it."
 _WHY_UNKNOWN = {
@@ -28,11 +28,7 @@ def _value(job: JobResult, metric: str) -> float | None:
     field, _, phase = metric.partition(".")
     if not phase:
         return job.hand_off_us
-    if field == "phases_s":
-        return job.phases_s[phase]
-    has_ended = job.phases_s["init" if phase == "init" else "finalize"] is not None
-    counts = job.fences if field == "fences" else job.connections
-    return getattr(counts, phase) if counts and has_ended else None
+    return job.phases_s[phase] if field == "phases_s" else whole_count(job, field, phase)
 
 
 def _is_probed(job: Job) -> bool:

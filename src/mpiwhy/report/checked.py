@@ -12,7 +12,7 @@ from mpiwhy.placement.machine import Machine
 from mpiwhy.recording.records import Gap
 from mpiwhy.report import node_picture
 from mpiwhy.report.node_picture import MachineResult, Placed
-from mpiwhy.report.result import FORMAT, Gate, Version
+from mpiwhy.report.result import FORMAT, Gate, Version, version_of
 from mpiwhy.report.terminal import (
     Line,
     alternative_lines,
@@ -76,7 +76,7 @@ def unpredicted(
     return CheckResult(
         FORMAT,
         list(command),
-        Version(*software) if software else None,
+        version_of(software),
         node_picture.machine_result(machine),
         [Gap("the ranks' masks", cause, reason.remedy)],
         refused,
@@ -116,7 +116,7 @@ def check_result(
     return CheckResult(
         FORMAT,
         list(command),
-        Version(*software) if software else None,
+        version_of(software),
         node_picture.machine_result(seen.machine),
         [
             *([Gap("the ranks' masks", vague.cause, vague.remedy)] if vague else []),

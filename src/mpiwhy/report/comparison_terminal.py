@@ -5,7 +5,7 @@ from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.report.comparison import Change, Comparison, FindingChange, Presence, Side, Time
-from mpiwhy.report.regressions import COUNTS, name_jobs, regressions
+from mpiwhy.report.regressions import COUNTS, first_and_others, regressions
 from mpiwhy.report.terminal import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.traits import SETTINGS, SUCCESS, WALL, Value
 
@@ -76,7 +76,7 @@ def _change(change: Change, comparison: Comparison, is_worse: bool) -> tuple[str
         text += f"  ({change.after - change.before:+,})"
     text += "  (varies from run to run)" * (not change.is_steady)
     if len(change.jobs) < comparison.matched_jobs:
-        text += f"  in {name_jobs(change.jobs)}"
+        text += f"  in {first_and_others(change.jobs)}"
     style = "bold red" if is_worse else "dim" * (None in (change.before, change.after))
     return change.metric.removeprefix(SETTINGS), text, style
 
@@ -150,7 +150,9 @@ def _remarks(comparison: Comparison, names: Names, width: int) -> list[Line]:
         lines += paragraph(_families(metrics), width, lead, "dim")
     for name, side in zip(names, (comparison.before, comparison.after), strict=True):
         if side.unmatched_jobs:
-            lines += paragraph(name_jobs(side.unmatched_jobs), width, f"only in {name}: ", "yellow")
+            lines += paragraph(
+                first_and_others(side.unmatched_jobs), width, f"only in {name}: ", "yellow"
+            )
         for gap in side.not_observed[:MOST_GAPS]:
             lines += paragraph(f"{gap}.", width, f"not observed in {name}: ", "yellow")
     return lines

@@ -38,7 +38,7 @@ def badness(value: Value) -> int | None:
     return _LACK_OF_YIELDING[value] if isinstance(value, str) else value
 
 
-def name_jobs(jobs: list[str]) -> str:
+def first_and_others(jobs: list[str]) -> str:
     more = f" and {wording.count(len(jobs) - 1, 'more launch', 'more launches')}" * (len(jobs) > 1)
     return f"`{wording.shorten(jobs[0], 60)}`{more}"
 
@@ -46,7 +46,7 @@ def name_jobs(jobs: list[str]) -> str:
 def _of_count(change: Change, has_many_jobs: bool) -> Iterator[Regression]:
     was, now = badness(change.before), badness(change.after)
     what = wording.capitalised(COUNTS[change.metric])
-    where = f", in {name_jobs(change.jobs)}" * has_many_jobs
+    where = f", in {first_and_others(change.jobs)}" * has_many_jobs
     facts = change.before, change.after, change.jobs
     if was is not None and now is None:
         said = f"{what}: {change.before} in the baseline, but not observed now{where}."
@@ -80,7 +80,7 @@ def regressions(comparison: Comparison) -> list[Regression]:
     for change in (change for change in comparison.changes if change.metric in COUNTS):
         found += _of_count(change, max(before.jobs, after.jobs) > 1)
     if lost := before.unmatched_jobs:
-        said = f"The baseline has {name_jobs(lost)}, which this run did not show."
+        said = f"The baseline has {first_and_others(lost)}, which this run did not show."
         found.append(Regression("jobs", "not observed", said, before.jobs, after.jobs, lost))
     if after.jobs and after.not_observed and not before.not_observed:
         said = f"A new problem could be hidden, as this was not observed: {after.not_observed[0]}."

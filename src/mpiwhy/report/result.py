@@ -87,7 +87,7 @@ class Result(Struct):
     gates: list[Gate] = []
 
 
-def _version(software: Software | None) -> Version | None:
+def version_of(software: Software | None) -> Version | None:
     return Version(*software) if software else None
 
 
@@ -105,8 +105,8 @@ def _job(job: Job, scene: Scene) -> JobResult:
     pairs = filter(None, (find_pair(rank, scene.window) for rank in job.ranks[:64]))
     round_trips_us = [pair.round_trip_us for pair in pairs]
     return JobResult(
-        _version(job.launch.launcher),
-        _version(job.launch.library),
+        version_of(job.launch.launcher),
+        version_of(job.launch.library),
         max(job.size or 0, len(job.ranks)),
         len(job.ranks),
         job.hosts,

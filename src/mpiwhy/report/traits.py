@@ -66,14 +66,15 @@ class Traits:
         return bool(self.jobs) and not self.gaps
 
 
-def _by_phase(name: str, counts: ByPhase | None, job: JobResult) -> dict[str, Value]:
-    """The count of a phase that never ended is only a part."""
-    left = {phase: job.phases_s[phase] is not None for phase in ("init", "finalize")}
-    ended = {"init": left["init"], "run": left["finalize"], "finalize": left["finalize"]}
-    return {
-        f"{name}.{phase}": getattr(counts, phase) if counts and has_ended else None
-        for phase, has_ended in ended.items()
-    }
+def whole_count(job: JobResult, kind: str, phase: str) -> int | None:
+    """Of its fences or connections. The count of a phase that never ended is only a part."""
+    has_ended = job.phases_s["init" if phase == "init" else "finalize"] is not None
+    counts = job.fences if kind == "fences" else job.connections
+    return getattr(counts, phase) if counts and has_ended else None
+
+
+def _by_phase(kind: str, job: JobResult) -> dict[str, Value]:
+    return {f"{kind}.{phase}": whole_count(job, kind, phase) for phase in ByPhase.__struct_fields__}
 
 
 def _yielding(job: Job) -> str | None:
@@ -117,8 +118,8 @@ def _job(job: Job, told: JobResult, file_entries: dict[str, str]) -> JobTraits:
         "launcher": str(launch.launcher) if launch.launcher else None,
         "ranks": told.ranks,
         "nodes": len(told.hosts) if told.ranks_observed == told.ranks else None,
-        **_by_phase("fences", told.fences, told),
-        **_by_phase("connections", told.connections, told),
+        **_by_phase("fences", told),
+        **_by_phase("connections", told),
         "yielding": _yielding(job),
         "cpus": len(job.ranks[0].allowed_cpus),
         "oversubscribed": "yes" if told.oversubscribed else "no",
