@@ -11,7 +11,6 @@ from mpiwhy.model.run import Run, Unstarted
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording
 from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.libraries import Software
 
 _NO_LAUNCH_NODE = records.Gap(
     "the command and its end",
@@ -104,7 +103,7 @@ def build_run(recording: Recording) -> Run:
         0.0,
         nodes,
         jobs,
-        [(Software(*v), p.command) for p in told if (v := programs.parse_version(p.version_text))],
+        [(v, p.command) for p in told if (v := programs.parse_version(p.version_text))],
         recording.gaps + recording.all(records.Gap) + ([] if start else [_NO_LAUNCH_NODE]),
         start,
         [caller.unseen_launch(each) for each in unused]

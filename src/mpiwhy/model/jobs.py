@@ -36,10 +36,9 @@ class Caller:
         return words, None
 
     def software_of(self, launcher: LauncherProcess | None) -> Software | None:
-        told = launcher and programs.parse_version(
-            self.versions.get(launcher.process.executable, "")
-        )
-        return Software(*told) if told else None
+        if not launcher:
+            return None
+        return programs.parse_version(self.versions.get(launcher.process.executable, ""))
 
     def unseen_launch(self, launcher: LauncherProcess) -> Launch:
         words, place = self.line_of(launcher)
@@ -50,8 +49,7 @@ class Caller:
     def refused_launch(self) -> list[Launch]:
         """The command's own launcher, if it was gone too soon to be seen."""
         words, place = self.line_of(None)
-        told = next(filter(None, map(programs.parse_version, self.versions.values())), None)
-        software = Software(*told) if told else None
+        software = next(filter(None, map(programs.parse_version, self.versions.values())), None)
         launch = Launch(software, None, words, place, "", frozenset(), self.settings, 1, 1)
         return [launch] if words else []
 

@@ -88,7 +88,7 @@ def _outermost_id(observed: Observed) -> records.ProcessId:
     """Of the process that the launcher or its daemon started."""
     top = observed.process.id
     for ancestor in observed.ancestors:
-        if programs.is_launcher(ancestor.executable) or programs.is_daemon(ancestor.executable):
+        if programs.is_launcher_or_daemon(ancestor.executable):
             break
         top = ancestor.id
     return top
@@ -101,9 +101,8 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
     outermost: dict[object, dict[records.ProcessId | None, int]] = {}
     launched: set[Identity | None] = set()
     for each in sighting.observed.values():
-        executable = each.process.executable
         identity = identify(each.process.settings, inherited)
-        is_plumbing = programs.is_launcher(executable) or programs.is_daemon(executable)
+        is_plumbing = programs.is_launcher_or_daemon(each.process.executable)
         if is_plumbing or not (identity or "init_entered" in each.status.moments):
             node.other_threads += each.threads
             continue

@@ -114,8 +114,7 @@ def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str
 
 def ranks_of(root: int, inherited: dict[str, str]) -> list[int]:
     """The outermost processes that carry a rank variable."""
-    executable = procfs.executable(root)
-    is_plumbing = programs.is_launcher(executable) or programs.is_daemon(executable)
+    is_plumbing = programs.is_launcher_or_daemon(procfs.executable(root))
     if not is_plumbing and identify(procfs.environ(root), inherited):
         return [root]
     children = procfs.children(root, procfs.listing(f"/proc/{root}/task"))

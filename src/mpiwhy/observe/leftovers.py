@@ -41,10 +41,9 @@ class Leftovers:
 
     def _belongs_to_a_live_rank(self, stat: procfs.Stat | None) -> bool:
         while stat and stat.pid > 1:
-            if stat.pid in self._census.watched:
-                above = procfs.executable(stat.parent)
-                if programs.is_daemon(above) or programs.is_launcher(above):
-                    return True
+            is_watched = stat.pid in self._census.watched
+            if is_watched and programs.is_launcher_or_daemon(procfs.executable(stat.parent)):
+                return True
             stat = procfs.stat(stat.parent)
         return False
 

@@ -37,9 +37,7 @@ def kill_what_is_left(run_id: str, known: Iterable[int] = ()) -> None:
     marked = [
         stat.pid
         for stat, env in processes_of(run_id)
-        if identify(env, os.environ)
-        or programs.is_daemon(executable := procfs.executable(stat.pid))
-        or programs.is_launcher(executable)
+        if identify(env, os.environ) or programs.is_launcher_or_daemon(procfs.executable(stat.pid))
     ]
     doomed = _with_descendants([*known, *marked])
     # Slurm's daemon must live to release the step.

@@ -37,4 +37,4 @@ def identify_launchers(names: Iterable[str], env: Mapping[str, str]) -> dict[str
         each.command: programs.parse_version(each.version_text)
         for each in queries.collect(wait=True)
     }
-    return {name: Software(*version) for name in paths if (version := told.get(name))}
+    return {name: software for name in paths if (software := told.get(name))}

@@ -25,7 +25,6 @@ from mpiwhy.runtimes.spelling import launcher_of
 from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
 
 Linker = Callable[[str], list[str] | None]  # a program's libraries, if they can be read
-_FAMILIES = {"40": ("openmpi",), "12": ("mpich", "intel")}
 
 
 class LocalRank(NamedTuple):
@@ -169,7 +168,7 @@ class _Program:
 def _library(launch: Launch, program: _Program) -> tuple[Software | None, str | None]:
     """The MPI library, and its file if the launcher is of the other family."""
     path = libraries.library_among(program.libraries or [])
-    family = _FAMILIES.get(path.partition(".so.")[2][:2])
+    family = libraries.family_of(path)
     if launch.library and family and launch.library.name not in family:
         return None, path
     return launch.library or (Software("openmpi", None) if family == ("openmpi",) else None), None

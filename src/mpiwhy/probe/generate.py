@@ -4,7 +4,14 @@ from mpiwhy import probe
 from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
-from mpiwhy.runtimes.pools import GUARDED, KOKKOS, OPENBLAS, OPENMP, SIZED_BY_THE_CURE, Pool
+from mpiwhy.runtimes.pools import (
+    GUARDED,
+    KOKKOS,
+    OPENBLAS,
+    SIZED_BY_THE_CURE,
+    Pool,
+    sizing_variables,
+)
 
 # Reads the ticket of observe/ticket.py. The rank's own Python settings must not reach the agent.
 _READ_TICKET = (
@@ -28,7 +35,7 @@ def _strings(names: tuple[str, ...]) -> str:
 
 def _guarded_pool(entry: tuple[str, Pool]) -> str:
     file, pool = entry
-    variables = KOKKOS.sized_by * (pool in OPENMP) + pool.sized_by  # Kokkos resizes OpenMP's
+    variables = sizing_variables(pool)
     return f'{{"{file}", {_strings(variables)}, {int(pool != KOKKOS)}, {int(pool == OPENBLAS)}}}'
 
 

@@ -3,9 +3,14 @@
 from mpiwhy.runtimes.hydra import Hydra
 
 _PINNING = ("I_MPI_PIN_DOMAIN", "I_MPI_PIN_PROCESSOR_LIST", "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST")
+_OFF = ("0", "off", "no", "disable")
 
 
 class Intel(Hydra):
+    @property
+    def pins(self) -> bool:
+        return self.launch.settings.get("I_MPI_PIN", "").lower() not in _OFF
+
     def _set_domain(self, domain: str) -> None:
         self.set_variables(dict.fromkeys((*_PINNING[1:], "I_MPI_PIN")))
         self.set_variable("I_MPI_PIN_DOMAIN", domain)
@@ -21,7 +26,7 @@ class Intel(Hydra):
         self.set_variable("I_MPI_PIN", "0")
 
     def why_bound(self) -> str | None:
-        if self.launch.settings.get("I_MPI_PIN", "").lower() in ("0", "off", "no", "disable"):
+        if not self.pins:
             return None
         if source := next(filter(None, map(self.setting, _PINNING)), None):
             return f"{source} sets the binding"

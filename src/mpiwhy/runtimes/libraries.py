@@ -39,13 +39,17 @@ class Software(NamedTuple):
         return tuple(map(int, re.findall(r"\d{1,6}", self.version or "")[:2]))
 
 
+def family_of(path: str) -> tuple[str, ...]:
+    """The libraries whose file has this ABI number; empty for any other."""
+    return {"40": ("openmpi",), "12": ("mpich", "intel")}.get(path.partition(".so.")[2][:2], ())
+
+
 def identify_library(version_text: str, path: str, launcher: Software | None) -> Software | None:
     for name, pattern in _VERSION_TEXTS:
         if match := re.search(pattern, version_text):
             return Software(name, match[1])
     # Without the probe only its file is known, which tells the family.
-    family = {"40": ("openmpi",), "12": ("mpich", "intel")}.get(path.partition(".so.")[2][:2], ())
-    if launcher and launcher.name in family and not version_text:
+    if launcher and launcher.name in family_of(path) and not version_text:
         return launcher
     return Software(os.path.basename(path), None) if path else None
 

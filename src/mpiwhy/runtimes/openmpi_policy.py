@@ -74,6 +74,11 @@ class Policy:
     yields: bool | None = None
     why_bound: str | None = None  # only where a file decides
 
+    @property
+    def cpu_level(self) -> str:
+        """What the mapper counts as one CPU."""
+        return "hwthread" if self.hwthreads else "core"
+
 
 def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Parameter]:
     """`texts`: the parameter files, strongest first."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from mpiwhy.runtimes import pools
 from mpiwhy.runtimes.pools import Pool
@@ -11,7 +11,7 @@ from mpiwhy.runtimes.pools import Pool
 _SERIAL = re.compile(r"openblas-(serial|openmp)/|blis-serial/|libmkl_(?!rt|\w+_thread)")
 
 
-def linked_pools(libraries: Iterable[str]) -> list[Pool]:
+def linked_pools(libraries: Collection[str]) -> list[Pool]:
     paths = [path for path in libraries if not _SERIAL.search(path)]
     found = dict.fromkeys(pool for path in paths if (pool := pools.pool_of(path, "")).computes)
     if any(os.path.basename(path).startswith("libmkl_sequential") for path in libraries):
@@ -32,7 +32,7 @@ def flag_settings(words: Iterable[str]) -> dict[str, str]:
 
 
 def asked_size(pool: Pool, settings: Mapping[str, str]) -> int | None:
-    names = (*pools.KOKKOS.sized_by * (pool in pools.OPENMP), *pool.sized_by)  # Kokkos resizes it
+    names = pools.sizing_variables(pool)
     return next(filter(None, (_number(settings.get(name, "")) for name in names)), None)
 
 

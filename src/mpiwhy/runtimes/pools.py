@@ -109,6 +109,11 @@ def is_only_overhead(path: str) -> bool:
     return pool_of(path, "") in OPENMP
 
 
+def sizing_variables(pool: Pool) -> tuple[str, ...]:
+    """Strongest first. Kokkos resizes OpenMP's pool."""
+    return KOKKOS.sized_by * (pool in OPENMP) + pool.sized_by
+
+
 def size_setting(pool: Pool, settings: Mapping[str, str]) -> str | None:
     return next((f"{name}={settings[name]}" for name in pool.sized_by if settings.get(name)), None)
 

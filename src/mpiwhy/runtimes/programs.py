@@ -12,6 +12,7 @@ from mpiwhy.runtimes.libraries import Software
 _LAUNCHER = re.compile(r"mpi(run|exec)(\.(hydra|openmpi|mpich|gforker)|_rsh)?|[op]rterun|srun")
 _DAEMONS = {"orted", "prted", "prte", "hydra_pmi_proxy", "hydra_bstrap_proxy", "slurmstepd"}
 _WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl", "salloc"}
+_HYDRA_LISTS = ("-hosts", "-host", "-hostlist", "-genvlist", "-envlist")
 _VERSION_TEXTS = (
     ("intel", r"Intel\(R\) MPI Library.*?(\d{4}(?:\.\d+)*)"),
     ("openmpi", r"\((?:OpenRTE|Open MPI)\) (\d[\w.]*)"),
@@ -45,13 +46,7 @@ def as_typed(words: Sequence[str]) -> list[str]:
     typed = [re.sub(r"(^|/)prterun$", r"\1mpirun", word) for word in words[:1]]
     last_option = max((at for at, word in enumerate(words) if word.startswith("-")), default=0)
     for at, word in enumerate(words[1:], 1):
-        in_list = typed[-2:-1] in (
-            ["-hosts"],
-            ["-host"],
-            ["-hostlist"],
-            ["-genvlist"],
-            ["-envlist"],
-        )
+        in_list = len(typed) > 1 and typed[-2] in _HYDRA_LISTS
         if in_list and at < last_option and re.fullmatch(r"\w[\w.-]*(:\d+)?", word):
             typed[-1] += (":" if word.isdigit() else ",") + word
         else:
@@ -77,15 +72,19 @@ def is_daemon(path: str) -> bool:
     return os.path.basename(path) in _DAEMONS
 
 
+def is_launcher_or_daemon(path: str) -> bool:
+    return is_launcher(path) or is_daemon(path)
+
+
 def tells_version(path: str) -> bool:
     """prterun tells its own version, not that of the Open MPI around it."""
     return is_launcher(path) and os.path.basename(path) != "prterun"
 
 
-def parse_version(text: str) -> tuple[str, str] | None:
-    """The launcher's name and version, from what `--version` printed."""
+def parse_version(text: str) -> Software | None:
+    """From what a launcher's `--version` printed."""
     matches = ((name, re.search(pattern, text)) for name, pattern in _VERSION_TEXTS)
-    return next(((name, match[1]) for name, match in matches if match), None)
+    return next((Software(name, match[1]) for name, match in matches if match), None)
 
 
 def find_launcher(command: Sequence[str]) -> int | None:

@@ -11,22 +11,9 @@ _PREFIXES = (
     *("OMPI_", "OPAL_", "PRTE_MCA_", "PMIX_MCA_", "MPIR_CVAR_", "MPICH_", "HYDRA_", "I_MPI_"),
     *("MV2_", "MVP_", "UCX_", "FI_", "PSM2_", "PSM3_", "MPI4PY_", "HWLOC_", "SRUN_"),
     *("OMP_", "GOMP_", "KMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "KOKKOS_", "NUMBA_"),
-    *(
-        "PMI_SPAWNED",
-        "NUMEXPR_",
-        "RAYON_",
-        "SLURM_CPU",
-        "SLURM_TRES_PER",
-        "SLURM_MPI_TYPE",
-        "SLURM_EXPORT_ENV",
-    ),
-    *(
-        "SLURM_JOB_CPUS",
-        "SLURM_STEP_NODELIST",
-        "SLURM_STEP_TASKS",
-        "SLURM_HINT",
-        "SLURM_OVERCOMMIT",
-    ),
+    *("NUMEXPR_", "RAYON_", "PMI_SPAWNED", "SLURM_CPU", "SLURM_TRES_PER", "SLURM_MPI_TYPE"),
+    *("SLURM_EXPORT_ENV", "SLURM_JOB_CPUS", "SLURM_STEP_NODELIST", "SLURM_STEP_TASKS"),
+    *("SLURM_HINT", "SLURM_OVERCOMMIT"),
 )
 _NAMES = {name for s in SCHEMES for name in (s.rank, *s.sizes, *s.job, s.needs) if name}
 # The launchers' own plumbing: keys, addresses, paths and copies of the arguments.

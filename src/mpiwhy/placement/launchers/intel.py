@@ -7,6 +7,7 @@ from itertools import accumulate
 from mpiwhy.placement.launchers.hydra import OPTIONS, share_of
 from mpiwhy.placement.launchers.site import Binding, Site, masks_in_hex, objects, union
 from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.runtimes import slurm
 from mpiwhy.runtimes.intel import Intel
 from mpiwhy.runtimes.unpredictable import (
     Unpredictable,
@@ -96,7 +97,7 @@ def _in_domains(machine: Machine, domains: list[Cpus], ranks: int) -> list[Cpus]
 
 def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
     settings = launcher.launch.settings
-    if settings.get("I_MPI_PIN", "").lower() in ("0", "off", "no", "disable"):
+    if not launcher.pins:
         return [site.inherited] * ranks
     domain = settings.get("I_MPI_PIN_DOMAIN", "auto").lower().removesuffix(":compact")
     if re.fullmatch(r"\[0x[0-9a-f]+(,0x[0-9a-f]+)*\]", domain) and domain.count("x") == ranks:
@@ -125,7 +126,7 @@ def predict(launcher: Intel, site: Site) -> Binding:
         if _PLACING.match("".join(option.values)):
             raise not_modelled(f"`{option}`")
     per_host = last_count(launcher.line, "ppn", "perhost")
-    if per_host and "SLURM_JOB_ID" in site.env:  # it may prefer the scheduler's placement
+    if per_host and slurm.in_allocation(site.env):  # it may prefer the scheduler's placement
         raise not_modelled("`-ppn` inside an allocation")
     share = share_of(launcher, site, per_host, len(site.as_inherited.usable_cores))
     return Binding(share, _masks(launcher, site, len(share.ranks)))

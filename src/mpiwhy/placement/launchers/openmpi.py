@@ -37,7 +37,7 @@ def _slots(launcher: OpenMpi, site: Site, cpus: int) -> Counter[str]:
 
 
 def _share(launcher: OpenMpi, site: Site, policy: Policy) -> hosts.Share:
-    cpus = len(objects(site.machine, "hwthread" if policy.hwthreads else "core"))
+    cpus = len(objects(site.machine, policy.cpu_level))
     slots = _slots(launcher, site, cpus)
     ranks = rank_count(launcher.line, launcher.rank_count_options)
     turns, total = list(slots.items()), slots.total()

@@ -21,7 +21,7 @@ def _objects(machine: Machine, level: str) -> list[Cpus]:
 
 def _defaults(policy: Policy, share: Share) -> tuple[str, str]:
     """The levels of the mapping and of the binding."""
-    cpu = "hwthread" if policy.hwthreads else "core"
+    cpu = policy.cpu_level
     by_size = cpu if share.job_ranks <= 2 else "numa"
     mapping = policy.map_by or (
         "slot" if by_size == cpu and (policy.cpus_each or 1) > 1 else by_size

@@ -29,11 +29,11 @@ def _mapping(policy: Policy, share: Share, counts_ranks_first: bool) -> str:
     # From PRRTE 3.0.3 the default is chosen before the ranks are counted.
     if counts_ranks_first and share.job_ranks > 2:
         return "package"
-    return "hwthread" if policy.hwthreads else "core"
+    return policy.cpu_level
 
 
 def _binding(policy: Policy, share: Share, mapping: str, cpus: int) -> str:
-    cpu = "hwthread" if policy.hwthreads else "core"
+    cpu = policy.cpu_level
     is_given = policy.bind_to and (policy.binding_is_flag or not policy.may_oversubscribe)
     if policy.cpus_each and is_given and policy.bind_to != cpu:
         if policy.cpus_each > 1 and policy.bind_to not in ("core", "hwthread"):
@@ -66,7 +66,7 @@ class _Node:
         self._target = {cpu: each for each in objects(machine, binding) for cpu in each}
         home_of = {cpu: at for at, home in enumerate(homes) for cpu in home}
         self._cpus: list[list[Cpus]] = [[] for _ in homes]
-        for cpu in objects(machine, "hwthread" if policy.hwthreads else "core"):
+        for cpu in objects(machine, policy.cpu_level):
             if cpu <= homes[home_of[min(cpu)]]:
                 self._cpus[home_of[min(cpu)]].append(cpu)
         self._used, self._total = Counter[int](), sum(map(len, self._cpus))
@@ -120,7 +120,7 @@ def bind(
 ) -> list[Cpus] | None:
     """None for unbound ranks."""
     ranks, each = len(share.ranks), policy.cpus_each or 1
-    cpus = len(objects(machine, "hwthread" if policy.hwthreads else "core"))
+    cpus = len(objects(machine, policy.cpu_level))
     mapping = _mapping(policy, share, counts_ranks_first)
     binding = _binding(policy, share, mapping, cpus)
     homes = objects(machine, mapping)
