@@ -32,7 +32,7 @@ def _value(job: JobResult, metric: str) -> float | None:
 
 
 def _is_probed(job: Job) -> bool:
-    return not any(rank.status.unprobed_program and not rank.uses_mpi for rank in job.ranks)
+    return not any(rank.is_unprobed for rank in job.ranks)
 
 
 def _does_without_mpi(job: Job) -> bool:
@@ -49,7 +49,7 @@ def measure(metric: str, result: Result, run: Run) -> Measured:
     unfinished = [] if run.has_ended else [coverage.UNFINISHED]
     if metric == WALL:
         return Measured({0: result.wall_s}, unfinished)
-    if not run.jobs or (run.start and run.start.attached):
+    if not run.jobs or run.is_attached:
         return Measured({}, result.not_observed or [_NO_MPI])
     values = {number: _value(job, metric) for number, job in enumerate(result.jobs)}
     known = {number: value for number, value in values.items() if value is not None}

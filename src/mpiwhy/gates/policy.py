@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from mpiwhy.probe.layout import PHASES
+
 if TYPE_CHECKING:
     from mpiwhy.report.traits import Traits
 
@@ -9,7 +11,7 @@ ANY_PROBLEM = "problem"
 # Named as in the JSON. All but the first are a job's.
 METRICS = (
     "wall_s",
-    *(f"phases_s.{phase}" for phase in ("launch", "init", "run", "finalize", "exit")),
+    *(f"phases_s.{phase}" for phase in PHASES),
     *(
         f"{kind}.{phase}"
         for kind in ("fences", "connections")

@@ -40,7 +40,7 @@ _ATTACHED = Gap(
 
 
 def _rank_gaps(job: Job) -> list[tuple[list[int], str, str]]:
-    unprobed = [rank for rank in job.ranks if rank.status.unprobed_program and not rank.uses_mpi]
+    unprobed = [rank for rank in job.ranks if rank.is_unprobed]
     program = os.path.basename(unprobed[0].status.unprobed_program or "") if unprobed else ""
     return [
         (
@@ -116,7 +116,7 @@ def may_still_arrive(run: Run) -> bool:
 
 def not_observed(run: Run) -> list[Gap]:
     gaps = list({(gap.what, gap.cause): gap for gap in run.gaps}.values())
-    if run.start and run.start.attached:
+    if run.is_attached:
         return [_ATTACHED, *gaps]
     if not run.jobs and run.unstarted and len(run.unstarted) == len(run.unseen):
         return [*gaps, _NOT_STARTED]

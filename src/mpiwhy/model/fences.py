@@ -9,8 +9,13 @@ from mpiwhy.runtimes.code import fence_caller, is_in_ucx
 
 PROTOCOLS = {"fence": "PMIx", "barrier": "PMI"}
 # The phases that counts are given for, by the phase in which the probe saw the event.
-COUNTED_IN = {"launch": "init", "init": "init", "run": "run", "finalize": "finalize"}
-COUNTED_IN["exit"] = "finalize"
+COUNTED_IN = {
+    "launch": "init",
+    "init": "init",
+    "run": "run",
+    "finalize": "finalize",
+    "exit": "finalize",
+}
 COMPARED_RANKS = 512
 
 

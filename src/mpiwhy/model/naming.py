@@ -5,9 +5,10 @@ from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from itertools import accumulate
 
+from mpiwhy.model.processes import ends_in
 from mpiwhy.model.run import Job
 from mpiwhy.recording.reader import Stream
-from mpiwhy.recording.records import Ancestor, CtestEntry, Gone, Named, Process, ProcessId
+from mpiwhy.recording.records import Ancestor, CtestEntry, Named, Process, ProcessId
 
 SLACK_S = 0.3  # CTest can queue for a CPU before it starts a test or writes its entry
 SAME_LENGTH_S = 0.05
@@ -64,7 +65,7 @@ def _names(home: Stream, processes: dict[ProcessId, Ancestor | Process]) -> dict
     tests: dict[ProcessId | None, list[Ancestor | Process]] = {}
     for process in processes.values():
         tests.setdefault(process.parent, []).append(process)
-    gone = {each.id: each.at for each in reversed(home.all(Gone))}
+    gone = ends_in(home)
     names = {each.id: each.name for each in home.all(Named) if each.is_inferred}
     for ctest, logged in entries.items():
         names |= _match(logged, tests.get(ctest, []), gone)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from mpiwhy.model.processes import Observed, observed_processes, sights_in
+from mpiwhy.model.processes import Observed, ends_in, observed_processes, sights_in
 from mpiwhy.model.run import Node
 from mpiwhy.model.thread import Thread
 from mpiwhy.numberlist import parse_cpus
@@ -71,7 +71,7 @@ def _absorb(sighting: Sighting, stream: Stream) -> None:
         node.sights.setdefault(sight.look.id, []).append(sight)
     node.is_launch_node |= bool(stream.all(records.Run))
     node.is_closed = bool(stream.all(records.Closed))
-    sighting.gone |= {each.id: each.at for each in reversed(stream.all(records.Gone))}
+    sighting.gone |= ends_in(stream)
     for each in observed_processes(stream):
         key = each.process.id, each.status.moments.get("loaded")
         if key in sighting.observed:

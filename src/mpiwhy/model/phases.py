@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from mpiwhy.model.run import Job, Rank
+from mpiwhy.probe import layout
 
-PHASES = ("launch", "init", "run", "finalize", "exit")
+PHASES = layout.PHASES
 
 
 def _last(ranks: list[Rank], time_of: Callable[[Rank], float | None]) -> float | None:

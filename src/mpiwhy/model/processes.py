@@ -81,6 +81,11 @@ def sights_in(stream: Stream) -> list[Sight]:
     return [Sight(look, traces.get(look.native, ()), traces.get(look.python, ())) for look in looks]
 
 
+def ends_in(stream: Stream) -> dict[records.ProcessId, float]:
+    """When each process was first seen to have gone."""
+    return {each.id: each.at for each in reversed(stream.all(records.Gone))}
+
+
 def _add_dealings(observed: dict[int, Observed], stream: Stream) -> None:
     traces = _traces(stream)
     for number, waits in {each.process: each for each in stream.all(records.Waits)}.items():
@@ -102,7 +107,7 @@ def _add_dealings(observed: dict[int, Observed], stream: Stream) -> None:
 def observed_processes(stream: Stream) -> list[Observed]:
     ancestors = {each.id: each for each in stream.all(records.Ancestor)}
     statuses = {each.process: each for each in stream.all(records.Status)}
-    gone = {each.id: each.at for each in reversed(stream.all(records.Gone))}
+    gone = ends_in(stream)
     observed = {}
     for process in stream.all(records.Process):
         status = statuses.get(process.number) or records.Status(process.number, {})

@@ -76,6 +76,11 @@ class Rank:
     def uses_mpi(self) -> bool:
         return "init_entered" in self.moments
 
+    @property
+    def is_unprobed(self) -> bool:
+        """Its program could not be entered, so only /proc tells of it."""
+        return bool(self.status.unprobed_program) and not self.uses_mpi
+
     def cured_at(self, *kinds: str) -> float:
         """When the last change of these kinds was made, if it stayed; on the node's clock."""
         last = max((c for c in self.changes if c.kind in kinds), key=lambda c: c.at, default=None)
@@ -122,7 +127,7 @@ class Job:
     @property
     def is_whole(self) -> bool:
         """Every rank was seen, from the inside."""
-        is_blind = any(r.status.unprobed_program and not r.uses_mpi for r in self.ranks)
+        is_blind = any(rank.is_unprobed for rank in self.ranks)
         return len(self.ranks) >= (self.size or 0) and not is_blind
 
     @cached_property
@@ -177,6 +182,10 @@ class Run:
         if self.start and self.home:
             return self.start.at + self.home.shift
         return min((job.span[0] for job in self.jobs), default=0.0)
+
+    @property
+    def is_attached(self) -> bool:
+        return bool(self.start and self.start.attached)
 
     @property
     def has_ended(self) -> bool:

@@ -329,9 +329,8 @@ class Change(Struct, omit_defaults=True):
     amount: int = 0  # nanoseconds of sleep, threads in a pool, or busy threads of a rank
     cpus_before: list[str] = []  # by process
     cpus_after: list[str] = []
-    is_partial: bool = (
-        False  # a yield that reaches only polling loops; a size that no pool was seen to take
-    )
+    # A yield that reaches only polling loops; a size that no pool was seen to take.
+    is_partial: bool = False
 
 
 class Message(Struct):
