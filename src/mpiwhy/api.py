@@ -26,7 +26,7 @@ _Path = str | os.PathLike[str]
 
 
 def _open_mpi_yields() -> bool | None:
-    path = library_among(path for *_, path in procfs.code_mappings(os.getpid()))
+    path = library_among(procfs.code_files(os.getpid()))
     try:
         library = ctypes.CDLL(path, os.RTLD_NOLOAD)
         return ctypes.c_bool.in_dll(library, "ompi_mpi_yield_when_idle").value

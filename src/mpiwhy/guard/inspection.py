@@ -38,7 +38,7 @@ def _snapshot(pid: int) -> tuple[Run, float | None]:
         own = census.watched[pid].status
         own.moments["init_entered"] = procfs.now()  # so that a process without a launcher counts
         census.sample(procfs.now())
-        quota = min((q.quota_cpus for q in census.cgroups.throttling().values()), default=None)
+        quota = census.cgroups.tightest_quota()
         for program in census.versions.collect(wait=True):
             stream.add(program)
     finally:
@@ -47,14 +47,10 @@ def _snapshot(pid: int) -> tuple[Run, float | None]:
     return build_run(Recording([stream], [])), quota
 
 
-def _files(pid: int) -> list[str]:
-    return list(dict.fromkeys(path for *_, path in procfs.code_mappings(pid)))
-
-
 def _innermost(pid: int) -> int:
     """The MPI program behind a rank's wrappers."""
     family = [pid, *procfs.descendants(pid)]
-    return next((each for each in family if libraries.library_among(_files(each))), pid)
+    return next((each for each in family if libraries.library_among(procfs.code_files(each))), pid)
 
 
 def _cpus(rank: Rank) -> Cpus:
@@ -100,7 +96,7 @@ def inspect(
         yields = libraries.is_set_to_yield(launch.library, launch.settings)
     used = frozenset().union(launched or (), *map(_cpus, ranks))
     machine = machine_of(own.node.topology, used | own.allowed_cpus, quota)
-    program, linked = own.process.executable, pool_sizes.linked_pools(_files(pid))
+    program, linked = own.process.executable, pool_sizes.linked_pools(procfs.code_files(pid))
     local = [
         # The same program is about to load the same libraries.
         _local_rank(
@@ -108,7 +104,7 @@ def inspect(
             machine,
             linked
             if rank.process.executable == program
-            else pool_sizes.linked_pools(_files(rank.process.id[0])),
+            else pool_sizes.linked_pools(procfs.code_files(rank.process.id[0])),
             launched,
         )
         for rank in ranks

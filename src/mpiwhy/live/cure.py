@@ -43,7 +43,7 @@ def _looks_troubled(first: Sample, last: Sample) -> bool:
 
 def _has_a_pool(watched: Watched) -> bool:
     family = [watched.pid, *watched.children]
-    return bool(linked_pools([path for pid in family for *_, path in procfs.code_mappings(pid)]))
+    return bool(linked_pools([path for pid in family for path in procfs.code_files(pid)]))
 
 
 class Cure:

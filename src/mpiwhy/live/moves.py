@@ -25,11 +25,10 @@ def _calls(rows: list[Row]) -> int:
 
 def _threads_of(watched: Watched) -> list[int]:
     """Listed afresh under a process that is still the one we know, so none is a stranger's."""
-    stat = procfs.stat(watched.pid)
-    if not stat or stat.id != watched.process.id:
+    if not procfs.stat_of(watched.process.id):
         return []
     family = [watched.pid, *procfs.descendants(watched.pid)]
-    return [tid for pid in family for tid in procfs.listing(f"/proc/{pid}/task")]
+    return [tid for pid in family for tid in procfs.threads(pid)]
 
 
 def _mask(tid: int) -> Cpus:

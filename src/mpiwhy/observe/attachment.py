@@ -117,5 +117,5 @@ def ranks_of(root: int, inherited: dict[str, str]) -> list[int]:
     is_plumbing = programs.is_launcher_or_daemon(procfs.executable(root))
     if not is_plumbing and identify(procfs.environ(root), inherited):
         return [root]
-    children = procfs.children(root, procfs.listing(f"/proc/{root}/task"))
+    children = procfs.children(root)
     return [rank for child in children for rank in ranks_of(child, inherited)]

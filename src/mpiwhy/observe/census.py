@@ -46,9 +46,7 @@ def describe(pid: int) -> Description:
     while ancestor > 1 and (stat := procfs.stat(ancestor)):
         lineage.append(_described(stat))
         ancestor = stat.parent
-    return Description(
-        lineage, procfs.text(procfs.read(f"/proc/{pid}/cgroup")), procfs.environ(pid)
-    )
+    return Description(lineage, procfs.read_text(f"/proc/{pid}/cgroup"), procfs.environ(pid))
 
 
 class Census:
@@ -57,7 +55,7 @@ class Census:
     ) -> None:
         self.watched: dict[int, Watched] = {}
         self.ancestors: dict[ProcessId, procfs.SmallFile] = {}
-        self.cgroups = Cgroups(procfs.text(procfs.read("/proc/self/mountinfo")))
+        self.cgroups = Cgroups(procfs.read_text("/proc/self/mountinfo"))
         self.versions = VersionQueries(env)
         self.traces = Traces(emit)
         self.dealings = Dealings(emit, self.traces)
@@ -76,7 +74,7 @@ class Census:
         self._events = events
         self._env = env
         self._count = 0
-        self.cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
+        self.cgroups.enter(procfs.read_text("/proc/self/cgroup"))
 
     def admit(self, description: Description, record: RankRecord | None) -> None:
         self._note_if_hidden(description.lineage[0].stat.pid)
@@ -290,7 +288,7 @@ class Census:
                 self._note_once(_THROUGH_SSH.what, _THROUGH_SSH)
                 continue
             if is_launcher or pid in known or not identify(procfs.environ(pid), self._env):
-                children = procfs.children(pid, procfs.listing(f"/proc/{pid}/task"))
+                children = procfs.children(pid)
                 pending += [(child, below_launcher or is_launcher) for child in children]
             elif lacks_probe(pid, executable):  # any other is still being loaded
                 self.admit_without_probe(pid)

@@ -8,7 +8,7 @@ from mpiwhy.recording.records import Throttling
 
 
 def _words(directory: str, name: str) -> list[str]:
-    return procfs.text(procfs.read(f"{directory}/{name}")).split()
+    return procfs.read_text(f"{directory}/{name}").split()
 
 
 def read_throttling(directory: str) -> Throttling | None:
@@ -77,3 +77,7 @@ class Cgroups:
         found = {path: state for path in self._limited if (state := read_throttling(path))}
         self._limited = set(found)
         return found
+
+    def tightest_quota(self) -> float | None:
+        """In CPUs."""
+        return min((each.quota_cpus for each in self.throttling().values()), default=None)

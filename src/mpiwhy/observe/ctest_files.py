@@ -35,7 +35,7 @@ def read_tests(build: str) -> list[tuple[str, Words]]:
                 continue
         except OSError:
             continue
-        text, folder = procfs.text(procfs.read(path)), os.path.dirname(path)
+        text, folder = procfs.read_text(path), os.path.dirname(path)
         for call in _CALL.finditer(text):
             kind, arguments = call[1].lower(), list(_arguments(text, call.end()))
             if kind == "add_test":

@@ -16,11 +16,10 @@ def read_text(path: str) -> str | None:
         status = os.stat(path)
     except OSError:
         return None
-    if (
-        not stat.S_ISREG(status.st_mode) or status.st_size > MAX_BYTES
-    ):  # reading a pipe would rob the launcher
+    # Reading a pipe would rob the launcher.
+    if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_BYTES:
         return None
-    return files.without_comments(procfs.text(procfs.read(path)))
+    return files.without_comments(procfs.read_text(path))
 
 
 def files_of(

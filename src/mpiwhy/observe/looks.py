@@ -84,8 +84,7 @@ class Looks:
         deadline = procfs.now() + STACKS_FOR_S
         taken = []
         for look, tid in targets:
-            stat = procfs.stat(look.id[0])
-            wanted = self._takes_stacks and procfs.now() < deadline and stat and stat.id == look.id
+            wanted = self._takes_stacks and procfs.now() < deadline and procfs.stat_of(look.id)
             taken.append((look, take_stack(look.id[0], tid, thorough) if wanted else None))
         self._taken.extend(taken)
 

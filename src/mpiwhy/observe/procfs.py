@@ -27,6 +27,10 @@ def read(path: str) -> bytes:
         return b""
 
 
+def read_text(path: str) -> str:
+    return text(read(path))
+
+
 def listing(path: str) -> list[int]:
     try:
         return [int(name) for name in os.listdir(path) if name.isdigit()]
@@ -106,6 +110,16 @@ def stat(pid: int) -> Stat | None:
     return parse_stat(read(f"/proc/{pid}/stat"))
 
 
+def stat_of(process: tuple[int, float]) -> Stat | None:
+    """None also if its pid has gone to another process."""
+    found = stat(process[0])
+    return found if found and found.id == process else None
+
+
+def thread_stat(pid: int, tid: int) -> Stat | None:
+    return parse_stat(read(f"/proc/{pid}/task/{tid}/stat"))
+
+
 def owner(pid: int) -> int:
     """This user, for a process that has gone."""
     try:
@@ -176,14 +190,20 @@ def cpus(tid: int) -> str:
         return ""
 
 
-def children(pid: int, tids: list[int]) -> list[int]:
+def threads(pid: int) -> list[int]:
+    return listing(f"/proc/{pid}/task")
+
+
+def children(pid: int, tids: list[int] | None = None) -> list[int]:
+    """Those that these threads started; by default any."""
+    tids = threads(pid) if tids is None else tids
     return [int(each) for tid in tids for each in read(f"/proc/{pid}/task/{tid}/children").split()]
 
 
 def descendants(pid: int) -> list[int]:
-    found = children(pid, listing(f"/proc/{pid}/task"))
+    found = children(pid)
     for each in found:
-        found += children(each, listing(f"/proc/{each}/task"))
+        found += children(each)
     return found
 
 
@@ -222,12 +242,16 @@ def parse_mounts(mountinfo: str) -> list[Mount]:
 def code_mappings(pid: int) -> list[tuple[int, int, int, str]]:
     """Start, end, offset in the file, and the file."""
     mappings = []
-    for line in text(read(f"/proc/{pid}/maps")).split("\n"):
+    for line in read_text(f"/proc/{pid}/maps").split("\n"):
         fields = line.split(None, 5)
         if len(fields) == 6 and "x" in fields[1] and fields[5].startswith("/"):
             start, end = fields[0].split("-")
             mappings.append((int(start, 16), int(end, 16), int(fields[2], 16), fields[5]))
     return mappings
+
+
+def code_files(pid: int) -> list[str]:
+    return list(dict.fromkeys(path for *_, path in code_mappings(pid)))
 
 
 def schedstat(pid: int, tid: int) -> tuple[int, int, int]:

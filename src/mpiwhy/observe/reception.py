@@ -105,9 +105,8 @@ class Reception:
                 doorway.send(standby.connection, MESSAGE_RECORD, each.record.descriptor)
 
     def _dismiss(self, standby: _Standby) -> None:
-        stat = procfs.stat(standby.stat.pid)
-        if stat and stat.id == standby.stat.id:
-            os.kill(stat.pid, signal.SIGKILL)
+        if procfs.stat_of(standby.stat.id):
+            os.kill(standby.stat.pid, signal.SIGKILL)
         standby.connection.close()
         self._standbys.remove(standby)
 

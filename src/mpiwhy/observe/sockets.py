@@ -89,8 +89,8 @@ def held_by(pids: Iterable[int], sockets: list[Socket]) -> list[Socket]:
 
 
 def describe_network() -> Network:
-    routes = procfs.text(procfs.read("/proc/net/fib_trie"))
+    routes = procfs.read_text("/proc/net/fib_trie")
     addresses = set(re.findall(r"([\d.]+)\n\s+/32 host LOCAL", routes))
-    for line in procfs.text(procfs.read("/proc/net/if_inet6")).splitlines():
+    for line in procfs.read_text("/proc/net/if_inet6").splitlines():
         addresses.add(address_text(bytes.fromhex(line[:32])))
     return Network(sorted(addresses), sorted(filter(_FABRIC_DEVICES.match, os.listdir("/dev"))))

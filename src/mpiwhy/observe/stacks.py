@@ -67,7 +67,7 @@ def _run(argv: list[str], pid: int, env: dict[str, str]) -> str:
 
 def take_stack(pid: int, tid: int, thorough: bool) -> Stack:
     """Stops that thread for a moment. Unless `thorough`, only the quickest tool is used."""
-    stat = procfs.parse_stat(procfs.read(f"/proc/{pid}/task/{tid}/stat"))
+    stat = procfs.thread_stat(pid, tid)
     if not stat or stat.state not in "RS":  # a tracer would wait for it, or wake it
         return Stack(obstacle="it is blocked in the kernel or stopped" if stat else "")
     theirs = procfs.environ(pid)
@@ -88,7 +88,7 @@ def take_stack(pid: int, tid: int, thorough: bool) -> Stack:
         if gdb and thorough and not native:
             argv = [gdb, *_GDB_OPTIONS, "-p", str(tid), "-ex", f"bt {MOST_FRAMES}"]
             native = parse_gdb(_run(argv, pid, env))
-        is_python = any("python" in os.path.basename(m[3]) for m in procfs.code_mappings(pid))
+        is_python = any("python" in os.path.basename(file) for file in procfs.code_files(pid))
         if pystack and thorough and is_python:
             argv = [pystack, "--no-color", "remote", "--no-block", str(pid)]
             python = parse_pystack(_run(argv, pid, env), tid)

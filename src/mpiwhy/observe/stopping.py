@@ -14,8 +14,8 @@ GRACE_S = 4.0  # for a launcher to end its ranks; Open MPI takes two
 
 
 def _is_alive(stat: procfs.Stat) -> bool:
-    now = procfs.stat(stat.pid)
-    return bool(now and now.id == stat.id and (now.state != "Z" or now.threads > 1))
+    now = procfs.stat_of(stat.id)
+    return bool(now and (now.state != "Z" or now.threads > 1))
 
 
 def _send(stats: Iterable[procfs.Stat], *numbers: int) -> None:

@@ -8,7 +8,7 @@ from mpiwhy.observe import procfs
 def file_system(path: str) -> str:
     path = os.path.join(os.path.realpath(path), "")
     found = (0, "")
-    for mount in procfs.parse_mounts(procfs.text(procfs.read("/proc/self/mountinfo"))):
+    for mount in procfs.parse_mounts(procfs.read_text("/proc/self/mountinfo")):
         place = os.path.join(mount.place, "")
         if path.startswith(place) and len(place) >= found[0]:
             found = len(place), mount.kind

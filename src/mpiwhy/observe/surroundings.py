@@ -20,9 +20,9 @@ class Limits(NamedTuple):
 
 
 def own_limits() -> Limits:
-    cgroups = Cgroups(procfs.text(procfs.read("/proc/self/mountinfo")))
-    cpuset, _ = cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
-    quota = min((each.quota_cpus for each in cgroups.throttling().values()), default=None)
+    cgroups = Cgroups(procfs.read_text("/proc/self/mountinfo"))
+    cpuset, _ = cgroups.enter(procfs.read_text("/proc/self/cgroup"))
+    quota = cgroups.tightest_quota()
     return Limits(frozenset(os.sched_getaffinity(0)), parse_cpus(cpuset or ""), quota)
 
 

@@ -6,7 +6,7 @@ from mpiwhy.recording.records import Topology
 
 
 def _list(path: str) -> str:
-    return procfs.text(procfs.read(path)).strip()
+    return procfs.read_text(path).strip()
 
 
 def _groups(root: str, name: str) -> list[str]:

@@ -161,7 +161,7 @@ class Watched:
     def _libraries(self, pid: int = 0) -> list[str]:
         pid = pid or self.pid
         if pid != self._loaded[0]:  # once, as a pool may have hundreds of threads
-            self._loaded = pid, [path for *_, path in procfs.code_mappings(pid)]
+            self._loaded = pid, procfs.code_files(pid)
         return self._loaded[1]
 
     def _checkpoint(self, record: RankRecord, moment: int, at: float) -> None:
@@ -215,7 +215,7 @@ class Watched:
     def _untracked_threads(self, thread_count: int, watched_pids: Container[int]) -> dict[int, int]:
         """By thread id, the process of each."""
         tracked = {lane.tid for lane in self._probed} - {0}
-        own = procfs.listing(f"/proc/{self.pid}/task") if thread_count > len(tracked) else []
+        own = procfs.threads(self.pid) if thread_count > len(tracked) else []
         threads = {tid: self.pid for tid in own if tid not in tracked}
         pending = procfs.children(self.pid, [self.pid])
         known, self.children = self.children, set()
@@ -224,7 +224,7 @@ class Watched:
                 self.children.add(child)
                 if child in known:  # by now it has had time to exec
                     self._note_if_unprobed(child)
-                tids = procfs.listing(f"/proc/{child}/task")
+                tids = procfs.threads(child)
                 threads.update(dict.fromkeys(tids, child))
                 pending += procfs.children(child, tids)
         return threads
@@ -241,7 +241,7 @@ class Watched:
     def _admit(self, pid: int, tid: int) -> _Guest | None:
         if self._vacant:
             guest = self._vacant.pop()
-        elif stat := procfs.parse_stat(procfs.read(f"/proc/{pid}/task/{tid}/stat")):
+        elif stat := procfs.thread_stat(pid, tid):
             is_self = tid == self.pid
             born = self._since if is_self else stat.started
             counted = self._already_counted if is_self else ZERO
