@@ -13,9 +13,9 @@ from mpiwhy.observe.events import Events
 from mpiwhy.observe.launch_files import files_of
 from mpiwhy.observe.naming import Naming
 from mpiwhy.observe.own_time import OwnTime
-from mpiwhy.observe.programs import VersionQueries
 from mpiwhy.observe.rank_record import Described, Description, RankRecord
 from mpiwhy.observe.traces import Traces
+from mpiwhy.observe.versions import VersionQueries
 from mpiwhy.observe.watched import Seen, Watched, lacks_probe
 from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
 from mpiwhy.runtimes import programs, settings

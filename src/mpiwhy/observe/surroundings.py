@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.cgroups import Cgroups
-from mpiwhy.observe.programs import VersionQueries
+from mpiwhy.observe.versions import VersionQueries
 from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.libraries import Software
 
