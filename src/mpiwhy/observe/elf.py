@@ -6,31 +6,37 @@ from functools import lru_cache
 
 from mpiwhy.observe import procfs
 
-_HEADER = struct.Struct("<5s27x2Q6x4H")
+_HEADER = struct.Struct("<32x2Q6x4H")
 _SECTION = struct.Struct("<4xI16x2QI")
 _SEGMENT = struct.Struct("<I4x2Q8xQ")
-_SYMTAB, _DYNSYM, _LOAD, _INTERPRETER = 2, 11, 1, 3
+_SYMTAB, _DYNSYM = 2, 11
+LOAD, DYNAMIC, _INTERPRETER = 1, 2, 3
 _UNREADABLE = (OSError, ValueError, TypeError, IndexError, OverflowError, struct.error)
 
 
-def _mapped(path: str) -> mmap.mmap:
+def mapped(path: str) -> mmap.mmap:
     with open(path, "rb") as file:
         return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+
+
+def segments(elf: mmap.mmap) -> list[tuple[int, int, int, int]]:
+    """The kind of each, its offset in the file, its address, and its size in the file."""
+    table, _, size, count, _, _ = _HEADER.unpack_from(elf)
+    return [_SEGMENT.unpack_from(elf, table + i * size) for i in range(count)]
 
 
 @lru_cache(maxsize=256)
 def is_static(path: str) -> bool:
     try:
-        with _mapped(path) as elf:
-            magic, segments, _, size, count, _, _ = _HEADER.unpack_from(elf)
-            kinds = [struct.unpack_from("<I", elf, segments + i * size)[0] for i in range(count)]
+        with mapped(path) as elf:
+            magic, kinds = elf[:5], [kind for kind, *_ in segments(elf)]
     except _UNREADABLE:
         return False
     return magic == b"\x7fELF\x02" and _INTERPRETER not in kinds
 
 
 def _symbol_around(elf: mmap.mmap, address: int) -> str:
-    _, _, table, _, _, size, count = _HEADER.unpack_from(elf)
+    _, table, _, _, size, count = _HEADER.unpack_from(elf)
     sections = [_SECTION.unpack_from(elf, table + i * size) for i in range(count)]
     for kind, start, length, names in sections:
         if kind not in (_SYMTAB, _DYNSYM):
@@ -47,7 +53,7 @@ def _symbol_around(elf: mmap.mmap, address: int) -> str:
 def symbol_at(path: str, address: int) -> str:
     """The name of the function that holds `address`; empty if the file does not say."""
     try:
-        with _mapped(path) as elf:
+        with mapped(path) as elf:
             return _symbol_around(elf, address)
     except _UNREADABLE:
         return ""
@@ -56,12 +62,11 @@ def symbol_at(path: str, address: int) -> str:
 def address_of(path: str, offset: int) -> int:
     """The address, as the file's symbols have it, of the byte at `offset`."""
     try:
-        with _mapped(path) as elf:
-            _, table, _, size, count, _, _ = _HEADER.unpack_from(elf)
-            segments = [_SEGMENT.unpack_from(elf, table + i * size) for i in range(count)]
+        with mapped(path) as elf:
+            parts = segments(elf)
     except _UNREADABLE:
         return offset
     shifts = (
-        at - start for kind, start, at, n in segments if kind == _LOAD and 0 <= offset - start < n
+        at - start for kind, start, at, n in parts if kind == LOAD and 0 <= offset - start < n
     )
-    return offset + int(next(shifts, 0))
+    return offset + next(shifts, 0)

@@ -10,12 +10,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
+from mpiwhy.observe.elf import DYNAMIC, LOAD, mapped, segments
 from mpiwhy.runtimes.libraries import is_part_of_mpi
 
-_HEADER = struct.Struct("<6s26xQ14x2H")
-_SEGMENT = struct.Struct("<I4x2Q8xQ")
 _ENTRY = struct.Struct("<2Q")
-_LOAD, _DYNAMIC = 1, 2
 _NEEDED, _STRTAB, _RPATH, _RUNPATH = 1, 5, 15, 29
 
 
@@ -26,17 +24,16 @@ class _Needs(NamedTuple):
 
 
 def _dynamic_strings(elf: mmap.mmap) -> list[tuple[int, str]]:
-    magic, table, size, count = _HEADER.unpack_from(elf)
-    if magic != b"\x7fELF\x02\x01":
+    if elf[:6] != b"\x7fELF\x02\x01":
         raise ValueError("no 64-bit ELF file")
-    segments = [_SEGMENT.unpack_from(elf, table + at * size) for at in range(count)]
-    start, length = next((at, n) for kind, at, _, n in segments if kind == _DYNAMIC)
+    parts = segments(elf)
+    start, length = next((at, n) for kind, at, _, n in parts if kind == DYNAMIC)
     entries = list(_ENTRY.iter_unpack(elf[start : start + length]))
     address = dict(entries)[_STRTAB]
     strings = next(
         offset + address - at
-        for kind, offset, at, n in segments
-        if kind == _LOAD and at <= address < at + n
+        for kind, offset, at, n in parts
+        if kind == LOAD and at <= address < at + n
     )
     return [
         (tag, os.fsdecode(elf[strings + at : elf.find(b"\0", strings + at)]))
@@ -49,7 +46,7 @@ def _needs(path: str) -> _Needs | None:
     if not os.path.isfile(path):
         return None
     try:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as elf:
+        with mapped(path) as elf:
             entries = _dynamic_strings(elf)
     except (OSError, ValueError, KeyError, OverflowError, StopIteration, struct.error):
         return None
