@@ -35,12 +35,19 @@ class LaneState(NamedTuple):
     empty_polls: int
     yields: int
     origin: int
-    threads_started: int
     born_ns: int
-    ended_ns: int
     retired_run_ns: int
     retired_queue_ns: int
     retired_slices: int
+
+    @property
+    def retired(self) -> Counters:
+        """Of the lane's threads that have ended."""
+        return self.retired_run_ns, self.retired_queue_ns, self.retired_slices
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return self.calls, self.empty_polls, self.yields
 
 
 class Tally(NamedTuple):

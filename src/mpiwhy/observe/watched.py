@@ -199,8 +199,8 @@ class Watched:
                 lane.follow(self.pid, state.tid)
                 lane.row.cpus = record.marked_cpus(index) or lane.row.cpus
             if lane.read(at) or not state.tid:
-                lane.reach(_sum(state[-3:], lane.live))
-                lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
+                lane.reach(_sum(state.retired, lane.live))
+                lane.row.calls, lane.row.empty_polls, lane.row.yields = state.counts
 
     def _note_if_unprobed(self, pid: int) -> None:
         if "init_entered" in self.status.moments:
@@ -291,6 +291,6 @@ class Watched:
     def _take_last_marks(self, record: RankRecord) -> None:
         for index, lane in enumerate(self._probed):
             state = record.lane(index)
-            lane.reach(max(state[-3:], *(record.mark(index, m) for m in range(len(MOMENTS)))))
-            lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
+            lane.reach(max(state.retired, *(record.mark(index, m) for m in range(len(MOMENTS)))))
+            lane.row.calls, lane.row.empty_polls, lane.row.yields = state.counts
             lane.row.cpus = lane.row.cpus or record.marked_cpus(index)

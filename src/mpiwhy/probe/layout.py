@@ -2,7 +2,7 @@
 
 import struct
 
-LAYOUT = 0x6D70_6977_6879_0005  # changes whenever the record or the table of calls does
+LAYOUT = 0x6D70_6977_6879_0006  # changes whenever the record or the table of calls does
 MAX_LANES = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
@@ -24,7 +24,7 @@ WAIT_KINDS = ("fence", "barrier", "sleep", "lookup")
 HEADER = struct.Struct(f"=Q4i4I{len(MOMENTS)}Q")
 LIBRARY = struct.Struct(f"={PATH_BYTES}s{VERSION_BYTES}s")
 LANE_STATE = struct.Struct("=HBB")
-LANE = struct.Struct("=HBBi4Q2I2Q3Q")
+LANE = struct.Struct("=HBBi4QI4xQ3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
 TALLY = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")

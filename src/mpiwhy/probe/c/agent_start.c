@@ -68,10 +68,8 @@ static bool stand_by(void) {
 }
 
 static void become_agent(void) {
-    char python[4096], *run = getenv(RUN_VARIABLE), *env[] = {NULL, NULL};
+    char python[4096], *run = getenv(RUN_VARIABLE), *env[] = {interpreter_setting(), NULL};
     read_ticket(RUN_VARIABLE, INTERPRETER, python, sizeof python);
-    for (char **entry = environ; *entry; entry++) /* an interpreter from a module may need it */
-        if (!strncmp(*entry, "LD_LIBRARY_PATH=", 16)) env[0] = *entry;
     syscall(SYS_execve, python, (char *[]){python, "-ISB", "-c", AGENT_BOOTSTRAP, "mpiwhy-agent", run, NULL}, env);
 }
 

@@ -159,14 +159,13 @@ static bool fits(bool all_have_started) {
 
 /* It waits, because the judge reads these ranks, and a launcher would wait for its stderr anyway. */
 static void ask_for_verdict(void) {
-    char python[4096], sizes[24 * COUNT(pools)] = "", pid[16], yields[16], cpus[2 * sizeof launch_mask + 1], *env[] = {NULL, NULL};
+    char python[4096], sizes[24 * COUNT(pools)] = "", pid[16], yields[16], cpus[2 * sizeof launch_mask + 1];
     read_ticket(GUARD_VARIABLE, INTERPRETER, python, sizeof python);
     snprintf(pid, sizeof pid, "%d", getpid());
     snprintf(yields, sizeof yields, "%d", library.yields);
     for (size_t i = 0; i < sizeof launch_mask; i++) sprintf(cpus + 2 * i, "%02x", ((uint8_t *)&launch_mask)[i]);
     for (size_t at = 0; at < COUNT(pools); at++) sprintf(sizes + strlen(sizes), "%ld ", pool_sizes[at]);
-    for (char **entry = environ; *entry; entry++)
-        if (!strncmp(*entry, "LD_LIBRARY_PATH=", 16)) env[0] = *entry;
+    char *env[] = {interpreter_setting(), NULL};
     char *argv[] = {python, "-ISB", "-c", GUARD_BOOTSTRAP, "mpiwhy-guard", getenv(GUARD_VARIABLE), pid, cpus, sizes, yields, library.version, NULL};
     pid_t judge;
     if (posix_spawn(&judge, python, NULL, NULL, argv, env)) return;

@@ -52,14 +52,12 @@ static void retire(void *unused) {
     lane->tid = 0; /* first, so that the agent never adds this thread twice */
     __atomic_thread_fence(__ATOMIC_RELEASE);
     lane->retired = total;
-    lane->ended_ns = now_ns();
     lane->call = lane->resting = lane->polling = 0;
     __atomic_store_n(&lane->taken, 0, __ATOMIC_RELEASE);
 }
 
 static void occupy(struct lane *lane) {
     lane->tid = own_tid();
-    lane->threads_started++;
     my_lane = lane;
     if (has_key) pthread_setspecific(end_of_thread, lane);
 }
@@ -68,7 +66,7 @@ void open_main_lane(void) {
     if (!has_key) has_key = pthread_key_create(&end_of_thread, retire) == 0;
     struct lane *lane = &record->lanes[0];
     lane->origin = NO_ORIGIN;
-    lane->taken = lane->threads_started = 1;
+    lane->taken = 1;
     lane->tid = getpid();
     if (own_tid() == getpid()) my_lane = lane;
 }
@@ -86,8 +84,7 @@ static uint32_t origin_of(const void *entry, const struct object *object) {
     struct origin *origin = &record->origins[used];
     origin->entry = (uintptr_t)entry;
     origin->offset = (uintptr_t)entry - object->base;
-    size_t length = strlen(object->path); /* the end of a long path names the library */
-    strcpy(origin->path, object->path + (length < PATH_BYTES ? 0 : length - PATH_BYTES + 1));
+    strcpy(origin->path, path_that_fits(object->path));
     record->header.origins_used++;
     return used;
 }

@@ -30,6 +30,12 @@ bool find_object(const void *address, struct object *found) {
     return dl_iterate_phdr(holds_address, &(struct search){(uintptr_t)address, found});
 }
 
+/* For the record. The end of a long path names the library. */
+const char *path_that_fits(const char *path) {
+    size_t length = strlen(path);
+    return path + (length < PATH_BYTES ? 0 : length - PATH_BYTES + 1);
+}
+
 uintptr_t dynamic_value(const struct object *object, ElfW(Sxword) tag) {
     for (int i = 0; i < object->segment_count; i++) {
         if (object->segments[i].p_type != PT_DYNAMIC) continue;

@@ -33,6 +33,7 @@ ssize_t read_file(const char *path, char *buffer, size_t size);
 enum ticket_field { INTERPRETER = 1, OPTIONS = 3 };
 void read_ticket(const char *variable, enum ticket_field field, char *text, size_t size);
 bool has_option(const char *name, long *value);
+char *interpreter_setting(void);
 
 /* announce.c */
 void announce(int record_descriptor);
@@ -103,6 +104,7 @@ struct object {
     int segment_count;
 };
 bool find_object(const void *address, struct object *found);
+const char *path_that_fits(const char *path);
 bool is_ours(const void *address);
 uintptr_t dynamic_value(const struct object *object, ElfW(Sxword) tag);
 const void *dynamic_table(const struct object *object, ElfW(Sxword) tag);

@@ -26,8 +26,8 @@ struct lane {
     volatile int32_t tid;     /* 0 between threads */
     volatile uint64_t call_site, calls, empty_polls, yields;
 
-    uint32_t origin, threads_started;
-    uint64_t born_ns, ended_ns;
+    uint32_t origin, unused;
+    uint64_t born_ns;
     struct counters retired; /* of the threads that have ended */
     struct counters marks[MOMENTS];
     uint64_t mask[MASK_WORDS];
@@ -96,6 +96,7 @@ struct record {
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "layout.py disagrees");
 _Static_assert(sizeof(struct lane) == LANE_BYTES, "layout.py disagrees");
+_Static_assert(offsetof(struct lane, mask) == MASK_AT, "layout.py disagrees");
 _Static_assert(offsetof(struct record, text) == TEXT_AT, "layout.py disagrees");
 _Static_assert(sizeof(struct record) == RECORD_BYTES, "layout.py disagrees");
 

@@ -1,6 +1,7 @@
 /* The fields of the run's or the guard's variable, which observe/ticket.py writes. In them %XX stands for a byte. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "probe.h"
 
@@ -13,6 +14,14 @@ void read_ticket(const char *variable, enum ticket_field field, char *text, size
         at += escaped ? 3 : 1;
     }
     *text = 0;
+}
+
+/* The one variable that the ticket's interpreter gets, as one from a module may need it; or null. */
+char *interpreter_setting(void) {
+    char *found = NULL;
+    for (char **entry = environ; *entry; entry++)
+        if (!strncmp(*entry, "LD_LIBRARY_PATH=", 16)) found = *entry;
+    return found;
 }
 
 /* Options are words between dots, each with an optional number: `stacks.sleep1000`. */

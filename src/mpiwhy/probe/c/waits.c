@@ -25,8 +25,7 @@ bool is_starting_or_ending(void) {
 }
 
 static uint32_t file_number(const char *path) {
-    size_t length = strlen(path);
-    path += length < PATH_BYTES ? 0 : length - PATH_BYTES + 1;
+    path = path_that_fits(path);
     uint32_t used = record->tally.code_files_used, number = 0;
     while (number < used && strcmp(record->code_files[number], path)) number++;
     if (number == used && used < MAX_CODE_FILES) strcpy(record->code_files[record->tally.code_files_used++], path);
