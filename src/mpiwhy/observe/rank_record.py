@@ -105,7 +105,7 @@ def _lane_at(index: int) -> int:
 
 class RankRecord:
     def __init__(self, descriptor: int) -> None:
-        """Owns the descriptor. Raises ValueError for a record of another version of the probe."""
+        """Owns the descriptor, unless it raises ValueError for another version of the probe."""
         self.descriptor = descriptor
         self._memory = mmap.mmap(descriptor, layout.RECORD_BYTES)
         if self.header().layout != layout.LAYOUT:

@@ -89,6 +89,7 @@ class Reception:
         try:
             record = RankRecord(descriptor)
         except ValueError:
+            os.close(descriptor)
             self._note(_OTHER_VERSION)
             return
         description = record.description()
