@@ -1,13 +1,11 @@
 """`mpiwhy read` on a large log."""
 
 import json
-import os
 import random
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
+from bench.pairs import seconds_and_megabytes
 from tests.support.jobs import MPIWHY
 
 RANKS = 8192
@@ -35,14 +33,9 @@ def large_log(size=10**9):
     with tempfile.TemporaryDirectory() as scratch:
         log, result = Path(scratch, "job.log"), Path(scratch, "result.json")
         warnings = write_log(log, size)
-        start = time.perf_counter()
-        process = subprocess.Popen([MPIWHY, "read", log, "--json", result], stdout=subprocess.PIPE)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            raise RuntimeError(f"mpiwhy read ended with {status}")
+        seconds, megabytes = seconds_and_megabytes([MPIWHY, "read", log, "--json", result])
         first = json.loads(result.read_bytes())["messages"][0]
-    speed, megabytes = size / 1e6 / seconds, usage.ru_maxrss / 1024
+    speed = size / 1e6 / seconds
     print(
         f"read, {size / 1e9:g} GB: {speed:.0f} MB/s, {megabytes:.0f} MB; "
         f"counted {first['count']:,} of {warnings:,} warnings, from {len(first['by_rank']):,} ranks"

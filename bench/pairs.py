@@ -1,5 +1,6 @@
 """Ratios of interleaved pairs: the only way to compare times on a noisy machine."""
 
+import os
 import random
 import statistics
 import subprocess
@@ -15,6 +16,16 @@ def wall_s(argv, **options):
         if process.wait():
             raise RuntimeError(f"{argv} exited with {process.returncode}")
     return time.perf_counter() - start
+
+
+def seconds_and_megabytes(argv):
+    """Wall time and peak memory."""
+    start = time.perf_counter()
+    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{argv} ended with {status}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
 def ratios(subject, baseline, pairs, warm_up=True):

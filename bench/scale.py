@@ -1,6 +1,5 @@
 """Large recordings, and an agent with many threads to watch."""
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -8,19 +7,14 @@ import time
 from pathlib import Path
 
 from bench.overhead import cpu_s
-from bench.pairs import spread
+from bench.pairs import seconds_and_megabytes, spread
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, environment, started
 from tests.support.stacks import STACKS
 
 
 def _report(*arguments):
-    start = time.perf_counter()
-    process = subprocess.Popen([MPIWHY, "report", *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"mpiwhy report ended with {status}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return seconds_and_megabytes([MPIWHY, "report", *arguments])
 
 
 def large_report():

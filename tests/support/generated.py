@@ -1,6 +1,7 @@
 """Recordings of clusters that are larger, or runs that are longer, than a test can have."""
 
 from mpiwhy.observe import pacing
+from mpiwhy.probe.layout import MOMENTS
 from mpiwhy.recording import records
 from mpiwhy.recording.writer import Writer
 
@@ -71,9 +72,8 @@ def _add_rank(writer, boot, local, rank, size, threads, parent, confined):
 
 
 def _status(boot, local, size, seconds, reached=6):
-    names = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_left", "exited")
     ages = (0.01, 0.02, 0.5, *((seconds - 0.2, seconds - 0.1, seconds) if seconds else ()))
-    moments = {name: boot + age for name, age in zip(names[:reached], ages, strict=False)}
+    moments = {name: boot + age for name, age in zip(MOMENTS[:reached], ages, strict=False)}
     return records.Status(local, moments, "/lib/libmpi.so.40", "Open MPI v4.1.4", None, size, False)
 
 

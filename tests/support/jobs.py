@@ -123,8 +123,7 @@ class Observation:
         return job
 
     def records(self, kind):
-        streams = read_directories([str(self.directory)]).streams
-        return [record for stream in streams for record in stream.all(kind)]
+        return read_directories([str(self.directory)]).all(kind)
 
 
 def observe(stack, line, scratch, lab=(), variables=None, limit_s=LIMIT_S, options=()):

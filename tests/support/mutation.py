@@ -9,7 +9,7 @@ from msgspec import inspect
 from mpiwhy.recording import framing
 from mpiwhy.recording.reader import read_files
 from mpiwhy.recording.records import KINDS
-from tests.support.store_recordings import STORE
+from tests.support.store_recordings import STORE, payloads
 
 NAMES = sorted({path.name.rsplit(".", 2)[0] for path in STORE.glob("*.gz")})
 INTEGERS = (-(2**63), -1, 0, 0, 1, 2, 7, 8191, 8192, 10**6, 10**9, 10**12, 2**63 - 1, 2**64 - 1)
@@ -27,15 +27,8 @@ _TYPES = inspect.multi_type_info(KINDS)
 
 @cache
 def _payloads(name):
-    files = []
-    for path in sorted(STORE.glob(f"{name}.*.gz")):
-        data, at, frames = gzip.decompress(path.read_bytes()), framing.FILE_HEAD.size, []
-        while at < len(data):
-            kind, length, _ = framing.FRAME_HEAD.unpack_from(data, at)
-            at += framing.FRAME_HEAD.size + length
-            frames.append((kind, data[at - length : at]))
-        files.append(frames)
-    return files
+    paths = sorted(STORE.glob(f"{name}.*.gz"))
+    return [payloads(gzip.decompress(path.read_bytes())) for path in paths]
 
 
 def decoded(name):

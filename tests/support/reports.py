@@ -5,6 +5,7 @@ import msgspec
 from mpiwhy.model.build import build_run
 from mpiwhy.recording.records import KINDS
 from mpiwhy.report.result import result_of
+from tests.support.store_recordings import with_texts
 
 HOSTILE = (
     "<img src=x onerror=alert(1)></script>`a`**b**[c](//d) @e #1 :+1: $f$ \\|&amp; ``` "
@@ -12,20 +13,15 @@ HOSTILE = (
 )
 
 
-def _rewritten(value, replacements):
-    if isinstance(value, dict):
-        return {key: _rewritten(each, replacements) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_rewritten(each, replacements) for each in value]
-    for old, new in replacements.items() if isinstance(value, str) else ():
-        value = value.replace(old, new)
-    return value
-
-
 def renamed(recording, replacements):
+    def rewrite(text):
+        for old, new in replacements.items():
+            text = text.replace(old, new)
+        return text
+
     for stream in recording.streams:
         for kind in KINDS:
-            plain = _rewritten(msgspec.to_builtins(stream.all(kind)), replacements)
+            plain = with_texts(msgspec.to_builtins(stream.all(kind)), rewrite)
             stream.all(kind)[:] = msgspec.convert(plain, list[kind])
     return recording
 

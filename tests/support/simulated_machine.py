@@ -11,7 +11,7 @@ from mpiwhy.experiments.search import Search
 from mpiwhy.report.progress import Progress
 from mpiwhy.report.result import JobResult, Result
 from mpiwhy.rules.candidates import Candidate, Line
-from mpiwhy.rules.finding import Finding
+from tests.support.simulated_runs import problem
 
 # Each gives the factor for a run, from a generator and the number of runs before it.
 NOISES = {
@@ -34,11 +34,6 @@ class Job:
     safety: str = "safe"
     bare_seconds: float | None = None
     bare_status: int | None = None
-
-
-def finding(rule):
-    said = {"summary": "slow", "evidence": {}, "observations": [], "why": "", "fixes": []}
-    return Finding(rule=rule, severity="problem", where=[], cost_s=5.0, **said)
 
 
 class SimulatedMachine:
@@ -71,12 +66,12 @@ class SimulatedMachine:
         job = self.jobs[line.argv[0]]
         timing = self._run(line, job.seconds, job.status, limit_s)
         launch = JobResult(None, None, job.ranks, job.ranks, ["node1"], None, {})
-        result = Result(1, line.argv, line.argv, None, timing.status, None, timing.seconds, [], [launch], [*map(finding, job.faults)])  # fmt: skip
+        result = Result(1, line.argv, line.argv, None, timing.status, None, timing.seconds, [], [launch], [*map(problem, job.faults)])  # fmt: skip
         if timing.status is None:
             result.stopped = "timeout"
             return Observation(timing, result)
         candidates = [
-            Candidate(name, finding(rule), Line([name], {}, name == "cure"), self.jobs[name].safety, {f"OMPI_MCA_{rule}": name})
+            Candidate(name, problem(rule), Line([name], {}, name == "cure"), self.jobs[name].safety, {f"OMPI_MCA_{rule}": name})
             for rule, names in job.faults.items()
             for name in names
         ]  # fmt: skip

@@ -1,6 +1,7 @@
 """Stores a live recording of each case: `python -m tests.support.store_recordings [NAME...]`."""
 
 import gzip
+import io
 import re
 import socket
 import sys
@@ -19,29 +20,32 @@ STORE = ROOT / "tests" / "recordings"
 NEUTRAL = {str(ROOT): "/project", sys.base_prefix: "/opt/python", str(Path.home()): "/home/user"}
 
 
-def _neutral(value):
-    """The same facts, without the paths and the name of the machine that recorded them."""
+def with_texts(value, rewrite):
+    """A decoded record, with each of its texts rewritten."""
     if isinstance(value, dict):
-        return {key: _neutral(each) for key, each in value.items()}
+        return {key: with_texts(each, rewrite) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_neutral(each) for each in value]
-    if isinstance(value, str):
-        for path, stand_in in NEUTRAL.items():
-            value = value.replace(path, stand_in)
-        return re.sub(rf"\b{re.escape(socket.gethostname())}\b", "node1", value)
-    return value
+        return [with_texts(each, rewrite) for each in value]
+    return rewrite(value) if isinstance(value, str) else value
+
+
+def _neutral(text):
+    """Without the paths and the name of the machine that recorded it."""
+    for path, stand_in in NEUTRAL.items():
+        text = text.replace(path, stand_in)
+    return re.sub(rf"\b{re.escape(socket.gethostname())}\b", "node1", text)
+
+
+def payloads(data):
+    """The kind and the bytes of each record of a node's file."""
+    frames = _frames(io.BytesIO(data), len(data))
+    return [(frame.kind, data[frame.at : frame.at + frame.length]) for frame in frames]
 
 
 def packed(path):
-    with path.open("rb") as file:
-        frames = list(_frames(file, path.stat().st_size))
-    data = path.read_bytes()
     records = (
-        msgspec.convert(
-            _neutral(msgspec.msgpack.decode(data[frame.at : frame.at + frame.length])),
-            KINDS[frame.kind],
-        )
-        for frame in frames
+        msgspec.convert(with_texts(msgspec.msgpack.decode(payload), _neutral), KINDS[kind])
+        for kind, payload in payloads(path.read_bytes())
     )
     return gzip.compress(framing.file_head() + b"".join(map(framing.frame, records)), mtime=0)
 
