@@ -60,7 +60,6 @@ class SpinSampler:
 
     def __init__(self, tid: int) -> None:
         """Raises OSError where the kernel does not allow it."""
-        self._tid = tid
         descriptor = _open_event(tid)
         try:
             self._ring = mmap.mmap(descriptor, 2 * mmap.PAGESIZE)
