@@ -35,12 +35,19 @@ class LaneState(NamedTuple):
     empty_polls: int
     yields: int
     origin: int
-    threads_started: int
     born_ns: int
-    ended_ns: int
     retired_run_ns: int
     retired_queue_ns: int
     retired_slices: int
+
+    @property
+    def retired(self) -> Counters:
+        """Of the lane's threads that have ended."""
+        return self.retired_run_ns, self.retired_queue_ns, self.retired_slices
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return self.calls, self.empty_polls, self.yields
 
 
 class Tally(NamedTuple):
@@ -98,7 +105,7 @@ def _lane_at(index: int) -> int:
 
 class RankRecord:
     def __init__(self, descriptor: int) -> None:
-        """Owns the descriptor. Raises ValueError for a record of another version of the probe."""
+        """Owns the descriptor, unless it raises ValueError for another version of the probe."""
         self.descriptor = descriptor
         self._memory = mmap.mmap(descriptor, layout.RECORD_BYTES)
         if self.header().layout != layout.LAYOUT:

@@ -89,6 +89,7 @@ class Reception:
         try:
             record = RankRecord(descriptor)
         except ValueError:
+            os.close(descriptor)
             self._note(_OTHER_VERSION)
             return
         description = record.description()
@@ -105,9 +106,8 @@ class Reception:
                 doorway.send(standby.connection, MESSAGE_RECORD, each.record.descriptor)
 
     def _dismiss(self, standby: _Standby) -> None:
-        stat = procfs.stat(standby.stat.pid)
-        if stat and stat.id == standby.stat.id:
-            os.kill(stat.pid, signal.SIGKILL)
+        if procfs.stat_of(standby.stat.id):
+            os.kill(standby.stat.pid, signal.SIGKILL)
         standby.connection.close()
         self._standbys.remove(standby)
 

@@ -14,8 +14,8 @@ GRACE_S = 4.0  # for a launcher to end its ranks; Open MPI takes two
 
 
 def _is_alive(stat: procfs.Stat) -> bool:
-    now = procfs.stat(stat.pid)
-    return bool(now and now.id == stat.id and (now.state != "Z" or now.threads > 1))
+    now = procfs.stat_of(stat.id)
+    return bool(now and (now.state != "Z" or now.threads > 1))
 
 
 def _send(stats: Iterable[procfs.Stat], *numbers: int) -> None:
@@ -37,9 +37,7 @@ def kill_what_is_left(run_id: str, known: Iterable[int] = ()) -> None:
     marked = [
         stat.pid
         for stat, env in processes_of(run_id)
-        if identify(env, os.environ)
-        or programs.is_daemon(executable := procfs.executable(stat.pid))
-        or programs.is_launcher(executable)
+        if identify(env, os.environ) or programs.is_launcher_or_daemon(procfs.executable(stat.pid))
     ]
     doomed = _with_descendants([*known, *marked])
     # Slurm's daemon must live to release the step.

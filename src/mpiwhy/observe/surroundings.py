@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.cgroups import Cgroups
-from mpiwhy.observe.programs import VersionQueries
+from mpiwhy.observe.versions import VersionQueries
 from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.libraries import Software
 
@@ -20,9 +20,9 @@ class Limits(NamedTuple):
 
 
 def own_limits() -> Limits:
-    cgroups = Cgroups(procfs.text(procfs.read("/proc/self/mountinfo")))
-    cpuset, _ = cgroups.enter(procfs.text(procfs.read("/proc/self/cgroup")))
-    quota = min((each.quota_cpus for each in cgroups.throttling().values()), default=None)
+    cgroups = Cgroups(procfs.read_text("/proc/self/mountinfo"))
+    cpuset, _ = cgroups.enter(procfs.read_text("/proc/self/cgroup"))
+    quota = cgroups.tightest_quota()
     return Limits(frozenset(os.sched_getaffinity(0)), parse_cpus(cpuset or ""), quota)
 
 
@@ -37,4 +37,4 @@ def identify_launchers(names: Iterable[str], env: Mapping[str, str]) -> dict[str
         each.command: programs.parse_version(each.version_text)
         for each in queries.collect(wait=True)
     }
-    return {name: Software(*version) for name in paths if (version := told.get(name))}
+    return {name: software for name in paths if (software := told.get(name))}

@@ -162,7 +162,7 @@ class Watched:
     def _libraries(self, pid: int = 0) -> list[str]:
         pid = pid or self.pid
         if pid != self._loaded[0]:  # once, as a pool may have hundreds of threads
-            self._loaded = pid, [path for *_, path in procfs.code_mappings(pid)]
+            self._loaded = pid, procfs.code_files(pid)
         return self._loaded[1]
 
     def _checkpoint(self, record: RankRecord, moment: int, at: float) -> None:
@@ -200,8 +200,8 @@ class Watched:
                 lane.follow(self.pid, state.tid)
                 lane.row.cpus = record.marked_cpus(index) or lane.row.cpus
             if lane.read(at) or not state.tid:
-                lane.reach(_sum(state[-3:], lane.live))
-                lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
+                lane.reach(_sum(state.retired, lane.live))
+                lane.row.calls, lane.row.empty_polls, lane.row.yields = state.counts
 
     def _note_if_unprobed(self, pid: int) -> None:
         if "init_entered" in self.status.moments:
@@ -216,7 +216,7 @@ class Watched:
     def _untracked_threads(self, thread_count: int, watched_pids: Container[int]) -> dict[int, int]:
         """By thread id, the process of each."""
         tracked = {lane.tid for lane in self._probed} - {0}
-        own = procfs.listing(f"/proc/{self.pid}/task") if thread_count > len(tracked) else []
+        own = procfs.threads(self.pid) if thread_count > len(tracked) else []
         threads = {tid: self.pid for tid in own if tid not in tracked}
         pending = procfs.children(self.pid, [self.pid])
         known, self.children = self.children, set()
@@ -225,7 +225,7 @@ class Watched:
                 self.children.add(child)
                 if child in known:  # by now it has had time to exec
                     self._note_if_unprobed(child)
-                tids = procfs.listing(f"/proc/{child}/task")
+                tids = procfs.threads(child)
                 threads.update(dict.fromkeys(tids, child))
                 pending += procfs.children(child, tids)
         return threads
@@ -242,7 +242,7 @@ class Watched:
     def _admit(self, pid: int, tid: int) -> _Guest | None:
         if self._vacant:
             guest = self._vacant.pop()
-        elif stat := procfs.parse_stat(procfs.read(f"/proc/{pid}/task/{tid}/stat")):
+        elif stat := procfs.thread_stat(pid, tid):
             is_self = tid == self.pid
             born = self._since if is_self else stat.started
             counted = self._already_counted if is_self else ZERO
@@ -292,6 +292,6 @@ class Watched:
     def _take_last_marks(self, record: RankRecord) -> None:
         for index, lane in enumerate(self._probed):
             state = record.lane(index)
-            lane.reach(max(state[-3:], *(record.mark(index, m) for m in range(len(MOMENTS)))))
-            lane.row.calls, lane.row.empty_polls, lane.row.yields = state[5:8]
+            lane.reach(max(state.retired, *(record.mark(index, m) for m in range(len(MOMENTS)))))
+            lane.row.calls, lane.row.empty_polls, lane.row.yields = state.counts
             lane.row.cpus = lane.row.cpus or record.marked_cpus(index)
