@@ -2,7 +2,7 @@
 
 import struct
 
-LAYOUT = 0x6D70_6977_6879_0006  # changes whenever the record or the table of calls does
+LAYOUT = 0x6D70_6977_6879_0007  # changes whenever the record or the table of calls does
 MAX_LANES = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
