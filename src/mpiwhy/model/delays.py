@@ -159,7 +159,7 @@ def _queued_behind_work(run: Run, job: Job, start: float, end: float) -> bool:
 
 
 def start_delays(run: Run, job: Job) -> list[Delay]:
-    if run.start and run.start.attached:  # its start was not seen
+    if run.is_attached:  # its start was not seen
         return []
     ranks = [rank for rank in job.ranks if rank.uses_mpi]
     arrivals = {r: r.moment("init_entered") or r.started + r.node.shift for r in ranks or job.ranks}

@@ -18,7 +18,7 @@ _CONTAINERS = re.compile(
     r"(singularity|apptainer|docker|podman|shifter|enroot|ch-run)\b|--container"
 )
 _CUTS = re.compile(r"--?(g?envnone|g?envlist|export(?!=ALL))\b.*|LD_PRELOAD(=.*)?")
-_HOST_OPTIONS = ("H", "host", "hosts", "w", "nodelist")
+_HOST_OPTIONS = ("H", "host", "hosts", "hostlist", "w", "nodelist")
 
 
 @dataclass

@@ -120,7 +120,7 @@ def _never_arrived(run: Run, job: Job) -> Iterator[_Lapse]:
 
 def find(scene: Scene) -> list[Finding]:
     run = scene.run
-    if run.start and run.start.attached:
+    if run.is_attached:
         return []
     by_launch = [
         (job.launch, [*_ignored_by_version(run, job.launch, job.ranks), *_never_arrived(run, job)])
