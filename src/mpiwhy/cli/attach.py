@@ -1,11 +1,11 @@
 """mpiwhy attach: watch a job that is already running on this node."""
 
-import argparse
 import math
 import sys
 
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
+from mpiwhy.cli.parser import Parser
 from mpiwhy.observe.attachment import attach
 from mpiwhy.recording.directories import read_run
 from mpiwhy.report.json_file import write_json
@@ -14,11 +14,10 @@ from mpiwhy.report.terminal import show
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="mpiwhy attach",
         description="Watches the ranks that a running job has on this node, without stopping or "
         "changing them, and prints a report. Ctrl-C reports early.",
-        allow_abbrev=False,
     )
     parser.add_argument(
         "pid", metavar="PID", type=int, help="of the launcher, its script, or a rank"

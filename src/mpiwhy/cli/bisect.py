@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.names import known_name
+from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import add_options, deliver, positive_seconds
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.bisection import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
@@ -28,8 +29,8 @@ EXAMPLE = "mpiwhy bisect v1.0 HEAD --build make -- mpirun -n 8 ./app"
 SIGNALS = (TIME, ENDING, *COUNTS, *TIMES, *PAGES)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy bisect",
         usage="mpiwhy bisect GOOD BAD [--build COMMAND] [OPTIONS] -- COMMAND...",
         description="Finds the first commit after GOOD at which COMMAND is as bad as at BAD: by a "
@@ -37,7 +38,6 @@ def _parser() -> argparse.ArgumentParser:
         "so your checkout stays as it is.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 if it names a commit, 1 if not, 2 for "
         "wrong usage and 130 after Ctrl-C.",
-        allow_abbrev=False,
     )
     add = parser.add_argument
     add("ends", nargs="*", help=argparse.SUPPRESS)

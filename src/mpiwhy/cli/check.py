@@ -11,6 +11,7 @@ from mpiwhy import wording
 from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.node_options import add_node_options, count, node_of
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.observe.launch_files import read_text
 from mpiwhy.observe.linked import linked_libraries
@@ -32,12 +33,11 @@ from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
 _EXAMPLE = "Write it as in `mpiwhy check -- mpirun -n 8 ./app`, with `env` before any variables."
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy check",
         description="Predicts each rank's CPUs and threads, and what mpiwhy would find. "
         "It asks the launcher for its version, and never runs the program.",
-        allow_abbrev=False,
     )
     add = parser.add_argument
     add("--threads", type=count, metavar="K", help="the busy threads of each rank, if you know")

@@ -11,6 +11,7 @@ from pathlib import Path
 from mpiwhy import wording
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
+from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of, program_of
@@ -27,8 +28,8 @@ EXAMPLE = "mpiwhy compare 'mpirun -n 8 ./old' 'mpirun -n 8 ./new'"
 Named = Traits | list[str]  # a recording, or a command
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy compare",
         usage="mpiwhy compare [OPTIONS] A B",
         description="Shows what changed from A to B: findings, fences, connections, yielding, "
@@ -36,7 +37,6 @@ def _parser() -> argparse.ArgumentParser:
         "quotes. Two command lines are run several times, interleaved.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 for a comparison, whatever it shows, 1 "
         "if a side failed or showed no rank, 2 for wrong usage and 130 after Ctrl-C.",
-        allow_abbrev=False,
     )
     parser.add_argument("sides", nargs="*", help=argparse.SUPPRESS)
     repeat = f"runs of each command (default: {RUNS_FOR_A_VERDICT}, the fewest that can judge a "

@@ -1,6 +1,5 @@
 """mpiwhy demo: run a job that is really slow, diagnose it, and prove the fix."""
 
-import argparse
 import importlib.util
 import os
 import shutil
@@ -10,6 +9,7 @@ import sysconfig
 from mpiwhy import demo, wording
 from mpiwhy.cli import fix, run
 from mpiwhy.cli.destinations import check_destinations
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
 
@@ -19,7 +19,7 @@ TIME_LIMIT_S = 120.0
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="mpiwhy demo",
         description=f"Runs {RANKS} ranks on {CPUS} CPUs, diagnoses them, and proves the fix.",
     )

@@ -1,17 +1,15 @@
 """mpiwhy explain: a rule's page, or the list of rules."""
 
-import argparse
 import sys
 
 from mpiwhy.cli.names import known_name, suggestion
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.rules.catalogue import PAGES, headline
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="mpiwhy explain", description="Explains a rule, or lists them."
-    )
+    parser = Parser(prog="mpiwhy explain", description="Explains a rule, or lists them.")
     parser.add_argument("rule", metavar="RULE", nargs="?", help="such as busy-wait")
     typed = parser.parse_args(arguments).rule
     if typed is None:

@@ -6,6 +6,7 @@ import sys
 
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.option_values import seconds
+from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.conclusion import conclude
@@ -22,15 +23,14 @@ WARNING = (
 )
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy fix",
         usage="mpiwhy fix [OPTIONS] -- COMMAND...",
         description="Runs COMMAND several times: once to diagnose it, then against the fixes for "
         "what was found. Prints the line that is proven faster, if there is one.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 for an answer, which may be 'no better' "
         "or 'cannot tell', 1 for none, 2 for wrong usage and 130 after Ctrl-C.",
-        allow_abbrev=False,
     )
     add = parser.add_argument
     budget = f"for the whole search (default: {DEFAULT_BUDGET_RUNS} times the first run)"

@@ -1,9 +1,9 @@
 """mpiwhy guard: print the shell lines that turn the guard on."""
 
-import argparse
 import sys
 
 from mpiwhy.cli.main import say
+from mpiwhy.cli.parser import Parser
 from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
 from mpiwhy.probe import GUARD_OFF_VARIABLE, GUARD_VARIABLE
@@ -24,12 +24,11 @@ def shell_lines(for_kokkos: bool) -> list[str]:
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="mpiwhy guard",
         description='After `eval "$(mpiwhy guard)"`, each MPI job checks as it starts that its '
         "ranks and threads fit their CPUs, and prints one warning if they do not.",
         epilog=f"{GUARD_OFF_VARIABLE}=RULE,... turns checks off, and =all the whole guard.",
-        allow_abbrev=False,
     )
     parser.add_argument("--kokkos", action="store_true", help="as a Kokkos tool, with no preload")
     options = parser.parse_args(arguments)

@@ -1,8 +1,22 @@
-"""What a user may have meant by a command that does not exist."""
+"""What a user may have meant by a command or an option that does not exist."""
 
 import difflib
 
 from mpiwhy.cli.main import VERBS
+
+_COUNTS_RANKS = ("-n", "-np", "--np", "--ntasks")
+_OF_REPORT = ("--output", "--format", "--redact")
+
+
+def hint_for_option(flag: str, verb: str, flags: list[str]) -> str:
+    """`verb` is as typed, such as `mpiwhy run`, and `flags` are those that it has."""
+    if verb in ("mpiwhy run", "mpiwhy fix", "mpiwhy check") and flag in _COUNTS_RANKS:
+        return f"A launcher's flags follow the launcher: {verb} -- mpirun -n 8 ./app"
+    if verb == "mpiwhy run" and flag in _OF_REPORT:
+        return f"{flag} belongs to `mpiwhy report`, which comes after the run."
+    close = difflib.get_close_matches(flag, flags, 1, cutoff=0.75) if flag.startswith("--") else []
+    question = f"Did you mean {close[0]}? " if close else ""
+    return f"{question}`{verb} --help` lists the options."
 
 
 def hint_for(command: list[str]) -> str | None:

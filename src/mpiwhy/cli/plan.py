@@ -1,12 +1,12 @@
 """mpiwhy plan: a placement for one node, spelled for a launcher."""
 
-import argparse
 import os
 import sys
 from dataclasses import replace
 
 from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.node_options import add_node_options, count, node_of
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.observe.surroundings import identify_launchers
 from mpiwhy.placement.machine import Machine
@@ -21,11 +21,10 @@ _INSTALLED_AS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich", "mpiexe
 _SPELLED = [*(Software(*each) for each in NEWEST.items()), Software("openmpi", "4")]
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy plan",
         description="Places ranks and threads on one node, and prints the launch line for that.",
-        allow_abbrev=False,
     )
     add = parser.add_argument
     add("--ranks", type=count, required=True, metavar="N", help="the ranks on the node")

@@ -1,11 +1,11 @@
 """mpiwhy read: fold a job's log, or judge the text of `perf sched timehist`."""
 
-import argparse
 import gc
 import sys
 
 from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
+from mpiwhy.cli.parser import Parser
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.report.json_file import write_json
@@ -14,11 +14,10 @@ from mpiwhy.report.reading_terminal import show
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="mpiwhy read",
         description="Folds the repeated messages of a job's log and counts them by rank. Given "
         "the text of `perf sched timehist`, or an excerpt, says where each thread ran.",
-        allow_abbrev=False,
     )
     parser.add_argument("file", metavar="FILE", help="the log or the trace; - for stdin")
     parser.add_argument(

@@ -1,6 +1,5 @@
 """mpiwhy report: judge a stored recording again."""
 
-import argparse
 import gc
 import os
 import sys
@@ -8,6 +7,7 @@ import sys
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
 from mpiwhy.cli.gating import announce
 from mpiwhy.cli.main import say
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.gates.judging import gates_of_run
 from mpiwhy.gates.policy import Policy
@@ -35,11 +35,10 @@ ENDINGS = {  # the first that matches decides
 }
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy report",
         description="Judges a recording with the rules of this version, and prints the report.",
-        allow_abbrev=False,
     )
     parser.add_argument(
         "recordings",

@@ -5,6 +5,7 @@ import argparse
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
 from mpiwhy.cli.option_values import idle, seconds
+from mpiwhy.cli.parser import Parser
 from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.output import FOLD, WATCH
 
@@ -21,8 +22,8 @@ _TAKEN_AS_THEY_ARE = (
 )
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy run",
         usage="mpiwhy [run] [OPTIONS] [--] COMMAND...",
         description="Runs COMMAND unchanged, then says on stderr why it was slow or hung. "
@@ -30,7 +31,6 @@ def _parser() -> argparse.ArgumentParser:
         epilog="The exit status is the command's own; 1 if it succeeded but a gate failed, 2 for "
         "wrong usage, 124 if mpiwhy stopped it as asked, 125 if mpiwhy failed before starting it, "
         "126 and 127 as in a shell.",
-        allow_abbrev=False,
         argument_default=argparse.SUPPRESS,  # so that a config file can supply what is not given
     )
     add, switch = parser.add_argument, argparse.BooleanOptionalAction

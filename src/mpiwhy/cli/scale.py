@@ -7,6 +7,7 @@ import re
 import sys
 
 from mpiwhy.cli.destinations import check_destinations, check_file
+from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.laws import too_few
@@ -20,15 +21,14 @@ PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 EXAMPLE = "mpiwhy scale --ranks 2,4,8,16 -- mpirun -n {n} ./app"
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy scale",
         usage="mpiwhy scale --ranks N,N,... [OPTIONS] -- LAUNCH...",
         description="Runs LAUNCH at each size, with {n} replaced by the number of ranks. Fits a "
         "growth law to each phase, to fences, connections and thread hand-offs, and forecasts.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 if every run could be used, 1 if not, "
         "2 for wrong usage and 130 after Ctrl-C.",
-        allow_abbrev=False,
     )
     add = parser.add_argument
     add("--ranks", metavar="N,N,...", required=True, help="the sizes to run; a law needs three")
