@@ -31,6 +31,8 @@ def mpiwhy(*arguments, cwd=None):
         (["--json", "no/such/r.json", "true"], "not a file in an existing directory"),
         (["--json", "r", "--out", "r", "true"], "not a file in an existing directory"),
         (["attach", "--json", "no/such/r.json", "0"], "not a file in an existing directory"),
+        (["--json", "srun", "./app"], "--json lacks its FILE: srun"),
+        (["--out", "mpirun", "-n", "2", "./app"], "--out lacks its DIR: mpirun"),
         (["--out", "/dev/null", "true"], "not a directory"),
         (["report"], "There is no recording under .mpiwhy/"),
         (["report", "nowhere"], "There is no recording at nowhere"),
@@ -58,6 +60,21 @@ def test_a_command_that_is_not_found_may_be_a_slip(tmp_path):
     assert "before the options" in hint_for(["report", "a"])
     assert "by commas" in hint_for(["stall", "--", "true"])
     assert hint_for(["srun", "./app"]) is hint_for(["mpirun"]) is None
+
+
+@pytest.mark.parametrize("verb", [["run"], ["fix"], ["check"], ["scale", "--ranks", "2"]])
+def test_a_forgotten_file_name_does_not_overwrite_the_command(verb, tmp_path):
+    (script := tmp_path / "wrap.sh").write_text("exit 0\n")
+    script.chmod(0o755)
+    status, _, err = mpiwhy(*verb, "--json", "./wrap.sh", "mpirun", "-n", "{n}", cwd=tmp_path)
+    assert (status, "lacks its FILE" in err, script.read_text()) == (2, True, "exit 0\n")
+
+
+@pytest.mark.parametrize(
+    "words", ["--out srun -- true", "--out srun --no-stacks true", "--no-stacks true --out srun x"]
+)
+def test_a_name_like_a_launchers_can_be_meant(words, tmp_path):
+    assert mpiwhy(*words.split(), cwd=tmp_path)[0] == 0
 
 
 def test_options_end_at_the_commands_first_word(tmp_path):

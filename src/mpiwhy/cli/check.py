@@ -106,7 +106,7 @@ def _check(
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_before_command(arguments)
     command = [readable(word) for word in options.command[options.command[:1] == ["--"] :]]
     if programs.find_launcher(command) is None:
         raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)

@@ -43,7 +43,7 @@ def _parser() -> Parser:
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_before_command(arguments)
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         raise UserError("There is no command to run.", f"Try: {EXAMPLE}")

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import os
+
+from mpiwhy.errors import UserError
+from mpiwhy.runtimes.programs import is_launcher
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 _UNKNOWN = "unrecognized arguments: "
+
+
+def _is_program(word: str) -> bool:
+    is_executable = os.path.isfile(word) and os.access(word, os.X_OK)  # on some mounts all are
+    return is_launcher(word) or (is_executable and not word.lower().endswith(".json"))
 
 
 class Parser(argparse.ArgumentParser):
@@ -18,6 +27,21 @@ class Parser(argparse.ArgumentParser):
     @property
     def flags(self) -> list[str]:
         return list(self._option_string_actions)
+
+    def parse_before_command(self, arguments: list[str]) -> argparse.Namespace:
+        """`--json ./wrap.sh ./app` must neither run half the command nor overwrite the script."""
+        options = self.parse_known_args(arguments)[0]
+        for flag, value, following in zip(arguments, arguments[1:], arguments[2:], strict=False):
+            if flag not in ("--json", "--out") or getattr(options, flag[2:], None) != value:
+                continue
+            is_meant = following.partition("=")[0] in ("--", *self.flags)
+            if _is_program(value) and not is_meant:
+                what = "FILE" if flag == "--json" else "DIR"
+                raise UserError(
+                    f"{flag} lacks its {what}: {value} looks like the start of the command.",
+                    f"Write it as: {self.prog} {flag} {what} -- COMMAND...",
+                )
+        return self.parse_args(arguments)
 
     def error(self, message: str) -> NoReturn:
         from mpiwhy.cli.mistakes import hint_for_option

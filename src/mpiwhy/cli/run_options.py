@@ -59,7 +59,7 @@ def _parser() -> Parser:
 
 def parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     parser = _parser()
-    given = vars(parser.parse_args(arguments))
+    given = vars(parser.parse_before_command(arguments))
     command = given.pop("command", [])
     if not (command := command[command[:1] == ["--"] :]):
         parser.error("no command to run; try: mpiwhy mpirun -n 2 ./app")

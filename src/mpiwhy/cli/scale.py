@@ -74,7 +74,7 @@ def _check(options: argparse.Namespace, line: list[str]) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_before_command(arguments)
     line = options.line[options.line[:1] == ["--"] :]
     sizes = _sizes("--ranks", options.ranks, "2,4,8,16")
     forecast = [] if options.forecast is None else _sizes("--forecast", options.forecast, "8000")
