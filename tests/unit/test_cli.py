@@ -38,6 +38,8 @@ def mpiwhy(*arguments, cwd=None):
         (["report", "nowhere"], "There is no recording at nowhere"),
         (["report", "."], "holds no recording"),
         (["report", "/etc/passwd"], "not a file of mpiwhy's"),
+        (["report", "run.html"], "mpiwhy report --output run.html"),
+        (["explain", "fix"], "mpiwhy fix --help"),
         (["explain", "busywait"], "Did you mean busy-wait?"),
     ],
 )
@@ -60,6 +62,29 @@ def test_a_command_that_is_not_found_may_be_a_slip(tmp_path):
     assert "before the options" in hint_for(["report", "a"])
     assert "by commas" in hint_for(["stall", "--", "true"])
     assert hint_for(["srun", "./app"]) is hint_for(["mpirun"]) is None
+
+
+@pytest.mark.parametrize(
+    ("command", "hint"),
+    [
+        (["help"], "`mpiwhy --help`"),
+        (["help", "fix"], "`mpiwhy fix --help`"),
+        (["version"], "`mpiwhy --version`"),
+        (["mpirun -n 2 ./app"], "Leave out the quotes"),
+        (["app"], "./app"),
+        (["busy-wait"], "`mpiwhy explain busy-wait`"),
+    ],
+)
+def test_what_a_missing_command_may_have_meant(command, hint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "app").touch()
+    assert hint in hint_for(command)
+
+
+def test_report_points_into_the_directory_of_an_experiment(tmp_path):
+    mpiwhy("--out", "fix-1/run-01", "true", cwd=tmp_path)
+    status, _, err = mpiwhy("report", "fix-1", cwd=tmp_path)
+    assert (status, "mpiwhy report fix-1/run-01" in err) == (2, True)
 
 
 @pytest.mark.parametrize("verb", [["run"], ["fix"], ["check"], ["scale", "--ranks", "2"]])

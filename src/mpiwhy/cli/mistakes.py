@@ -1,8 +1,10 @@
 """What a user may have meant by a command or an option that does not exist."""
 
 import difflib
+import os
 
 from mpiwhy.cli.main import VERBS
+from mpiwhy.rules.catalogue import PAGES
 
 _COUNTS_RANKS = ("-n", "-np", "--np", "--ntasks")
 _OF_REPORT = ("--output", "--format", "--redact")
@@ -25,6 +27,15 @@ def hint_for(command: list[str]) -> str | None:
         return f"If you mean the verb, it comes before the options: mpiwhy {word} ..."
     if "--" in command[1:3] and "/" not in word:
         return "If it is another value of an option, join the values by commas."
+    if word in ("help", "version"):
+        verb = [each for each in command[1:2] if word == "help" and each in VERBS]
+        return f"Did you mean `{' '.join(['mpiwhy', *verb, f'--{word}'])}`?"
+    if len(command) == 1 and " -" in word:
+        return "Leave out the quotes around the command, or write: sh -c 'COMMAND'"
+    if "/" not in word and os.path.isfile(word):
+        return f"A program in this directory needs its path: ./{word}"
+    if word in PAGES:
+        return f"Did you mean `mpiwhy explain {word}`?"
     verbs = [verb for verb in VERBS if verb != "run"]  # a missing srun is no slip
     if close := difflib.get_close_matches(word, verbs, 1, cutoff=0.8):
         return f"Did you mean `mpiwhy {close[0]}`?"

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from pathlib import Path
 
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
 from mpiwhy.cli.gating import announce
@@ -14,7 +15,8 @@ from mpiwhy.gates.policy import Policy
 from mpiwhy.model.build import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.recording.location import find_recording
+from mpiwhy.recording.framing import SUFFIX
+from mpiwhy.recording.location import HOME, find_recording
 from mpiwhy.recording.reader import Recording
 from mpiwhy.redaction.recording import redact, redact_alike
 from mpiwhy.report import gates_terminal, terminal
@@ -24,7 +26,7 @@ from mpiwhy.report.output_file import explaining_failure, write_output
 from mpiwhy.report.result import Result, result_of
 from mpiwhy.report.trace import trace_of
 from mpiwhy.report.traits import traits_of
-from mpiwhy.wording import printable
+from mpiwhy.wording import printable, shell_word
 
 ENDINGS = {  # the first that matches decides
     "trace": (".trace.json", ".trace"),
@@ -75,6 +77,18 @@ def _format_for(path: str) -> str:
     )
 
 
+def _refuse_misplaced(named: str) -> None:
+    """A name that is no recording, but says what was meant."""
+    if not os.path.exists(named) and named.lower().endswith(sum(ENDINGS.values(), ())):
+        step = f"To write the report there: mpiwhy report --output {shell_word(named)}"
+        raise UserError(f"There is no recording at {named}.", step)
+    if os.path.isdir(named) and not any(Path(named).glob(f"*{SUFFIX}")):
+        inside = sorted(str(path.parent) for path in Path(named).glob(f"*/*{SUFFIX}"))
+        if inside and os.path.basename(os.path.abspath(named)) != HOME:
+            step = f"Name one of them: mpiwhy report {shell_word(inside[0])}"
+            raise UserError(f"{named} is no recording, but holds some.", step)
+
+
 def _document(name: str, result: Result, run: Run) -> str:
     if name == "html":
         from mpiwhy.report.page.html import html_of  # Jinja2 is slow to import
@@ -108,6 +122,8 @@ def main(arguments: list[str]) -> int:
         parser.error("the report and --json would go to the same place; name a file for each")
     config, configured = configured_options(vars(options))
     policy = policy_of(vars(options), configured)
+    for named in options.recordings:
+        _refuse_misplaced(named)
     directories = [find_recording(named) for named in options.recordings or [None]]
     gc.disable()  # a large recording is millions of objects, and none of them garbage
     recording, directory = read_directories(directories), directories[0]
