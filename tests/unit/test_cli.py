@@ -21,6 +21,7 @@ def mpiwhy(*arguments, cwd=None):
     [
         ([], "usage: mpiwhy"),
         (["run"], "no command to run"),
+        (["A=1", "B=2"], "no command after the variables"),
         (["run", "--"], "no command to run"),
         (["--jsn", "x", "true"], "--jsn\nDid you mean --json? `mpiwhy run --help`"),
         (["-n", "2", "./app"], "follow the launcher: mpiwhy run -- mpirun"),
@@ -100,6 +101,13 @@ def test_a_forgotten_file_name_does_not_overwrite_the_command(verb, tmp_path):
 )
 def test_a_name_like_a_launchers_can_be_meant(words, tmp_path):
     assert mpiwhy(*words.split(), cwd=tmp_path)[0] == 0
+
+
+def test_check_takes_a_printed_fix_as_it_is(tmp_path):
+    node = "--topology", "pack:1 core:4 pu:1", "--launcher", "openmpi-5.0", "--json", "-"
+    line = "OMP_NUM_THREADS=2 mpirun --map-by slot:PE=2 -n 2 ./app"
+    status, out, _ = mpiwhy("check", *node, "--", *line.split(), cwd=tmp_path)
+    assert (status, [rank["threads"] for rank in json.loads(out)["placement"]]) == (0, [2, 2])
 
 
 def test_options_end_at_the_commands_first_word(tmp_path):

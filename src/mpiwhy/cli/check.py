@@ -10,6 +10,7 @@ from dataclasses import replace
 from mpiwhy import wording
 from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
+from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -30,7 +31,7 @@ from mpiwhy.runtimes.prefixes import read_prefix
 from mpiwhy.runtimes.settings import steering
 from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
 
-_EXAMPLE = "Write it as in `mpiwhy check -- mpirun -n 8 ./app`, with `env` before any variables."
+_EXAMPLE = "Give the launch line itself, without quotes: mpiwhy check -- mpirun -n 8 ./app"
 
 
 def _parser() -> Parser:
@@ -108,6 +109,7 @@ def _check(
 def main(arguments: list[str]) -> int:
     options = _parser().parse_before_command(arguments)
     command = [readable(word) for word in options.command[options.command[:1] == ["--"] :]]
+    command = with_variables(command)
     if programs.find_launcher(command) is None:
         raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
     check_file("--json", options.json)

@@ -5,6 +5,7 @@ import os
 import sys
 
 from mpiwhy.cli.destinations import check_destinations
+from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.option_values import seconds
 from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import deliver
@@ -50,8 +51,7 @@ def main(arguments: list[str]) -> int:
     if options.budget == 0:
         raise UserError("--budget 0 leaves no time for a run.", "Give seconds, above 0.")
     check_destinations(options.json, options.out)
-    if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
-        command = ["env", *command]
+    command = with_variables(command)
     directory = make_directory("fix", options.out)
     with progress(1, sys.stderr) as shown:
         for line in WARNING.splitlines():

@@ -50,6 +50,14 @@ def say_error(error: UserError) -> None:
     say(f"{printable(error.problem)}\n        {printable(error.next_step)}")
 
 
+def with_variables(command: list[str]) -> list[str]:
+    """Leading NAME=VALUE words set variables, as in a printed fix."""
+    sets = ["=" in word and word.partition("=")[0].isidentifier() for word in command]
+    if sets and all(sets):  # `env` would print the environment
+        raise UserError("There is no command after the variables.", "Add the launch line.")
+    return ["env", *command] if any(sets[:1]) else command
+
+
 def dispatch(arguments: list[str]) -> int:
     if arguments[:1] in (["-h"], ["--help"], ["--version"]):
         print(f"mpiwhy {__version__}\n" if arguments[0] == "--version" else USAGE, end="")

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from mpiwhy.cli.main import say, say_error
+from mpiwhy.cli.main import say, say_error, with_variables
 from mpiwhy.errors import UserError
 from mpiwhy.live.node import equip
 from mpiwhy.observe.command import die_by
@@ -147,8 +147,7 @@ def observe(command: list[str], options: RunOptions, variables: dict[str, str]) 
 
 def main(arguments: list[str]) -> int:
     command, options = _parse(arguments)
-    if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
-        command = ["env", *command]
+    command = with_variables(command)
     try:
         status = observe(command, options, {})
     except UserError as error:
