@@ -110,6 +110,20 @@ def test_check_takes_a_printed_fix_as_it_is(tmp_path):
     assert (status, [rank["threads"] for rank in json.loads(out)["placement"]]) == (0, [2, 2])
 
 
+@pytest.mark.parametrize(
+    ("variables", "warns"),
+    [
+        ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4", True),
+        ("OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4", False),
+        ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", False),
+        ("SLURM_PROCID=0 SLURM_NTASKS=4", False),  # a batch script
+    ],
+)
+def test_behind_the_launcher_it_says_where_it_belongs(variables, warns, tmp_path):
+    done = execute(["env", *variables.split(), MPIWHY, "true"], cwd=tmp_path)
+    assert (done.returncode, b"is rank 0 of" in done.stderr) == (0, warns)
+
+
 def test_options_end_at_the_commands_first_word(tmp_path):
     assert mpiwhy("--out", "here", "echo", "--json", "x", "--", cwd=tmp_path)[1] == "--json x --\n"
     assert [path.name for path in tmp_path.iterdir()] == ["here"]

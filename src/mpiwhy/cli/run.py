@@ -64,6 +64,17 @@ def _gather(session: Session) -> tuple[Run, str | None]:
         time.sleep(pause_s := min(1.5 * pause_s, 0.25))
 
 
+def _warn_if_behind_launcher() -> None:
+    """Profilers stand there, as in `mpirun -n 8 perf ./app`. Only rank 0 speaks."""
+    from mpiwhy.runtimes.identity import identify
+
+    own = identify(os.environ, {})
+    if own and own.rank == 0 and (own.size or 0) > 1:
+        problem = f"This mpiwhy is rank 0 of {own.size}, so its report covers no other rank."
+        step = "Put mpiwhy in front of the launcher, as in: mpiwhy mpirun -n 8 ./app"
+        say_error(UserError(problem, step))
+
+
 def _report(session: Session, options: RunOptions) -> bool:
     """Whether the gates passed."""
     from mpiwhy.report.json_file import write_json
@@ -80,6 +91,8 @@ def _report(session: Session, options: RunOptions) -> bool:
         pass  # nobody reads stderr any more; the JSON may still be wanted
     if loss:
         say(f"the recording was lost, so `mpiwhy report` cannot show this run again ({loss})")
+    if not any(job.argv for job in result.jobs):
+        _warn_if_behind_launcher()
     if options.config:
         say(f"options were taken from {printable(options.config)}")
     if _has_more_to_say(options):
