@@ -22,7 +22,9 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "pid", metavar="PID", type=int, help="of the launcher, its script, or a rank"
     )
-    parser.add_argument("--seconds", type=float, default=5.0, help="how long to watch (default: 5)")
+    parser.add_argument(
+        "--seconds", metavar="N", type=float, default=5.0, help="how long to watch (default: 5)"
+    )
     parser.add_argument(
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
     )

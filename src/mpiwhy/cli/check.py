@@ -37,8 +37,11 @@ _EXAMPLE = "Give the launch line itself, without quotes: mpiwhy check -- mpirun 
 def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy check",
+        usage="mpiwhy check [OPTIONS] -- LAUNCH...",
         description="Predicts each rank's CPUs and threads, and what mpiwhy would find. "
         "It asks the launcher for its version, and never runs the program.",
+        epilog="Example: mpiwhy check -- mpirun -n 8 ./app. The exit status is 0 for a prediction, "
+        "whatever it shows, 1 for none or a line that would be refused, and 2 for wrong usage.",
     )
     add = parser.add_argument
     add("--threads", type=count, metavar="K", help="the busy threads of each rank, if you know")

@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> int:
         prog="mpiwhy demo",
         description=f"Runs {RANKS} ranks on {CPUS} CPUs, diagnoses them, and proves the fix.",
     )
-    parser.add_argument("--json", metavar="FILE", help="also write the result as JSON")
+    parser.add_argument("--json", metavar="FILE", help="also write the proof as JSON")
     options = parser.parse_args(arguments)
     check_destinations(options.json, None)
     launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))

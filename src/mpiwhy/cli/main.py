@@ -31,7 +31,8 @@ Says why an MPI job is slow or hangs, what that costs, and which launch line cur
     mpiwhy mpirun -n 8 ./app
 
 {"".join(f"  {verb:9}{purpose}{os.linesep}" for verb, purpose in VERBS.items())}
-`mpiwhy VERB --help` says more. In scripts write `mpiwhy run -- COMMAND`.
+`mpiwhy VERB --help` says more, and `mpiwhy --version` gives the version.
+In scripts write `mpiwhy run -- COMMAND`.
 """
 
 

@@ -45,7 +45,12 @@ def _parser() -> Parser:
         help="report a job that has made no progress for so long (default: 60; 0 for never)",
     )
     add("--stop-on-hang", action=switch, help="and then stop the command")
-    add("--timeout", metavar="SECONDS", type=seconds, help="stop the command after so long")
+    add(
+        "--timeout",
+        metavar="SECONDS",
+        type=seconds,
+        help="stop the command after so long (default: 0, never)",
+    )
     add("--stacks", action=switch, help="attach to a hung process for its stack (default: yes)")
     for mode, purpose in (
         (WATCH, "pass stdout and stderr through, and count repeated messages"),
