@@ -1,11 +1,11 @@
 """mpiwhy attach: watch a job that is already running on this node."""
 
-import argparse
 import math
 import sys
 
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
+from mpiwhy.cli.parser import Parser
 from mpiwhy.observe.attachment import attach
 from mpiwhy.recording.directories import read_run
 from mpiwhy.report.json_file import write_json
@@ -14,16 +14,17 @@ from mpiwhy.report.terminal import show
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="mpiwhy attach",
         description="Watches the ranks that a running job has on this node, without stopping or "
         "changing them, and prints a report. Ctrl-C reports early.",
-        allow_abbrev=False,
     )
     parser.add_argument(
         "pid", metavar="PID", type=int, help="of the launcher, its script, or a rank"
     )
-    parser.add_argument("--seconds", type=float, default=5.0, help="how long to watch (default: 5)")
+    parser.add_argument(
+        "--seconds", metavar="N", type=float, default=5.0, help="how long to watch (default: 5)"
+    )
     parser.add_argument(
         "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
     )

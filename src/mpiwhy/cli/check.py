@@ -10,7 +10,9 @@ from dataclasses import replace
 from mpiwhy import wording
 from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
+from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count, node_of
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.observe.launch_files import read_text
 from mpiwhy.observe.linked import linked_libraries
@@ -29,15 +31,17 @@ from mpiwhy.runtimes.prefixes import read_prefix
 from mpiwhy.runtimes.settings import steering
 from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
 
-_EXAMPLE = "Write it as in `mpiwhy check -- mpirun -n 8 ./app`, with `env` before any variables."
+_EXAMPLE = "Give the launch line itself, without quotes: mpiwhy check -- mpirun -n 8 ./app"
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy check",
+        usage="mpiwhy check [OPTIONS] -- LAUNCH...",
         description="Predicts each rank's CPUs and threads, and what mpiwhy would find. "
         "It asks the launcher for its version, and never runs the program.",
-        allow_abbrev=False,
+        epilog="Example: mpiwhy check -- mpirun -n 8 ./app. The exit status is 0 for a prediction, "
+        "whatever it shows, 1 for none or a line that would be refused, and 2 for wrong usage.",
     )
     add = parser.add_argument
     add("--threads", type=count, metavar="K", help="the busy threads of each rank, if you know")
@@ -106,8 +110,9 @@ def _check(
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_before_command(arguments)
     command = [readable(word) for word in options.command[options.command[:1] == ["--"] :]]
+    command = with_variables(command)
     if programs.find_launcher(command) is None:
         raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
     check_file("--json", options.json)

@@ -1,6 +1,5 @@
 """mpiwhy demo: run a job that is really slow, diagnose it, and prove the fix."""
 
-import argparse
 import importlib.util
 import os
 import shutil
@@ -10,6 +9,7 @@ import sysconfig
 from mpiwhy import demo, wording
 from mpiwhy.cli import fix, run
 from mpiwhy.cli.destinations import check_destinations
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.observe.options import RunOptions
 
@@ -19,11 +19,11 @@ TIME_LIMIT_S = 120.0
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="mpiwhy demo",
         description=f"Runs {RANKS} ranks on {CPUS} CPUs, diagnoses them, and proves the fix.",
     )
-    parser.add_argument("--json", metavar="FILE", help="also write the result as JSON")
+    parser.add_argument("--json", metavar="FILE", help="also write the proof as JSON")
     options = parser.parse_args(arguments)
     check_destinations(options.json, None)
     launcher = shutil.which("mpiexec", path=sysconfig.get_path("scripts"))

@@ -1,17 +1,16 @@
 """mpiwhy explain: a rule's page, or the list of rules."""
 
-import argparse
 import sys
 
+from mpiwhy.cli.main import VERBS
 from mpiwhy.cli.names import known_name, suggestion
+from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.rules.catalogue import PAGES, headline
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="mpiwhy explain", description="Explains a rule, or lists them."
-    )
+    parser = Parser(prog="mpiwhy explain", description="Explains a rule, or lists them.")
     parser.add_argument("rule", metavar="RULE", nargs="?", help="such as busy-wait")
     typed = parser.parse_args(arguments).rule
     if typed is None:
@@ -19,6 +18,8 @@ def main(arguments: list[str]) -> int:
             print(f"{rule:27}{headline(rule)}")
         return 0
     if not (name := known_name(typed, PAGES)):
+        if typed in VERBS:
+            raise UserError(f"{typed} is a verb, not a rule.", f"Try `mpiwhy {typed} --help`.")
         step = f"{suggestion(typed, PAGES)}`mpiwhy explain` lists them all."
         raise UserError(f"There is no rule named {typed}.", step)
     if sys.stdout.isatty():

@@ -5,7 +5,9 @@ import os
 import sys
 
 from mpiwhy.cli.destinations import check_destinations
+from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.option_values import seconds
+from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.conclusion import conclude
@@ -22,15 +24,14 @@ WARNING = (
 )
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="mpiwhy fix",
         usage="mpiwhy fix [OPTIONS] -- COMMAND...",
         description="Runs COMMAND several times: once to diagnose it, then against the fixes for "
         "what was found. Prints the line that is proven faster, if there is one.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 for an answer, which may be 'no better' "
         "or 'cannot tell', 1 for none, 2 for wrong usage and 130 after Ctrl-C.",
-        allow_abbrev=False,
     )
     add = parser.add_argument
     budget = f"for the whole search (default: {DEFAULT_BUDGET_RUNS} times the first run)"
@@ -43,15 +44,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_before_command(arguments)
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         raise UserError("There is no command to run.", f"Try: {EXAMPLE}")
     if options.budget == 0:
         raise UserError("--budget 0 leaves no time for a run.", "Give seconds, above 0.")
     check_destinations(options.json, options.out)
-    if "=" in command[0] and command[0].partition("=")[0].isidentifier():  # a printed fix
-        command = ["env", *command]
+    command = with_variables(command)
     directory = make_directory("fix", options.out)
     with progress(1, sys.stderr) as shown:
         for line in WARNING.splitlines():

@@ -31,7 +31,8 @@ Says why an MPI job is slow or hangs, what that costs, and which launch line cur
     mpiwhy mpirun -n 8 ./app
 
 {"".join(f"  {verb:9}{purpose}{os.linesep}" for verb, purpose in VERBS.items())}
-`mpiwhy VERB --help` says more. In scripts write `mpiwhy run -- COMMAND`.
+`mpiwhy VERB --help` says more, and `mpiwhy --version` gives the version.
+In scripts write `mpiwhy run -- COMMAND`.
 """
 
 
@@ -48,6 +49,14 @@ def say_error(error: UserError) -> None:
     from mpiwhy.wording import printable
 
     say(f"{printable(error.problem)}\n        {printable(error.next_step)}")
+
+
+def with_variables(command: list[str]) -> list[str]:
+    """Leading NAME=VALUE words set variables, as in a printed fix."""
+    sets = ["=" in word and word.partition("=")[0].isidentifier() for word in command]
+    if sets and all(sets):  # `env` would print the environment
+        raise UserError("There is no command after the variables.", "Add the launch line.")
+    return ["env", *command] if any(sets[:1]) else command
 
 
 def dispatch(arguments: list[str]) -> int:
