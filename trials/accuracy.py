@@ -12,8 +12,10 @@ from tests.support.jobs import split_settings
 from tests.support.running_cases import observe_case
 
 CLOSE = 1.5
-NEIGHBOUR = "./burn 100"
+# Beside it, a spinning OpenMP pool takes minutes.
+NEIGHBOUR = {"neighbour": "./burn 100", "options": "--timeout 3"}
 FIXED_S = {}
+TARGETS = {"faulty": 0.98, "cost": 0.9, "healthy": 1, "healthy beside": 0.98, "faulty beside": 0.98}
 
 
 def _open_mpi(launch):
@@ -57,7 +59,7 @@ CASES = [
     Case("blas-per-rank", "", "{unbound} -n 2 {python} blas.py 40", "thread-oversubscription"),
     Case("default-binding", "", "OMP_NUM_THREADS=2 {bound} -n 1 ./hybrid 12000 100000",
          "confined-threads"),
-    Case("two-launches", "", two("{bound} -n 1 ./chatty 2000 200000"), "shared-cores"),
+    Case("two-launches", "", two("{bound} -n 1 ./chatty 1000 200000"), "shared-cores"),
     Case("proc-bind", "", "OMP_NUM_THREADS=1 OMP_PROC_BIND=true {unbound} -n 2 ./hybrid 300 100000",
          "shared-cores"),
     Case("service-thread", "", "{unbound} -n 1 ./handoff 200000", "helper-thread-drift"),
@@ -68,10 +70,10 @@ CASES = [
          "finalize-connection-storm"),
     Case("tcp-inside-node", "", "{tcp} -n 2 ./chatty 100000 10", "slow-transport"),
     Case("one-rank-fails", "", "{unbound} -n 2 {python} bad_input.py", "failed-rank", **HANG),
-    Case("one-rank-per-core", "", "{bound} -n 2 ./chatty 2000 200000"),
-    Case("unbound-but-fitting", "", "{unbound} -n 2 ./chatty 2000 200000"),
-    Case("oversubscribed-and-yielding", "", "{yielding} -n 5 ./chatty 4000 20000"),
-    Case("threads-that-fit", "", "OMP_NUM_THREADS=2 {wide} -n 1 ./hybrid 15000 100000"),
+    Case("one-rank-per-core", "", "{bound} -n 2 ./chatty 1000 200000"),
+    Case("unbound-but-fitting", "", "{unbound} -n 2 ./chatty 1000 200000"),
+    Case("oversubscribed-and-yielding", "", "{yielding} -n 5 ./chatty 3000 20000"),
+    Case("threads-that-fit", "", "OMP_NUM_THREADS=2 {wide} -n 1 ./hybrid 10000 100000"),
     Case("late-writer", "", "{launch} -n 2 {python} late_writer.py", options=IMPATIENT),
 ]
 # fmt: on
@@ -94,17 +96,28 @@ def _fixed_s(case, fix):
     return FIXED_S[key]
 
 
+def judge_beside_a_neighbour(case, tally):
+    """A true fault may be named too, or alone. No other cause may."""
+    problems = observe_case(replace(case, **NEIGHBOUR)).problems
+    kind = "faulty beside" if case.rule else "healthy beside"
+    is_right = bool(problems) and set(problems) <= {"foreign-load", case.rule}
+    tally[kind] += 1
+    tally[kind, "right"] += is_right
+    if not is_right:
+        print(f"  {case.name} on {case.stack}, beside a neighbour: {problems}")
+
+
 def judge_once(case, tally):
     result = observe_case(case).result
     problems = [each for each in result["findings"] if each["severity"] == "problem"]
     first = problems[0] if problems else {"rule": None}
-    kind = "neighbour" if case.neighbour else "faulty" if case.rule else "healthy"
+    kind = "faulty" if case.rule else "healthy"
     tally[kind] += 1
     tally[kind, "right"] += (is_right := first["rule"] == case.rule)
     if not is_right:
         print(f"  {case.name} on {case.stack}: {first.get('summary', 'no problem')}")
     fix = next((fix for fix in first.get("fixes", ()) if fix["argv"]), None)
-    if is_right and fix and first["cost_s"] and kind == "faulty" and not case.status:
+    if is_right and fix and first["cost_s"] and not case.status:
         saved_s = result["wall_s"] - _fixed_s(case, fix)
         tally["cost"] += 1
         tally["cost", "right"] += (is_close := 1 / CLOSE <= saved_s / first["cost_s"] <= CLOSE)
@@ -113,8 +126,7 @@ def judge_once(case, tally):
 
 
 def _row(name, tally):
-    kinds = ("faulty", "cost", "healthy", "neighbour")
-    cells = [f"{tally[kind, 'right']} of {tally[kind]}" if tally[kind] else "" for kind in kinds]
+    cells = [f"{tally[kind, 'right']} of {tally[kind]}" if tally[kind] else "" for kind in TARGETS]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
@@ -123,18 +135,18 @@ def main():
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("names", nargs="*", choices=[[], *(case.name for case in CASES)])
     options, total = parser.parse_args(), Counter()
-    print("| Case | Right cause first | Cost within 1.5 times | No problem | Neighbour blamed |")
+    print("| Case | Cause | Cost | No problem | Neighbour | Neighbour and fault |")
     for case in (each for each in CASES if each.name in options.names or not options.names):
         tally, variants = Counter(), list(on_each_stack(case))
-        if not case.rule and not case.options:  # these want both CPUs
-            variants += [replace(v, rule="foreign-load", neighbour=NEIGHBOUR) for v in variants]
         for variant in variants * options.repeats:
             judge_once(variant, tally)
+        if not case.options:  # the others sleep or hang, and want no CPU
+            for variant in variants * (-(-options.repeats // 5) if case.rule else options.repeats):
+                judge_beside_a_neighbour(variant, tally)
         _row(case.name, tally)
         total += tally
     _row("All", total)
-    targets = {"faulty": 0.98, "cost": 0.9, "healthy": 1.0, "neighbour": 0.98}
-    sys.exit(any(total[kind, "right"] < share * total[kind] for kind, share in targets.items()))
+    sys.exit(any(total[kind, "right"] < share * total[kind] for kind, share in TARGETS.items()))
 
 
 if __name__ == "__main__":

@@ -41,6 +41,13 @@ def test_install(way, tmp_path):
     assert (demo.returncode, b"make demo" in demo.stderr) == (1, True)
 
 
+def test_a_missing_compiler_is_named():
+    env = environment(changes={"CC": "/nowhere/cc"})
+    done = execute([sys.executable, "-m", "mpiwhy.probe.build"], env=env)
+    assert done.returncode == 1
+    assert done.stderr == b"mpiwhy: there is no C compiler `/nowhere/cc`. Install one, or set CC.\n"
+
+
 def test_make_demo():
     subprocess.run(["make", "-C", ROOT, ".venv-demo/installed"], check=True)
     done = execute(offline(["make", "demo"]), cwd=ROOT)

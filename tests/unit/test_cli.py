@@ -114,14 +114,14 @@ def test_check_takes_a_printed_fix_as_it_is(tmp_path):
     ("variables", "warns"),
     [
         ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4", True),
-        ("OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4", False),
+        ("OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4", True),
         ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", False),
         ("SLURM_PROCID=0 SLURM_NTASKS=4", False),  # a batch script
     ],
 )
 def test_behind_the_launcher_it_says_where_it_belongs(variables, warns, tmp_path):
     done = execute(["env", *variables.split(), MPIWHY, "true"], cwd=tmp_path)
-    assert (done.returncode, b"is rank 0 of" in done.stderr) == (0, warns)
+    assert (done.returncode, b"not observed: the other ranks" in done.stderr) == (0, warns)
 
 
 def test_options_end_at_the_commands_first_word(tmp_path):

@@ -3,6 +3,7 @@
 import pytest
 
 from mpiwhy.model.build import build_run
+from mpiwhy.model.missing import _hosts_meant
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.runtimes import files
@@ -95,3 +96,9 @@ def test_files_as_people_save_them():
 def test_old_line_ends_and_quoted_values():
     entries = files.without_comments('a = "x,y"\rb = 1\r')
     assert files.parameters(entries) == [(1, "a", "x,y"), (2, "b", "1")]
+
+
+@pytest.mark.parametrize("option", ["-H", "--host", "-hosts", "-hostlist", "-w", "--nodelist"])
+def test_each_option_that_lists_hosts_is_read(option, tmp_path):
+    run = build_run(cluster(tmp_path, 1))
+    assert _hosts_meant(run, ["mpiexec", option, "a,b", "./app"], {}) == ["a", "b"]

@@ -18,7 +18,8 @@ from mpiwhy.cli import report
 from mpiwhy.errors import UserError
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.report import terminal, timeline
+from mpiwhy.report import timeline
+from mpiwhy.report.lines import paragraph
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.markdown_text import prose
 from mpiwhy.report.page import cores, lanes
@@ -149,7 +150,7 @@ def test_no_format_drives_a_terminal_or_a_runner(name, tmp_path):
 
 def test_wrapping_starts_no_line_with_a_runner_command():
     for length in range(120):
-        lines = terminal.paragraph("x" * length + " ::error::boom ##[error]", 100)
+        lines = paragraph("x" * length + " ::error::boom ##[error]", 100)
         assert not OBEYED.search("\n".join("".join(text for text, _ in line) for line in lines))
 
 

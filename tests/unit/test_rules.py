@@ -4,6 +4,7 @@ import pytest
 
 from mpiwhy.recording import records
 from mpiwhy.rules.catalogue import PAGES
+from mpiwhy.rules.slow_transport import MESSAGE_S
 from tests.cases import CASES, FAULTS, HEALTHY
 from tests.support.judging import judged, stored
 from tests.support.running_cases import check
@@ -90,6 +91,13 @@ def test_a_fault_that_is_small_beside_the_run_is_a_note(tmp_path):
     recording = stored("inflated-slots", tmp_path)
     recording.streams[0].all(records.RunEnd)[0].at += 50
     assert [each["severity"] for each in judged(recording)[0]["findings"]] == ["note"]
+
+
+@pytest.mark.parametrize("name", ["tcp-inside-node", "tcp-inside-node-ucx"])
+def test_tcp_after_the_last_sample_is_charged_too(name, tmp_path):
+    first = judged(stored(name, tmp_path))[0]["findings"][0]
+    assert first["evidence"]["segments"] < 160_000  # of the 200,000 that were sent
+    assert first["cost_s"] == pytest.approx(100_000 * MESSAGE_S, rel=0.05)
 
 
 def test_the_fields_of_the_contract(tmp_path):

@@ -3,6 +3,7 @@ from mpiwhy.observe.ctest_files import name_of, read_tests
 from mpiwhy.observe.ctest_log import CtestLog
 from mpiwhy.recording.records import Ancestor, CtestEntry
 from mpiwhy.report import terminal
+from mpiwhy.report.lines import as_text
 from mpiwhy.report.result import diagnose
 from mpiwhy.report.suite import brief_line
 from tests.support.judging import judged, stored
@@ -95,7 +96,7 @@ def test_a_note_names_its_tests(tmp_path):
     result = diagnose(stored("spin-two-launches", tmp_path), None)
     finding = result.findings[0]
     finding.severity, finding.where, result.jobs[0].test = "note", finding.where[:1], "halo"
-    assert "Where: test `halo`." in terminal.as_text(terminal.layout(result))
+    assert "Where: test `halo`." in as_text(terminal.layout(result))
 
 
 def test_a_long_line_loses_its_directories_before_its_program():
@@ -106,7 +107,7 @@ def test_a_long_line_loses_its_directories_before_its_program():
 def test_a_suite_that_hangs_in_its_first_launch_names_the_test(tmp_path):
     result = diagnose(stored("deadlock", tmp_path), None)
     result.jobs[0].test = "halo"
-    assert "(test halo, " in terminal.as_text(terminal.layout(result))
+    assert "(test halo, " in as_text(terminal.layout(result))
 
 
 def test_the_daemon_of_a_singleton_is_no_thread_pool_to_shrink(tmp_path):

@@ -22,8 +22,9 @@ from mpiwhy.placement.forecast import forecast, launch_of, repinned
 from mpiwhy.placement.launchers.site import Site
 from mpiwhy.placement.machine import Machine
 from mpiwhy.recording.records import Gap
-from mpiwhy.report import checked, terminal
+from mpiwhy.report import checked
 from mpiwhy.report.json_file import write_json
+from mpiwhy.report.lines import write
 from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.defaults import default_files, named_files
 from mpiwhy.runtimes.libraries import Software
@@ -122,7 +123,7 @@ def main(arguments: list[str]) -> int:
     site = Site(*node_of(options), host=os.uname().nodename, env=env)
     result, machine = _check(command, options, site)
     if options.json != "-":
-        terminal.write(lambda width, _: checked.layout(result, machine, width), sys.stdout)
+        write(lambda width, _: checked.layout(result, machine, width), sys.stdout)
     if policy:
         from mpiwhy.cli.gating import gate_without_a_run
 

@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> int:
     wishes = RunOptions()
     wishes.timeout = TIME_LIMIT_S
     wishes.annotations = False
-    if run.observe(command, wishes, {}) != 0:
+    if run.observe(command, wishes) != 0:
         return 1
     print(f"\n$ mpiwhy fix -- {wording.shell_line(command)}", flush=True)
     return fix.main([*([f"--json={options.json}"] if options.json else []), "--", *command])

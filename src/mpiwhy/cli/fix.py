@@ -11,7 +11,7 @@ from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.conclusion import conclude
-from mpiwhy.experiments.runner import Machine
+from mpiwhy.experiments.runner import RealRunner
 from mpiwhy.experiments.runs import make_directory
 from mpiwhy.experiments.search import DEFAULT_BUDGET_RUNS, Search
 from mpiwhy.report.progress import progress
@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> int:
     with progress(1, sys.stderr) as shown:
         for line in WARNING.splitlines():
             shown.say(line)
-        search = Search(command, Machine(directory), shown, options.budget, options.unsafe)
+        search = Search(command, RealRunner(directory), shown, options.budget, options.unsafe)
         search.run()
     result = conclude(search, str(directory), os.environ)
     deliver(result, show, options.json)

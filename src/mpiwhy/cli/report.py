@@ -21,6 +21,7 @@ from mpiwhy.recording.reader import Recording
 from mpiwhy.redaction.recording import redact, redact_alike
 from mpiwhy.report import gates_terminal, terminal
 from mpiwhy.report.json_file import json_text, write_json
+from mpiwhy.report.lines import as_text
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.output_file import explaining_failure, write_output
 from mpiwhy.report.result import Result, result_of
@@ -95,7 +96,7 @@ def _document(name: str, result: Result, run: Run) -> str:
 
         return html_of(result, run)
     if name == "text":
-        return terminal.as_text(terminal.layout(result) + gates_terminal.layout(result.gates))
+        return as_text(terminal.layout(result) + gates_terminal.layout(result.gates))
     if name == "json":
         return json_text(result)
     return trace_of(result, run) if name == "trace" else markdown_of(result, run)

@@ -64,17 +64,6 @@ def _gather(session: Session) -> tuple[Run, str | None]:
         time.sleep(pause_s := min(1.5 * pause_s, 0.25))
 
 
-def _warn_if_behind_launcher() -> None:
-    """Profilers stand there, as in `mpirun -n 8 perf ./app`. Only rank 0 speaks."""
-    from mpiwhy.runtimes.identity import identify
-
-    own = identify(os.environ, {})
-    if own and own.rank == 0 and (own.size or 0) > 1:
-        problem = f"This mpiwhy is rank 0 of {own.size}, so its report covers no other rank."
-        step = "Put mpiwhy in front of the launcher, as in: mpiwhy mpirun -n 8 ./app"
-        say_error(UserError(problem, step))
-
-
 def _report(session: Session, options: RunOptions) -> bool:
     """Whether the gates passed."""
     from mpiwhy.report.json_file import write_json
@@ -91,8 +80,6 @@ def _report(session: Session, options: RunOptions) -> bool:
         pass  # nobody reads stderr any more; the JSON may still be wanted
     if loss:
         say(f"the recording was lost, so `mpiwhy report` cannot show this run again ({loss})")
-    if not any(job.argv for job in result.jobs):
-        _warn_if_behind_launcher()
     if options.config:
         say(f"options were taken from {printable(options.config)}")
     if _has_more_to_say(options):
@@ -106,7 +93,7 @@ def _report(session: Session, options: RunOptions) -> bool:
     return all(gate.passed for gate in result.gates)
 
 
-def _guard(session: Session) -> None:
+def _keep_watch(session: Session) -> None:
     """Sleeps until the watchdog can have something to do, so that short runs never import it."""
     options = session.options
     if not session.has_ended.wait(min(filter(None, (options.hang_after, options.timeout)))):
@@ -115,35 +102,34 @@ def _guard(session: Session) -> None:
         Watchdog(session, say).run()
 
 
-def _start_guard(session: Session) -> threading.Thread | None:
-    guard = threading.Thread(target=_guard, args=(session,), daemon=True)
+def _start_watchdog(session: Session) -> threading.Thread | None:
+    watchdog = threading.Thread(target=_keep_watch, args=(session,), daemon=True)
     try:
         if session.options.hang_after or session.options.timeout:
-            guard.start()
-            return guard
+            watchdog.start()
+            return watchdog
     except RuntimeError:  # at the limit of processes
         say("no thread could be started for the watchdog, so nothing will be stopped")
     return None
 
 
-def observe(command: list[str], options: RunOptions, variables: dict[str, str]) -> int:
+def observe(command: list[str], options: RunOptions) -> int:
     """Returns the command's exit code, or minus its signal. Only a gate can change a success."""
     try:
         session = Session(
             command,
             options,
-            variables,
             lambda: _import_report(options),
             lambda agent: equip(agent, options.for_the_probe()),
         )
     except OSError as error:
         step = "The command was not started; it may run without mpiwhy."
         raise UserError(f"Could not prepare the run: {error}.", step, 125) from error
-    guard = _start_guard(session)
+    watchdog = _start_watchdog(session)
     status, passed = session.wait(), None
     try:
-        if guard:
-            guard.join(OTHER_NODES_PATIENCE_S)
+        if watchdog:
+            watchdog.join(OTHER_NODES_PATIENCE_S)
         passed = _report(session, options)
     except UserError as error:
         say_error(error)
@@ -162,7 +148,7 @@ def main(arguments: list[str]) -> int:
     command, options = _parse(arguments)
     command = with_variables(command)
     try:
-        status = observe(command, options, {})
+        status = observe(command, options)
     except UserError as error:
         if error.status != NOT_FOUND:
             raise

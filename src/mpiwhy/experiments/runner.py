@@ -54,7 +54,7 @@ def whole_argv(line: Line) -> list[str]:
     return [*_mpiwhy(), "run", "--cure", "--", *line.argv] if line.under_cure else line.argv
 
 
-class Machine:
+class RealRunner:
     def __init__(self, directory: Path) -> None:
         self.last_output = ""
         self._directory = directory

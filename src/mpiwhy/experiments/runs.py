@@ -19,7 +19,8 @@ from mpiwhy.errors import UserError
 from mpiwhy.observe import procfs
 from mpiwhy.observe.command import original_environment
 from mpiwhy.observe.stopping import stop_command
-from mpiwhy.recording.location import new_directory, new_run_id, refuse_planted_links
+from mpiwhy.recording.location import new_directory, new_run_id
+from mpiwhy.recording.opening import refuse_planted_links
 from mpiwhy.report.result import Result
 
 GRACE_S = 10.0

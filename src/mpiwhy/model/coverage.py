@@ -7,6 +7,7 @@ from mpiwhy.model import missing
 from mpiwhy.model.hangs import is_silent
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
+from mpiwhy.runtimes.identity import identify
 
 LATE_S = 2.0
 _NO_RANKS = Gap(
@@ -108,6 +109,17 @@ def _came_late(run: Run) -> list[Gap]:
     return [Gap(f"the CPUs of {wording.hosts(hosts)}", cause, remedy)] if hosts else []
 
 
+def _behind_the_launcher(run: Run) -> list[Gap]:
+    """Profilers stand there, as in `mpirun -n 8 perf ./app`."""
+    own = identify(run.settings, {})
+    if not own or (own.size or 0) < 2 or any(job.launch.words for job in run.jobs):
+        return []
+    cause = (
+        f"mpiwhy was itself started as rank {own.rank} of {own.size}, so they count as neighbours"
+    )
+    return [Gap("the other ranks", cause, "Put it in front of the launcher: mpiwhy mpirun ...")]
+
+
 def may_still_arrive(run: Run) -> bool:
     """Agents on other nodes finish a moment after their ranks."""
     unclosed = any(not node.is_closed for node in run.nodes if not node.is_launch_node)
@@ -118,6 +130,8 @@ def not_observed(run: Run) -> list[Gap]:
     gaps = list({(gap.what, gap.cause): gap for gap in run.gaps}.values())
     if run.is_attached:
         return [_ATTACHED, *gaps]
+    if behind := _behind_the_launcher(run):
+        return [*behind, *gaps]
     if not run.jobs and run.unstarted and len(run.unstarted) == len(run.unseen):
         return [*gaps, _NOT_STARTED]
     if not run.jobs and run.has_ended and run.exit_code != 0:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from mpiwhy.observe import procfs
 from mpiwhy.observe.stopping import GRACE_S, kill_what_is_left
-from mpiwhy.recording.location import open_in, remove_from
+from mpiwhy.recording.opening import open_in, remove_from
 
 LOOK, STOP = b"look\n", b"stop\n"
 POLL_S = 1.0

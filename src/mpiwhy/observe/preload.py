@@ -5,7 +5,7 @@ import zlib
 
 from mpiwhy.errors import UserError
 from mpiwhy.probe import LIBRARY
-from mpiwhy.recording.location import is_stranger, open_directory
+from mpiwhy.recording.opening import is_stranger, open_directory
 
 
 def _is_plain(path: str) -> bool:

@@ -46,7 +46,6 @@ class Session:
         self,
         argv: list[str],
         options: RunOptions,
-        variables: dict[str, str],
         meanwhile: Callable[[], None],
         equip: Callable[[Agent], object],
     ) -> None:
@@ -63,7 +62,7 @@ class Session:
         self._agent: Agent | None = None
         self._writer: Writer | None = None
         self._argv = argv
-        self._env = {**original_environment(), **variables}
+        self._env = original_environment()
         self._listener = doorway.open_doorway(self.run_id)
         self._end: tuple[float, int] | None = None
         self.started = time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -9,7 +9,7 @@ import sys
 from typing import NamedTuple
 
 from mpiwhy.observe import procfs
-from mpiwhy.recording.location import is_stranger
+from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Frame
 
 PATIENCE_S = 20.0

@@ -6,7 +6,7 @@ import os
 import threading
 from functools import cached_property
 
-from mpiwhy.recording.location import open_in
+from mpiwhy.recording.opening import open_in
 
 TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Mapping
 
 from mpiwhy.observe import procfs
-from mpiwhy.recording.location import is_stranger
+from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Program
 
 PATIENCE_S = 2.0

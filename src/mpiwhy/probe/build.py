@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,10 @@ def build(output: str = LIBRARY, extra_flags: Sequence[str] = ()) -> None:
         wrappers.write_text(generate.wrappers_source())
         sources = [*sorted(SOURCES.glob("*.c")), wrappers]
         compiler = shlex.split(os.environ.get("CC", "cc"))
+        if not (compiler and shutil.which(compiler[0])):
+            sys.exit(
+                f"mpiwhy: there is no C compiler `{shlex.join(compiler)}`. Install one, or set CC."
+            )
         flags = [*FLAGS.split(), *extra_flags, f"-I{SOURCES}", f"-I{scratch}"]
         subprocess.run([*compiler, *flags, *sources, "-o", output, *LIBRARIES.split()], check=True)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from mpiwhy.recording import framing
-from mpiwhy.recording.location import open_in, remove_from
+from mpiwhy.recording.opening import open_in, remove_from
 from mpiwhy.recording.records import Node
 
 MAX_UNSAVED_BYTES = 32 << 20

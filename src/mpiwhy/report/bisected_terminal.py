@@ -5,7 +5,7 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.report.bisected import Bisected, Commit
 from mpiwhy.report.comparison_terminal import differences
-from mpiwhy.report.terminal import WIDTH, Line, paragraph, printable_lines, write
+from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
 
 MOST_CANDIDATES = 10
 

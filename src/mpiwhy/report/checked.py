@@ -11,16 +11,10 @@ from mpiwhy.placement.launchers.site import Site
 from mpiwhy.placement.machine import Machine
 from mpiwhy.recording.records import Gap
 from mpiwhy.report import node_picture
+from mpiwhy.report.lines import Line, paragraph, printable_lines
 from mpiwhy.report.node_picture import MachineResult, Placed
 from mpiwhy.report.result import FORMAT, Gate, Version, version_of
-from mpiwhy.report.terminal import (
-    Line,
-    alternative_lines,
-    gap_lines,
-    paragraph,
-    printable_lines,
-    title_line,
-)
+from mpiwhy.report.terminal import alternative_lines, gap_lines, title_line
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,

@@ -5,8 +5,8 @@ from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.report.comparison import Change, Comparison, FindingChange, Presence, Side, Time
+from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.regressions import COUNTS, first_and_others, regressions
-from mpiwhy.report.terminal import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.traits import SETTINGS, SUCCESS, WALL, Value
 
 Names = tuple[str, str]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from mpiwhy import wording
+from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.result import Gate
-from mpiwhy.report.terminal import WIDTH, Line, paragraph, printable_lines, write
 
 
 def layout(gates: Sequence[Gate], width: int = WIDTH) -> list[Line]:

@@ -11,7 +11,7 @@ from matplotlib.ticker import NullLocator
 from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.model.phases import PHASES
-from mpiwhy.recording.location import refuse_planted_links
+from mpiwhy.recording.opening import refuse_planted_links
 from mpiwhy.report.growth import Estimate, Growth, SweepResult, quantity
 
 Predict = Callable[[float], Estimate]

@@ -7,17 +7,8 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.report.growth import Growth, SweepResult, quantity
-from mpiwhy.report.terminal import (
-    FULL_PROBLEMS,
-    WIDTH,
-    Line,
-    finding_lines,
-    gap_lines,
-    paragraph,
-    printable_lines,
-    title_line,
-    write,
-)
+from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
+from mpiwhy.report.terminal import FULL_PROBLEMS, finding_lines, gap_lines, title_line
 
 MOST_SIZES_SHOWN = 6
 _STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}

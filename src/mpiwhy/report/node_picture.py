@@ -8,7 +8,7 @@ from msgspec import Struct
 from mpiwhy import wording
 from mpiwhy.numberlist import format_list
 from mpiwhy.placement.machine import Cpus, Machine
-from mpiwhy.report.terminal import Line, paragraph
+from mpiwhy.report.lines import Line, paragraph
 
 MOST_ROWS = 16
 _STYLES = ("cyan", "green", "yellow", "magenta")

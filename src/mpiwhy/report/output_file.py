@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from mpiwhy.errors import UserError
 from mpiwhy.recording.framing import MAGIC
-from mpiwhy.recording.location import refuse_planted_links
+from mpiwhy.recording.opening import refuse_planted_links
 
 
 def _write_in_place(data: bytes, path: str) -> None:

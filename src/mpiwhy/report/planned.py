@@ -9,9 +9,9 @@ from mpiwhy.placement.machine import Machine
 from mpiwhy.placement.plan_lines import Line as LaunchLine
 from mpiwhy.placement.planner import Plan
 from mpiwhy.report import node_picture
+from mpiwhy.report.lines import Line, paragraph, printable_lines
 from mpiwhy.report.node_picture import MachineResult, Placed
 from mpiwhy.report.result import FORMAT, Version
-from mpiwhy.report.terminal import Line, paragraph, printable_lines
 from mpiwhy.runtimes import libraries
 from mpiwhy.runtimes.libraries import Software
 
@@ -51,7 +51,8 @@ def _notes(
     if plan.yields:
         notes.append("There are more ranks than cores, so they yield while they wait.")
         notes += [
-            f"{line.launcher} has no working switch for that; use fewer ranks, or MPICH 5."
+            f"{line.launcher} has no working switch for that; "
+            "use fewer ranks, `mpiwhy --cure`, or MPICH 5."
             for line in lines
             if line.launcher.name == "mpich" and not libraries.yield_switch(line.launcher)
         ]

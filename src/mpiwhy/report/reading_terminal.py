@@ -4,16 +4,9 @@ from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.numberlist import format_list
+from mpiwhy.report.lines import Line, paragraph, printable_lines, write
 from mpiwhy.report.reading import ExplainedMessage, Reading, ThreadResult
-from mpiwhy.report.terminal import (
-    Line,
-    alternative_lines,
-    gap_lines,
-    paragraph,
-    printable_lines,
-    title_line,
-    write,
-)
+from mpiwhy.report.terminal import alternative_lines, gap_lines, title_line
 
 MOST_ROWS = 12
 

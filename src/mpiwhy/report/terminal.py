@@ -1,13 +1,11 @@
 """The report for people: one screen that says what, at what cost, why, and the fix."""
 
-import os
-import textwrap
-from collections.abc import Callable
 from typing import NamedTuple, TextIO
 
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.recording.records import Gap
+from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.result import JobResult, Result
 from mpiwhy.report.suite import (
     LONGEST_NAME,
@@ -21,8 +19,6 @@ from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.runtimes.libraries import Software
 
-Line = list[tuple[str, str]]  # pieces of text, each with a style of rich's
-WIDTH = 100
 BAR = 24
 FULL_PROBLEMS = 3
 MOST_GAPS = 4
@@ -34,23 +30,6 @@ class Verdict(NamedTuple):
     text: str
     colour: str
     facts: str
-
-
-def paragraph(text: str, width: int, lead: str = "  ", style: str = "") -> list[Line]:
-    lines = textwrap.wrap(
-        wording.printable(text),
-        max(20, width - len(lead)),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
-    return [
-        [(" " * len(lead) if at else lead, style), (wording.printable(line), "")]
-        for at, line in enumerate(lines)
-    ]
-
-
-def printable_lines(lines: list[Line]) -> list[Line]:
-    return [[(wording.printable(text), style) for text, style in line] for line in lines]
 
 
 def _ending(result: Result) -> str:
@@ -282,22 +261,3 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
 
 def show(result: Result, stream: TextIO) -> None:
     write(lambda width, block: layout(result, width, block), stream)
-
-
-def as_text(lines: list[Line]) -> str:
-    return "".join(wording.printable("".join(text for text, _ in line)) + "\n" for line in lines)
-
-
-def write(lay_out: Callable[[int, str], list[Line]], stream: TextIO) -> None:
-    block = "█" if (stream.encoding or "utf-8").lower() == "utf-8" else "#"
-    if not stream.isatty():  # batch logs and CI do without rich, which is slow to import
-        stream.write(as_text(lay_out(WIDTH, block)))
-        stream.flush()
-        return
-    from rich.console import Console
-    from rich.text import Text
-
-    columns = os.get_terminal_size(stream.fileno()).columns or WIDTH
-    console = Console(file=stream, soft_wrap=True)
-    for line in lay_out(min(WIDTH, columns - 1), block):
-        console.print(Text.assemble(*line))

@@ -22,8 +22,8 @@ time slices.
 
 ## Fix safety
 
-Safe: yielding changes no result. MPICH before 5.0 has no switch that works, and mpiwhy says so.
-Fewer ranks change the job, so that is only advice.
+Safe: yielding changes no result. MPICH before 5.0 has no switch that works; `mpiwhy --cure`
+supplies the yielding there. Fewer ranks change the job, so that is only advice.
 
 ## References
 

@@ -12,7 +12,7 @@ it grows with the square. Only TCP can be counted; on other fabrics see `slow-ex
 
 Something sends a last message to every peer: a transport that closes connections which were never
 opened, a profiler, or a callback on `MPI_COMM_SELF`. At 8,000 ranks that is 32 million
-connections, and has taken 20 minutes after 5 of work.
+connections, which can take 20 minutes.
 
 ## Example
 

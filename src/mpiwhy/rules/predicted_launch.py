@@ -8,7 +8,7 @@ from mpiwhy.rules import ignored_setting, singleton_ranks
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.layout import Layout
-from mpiwhy.runtimes import files, ignored, slurm
+from mpiwhy.runtimes import ignored, slurm
 from mpiwhy.runtimes.launch import Remedy
 from mpiwhy.runtimes.spelling import launcher_of, spell
 
@@ -28,23 +28,15 @@ def wrong_launcher(layout: Layout, library: str) -> Finding:
 
 def _unread(layout: Layout, defaults: Mapping[str, str]) -> list[_Lapse]:
     launch = layout.launch
-    entries = {
-        ignored.as_variable(name, key): (key, value, f"{key} = {value} ({name}, line {line})")
-        for name, text in reversed(list(defaults.items()))
-        for line, key, value in files.parameters(text)
-    }
-    settings = {name: entry[1] for name, entry in entries.items()} | dict(launch.settings)
+    entries = ignored.entries_in(list(defaults.items()))
+    settings = {name: entry.value for name, entry in entries.items()} | dict(launch.settings)
     lapses: list[_Lapse] = [
         (f"{name}={settings[name]}", reason, {**instead, name: None})
         if name in launch.settings
-        else (entries[name][2], reason, instead)
+        else (entries[name].place, reason, instead)
         for name, reason, instead in ignored.ignored_among(launch, settings)
     ]
-    for key, value, place in entries.values():
-        if right := ignored.misspelt_entry(key):
-            prefix = "PRTE_MCA_" if key.startswith("PRTE_") else "OMPI_MCA_"
-            lapses.append((place, f"in a file its name is {right}", {prefix + right: value}))
-    return lapses
+    return [*lapses, *ignored.misspelt_among(entries, settings)]
 
 
 def _left_behind(layout: Layout, env: Mapping[str, str]) -> list[_Lapse]:

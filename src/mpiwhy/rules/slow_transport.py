@@ -52,12 +52,21 @@ class _Traffic:
     cost_s: float
 
 
+def _counted_share(rank: Rank) -> float:
+    """Of its run. A socket's counts go with it, so what followed the last sample is missing."""
+    start = rank.moments.get("init_left", rank.started)
+    end = rank.moments.get("finalize_entered", rank.seen_until)
+    last = max((sample.at for sample in rank.node.samples if sample.at <= end), default=start)
+    return max((last - start) / (end - start), 0.5) if end > start else 1.0
+
+
 def _traffic(ranks: list[Rank]) -> _Traffic:
     segments, size = (sum(rank.status.local_tcp[at] for rank in ranks) for at in (0, 1))
     rows = [thread.total for rank in ranks for thread in rank.threads if thread.total.calls]
     in_mpi_s = sum(row.waiting_ms + row.polling_ms + row.resting_ms for row in rows) / 1000
     messages = max(0, segments - size // SEGMENT_BYTES)
-    cost_s = min(messages * MESSAGE_S + size / BYTES_PER_S, in_mpi_s) / len(ranks)
+    in_tcp_s = (messages * MESSAGE_S + size / BYTES_PER_S) / _counted_share(ranks[0])
+    cost_s = min(in_tcp_s, in_mpi_s) / len(ranks)
     return _Traffic(ranks, segments, size, cost_s)
 
 
@@ -92,7 +101,8 @@ def find(scene: Scene) -> list[Finding]:
             cost_s=round(cost_s, 3),
             evidence={"segments": traffic.segments, "bytes": traffic.size},
             observations=[
-                f"{traffic.segments:,} segments with {traffic.size / 1e6:,.1f} MB passed between "
+                f"At least {traffic.segments:,} segments with {traffic.size / 1e6:,.1f} MB "
+                "passed between "
                 f"{wording.count(len(traffic.ranks), 'rank')} of {traffic.ranks[0].node.host}."
             ],
             why=f"{wording.series(causes)} leaves shared memory out." if causes else "",

@@ -1,10 +1,10 @@
 """Settings that a version accepts in silence and does not act on. Each was tried on a real job."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from mpiwhy.runtimes import libraries
+from mpiwhy.runtimes import files, libraries
 from mpiwhy.runtimes.launch import Launch
 from mpiwhy.runtimes.openmpi import OpenMpi
 from mpiwhy.runtimes.spelling import launcher_of
@@ -84,6 +84,14 @@ def ignored_among(launch: Launch, settings: Mapping[str, str]) -> list[Ignored]:
     return found
 
 
+class Entry(NamedTuple):
+    """Of a parameter file."""
+
+    key: str
+    value: str
+    place: str
+
+
 def as_variable(file_name: str, parameter: str) -> str:
     """The variable that stands for an entry of a parameter file."""
     return (
@@ -93,12 +101,23 @@ def as_variable(file_name: str, parameter: str) -> str:
     ) + parameter
 
 
-def misspelt_entry(parameter: str) -> str | None:
-    """The right name, for an entry that was written as a variable is, or in capitals."""
-    match = re.fullmatch(r"(?:OMPI|PRTE)_MCA_(\w+)", parameter)
-    name = match[1] if match else parameter
-    right = name.lower() if name.isupper() else name
-    return right if right != parameter else None
+def entries_in(texts: Sequence[tuple[str, str]]) -> dict[str, Entry]:
+    """By the variable that each stands for. `texts`: files' names and contents, strongest first."""
+    return {
+        as_variable(name, key): Entry(key, value, f"{key} = {value} ({name}, line {line})")
+        for name, text in reversed(texts)
+        for line, key, value in files.parameters(text)
+    }
+
+
+def misspelt_among(entries: Mapping[str, Entry], settings: Mapping[str, str]) -> Iterator[Ignored]:
+    """Those written as a variable is, or in capitals, and not set rightly elsewhere."""
+    for key, value, place in entries.values():
+        name = re.sub(r"^(OMPI|PRTE)_MCA_(?=\w+$)", "", key)
+        right = name.lower() if name.isupper() else name
+        variable = ("PRTE_MCA_" if key.startswith("PRTE_") else "OMPI_MCA_") + right
+        if right != key and variable not in settings:
+            yield Ignored(place, f"in a file its name is {right}", {variable: value})
 
 
 def is_meant_for_ranks(name: str) -> bool:
