@@ -100,7 +100,8 @@ def judge_beside_a_neighbour(case, tally):
     """A true fault may be named too, or alone. No other cause may."""
     problems = observe_case(replace(case, **NEIGHBOUR)).problems
     kind = "faulty beside" if case.rule else "healthy beside"
-    is_right = bool(problems) and set(problems) <= {"foreign-load", case.rule}
+    may_vanish = case.rule == "helper-thread-drift"  # with one CPU left, the pair stays together
+    is_right = bool(problems or may_vanish) and set(problems) <= {"foreign-load", case.rule}
     tally[kind] += 1
     tally[kind, "right"] += is_right
     if not is_right:
