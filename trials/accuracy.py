@@ -136,7 +136,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("names", nargs="*", choices=[[], *(case.name for case in CASES)])
     options, total = parser.parse_args(), Counter()
-    print("| Case | Cause | Cost | No problem | Neighbour | Neighbour and fault |")
+    print("| Case | Cause | Cost | Healthy | Neighbour | Both |")
     for case in (each for each in CASES if each.name in options.names or not options.names):
         tally, variants = Counter(), list(on_each_stack(case))
         for variant in variants * options.repeats:
