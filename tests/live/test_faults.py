@@ -85,7 +85,8 @@ def test_a_rank_is_killed(either_stack, phase, tmp_path):
     assert_no_internal_error(stderr)
     if phase in ("run", "finalize"):
         finding = result["findings"][0]
-        assert (finding["rule"], finding["summary"][:6]) == ("failed-rank", "rank 1")
+        assert finding["rule"] == "failed-rank"
+        assert 1 in (finding["evidence"]["rank"], *finding["evidence"]["or_ranks"])
 
 
 @in_every_phase

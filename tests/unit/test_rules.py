@@ -100,6 +100,23 @@ def test_tcp_after_the_last_sample_is_charged_too(name, tmp_path):
     assert first["cost_s"] == pytest.approx(100_000 * MESSAGE_S, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("name", "named", "rivals"),
+    [
+        ("killed-in-a-close-race", 0, [1]),
+        ("killed", 1, []),
+        ("crash", 1, []),
+        ("out-of-memory", 1, []),
+    ],
+)
+def test_an_order_of_deaths_that_is_not_sure_is_called_so(name, named, rivals, tmp_path):
+    """Rank 1 fell in each. In the race, Hydra's kill of rank 0 was complete 2 ms sooner."""
+    result, text = judged(stored(name, tmp_path))
+    evidence = result["findings"][0]["evidence"]
+    assert (evidence["rank"], evidence["or_ranks"]) == (named, rivals)
+    assert ("is not sure" in " ".join(text.split())) == bool(rivals)
+
+
 def test_the_fields_of_the_contract(tmp_path):
     result, _ = judged(stored("inflated-slots", tmp_path))
     (job,), first = result["jobs"], result["findings"][0]

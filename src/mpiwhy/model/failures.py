@@ -1,13 +1,14 @@
 """The rank that went first, in a job whose other ranks waited for it."""
 
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mpiwhy.model.hangs import SILENT_S, TEARDOWN_S, Hang, gone_at, waiting_since
 from mpiwhy.model.run import Job, Rank, Run
 
 ABORT = "MPI_Abort"
 FINALIZES = ("MPI_Finalize", "MPI_Session_finalize")
+CLOSE_S = 0.05  # a killed process can take longer to end than one that is killed after it
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL, signal.SIGPIPE)
 
 
@@ -18,6 +19,7 @@ class Failure:
     others: list[Rank]
     signal: int | None
     hang: Hang | None  # None if the launcher ended the job
+    rivals: list[Rank] = field(default_factory=list)  # any of these may have gone first instead
 
 
 def _failed_by_itself(rank: Rank) -> bool:
@@ -72,6 +74,14 @@ def _first_to_go(run: Run, ends: dict[Rank, float]) -> tuple[Rank, int | None] |
     return None
 
 
+def _rivals(first: Rank, killed_by: int | None, ends: dict[Rank, float]) -> list[Rank]:
+    """Hydra ends the others with SIGKILL too, so only the order tells them apart."""
+    if killed_by != signal.SIGKILL or _failed_by_itself(first):
+        return []
+    close = (r for r in ends if r is not first and ends[r] < ends[first] + CLOSE_S)
+    return [r for r in close if r.latest.status.exit_signal in (None, signal.SIGKILL)]
+
+
 def _at_its_end(run: Run, job: Job) -> Failure | None:
     unfinished = [r for r in job.ranks if "finalize_left" not in r.latest.status.moments]
     if len(unfinished) < 2 or not any(rank.uses_mpi for rank in job.ranks):
@@ -92,7 +102,7 @@ def _at_its_end(run: Run, job: Job) -> Failure | None:
     )
     if not was_awaited or ends[first] >= (run.interrupted_at or float("inf")):
         return None
-    return Failure(first, [first], others, killed_by, None)
+    return Failure(first, [first], others, killed_by, None, _rivals(first, killed_by, ends))
 
 
 def find_failures(run: Run, hangs: list[Hang]) -> list[Failure]:

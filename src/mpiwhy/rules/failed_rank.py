@@ -8,7 +8,8 @@ It names the rank that went first, and how: an exit status, a signal, `MPI_Abort
 killer for lack of memory, Finalize too early, or an end before Init. Either the rest then waited
 until the watchdog's time, or the launcher ended them. Workers that finish early while the others
 get on are not reported. In a command that succeeds all the same, such as a test of failures, or
-in a suite that mpiwhy stopped, a launch that the launcher ended is a note.
+in a suite that mpiwhy stopped, a launch that the launcher ended is a note. Where several ranks
+die by SIGKILL within 50 ms, it says that their order is not sure.
 
 ## Why
 
@@ -101,6 +102,8 @@ def _finding(scene: Scene, failures: list[Failure]) -> Finding:
         went += f", inside {call}"
     if also := [each.number for each in failure.with_it if each is not rank]:
         went += f"; {wording.numbered('rank', also)} followed"
+    if rivals := sorted(each.number for each in failure.rivals):
+        went += f". The order is not sure: {wording.numbered('rank', rivals)} ended just after"
     if len(failures) > 1:
         went += f". {wording.count(len(failures) - 1, 'more launch', 'more launches')} ended so"
     finalizing = [r for r in hang.waiting if r in set(failure.with_it)] if hang else []
@@ -124,6 +127,7 @@ def _finding(scene: Scene, failures: list[Failure]) -> Finding:
         cost_s=round(hang.seconds, 3) if hang else None,
         evidence={
             "rank": rank.number,
+            "or_ranks": rivals,
             "how": kind,
             "exit_status": None if finalizing else rank.latest.status.exit_status,
             "signal": None if finalizing else failure.signal,
