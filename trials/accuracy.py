@@ -5,7 +5,6 @@ import shlex
 import sys
 from collections import Counter
 from dataclasses import replace
-from statistics import median
 
 from tests.cases import CHATTY, HANG, IMPATIENT, OB1, THROTTLE, Case, two
 from tests.support.jobs import split_settings
@@ -14,7 +13,6 @@ from tests.support.running_cases import observe_case
 CLOSE = 1.5
 # Beside it, a spinning OpenMP pool takes minutes.
 NEIGHBOUR = {"neighbour": "./burn 100", "options": "--timeout 3"}
-FIXED_S = {}
 TARGETS = {"faulty": 0.98, "cost": 0.9, "healthy": 1, "healthy beside": 0.98, "faulty beside": 0.98}
 
 
@@ -88,12 +86,10 @@ def on_each_stack(case):
 
 
 def _fixed_s(case, fix):
-    """The median of three runs of the printed line."""
+    """Run at once, so that both of the pair meet the machine in the same state."""
     variables = split_settings(case.line)[0] | fix["env"]
     line = shlex.join([*(f"{k}={v}" for k, v in variables.items() if v is not None), *fix["argv"]])
-    if (key := (case.stack, line)) not in FIXED_S:
-        FIXED_S[key] = median(observe_case(case, line).result["wall_s"] for _ in range(3))
-    return FIXED_S[key]
+    return observe_case(case, line).result["wall_s"]
 
 
 def judge_beside_a_neighbour(case, tally):
