@@ -7,13 +7,11 @@ from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.stretches import Window
 from mpiwhy.model.thread import Thread
 from mpiwhy.model.usage import usage_between
+from mpiwhy.recording.records import RoundTrip
 
 FEWEST_PER_S = 1000
 MOST_CPUS = 1.35  # used by the two together; more means that they work side by side
-# A round trip with no work in it takes twice as long across two cores as on one. Beyond that,
-# the time is work.
-SLOWER_ACROSS_CORES = 0.5
-MOST_PENALTY_US = 12
+USUAL_ROUND_TRIP = RoundTrip(together_us=12, apart_us=24)  # where the node's own was not timed
 OTHER_BUSY = 0.25
 
 
@@ -39,6 +37,12 @@ class Pair:
         return self.seconds_apart / self.seconds
 
 
+def share_lost_apart(trips_per_s: float, empty: RoundTrip) -> float:
+    """What a round trip takes beyond an empty one is work, which no placement shortens."""
+    penalty_us = max(0.0, empty.apart_us - empty.together_us)
+    return penalty_us * min(1 / empty.apart_us, trips_per_s / 1e6)
+
+
 def _wakeups(thread: Thread) -> int:
     return thread.total.slices - thread.total.yields
 
@@ -55,9 +59,10 @@ def find_pair(rank: Rank, window: Window) -> Pair | None:
     caller, helper = sorted(sorted(candidates, key=_wakeups)[-2:], key=lambda thread: thread.born)
     if not (caller.sleeps_often and helper.sleeps_often):
         return None
-    pair = Pair(rank, caller, helper)
+    pair, empty = Pair(rank, caller, helper), rank.node.round_trip or USUAL_ROUND_TRIP
     first = max(helper.born, window.start - rank.node.shift, rank.cured_at("pair"))
     times = [t for t in helper.times if first <= t <= window.end - rank.node.shift]
+    is_apart = False
     for start, end in pairwise(dict.fromkeys([first, *times])):
         seconds = end - start
         one, other = (
@@ -71,10 +76,11 @@ def find_pair(rank: Rank, window: Window) -> Pair | None:
         pair.cpus |= one.cpus | other.cpus
         migrations = sum(t.at(end).migrations - t.at(start).migrations for t in (caller, helper))
         pair.migrations += migrations
-        apart = float(not _same_core(rank, one.last_cpu, other.last_cpu))
-        apart = max(apart, min(1.0, migrations / (slower * seconds)))
+        was_apart, is_apart = is_apart, not _same_core(rank, one.last_cpu, other.last_cpu)
+        # The agent takes a CPU to look, which can itself push the two together for that moment.
+        apart = 1.0 if was_apart or is_apart else min(1.0, migrations / (slower * seconds))
         pair.seconds_apart += seconds * apart
-        pair.cost_s += seconds * apart * min(SLOWER_ACROSS_CORES, slower * MOST_PENALTY_US / 1e6)
+        pair.cost_s += seconds * apart * share_lost_apart(slower, empty)
     others_us = sum(t.total.run_us for t in rank.threads if t not in (caller, helper))
     pair.has_other_busy_threads = others_us / 1e6 > OTHER_BUSY * (rank.seen_until - rank.started)
     return pair if pair.hand_offs else None

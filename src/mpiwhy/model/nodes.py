@@ -60,6 +60,7 @@ def _absorb(sighting: Sighting, stream: Stream) -> None:
     node.samples += [sample for sample in stream.all(records.Sample) if sample.at > since]
     node.neighbours += stream.all(records.Neighbours)
     node.network = next(iter(stream.all(records.Network)), node.network)
+    node.round_trip = next(iter(stream.all(records.RoundTrip)), node.round_trip)
     for sight in sights_in(stream):
         node.sights.setdefault(sight.look.id, []).append(sight)
     node.is_launch_node |= bool(stream.all(records.Run))

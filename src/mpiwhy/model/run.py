@@ -34,6 +34,7 @@ class Node:
     network: records.Network | None = None
     sights: dict[records.ProcessId, list[Sight]] = field(default_factory=dict)
     kernel: str = ""
+    round_trip: records.RoundTrip | None = None
 
     @cached_property
     def numa_cpus(self) -> list[Cpus]:

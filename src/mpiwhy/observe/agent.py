@@ -15,6 +15,7 @@ from mpiwhy.observe.naming import Naming
 from mpiwhy.observe.neighbours import NeighbourScanner
 from mpiwhy.observe.reception import Reception
 from mpiwhy.observe.topology import read_topology
+from mpiwhy.observe.wake_timing import cpus_of_a_pair_apart, time_round_trip
 from mpiwhy.recording.records import Gap, Memory, Node, Sample
 from mpiwhy.recording.writer import Writer
 
@@ -81,6 +82,7 @@ class Agent:
         self._peeked_at = self._sampled_at = self._kept_at = self._sample_cost_s = 0.0
         self._search_due = self._memory_due = self._published_at = self._shared_at = 0.0
         self._sample_bytes = 0
+        self._pair_cpus: set[int] = set()
         if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
             self.note(_NO_SCHEDSTAT)
 
@@ -128,6 +130,8 @@ class Agent:
         overhead_s = census.sample(at) + time.process_time()
         rows = {watched.process.number: watched.rows() for watched in census.watched.values()}
         sample = Sample(at, idle_ms, stolen_ms, overhead_s, census.cgroups.throttling(), rows)
+        if not self._pair_cpus:
+            self._pair_cpus = cpus_of_a_pair_apart(rows.values(), self.writer.node.topology)
         if keep:
             self._sample_bytes = self.writer.add(sample)
             self._kept_at = at
@@ -177,8 +181,11 @@ class Agent:
         while self.events.wait(0):
             pass
         self.sample(keep=True)
+        may_time = self._pair_cpus and not self.census.staying()
         self.census.close(procfs.now())
         if self._root is None:  # it will not be there to see how long the daemon stays
             self._leftovers.search(float("inf"))
         self.reception.attend(wants_standbys=self._root is None)
         self._collect_versions(wait=True)
+        if may_time and (round_trip := time_round_trip(*self._pair_cpus)):
+            self.writer.add(round_trip)

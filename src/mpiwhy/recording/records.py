@@ -371,6 +371,13 @@ class CtestEntry(Struct):
     at: Real
 
 
+class RoundTrip(Struct):
+    """Between two threads that do no work, timed on CPUs that a rank's threads had used."""
+
+    together_us: Annotated[float, Meta(ge=0.001, le=1e6)]
+    apart_us: Annotated[float, Meta(ge=0.001, le=1e6)]
+
+
 # A record's kind is its position here, so new kinds go at the end.
 KINDS: tuple[type[Struct], ...] = (
     Node,
@@ -401,4 +408,5 @@ KINDS: tuple[type[Struct], ...] = (
     Change,
     Named,
     CtestEntry,
+    RoundTrip,
 )

@@ -11,8 +11,12 @@ Helpers that sleep, and progress threads that are busy all the time, do not coun
 ## Why
 
 Every PMIx call, for one, is passed to a service thread and waited for. On one core that is a
-context switch. Across two it is an interrupt and the waking of an idle CPU, about twice as slow.
-Binding a rank to a socket, or not at all, lets the kernel pull the two apart.
+context switch. Across two it is an interrupt and the waking of an idle CPU, two to ten times as
+slow. Binding a rank to a socket, or not at all, lets the kernel pull the two apart.
+
+For the cost, mpiwhy times an empty round trip on one core and across two, on that node, for at
+most 30 ms after the ranks have ended. Where it could not, as while the job runs or from a trace, it
+takes 12 and 24 µs.
 
 ## Example
 
@@ -32,7 +36,7 @@ finding gives advice and no command.
 from itertools import pairwise
 
 from mpiwhy import wording
-from mpiwhy.model.hand_offs import Pair, find_pair
+from mpiwhy.model.hand_offs import USUAL_ROUND_TRIP, Pair, find_pair
 from mpiwhy.model.run import by_job
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
@@ -49,6 +53,13 @@ def _cost_s(pairs: list[Pair]) -> float:
     for pair in sorted(pairs, key=lambda each: each.cost_s):
         worst[pair.rank.job.number] = pair
     return sum(pair.cost_s for pair in worst.values())
+
+
+def _basis_of_cost(pair: Pair) -> str:
+    timed = pair.rank.node.round_trip
+    empty = timed or USUAL_ROUND_TRIP
+    opening = "Timed on this node, an empty one" if timed else "The cost assumes that an empty one"
+    return f"{opening} takes {empty.together_us:.0f} µs on one core, {empty.apart_us:.0f} on two."
 
 
 def _fixes(scene: Scene, pairs: list[Pair]) -> list[Fix]:
@@ -98,7 +109,8 @@ def find(scene: Scene) -> list[Finding]:
                 f"They traded {worst.hand_offs / worst.seconds:,.0f} wake-ups a second, "
                 f"{worst.round_trip_us:.0f} µs a round trip; they were apart "
                 f"{wording.percent(worst.apart_share)} of the time and migrated "
-                f"{wording.count(worst.migrations, 'time')}."
+                f"{wording.count(worst.migrations, 'time')}.",
+                _basis_of_cost(worst),
             ],
             why=f"{why}, so the kernel may place the two threads anywhere on "
             f"{wording.numbered('CPU', worst.cpus)}.",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mpiwhy import wording
 from mpiwhy.logs.timehist import Trace, TracedThread, Turns
-from mpiwhy.model.hand_offs import MOST_CPUS, MOST_PENALTY_US, SLOWER_ACROSS_CORES
+from mpiwhy.model.hand_offs import MOST_CPUS, USUAL_ROUND_TRIP, share_lost_apart
 from mpiwhy.rules.finding import Finding, Fix, Where
 from mpiwhy.rules.helper_thread_drift import NAME
 from mpiwhy.rules.scene import MATERIAL_SHARE
@@ -32,8 +32,10 @@ class _Pair:
 
     @property
     def cost_s(self) -> float:
-        penalty_s = self.turns.count / 2 * MOST_PENALTY_US / 1e6
-        return self.apart_share * min(SLOWER_ACROSS_CORES * self.turns.seconds, penalty_s)
+        if not (seconds := self.turns.seconds):
+            return 0.0
+        lost = share_lost_apart(self.turns.count / 2 / seconds, USUAL_ROUND_TRIP)
+        return self.apart_share * lost * seconds
 
 
 def is_excerpt(trace: Trace) -> bool:
@@ -97,7 +99,7 @@ def drift_in(trace: Trace) -> list[Finding]:
                 f"apart {wording.percent(turns.apart / turns.count)} of the time and migrated "
                 f"{wording.count(worst.migrations, 'time')}.",
             ],
-            why="A hand-off across cores has to wake an idle CPU, and takes about twice as long. "
+            why="A hand-off across cores wakes an idle CPU, and takes at least twice as long. "
             "A rank that is bound to a socket, or not at all, lets the kernel pull the two apart.",
             fixes=[
                 Fix("If a rank has no other busy threads, bind it to a core: `--bind-to core`"),
