@@ -15,7 +15,7 @@ from mpiwhy.recording.records import RoundTrip, Row, Topology
 
 FEWEST_SLEEPS = 1000
 FEWEST_TRIPS, MOST_TRIPS = 20, 200
-MOST_S = 0.015  # for each of the two placements
+MOST_S = 0.01  # for each of the three timings
 _GO_ON, _STOP = 1, 2
 
 
@@ -50,6 +50,7 @@ def _time_both_ways(request: int, reply: int, here: int, there: int) -> RoundTri
     helper.start()
     try:
         os.sched_setaffinity(0, {here})
+        times_us.append(_median_trip_us(reply, reply))  # answers itself, and so wakes nobody
         for cpu in (here, there):
             os.sched_setaffinity(helper.native_id or 0, {cpu})
             times_us.append(_median_trip_us(request, reply))
@@ -57,8 +58,11 @@ def _time_both_ways(request: int, reply: int, here: int, there: int) -> RoundTri
         os.eventfd_write(request, _STOP)
         helper.join()
         os.sched_setaffinity(0, own_mask)
-    together_us, apart_us = times_us
-    return RoundTrip(together_us, apart_us) if together_us and apart_us else None
+    own_us, together_us, apart_us = times_us
+    if not (own_us and together_us and apart_us) or min(together_us, apart_us) <= 2 * own_us:
+        return None
+    # The interpreter's part: both threads' calls take turns on one core, and overlap on two.
+    return RoundTrip(together_us - 2 * own_us, apart_us - own_us)
 
 
 def time_round_trip(here: int, there: int) -> RoundTrip | None:
