@@ -151,3 +151,13 @@ def test_a_job_that_the_agent_came_too_late_for_is_not_called_healthy(tmp_path):
     recording = stored("late-writer", tmp_path)
     del recording.streams[0].all(records.Sample)[:-1]
     assert [gap["what"] for gap in judged(recording)[0]["not_observed"]] == ["the CPUs of node1"]
+
+
+def test_a_pin_that_lasts_only_through_init_implicates_no_launch(tmp_path):
+    """A library held the four unbound ranks of `spin` on CPU 0 for 0.2 s of their Init."""
+    result, _ = judged(stored("pinned-during-init", tmp_path))
+    where = {
+        finding["rule"]: sorted(result["jobs"][each["job"]]["test"] for each in finding["where"])
+        for finding in result["findings"]
+    }
+    assert where == {"busy-wait": ["spin"], "shared-cores": ["work-1", "work-2"]}

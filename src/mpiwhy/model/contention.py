@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
+from mpiwhy.model.masks import is_pinned_in_passing
 from mpiwhy.model.run import Cpus, Node, Rank, Run
 from mpiwhy.model.stretches import Stretch, Window, stretches
 from mpiwhy.model.usage import (
@@ -38,6 +39,13 @@ def _discount_hand_offs(usages: list[Usage]) -> None:
     ranks &= {usage.rank for usage in switching if usage.thread.sleeps_often}
     for usage in usages if ranks else ():
         if usage.rank in ranks and hands_off(usage):
+            usage.queue, usage.demand = 0.0, usage.run
+
+
+def _discount_passing_pins(stretch: Stretch) -> None:
+    """That queueing belongs to the time of Init or Finalize, which have rules of their own."""
+    for usage in stretch.usages:
+        if is_pinned_in_passing(usage.rank, usage.thread, usage.cpus, stretch.end):
             usage.queue, usage.demand = 0.0, usage.run
 
 
@@ -243,6 +251,7 @@ def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Episode]:
     allowed = {rank: rank.allowed_cpus for rank in node.ranks}
     for stretch in stretches(node, window, finely):
         _discount_hand_offs(stretch.usages)
+        _discount_passing_pins(stretch)
         if sum(usage.queue for usage in stretch.usages) < BUSY / 2:
             continue
         domains: dict[Cpus, list[Usage]] = {}

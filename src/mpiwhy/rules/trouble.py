@@ -18,7 +18,7 @@ from mpiwhy.runtimes.launcher import Launcher
 from mpiwhy.runtimes.pools import SERVICES, Pool
 from mpiwhy.runtimes.spelling import launcher_of
 
-MINOR = 0.05  # of the cost: less than this does not implicate a job or a node
+MINOR = 0.05  # of the cost: less than this does not implicate a node
 MOST_CPU_GROUPS = 4
 
 
