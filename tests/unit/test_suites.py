@@ -38,6 +38,11 @@ def test_equal_commands_are_told_apart_by_their_times():
     assert found == ["late", "long", "short"]
 
 
+def test_an_end_that_is_seen_late_does_not_shift_the_names_of_equal_commands():
+    entries = [entry("a", "run", 1, 0.35), entry("b", "run", 1.1, 0.44)]
+    assert names(entries, ("run", 1, 0.44), ("run", 1.1, 0.45)) == ["a", "b"]
+
+
 def test_a_command_that_was_replaced_is_known_by_the_words_that_it_kept():
     entries = [entry("serial", "/b/unit", 1, 1), entry("wrapped", "/b/run.sh /b/solver", 1, 1)]
     assert names(entries, ("mpiexec -n 2 ./solver", 1, 1)) == ["wrapped"]

@@ -28,7 +28,8 @@ def _misfit(entry: CtestEntry, argv: list[str], seconds: float | None) -> tuple[
     )
     shared = _words(entry.command) & _words(" ".join(argv))
     difference_s = 0.0 if seconds is None else abs(entry.seconds - seconds)
-    return not is_same, -len(shared), max(difference_s, SAME_LENGTH_S)
+    # Among equal commands the log's order is surer than a length, and one wrong pick shifts many.
+    return not is_same, -len(shared), max(difference_s, SLACK_S if is_same else SAME_LENGTH_S)
 
 
 def _match(
