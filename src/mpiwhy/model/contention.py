@@ -43,7 +43,7 @@ def _discount_hand_offs(usages: list[Usage]) -> None:
 
 
 def _discount_passing_pins(stretch: Stretch) -> None:
-    """That queueing belongs to the time of Init or Finalize, which have rules of their own."""
+    """A library made them, so no launch line would spare that queueing."""
     for usage in stretch.usages:
         if is_pinned_in_passing(usage.rank, usage.thread, usage.cpus, stretch.end):
             usage.queue, usage.demand = 0.0, usage.run

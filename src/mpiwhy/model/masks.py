@@ -1,11 +1,15 @@
 """The CPU mask that a thread had while the program ran."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from itertools import pairwise
 from math import inf
 
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.thread import Thread
 from mpiwhy.numberlist import parse_cpus
+
+BRIEF_S = 1.0
+CALLS = (("init_entered", "init_left"), ("finalize_entered", "finalize_left"))
 
 
 def mask_of(rank: Rank, thread: Thread, by: float = inf) -> str:
@@ -17,8 +21,10 @@ def mask_of(rank: Rank, thread: Thread, by: float = inf) -> str:
 
 
 def is_pinned_in_passing(rank: Rank, thread: Thread, cpus: Cpus, at: float) -> bool:
-    """`cpus`, seen at that time, is such a pin. No launch line would change it."""
+    """The mask seen at that time is such a pin: wider ones came shortly before and after it."""
     moments = rank.moments
-    if moments.get("init_left", -inf) < at <= moments.get("finalize_entered", inf):
+    if not any(moments.get(entered, inf) < at <= moments.get(left, inf) for entered, left in CALLS):
         return False
-    return cpus < parse_cpus(mask_of(rank, thread, at))
+    near = range(bisect_left(thread.times, at - BRIEF_S), bisect_right(thread.times, at + BRIEF_S))
+    wider = [thread.times[each] for each in near if cpus < parse_cpus(thread.rows[each].cpus)]
+    return any(before < at < after <= before + BRIEF_S for before, after in pairwise(wider))

@@ -14,9 +14,9 @@ Every PMIx call, for one, is passed to a service thread and waited for. On one c
 context switch. Across two it is an interrupt and the waking of an idle CPU, two to ten times as
 slow. Binding a rank to a socket, or not at all, lets the kernel pull the two apart.
 
-For the cost, mpiwhy times an empty round trip on one core and across two, on that node, for at
-most 30 ms after the ranks have ended. Where it could not, as while the job runs or from a trace, it
-takes 12 and 24 µs.
+For the cost, mpiwhy times an empty round trip on one core and across two, on that node, once the
+ranks have done their work. That takes a few milliseconds, and is given up on busy CPUs. Where it
+could not, as while the job runs or from a trace, it takes 12 and 24 µs.
 
 ## Example
 

@@ -6,7 +6,7 @@ Ranks are pinned to the same CPUs while others are idle.
 
 Ranks of one launch, or of several, queued behind each other inside their masks, and CPUs that
 the job may use stood idle. The other launch may be outside the observed command. A node that is
-simply full is not reported here.
+simply full is not reported here, nor is a pin of under a second inside Init or Finalize.
 
 ## Why
 
