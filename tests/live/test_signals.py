@@ -49,8 +49,10 @@ def test_a_checkpoint_signal_reaches_the_ranks(name, tmp_path):
         assert process.stdout.readline() == b"ready\n"
         os.kill(process.pid, signal.SIGUSR1)
         assert process.stdout.readline() == b"got SIGUSR1\n"
-        assert process.communicate(b"end\n", timeout=30)[0] == b"read end\n"
-    assert process.returncode == 0
+        # The input stays open: Hydra can die of passing its end to a proxy that has just left.
+        os.write(process.stdin.fileno(), b"end\n")
+        assert process.wait(timeout=30) == 0
+        assert process.stdout.read() == b"read end\n"
 
 
 @pytest.mark.parametrize("wrapper", ["", "timeout 60"], ids=["plain", "in a group of its own"])

@@ -24,7 +24,9 @@ def both_ways(command, cwd, **options):
 def test_arguments_and_piped_streams(name, tmp_path):
     stack = stack_named(name)
     data = random.Random(0).randbytes(20_000)
-    script = 'printf "[%s]" "$@"; head -c 20000; printf "\\001oops\\377" >&2'
+    # Hydra can die if a rank leaves before the input's end; Open MPI 5 may never pass that on.
+    read = "cat" if name.startswith("mpich") else "head -c 20000"
+    script = f'printf "[%s]" "$@"; {read}; printf "\\001oops\\377" >&2'
     command = [stack.launcher, "-n", "1", "sh", "-c", script, "sh", *filter(None, AWKWARD)]
     bare, observed = both_ways(command, tmp_path, input=data, env=environment(stack))
     assert observed.stdout == bare.stdout

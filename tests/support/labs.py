@@ -8,6 +8,7 @@ from tests.support.jobs import IS_ROOT, LAB, require
 
 def cluster(nodes=3):
     require(IS_ROOT and shutil.which("ip") and shutil.which("pgrep"), "root, iproute2 and procps")
+    require(not LAB.is_relative_to("/tmp"), "a clone outside /tmp, which is each node's own")
     return [LAB / "cluster.sh", "-n", nodes]
 
 
