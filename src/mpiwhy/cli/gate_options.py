@@ -139,7 +139,7 @@ def policy_of(given: Mapping[str, Any], configured: Mapping[str, Any]) -> Policy
     if "baseline" in chosen:
         from mpiwhy.gates.baseline import load_baseline
 
-        baseline = load_baseline(chosen["baseline"], "tolerance" in chosen)
+        baseline = load_baseline(chosen["baseline"], ignore)
         return policy._replace(baseline=baseline, tolerance=chosen.get("tolerance"))
     if "tolerance" in given:
         raise UserError("--tolerance has nothing to compare with.", "Add --baseline RECORDING.")

@@ -14,10 +14,11 @@ from mpiwhy.gates.judging import gates_without_a_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.model.run import Run
 from mpiwhy.report import gates_terminal
-from mpiwhy.report.annotations import annotations_of
+from mpiwhy.report.annotations import annotations_of, verdict_lines
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.result import Result
 from mpiwhy.report.step_summary import append_summary
+from mpiwhy.report.verdict import Verdict
 
 if TYPE_CHECKING:
     from mpiwhy.report.checked import CheckResult
@@ -32,6 +33,13 @@ def _summarise(result: Result, run: Run) -> None:
             say(f"could not write the step summary: {error.strerror}")
 
 
+def _verdict_of(result: Result | CheckResult | Reading) -> tuple[Verdict, list[str]]:
+    """And what an annotation says of it. A prediction has seen no run, so it has none."""
+    if isinstance(result, Result):
+        return result.verdict, verdict_lines(result)
+    return "unknown", []
+
+
 def announce(
     result: Result | CheckResult | Reading,
     run: Run | None,
@@ -40,12 +48,15 @@ def announce(
     annotate: bool,
 ) -> None:
     annotate = annotate and os.environ.get("GITHUB_ACTIONS") == "true"
+    verdict, lines = _verdict_of(result)
     with suppress(OSError):  # the exit status still tells
         if result.gates and stream:
-            gates_terminal.show(result.gates, stream)
+            gates_terminal.show(result.gates, verdict, stream)
         if annotate and sys.stderr:  # the runner reads both streams, and stdout is the job's
             ignore = policy.ignore if policy else ()
-            text = annotations_of(result.findings, result.not_observed, result.gates, ignore)
+            text = annotations_of(
+                result.findings, result.not_observed, result.gates, ignore, verdict, lines
+            )
             print(text, end="", file=sys.stderr, flush=True)
     if annotate and run and isinstance(result, Result):
         _summarise(result, run)

@@ -96,7 +96,9 @@ def _document(name: str, result: Result, run: Run) -> str:
 
         return html_of(result, run)
     if name == "text":
-        return as_text(terminal.layout(result) + gates_terminal.layout(result.gates))
+        return as_text(
+            terminal.layout(result) + gates_terminal.layout(result.gates, result.verdict)
+        )
     if name == "json":
         return json_text(result)
     return trace_of(result, run) if name == "trace" else markdown_of(result, run)

@@ -1,11 +1,12 @@
 """The gates of `--baseline` and `--tolerance`."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.gates.policy import Policy
 from mpiwhy.gates.reasons import figure, unobserved
+from mpiwhy.gates.soundness import why_unsound
 from mpiwhy.model.build import build_run
 from mpiwhy.model.coverage import UNFINISHED
 from mpiwhy.recording.directories import read_directories
@@ -13,28 +14,28 @@ from mpiwhy.recording.location import find_recording
 from mpiwhy.report.comparison import compare_series
 from mpiwhy.report.regressions import COUNTS, Regression, regressions
 from mpiwhy.report.result import Gate, result_of
-from mpiwhy.report.traits import SUCCESS, WALL, Traits, traits_of
+from mpiwhy.report.traits import WALL, Traits, traits_of
 
 BASELINE = "baseline"
 _RECORD_ONE = "Record one with: mpiwhy run --no-config --out DIR -- COMMAND"
 
 
-def load_baseline(named: str, for_time: bool) -> Traits:
+def load_baseline(named: str, ignore: Collection[str]) -> Traits:
     """Before the job, which may be about to write to the same directory."""
     try:
         directory = find_recording(named)
         run = build_run(read_directories([directory]))
     except UserError as error:
         raise UserError(f"Cannot use the baseline. {error.problem}", _RECORD_ONE) from error
-    baseline = traits_of(run, result_of(run, directory))
-    if not baseline.jobs:
+    result = result_of(run, directory)
+    if not result.jobs:
         flaw = "shows no job, so anything would pass"
-    elif baseline.ending is None:
+    elif not run.has_ended:
         flaw = "has no end, so its counts are not whole"
-    elif for_time and baseline.ending != SUCCESS:
-        flaw = f"did not succeed ({baseline.ending}), so its time is no measure"
+    elif unsound := why_unsound(result, run, ignore):
+        flaw = f"did not succeed, so it is no measure: it {unsound}"
     else:
-        return baseline
+        return traits_of(run, result)
     raise UserError(f"The baseline {named} {flaw}.", _RECORD_ONE)
 
 

@@ -6,6 +6,8 @@ from mpiwhy.gates.baseline import baseline_gates
 from mpiwhy.gates.budgets import budget_gate
 from mpiwhy.gates.findings import blind_rules, finding_gates
 from mpiwhy.gates.policy import Policy
+from mpiwhy.gates.reasons import denied
+from mpiwhy.gates.soundness import why_unsound
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import Gate, Result
@@ -22,7 +24,8 @@ def gates_of_run(policy: Policy, result: Result, run: Run) -> list[Gate]:
     ]
     if policy.baseline:
         gates += baseline_gates(policy, policy.baseline, traits_of(run, result))
-    return gates
+    flaw = why_unsound(result, run, policy.ignore)
+    return denied(gates, f"the run {flaw}") if flaw else gates
 
 
 def gates_without_a_run(

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import Gate, JobResult
@@ -29,6 +31,11 @@ def unobserved(what: str, limit: float | None, gaps: Sequence[Gap]) -> Gate:
     first, more = gaps[0], f" (and {len(gaps) - 1:,} more)" * (len(gaps) > 1)
     why = f"not observed: {first.what}{more}: {first.cause}. {first.remedy}"
     return Gate(what, limit, None, False, why.removesuffix("."))
+
+
+def denied(gates: Sequence[Gate], why: str) -> list[Gate]:
+    """Those that failed already keep their own reason."""
+    return [replace(gate, passed=False, why=why) if gate.passed else gate for gate in gates]
 
 
 def figure(value: float) -> str:

@@ -5,6 +5,7 @@ import os
 from mpiwhy import wording
 from mpiwhy.model import missing
 from mpiwhy.model.hangs import is_silent
+from mpiwhy.model.job_ends import left_running
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.runtimes.identity import identify
@@ -95,6 +96,14 @@ def fell_silent(run: Run) -> list[Gap]:
     ]
 
 
+def _outlived_the_command(run: Run) -> list[Gap]:
+    if not (jobs := left_running(run)):
+        return []
+    what = "the end of " + wording.numbered("job", [job.number for job in jobs])
+    cause = "the command ended while its ranks still ran"
+    return [Gap(what, cause, "Have the script `wait` for what it starts in the background.")]
+
+
 def _came_late(run: Run) -> list[Gap]:
     """The probe's own counters survive, but they do not tell spinning from work or who else ran."""
     hosts = set()
@@ -137,6 +146,7 @@ def not_observed(run: Run) -> list[Gap]:
     if not run.jobs and run.has_ended and run.exit_code != 0:
         return [*gaps, _STOPPED_EARLY if run.stop else _FAILED_EARLY]
     gaps += missing.gaps(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
+    gaps += _outlived_the_command(run)
     if not run.jobs and not run.unseen:
         is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])
         gaps.append(_SUBMITTED if is_sbatch else _NO_RANKS)

@@ -1,4 +1,4 @@
-"""Findings and failed gates as workflow commands of GitHub Actions.
+"""A failure, findings and failed gates as workflow commands of GitHub Actions.
 
 The escapes and limits are those of actions/runner: ActionCommand.cs and ExecutionContext.cs.
 """
@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
-from mpiwhy.report.result import Gate
+from mpiwhy.report import outcome, phrases
+from mpiwhy.report.result import Gate, Result
+from mpiwhy.report.verdict import Verdict
 from mpiwhy.rules.finding import Finding
 
 MOST_OF_A_LEVEL = 10
@@ -57,10 +59,25 @@ def _commands(level: str, annotations: list[_Annotation]) -> Iterator[str]:
         yield f"::{level} title={_as_property(f'mpiwhy: {title}')}::{_as_data(_message(lines))}\n"
 
 
+def verdict_lines(result: Result) -> list[str]:
+    """Empty where the findings and the gaps say all."""
+    sentences = outcome.bad_end_sentences(result)
+    if result.verdict != "failed" and not sentences:
+        return []
+    places = [phrases.group_title(group, result) for group in result.present]
+    title = [f"{wording.capitalised(outcome.groups_title(result))}:"] if places else []
+    return [phrases.headline(result), *sentences, *title, *places]
+
+
 def annotations_of(
-    findings: Sequence[Finding], gaps: Sequence[Gap], gates: Sequence[Gate], ignore: Collection[str]
+    findings: Sequence[Finding],
+    gaps: Sequence[Gap],
+    gates: Sequence[Gate],
+    ignore: Collection[str],
+    verdict: Verdict = "unknown",
+    about_the_verdict: Sequence[str] = (),
 ) -> str:
-    """Only a failed gate is an error, as only that fails the step."""
+    """Only a failed run and a failed gate are errors, as only they fail a step."""
     heeded = [finding for finding in findings if finding.rule not in ignore]
     levels = {
         "error": [_Annotation(f"gate {g.what} failed", [g.why]) for g in gates if not g.passed],
@@ -70,4 +87,8 @@ def annotations_of(
         ],
         "notice": [_of_finding(finding) for finding in heeded if finding.severity == "note"],
     }
+    if about_the_verdict and verdict == "failed":
+        levels["error"].insert(0, _Annotation("the run failed", [*about_the_verdict]))
+    elif about_the_verdict:
+        levels["warning"].insert(0, _Annotation("a launch ended badly", [*about_the_verdict]))
     return "".join(line for level, each in levels.items() for line in _commands(level, each))

@@ -141,7 +141,7 @@ def _headline(result: CheckResult) -> Line:
     elif result.not_observed:
         verdict = "no problem in what can be predicted", "bold yellow"
     else:
-        verdict = "no problem predicted", "bold green"
+        verdict = "no problem predicted", "bold"  # green is for a run that was seen to be healthy
     launcher = result.launcher
     facts = [str(Software(launcher.name, launcher.version))] if launcher else []
     if result.ranks:

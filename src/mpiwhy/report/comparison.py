@@ -10,8 +10,10 @@ from msgspec import Struct
 from mpiwhy.report.matching import match_jobs
 from mpiwhy.report.result import FORMAT
 from mpiwhy.report.traits import SETTINGS, TIMES, Traits, Value
+from mpiwhy.report.verdict import Verdict, gravest
 
 State = Literal["problem", "note", "absent"]
+PLAIN_RATIO, PLAIN_GAP_S = 1.1, 0.05
 
 
 class Side(Struct):
@@ -23,6 +25,7 @@ class Side(Struct):
     not_observed: list[str]
     unmatched_jobs: list[str]  # those that the other side lacks
     yields_per_s: float | None = None  # of a rank, between Init and Finalize
+    verdict: Verdict = "unknown"  # the gravest of its runs
 
 
 class Change(Struct):
@@ -57,6 +60,14 @@ class Time(Struct):
     # Only interleaved runs, and enough of them, fill these in.
     interval: tuple[float, float] | None = None  # of after / before
     significant: bool | None = None
+
+
+def plainly_differ(before_s: float | None, after_s: float | None) -> bool:
+    """As a reader sees the two figures, whether or not noise could explain it."""
+    if before_s is None or after_s is None:
+        return False
+    low, high = sorted((before_s, after_s))
+    return high >= max(PLAIN_RATIO * low, low + PLAIN_GAP_S)
 
 
 class Comparison(Struct):
@@ -170,9 +181,16 @@ def _side(runs: Sequence[Traits], matched: set[int]) -> Side:
     recordings = [run.recording for run in runs if run.recording]
     unmatched = [job.name for at, job in enumerate(last.jobs) if at not in matched]
     gaps = list(dict.fromkeys(gap for run in runs for gap in run.gaps))
-    rate = _median([run.yields_per_s for run in runs])
     return Side(
-        last.command, recordings, len(runs), last.ending, len(last.jobs), gaps, unmatched, rate
+        command=last.command,
+        recordings=recordings,
+        runs=len(runs),
+        ending=last.ending,
+        jobs=len(last.jobs),
+        not_observed=gaps,
+        unmatched_jobs=unmatched,
+        yields_per_s=_median([run.yields_per_s for run in runs]),
+        verdict=gravest(run.verdict for run in runs),
     )
 
 

@@ -4,43 +4,38 @@ from collections import Counter
 from typing import TextIO
 
 from mpiwhy import wording
-from mpiwhy.report.comparison import Change, Comparison, FindingChange, Presence, Side, Time
+from mpiwhy.report.comparison import (
+    Change,
+    Comparison,
+    FindingChange,
+    Presence,
+    Side,
+    Time,
+    plainly_differ,
+)
+from mpiwhy.report.comparison_headline import headline, time_name, yields_differ
 from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.regressions import COUNTS, first_and_others, regressions
-from mpiwhy.report.traits import SETTINGS, SUCCESS, WALL, Value
+from mpiwhy.report.traits import SETTINGS, Value
+from mpiwhy.report.verdict import COLOURS
 
 Names = tuple[str, str]
 MOST_OF_A_METRIC = 3
 MOST_SETTINGS = 12
 MOST_GAPS = 2
 LONGEST_VALUE = 60
-NOTABLE_YIELDS = 10  # as a ratio, and a second
-_STYLES = {"came": "bold red", "worse": "bold red", "went": "green", "better": "green"}
 
 
-def _headline(comparison: Comparison) -> Line:
-    changed = {c.metric for c in comparison.changes if None not in (c.before, c.after)}
-    changed |= {f.rule for f in comparison.findings if f.change not in (None, "stayed")}
-    changed |= {time.metric for time in comparison.times if time.significant}
-    sides = comparison.before, comparison.after
-    count = len(changed) + (sides[0].ending != sides[1].ending)
-    count += any(side.unmatched_jobs for side in sides)
-    worse = len({each.metric for each in regressions(comparison) if each.kind == "worse"})
-    worse += any(t.significant and t.interval and t.interval[0] > 1 for t in comparison.times[:1])
-    if not all(side.jobs for side in sides):
-        verdict = "no comparison, as no rank was observed on one side or both", "bold yellow"
-    elif count:
-        said = wording.count(count, "difference") + f", {worse} for the worse" * bool(worse)
-        verdict = said, "bold red" if worse else "bold"
-    else:
-        verdict = "no difference shown in what was observed", "bold green"
-    return [("mpiwhy: ", "bold"), verdict, (" (interrupted)" * comparison.interrupted, "")]
+def _good_style(comparison: Comparison) -> str:
+    """A run that broke off is faster too, and loses its findings."""
+    return "green" if comparison.after.verdict == "healthy" else ""
 
 
 def _side(name: str, side: Side) -> Line:
     facts = [wording.count(side.runs, "run"), side.ending or "no end seen"]
     facts += [f"{side.jobs:,} launches"] * (side.jobs > 1)
-    style = "dim" if side.ending == SUCCESS else "yellow"
+    facts.append(f"verdict: {side.verdict}")
+    style = "dim" if side.verdict == "healthy" else COLOURS[side.verdict]
     line = wording.shorten(wording.shell_line(side.command), 200)
     return [(f"{name}: ", "bold"), (line, ""), (f"  ({', '.join(facts)})", style)]
 
@@ -56,7 +51,9 @@ def _finding(finding: FindingChange, comparison: Comparison, width: int) -> list
     was, now = finding.before, finding.after
     summary = (was.summary if finding.change == "better" else now.summary) or was.summary
     states = f"{_presence(was, comparison.before)} -> {_presence(now, comparison.after)}"
-    lead, style = f"  {finding.change or 'unknown':8}", _STYLES.get(finding.change or "", "dim")
+    good = _good_style(comparison)
+    styles = {"came": "bold red", "worse": "bold red", "went": good, "better": good}
+    lead, style = f"  {finding.change or 'unknown':8}", styles.get(finding.change or "", "dim")
     return paragraph(f"{finding.rule}: {summary} ({states})", width, lead, style)
 
 
@@ -83,11 +80,7 @@ def _change(change: Change, comparison: Comparison, is_worse: bool) -> tuple[str
 
 def _yield_rates(comparison: Comparison) -> list[tuple[str, str, str]]:
     was, now = comparison.before.yields_per_s, comparison.after.yields_per_s
-    if (
-        was is None
-        or now is None
-        or max(was, now) < NOTABLE_YIELDS * max(min(was, now), NOTABLE_YIELDS)
-    ):
+    if not yields_differ(comparison):
         return []
     return [("yields a second", f"{was:,.0f} -> {now:,.0f}  (of a rank)", "")]
 
@@ -104,7 +97,11 @@ def _counts(comparison: Comparison) -> list[Line]:
         shown[change.metric] += 1
         if shown[change.metric] <= MOST_OF_A_METRIC:
             rows.append(_change(change, comparison, (change.metric, change.jobs) in worse))
-    return _rows(rows + _yield_rates(comparison)) + _more(len(changes) - len(rows))
+    before, after = comparison.before.verdict, comparison.after.verdict
+    verdicts = (
+        [("verdict", f"{before} -> {after}", f"bold {COLOURS[after]}")] if before != after else []
+    )
+    return _rows(verdicts + rows + _yield_rates(comparison)) + _more(len(changes) - len(rows))
 
 
 def _settings(comparison: Comparison) -> list[Line]:
@@ -113,15 +110,17 @@ def _settings(comparison: Comparison) -> list[Line]:
     return _rows(rows) + _more(len(changes) - len(rows))
 
 
-def _time(time: Time) -> tuple[str, str, str]:
+def _time(time: Time, good: str) -> tuple[str, str, str]:
     was, now = ("?" if s is None else f"{s:.2f}" for s in (time.before_s, time.after_s))
     text, style = f"{was:>7} -> {now:>7}", ""
     if time.interval:
         low, high = time.interval
         verdict = ("slower" if low > 1 else "faster") if time.significant else "within the noise"
         text += f"   {verdict} ({low:.2f} to {high:.2f} times as long)"
-        style = {"slower": "red", "faster": "green"}.get(verdict, "dim")
-    return "whole" if time.metric == WALL else time.metric.partition(".")[2], text, style
+        style = {"slower": "red", "faster": good}.get(verdict, "dim")
+    elif plainly_differ(time.before_s, time.after_s):
+        text, style = f"{text}   differs, but is not judged", "yellow"
+    return time_name(time), text, style
 
 
 def _times(comparison: Comparison) -> list[Line]:
@@ -129,7 +128,10 @@ def _times(comparison: Comparison) -> list[Line]:
     sides = comparison.before, comparison.after
     title = "seconds" + ", medians" * any(side.runs > 1 for side in sides)
     title += ", phases summed over the launches" * any(side.jobs > 1 for side in sides)
-    return [[(f"{title}:", "bold")], *_rows([_time(time) for time in times])]
+    return [
+        [(f"{title}:", "bold")],
+        *_rows([_time(time, _good_style(comparison)) for time in times]),
+    ]
 
 
 def _families(metrics: list[str]) -> str:
@@ -172,7 +174,7 @@ def differences(comparison: Comparison, names: Names, width: int) -> list[Line]:
 
 
 def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
-    head = [_headline(comparison), _side("A", comparison.before), _side("B", comparison.after), []]
+    head = [headline(comparison), _side("A", comparison.before), _side("B", comparison.after), []]
     lines = head + differences(comparison, ("A", "B"), width)
     if not any(time.interval for time in comparison.times):
         said = "Times are not judged: that takes two command lines, and five whole runs of each."

@@ -6,9 +6,10 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.result import Gate
+from mpiwhy.report.verdict import Verdict
 
 
-def layout(gates: Sequence[Gate], width: int = WIDTH) -> list[Line]:
+def layout(gates: Sequence[Gate], verdict: Verdict, width: int = WIDTH) -> list[Line]:
     if not gates:
         return []
     total = wording.count(len(gates), "gate")
@@ -18,11 +19,12 @@ def layout(gates: Sequence[Gate], width: int = WIDTH) -> list[Line]:
             [("mpiwhy: ", "bold"), (f"{len(failed)} of {total} failed", "bold red")],
         ]
     else:
-        lines = [[("mpiwhy: ", "bold"), (f"{total} passed", "bold green")]]
+        style = "bold green" if verdict == "healthy" else "bold"
+        lines = [[("mpiwhy: ", "bold"), (f"{total} passed", style)]]
     for gate in failed:
         lines += paragraph(f"{gate.why}.", width, f"  {gate.what}: ", "bold")
     return printable_lines(lines)
 
 
-def show(gates: Sequence[Gate], stream: TextIO) -> None:
-    write(lambda width, _: layout(gates, width), stream)
+def show(gates: Sequence[Gate], verdict: Verdict, stream: TextIO) -> None:
+    write(lambda width, _: layout(gates, verdict, width), stream)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sized
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report import circumstances, phrases
+from mpiwhy.report import circumstances, outcome, phrases
 from mpiwhy.report.markdown_text import block, code, prose, table
 from mpiwhy.report.result import Result
 from mpiwhy.report.suite import change_summary, suite_cure, suite_sentences
@@ -97,6 +97,7 @@ def _circumstances(run: Run) -> Iterator[str]:
 
 def _parts(result: Result, run: Run) -> Iterator[str]:
     yield f"## mpiwhy: {prose(phrases.headline(result))}"
+    yield prose(" ".join(outcome.bad_end_sentences(result)))
     yield prose(" ".join(suite_sentences(result)))
     if result.command:
         yield block([wording.shell_line(result.command)], "sh")
@@ -108,9 +109,9 @@ def _parts(result: Result, run: Run) -> Iterator[str]:
         yield from _fix(cure, "Fix")
     yield from _gaps(result)
     yield from _changes(result)
-    if result.present:
-        yield "### When last seen"
-        yield from _groups(result.present, result)
+    if groups := outcome.untold_groups(result, result.findings):
+        yield f"### {wording.capitalised(outcome.groups_title(result))}"
+        yield from _groups(groups, result)
     yield from _table("Suite", phrases.suite_table(result, phrases.MOST_JOBS), code)
     yield from _table("Jobs", phrases.job_table(result))
     yield from _circumstances(run)

@@ -84,7 +84,9 @@ def suite_table(result: Result, most: int) -> Table:
     for number, job in enumerate(result.jobs if result.suite else []):
         tests.setdefault(job.test or number, []).append(number)
     rules: dict[int, list[str]] = {}
-    troubled = set()
+    troubled = {number for number, job in enumerate(result.jobs) if job.failure}
+    for number in troubled:
+        rules[number] = ["ended badly"]
     for finding in result.findings:
         is_problem = finding.severity == "problem"
         troubled |= {where.job for where in finding.where if is_problem}
@@ -98,7 +100,7 @@ def suite_table(result: Result, most: int) -> Table:
     return Table(
         ["Test or launch", "Job no.", "Ranks", "Time", "Start and end", "Ran beside", "Findings"],
         [_test_row(numbers, rules, result) for numbers in sorted(tests.values(), key=order)[:most]],
-        "Those with a problem come first, then the longest."
+        "Those with a problem or a bad end come first, then the longest."
         + f" The JSON has {more:,} more." * (more > 0),
     )
 

@@ -1,14 +1,14 @@
 """The report for people: one screen that says what, at what cost, why, and the fix."""
 
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.model.phases import PHASES
 from mpiwhy.recording.records import Gap
+from mpiwhy.report import outcome
 from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
-from mpiwhy.report.result import JobResult, Result
+from mpiwhy.report.result import Result
 from mpiwhy.report.suite import (
-    LONGEST_NAME,
     brief_line,
     change_summary,
     name_jobs,
@@ -17,7 +17,6 @@ from mpiwhy.report.suite import (
 )
 from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
-from mpiwhy.runtimes.libraries import Software
 
 BAR = 24
 FULL_PROBLEMS = 3
@@ -26,53 +25,8 @@ MOST_GROUPS = 5
 MOST_CHANGES = 12
 
 
-class Verdict(NamedTuple):
-    text: str
-    colour: str
-    facts: str
-
-
-def _ending(result: Result) -> str:
-    if result.stopped:
-        return "stopped by " + {"hang": "--stop-on-hang"}.get(result.stopped, "--timeout")
-    if result.signal is not None:
-        return f"killed by {wording.signal_name(result.signal)}"
-    return "no end seen" if result.exit_code is None else f"exit {result.exit_code}"
-
-
-def _what_ran(jobs: list[JobResult]) -> list[str]:
-    if not jobs:
-        return []
-    software = [job.library or job.launcher for job in jobs]
-    names = list(dict.fromkeys(str(Software(each.name, each.version)) for each in software if each))
-    ranks = wording.count(sum(job.ranks for job in jobs), "rank")
-    if (observed := sum(job.ranks_observed for job in jobs)) < sum(job.ranks for job in jobs):
-        ranks = f"{observed:,} of {ranks}"
-    if len(jobs) > 1:
-        ranks = f"{len(jobs):,} launches, {ranks}"
-    unseen = [] if any(job.library for job in jobs) else ["no MPI call seen"]
-    test = jobs[0].test if len(jobs) == 1 else None  # a suite that hung in its first launch
-    return [
-        *([f"test {wording.shorten(test, LONGEST_NAME)}"] if test else []),
-        *names[:3],
-        f"{ranks} on {wording.hosts({host for job in jobs for host in job.hosts})}",
-        *unseen,
-    ]
-
-
-def verdict_of(result: Result) -> Verdict:
-    facts = ", ".join([*_what_ran(result.jobs), _ending(result)])
-    if problems := sum(finding.severity == "problem" for finding in result.findings):
-        return Verdict(wording.count(problems, "problem"), "red", facts)
-    if not result.jobs:
-        return Verdict("nothing observed", "yellow", facts)
-    if result.not_observed:
-        return Verdict("no verdict, as not all was observed,", "yellow", facts)
-    return Verdict("no problem found", "green", facts)
-
-
 def headline_of(result: Result) -> Line:
-    text, colour, facts = verdict_of(result)
+    text, colour, facts = outcome.headline(result)
     rest = f" in {wording.duration(result.wall_s)} ({facts})"
     return [("mpiwhy: ", "bold"), (text, f"bold {colour}"), (rest, "")]
 
@@ -84,7 +38,8 @@ def _phases(result: Result, block: str) -> Line:
         for name in PHASES
         if (known := [seconds for job in jobs if (seconds := job.phases_s[name]) is not None])
     }
-    if len(jobs) == 1 and (result.exit_code != 0 or result.stopped) and totals:
+    has_finished = result.exit_code == 0 and result.verdict != "failed"
+    if len(jobs) == 1 and (jobs[0].failure or not has_finished) and totals:
         unended = next((name for name in PHASES[:-1] if name not in totals), None)
         if unended == "finalize" and "exit" in totals and jobs[0].library:  # it never got there
             totals = {name + ", unfinished" * (name == "run"): s for name, s in totals.items()}
@@ -172,10 +127,11 @@ def group_lines(groups: list[Group], result: Result) -> list[Line]:
         if several_hosts:
             who += " on " + wording.hosts({host for where in group.where for host in where.hosts})
         lasted = f" for {wording.duration(group.seconds)}" if group.seconds else ""
+        state = f"{group.state}, {group.activity}" if group.activity else group.state
         lines.append(
             [
                 (f"  {who if group.where else 'the launcher'}", "bold"),
-                (f": {group.state}{lasted}", ""),
+                (f": {state}{lasted}", ""),
             ]
         )
         lines += [[(f"      {frame}", "dim")] for frame in group.frames]
@@ -227,6 +183,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     lines = [headline_of(result)]
     if phases := _phases(result, block):
         lines.append(phases)
+    lines += paragraph(" ".join(outcome.bad_end_sentences(result)), width, "")
     for sentence in suite_sentences(result):
         lines += paragraph(sentence, width, "")
     problems = [finding for finding in result.findings if finding.severity == "problem"]
@@ -251,8 +208,8 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     if cure := suite_cure(result, FULL_PROBLEMS):
         lines += [[], *fix_lines(cure, "Suite: ", width)]
     lines += _changes(result, width)
-    if result.present:
-        lines += [[("when last seen:", "bold")], *group_lines(result.present, result)]
+    if groups := outcome.untold_groups(result, problems[:FULL_PROBLEMS]):
+        lines += [[(f"{outcome.groups_title(result)}:", "bold")], *group_lines(groups, result)]
     lines += gap_lines(result.not_observed[:MOST_GAPS], width)
     if len(result.not_observed) > MOST_GAPS:
         lines.append([(f"... and {len(result.not_observed) - MOST_GAPS} more; see --json", "dim")])

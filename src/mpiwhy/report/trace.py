@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mpiwhy import wording
 from mpiwhy.model.run import Node, Rank, Run
-from mpiwhy.report import circumstances, phrases, timeline
+from mpiwhy.report import circumstances, outcome, phrases, timeline
 from mpiwhy.report.json_file import json_text
 from mpiwhy.report.result import Result
 from mpiwhy.report.timeline import Span
@@ -63,6 +63,9 @@ def _load(node: Node, pid: int, origin: float, wall_s: float) -> Iterator[Event]
 def _remarks(result: Result, run: Run) -> Iterator[Event]:
     remarks = [(0.0, f"{f.severity}, {f.rule}: {f.summary}") for f in result.findings]
     remarks += [(0.0, f"not observed: {gap.what}: {gap.cause}") for gap in result.not_observed]
+    remarks += [(0.0, sentence) for sentence in outcome.bad_end_sentences(result)]
+    last_s = result.interrupted_s or result.wall_s
+    remarks += [(last_s, phrases.group_title(group, result)) for group in result.present]
     yield from _named(1, None, "mpiwhy")
     yield from _named(1, 1, "findings and changes")
     for at_s, text in [

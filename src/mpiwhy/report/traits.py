@@ -5,10 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mpiwhy import wording
+from mpiwhy.model.job_ends import unexcused
 from mpiwhy.model.masks import mask_of
 from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.report.result import ByPhase, JobResult, Result
+from mpiwhy.report.verdict import Verdict
 from mpiwhy.rules.finding import Finding
 from mpiwhy.runtimes import files, pools
 from mpiwhy.runtimes.bookkeeping import without_bookkeeping
@@ -50,6 +52,7 @@ class Traits:
     gaps: list[str]  # what was not observed
     times: dict[str, float | None]  # phases are summed over the jobs
     yields_per_s: float | None = None  # of a rank's main thread, between Init and Finalize
+    verdict: Verdict = "unknown"
 
     @property
     def has_failed(self) -> bool:
@@ -131,18 +134,26 @@ def _job(job: Job, told: JobResult, file_entries: dict[str, str]) -> JobTraits:
     return JobTraits(job.test, line, (os.path.basename(program), *arguments), values)
 
 
-def _ending(result: Result) -> str | None:
+def _ending(run: Run, result: Result) -> str | None:
     if result.stopped:
         return "hung" if result.stopped == "hang" else "stopped at its time limit"
     if result.signal is not None:
         return f"killed by {wording.signal_name(result.signal)}"
-    return None if result.exit_code is None else f"exit {result.exit_code}"
+    if result.exit_code is None:
+        return None
+    if result.interrupted_s is not None:
+        return "interrupted"
+    has_bad_end = any(job.failure for job in result.jobs)
+    if result.exit_code == 0 and has_bad_end and (result.failure or unexcused(run)):
+        return "exit 0, but a launch failed"
+    return f"exit {result.exit_code}"
 
 
 def _total_s(result: Result, phase: str) -> float | None:
     # A suite's launches without MPI have no Init, but in a run cut short a gap is a gap.
     known = [seconds for job in result.jobs if (seconds := job.phases_s[phase]) is not None]
-    is_partial = result.stopped and (len(known) < len(result.jobs) or phase in PHASES[2:])
+    is_cut = result.interrupted_s is not None
+    is_partial = is_cut and (len(known) < len(result.jobs) or phase in PHASES[2:])
     return round(sum(known), 4) if known and not is_partial else None
 
 
@@ -164,11 +175,12 @@ def traits_of(run: Run, result: Result) -> Traits:
     return Traits(
         result.command,
         result.recording,
-        _ending(result),
+        _ending(run, result),
         result.stopped,
         [_job(job, told, entries) for job, told in zip(run.jobs, result.jobs, strict=True)],
         {finding.rule: gravest[finding.rule] for finding in result.findings},
         [f"{gap.what}: {gap.cause}" for gap in result.not_observed],
         {WALL: result.wall_s} | {f"phases_s.{p}": _total_s(result, p) for p in PHASES},
         _yields_per_s(run),
+        result.verdict,
     )

@@ -1,5 +1,7 @@
 """Every rule, and the order of their findings."""
 
+from functools import partial
+
 from mpiwhy import wording
 from mpiwhy.model.episode import Cause
 from mpiwhy.recording.records import Gap
@@ -82,4 +84,7 @@ def unexplained(scene: Scene) -> list[Gap]:
 
 
 def judge(scene: Scene) -> list[Finding]:
-    return sorted((finding for module in _MODULES for finding in module.find(scene)), key=_order)
+    findings: list[Finding] = []
+    for module in _MODULES:
+        findings += scene.attempt(f"the rule {module.NAME}", partial(module.find, scene), [])
+    return sorted(findings, key=_order)

@@ -36,6 +36,7 @@ class Group(Struct):
     seconds: float | None
     frames: list[str] = []  # innermost first
     stacks_taken: int = 0
+    activity: str | None = None  # outside a call, such as "computing"
 
 
 class Finding(Struct, kw_only=True):

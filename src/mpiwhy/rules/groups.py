@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 
 from mpiwhy import wording
-from mpiwhy.model.hangs import gone_at, is_silent, waiting_since
+from mpiwhy.model.hangs import waiting_since
 from mpiwhy.model.processes import Frames, Sight
-from mpiwhy.model.run import Rank, Run
+from mpiwhy.model.run import Rank
 from mpiwhy.recording.records import Frame
 from mpiwhy.rules.finding import Group, locate
 from mpiwhy.runtimes import code
@@ -108,11 +108,3 @@ def obstacles(ranks: Sequence[Rank]) -> list[str]:
     """A sentence on why stacks are missing, if some are."""
     causes = {sight.look.obstacle for sight in filter(None, map(latest_sight, ranks))} - {""}
     return [f"Some stacks are missing: {'; '.join(sorted(causes))}."] if causes else []
-
-
-def present_groups(run: Run) -> list[Group]:
-    """Now, or when the run was cut short."""
-    now = run.interrupted_at or run.seen_until
-    ranks = [rank for job in run.jobs for rank in job.ranks if rank.uses_mpi or not run.has_ended]
-    live = [r for r in ranks if (gone_at(r) or now) >= now and not is_silent(run, r)]
-    return group_ranks([rank for rank in live if rank.process.probed], now)

@@ -1,21 +1,27 @@
 """What the rules look at: a run, over a window of its time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, partial
+from typing import Literal, TypeVar
 
+from mpiwhy import debug
 from mpiwhy.model.connections import count_pairs
 from mpiwhy.model.contention import find_episodes
 from mpiwhy.model.episode import Episode
 from mpiwhy.model.failures import Failure, find_failures
 from mpiwhy.model.fences import Fence, fences_of
 from mpiwhy.model.hangs import Hang, find_hangs, gone_at
+from mpiwhy.model.job_ends import BadEnd, bad_ends
 from mpiwhy.model.overlaps import Overlaps, find_overlaps
 from mpiwhy.model.run import Job, Run
 from mpiwhy.model.stretches import Window
+from mpiwhy.recording.records import Gap
 
 MATERIAL_SHARE = 0.1
 MATERIAL_S = 0.5
+OWN_FAULT = "mpiwhy itself failed there"
+Part = TypeVar("Part")
 
 
 def _is_during(episode: Episode, hung_since: dict[Job, float]) -> bool:
@@ -33,9 +39,23 @@ def _was_cured(episode: Episode) -> bool:
 class Scene:
     run: Run
     window: Window = field(default_factory=Window)
+    lost: dict[str, Gap] = field(default_factory=dict)  # the parts of the judging that raised
+
+    def attempt(self, what: str, work: Callable[[], Part], otherwise: Part) -> Part:
+        """A fault in one part costs only that part, which is then listed as not observed."""
+        try:
+            return work()
+        except Exception as error:
+            debug.note_traceback(error)
+            remedy = "Please report this, with what `MPIWHY_DEBUG=1 mpiwhy report` prints."
+            self.lost[what] = Gap(what, f"{OWN_FAULT} ({type(error).__name__})", remedy)
+            return otherwise
 
     @cached_property
     def episodes(self) -> list[Episode]:
+        return self.attempt("contention for CPUs", self._episodes, [])
+
+    def _episodes(self) -> list[Episode]:
         """Time spent hung raises no CPU finding."""
         hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
         for failure in self.failures:
@@ -49,11 +69,15 @@ class Scene:
 
     @cached_property
     def hangs(self) -> list[Hang]:
-        return find_hangs(self.run)
+        return self.attempt("hangs", lambda: find_hangs(self.run), [])
 
     @cached_property
     def failures(self) -> list[Failure]:
-        return find_failures(self.run, self.hangs)
+        return self.attempt("which rank failed", lambda: find_failures(self.run, self.hangs), [])
+
+    @cached_property
+    def bad_ends(self) -> dict[Job, BadEnd]:
+        return self.attempt("how the launches ended", lambda: bad_ends(self.run), {})
 
     @cached_property
     def sound_jobs(self) -> list[Job]:
@@ -64,15 +88,20 @@ class Scene:
 
     @cached_property
     def connections(self) -> dict[Job, dict[str, int] | None]:
-        return {job: count_pairs(job) for job in self.run.jobs}
+        return {
+            job: self.attempt("connections", partial(count_pairs, job), None)
+            for job in self.run.jobs
+        }
 
     @cached_property
     def fences(self) -> dict[Job, list[Fence]]:
-        return {job: fences_of(job) for job in self.run.jobs}
+        return {job: self.attempt("fences", partial(fences_of, job), []) for job in self.run.jobs}
 
     @cached_property
     def overlaps(self) -> Overlaps:
-        return find_overlaps(self.run.jobs)
+        jobs = self.run.jobs
+        none = Overlaps({job: [] for job in jobs})
+        return self.attempt("which launches overlapped", lambda: find_overlaps(jobs), none)
 
     @property
     def seconds(self) -> float:

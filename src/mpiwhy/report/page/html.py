@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report import circumstances, phrases, suite, terminal, timeline
+from mpiwhy.report import circumstances, outcome, phrases, suite, timeline
 from mpiwhy.report.page import cores, lanes, queueing
 from mpiwhy.report.result import Result
 
@@ -60,7 +60,10 @@ def html_of(result: Result, run: Run) -> str:
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        verdict=terminal.verdict_of(result),
+        verdict=outcome.headline(result),
+        bad_ends=outcome.bad_end_sentences(result),
+        present=outcome.untold_groups(result, result.findings),
+        present_title=wording.capitalised(outcome.groups_title(result)),
         suite_sentences=suite.suite_sentences(result),
         suite_cure=suite.suite_cure(result),
         tests=phrases.suite_table(result, MOST_TESTS),

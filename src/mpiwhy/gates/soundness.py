@@ -1,0 +1,23 @@
+"""Whether a run did its work. If not, its figures and its lack of findings prove nothing."""
+
+from collections.abc import Collection
+
+from mpiwhy.gates.reasons import job_names
+from mpiwhy.model.job_ends import left_running, unexcused
+from mpiwhy.model.run import Run
+from mpiwhy.report.result import Result
+from mpiwhy.rules import failed_rank
+
+
+def why_unsound(result: Result, run: Run, ignore: Collection[str]) -> str | None:
+    """Worded to follow "the run"."""
+    if result.failure:
+        return result.failure
+    if not run.has_ended:
+        return "has no end"
+    if running := left_running(run):
+        return f"ended before {job_names(result.jobs, {job.number: '' for job in running})} did"
+    if failed_rank.NAME in ignore or not (failed := unexcused(run)):
+        return None
+    named = job_names(result.jobs, {job.number: f" ({end.text})" for job, end in failed.items()})
+    return f"had a launch that failed: {named}. If that is meant, add --ignore {failed_rank.NAME}"

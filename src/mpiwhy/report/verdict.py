@@ -1,0 +1,47 @@
+"""The one word for a run, which every headline, colour and gate follows."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from mpiwhy import wording
+from mpiwhy.recording.records import Gap
+from mpiwhy.rules.finding import Finding
+
+Verdict = Literal["failed", "problems", "unknown", "healthy"]
+GRAVEST_FIRST: tuple[Verdict, ...] = ("failed", "problems", "unknown", "healthy")
+COLOURS: dict[Verdict, str] = {
+    "failed": "red",
+    "problems": "red",
+    "unknown": "yellow",
+    "healthy": "green",
+}
+
+
+def count_problems(findings: Iterable[Finding]) -> int:
+    return sum(finding.severity == "problem" for finding in findings)
+
+
+def verdict_from(
+    findings: Sequence[Finding], gaps: Sequence[Gap], *, has_failed: bool, has_ended_well: bool
+) -> Verdict:
+    """`has_ended_well`: there was a job, and every job was seen to its good end."""
+    if has_failed:
+        return "failed"
+    if count_problems(findings):
+        return "problems"
+    return "healthy" if has_ended_well and not gaps else "unknown"
+
+
+def gravest(verdicts: Iterable[Verdict]) -> Verdict:
+    """Of several runs; `unknown` for none."""
+    return min(verdicts, key=GRAVEST_FIRST.index, default="unknown")
+
+
+def in_words(verdict: Verdict, findings: Sequence[Finding], why_unknown: str) -> str:
+    """For a headline, which goes on with "in 3.2 s" or "in a log"."""
+    problems = count_problems(findings)
+    if verdict == "failed":
+        return f"failed, with {wording.count(problems, 'problem')}," if problems else "failed"
+    if verdict == "problems":
+        return wording.count(problems, "problem")
+    return "no problem found" if verdict == "healthy" else why_unknown
