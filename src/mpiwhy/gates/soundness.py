@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from mpiwhy.gates.reasons import job_names
-from mpiwhy.model.job_ends import left_running, unexcused
+from mpiwhy.model.job_ends import left_running
 from mpiwhy.model.run import Run
-from mpiwhy.report.result import Result
+from mpiwhy.report.result import Result, failed_launches
 from mpiwhy.rules import failed_rank
 
 
@@ -17,7 +17,7 @@ def why_unsound(result: Result, run: Run, ignore: Collection[str]) -> str | None
         return "has no end"
     if running := left_running(run):
         return f"ended before {job_names(result.jobs, {job.number: '' for job in running})} did"
-    if failed_rank.NAME in ignore or not (failed := unexcused(run)):
+    if failed_rank.NAME in ignore or not (failed := failed_launches(result)):
         return None
-    named = job_names(result.jobs, {job.number: f" ({end.text})" for job, end in failed.items()})
+    named = job_names(result.jobs, {n: f" ({result.jobs[n].failure})" for n in failed})
     return f"had a launch that failed: {named}. If that is meant, add --ignore {failed_rank.NAME}"

@@ -88,11 +88,6 @@ def bad_ends(run: Run) -> dict[Job, BadEnd]:
     return {job: end for job in run.jobs if (end := bad_end(run, job))}
 
 
-def unexcused(run: Run) -> dict[Job, BadEnd]:
-    """A test's launch is for its driver to judge, since it may be a test of a failure."""
-    return {job: end for job, end in bad_ends(run).items() if end.is_a_failure and not job.test}
-
-
 def is_the_command(run: Run, job: Job) -> bool:
     """No script or test driver stands around it, which could have expected a failure."""
     first_process = job.launcher_id or job.ranks[0].outermost.process.id

@@ -65,6 +65,7 @@ class JobResult(Struct):
     wall_s: float | None = None
     overlaps: list[int] = []  # the jobs that shared a node with it meanwhile
     failure: str | None = None  # how its ranks ended, if not well
+    has_failed: bool = False  # and that was worse than a forgotten MPI_Finalize
 
 
 class Gate(Struct):
@@ -95,6 +96,11 @@ class Result(Struct):
     verdict: Verdict = "unknown"
     failure: str | None = None  # why the verdict is "failed", worded to follow "the run"
     interrupted_s: float | None = None  # when it was stopped, or sent a signal that ends jobs
+
+
+def failed_launches(result: Result) -> list[int]:
+    """A test's launch is left for its driver to judge, since it may be a test of a failure."""
+    return [number for number, job in enumerate(result.jobs) if job.has_failed and not job.test]
 
 
 def version_of(software: Software | None) -> Version | None:
@@ -150,7 +156,8 @@ def _jobs(scene: Scene) -> list[JobResult]:
     jobs = []
     for job in scene.run.jobs:
         told = scene.attempt("the figures of a job", partial(_job, job, scene), _bare_job(job))
-        told.failure = end.text if (end := scene.bad_ends.get(job)) else None
+        if end := scene.bad_ends.get(job):
+            told.failure, told.has_failed = end.text, end.is_a_failure
         jobs.append(told)
     return jobs
 

@@ -5,11 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mpiwhy import wording
-from mpiwhy.model.job_ends import unexcused
 from mpiwhy.model.masks import mask_of
 from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Job, Rank, Run
-from mpiwhy.report.result import ByPhase, JobResult, Result
+from mpiwhy.report.result import ByPhase, JobResult, Result, failed_launches
 from mpiwhy.report.verdict import Verdict
 from mpiwhy.rules.finding import Finding
 from mpiwhy.runtimes import files, pools
@@ -134,7 +133,7 @@ def _job(job: Job, told: JobResult, file_entries: dict[str, str]) -> JobTraits:
     return JobTraits(job.test, line, (os.path.basename(program), *arguments), values)
 
 
-def _ending(run: Run, result: Result) -> str | None:
+def _ending(result: Result) -> str | None:
     if result.stopped:
         return "hung" if result.stopped == "hang" else "stopped at its time limit"
     if result.signal is not None:
@@ -143,8 +142,7 @@ def _ending(run: Run, result: Result) -> str | None:
         return None
     if result.interrupted_s is not None:
         return "interrupted"
-    has_bad_end = any(job.failure for job in result.jobs)
-    if result.exit_code == 0 and has_bad_end and (result.failure or unexcused(run)):
+    if result.exit_code == 0 and (result.failure or failed_launches(result)):
         return "exit 0, but a launch failed"
     return f"exit {result.exit_code}"
 
@@ -175,7 +173,7 @@ def traits_of(run: Run, result: Result) -> Traits:
     return Traits(
         result.command,
         result.recording,
-        _ending(run, result),
+        _ending(result),
         result.stopped,
         [_job(job, told, entries) for job, told in zip(run.jobs, result.jobs, strict=True)],
         {finding.rule: gravest[finding.rule] for finding in result.findings},
