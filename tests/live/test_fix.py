@@ -1,7 +1,6 @@
 """Searches on real jobs, and each form in which a fix is printed."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -19,18 +18,12 @@ from tests.support.jobs import (
     execute,
     observe,
     offline,
-    require,
     split_settings,
     stack_named,
 )
 from tests.support.judging import stored
 
 full = pytest.mark.full
-
-
-@pytest.fixture(autouse=True)
-def _two_cpus():
-    require(os.cpu_count() == 2, "a machine with two CPUs")
 
 
 def search(stack, line, scratch):
