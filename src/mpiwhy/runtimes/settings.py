@@ -13,7 +13,7 @@ _PREFIXES = (
     *("OMP_", "GOMP_", "KMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "KOKKOS_", "NUMBA_"),
     *("NUMEXPR_", "RAYON_", "PMI_SPAWNED", "SLURM_CPU", "SLURM_TRES_PER", "SLURM_MPI_TYPE"),
     *("SLURM_EXPORT_ENV", "SLURM_JOB_CPUS", "SLURM_STEP_NODELIST", "SLURM_STEP_TASKS"),
-    *("SLURM_HINT", "SLURM_OVERCOMMIT"),
+    *("SLURM_HINT", "SLURM_OVERCOMMIT", "SLURM_THREADS_PER_CORE", "SLURM_KILL_BAD_EXIT"),
 )
 _NAMES = {name for s in SCHEMES for name in (s.rank, *s.sizes, *s.job, s.needs) if name}
 # The launchers' own plumbing: keys, addresses, paths and copies of the arguments.
