@@ -42,7 +42,8 @@ def test_the_printed_fix_comes_first_and_then_its_alternatives(name, parts, tmp_
 
 
 @pytest.mark.parametrize(
-    ("name", "is_offered"), [("spin-mpich-43", True), ("slow-init", False), ("late-writer", False)]
+    ("name", "is_offered"),
+    [("spin-mpich-43", True), ("siblings", True), ("slow-init", False), ("late-writer", False)],
 )
 def test_the_cure_is_offered_for_what_it_can_cure(name, is_offered, tmp_path):
     assert any(each.line.under_cure for each in candidates(name, tmp_path)) == is_offered

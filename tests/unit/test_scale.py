@@ -18,7 +18,7 @@ from mpiwhy.experiments.sweep import Sweep, Trial
 from mpiwhy.report.growth_plot import write_plot
 from mpiwhy.report.growth_terminal import show
 from mpiwhy.report.result import ByPhase, JobResult, Result
-from mpiwhy.rules.finding import Finding, Where
+from mpiwhy.rules.finding import Finding, Group, Where
 from tests.support.jobs import MPIWHY, execute, is_alive, started, wait_for
 
 SIZES = [2, 4, 8, 16]
@@ -213,3 +213,13 @@ def test_an_interrupt_stops_the_job_and_reports_what_is_known(number, tmp_path):
     assert (process.returncode, result["interrupted"]) == (130, True)
     assert [gap["what"] for gap in result["not_observed"][:2]] == ["2 ranks", "4 and 8 ranks"]
     assert not is_alive((tmp_path / "pid").read_text().strip())
+
+
+def test_every_number_of_a_job_points_into_the_sweeps_list():
+    hung = trial(4, ["stall"], launches=2, overlaps=[1])
+    (stall,) = hung.outcome.result.findings
+    stall.groups = [Group([Where(1, ["node"], [3])], "in MPI_Recv", 60.0)]
+    result, _, _ = summary([trial(2), hung])
+    (stall,) = result.findings
+    assert (stall.where[0].job, stall.groups[0].where[0].job) == (1, 2)
+    assert result.jobs[1].overlaps == [2]

@@ -13,7 +13,7 @@ from mpiwhy.observe.procfs import readable
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.growth import Growth, Point, SweepResult, SweepRun, Unit
 from mpiwhy.report.result import FORMAT, ByPhase, JobResult
-from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.finding import Finding, Where
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,16 @@ def _once_each(found: list[tuple[int, Finding]]) -> list[Finding]:
     return list(chosen.values())
 
 
+def _renumbered(finding: Finding, first: int) -> Finding:
+    """For a list of jobs in which those of its run begin at `first`."""
+
+    def moved(places: list[Where]) -> list[Where]:
+        return [replace(each, job=first + each.job) for each in places]
+
+    groups = [replace(group, where=moved(group.where)) for group in finding.groups]
+    return replace(finding, where=moved(finding.where), groups=groups)
+
+
 def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[str, Fit]]:
     growth, fits = {}, {}
     for metric in METRICS:
@@ -113,10 +123,11 @@ def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[
     for trial in sweep.trials:
         result, first = trial.outcome.result, len(jobs)
         if result:
-            jobs += result.jobs
-            for finding in result.findings:
-                where = [replace(each, job=first + each.job) for each in finding.where]
-                found.append((trial.ranks, replace(finding, where=where)))
+            jobs += [
+                replace(job, overlaps=[first + other for other in job.overlaps])
+                for job in result.jobs
+            ]
+            found += [(trial.ranks, _renumbered(each, first)) for each in result.findings]
         runs.append(
             SweepRun(
                 trial.ranks,

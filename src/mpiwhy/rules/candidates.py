@@ -9,6 +9,7 @@ from mpiwhy.rules import (
     confined_threads,
     helper_thread_drift,
     shared_cores,
+    smt_sharing,
     thread_oversubscription,
 )
 from mpiwhy.rules.alternatives import alternatives
@@ -24,6 +25,7 @@ CURED_WHILE_RUNNING = {
         confined_threads,
         helper_thread_drift,
         shared_cores,
+        smt_sharing,
         thread_oversubscription,
     )
 }
