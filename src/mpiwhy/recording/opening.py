@@ -8,6 +8,7 @@ from mpiwhy.recording.location import HOME
 
 MOST_LINKS = 40
 _NO_FOLLOWING = os.O_PATH | os.O_NOFOLLOW
+_IGNORE_FILE = ".gitignore"
 
 
 def is_stranger(uid: int) -> bool:
@@ -44,7 +45,8 @@ def _enter(name: str, directory: int, mode: int | None) -> int:
 
 
 def _names_in(path: str) -> list[str]:
-    return ["/"] * os.path.isabs(path) + [name for name in path.split("/") if name]
+    names = [name for name in path.split("/") if name]
+    return ["/", *names] if os.path.isabs(path) else names
 
 
 def _others_can_change(directory: int, is_exposed: bool) -> bool:
@@ -53,18 +55,55 @@ def _others_can_change(directory: int, is_exposed: bool) -> bool:
     return is_open or (is_exposed and is_stranger(status.st_uid))
 
 
-def open_directory(path: str, mode: int | None = None, only_ours: bool = False) -> int:
-    """A descriptor for `dir_fd`, reached through no link that another user planted. With a `mode`,
-    it is made if missing. `only_ours` also refuses a path that another user could change later.
+def _is_in_proc(directory: int) -> bool:
+    """Its links, such as the one behind /dev/stdout, lead to open files and not to names."""
+    return os.path.exists("/proc/self") and os.fstat(directory).st_dev == os.stat("/proc").st_dev
 
-    Sites and projects have links and folders of other owners, so those are suspect only below a
-    folder that anyone may write to."""
+
+def _is_link(name: str, directory: int) -> bool:
+    try:
+        return stat.S_ISLNK(os.lstat(name, dir_fd=directory).st_mode) and not _is_in_proc(directory)
+    except FileNotFoundError:
+        return False
+
+
+def _has_content(name: str, directory: int) -> bool:
+    try:
+        return os.lstat(name, dir_fd=directory).st_size > 0
+    except OSError:
+        return False
+
+
+def hide_from_git(directory: int) -> None:
+    """Several processes may do this at once, since they all write the same bytes."""
+    if _has_content(_IGNORE_FILE, directory):
+        return
+    flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        descriptor = os.open(_IGNORE_FILE, flags, 0o666, dir_fd=directory)
+    except OSError:
+        return  # it is another user's, or nothing can be stored here
+    try:
+        try:
+            status = os.fstat(descriptor)
+            if stat.S_ISREG(status.st_mode) and status.st_size == 0 and status.st_nlink == 1:
+                os.write(descriptor, b"*\n")
+        finally:
+            os.close(descriptor)
+    except OSError:  # on a full disk; git would list the empty file
+        _unlink(_IGNORE_FILE, directory)
+
+
+def _walk(path: str, mode: int | None, only_ours: bool, is_file: bool) -> tuple[int, str]:
+    """A directory, and the name in it that the path leads to."""
     names, links, is_exposed = _names_in(path), 0, False
     directory = os.open("/" if os.path.isabs(path) else ".", os.O_PATH)
     try:
         while names:
             name = names.pop(0)
             is_exposed |= bool(os.fstat(directory).st_mode & stat.S_IWOTH)
+            if is_file and not names and not _is_link(name, directory):
+                return os.dup(directory), name
             # A group may share the folders above a recording.
             new_mode = 0o777 if names and mode is not None and not only_ours else mode
             try:
@@ -78,9 +117,40 @@ def open_directory(path: str, mode: int | None = None, only_ours: bool = False) 
             directory = inner
             if only_ours and _others_can_change(directory, is_exposed):
                 raise OSError(errno.EACCES, f"another user can change {name}")
-        return os.dup(directory)
+            if name == HOME and mode is not None:
+                hide_from_git(directory)
+        return os.dup(directory), "."
     finally:
         os.close(directory)
+
+
+def open_directory(path: str, mode: int | None = None, only_ours: bool = False) -> int:
+    """A descriptor for `dir_fd`, reached through no link that another user planted. With a `mode`,
+    it is made if missing. `only_ours` also refuses a path that another user could change later.
+
+    Sites and projects have links and folders of other owners, so those are suspect only below a
+    folder that anyone may write to."""
+    return _walk(path, mode, only_ours, is_file=False)[0]
+
+
+def open_parent(path: str) -> tuple[int, str, int]:
+    """For a file that the user names, and that need not exist: a descriptor of the directory that
+    holds it, its name there, and the flag with which to open that name."""
+    if path.endswith("/"):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    directory, name = _walk(path, None, only_ours=False, is_file=True)
+    return directory, name, 0 if _is_in_proc(directory) else os.O_NOFOLLOW
+
+
+def prepare_home(recording: str) -> None:
+    """Call it before the job starts: a `git status` that runs meanwhile can miss the .gitignore,
+    and then find the files that follow it."""
+    above, home, _ = f"/{recording}/".rpartition(f"/{HOME}/")
+    try:
+        if home:
+            os.close(open_directory(f"{above}{home}"[1:], 0o777))
+    except OSError:
+        pass  # the report says why the recording was lost
 
 
 def refuse_planted_links(path: str) -> None:
@@ -100,12 +170,17 @@ def open_in(directory: str, name: str, flags: int, mode: int | None = None) -> i
         os.close(place)
 
 
+def _unlink(name: str, directory: int) -> None:
+    try:
+        os.unlink(name, dir_fd=directory)
+    except OSError:
+        pass  # it has gone already
+
+
 def remove_from(directory: str, name: str) -> None:
     try:
         place = open_directory(directory)
-        try:
-            os.unlink(name, dir_fd=place)
-        finally:
-            os.close(place)
     except OSError:
-        pass  # it has gone already
+        return
+    _unlink(name, place)
+    os.close(place)

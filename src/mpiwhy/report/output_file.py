@@ -6,43 +6,75 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 from mpiwhy.errors import UserError
 from mpiwhy.recording.framing import MAGIC
-from mpiwhy.recording.opening import refuse_planted_links
+from mpiwhy.recording.opening import open_parent
 
 
-def _write_in_place(data: bytes, path: str) -> None:
-    with open(path, "wb") as file:
-        file.write(data)
+def _open(name: str, mode: str, directory: int, extra_flags: int = os.O_NOFOLLOW) -> IO[bytes]:
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | extra_flags, 0o666, dir_fd=directory)
+
+    return open(name, mode, opener=opener)
 
 
-def _replace(data: bytes, path: str, mode: int | None) -> None:
-    draft = os.path.join(os.path.dirname(path), f".mpiwhy-{os.urandom(6).hex()}.tmp")
+def _replace(data: bytes, name: str, directory: int, mode: int | None) -> None:
+    draft = f".mpiwhy-{os.urandom(6).hex()}.tmp"
     try:
-        with open(draft, "xb") as file:
+        with _open(draft, "xb", directory) as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())  # NFS tells of a full disk only now
-        os.replace(draft, path)
+        os.replace(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
     finally:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(draft, dir_fd=directory)
 
 
-def _write_over(data: bytes, path: str) -> None:
-    with open(path, "r+b") as file:  # which also asks for the right to change it
+def _write_over(data: bytes, name: str, directory: int, path: str) -> None:
+    with _open(name, "r+b", directory) as file:  # which also asks for the right to change it
         if file.read(len(MAGIC)) == MAGIC:
             raise UserError(f"{path} is part of a recording.", "Name another file for the report.")
         mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
     try:
-        _replace(data, path, mode)
+        _replace(data, name, directory, mode)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EPERM, errno.EBUSY):
             raise
-        _write_in_place(data, path)  # its directory is closed, or it is mounted into a container
+        # Its directory is closed, or it is mounted into a container.
+        with _open(name, "wb", directory) as file:
+            file.write(data)
+
+
+def write_file(data: bytes, path: str) -> None:
+    """Through no link that another user planted, whenever they do. Raises OSError."""
+    directory, name, flag = open_parent(path)
+    try:
+        try:
+            is_regular = stat.S_ISREG(os.lstat(name, dir_fd=directory).st_mode)
+        except FileNotFoundError:
+            _replace(data, name, directory, None)
+            return
+        if is_regular:
+            _write_over(data, name, directory, path)
+        else:  # a device, a pipe or an open descriptor
+            with _open(name, "wb", directory, flag) as file:
+                file.write(data)
+    finally:
+        os.close(directory)
+
+
+def open_to_append(path: str) -> IO[bytes]:
+    """With the same care for links as `write_file`."""
+    directory, name, flag = open_parent(path)
+    try:
+        return _open(name, "ab", directory, flag)
+    finally:
+        os.close(directory)
 
 
 @contextmanager
@@ -65,11 +97,5 @@ def write_output(data: bytes, path: str, option: str) -> None:
         if path == "-":
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
-            return
-        refuse_planted_links(path)
-        if not os.path.exists(path) and not path.endswith("/"):
-            _replace(data, os.path.realpath(path), None)
-        elif os.path.isfile(path) and not path.startswith(("/dev/std", "/dev/fd/", "/proc/")):
-            _write_over(data, os.path.realpath(path))
         else:
-            _write_in_place(data, path)
+            write_file(data, path)
