@@ -1,5 +1,7 @@
 """Draws a sweep: a panel for each kind of metric, with each law carried on to its forecast."""
 
+import io
+import os
 import warnings
 from collections.abc import Callable, Mapping
 
@@ -11,8 +13,8 @@ from matplotlib.ticker import NullLocator
 from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.model.phases import PHASES
-from mpiwhy.recording.opening import refuse_planted_links
 from mpiwhy.report.growth import Estimate, Growth, SweepResult, quantity
+from mpiwhy.report.output_file import write_file
 
 Predict = Callable[[float], Estimate]
 _PANELS = {
@@ -96,11 +98,12 @@ def _figure(result: SweepResult, laws: Mapping[str, Predict]) -> Figure:
 def write_plot(result: SweepResult, laws: Mapping[str, Predict], path: str) -> None:
     # A matplotlibrc may ask for TeX, which would read the command as its source.
     settings = matplotlib.rc_context({"text.usetex": False, "svg.fonttype": "none"})
+    picture, kind = io.BytesIO(), os.path.splitext(path)[1][1:].lower()
     try:
-        refuse_planted_links(path)
         with settings, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            _figure(result, laws).savefig(path, dpi=130)
+            _figure(result, laws).savefig(picture, dpi=130, format=kind)
+        write_file(picture.getvalue(), path)
     except OSError as error:
         step = "Check the room and the permissions there. The report above is complete."
         raise UserError(f"Could not write {path}: {error.strerror}.", step) from error
