@@ -1,0 +1,56 @@
+"""What released recordings rely on. These lists may grow at their ends, and change in no other way."""
+
+import hashlib
+
+import msgspec
+import pytest
+
+from mpiwhy.recording import records
+from tests.support.stacks import ROOT
+
+FORMATS = ROOT / "tests" / "formats"
+# A record's kind is stored as its place here.
+KINDS = """
+    Node Run RunEnd Ancestor Process Status Lanes Sample Checkpoint Final Gone Neighbours
+    Program Gap Closed Memory TextFile Log Stop Trace Waits Connections Network Look Leftover
+    Change Named CtestEntry RoundTrip
+"""
+# These are stored without the names of their fields.
+POSITIONAL = {
+    "Frame": "function file source offset",
+    "Waiting": "call since site",
+    "Lane": "born name library symbol main client in_child",
+    "Row": "run_us queue_us slices migrations sleeps calls empty_polls yields watched_ms waiting_ms polling_ms unyielding_ms resting_ms code_samples spin_samples mpi_samples cpu cpus",
+    "Throttling": "quota_cpus periods throttled_periods period_s",
+    "Wait": "kind phase at seconds count collects detail trace",
+}
+
+
+def test_the_recordings_of_format_1_are_as_released():
+    """`sha256sum --check 1.sha256` in that folder does the same."""
+    lines = (FORMATS / "1.sha256").read_text().splitlines()
+    pinned = {name: digest for digest, name in map(str.split, lines)}
+    files = (path for path in (FORMATS / "1").rglob("*") if path.is_file())
+    found = {str(p.relative_to(FORMATS)): hashlib.sha256(p.read_bytes()).hexdigest() for p in files}
+    assert found == pinned
+
+
+def test_new_kinds_come_after_the_released_ones():
+    released = KINDS.split()
+    assert [kind.__name__ for kind in records.KINDS[: len(released)]] == released
+
+
+@pytest.mark.parametrize("name", POSITIONAL)
+def test_new_positional_fields_come_last_and_have_defaults(name):
+    kind, released = getattr(records, name), POSITIONAL[name].split()
+    fields = msgspec.structs.fields(kind)
+    assert kind.__struct_config__.array_like
+    assert [field.name for field in fields[: len(released)]] == released
+    assert not any(field.required for field in fields[len(released) :])
+
+
+def test_no_positional_struct_is_left_unpinned():
+    structs = (v for v in vars(records).values() if hasattr(v, "__struct_fields__"))
+    assert {each.__name__ for each in structs if each.__struct_config__.array_like} == set(
+        POSITIONAL
+    )
