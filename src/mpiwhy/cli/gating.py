@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 from mpiwhy.cli.main import say
 from mpiwhy.gates.judging import gates_without_a_run
 from mpiwhy.gates.policy import Policy
+from mpiwhy.gates.reasons import denied
 from mpiwhy.model.run import Run
 from mpiwhy.report import gates_terminal
 from mpiwhy.report.annotations import annotations_of, verdict_lines
@@ -37,6 +38,11 @@ def _verdict_of(result: Result | CheckResult | Reading) -> tuple[Verdict, list[s
     """And what an annotation says of it. A prediction has seen no run, so it has none."""
     if isinstance(result, Result):
         return result.verdict, verdict_lines(result)
+    from mpiwhy.report.reading import Reading  # `run` does without what reads files
+
+    if isinstance(result, Reading):
+        lines = [f"The job {result.failure}:", result.failure_line] if result.failure_line else []
+        return result.verdict, lines
     return "unknown", []
 
 
@@ -63,9 +69,15 @@ def announce(
 
 
 def gate_without_a_run(
-    policy: Policy, result: CheckResult | Reading, rules: Collection[str], options: Namespace
+    policy: Policy,
+    result: CheckResult | Reading,
+    rules: Collection[str],
+    options: Namespace,
+    failure: str | None = None,
 ) -> None:
     """Fills in `result.gates`."""
     result.gates = gates_without_a_run(policy, result.findings, result.not_observed, rules)
+    if failure:
+        result.gates = denied(result.gates, f"the job {failure}")
     stream = sys.stderr if options.json == "-" else sys.stdout
     announce(result, None, policy, stream, getattr(options, "annotations", True))

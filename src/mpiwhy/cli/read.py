@@ -16,8 +16,9 @@ from mpiwhy.report.reading_terminal import show
 def main(arguments: list[str]) -> int:
     parser = Parser(
         prog="mpiwhy read",
-        description="Folds the repeated messages of a job's log and counts them by rank. Given "
-        "the text of `perf sched timehist`, or an excerpt, says where each thread ran.",
+        description="Says whether a job's log shows a failure, and folds its repeated messages by "
+        "rank. Given the text of `perf sched timehist`, or an excerpt, says where each thread "
+        "ran.",
     )
     parser.add_argument("file", metavar="FILE", help="the log or the trace; - for stdin")
     parser.add_argument(
@@ -36,7 +37,7 @@ def main(arguments: list[str]) -> int:
     if policy:
         from mpiwhy.cli.gating import gate_without_a_run
 
-        gate_without_a_run(policy, reading, reading.rules, options)
+        gate_without_a_run(policy, reading, reading.rules, options, reading.failure)
     if options.json:
         write_json(reading, options.json)
     return 0 if all(gate.passed for gate in reading.gates) else 1

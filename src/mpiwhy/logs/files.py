@@ -6,8 +6,11 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
+from msgspec.structs import asdict
+
 from mpiwhy.errors import UserError
 from mpiwhy.logs.documents import document_kind, is_prose
+from mpiwhy.logs.failure_lines import FailureFinder, FailureLine
 from mpiwhy.logs.folder import Folder
 from mpiwhy.logs.lines import BLOCK, CONTROLS, Blocks, plain
 from mpiwhy.logs.timehist import Trace, is_timehist
@@ -25,6 +28,12 @@ _OTHER_FILES = (
 )
 _STRAY = CONTROLS.translate(None, b"\0\b\x1b")  # logs have holes, spinners and colours
 _MOST_STRAY_SHARE = 0.05
+
+
+class LogFile(Log, kw_only=True):
+    """With no exit status at hand, only its lines can tell that the job failed."""
+
+    failure: FailureLine | None
 
 
 def _refusal(name: str, kind: str, next_step: str) -> UserError:
@@ -61,13 +70,14 @@ def _read(file: BinaryIO, name: str) -> Log | Trace:
         raise _refusal(name, "a header with no rows", step)
     if kind := document_kind(opening):
         raise _refusal(name, kind, _NAME_THE_LOG)
-    folder = Folder()
+    folder, finder = Folder(), FailureFinder()
     for chunk in chunks:
         folder.feed(chunk)
-    log = folder.finish(name)
+        finder.feed(chunk)
+    log = LogFile(**asdict(folder.finish(name)), failure=finder.finish())
     if not log.lines or (len(opening) < BLOCK and not plain(opening).strip()):
         raise _refusal(name, "empty", "Check that the job's stderr went there too: 2>&1")
-    if is_prose(opening, log):
+    if not log.failure and is_prose(opening, log):
         raise _refusal(name, "prose, with no sign of a job's output", _NAME_THE_LOG)
     return log
 

@@ -2,10 +2,12 @@
 
 from msgspec import Struct
 
+from mpiwhy.logs.files import LogFile
 from mpiwhy.logs.timehist import MOST_THREADS, Trace
 from mpiwhy.model.phases import PHASES
 from mpiwhy.recording.records import Gap, Log, Message
 from mpiwhy.report.result import FORMAT, Gate
+from mpiwhy.report.verdict import Verdict, verdict_from
 from mpiwhy.rules import helper_thread_drift, log_flood
 from mpiwhy.rules.finding import Finding, Where
 from mpiwhy.rules.log_flood import floods_in
@@ -41,6 +43,9 @@ class ThreadResult(Struct):
 
 class Reading(Struct, kw_only=True):
     format: int = FORMAT
+    verdict: Verdict  # never "healthy", since a file does not show all of a job
+    failure: str | None = None  # worded to follow "the job"
+    failure_line: str | None = None  # that shows it
     exit_code: None = None
     signal: None = None
     wall_s: None = None
@@ -78,7 +83,11 @@ def reading_of_log(log: Log) -> Reading:
         "the lines carry no rank",
         "Label them: `srun -l`, Open MPI's `--tag-output` or Hydra's `-prepend-rank`.",
     )
+    shown = log.failure if isinstance(log, LogFile) else None
     return Reading(
+        verdict=verdict_from(findings, [], has_failed=bool(shown), has_ended_well=False),
+        failure=shown.failure if shown else None,
+        failure_line=shown.text if shown else None,
         kind="log",
         lines=log.lines,
         size=log.size,
@@ -115,12 +124,14 @@ def reading_of_trace(trace: Trace) -> Reading:
         )
         for each in trace.threads.values()
     ]
+    findings = drift_in(trace)
     return Reading(
+        verdict=verdict_from(findings, [], has_failed=False, has_ended_well=False),
         kind="timehist",
         lines=trace.rows,
         traced_s=round(trace.seconds, 6),
         not_observed=_gaps(trace),
         jobs=_jobs(set()),
-        findings=drift_in(trace),
+        findings=findings,
         threads=sorted(threads, key=lambda thread: -thread.slices),
     )

@@ -7,17 +7,12 @@ from mpiwhy.numberlist import format_list
 from mpiwhy.report.lines import Line, paragraph, printable_lines, write
 from mpiwhy.report.reading import ExplainedMessage, Reading, ThreadResult
 from mpiwhy.report.terminal import alternative_lines, gap_lines, title_line
+from mpiwhy.report.verdict import COLOURS, in_words
 
 MOST_ROWS = 12
 
 
 def _headline(reading: Reading) -> Line:
-    if problems := sum(finding.severity == "problem" for finding in reading.findings):
-        verdict = wording.count(problems, "problem"), "bold red"
-    elif reading.threads is not None and reading.not_observed:
-        verdict = "no verdict", "bold yellow"
-    else:
-        verdict = "no problem found", "bold green"
     if reading.threads is None:
         subject = f"a log of {wording.count(reading.lines, 'line')}"
     else:
@@ -26,7 +21,23 @@ def _headline(reading: Reading) -> Line:
             f"{wording.count(rows, 'row')} of perf sched timehist "
             f"({wording.count(threads, 'thread')})"
         )
-    return [("mpiwhy: ", "bold"), verdict, (f" in {subject}", "")]
+    said = in_words(reading.verdict, reading.findings, "no verdict")
+    link = {"failed": "according to", "unknown": "from"}.get(reading.verdict, "in")
+    colour = COLOURS[reading.verdict]
+    return [("mpiwhy: ", "bold"), (said, f"bold {colour}"), (f" {link} {subject}", "")]
+
+
+def _grounds(reading: Reading, width: int) -> list[Line]:
+    if reading.failure_line:  # never wrapped, so that it can be searched for
+        return [[(f"The job {reading.failure}:", "")], [("  ", ""), (reading.failure_line, "red")]]
+    if reading.verdict != "unknown":
+        return []
+    text = (
+        "It shows no failure and no flood, but a job can die or hang without a word."
+        if reading.threads is None
+        else "A trace can show only whether a helper thread drifts from its caller."
+    )
+    return paragraph(f"{text} For a verdict, run the job under mpiwhy.", width, "")
 
 
 def _numbers(numbers: list[int], width: int) -> str:
@@ -36,7 +47,7 @@ def _numbers(numbers: list[int], width: int) -> str:
 
 def _messages(messages: list[ExplainedMessage], said: set[str], width: int) -> list[Line]:
     if not messages:
-        return [[("No message is repeated. A flood is all that is looked for in a log.", "")]]
+        return [[("No message is repeated.", "")]]
     lines: list[Line] = [[], [(f"{'count':>11}  {'ranks':14}  message", "dim")]]
     for message in messages[:MOST_ROWS]:
         lead = f"{message.count:11,}  {_numbers([*message.by_rank], 14)}  "
@@ -59,7 +70,7 @@ def _threads(threads: list[ThreadResult]) -> list[Line]:
 
 
 def layout(reading: Reading, width: int) -> list[Line]:
-    lines = [_headline(reading)]
+    lines = [_headline(reading), *_grounds(reading, width)]
     if reading.threads is not None:
         lines += _threads(reading.threads)
     else:
