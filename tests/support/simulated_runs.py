@@ -2,6 +2,7 @@
 
 from mpiwhy.report.regressions import COUNTS
 from mpiwhy.report.traits import TIMES, WALL, JobTraits, Traits
+from mpiwhy.report.verdict import verdict_from
 from mpiwhy.rules.finding import Finding
 
 USUAL = dict.fromkeys(COUNTS, 0) | {"ranks": 4, "fences.init": 2, "yielding": "yes", "oversubscribed": "yes"}  # fmt: skip
@@ -19,4 +20,6 @@ def simulated(*findings, seconds=1.0, jobs=None, ending="exit 0", gaps=()):
     times = dict.fromkeys(TIMES) | {WALL: seconds}
     stopped = "hang" if ending == "hung" else None
     by_rule = {finding.rule: finding for finding in findings}
-    return Traits(["app"], "run", ending, stopped, jobs or [job()], by_rule, list(gaps), times)
+    verdict = verdict_from(findings, gaps, has_failed=ending != "exit 0", has_ended_well=True)
+    jobs = jobs or [job()]
+    return Traits(["app"], "run", ending, stopped, jobs, by_rule, list(gaps), times, None, verdict)

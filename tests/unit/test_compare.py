@@ -60,6 +60,51 @@ def test_stored_recordings(before, after, metrics, says, tmp_path):
     assert {time.significant for time in comparison.times} == {None}
 
 
+def with_time(run, metric, seconds):
+    return replace(run, times=run.times | {metric: seconds})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said", "style"),
+    [
+        (simulated(), simulated(seconds=1.04), "no difference shown in what was observed", "bold green"),
+        (simulated(seconds=0.02), simulated(seconds=0.04), "no difference shown in what was observed", "bold green"),
+        (simulated(seconds=1.42), simulated(seconds=4.89), "the whole time went from 1.42 s to 4.89 s, and noise is not ruled out", "bold yellow"),
+        (simulated(seconds=900), simulated(seconds=800), "the whole time went from 900.00 s to 800.00 s, and noise is not ruled out", "bold yellow"),
+        (with_time(simulated(), "phases_s.init", 0.1), with_time(simulated(), "phases_s.init", 0.6), "the init time went from 0.10 s to 0.60 s, and noise is not ruled out", "bold yellow"),
+        (simulated(problem("busy-wait", 0.5, "note")), simulated(problem("busy-wait", 0.1, "note")), "the cost of busy-wait went from 0.50 s to 0.10 s, and noise is not ruled out", "bold yellow"),
+        (simulated(), simulated(jobs=[job({"fences.init": None})]), "some figures were observed on one side only", "bold yellow"),
+        (replace(simulated(), yields_per_s=5), replace(simulated(), yields_per_s=5000), "1 difference", "bold"),
+        (simulated(), simulated(ending="exit 3"), "1 difference, 1 for the worse; the verdict went from healthy to failed", "bold red"),
+        (simulated(ending="hung"), simulated(), "1 difference; the verdict went from failed to healthy", "bold"),
+        (simulated(), simulated(gaps=["node2: silent"]), "1 difference; the verdict went from healthy to unknown", "bold yellow"),
+        (simulated(ending="exit 3"), simulated(ending="exit 3"), "no difference shown in what was observed; both failed", "bold red"),
+        (simulated(problem("busy-wait")), simulated(problem("busy-wait")), "no difference shown in what was observed; both have problems", "bold red"),
+    ],
+)  # fmt: skip
+def test_the_headline_agrees_with_the_figures_and_the_verdicts(before, after, said, style):
+    assert layout(compare_series([before], [after]))[0][1] == (said, style)
+
+
+def test_medians_that_differ_are_named_though_the_test_cannot_tell():
+    times = iter([1, 9, 3, 9, 3])
+    comparison = interleaved(lambda: simulated(seconds=1.5), lambda: simulated(seconds=next(times))).comparison()  # fmt: skip
+    assert comparison.times[0].significant is False
+    assert text_of(comparison).startswith("mpiwhy: the whole time went from 1.50 s to 3.00 s")
+
+
+def test_a_side_has_the_gravest_verdict_of_its_runs():
+    comparison = compare_series([simulated()], [simulated(ending="hung"), simulated()])
+    assert (comparison.before.verdict, comparison.after.verdict) == ("healthy", "failed")
+    assert "verdict  healthy -> failed" in text_of(comparison)
+
+
+def test_nothing_is_green_for_a_run_that_broke_off_sooner():
+    comparison = compare_series([simulated(problem("busy-wait"))], [simulated(ending="exit 1")])
+    assert comparison.findings[0].change == "went"
+    assert not [style for line in layout(comparison) for _, style in line if "green" in style]
+
+
 def test_the_counts_of_a_phase_that_never_ended_are_not_observed(tmp_path):
     comparison = compare(*(build_run(stored(n, tmp_path)) for n in ("hello-over-tcp", "crash")))
     assert "fences.finalize" in worse(comparison, "not observed")

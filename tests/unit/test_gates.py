@@ -152,8 +152,10 @@ def test_a_new_problem_fails_a_baseline_unless_it_is_ignored(gates):
 
 
 def test_a_baseline_that_proves_nothing_is_refused(gates, tmp_path):
-    with pytest.raises(UserError, match="did not succeed"):
+    with pytest.raises(UserError, match=r"did not succeed.* hung"):
         gates("five-fences", "--tolerance 10%", baseline="deadlock")
+    with pytest.raises(UserError, match=r"did not succeed.* exited with status 11"):
+        gates("five-fences", "", baseline="crash")
     with pytest.raises(UserError, match="has no end"):
         gates("five-fences", f"--baseline {write_cluster(tmp_path / 'k', 1, 2, 1, killed=True)}")
     mpiwhy("--out=empty", "true")

@@ -33,6 +33,7 @@ def test_a_fault_is_explained_on_one_screen(case, tmp_path):
     first = result["findings"][0]
     assert first["why"] or first["observations"]
     assert first["evidence"]
+    assert (result["verdict"] == "failed") == (case.status != 0)
     breaks_the_job = case.rule in ("singleton-ranks", "failed-rank", "log-flood")
     is_cheap_so_far = case.note or case.rule == "finalize-connection-storm"
     assert breaks_the_job or is_cheap_so_far or 0.5 <= first["cost_s"] <= result["wall_s"]
@@ -43,7 +44,8 @@ def test_a_fault_is_explained_on_one_screen(case, tmp_path):
     "case", [c for c in HEALTHY if "guest" not in c.lab], ids=lambda case: case.name
 )
 def test_a_healthy_job_gets_a_few_lines(case, tmp_path):
-    _, text = judged(stored(case.name, tmp_path))
+    result, text = judged(stored(case.name, tmp_path))
+    assert result["verdict"] == "healthy"
     assert text.startswith("mpiwhy: no problem found")
     assert len(text.splitlines()) <= 5
 
