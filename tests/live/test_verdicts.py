@@ -159,13 +159,14 @@ def test_the_logs_of_each_launcher(name, tmp_path):
 
 @full
 @pytest.mark.parametrize(
-    ("line", "failure"),
+    ("line", "failures"),
     [
-        ("srun -K --mpi=pmi2 -n2 ./trouble crash", said.CRASH),
-        ("srun -n2 ./absent", said.NO_START),
-        ("srun -n1 sh -c 'scancel $SLURM_JOB_ID; sleep 30'", said.CANCELLED),
-        ("srun --mpi=pmi2 -n2 ./trouble none", None),
+        ("srun -K --mpi=pmi2 -n2 ./trouble crash", [said.CRASH]),
+        ("srun -n2 ./absent", [said.NO_START]),
+        ("srun -n1 sh -c 'scancel $SLURM_JOB_ID; sleep 30'", [said.CANCELLED, said.KILLED]),
+        ("srun --mpi=pmi2 -n2 ./trouble none", [None]),
     ],
 )
-def test_the_logs_of_slurm(line, failure, tmp_path):
-    assert failure_in_the_log(stack_named("mpich-5.0"), line, tmp_path, labs.slurm()) == failure
+def test_the_logs_of_slurm(line, failures, tmp_path):
+    """The line that names a cancel can come too late for srun to pass it on."""
+    assert failure_in_the_log(stack_named("mpich-5.0"), line, tmp_path, labs.slurm()) in failures

@@ -11,10 +11,10 @@ RECENT_S = 1.0
 COMPUTING, ASLEEP = 0.5, 0.05  # of a CPU
 
 
-def _activity(rank: Rank, now: float) -> str | None:
+def _activity(rank: Rank, now: float, at_work: str = "computing") -> str | None:
     """By the CPU time that its threads wanted in the moment before."""
     main_times = next((thread.times for thread in rank.threads if thread.main), [])
-    # A killed process leaves no last reading, so the span ends with the last that moved on.
+    # Later readings hold its death, so the span ends with the last one before.
     end = max((at for at in main_times if at <= now - rank.node.shift), default=None)
     if end is None:
         return None
@@ -28,8 +28,8 @@ def _activity(rank: Rank, now: float) -> str | None:
         wanted_us += after.run_us + after.queue_us - before.run_us - before.queue_us
     share = wanted_us / 1e6 / (end - start)
     if share >= COMPUTING:
-        return "computing"
-    return "asleep or blocked" if share < ASLEEP else "computing now and then"
+        return at_work
+    return "asleep or blocked" if share < ASLEEP else f"{at_work} now and then"
 
 
 def _place_apart(run: Run, rank: Rank, now: float, is_there: bool) -> tuple[str, str | None] | None:
@@ -46,7 +46,7 @@ def _place_apart(run: Run, rank: Rank, now: float, is_there: bool) -> tuple[str,
     if status.is_stopped:
         return None
     if rank.is_unprobed or not rank.process.probed:
-        return "MPI calls not observed", _activity(rank, now)
+        return "MPI calls not observed", _activity(rank, now, "busy")  # it may spin in a call
     if not had_reached("init_entered"):
         return "before MPI_Init", _activity(rank, now)
     if not had_reached("init_left"):

@@ -41,7 +41,7 @@ _LAUNCHER = r"(?:mpirun|mpiexec|srun|aprun)[\w.]*"
 
 # fmt: off
 _OF_SCHEDULERS = (
-    (MEMORY, " event", r"Detected [1-9]\d* oom.kill event"),
+    (MEMORY, "kill event", r"Detected [1-9]\d* oom.kill event"),
     (MEMORY, "Out Of Memory", _SRUN_TASKS + "Out Of Memory"),
     (MEMORY, "xceeded", r"error: (?:Exceeded (?:job|step) memory limit$|.* exceeded (?:virtual )?memory limit \()"),
     (MEMORY, "Killed process", r"[Oo]ut of memory: Killed process \d+"),
@@ -59,7 +59,8 @@ _OF_SCHEDULERS = (
     (KILLED, "srun: error: ", _SRUN_TASKS + "(?:Killed|Terminated)"),
     (BAD_EXIT, "srun: error: ", _SRUN_TASKS + r"\w"),
     (BAD_EXIT, "Job step aborted", r"srun: Job step aborted"),
-    (BAD_EXIT, " ON ", _SLURM_END + "(?:FAILED|UNCORRECTABLE MEMORY ERROR)"),
+    (BAD_EXIT, "FAILED (non-zero", _SLURM_END + "FAILED "),
+    (BAD_EXIT, "UNCORRECTABLE", _SLURM_END + "UNCORRECTABLE MEMORY ERROR"),
     (BAD_EXIT, "(exit code", r"^State: (?:FAILED|TIMEOUT|OUT_OF_MEMORY|CANCELLED|NODE_FAIL) \(exit code"),
     (MEMORY, "PBS: job killed", r"=>> PBS: job killed: [pv]*mem "),
     (TIME_LIMIT, "PBS: job killed", r"=>> PBS: job killed: (?:walltime|cput) "),
