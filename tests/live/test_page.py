@@ -41,7 +41,8 @@ def visits(tmp_path_factory):
 def test_it_loads_alone_without_errors_and_fits_a_phone(name, visits):
     seen = visits[name]
     assert (seen["complaints"], len(seen["requests"]), seen["width"]) == ([], 1, 400)
-    assert seen["text"].startswith("mpiwhy: 1 problem in ")
+    said = "failed, with 1 problem," if name == "hang" else "1 problem"
+    assert seen["text"].startswith(f"mpiwhy: {said} in ")
     assert seen["sections"] == ["", "cores", "timeline", "queueing", "jobs", "versions"]
 
 
