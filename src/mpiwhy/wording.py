@@ -11,6 +11,8 @@ _LONGEST_LIST = 60
 # GitHub Actions obeys `::` at the start of a line and `##[` anywhere; Azure Pipelines `##vso[`.
 _RUNNER_COMMAND = r"^ *:(?=:)|##(?:vso)?(?=\[)"
 _NO_PROGRAM = r"[A-Za-z_]\w*\+?=.*|time"  # to a shell, as the first word
+_MASKED_ENDING = ":?set-this-secret}"
+MASKED = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)" + re.escape(_MASKED_ENDING))
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
@@ -93,8 +95,21 @@ def printable(text: str) -> str:
     return re.sub(_RUNNER_COMMAND, r"\g<0>\\", text)
 
 
+def masked(variable: str) -> str:
+    """Stands for a credential. A shell puts in the variable's value, or refuses the line."""
+    return "${" + variable + _MASKED_ENDING
+
+
 def shell_word(word: str) -> str:
     """Spelled so that `printable` has nothing to change."""
+    first, *rest = MASKED.split(word)
+    pieces = [_quoted(first)] if first or not rest else []
+    for variable, text in zip(rest[::2], rest[1::2], strict=True):
+        pieces += [f'"{masked(variable)}"', _quoted(text) if text else ""]
+    return "".join(pieces)
+
+
+def _quoted(word: str) -> str:
     if not word.isprintable():
         escaped = (
             chr(b) if 32 <= b < 127 and b not in b"'\\#" else f"\\x{b:02x}"
@@ -108,7 +123,7 @@ def shell_word(word: str) -> str:
 def shell_line(argv: Sequence[str], env: Mapping[str, str | None] | None = None) -> str:
     env, words = env or {}, list(map(shell_word, argv))
     if words and re.fullmatch(_NO_PROGRAM, words[0]):
-        words[0] = f"'{words[0]}'"
+        words[0] = f"''{words[0]}" if MASKED.search(words[0]) else f"'{words[0]}'"
     unset = [f"-u {shell_word(name)}" for name, value in env.items() if value is None]
     assigned = [f"{shell_word(n)}={shell_word(v)}" for n, v in env.items() if v is not None]
     needs_env = bool(unset) or not all(name.isascii() and name.isidentifier() for name in env)

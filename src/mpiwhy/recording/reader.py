@@ -13,6 +13,7 @@ from mpiwhy.errors import UserError
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
+from mpiwhy.recording.secrets import Secrets
 
 MAX_FILE_BYTES = 1 << 30
 # Samples hold totals, so a large recording can be read at a coarser grain and lose none.
@@ -40,10 +41,14 @@ _CPU_LISTS_OF: dict[type, Callable[[Any], Iterable[str]]] = {
 class Stream:
     """The records of one agent, by kind and in the order written."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Secrets | None = None) -> None:
+        """With `secrets`, each record is masked as it is added."""
+        self._secrets = secrets
         self._records: dict[type, list[msgspec.Struct]] = defaultdict(list)
 
     def add(self, record: msgspec.Struct) -> None:
+        if self._secrets:
+            record = self._secrets.masked(record)
         self._records[type(record)].append(record)
 
     def all(self, kind: type[R]) -> list[R]:
@@ -114,8 +119,10 @@ def _decoded(kind: int, payload: bytes) -> msgspec.Struct:
     return record
 
 
-def _read_stream(file: BinaryIO, name: str, budget: int) -> tuple[Stream, str | None]:
-    stream = Stream()
+def _read_stream(
+    file: BinaryIO, name: str, budget: int, secrets: Secrets | None = None
+) -> tuple[Stream, str | None]:
+    stream = Stream(secrets)
     size = file.seek(0, os.SEEK_END)
     if size > MAX_FILE_BYTES:
         raise UserError(
@@ -174,10 +181,11 @@ def read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recordin
     """`in_memory` stands in for the files at its paths, whether or not they exist."""
     paths = list(dict.fromkeys([*(p for p in in_memory if p.endswith(framing.SUFFIX)), *paths]))
     recording = Recording([], [])
+    secrets = Secrets(os.environ)  # version 0.1.0 stored credentials as they were
     for path in paths:
         try:
             with _open(path, in_memory) as file:
-                stream, damage = _read_stream(file, path, DETAIL_BYTES // len(paths))
+                stream, damage = _read_stream(file, path, DETAIL_BYTES // len(paths), secrets)
         except OSError as error:
             stream, damage = Stream(), error.strerror
         if stream.all(Node):

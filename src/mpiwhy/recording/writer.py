@@ -9,6 +9,7 @@ from msgspec import Struct
 from mpiwhy.recording import framing
 from mpiwhy.recording.opening import open_in, remove_from
 from mpiwhy.recording.records import Node
+from mpiwhy.recording.secrets import Secrets
 
 MAX_UNSAVED_BYTES = 32 << 20
 
@@ -21,6 +22,7 @@ class Writer:
         self.node = node
         self.owner = os.geteuid()  # as this file system shows it
         self.listener: Callable[[Struct], None] | None = None  # hears of every record
+        self.secrets = Secrets(os.environ)
         self._heartbeat = b""
         self._lock = threading.Lock()  # the watchdog reads while the agent writes
         self._latest: int | None = None
@@ -36,6 +38,7 @@ class Writer:
 
     def add(self, record: Struct) -> int:
         """Returns its size."""
+        record = self.secrets.masked(record)
         frame = framing.frame(record)
         if self.listener:
             self.listener(record)
@@ -57,7 +60,7 @@ class Writer:
     def publish(self, records: list[Struct]) -> None:
         """Keeps the newest totals beside the file, for a kill without warning. They are written
         over the last, since creating files is what shared storage is slowest at."""
-        frames = b"".join(map(framing.frame, records))
+        frames = b"".join(framing.frame(self.secrets.masked(record)) for record in records)
         self._heartbeat = framing.file_head() + frames + bytes(framing.FRAME_HEAD.size)
         try:
             if self._latest is None and not self.failure:

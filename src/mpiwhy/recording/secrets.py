@@ -1,0 +1,172 @@
+"""Puts a shell variable in the place of each credential, and can put the value back.
+
+Every record passes through here as it is stored, and again as it is read.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct, structs
+
+from mpiwhy import wording
+from mpiwhy.recording import records
+from mpiwhy.recording.secret_names import Sign, has_hint, is_secret, looks_random, sign_of
+
+if TYPE_CHECKING:  # its patterns are slow to compile, and few jobs need them
+    from mpiwhy.recording.secret_spans import Span
+
+MOST_NAMED = 1000  # a log can have another token in every line
+MOST_SOUGHT = 200
+T = TypeVar("T")
+# The bulk of a recording. These hold counters, and names from the kernel or from programs' files.
+_WITHOUT_USERS_TEXT = (
+    *(records.Node, records.Sample, records.Checkpoint, records.Memory, records.Gone),
+    *(records.Status, records.Lanes, records.Trace, records.Connections, records.Program),
+)
+_KEPT = {"executable", "recording", "directory", "hosts", "ranks", "by_rank", "cpus"}
+
+
+def _blanked(text: str) -> str:
+    """What is masked already must not be found again."""
+    return wording.MASKED.sub(lambda found: "\0" * len(found[0]), text) if "${" in text else text
+
+
+def _merged(places: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
+    merged: list[tuple[int, int, str]] = []
+    for start, end, name in sorted(places, key=lambda place: (place[0], -place[1])):
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1]), merged[-1][2]
+        else:
+            merged.append((start, end, name))
+    return merged
+
+
+class Secrets:
+    """One value always gets the same variable. Where `env` holds it, that is its own, so that a
+    printed line runs as it is; a variable that holds something else there is never taken."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+        self._variables: dict[str, str] = {}  # by value
+        self._values: dict[str, str] = {}  # by variable
+        self._sought: list[str] = []  # values that are masked wherever they stand
+        self.learn(env)
+
+    def learn(self, env: Mapping[str, str]) -> None:
+        """`./app $TOKEN` passes a credential with nothing to tell it by."""
+        for name in filter(sign_of, env):
+            if is_secret(name, env[name]) and not wording.MASKED.search(env[name]):
+                self._variable_for(env[name], name)
+
+    def _variable_for(self, value: str, name: str) -> str:
+        if value in self._variables or len(self._variables) >= MOST_NAMED:
+            return self._variables.get(value, "SECRET")
+        if not (name.isascii() and name.isidentifier()):
+            name = "_".join(re.findall(r"[A-Za-z][A-Za-z0-9]*", name)).upper()
+        name = "PASSWORD" if name == "PWD" else name  # every shell sets that one
+        variable, number = name, 1
+        while variable in self._values or self._env.get(variable, value) != value:
+            number += 1
+            variable = f"{name}_{number}"
+        self._variables[value], self._values[variable] = variable, value
+        shortest = 8 if sign_of(name) >= Sign.STRONG else 16
+        if looks_random(value, shortest) and len(self._sought) < MOST_SOUGHT:
+            self._sought.append(value)
+        return variable
+
+    def _is_suspect(self, text: str) -> bool:
+        return has_hint(text) or any(value in text for value in self._sought)
+
+    def _replaced(self, text: str, spans: Sequence[Span]) -> str:
+        places, blanked = list[tuple[int, int, str]](spans), _blanked(text)
+        for value in filter(blanked.__contains__, self._sought):
+            places += [(*each.span(), "SECRET") for each in re.finditer(re.escape(value), blanked)]
+        pieces, at = [], 0
+        for start, end, name in _merged(places):
+            pieces += [text[at:start], wording.masked(self._variable_for(text[start:end], name))]
+            at = end
+        return "".join(pieces) + text[at:]
+
+    def _all_replaced(self, texts: Sequence[str], found: Sequence[Sequence[Span]]) -> list[str]:
+        """Names them all first, since a value can stand bare before it stands under a name."""
+        for text, spans in zip(texts, found, strict=True):
+            for start, end, name in _merged(list(spans)):
+                self._variable_for(text[start:end], name)
+        return list(map(self._replaced, texts, found))
+
+    def in_prose(self, text: str) -> str:
+        if not self._is_suspect(text):
+            return text
+        from mpiwhy.recording.secret_spans import in_prose
+
+        return self._all_replaced([text], [in_prose(_blanked(text))])[0]
+
+    def in_script(self, text: str) -> str:
+        return self.in_words(["-c", text])[1]
+
+    def _in_file(self, text: str) -> str:
+        if not self._is_suspect(text):
+            return text
+        from mpiwhy.recording.secret_spans import in_file
+
+        return self._all_replaced([text], [in_file(_blanked(text))])[0]
+
+    def in_output(self, lines: bytes) -> bytes:
+        """Changes no other byte, whatever the encoding."""
+        text = lines.decode(errors="surrogateescape")
+        return self.in_prose(text).encode(errors="surrogateescape")
+
+    def in_words(self, words: list[str]) -> list[str]:
+        if not self._is_suspect(" ".join(words)):
+            return words
+        from mpiwhy.recording.secret_spans import in_words
+
+        return self._all_replaced(words, in_words([*map(_blanked, words)]))
+
+    def _in_settings(self, settings: dict[str, str]) -> dict[str, str]:
+        if not self._is_suspect(" ".join([*settings, *settings.values()])):
+            return settings
+        from mpiwhy.recording.secret_spans import in_value
+
+        found = [in_value(name, _blanked(value)) for name, value in settings.items()]
+        return dict(zip(settings, self._all_replaced([*settings.values()], found), strict=True))
+
+    def _in_struct(self, struct: Struct) -> Struct:
+        if isinstance(struct, _WITHOUT_USERS_TEXT):
+            return struct
+        if isinstance(struct, records.TextFile):
+            struct = structs.replace(struct, text=self._in_file(struct.text))
+        changes = {}
+        for name in struct.__struct_fields__:
+            old = getattr(struct, name)
+            if old and name not in _KEPT and (new := self._in(old)) != old:
+                changes[name] = new
+        return structs.replace(struct, **changes) if changes else struct
+
+    def _in(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.in_prose(value)
+        if isinstance(value, Struct):
+            return self._in_struct(value)
+        if isinstance(value, list):
+            is_command = all(isinstance(each, str) for each in value)
+            return self.in_words(value) if is_command else [*map(self._in, value)]
+        if type(value) is tuple:
+            return tuple(self._in([*value]))
+        if not isinstance(value, dict):
+            return value
+        texts = {k: v for k, v in value.items() if isinstance(k, str) and isinstance(v, str)}
+        texts = self._in_settings(texts)
+        return {key: texts[key] if key in texts else self._in(each) for key, each in value.items()}
+
+    def masked(self, value: T) -> T:
+        """A record or a result, with all that it holds. One without a credential is not copied."""
+        result: T = self._in(value)
+        return result
+
+    def restored(self, text: str) -> str:
+        """A variable that this did not give out stays as it is."""
+        return wording.MASKED.sub(lambda found: self._values.get(found[1], found[0]), text)
