@@ -7,17 +7,22 @@ import sys
 from pathlib import Path
 
 from mpiwhy.cli.destinations import check_destinations
+from mpiwhy.cli.main import say
 from mpiwhy.cli.names import known_name
 from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import add_options, deliver, positive_seconds
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.bisection import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
 from mpiwhy.experiments.command_lines import argv_of
+from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.git import Repository
-from mpiwhy.experiments.runs import endings_as_interrupts, make_directory
+from mpiwhy.experiments.job_input import take_input
+from mpiwhy.experiments.runs import endings_as_interrupts
 from mpiwhy.experiments.signals import ENDING
 from mpiwhy.experiments.workshop import Recipe, Workshop
 from mpiwhy.experiments.worktree import worktree
+from mpiwhy.recording.opening import hide_from_git, open_directory
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.bisected import Bisected
 from mpiwhy.report.bisected_terminal import show
 from mpiwhy.report.progress import progress
@@ -96,11 +101,12 @@ def _linked(repository: Repository, name: str) -> Path:
 
 
 def _directory(named: str | None) -> Path:
-    directory = make_directory("bisect", named)
+    directory = make_directory("bisect", named, holds_commands=True)
     if os.path.lexists(directory / "worktree"):
         raise UserError(f"{directory} holds a worktree already.", "Name a new or an empty one.")
     if not any(directory.iterdir()):
-        (directory / ".gitignore").write_text("*\n")  # `git status` stays as it was
+        hide_from_git(place := open_directory(str(directory)))
+        os.close(place)
     return directory
 
 
@@ -109,14 +115,22 @@ def main(arguments: list[str]) -> int:
     repository = Repository.around(Path.cwd())
     good, bad = _ends(repository, *options.ends)
     linked = [_linked(repository, name) for name in options.link]
-    limits = options.build_timeout, options.hang_after
-    recipe = Recipe(command, options.build, options.incremental, linked, *limits)
+    recipe = Recipe(
+        command=command,
+        build=options.build,
+        is_incremental=options.incremental,
+        linked=linked,
+        build_limit_s=options.build_timeout,
+        hang_after_s=options.hang_after,
+        job_input=take_input(command, say),
+    )
+    secrets = Secrets(os.environ)
     directory = _directory(options.out)
     result = Bisected(
         good=repository.describe(good),
         bad=repository.describe(bad),
-        command=command,
-        build=options.build,
+        command=secrets.in_words(command),
+        build=options.build and secrets.in_script(options.build),
         directory=str(directory),
     )
     with (

@@ -15,13 +15,16 @@ from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of, program_of
+from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.interleaving import NAMES, Interleaving, Source
+from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, measure, read_traits
-from mpiwhy.experiments.runs import endings_as_interrupts, make_directory
+from mpiwhy.experiments.runs import Terms, endings_as_interrupts
 from mpiwhy.recording.framing import SUFFIX
 from mpiwhy.recording.location import find_recording
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.comparison_terminal import show
-from mpiwhy.report.progress import progress
+from mpiwhy.report.progress import Progress, progress
 from mpiwhy.report.traits import Traits
 
 EXAMPLE = "mpiwhy compare 'mpirun -n 8 ./old' 'mpirun -n 8 ./new'"
@@ -75,15 +78,22 @@ def _named(text: str) -> Named:
     return argv_of(text)
 
 
-def _sources(sides: list[Named], options: argparse.Namespace) -> tuple[Source, Source]:
+def _sources(
+    sides: list[Named], options: argparse.Namespace, shown: Progress
+) -> tuple[Source, Source]:
+    words = [word for side in sides if isinstance(side, list) for word in side]
+    terms = Terms(take_input(words, shown.say), options.hang_after, shown.say)
     directory, numbers = make_directory("compare", options.out), itertools.count(1)
+    secrets = Secrets(os.environ)
 
     def source(name: str, side: Named) -> Source:
         if isinstance(side, Traits):
             return side
-        say(f"{name} is no recording, so it is run, with no input: {wording.shell_line(side)}")
-        limits = options.timeout, options.hang_after
-        return lambda: measure(side, directory / f"run-{next(numbers):02}-{name}", *limits)
+        line, given = wording.shell_line(secrets.in_words(side)), terms.job_input.in_words
+        shown.say(f"mpiwhy: {name} is no recording, so it is run, with {given}: {line}")
+        return lambda: measure(
+            side, directory / f"run-{next(numbers):02}-{name}", options.timeout, terms
+        )
 
     return source(NAMES[0], sides[0]), source(NAMES[1], sides[1])
 
@@ -93,8 +103,8 @@ def _run(sides: list[Named], options: argparse.Namespace) -> Interleaving:
         return Interleaving((sides[0], sides[1]), 0)
     has_recording = any(isinstance(side, Traits) for side in sides)
     repeat = options.repeat or (1 if has_recording else RUNS_FOR_A_VERDICT)
-    interleaving = Interleaving(_sources(sides, options), repeat)
     with endings_as_interrupts(), progress(1, sys.stderr) as shown:
+        interleaving = Interleaving(_sources(sides, options, shown), repeat)
         interleaving.run(shown)
     for side, name in enumerate(NAMES):
         for last in interleaving.runs_of(side)[-1:]:

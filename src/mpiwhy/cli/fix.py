@@ -5,23 +5,23 @@ import os
 import sys
 
 from mpiwhy.cli.destinations import check_destinations
-from mpiwhy.cli.main import with_variables
+from mpiwhy.cli.main import say, with_variables
 from mpiwhy.cli.option_values import seconds
 from mpiwhy.cli.parser import Parser
-from mpiwhy.cli.repeated_runs import deliver
+from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.conclusion import conclude
+from mpiwhy.experiments.directory import make_directory
+from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.runner import RealRunner
-from mpiwhy.experiments.runs import make_directory
+from mpiwhy.experiments.runs import Terms
 from mpiwhy.experiments.search import DEFAULT_BUDGET_RUNS, Search
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.progress import progress
 from mpiwhy.report.proof_terminal import show
+from mpiwhy.runtimes.settings import steering
 
 EXAMPLE = "mpiwhy fix -- mpirun -n 8 ./app"
-WARNING = (
-    "mpiwhy fix runs this command several times, with no input, so it must be safe to repeat.\n"
-    "Ctrl-C reports what is known so far."
-)
 
 
 def _parser() -> Parser:
@@ -37,8 +37,7 @@ def _parser() -> Parser:
     budget = f"for the whole search (default: {DEFAULT_BUDGET_RUNS} times the first run)"
     add("--budget", metavar="SECONDS", type=seconds, help=budget)
     add("--unsafe", action="store_true", help="also try the fixes that are not safe")
-    add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
-    add("--out", metavar="DIR", help="for recordings and jobs' output (default: under .mpiwhy/)")
+    add_options(parser, "stop a run that takes longer")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 
@@ -52,12 +51,20 @@ def main(arguments: list[str]) -> int:
         raise UserError("--budget 0 leaves no time for a run.", "Give seconds, above 0.")
     check_destinations(options.json, options.out)
     command = with_variables(command)
-    directory = make_directory("fix", options.out)
+    job_input = take_input(command, say)
+    directory = make_directory("fix", options.out, holds_commands=True)
     with progress(1, sys.stderr) as shown:
-        for line in WARNING.splitlines():
-            shown.say(line)
-        search = Search(command, RealRunner(directory), shown, options.budget, options.unsafe)
+        shown.say(
+            f"mpiwhy fix runs this command several times, with {job_input.in_words}, so it must be "
+            "safe to repeat."
+        )
+        shown.say("Ctrl-C reports what is known so far.")
+        terms = Terms(job_input, options.hang_after, shown.say)
+        runner = RealRunner(directory, terms, options.timeout)
+        search = Search(command, runner, shown, options.budget, options.unsafe)
         search.run()
-    result = conclude(search, str(directory), os.environ)
+    secrets = Secrets(os.environ)
+    secrets.masked([command, steering(os.environ)])  # for the variables of the first run's findings
+    result = secrets.masked(conclude(search, str(directory), os.environ, options.timeout))
     deliver(result, show, options.json)
     return 130 if result.interrupted else int(result.answer is None)

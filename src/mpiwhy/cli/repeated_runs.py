@@ -19,11 +19,20 @@ def positive_seconds(text: str) -> float:
     return value
 
 
+def add_hang_after(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hang-after",
+        metavar="SECONDS",
+        type=positive_seconds,
+        help="stop a run that has made no progress for so long, if nothing in it can release its "
+        "ranks (default: 60)",
+    )
+
+
 def add_options(parser: argparse.ArgumentParser, timeout: str) -> None:
     add = parser.add_argument
     add("--timeout", metavar="SECONDS", type=positive_seconds, help=timeout)
-    hang = "stop a run that has made no progress for so long (default: 60)"
-    add("--hang-after", metavar="SECONDS", type=positive_seconds, help=hang)
+    add_hang_after(parser)
     add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
     add("--out", metavar="DIR", help="for recordings and jobs' output (default: under .mpiwhy/)")
 

@@ -7,11 +7,14 @@ import re
 import sys
 
 from mpiwhy.cli.destinations import check_destinations, check_file
+from mpiwhy.cli.main import say
 from mpiwhy.cli.parser import Parser
-from mpiwhy.cli.repeated_runs import deliver
+from mpiwhy.cli.repeated_runs import add_hang_after, deliver
 from mpiwhy.errors import UserError
+from mpiwhy.experiments.directory import make_directory
+from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.laws import too_few
-from mpiwhy.experiments.runs import make_directory
+from mpiwhy.experiments.runs import Terms
 from mpiwhy.experiments.scaling import summarise
 from mpiwhy.experiments.sweep import PLACEHOLDER, Sweep, run_sweep
 from mpiwhy.report.growth_terminal import show
@@ -35,6 +38,7 @@ def _parser() -> Parser:
     add("--forecast", metavar="N[,N...]", help="the sizes to forecast")
     add("--repeat", metavar="K", type=int, default=1, help="runs of each size (default: 1)")
     add("--timeout", metavar="SECONDS", type=float, help="stop a run that takes longer")
+    add_hang_after(parser)
     add("--output", metavar="PLOT", help="also write a plot: .png, .svg or .pdf")
     add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
     add("--out", metavar="DIR", help="for recordings and jobs' output (default: under .mpiwhy/)")
@@ -79,11 +83,13 @@ def main(arguments: list[str]) -> int:
     sizes = _sizes("--ranks", options.ranks, "2,4,8,16")
     forecast = [] if options.forecast is None else _sizes("--forecast", options.forecast, "8000")
     _check(options, line)
+    job_input = take_input(line, say)
     sweep = Sweep(line, sizes, make_directory("scale", options.out))
     with progress(len(sizes) * options.repeat, sys.stderr) as shown:
         if reason := too_few(sizes, "count"):
             shown.say(f"These sizes will leave laws unclear: {reason}.")
-        run_sweep(sweep, options.repeat, options.timeout, shown)
+        terms = Terms(job_input, options.hang_after, shown.say)
+        run_sweep(sweep, options.repeat, options.timeout, terms, shown)
     result, fits = summarise(sweep, forecast)
     try:
         deliver(result, show, options.json)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import asdict
 
 from mpiwhy.experiments.runner import whole_argv
+from mpiwhy.experiments.runs import failure_inside
 from mpiwhy.experiments.search import Search
 from mpiwhy.experiments.trials import Trial, ending
 from mpiwhy.report.proof import Answer, Best, FixResult, TrialResult
@@ -50,18 +51,23 @@ def _best(winners: list[Trial], callers_variables: Collection[str]) -> Best:
     )
 
 
-def _why_no_answer(search: Search) -> str | None:
+def _why_no_answer(search: Search, timeout_s: float | None) -> str | None:
     if not (first := search.first):
         return "the first run was interrupted"
     see = f"See {search.first_output}"
     if not first.result:
         return f"the first run left no result. {see}"
     if first.result.stopped == "timeout":
-        return "the first run did not end within the budget. Raise --budget, or shorten the job"
+        limit, option = "the budget", "--budget"
+        if timeout_s and timeout_s < (search.budget_s or math.inf):
+            limit, option = "its time limit", "--timeout"
+        return f"the first run did not end within {limit}. Raise {option}, or shorten the job"
     if first.result.stopped:
         return f"the first run hung, and was stopped. {see}"
     if first.timing.status and not search.trials:
         return f"the first run {ending(first.timing)}. {see}"
+    if (failure := first.result.failure or failure_inside(first.result)) and not search.trials:
+        return f"the first run {failure}. {see}"
     if not first.result.jobs:
         return f"the first run started no MPI job that could be observed. {see}"
     return None
@@ -76,12 +82,17 @@ def _answer(trials: list[Trial], is_cut_off: bool) -> Answer:
     return "no better" if verdicts - {"not tried"} else "nothing to try"
 
 
-def conclude(search: Search, directory: str, callers_variables: Collection[str]) -> FixResult:
+def conclude(
+    search: Search,
+    directory: str,
+    callers_variables: Collection[str],
+    timeout_s: float | None = None,
+) -> FixResult:
     command, winners = search.original.argv, search.winners
     unseen = Result(FORMAT, command, command, None, None, None, search.spent_s, [], [], [])
     first = (search.first and search.first.result) or unseen
     last = (winners and winners[-1].seen and winners[-1].seen.result) or first
-    no_answer = _why_no_answer(search)
+    no_answer = _why_no_answer(search, timeout_s)
     is_cut_off = search.interrupted or search.out_of_time
     return FixResult(
         **asdict(first),

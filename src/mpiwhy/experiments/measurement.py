@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.runs import observed_run
+from mpiwhy.experiments.runs import Terms, observed_run
 from mpiwhy.experiments.speedup import Batch, Speedup, speedup
 from mpiwhy.model.build import build_run
 from mpiwhy.recording.directories import read_directories
@@ -27,11 +27,10 @@ def measure(
     argv: Sequence[str],
     place: Path,
     limit_s: float | None,
-    hang_after_s: float | None,
+    terms: Terms,
     variables: Mapping[str, str | None] | None = None,
 ) -> Traits:
-    options = [f"--hang-after={hang_after_s}"] if hang_after_s else []
-    outcome = observed_run(argv, place, variables, limit_s, options)
+    outcome = observed_run(argv, place, variables, limit_s, terms=terms)
     if not (outcome.result and outcome.result.recording):
         step = f"See {outcome.output}. Check that there is room, or name a directory with --out."
         raise UserError(f"The recording {place} could not be stored.", step, 1)

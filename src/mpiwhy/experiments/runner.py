@@ -5,18 +5,21 @@ import shutil
 import sys
 import sysconfig
 import time
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.runs import Timing, bare_run, observed_run
+from mpiwhy.experiments.runs import Terms, Timing, bare_run, environment_with, observed_run
 from mpiwhy.model.build import build_run
 from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.result import Result
 from mpiwhy.rules import foreign_load
 from mpiwhy.rules.candidates import Candidate, Line, candidates_for
 from mpiwhy.rules.scene import Scene
+from mpiwhy.runtimes.settings import steering
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,27 @@ def whole_argv(line: Line) -> list[str]:
     return [*_mpiwhy(), "run", "--cure", "--", *line.argv] if line.under_cure else line.argv
 
 
+def _with_real_values(candidates: list[Candidate], line: Line) -> list[Candidate]:
+    """They are made from a recording of `line`. Masking the same things in the same order as its
+    writer did gives the same variables."""
+    env = environment_with(line.env)
+    secrets = Secrets(env)
+    secrets.masked([line.argv, steering(env)])
+
+    def restored(variables: Mapping[str, str | None]) -> dict[str, str | None]:
+        return {name: value and secrets.restored(value) for name, value in variables.items()}
+
+    real = []
+    for each in candidates:
+        argv, variables = [*map(secrets.restored, each.line.argv)], each.variables
+        changed = replace(each.line, argv=argv, env=restored(each.line.env))
+        real.append(replace(each, line=changed, variables=variables and restored(variables)))
+    return real
+
+
 class RealRunner:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, terms: Terms, timeout_s: float | None) -> None:
+        self._terms, self._timeout_s = terms, timeout_s
         self.last_output = ""
         self._directory = directory
         self._runs = 0
@@ -71,7 +93,9 @@ class RealRunner:
 
     def observe(self, line: Line, limit_s: float | None) -> Observation:
         place, started = self._next_place(), self.now()
-        outcome = observed_run(line.argv, place, line.env, limit_s, ["--cure"] * line.under_cure)
+        limit_s = min(filter(None, (limit_s, self._timeout_s)), default=None)
+        options = ["--cure"] if line.under_cure else []
+        outcome = observed_run(line.argv, place, line.env, limit_s, options, self._terms)
         if not (result := outcome.result):
             return Observation(Timing(self.now() - started, None), None)
         if outcome.stopped:
@@ -81,8 +105,10 @@ class RealRunner:
             raise UserError(f"The recording {place} could not be stored.", step, 1)
         scene = Scene(build_run(read_directories([str(place)])))
         status = -result.signal if result.signal else result.exit_code
-        return Observation(Timing(result.wall_s, status), result, candidates_for(scene, line))
+        candidates = _with_real_values(candidates_for(scene, line), line)
+        return Observation(Timing(result.wall_s, status), result, candidates)
 
     def time(self, line: Line, limit_s: float) -> Timing:
         self._next_place()
-        return bare_run(whole_argv(line), Path(self.last_output), line.env, limit_s)
+        limit_s = min(limit_s, self._timeout_s or limit_s)
+        return bare_run(whole_argv(line), Path(self.last_output), line.env, limit_s, self._terms)

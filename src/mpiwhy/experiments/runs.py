@@ -1,31 +1,45 @@
 """One run of a command, observed or bare, in a process of its own."""
 
 import errno
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
 from mpiwhy import wording
 from mpiwhy.errors import UserError
+from mpiwhy.experiments.job_input import JobInput
+from mpiwhy.experiments.run_log import RunLog
 from mpiwhy.observe import procfs
 from mpiwhy.observe.command import original_environment
+from mpiwhy.observe.options import RunOptions
 from mpiwhy.observe.stopping import stop_command
-from mpiwhy.recording.location import new_directory, new_run_id
-from mpiwhy.recording.opening import refuse_planted_links
-from mpiwhy.report.result import Result
+from mpiwhy.recording.location import new_run_id
+from mpiwhy.recording.opening import remove_from
+from mpiwhy.recording.secrets import Secrets
+from mpiwhy.report.result import Result, failed_launches
 
 GRACE_S = 10.0
+OVERTIME_S = 120.0  # past a limit, for mpiwhy to stop the job and report
+LOOK_EVERY_S = 0.5
 _NOT_STARTED = (2, 125, 126, 127)
 _TAIL_BYTES = 4096
+
+
+def failure_inside(result: Result) -> str | None:
+    """A script can exit with 0 around a launch that failed."""
+    failures = [result.jobs[number].failure for number in failed_launches(result)]
+    return f"had a launch in which {failures[0]}" if failures else None
 
 
 @dataclass(frozen=True)
@@ -45,7 +59,7 @@ class Outcome:
             return f"was killed by signal {self.result.signal}"
         if self.result.exit_code != 0:
             return f"failed with exit status {self.result.exit_code}"
-        return None
+        return self.result.failure or failure_inside(self.result)
 
 
 @dataclass(frozen=True)
@@ -54,21 +68,16 @@ class Timing:
     status: int | None  # the exit code or minus the signal; None if it was stopped
 
 
-def make_directory(verb: str, named: str | None = None) -> Path:
-    """For the runs of one experiment. The default's name keeps it from being the latest run."""
-    stamped = Path(new_directory(new_run_id()))
-    directory = Path(named) if named else stamped.with_name(f"{verb}-{stamped.name}")
-    if any(directory.glob("*.log")):
-        raise UserError(
-            f"{directory} holds logs that could be replaced.", "Name a new or an empty one."
-        )
-    try:
-        refuse_planted_links(str(directory))
-        directory.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        step = "Name a directory that you may write to with --out DIR."
-        raise UserError(f"Could not make {directory}: {error.strerror}.", step) from error
-    return directory
+@dataclass(frozen=True)
+class Terms:
+    """What all runs of an experiment have in common."""
+
+    job_input: JobInput = field(default_factory=JobInput)
+    hang_after_s: float | None = None
+    say: Callable[[str], None] = lambda _: None
+
+
+WITHOUT_INPUT = Terms()
 
 
 @contextmanager
@@ -122,46 +131,107 @@ def _read_result(path: Path) -> Result | None:
         return None
 
 
-def _start(
-    argv: Sequence[str], variables: Mapping[str, str | None] | None, output: Path
+def _spawn(
+    argv: Sequence[str], env: Mapping[str, str], log: RunLog, job_input: JobInput
 ) -> subprocess.Popen[bytes]:
-    env = {**original_environment(), **(variables or {})}
     try:
-        with output.open("wb") as file:
-            return subprocess.Popen(
-                argv,
-                env={name: value for name, value in env.items() if value is not None},
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=file,
-                start_new_session=True,
-            )
+        return subprocess.Popen(
+            argv,
+            env=env,
+            stdin=job_input.stdin,
+            stdout=log.descriptor,
+            stderr=log.descriptor,
+            pass_fds=job_input.other_descriptors,
+            start_new_session=True,
+        )
     except OSError as error:
-        if error.errno == errno.ENOEXEC:  # a script with no #! line
-            return _start(["/bin/sh", "-c", 'exec "$0" "$@"', *argv], variables, output)
-        step = "Check that there is room, or name another directory with --out DIR."
-        raise UserError(f"Could not start a run: {error}.", step) from error
+        if error.errno != errno.ENOEXEC:
+            raise
+    script = ["/bin/sh", "-c", 'exec "$0" "$@"', *argv]  # it has no #! line
+    return _spawn(script, env, log, job_input)
+
+
+def environment_with(variables: Mapping[str, str | None] | None) -> dict[str, str]:
+    env = {**original_environment(), **(variables or {})}
+    return {name: value for name, value in env.items() if value is not None}
+
+
+class _Run:
+    """Starts the command. Its `with` block leaves neither a process nor a credential behind."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        variables: Mapping[str, str | None] | None,
+        output: Path,
+        job_input: JobInput,
+    ) -> None:
+        env = environment_with(variables)
+        self._input, self._secrets = job_input, Secrets(env)
+        self._secrets.in_words(list(argv))  # so that it knows them wherever the job prints them
+        job_input.rewind()
+        try:
+            self.log = RunLog(output)
+            self.started = time.monotonic()
+            self.process = _spawn(argv, env, self.log, job_input)
+        except OSError as error:
+            step = "Check that there is room, or name another directory with --out DIR."
+            raise UserError(f"Could not start a run: {error}.", step) from error
+        # `wait` with a time limit polls, and would round the time up by as much as 50 ms.
+        self._waiter = threading.Thread(target=self.process.wait, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._waiter.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if self.process.returncode is None:
+                _stop(self.process)
+        finally:
+            self.log.close(self._secrets)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def ends_by(self, seconds: float) -> bool:
+        """Waits until so long after its start."""
+        while self._waiter.is_alive() and (left_s := seconds - self.seconds) > 0:
+            self._waiter.join(min(left_s, LOOK_EVERY_S))
+            self._input.check()
+        return self.process.returncode is not None
 
 
 def bare_run(
-    argv: Sequence[str], output: Path, variables: Mapping[str, str | None], limit_s: float
+    argv: Sequence[str],
+    output: Path,
+    variables: Mapping[str, str | None],
+    limit_s: float,
+    terms: Terms = WITHOUT_INPUT,
 ) -> Timing:
     """With no probe and no agent. Variables and signals are as for `observed_run`."""
-    with endings_as_interrupts():
-        started = time.monotonic()
-        process = _start(argv, variables, output)
-        # `wait` with a time limit polls, and would round the time up by as much as 50 ms.
-        waiter = threading.Thread(target=process.wait, daemon=True)
+    with endings_as_interrupts(), _Run(argv, variables, output, terms.job_input) as run:
         try:
-            waiter.start()
-            waiter.join(limit_s)
-            return Timing(time.monotonic() - started, process.returncode)
+            run.ends_by(limit_s)
+            return Timing(run.seconds, run.process.returncode)
         finally:
-            if process.returncode is None:
-                try:
-                    stop_command(process.pid, new_run_id())  # no process bears this run's mark
-                finally:
-                    _stop(process)
+            if run.process.returncode is None:
+                stop_command(run.process.pid, new_run_id())  # no process bears this run's mark
+
+
+def _attend(run: _Run, limit_s: float | None, terms: Terms) -> None:
+    """The run's own mpiwhy keeps the limit, and tells of a hang where nobody looks: in the log."""
+    last_s = limit_s + OVERTIME_S if limit_s else math.inf
+    look_s = terms.hang_after_s or RunOptions().hang_after
+    while not run.ends_by(min(look_s, last_s)) and look_s < last_s:
+        look_s += LOOK_EVERY_S
+        if run.log.tells_of_a_hang():
+            end = "Ctrl-C reports what is known; --timeout SECONDS would end such a run."
+            if limit_s:
+                end = f"It is stopped once it has taken {wording.duration(limit_s)}."
+            terms.say(f"This run may hang, but was left running; see {run.log.path}. {end}")
+            look_s = math.inf
 
 
 def observed_run(
@@ -170,6 +240,7 @@ def observed_run(
     variables: Mapping[str, str | None] | None = None,
     limit_s: float | None = None,
     options: Sequence[str] = (),
+    terms: Terms = WITHOUT_INPUT,
 ) -> Outcome:
     """Writes the directory `recording`, and `.log` and `.json` files beside it.
 
@@ -180,21 +251,18 @@ def observed_run(
     # -P: a user's `signal.py` in the working directory must not replace Python's.
     command = [sys.executable, "-P", "-m", "mpiwhy", "run", "--no-config", "--no-annotations"]
     command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang", *options]
+    command += [f"--hang-after={terms.hang_after_s}"] if terms.hang_after_s else []
     command += [*([f"--timeout={limit_s}"] if limit_s else []), "--", *argv]
-    with endings_as_interrupts():
-        with suppress(OSError):
-            json_path.unlink()
-        process = _start(command, variables, output)
-        try:
-            process.wait()
-        finally:
-            if process.poll() is None:
-                _stop(process)
+    remove_from(str(json_path.parent), json_path.name)
+    with endings_as_interrupts(), _Run(command, variables, output, terms.job_input) as run:
+        _attend(run, limit_s, terms)
+        is_overdue = run.process.returncode is None
     result = _read_result(json_path)
-    if result is None and not recording.exists() and process.returncode in _NOT_STARTED:
+    if result is None and not recording.exists() and run.process.returncode in _NOT_STARTED:
         raise _refusal(output)
     stops = {
         "hang": "hung, and was stopped",
         "timeout": f"was stopped at the time limit of {wording.duration(limit_s or 0)}",
     }
-    return Outcome(result, output, stops.get(result.stopped or "") if result else None)
+    reason = "timeout" if is_overdue else result and result.stopped
+    return Outcome(result, output, stops.get(reason or ""))

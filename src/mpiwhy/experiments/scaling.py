@@ -1,5 +1,6 @@
 """From the runs of a sweep to its result: a law for each metric, and each finding once."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,8 +12,10 @@ from mpiwhy.experiments.sweep import Sweep, Trial
 from mpiwhy.model.phases import PHASES
 from mpiwhy.observe.procfs import readable
 from mpiwhy.recording.records import Gap
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.growth import Growth, Point, SweepResult, SweepRun, Unit
 from mpiwhy.report.result import FORMAT, ByPhase, JobResult
+from mpiwhy.report.verdict import gravest
 from mpiwhy.rules.finding import Finding, Where
 
 
@@ -143,7 +146,13 @@ def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[
     exit_code, signal = None if sweep.interrupted or failed else 0, None
     if failed and failed[0]:
         exit_code, signal = failed[0].exit_code, failed[0].signal
-    line = [readable(word) for word in sweep.line]
+    line = Secrets(os.environ).in_words([readable(word) for word in sweep.line])
+    failures = [trial.outcome.failure for trial in sweep.trials if trial.outcome.failure]
+    failure = "was interrupted" if sweep.interrupted else next(iter(failures), None)
+    gaps = _gaps(sweep)
+    verdicts = [result.verdict for result in ended if result]
+    if gaps:
+        verdicts.append("unknown")
     return SweepResult(
         format=FORMAT,
         command=line,
@@ -152,7 +161,9 @@ def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[
         exit_code=exit_code,
         signal=signal,
         wall_s=round(sum(result.wall_s for result in ended if result), 4),
-        not_observed=_gaps(sweep),
+        not_observed=gaps,
+        verdict="failed" if failure else gravest(verdicts),
+        failure=failure,
         jobs=jobs,
         findings=_once_each(found),
         growth=growth,

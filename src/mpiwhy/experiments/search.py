@@ -122,7 +122,10 @@ class Search:
                 last_resort.append(trial)
                 continue
             self.trials.append(trial)
-            if candidate.safety == "safe" or self._unsafe:
+            if unknown := candidate.line.masked_variables:
+                names = wording.series(unknown)
+                trial.close("not tried", f"it needs {names}, which only the job's scripts know")
+            elif candidate.safety == "safe" or self._unsafe:
                 own.append(trial)
             else:
                 trial.close("not tried", "not safe; --unsafe allows it")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mpiwhy import wording
-from mpiwhy.experiments.runs import Outcome, observed_run
+from mpiwhy.experiments.runs import Outcome, Terms, observed_run
 from mpiwhy.report.progress import Progress
 from mpiwhy.report.result import JobResult
 from mpiwhy.rules import (
@@ -93,7 +93,9 @@ def line_for(line: Sequence[str], ranks: int) -> list[str]:
     return [word.replace(PLACEHOLDER, str(ranks)) for word in line]
 
 
-def run_sweep(sweep: Sweep, repeat: int, limit_s: float | None, shown: Progress) -> None:
+def run_sweep(
+    sweep: Sweep, repeat: int, limit_s: float | None, terms: Terms, shown: Progress
+) -> None:
     """Round by round, so that a slow minute of the machine does not pass for one size's cost."""
     plan = [(turn, ranks) for turn in range(1, repeat + 1) for ranks in sweep.sizes]
     try:
@@ -101,7 +103,8 @@ def run_sweep(sweep: Sweep, repeat: int, limit_s: float | None, shown: Progress)
             turn, ranks = plan.pop(0)
             shown.begin(wording.count(ranks, "rank") + f", round {turn}" * (repeat > 1))
             recording = sweep.directory / f"n{ranks}-{turn}"
-            outcome = observed_run(line_for(sweep.line, ranks), recording, limit_s=limit_s)
+            argv = line_for(sweep.line, ranks)
+            outcome = observed_run(argv, recording, limit_s=limit_s, terms=terms)
             sweep.trials.append(trial := Trial(ranks, outcome))
             if flaw := trial.flaw:
                 shown.say(f"The run of {wording.count(ranks, 'rank')} {flaw.cause}.")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from mpiwhy import wording
 from mpiwhy.experiments.runner import Observation
-from mpiwhy.experiments.runs import Timing
+from mpiwhy.experiments.runs import Timing, failure_inside
 from mpiwhy.experiments.speedup import Batch, Speedup
 from mpiwhy.report.proof import Verdict
-from mpiwhy.report.result import Result
+from mpiwhy.report.result import Result, failed_launches
 from mpiwhy.rules import failed_rank
 from mpiwhy.rules.candidates import Candidate
 from mpiwhy.rules.finding import Finding
@@ -62,6 +62,10 @@ def changed_job(before: Result, after: Result) -> str | None:
     known = {finding.rule for finding in before.findings}
     if finding := next((f for f in after.findings if f.rule in {failed_rank.NAME} - known), None):
         return finding.summary
+    if after.failure and not before.failure and after.exit_code == 0:
+        return f"it {after.failure}"
+    if len(failed_launches(after)) > len(failed_launches(before)):
+        return f"it {failure_inside(after)}"
     if _finalized(after) < _finalized(before):
         return "a launch no longer reached the end of MPI_Finalize"
     seen_before, seen_after = (sum(job.ranks_observed for job in r.jobs) for r in (before, after))

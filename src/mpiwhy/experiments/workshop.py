@@ -11,9 +11,10 @@ from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import in_a_shell
 from mpiwhy.experiments.git import GitError
+from mpiwhy.experiments.job_input import JobInput, UnequalInput
 from mpiwhy.experiments.measurement import measure
 from mpiwhy.experiments.relocation import Relocation, is_binary
-from mpiwhy.experiments.runs import bare_run
+from mpiwhy.experiments.runs import Terms, bare_run
 from mpiwhy.experiments.worktree import Worktree
 from mpiwhy.report.traits import Traits
 
@@ -41,6 +42,7 @@ class Recipe:
     linked: list[Path] = field(default_factory=list)  # from the checkout's root
     build_limit_s: float | None = None
     hang_after_s: float | None = None
+    job_input: JobInput = field(default_factory=JobInput)  # the command's; a build has none
 
 
 class Workshop:
@@ -116,8 +118,11 @@ class Workshop:
     def run(self, limit_s: float | None) -> Traits:
         argv = [self._relocation.moved(word) for word in self._recipe.command]
         place, variables = self._next_place("run"), self._relocation.variables()
+        terms = Terms(self._recipe.job_input, self._recipe.hang_after_s, self._say)
         try:
             with chdir(self._relocation.directory):
-                return measure(argv, place, limit_s, self._recipe.hang_after_s, variables)
+                return measure(argv, place, limit_s, terms, variables)
+        except UnequalInput:
+            raise  # no fault of this commit
         except UserError as error:
             raise Untestable(f"cannot be run: {error.problem.rstrip('.')}") from error

@@ -105,7 +105,7 @@ def _walk(path: str, mode: int | None, only_ours: bool, is_file: bool) -> tuple[
             if is_file and not names and not _is_link(name, directory):
                 return os.dup(directory), name
             # A group may share the folders above a recording.
-            new_mode = 0o777 if names and mode is not None and not only_ours else mode
+            new_mode = 0o775 if names and mode is not None and not only_ours else mode
             try:
                 inner = _enter(name, directory, new_mode)
             except NotADirectoryError:
@@ -148,7 +148,7 @@ def prepare_home(recording: str) -> None:
     above, home, _ = f"/{recording}/".rpartition(f"/{HOME}/")
     try:
         if home:
-            os.close(open_directory(f"{above}{home}"[1:], 0o777))
+            os.close(open_directory(f"{above}{home}"[1:], 0o775))
     except OSError:
         pass  # the report says why the recording was lost
 

@@ -19,6 +19,12 @@ _WITHOUT_GAIN = {
 }
 
 
+def _style_of(verdict: str, result: FixResult) -> str:
+    """A job that fails sooner is nothing to show in green."""
+    has_failed = result.verdict == "failed"
+    return "bold" if verdict == "faster" and has_failed else _STYLES.get(verdict, "")
+
+
 def _factor(value: float, low: float, high: float) -> tuple[str, str]:
     """The ends are rounded outwards, and with enough digits to show a low end above 1."""
     digits = next((n for n in range(1 if low >= 2 else 2, 5) if not 1 < low < 1 + 10**-n), 5)
@@ -57,7 +63,7 @@ def _table(result: FixResult, width: int) -> list[Line]:
         figures = f"{runs:>{widths[1]}}  {median:>{widths[2]}}  {gain:{widths[3]}}"
         text, style = f"  {start:{widths[0]}}  {figures}  ", "" if lines else "bold"
         lines.append([(text if verdict else text.rstrip(), style)])
-        lines[-1].append((verdict, _STYLES.get(verdict, style)))
+        lines[-1].append((verdict, _style_of(verdict, result) or style))
         lines += [[(f"  {part}", "")] for part in rest]
         lines += [[(f"    ({reason})", "dim")]] if reason else []
     return lines
@@ -97,19 +103,19 @@ def _other_forms(best: Best) -> list[Line]:
 def _conclusion(result: FixResult, width: int) -> list[Line]:
     if not (best := result.best):
         text = _WITHOUT_GAIN[result.answer] if result.answer else f"No answer: {result.no_answer}"
-        if result.answer == "nothing to try" and not (result.remaining or result.not_observed):
+        if result.answer == "nothing to try" and result.verdict == "healthy":
             text = "Nothing to try: no problem was found."
         return paragraph(text, width, "")
     value, ends = _factor(best.speedup, *best.interval)
     unsafe = "; not safe, see `mpiwhy explain`" * (best.safety != "safe")
     heading = f"Proven: {value} times as fast ({ends}){unsafe}"
     _, line = _pasted(heading, [wording.shell_line(best.argv, best.env)])
-    return [[(heading, "bold green")], line, *_other_forms(best)]
+    return [[(heading, _style_of("faster", result))], line, *_other_forms(best)]
 
 
 def _caveats(result: FixResult, width: int) -> list[Line]:
     notes = [f"not observed: {gap.what}: {gap.cause}." for gap in result.not_observed[:MOST_GAPS]]
-    if result.trials and result.exit_code != 0:
+    if result.trials and result.verdict == "failed":
         notes.append("The original failed too, so a line counts only if it fails in the same way.")
     if result.interrupted:
         notes.append("Interrupted: this is what was known by then.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mpiwhy import wording
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,
@@ -38,6 +39,12 @@ class Line:
     argv: list[str]
     env: Mapping[str, str | None] = field(default_factory=dict)
     under_cure: bool = False  # it is run by `mpiwhy run --cure`
+
+    @property
+    def masked_variables(self) -> list[str]:
+        """Those that stand in it for credentials."""
+        texts = [*self.argv, *filter(None, self.env.values())]
+        return list(dict.fromkeys(wording.MASKED.findall(" ".join(texts))))
 
 
 @dataclass(frozen=True)
