@@ -5,11 +5,24 @@ import os
 import random
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from mpiwhy.logs.repeats import SHOWN
-from tests.support.jobs import MPIWHY, environment, execute, offline, stack_named, started
+from mpiwhy.observe import procfs
+from mpiwhy.observe.copying import ready
+from mpiwhy.observe.output import WATCH, Output
+from tests.support.jobs import (
+    MPIWHY,
+    environment,
+    execute,
+    is_alive,
+    offline,
+    stack_named,
+    started,
+    wait_for,
+)
 from tests.support.stacks import PROGRAMS
 from tests.support.terminal import terminal
 
@@ -134,3 +147,96 @@ def test_a_fault_in_the_folder_is_reported_and_harms_nothing(tmp_path):
     done = execute(shell(MODES[0], "seq 50000"), cwd=tmp_path, env=env)
     assert (done.returncode, len(done.stdout.split())) == (0, 50_000)
     assert b"could not be folded" in done.stderr
+
+
+def relay_of(mpiwhy):
+    """The child of mpiwhy that has a session of its own."""
+    (relay,) = [pid for pid in procfs.children(mpiwhy) if os.getsid(pid) == pid]
+    return relay
+
+
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not is_alive(pid), "its end")
+
+
+def exchange(process, line):
+    """With a job that echoes its input on both streams."""
+    process.stdin.write(line)
+    process.stdin.flush()
+    assert (process.stdout.readline(), process.stderr.readline()) == (line, line)
+
+
+ECHO = "while read a; do echo $a; echo $a >&2; done; seq 100000; exit 5"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_job_and_its_output_survive_the_death_of_the_relay(mode, tmp_path):
+    with started(shell(mode, ECHO), cwd=tmp_path, **PIPES) as process:
+        exchange(process, b"one\n")
+        standbys = procfs.children(relay := relay_of(process.pid))
+        kill(relay)
+        exchange(process, b"two\n")
+        for standby in standbys:
+            kill(*procfs.children(standby))
+        exchange(process, b"three\n")
+        out, err = process.communicate(timeout=30)
+    assert (process.returncode, out.split()) == (5, [b"%d" % n for n in range(1, 100_001)])
+    assert b"the relay was killed" in err
+    wait_for(lambda: not any(map(is_alive, standbys)), "the standbys to leave")
+
+
+def test_they_survive_the_death_of_mpiwhy_and_the_relay_together(tmp_path):
+    with started(shell(MODES[0], ECHO), cwd=tmp_path, **PIPES) as process:
+        exchange(process, b"one\n")
+        for pid in (relay_of(process.pid), process.pid):
+            kill(pid)
+        exchange(process, b"two\n")
+        assert process.communicate(timeout=30)[0].endswith(b"\n100000\n")
+
+
+def test_the_report_follows_the_output_on_a_terminal_whose_relay_was_killed(tmp_path):
+    script = "echo $PPID >pid; echo u''p; read a; seq 20000"
+    (tmp_path / "job.sh").write_text(script)
+    with terminal(environment(), tmp_path) as console:
+        console.type(f"{MPIWHY} {MODES[0]} sh job.sh\n")
+        console.expect(b"up\r\n")
+        kill(relay_of(int((tmp_path / "pid").read_text())))
+        console.type("\n")
+        assert b"19999\r\n20000\r\n" in console.expect(b"mpiwhy: ")
+
+
+@pytest.mark.parametrize("is_killed", [False, True], ids=["relay", "successor"])
+def test_the_first_write_after_the_console_was_closed_gives_sigpipe(is_killed, tmp_path):
+    script = "echo up; read a; echo on; read a; echo lost; exit 5"
+    with started(shell(MODES[0], script), cwd=tmp_path, bufsize=0, **PIPES) as process:
+        process.stdout.readline()
+        standbys = procfs.children(relay := relay_of(process.pid))
+        if is_killed:
+            kill(relay)
+        process.stdin.write(b"\n")
+        process.stdout.readline()
+        (job,) = [
+            pid for pid in procfs.children(process.pid) if script in procfs.arguments(pid)[:3]
+        ]
+        with open(f"/proc/{job}/fd/1", "wb") as channel:
+            process.stdout.close()
+            assert ready(channel.fileno(), 0, 30_000)  # only an error stirs it
+        process.stdin.write(b"\n")
+        assert process.wait(30) == -signal.SIGPIPE
+    wait_for(lambda: not any(map(is_alive, standbys)), "the standbys to leave")
+
+
+def test_a_relay_that_cannot_start_leaves_the_job_its_own_streams(monkeypatch, tmp_path):
+    def refuse():
+        raise BlockingIOError(11, "Resource temporarily unavailable")
+
+    monkeypatch.setattr(os, "fork", refuse)
+    output, stored = Output([WATCH], str(tmp_path / "log")), []
+    before = os.fstat(1)
+    output.connect()
+    output.record(SimpleNamespace(add=stored.append, close=lambda: None))
+    assert os.path.samestat(os.fstat(1), before)
+    assert [gap.cause for gap in stored] == [
+        "its relay did not start (Resource temporarily unavailable)"
+    ]

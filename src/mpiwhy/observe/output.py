@@ -9,9 +9,11 @@ import os
 import stat
 import time
 
+from mpiwhy import debug
+
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
-    from mpiwhy.recording.records import Log
+    from mpiwhy.recording.records import Gap, Log
     from mpiwhy.recording.writer import Writer
 
 WATCH, FOLD = "watch", "fold"
@@ -56,12 +58,16 @@ class Output:
         """Call this before the job or any thread is started."""
         self._start = None if modes else _stderr_position()
         self._relay = None
+        self._obstacle: OSError | None = None
         self.pids: list[int] = []  # of the processes that this started
         if modes:
             from mpiwhy.observe.relay import Relay
 
-            self._relay = Relay(full_log if FOLD in modes else None)
-            self.pids.append(self._relay.pid)
+            try:
+                self._relay = Relay(full_log if FOLD in modes else None)
+                self.pids.append(self._relay.pid)
+            except OSError as error:  # the job keeps its own streams
+                self._obstacle = error
 
     def connect(self) -> None:
         """In the job's process, before its exec."""
@@ -76,14 +82,21 @@ class Output:
         try:
             record = self._finish()
         except Exception as error:
+            debug.note_traceback(error)
             cause = f"it could not be folded ({error!r})"
             record = Gap("the job's output", cause, "Save it, and run `mpiwhy read FILE`.")
         if record and writer:
             writer.add(record)
             writer.close()
 
-    def _finish(self) -> Log | None:
-        relay, start, self._relay, self._start = self._relay, self._start, None, None
+    def _finish(self) -> Log | Gap | None:
+        from mpiwhy.recording.records import Gap
+
+        relay, start, obstacle = self._relay, self._start, self._obstacle
+        self._relay = self._start = self._obstacle = None
+        if obstacle:
+            cause = f"its relay did not start ({obstacle.strerror or obstacle})"
+            return Gap("the job's output", cause, "Check `ulimit -u` and `ulimit -n`.")
         if relay:
             return relay.finish()
         if start is None or (end := _stderr_position()) is None:

@@ -2,7 +2,7 @@
 
 It is a process, in a session of its own, so that it lasts exactly as long as somebody can write
 to it: the job survives the death of mpiwhy, and a child that the job leaves behind neither holds
-mpiwhy nor loses its output.
+mpiwhy nor loses its output. If it is killed itself, its standbys go on copying.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import termios
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
-    from mpiwhy.recording.records import Log
+    from mpiwhy.recording.records import Gap, Log
 
 
 def _consoles() -> list[list[int]]:
@@ -68,35 +68,51 @@ class Relay:
         self._writers = {stream: writer for streams, _, writer in channels for stream in streams}
         job_ended, self._job_runs = _above_the_streams(os.pipe())
         self._answer, answer = _above_the_streams(os.pipe())
-        sources = {reader: streams[-1] for streams, reader, _ in channels}
+        self._caught_up, pumped = [], []
+        for streams, source, _ in channels:
+            listener, caught_up = _above_the_streams(os.pipe())
+            self._caught_up.append(listener)
+            pumped.append((source, streams[-1], caught_up))
+        its_own = {job_ended, answer, *(each for channel in pumped for each in channel)}
         self.pid = os.fork()
         if not self.pid:
             try:
-                _detach({*sources, *sources.values(), job_ended, answer})
+                _detach(its_own)
                 from mpiwhy.observe.pump import pump_all
 
-                pump_all(sources, job_ended, answer, full_log)
+                pump_all(pumped, job_ended, answer, full_log)
             finally:
                 os._exit(0)
-        for descriptor in (*sources, job_ended, answer):
+        for descriptor in its_own - {1, 2}:
             os.close(descriptor)
-        if not os.read(self._answer, 1):  # the job would get SIGPIPE
-            raise OSError("the relay for the output did not start")
+        if not os.read(self._answer, 1):
+            self._let_go()
+            raise OSError("it ended at once")
+
+    def _let_go(self) -> None:
+        for descriptor in {*self._writers.values(), self._job_runs}:
+            os.close(descriptor)
 
     def connect(self) -> None:
         for stream, writer in self._writers.items():
             os.dup2(writer, stream)
 
-    def finish(self) -> Log:
+    def finish(self) -> Log | Gap:
         """Returns when all that the job wrote has reached the console."""
         import msgspec
 
-        from mpiwhy.recording.records import Log
+        from mpiwhy.recording.records import Gap, Log
 
-        for descriptor in {*self._writers.values(), self._job_runs}:
+        self._let_go()
+        for descriptor in self._caught_up:
+            os.read(descriptor, 1)
             os.close(descriptor)
         with open(self._answer, "rb") as answer:
-            data = answer.read() or msgspec.msgpack.encode("the relay was killed")
+            data = answer.read()
+        if not data:
+            cause = "the relay was killed, so the rest was passed on as it came"
+            remedy = "Only what the relay held at that moment can be missing from the console."
+            return Gap("the job's output", cause, remedy)
         log: Log | str = msgspec.msgpack.decode(data, type=Log | str)
         if isinstance(log, str):
             raise RuntimeError(log)

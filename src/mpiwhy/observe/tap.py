@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from functools import cached_property
 
+from mpiwhy import debug
 from mpiwhy.recording.opening import open_in
 
 TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
 if TYPE_CHECKING:
     from mpiwhy.logs.folder import Folder
     from mpiwhy.logs.repeats import Repeats
+    from mpiwhy.recording.secrets import Secrets
+
+LONGEST_LINE = 1 << 16
 
 
 class Tap:
@@ -21,6 +26,7 @@ class Tap:
         self._lock = threading.Lock()
         self._fault: str | None = None
         self._held = 0
+        self._unended: dict[int, bytes] = {}  # by stream; a credential may straddle two reads
 
     @cached_property
     def _folder(self) -> Folder:
@@ -35,6 +41,14 @@ class Tap:
         return Repeats()
 
     @cached_property
+    def _secrets(self) -> Secrets:
+        from mpiwhy.recording.secrets import Secrets
+
+        secrets = Secrets(os.environ)
+        secrets.in_words(sys.argv)  # so that it knows the command's wherever the job prints them
+        return secrets
+
+    @cached_property
     def _full_log(self) -> int:
         return open_in(*os.path.split(self._path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700)
 
@@ -44,34 +58,56 @@ class Tap:
                 if not self._fault:
                     self._folder.feed(data, stream)
             except Exception as error:
+                debug.note_traceback(error)
                 self._fault = repr(error)
 
-    def sift(self, data: bytes, is_inside_a_line: bool) -> tuple[bytes, list[str]]:
+    def sift(self, data: bytes, stream: int, is_inside_a_line: bool) -> tuple[bytes, list[str]]:
         """What to show, and what to say about it. Nothing is held back that was not stored."""
         with self._lock:
             try:
-                return self._sift(data, is_inside_a_line) if self.holds_back else (data, [])
+                if not self.holds_back:
+                    return data, []
+                self._store_whole_lines(data, stream)
+                return self._sift(data, is_inside_a_line)
             except Exception as error:
+                debug.note_traceback(error)
                 self.holds_back = False
                 reason = error.strerror if isinstance(error, OSError) else repr(error)
                 return data, [f"the full log ends here ({reason}), so all output is shown again"]
 
+    def _store(self, lines: bytes) -> None:
+        unsaved = self._secrets.in_output(lines)
+        while unsaved:
+            unsaved = unsaved[os.write(self._full_log, unsaved) :]
+
+    def _store_whole_lines(self, data: bytes, stream: int) -> None:
+        data = self._unended.pop(stream, b"") + data
+        end = data.rfind(b"\n") + 1
+        if len(data) - end > LONGEST_LINE:
+            end = len(data)
+        self._store(data[:end])
+        self._unended[stream] = data[end:]
+
     def _sift(self, data: bytes, is_inside_a_line: bool) -> tuple[bytes, list[str]]:
         from mpiwhy.wording import printable, shorten
 
-        unsaved = data
-        while unsaved:
-            unsaved = unsaved[os.write(self._full_log, unsaved) :]
         start = data.find(b"\n") + 1 if is_inside_a_line else 0
         end = data.rfind(b"\n") + 1
         shown, messages = self._repeats.sift(data[start:end])
         self._held = self._repeats.held
+        messages = [self._secrets.in_prose(message) for message in messages]
         notices = [f"holding back repeats of: {printable(shorten(m, 70))}" for m in messages]
         return data[:start] + shown + data[end:], notices
 
-    def closing_notices(self) -> list[str]:
+    def close(self) -> list[str]:
+        """Ends the full log, and returns what to say about it."""
         from mpiwhy.wording import count, printable
 
+        try:
+            for rest in self._unended.values() if self.holds_back else ():
+                self._store(rest)
+        except OSError:
+            pass  # the console has shown it
         held = f"held back {count(self._held, 'repeated line')}"
         return [f"{held}; the full log is {printable(self._path)}"] if self._held else []
 
@@ -82,4 +118,5 @@ class Tap:
         try:
             return encode(self._fault or self._folder.finish("stdout and stderr"))
         except Exception as error:
+            debug.note_traceback(error)
             return encode(repr(error))
