@@ -27,7 +27,7 @@ def mpiwhy(*arguments, cwd=None):
         (["-n", "2", "./app"], "follow the launcher: mpiwhy run -- mpirun"),
         (["--output=r.html", "true"], "--output belongs to `mpiwhy report`"),
         (["report", "--out", "r.html"], "Did you mean --output?"),
-        (["fix", "--timeout", "5", "--", "true"], "`mpiwhy fix --help` lists the options"),
+        (["fix", "--idle", "yield", "--", "true"], "`mpiwhy fix --help` lists the options"),
         (["demo", "--j", "r.json"], "unrecognized arguments: --j"),
         (["--json", "no/such/r.json", "true"], "not a file in an existing directory"),
         (["--json", "r", "--out", "r", "true"], "not a file in an existing directory"),

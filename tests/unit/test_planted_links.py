@@ -3,11 +3,15 @@
 import itertools
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from pathlib import Path
 
 import pytest
 
 from mpiwhy.errors import UserError
+from mpiwhy.experiments.directory import make_directory
+from mpiwhy.experiments.run_log import RunLog
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.output_file import open_to_append, write_file, write_output
 from tests.support.jobs import IS_ROOT, NOBODY, require
 
@@ -81,3 +85,26 @@ def test_links_of_our_own_and_open_descriptors_are_written_through(tmp_path):
     os.close(writer)
     with open(reader, "rb") as pipe:
         assert pipe.read() == b"two"
+
+
+def test_the_directory_of_an_experiment_and_its_logs(tmp_path, monkeypatch):
+    def experiment():
+        log = RunLog(make_directory("scale", "out/runs") / "file")
+        os.write(log.descriptor, b"password=made-up\n")
+        log.close(Secrets({}))
+
+    place = race(tmp_path, monkeypatch, "out", experiment)
+    assert (place / "out/runs/file").read_text().startswith("password=${")
+
+
+def test_a_log_is_not_written_through_a_link_of_its_name(tmp_path, monkeypatch):
+    race(tmp_path, monkeypatch, "out/file", lambda: RunLog(Path("out/file")).close(Secrets({})))
+
+
+@pytest.mark.parametrize(("mode", "is_refused"), [(0o777, True), (0o1777, False), (0o775, False)])
+def test_nothing_is_run_from_a_directory_that_anyone_could_swap(mode, is_refused, tmp_path, monkeypatch):  # fmt: skip
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("shared")
+    os.chmod("shared", mode)
+    with pytest.raises(UserError, match="another user can change") if is_refused else nullcontext():
+        assert make_directory("bisect", "shared/runs", holds_commands=True).is_dir()

@@ -1,6 +1,7 @@
 """mpiwhy read: fold a job's log, or judge the text of `perf sched timehist`."""
 
 import gc
+import os
 import sys
 
 from mpiwhy.cli.destinations import check_file, check_spared
@@ -8,6 +9,7 @@ from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.parser import Parser
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.reading import reading_of_log, reading_of_trace
 from mpiwhy.report.reading_terminal import show
@@ -30,7 +32,7 @@ def main(arguments: list[str]) -> int:
     check_file("--json", options.json)
     check_spared("--json", options.json, options.file, "the input")
     gc.disable()  # folding makes millions of lists, and no cycle
-    content = read_file(options.file)
+    content = Secrets(os.environ).masked(read_file(options.file))
     reading = reading_of_trace(content) if isinstance(content, Trace) else reading_of_log(content)
     if options.json != "-":
         show(reading, sys.stdout)
