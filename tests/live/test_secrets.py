@@ -4,13 +4,14 @@ import json
 import os
 import re
 import shlex
+import shutil
 
 import pytest
 
 from mpiwhy.recording.records import Process
 from tests.cases import OMPI4, OMPI5
 from tests.support import labs
-from tests.support.jobs import MPIWHY, environment, execute, observe, offline, stack_named
+from tests.support.jobs import MPIWHY, environment, execute, observe, offline, require, stack_named
 
 full = pytest.mark.full
 MADE_UP = re.compile(rb".{0,40}made-up.{0,20}", re.S)
@@ -111,3 +112,26 @@ def test_the_full_log_and_its_folded_lines_have_none_though_the_console_does(tmp
     (log,) = tmp_path.glob(".mpiwhy/*/*.log")
     assert len(log.read_bytes().splitlines()) == 205
     assert leaks(tmp_path / ".mpiwhy", done.stderr) == []
+
+
+@full
+def test_under_slurm(shared):
+    stack = stack_named("mpich-4.0")
+    line = "SLURM_EXPORT_ENV=ALL,api_key=made-up-1 srun --mpi=pmi2 --export=ALL,TOKEN=made-up-2,OMP_NUM_THREADS=1 -N 2 ./hello"
+    seen = observe(stack, line, shared, lab=labs.slurm())
+    assert (seen.status, seen.job["ranks_observed"]) == (0, 2)
+    assert "--export=ALL,TOKEN=${TOKEN:?set-this-secret},OMP_NUM_THREADS=1" in seen.job["argv"]
+    assert leaks(shared, seen.stderr.encode()) == []
+
+
+@full
+def test_ctest_still_names_the_launches_of_commands_that_differ_only_in_one(tmp_path):
+    require(shutil.which("ctest"), "CTest")
+    stack = stack_named("mpich-5.0")
+    line = f"mpiexec -n 2 {stack.build('hello')} --token"
+    tests = [f"add_test(t{number} {line} made-up-{number})\n" for number in range(2)]
+    (tmp_path / "CTestTestfile.cmake").write_text("".join(tests))
+    (out := tmp_path / "out").mkdir()
+    seen = observe(stack, ["ctest", "--test-dir", tmp_path], out)
+    assert [job["test"] for job in seen.result["jobs"]] == ["t0", "t1"]
+    assert leaks(out, seen.stderr.encode()) == []
