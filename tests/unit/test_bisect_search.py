@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 
@@ -172,11 +173,24 @@ def test_a_good_commit_on_another_branch(bisect):
         (simulated(), None, "BAD does not build"),
         (simulated(ending="hung"), SPINS, "GOOD does not run well"),
         (SPINS, simulated(), "BAD is no worse"),
+        (simulated(ending="exit 1"), simulated(ending="exit 1"), "Both fail (exit 1)."),
+        (simulated(), simulated(gaps=["node2: no record"]), "less was observed of BAD"),
+        (simulated(), replace(simulated(), jobs=[]), "less was observed of BAD"),
     ],
 )
 def test_ends_that_are_of_no_use(good, bad, reason, bisect):
     assert bisect(lambda n: bad if n else good) == []
     assert reason in bisect.text
+
+
+@pytest.mark.parametrize(
+    ("endings", "asked"), [(["exit 0", "exit 3"], None), (["exit 3"], "busy-wait")]
+)
+def test_a_bad_end_that_fails_is_not_called_as_good_as_the_other(endings, asked, bisect):
+    turns = cycle(endings)
+    assert bisect(lambda n: simulated(ending=next(turns)) if n else simulated(), asked=asked) == []
+    assert "ended otherwise than GOOD's (exit 3)" in bisect.text
+    assert "no worse" not in bisect.text
 
 
 def test_ctrl_c_tells_how_to_go_on(bisect):

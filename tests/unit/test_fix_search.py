@@ -5,8 +5,9 @@ import io
 import pytest
 
 from mpiwhy.experiments.trials import changed_job
-from mpiwhy.report.proof_terminal import show
+from mpiwhy.report.proof_terminal import layout, show
 from mpiwhy.report.result import diagnose
+from mpiwhy.report.verdict import GRAVEST_FIRST
 from tests.support.judging import stored
 from tests.support.simulated_machine import Job, one_fault, simulate
 
@@ -136,3 +137,23 @@ def test_a_launch_that_aborts_is_another_job_whatever_the_exit_status(tmp_path):
     )
     assert changed_job(sound, aborted) == "rank 1 was killed by SIGKILL"
     assert changed_job(sound, sound) is None
+
+
+@pytest.mark.parametrize("verdict", GRAVEST_FIRST)
+def test_only_a_healthy_run_is_said_to_have_no_problem(verdict):
+    result, _ = simulate({"original": Job(1.0)})
+    result.verdict = verdict
+    text = " ".join(text for line in layout(result, 200) for text, _ in line)
+    assert ("no problem" in text, "no verdict" in text) == (
+        verdict == "healthy",
+        verdict == "unknown",
+    )
+
+
+@pytest.mark.parametrize("verdict", ["failed", "problems", "unknown"])
+def test_a_gain_is_green_only_for_a_job_that_was_seen_to_end_well(verdict):
+    result, _ = simulate(one_fault(fast=Job(1.0)))
+    result.verdict = verdict
+    parts = [part for line in layout(result, 200) for part in line]
+    styles = {style for text, style in parts if text.startswith(("faster", "Proven"))}
+    assert styles == {"bold green" if verdict == "problems" else "bold"}

@@ -118,6 +118,22 @@ def test_a_flawed_run_is_left_out_with_its_reason(flaw, said):
     assert result.exit_code == flaw.get("exit_code", 0)
 
 
+@pytest.mark.parametrize(
+    ("last", "verdict", "headline"),
+    [
+        ({}, "healthy", "4 runs"),
+        ({"exit_code": 3}, "failed", "a run failed; 3 runs"),
+        ({"ranks_observed": 5}, "unknown", "no verdict, as not all was observed; 3 runs"),
+    ],
+)
+def test_the_headline_follows_the_verdict(last, verdict, headline):
+    trials = [*map(trial, SIZES[:3]), trial(16, **last)]
+    for each in trials:
+        each.outcome.result.verdict = "healthy"
+    result, text, _ = summary(trials)
+    assert (result.verdict, text.startswith(f"mpiwhy scale: {headline}")) == (verdict, True)
+
+
 def test_a_finding_is_shown_once_from_the_largest_run():
     result, text, _ = summary([trial(n, rules=["storm"] * (n > 4)) for n in SIZES])
     (found,) = result.findings

@@ -36,6 +36,23 @@ def _log_of(run: Traits) -> str:
     return os.path.relpath(f"{run.recording}.log")
 
 
+def _why_no_signal(good: list[Traits], bad: list[Traits], asked: str | None) -> str:
+    """A run that broke off, or was not seen, does not show that BAD is as good as GOOD."""
+    if odd := [run for run in bad if run.has_failed and run.ending != good[0].ending]:
+        return (
+            f"The ends cannot be compared: {len(odd)} of BAD's {len(bad)} runs ended otherwise "
+            f"than GOOD's ({odd[0].ending}); see {_log_of(odd[0])}"
+        )
+    if unseen := [run for run in bad if not signals.was_seen_as_well(run, good)]:
+        return (
+            "The ends cannot be compared: less was observed of BAD than of GOOD; "
+            f"see {_log_of(unseen[0])}"
+        )
+    seen = "a finding, a count or time" if good[-1].jobs else "time; no rank was observed"
+    both = f" Both fail ({bad[0].ending})." * all(run.has_failed for run in bad)
+    return f"The ends do not differ: BAD is no worse than GOOD in {asked or seen}.{both}"
+
+
 @dataclass
 class Bisection:
     tree: Worktree
@@ -136,9 +153,7 @@ class Bisection:
         )
         if not signal:
             self.result.comparison = compare_series(good, bad)
-            seen = "a finding, a count or time" if good[-1].jobs else "time; no rank was observed"
-            how = f"in {self.asked or seen}"
-            raise NoAnswer(f"The ends do not differ: BAD is no worse than GOOD {how}.")
+            raise NoAnswer(_why_no_signal(good, bad, self.asked))
         self.result.signal = SignalResult(signal.kind, signal.name, signal.description)
         self.shown.say(f"The ends differ in {signal.description}.")
         self._note(self._good, "good")

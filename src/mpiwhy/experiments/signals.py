@@ -33,10 +33,14 @@ class Signal:
     weigh: Callable[[Traits], float | None]  # None for a run that cannot tell
 
 
+def was_seen_as_well(run: Traits, good: Sequence[Traits]) -> bool:
+    has_no_more_gaps = len(run.gaps) <= max(len(each.gaps) for each in good)
+    return has_no_more_gaps and bool(run.jobs) >= bool(good[0].jobs)
+
+
 def _is_comparable(run: Traits, good: Sequence[Traits]) -> bool:
     """A run that broke off, or was not seen, may only have had no chance to be bad."""
-    was_seen = len(run.gaps) <= max(len(each.gaps) for each in good)
-    return run.ending == good[0].ending and was_seen and bool(run.jobs) >= bool(good[0].jobs)
+    return run.ending == good[0].ending and was_seen_as_well(run, good)
 
 
 def _is_problem(rule: str, run: Traits) -> bool:

@@ -9,6 +9,7 @@ from mpiwhy import wording
 from mpiwhy.report.growth import Growth, SweepResult, quantity
 from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
 from mpiwhy.report.terminal import FULL_PROBLEMS, finding_lines, gap_lines, title_line
+from mpiwhy.report.verdict import COLOURS
 
 MOST_SIZES_SHOWN = 6
 _STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}
@@ -93,6 +94,14 @@ def _findings(result: SweepResult, width: int) -> list[Line]:
     return lines
 
 
+def _verdict(result: SweepResult) -> tuple[str, str]:
+    """Problems have lines of their own below, but a table of laws alone looks like success."""
+    if result.interrupted:
+        return "interrupted; ", "bold yellow"
+    words = {"failed": "a run failed; ", "unknown": "no verdict, as not all was observed; "}
+    return words.get(result.verdict, ""), f"bold {COLOURS[result.verdict]}"
+
+
 def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
     usable = [run for run in result.runs if not run.left_out]
     sizes = sorted({run.ranks for run in usable})
@@ -100,7 +109,7 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
     lines: list[Line] = [
         [
             ("mpiwhy scale: ", "bold"),
-            ("interrupted; " * result.interrupted, "bold yellow"),
+            _verdict(result),
             (f"{what} in {wording.duration(result.wall_s)} (kept in {result.recording})", ""),
         ]
     ]

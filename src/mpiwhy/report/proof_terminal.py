@@ -17,12 +17,16 @@ _WITHOUT_GAIN = {
     "cannot tell": "Cannot tell: no gain is proven.",
     "nothing to try": "Nothing to try: no finding has a command that may be timed.",
 }
+_NOTHING_TO_TRY = {
+    "healthy": "Nothing to try: no problem was found.",
+    "unknown": "Nothing to try, and no verdict: not all of the job was observed.",
+}
 
 
 def _style_of(verdict: str, result: FixResult) -> str:
-    """A job that fails sooner is nothing to show in green."""
-    has_failed = result.verdict == "failed"
-    return "bold" if verdict == "faster" and has_failed else _STYLES.get(verdict, "")
+    """A job that fails sooner, or was not all seen, is nothing to show in green."""
+    is_in_doubt = result.verdict in ("failed", "unknown") or result.not_observed
+    return "bold" if verdict == "faster" and is_in_doubt else _STYLES.get(verdict, "")
 
 
 def _factor(value: float, low: float, high: float) -> tuple[str, str]:
@@ -103,8 +107,8 @@ def _other_forms(best: Best) -> list[Line]:
 def _conclusion(result: FixResult, width: int) -> list[Line]:
     if not (best := result.best):
         text = _WITHOUT_GAIN[result.answer] if result.answer else f"No answer: {result.no_answer}"
-        if result.answer == "nothing to try" and result.verdict == "healthy":
-            text = "Nothing to try: no problem was found."
+        if result.answer == "nothing to try":
+            text = _NOTHING_TO_TRY.get(result.verdict, text)
         return paragraph(text, width, "")
     value, ends = _factor(best.speedup, *best.interval)
     unsafe = "; not safe, see `mpiwhy explain`" * (best.safety != "safe")
