@@ -22,7 +22,8 @@ lint: $(PROBE)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m mpiwhy.probe.build -Wall -Wextra -Werror
+	$(BIN)/python -m mpiwhy.probe.build -Werror
+	$(BIN)/python -m mpiwhy.entry.build $(BIN)/mpiwhy -Werror
 
 bench: $(INSTALLED)/installed stacks
 	MPIWHY_UNDER_TEST=$(CURDIR)/$(INSTALLED)/bin/mpiwhy $(BIN)/python -m bench $(ARGS)
@@ -34,7 +35,7 @@ stacks: .venv/installed
 	$(BIN)/python -m tests.support.stacks
 	$(BIN)/python -m compileall -q src  # as an installed copy has; agents never write byte code
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml $(wildcard src/mpiwhy/entry/*.*) src/mpiwhy/entry/mpiwhy-python
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[dev]'
 	touch $@
@@ -42,7 +43,7 @@ stacks: .venv/installed
 $(PROBE): $(PROBE_SOURCES) .venv/installed
 	$(BIN)/python -m mpiwhy.probe.build
 
-$(INSTALLED)/installed: pyproject.toml $(shell find src -name '*.py' -o -name '*.[ch]')
+$(INSTALLED)/installed: pyproject.toml $(shell find src -name '*.py' -o -name '*.[ch]' -o -name '*sh' -o -name mpiwhy-python)
 	$(PYTHON) -m venv $(INSTALLED)
 	$(INSTALLED)/bin/pip install --quiet --disable-pip-version-check '.[demo]'
 	touch $@

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.guard.inspection import inspect
 from mpiwhy.observe import procfs
@@ -67,7 +68,8 @@ def run(
 ) -> Result:
     """Runs a command as `mpiwhy run` does, with this process's streams, and returns the result.
 
-    A job that fails is a result too: see its `exit_code`. `env` and `cwd` are as in `subprocess`.
+    A job that fails is a result too: see its `verdict` and `exit_code`.
+    `env` and `cwd` are as in `subprocess`.
     No config file is read.
     """
     if isinstance(command, str) or not command:
@@ -79,7 +81,7 @@ def run(
     options += [f"--out={os.path.abspath(out)}", "--no-config", "--no-annotations"]
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "result.json")
-        mpiwhy = [sys.executable, "-P", "-m", "mpiwhy", "run", f"--json={path}", *options]
+        mpiwhy = [*own_command(), "run", f"--json={path}", *options]
         status = subprocess.call([*mpiwhy, "--", *map(str, command)], env=env, cwd=cwd)
         if not path.exists():
             problem = f"mpiwhy could not run {command[0]} with these arguments (status {status})."

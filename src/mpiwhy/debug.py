@@ -4,33 +4,39 @@ import os
 import time
 
 VARIABLE = "MPIWHY_DEBUG"
-_descriptor: int | None = None if os.environ.get(VARIABLE, "0") in ("", "0") else 2
+_is_on = os.environ.get(VARIABLE, "0").strip().lower() not in ("", "0", "false", "no", "off")
 
 
-def turn_on(descriptor: int = 2) -> None:
+def turn_on() -> None:
     """Without the variable, which the job would inherit."""
-    global _descriptor
-    _descriptor = descriptor
+    global _is_on
+    _is_on = True
 
 
 def is_on() -> bool:
-    return _descriptor is not None
+    return _is_on
 
 
-def note(text: str) -> None:
-    if _descriptor is None:
+def repeat(text: str) -> None:
+    """Lines that another process noted."""
+    if not _is_on:
         return
-    head = f"mpiwhy debug {time.time() % 1000:07.3f} {os.uname().nodename}[{os.getpid()}]: "
     # Names from the job must not steer the terminal.
-    lines = ["".join(c if c.isprintable() else "?" for c in line) for line in text.splitlines()]
+    shown = "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
     try:
-        os.write(_descriptor, "".join(f"{head}{line}\n" for line in lines).encode())
+        os.write(2, shown.encode())
     except OSError:
         pass  # nobody reads it
 
 
+def note(text: str) -> None:
+    if _is_on:
+        head = f"mpiwhy debug {time.time() % 1000:07.3f} {os.uname().nodename}[{os.getpid()}]: "
+        repeat("".join(f"{head}{line}\n" for line in text.splitlines()))
+
+
 def note_traceback(error: BaseException) -> None:
-    if _descriptor is not None:
+    if _is_on:
         import traceback
 
         note("".join(traceback.format_exception(error)))

@@ -60,7 +60,7 @@ class TestInTheProduct:
         recording = stored("inflated-slots", tmp_path)
         assert "ZeroDivisionError" in judged(recording)[1]
         assert capfd.readouterr().err == ""
-        monkeypatch.setattr(debug, "_descriptor", 2)
+        monkeypatch.setattr(debug, "_is_on", True)
         judged(recording)
         assert "in broken" in capfd.readouterr().err
 

@@ -1,11 +1,17 @@
 """Chooses the command. Whatever is imported here delays the start of every job."""
 
+from __future__ import annotations
+
 import io
 import os
 import sys
 
-from mpiwhy import __version__
+from mpiwhy import __version__, debug
 from mpiwhy.errors import UserError
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 VERBS = {
     "run": "run COMMAND, then report on stderr (the word `run` may be left out)",
@@ -32,8 +38,9 @@ Says why an MPI job is slow or hangs, what that costs, and which launch line cur
 
 {"".join(f"  {verb:9}{purpose}{os.linesep}" for verb, purpose in VERBS.items())}
 `mpiwhy VERB --help` says more, and `mpiwhy --version` gives the version.
-In scripts write `mpiwhy run -- COMMAND`.
+In scripts write `mpiwhy run -- COMMAND`. With --debug, mpiwhy shows what it does itself.
 """
+has_a_job = False  # once set, a fault must never lead to a second start of the job
 
 
 def say(message: str) -> None:
@@ -56,7 +63,18 @@ def with_variables(command: list[str]) -> list[str]:
     sets = ["=" in word and word.partition("=")[0].isidentifier() for word in command]
     if sets and all(sets):  # `env` would print the environment
         raise UserError("There is no command after the variables.", "Add the launch line.")
-    return ["env", *command] if any(sets[:1]) else command
+    if not any(sets[:1]):
+        return command
+    variables, rest = command[: sets.index(False)], command[sets.index(False) :]
+    # `env` would take a program such as ./n=4/job.sh for one more variable.
+    return ["env", *variables, *(["nice", "-n0"] if "=" in rest[0] else []), *rest]
+
+
+def _verb_of(arguments: list[str]) -> list[str]:
+    """The verb, and then its arguments."""
+    if arguments[:1] == ["--debug"] and arguments[1:2] and arguments[1] in VERBS:
+        return [arguments[1], "--debug", *arguments[2:]]
+    return arguments if arguments[:1] and arguments[0] in VERBS else ["run", *arguments]
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -66,12 +84,13 @@ def dispatch(arguments: list[str]) -> int:
     if not arguments:
         print(USAGE, end="", file=sys.stderr)
         return 2
-    verb, *rest = arguments if arguments[0] in VERBS else ["run", *arguments]
+    verb, *rest = _verb_of(arguments)
     status: int = __import__(f"mpiwhy.cli.{verb}", fromlist=["main"]).main(rest)
     return status
 
 
-def main() -> None:
+def main(cannot_start: Callable[[Exception], None] | None = None) -> None:
+    """`cannot_start` gets a fault that came before the job was started, and may still run it."""
     try:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -86,9 +105,14 @@ def main() -> None:
     except BrokenPipeError:
         status = 141
     except Exception as error:
+        debug.note_traceback(error)
+        is_run = _verb_of(sys.argv[1:])[0] == "run"
+        if is_run and cannot_start and not has_a_job:
+            cannot_start(error)
         step = (
-            "If a recording was being read, it may not be mpiwhy's. Otherwise please report this."
+            "If a recording was being read, it may not be mpiwhy's. "
+            "Otherwise please report this, with what --debug prints."
         )
         say_error(UserError(f"Internal error: {error!r}", step))
-        status = 2 if sys.argv[1:2] and sys.argv[1] in list(VERBS)[1:] else 125
+        status = 125 if is_run else 2
     os._exit(status)  # tearing the interpreter down would add to the wall time of every job

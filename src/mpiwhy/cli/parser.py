@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 
+from mpiwhy import debug
 from mpiwhy.errors import UserError
 from mpiwhy.runtimes.programs import is_launcher
 
@@ -20,9 +21,18 @@ def _is_program(word: str) -> bool:
     return is_launcher(word) or (is_executable and not word.lower().endswith(".json"))
 
 
+class _Debug(argparse.Action):
+    def __call__(self, *_: object, **__: object) -> None:
+        debug.turn_on()
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **how: Any) -> None:
         super().__init__(allow_abbrev=False, **how)  # a new option would break an abbreviation
+        purpose = f"show tracebacks, and what mpiwhy does itself (or set {debug.VARIABLE}=1)"
+        self.add_argument(
+            "--debug", action=_Debug, nargs=0, default=argparse.SUPPRESS, help=purpose
+        )
 
     @property
     def flags(self) -> list[str]:
