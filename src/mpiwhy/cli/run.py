@@ -8,10 +8,12 @@ import sys
 import threading
 import time
 
+from mpiwhy import debug
+from mpiwhy.cli import main as entrance
 from mpiwhy.cli.main import say, say_error, with_variables
 from mpiwhy.errors import UserError
 from mpiwhy.live.node import equip
-from mpiwhy.observe.command import die_by
+from mpiwhy.observe.command import become, die_by, original_environment, refusal
 from mpiwhy.observe.options import RunOptions, config_candidates
 from mpiwhy.observe.session import Session
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 OTHER_NODES_PATIENCE_S = 3.0
 GATE_FAILED = 1
 STOPPED = 124
-NOT_FOUND = 127
+NOT_EXECUTABLE, NOT_FOUND = 126, 127
 
 
 def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
@@ -72,6 +74,10 @@ def _report(session: Session, options: RunOptions) -> bool:
     from mpiwhy.wording import printable
 
     run, loss = _gather(session)
+    if debug.is_on():
+        from mpiwhy.observe.debug_files import show_and_remove
+
+        show_and_remove(session.directory, session.run_id)
     result = result_of(run, None if loss else session.directory)
     try:
         if sys.stderr:
@@ -96,10 +102,15 @@ def _report(session: Session, options: RunOptions) -> bool:
 def _keep_watch(session: Session) -> None:
     """Sleeps until the watchdog can have something to do, so that short runs never import it."""
     options = session.options
-    if not session.has_ended.wait(min(filter(None, (options.hang_after, options.timeout)))):
+    if session.has_ended.wait(min(filter(None, (options.hang_after, options.timeout)))):
+        return
+    try:
         from mpiwhy.live.watchdog import Watchdog
 
         Watchdog(session, say).run()
+    except Exception as error:
+        debug.note_traceback(error)
+        say(f"the watchdog failed ({_reason(error)}), so nothing will be stopped")
 
 
 def _start_watchdog(session: Session) -> threading.Thread | None:
@@ -113,6 +124,24 @@ def _start_watchdog(session: Session) -> threading.Thread | None:
     return None
 
 
+def _reason(error: Exception) -> str:
+    text = error.problem.rstrip(".") if isinstance(error, UserError) else str(error) or repr(error)
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def _run_unobserved(command: list[str], options: RunOptions, error: Exception) -> int:
+    """In this very process, unless a gate has to fail afterwards."""
+    debug.note_traceback(error)
+    step = f" {error.next_step}" if isinstance(error, UserError) else ""
+    say(f"the job is not observed, and has no watchdog: {_reason(error)}.{step}")
+    if options.policy and options.policy.has_gates and (child := os.fork()):
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) or GATE_FAILED
+    try:
+        become(command, original_environment())
+    except OSError as failure:
+        raise refusal(command[0], failure.errno or 0) from failure
+
+
 def observe(command: list[str], options: RunOptions) -> int:
     """Returns the command's exit code, or minus its signal. Only a gate can change a success."""
     try:
@@ -122,21 +151,27 @@ def observe(command: list[str], options: RunOptions) -> int:
             lambda: _import_report(options),
             lambda agent: equip(agent, options.for_the_probe()),
         )
-    except OSError as error:
-        step = "The command was not started; it may run without mpiwhy."
-        raise UserError(f"Could not prepare the run: {error}.", step, 125) from error
+    except Exception as error:
+        if isinstance(error, UserError) and error.status in (NOT_EXECUTABLE, NOT_FOUND):
+            raise
+        return _run_unobserved(command, options, error)
     watchdog = _start_watchdog(session)
     status, passed = session.wait(), None
     try:
         if watchdog:
             watchdog.join(OTHER_NODES_PATIENCE_S)
+        session.finish()
+        if session.failure:
+            raise session.failure
         passed = _report(session, options)
     except UserError as error:
         say_error(error)
     except KeyboardInterrupt:
         say("interrupted; `mpiwhy report` shows this run")
     except Exception as error:
-        say(f"could not report ({error!r}). Please report this, with {session.directory}")
+        debug.note_traceback(error)
+        lost = "the job was not observed" if session.failure else "there is no report"
+        say(f"{lost}: {_reason(session.failure or error)}. --debug shows more.")
     if options.policy and options.policy.has_gates and not passed:
         if passed is None:
             say("the gates fail, as the report did")
@@ -147,6 +182,7 @@ def observe(command: list[str], options: RunOptions) -> int:
 def main(arguments: list[str]) -> int:
     command, options = _parse(arguments)
     command = with_variables(command)
+    entrance.has_a_job = True
     try:
         status = observe(command, options)
     except UserError as error:

@@ -36,7 +36,7 @@ def _parser() -> Parser:
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
     add("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
-    add("--cure", action=switch, help="repair the job as it runs: yield, move, size pools")
+    add("--cure", action=switch, help="repair the job as it runs: yield, move, let pools sleep")
     add("--idle", metavar="yield|sleep[:NS]", type=idle, help="how ranks wait, from the start")
     add(
         "--hang-after",

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from mpiwhy import wording
+from mpiwhy import debug, wording
 from mpiwhy.guard.inspection import inspect
 from mpiwhy.numberlist import format_mask, parse_cpus
 from mpiwhy.observe import procfs
@@ -43,7 +43,12 @@ def main(pid: str, mask: str, pool_sizes: str, yields: str, library_text: str) -
         findings = inspect(
             int(pid), launched, known, {"0": False, "1": True}.get(yields), library_text
         )
+        debug.note(f"the guard predicts: {[each.rule for each in findings] or 'nothing'}")
         text = warning(findings, procfs.environ(int(pid)).get(GUARD_OFF_VARIABLE, ""))
         os.write(sys.stderr.fileno(), text.encode())  # in one piece, between other ranks' lines
+    except (
+        Exception
+    ) as error:  # a guard that cannot judge says nothing: every job on a site runs it
+        debug.note_traceback(error)
     finally:
-        os._exit(0)  # a guard that cannot judge says nothing: every job on a site runs it
+        os._exit(0)

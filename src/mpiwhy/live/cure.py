@@ -1,23 +1,22 @@
 """Repairs the ranks of one node while they run. It is called after each of the agent's samples."""
 
 import time
-from functools import partial
 from itertools import zip_longest
 
 from msgspec.structs import replace
 
+from mpiwhy import debug
 from mpiwhy.live import moves
 from mpiwhy.live.prescription import prescribe
 from mpiwhy.live.recent import Recent
 from mpiwhy.live.trial import Trial
 from mpiwhy.model.stretches import Window
 from mpiwhy.numberlist import parse_cpus
-from mpiwhy.observe import procfs
 from mpiwhy.observe.agent import Agent
+from mpiwhy.observe.isolation import gap_for
 from mpiwhy.observe.watched import Watched
-from mpiwhy.recording.records import Change, Gap, Row, Sample
+from mpiwhy.recording.records import Change, Row, Sample
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.pool_sizes import linked_pools
 
 WINDOW_S = 0.1
 QUEUEING = 0.05
@@ -41,11 +40,6 @@ def _looks_troubled(first: Sample, last: Sample) -> bool:
     )
 
 
-def _has_a_pool(watched: Watched) -> bool:
-    family = [watched.pid, *watched.children]
-    return bool(linked_pools([path for pid in family for path in procfs.code_files(pid)]))
-
-
 class Cure:
     def __init__(self, agent: Agent, acts: bool) -> None:
         """Unless it `acts`, it only records what the probe was told to do from the start."""
@@ -57,7 +51,7 @@ class Cure:
         self._quiet_until = self._due = self._spent_s = 0.0
         self._has_yielded = False
         self._has_siblings = not all(core.isdigit() for core in agent.writer.node.topology.cores)
-        agent.census.on_leaving = partial(self._note_start, is_leaving=True)
+        agent.census.on_leaving = self._note_start
         agent.is_eager = acts
 
     def attend(self, sample: Sample) -> None:
@@ -72,22 +66,15 @@ class Cure:
                 self._act(sample)
         except Exception as error:  # the job and its recording go on
             self._agent.on_sample = None
-            self._agent.note(Gap("the cure", f"it failed: {error!r}", "Please report this."))
+            self._agent.note(gap_for("the cure", error))
 
-    def _note_start(self, watched: Watched, is_leaving: bool = False) -> None:
+    def _note_start(self, watched: Watched) -> None:
         """What the probe did by itself."""
         number, moments = watched.process.number, watched.status.moments
         made = self._made.setdefault(number, {})
         if not watched.record or "loaded" not in moments:
             return
         control = watched.record.control()
-        if control.pool_size and "pool-size" not in made:
-            looks = made["looks"] = made.get("looks", 0) + 1
-            has_pool = looks.bit_count() == 1 and _has_a_pool(watched)  # ever more rarely
-            if has_pool or is_leaving:
-                made["pool-size"] = 1
-                change = Change("pool-size", moments["loaded"], [number], amount=control.pool_size)
-                self._agent.writer.add(replace(change, is_partial=not has_pool))
         if control.idle and "init_left" in moments and "yield" not in made:
             made["yield"] = MOST_MOVES
             change = Change(
@@ -97,6 +84,7 @@ class Cure:
             self._note(change)
 
     def _note(self, change: Change) -> None:
+        debug.note(f"the cure: {change}")
         self._agent.writer.add(change)
         self._quiet_until = max(self._quiet_until, change.at)
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from mpiwhy.live.spin_limits import find_spin_limits
 from mpiwhy.model.run import Cpus
 from mpiwhy.numberlist import format_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.watched import Watched
+from mpiwhy.probe.layout import MOVE_PINS, MOVE_SPREADS
 from mpiwhy.recording.records import Change, Row
 
 
@@ -58,12 +60,31 @@ def yielding(processes: list[Watched]) -> Move:
     return Move(change, processes, apply, _calls)
 
 
+def letting_pools_sleep(processes: list[Watched]) -> Move | None:
+    """None if no pool of theirs is known to spin."""
+    found = {p: find_spin_limits(p.pid, p.record.entries()) for p in processes if p.record}
+    if not (limits := {process: each for process, each in found.items() if each}):
+        return None
+
+    def apply(is_on: bool) -> None:
+        for process, each in limits.items():
+            for limit in each if procfs.stat_of(process.process.id) else ():
+                limit.set(sleeps=is_on)
+
+    change = Change("pool-sleep", 0.0, [each.process.number for each in limits])
+    for limit in (limit for each in limits.values() for limit in each):
+        change.settings = change.settings | limit.setting
+    return Move(change, list(limits), apply, _calls)
+
+
 def spreading(masks: dict[Watched, Cpus], busy_threads: int) -> Move:
     before = {each: {tid: _mask(tid) for tid in _threads_of(each)} for each in masks}
 
     def apply(is_on: bool) -> None:
         for watched, old in before.items():
             main = old.get(watched.pid, masks[watched])  # for threads that came since
+            if watched.record:
+                watched.record.note_move(MOVE_SPREADS if is_on else 0, masks[watched], main)
             tids = _threads_of(watched)
             _set_masks((tid, masks[watched] if is_on else old.get(tid, main)) for tid in tids)
 
@@ -81,7 +102,7 @@ def pairing(watched: Watched, lanes: tuple[int, int], core: Cpus, has_workers: b
 
     def apply(is_on: bool) -> None:
         if watched.record:
-            watched.record.note_pinning(core, wide)
+            watched.record.note_move(MOVE_PINS if is_on else 0, core, wide)
         alive = set(_threads_of(watched))
         _set_masks((tid, core if is_on else old) for tid, old in before.items() if tid in alive)
 

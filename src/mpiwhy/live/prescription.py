@@ -63,6 +63,11 @@ def _is_pinned_beside_a_neighbour(episode: Episode) -> bool:
     return episode.cause is Cause.FOREIGN_LOAD and own == episode.cpus and own < episode.allowed
 
 
+def _for_pools(episode: Episode, watched: Mapping[int, Watched]) -> Move | None:
+    ranks = dict.fromkeys(usage.rank for usage in episode.usages if usage.thread.pool.computes)
+    return moves.letting_pools_sleep([watched[rank.latest.process.number] for rank in ranks])
+
+
 def _for_queueing(scene: Scene, watched: Mapping[int, Watched]) -> Iterator[Move | None]:
     for episode in scene.episodes + sibling_episodes(scene.run, scene.window):
         is_costly = episode.cost_s > MATERIAL_SHARE * episode.stretch.seconds
@@ -70,6 +75,8 @@ def _for_queueing(scene: Scene, watched: Mapping[int, Watched]) -> Iterator[Move
             continue
         if episode.cause in _MISPLACED or _is_pinned_beside_a_neighbour(episode):
             yield _spread(episode, watched)
+        elif episode.cause in _CROWDED and (move := _for_pools(episode, watched)):
+            yield move
         elif episode.cause in _CROWDED and spins_without_yielding(episode.usages):
             # Also those that sleep just now: their turn to spin will come.
             jobs = {rank.job for rank in episode.ranks}

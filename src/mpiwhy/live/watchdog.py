@@ -1,4 +1,5 @@
-"""Reports a hang while it lasts, takes that back if the job moves, and stops the job if asked.
+"""Reports a hang while it lasts, takes that back if the job moves, and stops the job if asked
+and if nothing in the job can release it.
 
 It runs in a thread of its own, reads what the agents write, and holds no rule.
 """
@@ -10,10 +11,18 @@ import threading
 import time
 from collections.abc import Callable
 
-from mpiwhy import wording
+from mpiwhy import debug, wording
 from mpiwhy.model.build import build_run
 from mpiwhy.model.coverage import UNFINISHED, not_observed
-from mpiwhy.model.hangs import Hang, find_hangs, has_moved, is_in_doubt, stuck_launchers
+from mpiwhy.model.hangs import (
+    HAS_MOVED,
+    Hang,
+    doubt_about,
+    find_hangs,
+    has_moved,
+    is_in_doubt,
+    stuck_launchers,
+)
 from mpiwhy.model.run import Run
 from mpiwhy.observe import procfs
 from mpiwhy.observe.session import Session
@@ -23,6 +32,8 @@ from mpiwhy.report.result import result_of
 from mpiwhy.report.terminal import show
 
 STACKS_PATIENCE_S = 15.0
+EXAMINATION_PATIENCE_S = 60.0
+EXAMINATIONS = 2  # in a row with no doubt, before a stop
 HEARTBEATS_READ = 8  # a job that hangs shows on every one of its nodes
 PARTNER = "a job that it connects to"
 SHARE_OF_A_CPU = 0.02
@@ -55,6 +66,7 @@ class Watchdog:
         self._patience_s = session.options.hang_after
         self._reported: dict[object, float] = {}  # what hangs, and since when
         self._has_doubted = False
+        self._examination_due = 0.0
 
     def run(self) -> None:
         session, timeout = self._session, self._session.options.timeout
@@ -75,7 +87,7 @@ class Watchdog:
 
     def _look_if_waiting(self) -> None:
         if not self._reported and self._longest_wait_s() > 1:
-            self._with_stacks(self._snapshot())
+            self._with_stacks(self._snapshot(), is_ending=True)
 
     def _snapshot(self) -> Run:
         session = self._session
@@ -103,16 +115,17 @@ class Watchdog:
             if self._reported and self._session.succeeded:
                 self._take_back()
         except Exception as error:
+            debug.note_traceback(error)
             self._say(f"the watchdog failed ({error!r}); the job goes on. Please report this.")
 
-    def _with_stacks(self, run: Run) -> Run:
-        before = _looks_taken(run, find_hangs(run, is_ending=True))
+    def _with_stacks(self, run: Run, is_ending: bool = False) -> Run:
+        before = _looks_taken(run, find_hangs(run, is_ending))
         deadline = time.monotonic() + STACKS_PATIENCE_S
         if before:
             self._session.ask_for_stacks()
         while before and time.monotonic() < deadline and not self._session.has_ended.wait(0.3):
             run = self._snapshot()
-            now = _looks_taken(run, find_hangs(run, is_ending=True))
+            now = _looks_taken(run, find_hangs(run, is_ending))
             if len(now) != len(before) or all(map(operator.gt, now, before)):
                 break
         return run
@@ -135,6 +148,8 @@ class Watchdog:
             if (stuck := _stuck(run)) and not self._session.has_ended.is_set():
                 self._reported = stuck
                 self._report(run)
+        elif stuck and self._reported and procfs.now() > self._examination_due > 0:
+            self._stop_unless_in_doubt(run)  # a child may have ended, or a sleep
         elif not stuck and not self._has_doubted and is_in_doubt(run):
             self._has_doubted = True
             unseen = wording.printable(
@@ -146,8 +161,9 @@ class Watchdog:
             )
 
     def _report(self, run: Run) -> None:
-        if self._session.options.stop_on_hang:
-            self._session.stop("hang")  # the report follows the end
+        doubt = self._stop_unless_in_doubt(run) if self._session.options.stop_on_hang else ""
+        if self._session.stopped or self._session.has_ended.is_set() or doubt == HAS_MOVED:
+            self._reported.clear()  # any report follows the end
             return
         result = result_of(run, self._session.directory)
         result.not_observed = [gap for gap in result.not_observed if gap != UNFINISHED]
@@ -156,4 +172,46 @@ class Watchdog:
                 show(result, sys.stderr)
         except OSError:
             return
-        self._say("the job is left running. End it with Ctrl-C or scancel, or use --stop-on-hang.")
+        if not doubt:
+            self._say(
+                "the job is left running. End it with Ctrl-C or scancel, or use --stop-on-hang."
+            )
+            return
+        timeout = self._session.options.timeout
+        end = f"will end it after {wording.duration(timeout)}" if timeout else "would end it"
+        self._say(
+            f"the job was left running, as it may yet go on: {wording.printable(doubt)}. "
+            f"--timeout {end}."
+        )
+
+    def _stop_unless_in_doubt(self, run: Run) -> str:
+        """One job that nothing can release is enough. Otherwise returns a doubt."""
+        hangs = find_hangs(run)
+        doubts = ["its launcher may still start the ranks"]
+        for _ in range(EXAMINATIONS if hangs else 0):
+            doubts = self._examine(hangs)
+            debug.note(f"doubts about the hangs: {doubts}")
+            if not (hangs := [h for h, doubt in zip(hangs, doubts, strict=True) if not doubt]):
+                break
+        if hangs:
+            self._session.stop("hang")
+        waited_s = run.seen_until - min(self._reported.values())
+        self._examination_due = procfs.now() + waited_s / 2
+        return doubts[0]
+
+    def _examine(self, hangs: list[Hang]) -> list[str]:
+        """The doubt about each, or an empty text."""
+        session = self._session
+        turn, deadline = session.ask_for_doubts(), time.monotonic() + EXAMINATION_PATIENCE_S
+        doubts: list[str | None] = [None] * len(hangs)
+        while None in doubts and time.monotonic() < deadline and not session.has_ended.wait(0.1):
+            recording = read_files(session.node_files(), session.in_memory())
+            answers = {
+                (stream.all(records.Node)[0].host, each.id): each.doubt
+                for stream in recording.streams
+                for each in stream.all(records.Examination)
+                if each.turn == turn
+            }
+            run = build_run(recording)
+            doubts = [doubt_about(run, hang, answers) for hang in hangs]
+        return ["some ranks could not be examined" if d is None else d for d in doubts]

@@ -114,7 +114,8 @@ def build_run(recording: Recording) -> Run:
         _unstarted(unused, caller),
         stop := next(iter(recording.all(records.Stop)), None),
     )
-    if run.home and (times := [t for t in (stop and stop.at, end and end.interrupted_at) if t]):
-        run.interrupted_at = min(times) + run.home.shift
+    # A command that mpiwhy had to stop was not ended by any signal that came before.
+    if run.home and (interrupted_at := stop.at if stop else end and end.interrupted_at):
+        run.interrupted_at = interrupted_at + run.home.shift
     run.wall_s = _wall_s(run, start, end)
     return run

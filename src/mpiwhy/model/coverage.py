@@ -147,7 +147,8 @@ def not_observed(run: Run) -> list[Gap]:
         return [*gaps, _STOPPED_EARLY if run.stop else _FAILED_EARLY]
     gaps += missing.gaps(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
     gaps += _outlived_the_command(run)
-    if not run.jobs and not run.unseen:
+    is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
+    if not run.jobs and not run.unseen and not is_elsewhere:
         is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])
         gaps.append(_SUBMITTED if is_sbatch else _NO_RANKS)
     if run.start and not run.has_ended:

@@ -199,6 +199,9 @@ def launcher_delay(run: Run, job: Job) -> list[Delay]:
         names = list(dict.fromkeys(" ".join(each.argv) for _, each in holders))
         delay = Delay(job, "exit", Place.CHILD, seconds, holders[0][0], names=names)
     else:
-        has_failed = any(r.outermost.status.exit_status != 0 for r in job.ranks)
+        has_failed = any(
+            r.outermost.status.exit_status != 0 or (r.uses_mpi and "finalize_left" not in r.moments)
+            for r in job.ranks
+        )
         delay = Delay(job, "exit", Place.LAUNCHER, 0 if has_failed else seconds - _launcher_s(job))
     return [delay] if delay.seconds >= SMALLEST_S else []

@@ -1,8 +1,10 @@
 """Jobs in which every live rank waits in MPI and none advances."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mpiwhy.model.run import Job, Rank, Run, Unstarted
+from mpiwhy.recording.records import ProcessId
 from mpiwhy.runtimes import programs, slurm
 
 HEARTBEAT_S = 2.0
@@ -12,6 +14,7 @@ TEARDOWN_S = 0.5  # a launcher ends its ranks within this of each other
 SHORTEST_S = 1.0
 SLOWEST_TEARDOWN_S = 5.0
 _COUPLED = "coupled"
+HAS_MOVED = "some ranks have just moved"
 ENDED_SHARE = 0.25  # of its life, for a job that was ended before the watchdog's time
 
 
@@ -131,6 +134,20 @@ def has_moved(run: Run, key: object, since: float) -> bool:
     live = [rank for rank in ranks if not gone_at(rank)]
     finished = any((rank.moment("finalize_left") or 0) > since + SHORTEST_S for rank in ranks)
     return finished or any((waiting_since(r) or float("inf")) > since + SHORTEST_S for r in live)
+
+
+def doubt_about(
+    run: Run, earlier: Hang, answers: Mapping[tuple[str, ProcessId], str]
+) -> str | None:
+    """What may yet release it, by the agents' examinations, which are by host and process.
+    Empty if nothing can, and None while some are missing."""
+    hang = next((each for each in find_hangs(run) if each.key == earlier.key), None)
+    if not hang or hang.began > earlier.began + SHORTEST_S:
+        return HAS_MOVED
+    doubts = {rank: answers.get((rank.node.host, rank.latest.process.id)) for rank in hang.waiting}
+    if first := next((rank for rank, doubt in doubts.items() if doubt), None):
+        return f"rank {first.number} {doubts[first]}"
+    return None if None in doubts.values() else ""
 
 
 def _has_worked(run: Run, start: float, end: float) -> bool:

@@ -5,11 +5,13 @@ import resource
 import time
 from collections.abc import Callable, Mapping
 
+from mpiwhy import debug
 from mpiwhy.observe import doorway, pacing, procfs
-from mpiwhy.observe.census import Census
+from mpiwhy.observe.census import LAUNCHER_FACTS, Census
 from mpiwhy.observe.events import Events
+from mpiwhy.observe.isolation import gap_for
 from mpiwhy.observe.leftovers import Leftovers
-from mpiwhy.observe.looks import Looks
+from mpiwhy.observe.looks import STACKS, Looks
 from mpiwhy.observe.memory import memory_by_node
 from mpiwhy.observe.naming import Naming
 from mpiwhy.observe.neighbours import NeighbourScanner
@@ -21,6 +23,7 @@ from mpiwhy.recording.writer import Writer
 
 START_S = 0.5
 SHARE_S = 20.0
+_HAND_OFFS = "the time of a hand-off between threads"
 _NO_SCHEDSTAT = Gap(
     "waiting for CPUs",
     "this kernel gives no /proc/PID/schedstat",
@@ -43,11 +46,7 @@ def describe_node(run_id: str, pid: int = 0) -> Node:
 
 
 def note_failure(writer: Writer, error: Exception) -> None:
-    what, remedy = (
-        f"the rest of the run on {writer.node.host}",
-        "Please report this, with the recording.",
-    )
-    writer.add(Gap(what, f"mpiwhy's agent failed: {error!r}", remedy))
+    writer.add(gap_for(f"the rest of the run on {writer.node.host}", error))
 
 
 class Agent:
@@ -74,6 +73,8 @@ class Agent:
         self.is_eager = False
         self.writer = writer
         self._root = root
+        self._run_id = writer.node.run_id if listener else ""
+        debug.note(f"the agent has started, and writes {writer.path}")
         self._gaps: list[Gap] = []
         self._started = procfs.now()
         self._cpu_count = os.cpu_count() or 1
@@ -88,6 +89,7 @@ class Agent:
 
     def note(self, gap: Gap) -> None:
         if gap not in self._gaps:
+            debug.note(f"not observed: {gap.what}, as {gap.cause}")
             self._gaps.append(gap)
             self.writer.add(gap)
 
@@ -117,30 +119,36 @@ class Agent:
             self.reception.attend(wants_standbys=self._root is None)
 
     def sample(self, keep: bool) -> None:
-        census, started = self.census, time.thread_time()
+        census, isolated, started = self.census, self.census.isolated, time.thread_time()
         self.events.wait(0)  # in the order in which processes ended
         self._sampled_at = at = procfs.now()
         age = at - census.newest_at
         if self._root and at >= self._search_due:
-            census.search_below(self._root)
+            with isolated("launchers, and ranks without the probe"):
+                census.search_below(self._root, self._run_id)
             self._search_due = at + (min(60.0, age / 2) if census.watched else 0.0)
         idle_ms, stolen_ms = procfs.idle_and_stolen_ms()
         if not idle_ms:
             self.note(_NO_IDLE_TIMES)
         overhead_s = census.sample(at) + time.process_time()
         rows = {watched.process.number: watched.rows() for watched in census.watched.values()}
-        sample = Sample(at, idle_ms, stolen_ms, overhead_s, census.cgroups.throttling(), rows)
+        sample = Sample(at, idle_ms, stolen_ms, overhead_s, {}, rows)
+        with isolated("CPU quotas"):
+            sample.throttling = census.cgroups.throttling()
         if not self._pair_cpus:
-            self._pair_cpus = cpus_of_a_pair_apart(rows.values(), self.writer.node.topology)
+            with isolated(_HAND_OFFS):
+                self._pair_cpus = cpus_of_a_pair_apart(rows.values(), self.writer.node.topology)
         if keep:
             self._sample_bytes = self.writer.add(sample)
             self._kept_at = at
-        if neighbours := self._scanner.scan_if_suspicious(sample, age, census.own_pids):
-            self.writer.add(neighbours)
+        with isolated("other processes on the node"):
+            if neighbours := self._scanner.scan_if_suspicious(sample, age, census.own_pids):
+                self.writer.add(neighbours)
         if self.settled:
             self._collect_versions()
-        self.looks.attend(at)
-        self._leftovers.search(at)
+        with isolated(STACKS):
+            self.looks.attend(at)
+        self._search_leftovers(at)
         self.writer.flush()
         if age > 1 or at > max(self._published_at, self._started) + 2:
             self._publish(sample)
@@ -148,7 +156,12 @@ class Agent:
         if self.on_sample:
             self.on_sample(sample)
         if self._has_numa and at >= self._memory_due and age > 1:
-            self._read_memory(age)
+            with isolated("where the ranks' memory lies"):
+                self._read_memory(age)
+
+    def _search_leftovers(self, at: float) -> None:
+        with self.census.isolated("processes that outlive their rank"):
+            self._leftovers.search(at)
 
     def _publish(self, sample: Sample) -> None:
         statuses = [watched.current_status() for watched in self.census.watched.values()]
@@ -174,8 +187,9 @@ class Agent:
                 self._collect_versions()
 
     def _collect_versions(self, wait: bool = False) -> None:
-        for program in self.census.versions.collect(wait):
-            self.writer.add(program)
+        with self.census.isolated(LAUNCHER_FACTS):
+            for program in self.census.versions.collect(wait):
+                self.writer.add(program)
 
     def finish(self) -> None:
         while self.events.wait(0):
@@ -184,8 +198,10 @@ class Agent:
         may_time = self._pair_cpus and not self.census.staying()
         self.census.close(procfs.now())
         if self._root is None:  # it will not be there to see how long the daemon stays
-            self._leftovers.search(float("inf"))
+            self._search_leftovers(float("inf"))
         self.reception.attend(wants_standbys=self._root is None)
         self._collect_versions(wait=True)
-        if may_time and (round_trip := time_round_trip(*self._pair_cpus)):
-            self.writer.add(round_trip)
+        with self.census.isolated(_HAND_OFFS):
+            if may_time and (round_trip := time_round_trip(*self._pair_cpus)):
+                self.writer.add(round_trip)
+        debug.note("the agent has finished")

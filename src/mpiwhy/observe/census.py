@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 
 from msgspec import Struct
 
+from mpiwhy import debug
 from mpiwhy.observe import procfs
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.observe.dealings import Dealings
 from mpiwhy.observe.endings import Endings
 from mpiwhy.observe.events import Events
+from mpiwhy.observe.isolation import Isolation
 from mpiwhy.observe.launch_files import files_of
 from mpiwhy.observe.naming import Naming
 from mpiwhy.observe.own_time import OwnTime
@@ -17,11 +20,21 @@ from mpiwhy.observe.rank_record import Described, Description, RankRecord
 from mpiwhy.observe.traces import Traces
 from mpiwhy.observe.versions import VersionQueries
 from mpiwhy.observe.watched import Seen, Watched, lacks_probe
+from mpiwhy.probe import RUN_VARIABLE
 from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
 from mpiwhy.runtimes import programs, settings
 from mpiwhy.runtimes.identity import identify
 
 SUITE_RANKS = 16
+LAUNCHER_FACTS = "the launcher's version and files"
+_TEST_NAMES = "the names of tests"
+_DEALINGS = "fences, sleeps and connections"
+_ENDINGS = "how the ranks ended"
+_NESTED = Gap(
+    "a launch under another mpiwhy",
+    "the command runs mpiwhy itself, and the ranks report to the inner one",
+    "See that one's report, and leave out one of the two.",
+)
 _THROUGH_SSH = Gap(
     "a launch on another node",
     "the command starts it through ssh, which does not carry the probe",
@@ -54,6 +67,7 @@ class Census:
         self, emit: Callable[[Struct], object], events: Events, env: Mapping[str, str]
     ) -> None:
         self.watched: dict[int, Watched] = {}
+        self.isolated = Isolation(emit)
         self.ancestors: dict[ProcessId, procfs.SmallFile] = {}
         self.cgroups = Cgroups(procfs.read_text("/proc/self/mountinfo"))
         self.versions = VersionQueries(env)
@@ -81,7 +95,7 @@ class Census:
         parents = self._admit_ancestors(description)
         self._childless.difference_update(parents)
         own = description.lineage[0]
-        self._saw_a_rank |= not programs.is_daemon(own.executable)
+        self._saw_a_rank |= not any(map(programs.is_daemon, [own.executable, *own.argv]))
         process = Process(
             self._count,
             own.stat.id,
@@ -94,10 +108,17 @@ class Census:
             probed=record is not None,
         )
         self._count += 1
+        debug.note(f"watching {own.stat.pid}, {own.executable}; it has the probe: {bool(record)}")
         seen_before = self._take_over(own.stat.pid)
         self._emit(process)
         self.watched[own.stat.pid] = watched = Watched(
-            process, record, self._emit, seen_before, self.joined_at
+            process,
+            record,
+            self._emit,
+            self.isolated,
+            seen_before,
+            self.joined_at,
+            description.mount_namespace,
         )
         if not record:
             watched.status.unprobed_program = own.executable
@@ -119,7 +140,8 @@ class Census:
         for ancestor, parent in zip(lineage[1:], parents[1:], strict=True):
             self._admit_ancestor(ancestor, parent)
         if self.naming:
-            self.naming.note_process(lineage[0].stat.id, description.env)
+            with self.isolated(_TEST_NAMES):
+                self.naming.note_process(lineage[0].stat.id, description.env)
         return parents
 
     def _take_over(self, pid: int) -> Seen | None:
@@ -134,10 +156,12 @@ class Census:
             self.ancestors.setdefault(stat.id, procfs.SmallFile(f"/proc/{stat.pid}/stat"))
             self._emit(record := Ancestor(stat.id, parent, executable, argv, cpus))
             if programs.is_launcher(executable):
-                self.versions.meet(stat.pid)
-                self._note_launcher(record)
+                with self.isolated(LAUNCHER_FACTS):
+                    self.versions.meet(stat.pid)
+                    self._note_launcher(record)
             elif self.naming:
-                self.naming.note_ancestor(record)
+                with self.isolated(_TEST_NAMES):
+                    self.naming.note_ancestor(record)
             self._events.on_exit(stat.id, self.depart)
 
     def _note_launcher(self, launcher: Ancestor) -> None:
@@ -179,9 +203,12 @@ class Census:
 
     def _finish(self, pid: int, at: float) -> Seen | None:
         watched = self.watched.pop(pid)
-        self.dealings.close(watched)
+        debug.note(f"process {pid} has left")
+        with self.isolated(_DEALINGS):
+            self.dealings.close(watched)
         if self.on_leaving:
-            self.on_leaving(watched)
+            with self.isolated("the cure"):
+                self.on_leaving(watched)
         seen = watched.finish(at)
         self.departed.append((at, watched.process))
         self.own_time.rank_left(watched)
@@ -192,13 +219,15 @@ class Census:
         if watched.status.world_size == 1 and watched.status.library_path:
             identity = identify(watched.process.settings, self._env)
             if identity and identity.size != 1 and identity.launcher != "srun":
-                self.versions.ask_near(watched.status.library_path)
+                with self.isolated(LAUNCHER_FACTS):
+                    self.versions.ask_near(watched.status.library_path)
 
     def depart(self, process: ProcessId) -> None:
         at = procfs.now()
         watched = self.watched.get(process[0])
         if watched and watched.process.id == process:
-            self._endings.note(watched.status, process, self._events.pidfds.get(process))
+            with self.isolated(_ENDINGS):
+                self._endings.note(watched.status, process, self._events.pidfds.get(process))
             self._finish(process[0], at)
         if file := self.ancestors.pop(process, None):
             file.close()
@@ -207,13 +236,16 @@ class Census:
             self.own_time.ancestor_left(process)
         self._emit(Gone(process, at))
         if self.naming:
-            self.naming.note_end(process)
+            with self.isolated(_TEST_NAMES):
+                self.naming.note_end(process)
 
     def sample(self, at: float) -> float:
         """Reads every process. Returns the CPU time that is the run's but lies in no lane."""
-        self._endings.count_kills()
+        with self.isolated(_ENDINGS):
+            self._endings.count_kills()
         if self.naming:
-            self.naming.read_logs()
+            with self.isolated(_TEST_NAMES):
+                self.naming.read_logs()
         stats = []
         # Parents first, so that a child that is reaped meanwhile is not counted twice.
         for process in sorted(self.ancestors, key=lambda each: each[::-1]):
@@ -224,7 +256,8 @@ class Census:
                 self._note_if_hidden(watched.pid)
                 self.depart(watched.process.id)
             self._look_for_own_launcher(watched)
-        self.dealings.update(list(self.watched.values()), at)
+        with self.isolated(_DEALINGS):
+            self.dealings.update(list(self.watched.values()), at)
         for process, stat in stats:
             if not stat and process in self.ancestors:
                 self.depart(process)
@@ -267,18 +300,38 @@ class Census:
         description = describe(pid)
         # In the middle of an exec, /proc shows the new executable and no arguments yet.
         if description.lineage and description.lineage[0].argv:
-            if stat.id not in self.ancestors:
-                self._childless.add(stat.id)
-            parent = self._admit_ancestors(description)[0]
-            self._admit_ancestor(description.lineage[0], parent)
+            self._admit_described_launcher(description)
 
-    def search_below(self, root: int) -> None:
-        """Finds launchers, whose ranks may all be elsewhere, and ranks that have no probe."""
+    def _admit_described_launcher(self, description: Description) -> None:
+        own = description.lineage[0]
+        if own.stat.id not in self.ancestors:
+            self._childless.add(own.stat.id)
+        self._admit_ancestor(own, self._admit_ancestors(description)[0])
+
+    def admit_if_outermost_launcher(self, description: Description) -> None:
+        """Launchers start others for their daemons, and so do ranks that spawn."""
+        own, *above = takewhile(lambda each: each.stat.pid != os.getpid(), description.lineage)
+        is_inner = any(
+            programs.is_launcher_or_daemon(each.executable) or each.stat.pid in self.watched
+            for each in above
+        )
+        is_below_us = len(above) + 1 < len(description.lineage)
+        if is_below_us and programs.is_launcher(own.executable) and not is_inner:
+            self._admit_described_launcher(description)
+
+    def search_below(self, root: int, run_id: str = "") -> None:
+        """Finds launchers, whose ranks may all be elsewhere, and ranks that have no probe.
+        `run_id` is empty for a job that mpiwhy did not start."""
         pending = [(root, False)]
         known = {pid for pid, _ in self.ancestors}
+        ours = run_id, self._env.get(RUN_VARIABLE, run_id).partition(":")[0]
         while pending:
             pid, below_launcher = pending.pop()
             if pid in self.watched:
+                continue
+            env = procfs.environ(pid)
+            if run_id and env.get(RUN_VARIABLE, run_id).partition(":")[0] not in ours:
+                self._note_once(_NESTED.what, _NESTED)
                 continue
             executable = procfs.executable(pid)
             is_launcher = programs.is_launcher(executable)
@@ -287,7 +340,7 @@ class Census:
             elif not below_launcher and programs.launches_through_ssh(procfs.arguments(pid)):
                 self._note_once(_THROUGH_SSH.what, _THROUGH_SSH)
                 continue
-            if is_launcher or pid in known or not identify(procfs.environ(pid), self._env):
+            if is_launcher or pid in known or not identify(env, self._env):
                 children = procfs.children(pid)
                 pending += [(child, below_launcher or is_launcher) for child in children]
             elif lacks_probe(pid, executable):  # any other is still being loaded

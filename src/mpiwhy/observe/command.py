@@ -3,14 +3,22 @@
 This is imported before the job starts, so it imports little.
 """
 
+from __future__ import annotations
+
 import errno
 import os
 import signal
+import sys
 import time
 
+from mpiwhy.entry import HIDDEN_FROM_PYTHON, IGNORED_SIGNAL
 from mpiwhy.errors import UserError
 from mpiwhy.observe.foreground import Foreground
 from mpiwhy.observe.output import Output
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _FORWARDED = {
@@ -26,6 +34,8 @@ _SI_KERNEL = 0x80
 _HANDLED = {*_FORWARDED, signal.SIGCHLD}
 # The time that a sender needs to reach every process of a group or a cgroup.
 _DELIVERY_S = 0.02
+# A command that goes on for longer was not ended by the signal. Slurm allows 30 s.
+_SUCCESS_FOLLOWS_S, _FAILURE_FOLLOWS_S = 5.0, 40.0
 
 
 def _read(path: str) -> bytes:
@@ -37,10 +47,17 @@ def _read(path: str) -> bytes:
         return b""
 
 
+def _signals_in(pid: int, field: bytes) -> set[int]:
+    fields = _read(f"/proc/{pid}/status").partition(field)[2].split()
+    bits = int(fields[0], 16) if fields else 0
+    return {number for number in _FORWARDED if bits >> (number - 1) & 1}
+
+
 def original_environment() -> dict[str, str]:
     """As mpiwhy received it: Python's start-up may have added LC_CTYPE to `os.environ`."""
     entries = os.fsdecode(_read("/proc/self/environ")).split("\0")
-    return dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0) or dict(os.environ)
+    env = dict(entry.split("=", 1) for entry in entries if entry.find("=") > 0) or dict(os.environ)
+    return env | {name: os.environ[name] for name in HIDDEN_FROM_PYTHON if name in os.environ}
 
 
 class _Witness:
@@ -48,35 +65,38 @@ class _Witness:
     sent to the whole group, as Ctrl-C is, so the job has it already and must not get it twice."""
 
     def __init__(self) -> None:
-        reader, self._lifeline = os.pipe()
-        streams = [(os.POSIX_SPAWN_DUP2, reader, 0), *((os.POSIX_SPAWN_DUP2, 0, n) for n in (1, 2))]
+        self._pid = self._lifeline = reader = -1
         try:
+            reader, self._lifeline = os.pipe()
+            copies = [(reader, 0), (0, 1), (0, 2)]
             self._pid = os.posix_spawnp(
                 "/bin/cat" if os.path.exists("/bin/cat") else "cat",
                 ["cat"],
                 {},
-                file_actions=streams,
+                file_actions=[(os.POSIX_SPAWN_DUP2, *copy) for copy in copies],
                 setsigmask=_FORWARDED,
             )
         except OSError:
-            self._pid = 0
-        os.close(reader)
+            pass  # signals to the whole group may then reach the job twice
+        if reader >= 0:
+            os.close(reader)
 
     def dismiss(self) -> set[int]:
         """Ends it, and returns the signals that it was sent."""
-        pending = 0
-        if self._pid:
-            fields = _read(f"/proc/{self._pid}/status").partition(b"ShdPnd:")[2].split()
-            pending = int(fields[0], 16) if fields else 0
+        pending = set()
+        if self._pid > 0:
+            pending = _signals_in(self._pid, b"ShdPnd:")
             os.kill(self._pid, signal.SIGKILL)
             os.waitpid(self._pid, 0)
-        os.close(self._lifeline)
-        return {number for number in _FORWARDED if pending >> (number - 1) & 1}
+        if self._lifeline >= 0:
+            os.close(self._lifeline)
+        return pending
 
 
-def _become(argv: list[str], env: dict[str, str]) -> None:
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
-        signal.signal(number, signal.SIG_DFL)
+def become(argv: list[str], env: dict[str, str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, whatever its caller did
+        if f"{IGNORED_SIGNAL}{int(number)}" not in sys._xoptions:
+            signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(argv[0], argv, env)
     except OSError as error:
@@ -85,19 +105,34 @@ def _become(argv: list[str], env: dict[str, str]) -> None:
     os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *argv], env)  # a script with no #! line
 
 
+def refusal(program: str, error_number: int) -> UserError:
+    if error_number == errno.ENOENT:
+        step = "Check the name and PATH. `mpiwhy --help` lists mpiwhy's own commands."
+        return UserError(f"{program}: command not found", step, 127)
+    step = "Check that it is a program and that you may execute it."
+    return UserError(f"{program}: {os.strerror(error_number)}", step, 126)
+
+
 class Command:
     def __init__(self, argv: list[str], env: dict[str, str], output: Output) -> None:
         """Starts it. Call this before any thread is started: they inherit the blocked signals."""
+        errors, errors_in_child = os.pipe()
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
         child_handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        errors, errors_in_child = os.pipe()
-        self.pid = os.fork()
+        self._witness = _Witness()  # first, as it would take the CPU from a launcher that starts
+        try:
+            self.pid = os.fork()
+        except OSError:  # the job may yet be run in this process
+            self._witness.dismiss()
+            signal.signal(signal.SIGCHLD, child_handler)
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+            raise
         if not self.pid:
             try:
                 signal.signal(signal.SIGCHLD, child_handler)
                 signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
                 output.connect()
-                _become(argv, env)
+                become(argv, env)
             except (OSError, ValueError) as error:
                 os.write(errors_in_child, bytes([getattr(error, "errno", errno.ENOENT)]))
             finally:
@@ -107,15 +142,14 @@ class Command:
         os.close(errors)
         if failure:
             os.waitpid(self.pid, 0)
-            if failure[0] == errno.ENOENT:
-                step = "Check the name and PATH. `mpiwhy --help` lists mpiwhy's own commands."
-                raise UserError(f"{argv[0]}: command not found", step, 127)
-            step = "Check that it is a program and that you may execute it."
-            raise UserError(f"{argv[0]}: {os.strerror(failure[0])}", step, 126)
-        self._witness = _Witness()
+            raise refusal(argv[0], failure[0])
+        if signal.sigpending() & _FORWARDED:  # it may have come before the command could get it
+            self._witness.dismiss()
+            self._witness = _Witness()
         self._foreground = Foreground(self.pid)
         self._asked_to_stop = False
-        self.interrupted_at: float | None = None
+        self.interrupted_at: float | None = None  # by a signal that then ended it
+        self._interruption = 0
 
     def wait(self) -> int:
         """Passes signals on until the command ends. Returns its exit code, or minus its signal."""
@@ -123,6 +157,7 @@ class Command:
         while True:
             pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
             if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+                self._forget_interruption(_FAILURE_FOLLOWS_S if status else _SUCCESS_FOLLOWS_S)
                 return os.waitstatus_to_exitcode(status)
             if pid:
                 stopped = os.WIFSTOPPED(status)
@@ -137,9 +172,22 @@ class Command:
                 self._foreground.lend()
                 pause_s = min(2 * pause_s, 60)
 
-    def _pass_on(self, first: signal.struct_siginfo) -> None:
-        if first.si_signo in _ENDING and not self.interrupted_at:
+    def _forget_interruption(self, after_s: float) -> None:
+        if time.clock_gettime(time.CLOCK_BOOTTIME) > (self.interrupted_at or 0.0) + after_s:
+            self.interrupted_at = None
+
+    def _note_interruption(self, number: int) -> None:
+        """Many a command ignores a hang-up, as under nohup, or handles it and goes on."""
+        if number in _signals_in(self.pid, b"SigIgn:"):
+            return
+        self._forget_interruption(0 if self._interruption == signal.SIGHUP else _SUCCESS_FOLLOWS_S)
+        if not self.interrupted_at:
             self.interrupted_at = time.clock_gettime(time.CLOCK_BOOTTIME)
+            self._interruption = number
+
+    def _pass_on(self, first: signal.struct_siginfo) -> None:
+        if first.si_signo in _ENDING:
+            self._note_interruption(first.si_signo)
         time.sleep(_DELIVERY_S)
         witness, self._witness = self._witness, _Witness()
         received = [first]

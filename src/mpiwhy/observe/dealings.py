@@ -7,13 +7,17 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from mpiwhy.observe import sockets
-from mpiwhy.observe.rank_record import RankRecord, Tally
-from mpiwhy.observe.traces import Traces, frame_in
+from mpiwhy.observe.address_space import AddressSpace
+from mpiwhy.observe.rank_record import RankRecord, RawWait, Tally
+from mpiwhy.observe.traces import Traces
+from mpiwhy.observe.unwinding import unwind
 from mpiwhy.observe.watched import Watched
 from mpiwhy.probe.layout import PHASES, WAIT_KINDS
 from mpiwhy.recording.records import Connections, Wait, Waits, ports_that_answer
+from mpiwhy.runtimes.forwarding import is_ours
 
 FENCE_FRAMES = 5  # enough to get past the libraries' own glue
+SLEEP_FRAMES = 16
 SHARE_OF_A_CPU = 0.002  # for listing sockets
 
 
@@ -32,6 +36,7 @@ class Dealings:
     def __init__(self, emit: Callable[[Struct], object], traces: Traces) -> None:
         self._emit = emit
         self._traces = traces
+        self._traces_of: dict[int, list[int]] = {}  # by process and wait
         self._written: dict[tuple[type, int], Struct] = {}
         self._due: dict[int, tuple[float, Tally]] = {}
         self._addresses: set[str] | None = None
@@ -40,12 +45,19 @@ class Dealings:
         self._counted: dict[int, sockets.Socket] = {}
         self._traffic_due = 0.0
 
+    def _trace(self, watched: Watched, record: RankRecord, raw: RawWait) -> int:
+        objects = record.objects(raw.objects, watched.process.executable)
+        space = AddressSpace.of_listing(watched.root, objects)
+        most = FENCE_FRAMES if WAIT_KINDS[raw.kind] in ("fence", "barrier") else SLEEP_FRAMES
+        frames = map(space.frame_at, unwind(raw.snapshot, space, most=most))
+        return self._traces.number(tuple(frame for frame in frames if not is_ours(frame.file)))
+
     def _waits(self, watched: Watched, record: RankRecord, tally: Tally) -> Waits:
-        waits = []
-        for raw in record.waits():
+        waits, traces = [], self._traces_of.setdefault(watched.process.number, [])
+        for index, raw in enumerate(record.waits()):
             kind = WAIT_KINDS[raw.kind]
-            places = raw.frames[: FENCE_FRAMES if kind in ("fence", "barrier") else None]
-            frames = tuple(frame_in(file or watched.process.executable, at) for file, at in places)
+            if index == len(traces):
+                traces.append(self._trace(watched, record, raw))
             seconds = raw.total_ns / 1e9 or None
             waits.append(
                 Wait(
@@ -56,7 +68,7 @@ class Dealings:
                     raw.times,
                     bool(raw.collects),
                     raw.detail,
-                    self._traces.number(frames),
+                    traces[index],
                 )
             )
         fences = {phase: n for phase, n in zip(PHASES, tally.fences, strict=True) if n}
@@ -125,6 +137,7 @@ class Dealings:
             self._write(watched, watched.record)
         self._listeners = {p: each for p, each in self._listeners.items() if each is not watched}
         self._due.pop(number, None)
+        self._traces_of.pop(number, None)
         self._called.pop(number, None)
         for kind in (Waits, Connections):
             self._written.pop((kind, number), None)

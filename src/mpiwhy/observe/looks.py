@@ -4,23 +4,32 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
+from mpiwhy import debug
 from mpiwhy.observe import procfs, sockets
 from mpiwhy.observe.census import Census
+from mpiwhy.observe.rank_record import LaneState
 from mpiwhy.observe.watched import Watched
-from mpiwhy.recording.records import Look, ProcessId
+from mpiwhy.recording.records import Examination, Look, ProcessId
 from mpiwhy.runtimes.identity import identify
 
 if TYPE_CHECKING:
+    from mpiwhy.observe.examination import Subject
     from mpiwhy.observe.stacks import Stack
 
 LONG_S = 1.0  # in Init or Finalize, or before the first rank
 QUEUEING = 0.6
 STACKS_FOR_S = 6.0  # the rest of a node's ranks are known by their call and its site
-_Target = tuple[Look, int]  # and the thread
+STACKS = "stacks"
+
+
+class _Target(NamedTuple):
+    look: Look
+    tid: int
+    lane: LaneState | None = None
 
 
 def _unanswered(held: list[sockets.Socket]) -> list[str]:
@@ -45,6 +54,8 @@ class Looks:
         self._is_asked = False
         self._thread: threading.Thread | None = None
         self._taken: deque[tuple[Look, Stack | None]] = deque()
+        self._examined: deque[Examination] = deque()
+        self._turn_asked = self._turn_done = 0
         self._looked_at = 0.0
         self._launchers: dict[ProcessId, Look] = {}
 
@@ -52,10 +63,15 @@ class Looks:
         """Any thread may ask; the looks follow the next sample."""
         self._is_asked = True
 
+    def for_doubts(self, turn: int) -> None:
+        """The same, for an examination of the ranks that wait."""
+        self._turn_asked = turn
+
     @property
     def wants_attention(self) -> bool:
         is_busy = self._thread is not None and self._thread.is_alive()
-        return bool(self._taken) or (self._is_asked and not is_busy)
+        is_asked = self._is_asked or self._turn_asked > self._turn_done
+        return bool(self._taken or self._examined) or (is_asked and not is_busy)
 
     def attend(self, at: float) -> None:
         while self._taken:
@@ -66,27 +82,59 @@ class Looks:
                 look.python = number(stack.python) if stack.python else None
                 look.obstacle = stack.obstacle
             self._emit(look)
+        while self._examined:
+            self._emit(self._examined.popleft())
+        if not (self._thread and self._thread.is_alive()):
+            self._begin_next(at)
         self._check_launchers(at)
-        if self._thread and self._thread.is_alive():
+
+    def _beside_the_sampling(self, work: Callable[[], None]) -> None:
+        def isolated_work() -> None:
+            with self._census.isolated(STACKS):
+                work()
+
+        self._thread = threading.Thread(target=isolated_work, daemon=True)
+        self._thread.start()
+
+    def _begin_next(self, at: float) -> None:
+        if (turn := self._turn_asked) > self._turn_done and not self._is_asked:
+            self._turn_done, subjects = turn, self._subjects()
+            self._beside_the_sampling(lambda: self._examine(subjects, turn))
             return
         thorough, self._is_asked = self._is_asked, False
         targets = self._waiting_ranks(at) if thorough else self._slow_process(at)
         if targets:
             self._looked_at = at
-            self._thread = threading.Thread(
-                target=self._take, args=(targets, thorough), daemon=True
-            )
-            self._thread.start()
+            self._beside_the_sampling(lambda: self._take(targets, thorough))
 
-    def _take(self, targets: list[_Target], thorough: bool) -> None:
-        from mpiwhy.observe.stacks import take_stack  # its imports are slow
+    def _take(self, targets: list[_Target], is_hung: bool) -> None:
+        from mpiwhy.observe.stacks import StackTaker  # its imports are slow
 
-        deadline = procfs.now() + STACKS_FOR_S
+        deadline, taker = procfs.now() + STACKS_FOR_S, StackTaker(is_hung)
         taken = []
-        for look, tid in targets:
+        for look, tid, lane in targets:
             wanted = self._takes_stacks and procfs.now() < deadline and procfs.stat_of(look.id)
-            taken.append((look, take_stack(look.id[0], tid, thorough) if wanted else None))
+            taken.append((look, taker.take(look.id[0], tid, lane) if wanted else None))
+        debug.note(f"took {sum(bool(stack) for _, stack in taken)} stacks")
         self._taken.extend(taken)
+
+    def _subjects(self) -> list["Subject"]:
+        from mpiwhy.observe.examination import Subject
+
+        return [
+            Subject(each.process.id, waiting.call, each.calls_in_flight(), each.helper_threads())
+            for each in self._census.watched.values()
+            if (waiting := each.status.waiting)
+        ]
+
+    def _examine(self, subjects: list["Subject"], turn: int) -> None:
+        from mpiwhy.observe.examination import examine
+
+        doubts = examine(subjects, may_stop=self._takes_stacks)
+        debug.note(
+            f"examined {len(doubts)} processes; doubts: {set(doubts.values()) - {''} or 'none'}"
+        )
+        self._examined.extend(Examination(each, turn, doubt) for each, doubt in doubts.items())
 
     def _check_launchers(self, at: float) -> None:
         """The daemons of other nodes call back over TCP before they start a rank."""
@@ -124,7 +172,7 @@ class Looks:
                 is_explained = record.doing(0)[1] or not all(w.total_ns for w in record.waits())
                 candidates += [] if is_explained else [(entered, watched.process.id, progress.tid)]
         due = [c for c in candidates if at - self._looked_at > (at - c[0]) / 4]
-        return [(Look(process, at), tid) for _, process, tid in due[:1]]
+        return [_Target(Look(process, at), tid) for _, process, tid in due[:1]]
 
     def _waiting_ranks(self, at: float) -> list[_Target]:
         """The first of each kind comes before the second of any, and rare kinds first."""
@@ -133,8 +181,12 @@ class Looks:
         for watched in self._census.watched.values():
             if (waiting := watched.status.waiting) and watched.progress:
                 unanswered = _unanswered(sockets.held_by([watched.pid], pending))
-                target = Look(watched.process.id, at, unanswered=unanswered), watched.progress.tid
+                look, tid = (
+                    Look(watched.process.id, at, unanswered=unanswered),
+                    watched.progress.tid,
+                )
+                target = _Target(look, tid, watched.lane_of(tid))
                 kinds.setdefault((waiting.call, waiting.site), []).append(target)
         rounds = zip_longest(*sorted(kinds.values(), key=len))
-        launchers = [(Look(look.id, at), look.id[0]) for look in self.at_idle_launchers]
+        launchers = [_Target(Look(look.id, at), look.id[0]) for look in self.at_idle_launchers]
         return launchers + [target for each in rounds for target in each if target]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from mpiwhy.probe import OPTION_CURE, OPTION_STACKS
+from mpiwhy import debug
+from mpiwhy.probe import OPTION_CURE, OPTION_DEBUG, OPTION_STACKS
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class RunOptions:
 
     def for_the_probe(self) -> str:
         chosen = [self.stacks and OPTION_STACKS, self.cure and OPTION_CURE, self.idle]
+        chosen.append(debug.is_on() and OPTION_DEBUG)
         return ".".join(option for option in chosen if option)
 
 

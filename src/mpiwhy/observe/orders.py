@@ -1,13 +1,14 @@
 """What mpiwhy asks of the agents of other nodes, as lines of a file in the recording."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from mpiwhy.observe import procfs
+from mpiwhy.observe.looks import Looks
 from mpiwhy.observe.stopping import GRACE_S, kill_what_is_left
 from mpiwhy.recording.opening import open_in, remove_from
 
-LOOK, STOP = b"look\n", b"stop\n"
+LOOK, EXAMINE, STOP = b"look\n", b"examine\n", b"stop\n"
 POLL_S = 1.0
 
 
@@ -46,13 +47,14 @@ class Orders:
         except OSError:
             return b""
 
-    def carry_out(self, look: Callable[[], None], ranks: Iterable[int]) -> None:
+    def carry_out(self, looks: Looks, ranks: Iterable[int]) -> None:
         if (at := procfs.now()) < self._read_at + POLL_S:
             return
         self._read_at, orders = at, self._read()
         if orders.count(LOOK) > self._looks:
             self._looks = orders.count(LOOK)
-            look()
+            looks.at_waiting_ranks()
+        looks.for_doubts(orders.count(EXAMINE))
         if STOP in orders:
             self._stop_at = self._stop_at or at + GRACE_S  # the launcher has the first turn
             if at >= self._stop_at:

@@ -7,24 +7,26 @@ from mpiwhy.errors import UserError
 from mpiwhy.probe import LIBRARY
 from mpiwhy.recording.opening import is_stranger, open_directory
 
+_WITH_THE_PROBE = ("libmpiwhy.so", "preload_daemon.sh", "preload_daemon.csh")
+
 
 def _is_plain(path: str) -> bool:
     return all(c.isalnum() or c in "/._-+@" for c in path)
 
 
-def _link_to_probe(link: str) -> bool:
+def _link_to(target: str, link: str) -> bool:
     """Whether it is there, in a place where no other user can put a library of their own."""
     folder, name = os.path.split(link)
     try:
         place = open_directory(folder, 0o755, only_ours=True)
         try:
             if not os.path.lexists(link):
-                os.symlink(LIBRARY, name, dir_fd=place)
+                os.symlink(target, name, dir_fd=place)
         except FileExistsError:
             pass  # another run was first
         finally:
             os.close(place)
-        return not is_stranger(os.lstat(link).st_uid) and os.readlink(link) == LIBRARY
+        return not is_stranger(os.lstat(link).st_uid) and os.readlink(link) == target
     except OSError:
         return False
 
@@ -35,8 +37,10 @@ def loadable_path() -> str:
     if _is_plain(LIBRARY):
         return LIBRARY
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    link = f"{cache}/mpiwhy/{zlib.crc32(os.fsencode(LIBRARY)):08x}/libmpiwhy.so"
-    if not (_is_plain(link) and _link_to_probe(link)):
+    folder = f"{cache}/mpiwhy/{zlib.crc32(os.fsencode(LIBRARY)):08x}"
+    source, link = os.path.dirname(LIBRARY), f"{folder}/libmpiwhy.so"
+    linked = (_link_to(f"{source}/{name}", f"{folder}/{name}") for name in _WITH_THE_PROBE)
+    if not (_is_plain(link) and all(linked)):
         raise UserError(
             f"LD_PRELOAD cannot name {LIBRARY}, which has a space or punctuation in it.",
             "Install mpiwhy elsewhere, or set XDG_CACHE_HOME to your own directory with none.",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mpiwhy.numberlist import format_cpus
 
 TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+VDSO = "[vdso]"  # the kernel's own library, which has no file
 
 
 def now() -> float:
@@ -178,6 +179,19 @@ def working_directory(pid: int) -> str:
     return _link(b"/proc/%d/cwd" % pid)
 
 
+def mount_namespace(pid: int) -> str:
+    return _link(b"/proc/%d/ns/mnt" % pid)
+
+
+def memory(pid: int, address: int, size: int) -> bytes:
+    """As far as it is there. The process runs on meanwhile."""
+    try:
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, address)
+    except (OSError, OverflowError):
+        return b""
+
+
 def readable(word: str) -> str:
     """An argument or a variable as Python received it, in the form that is stored."""
     return text(os.fsencode(word))
@@ -239,12 +253,13 @@ def parse_mounts(mountinfo: str) -> list[Mount]:
     return mounts
 
 
-def code_mappings(pid: int) -> list[tuple[int, int, int, str]]:
+def code_mappings(pid: int, with_vdso: bool = False) -> list[tuple[int, int, int, str]]:
     """Start, end, offset in the file, and the file."""
     mappings = []
     for line in read_text(f"/proc/{pid}/maps").split("\n"):
         fields = line.split(None, 5)
-        if len(fields) == 6 and "x" in fields[1] and fields[5].startswith("/"):
+        is_code = len(fields) == 6 and "x" in fields[1]
+        if is_code and (fields[5].startswith("/") or (with_vdso and fields[5] == VDSO)):
             start, end = fields[0].split("-")
             mappings.append((int(start, 16), int(end, 16), int(fields[2], 16), fields[5]))
     return mappings

@@ -4,10 +4,10 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from mpiwhy.observe import procfs
+from mpiwhy.observe import procfs, system_calls
+from mpiwhy.observe.address_space import AddressSpace
 from mpiwhy.observe.rank_record import LaneState, RankRecord
 from mpiwhy.observe.thread_tracker import ThreadTracker
-from mpiwhy.observe.traces import frame_of
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.recording.records import Process, Row, Status, Waiting
 
@@ -17,7 +17,7 @@ TIGHT_POLL_US = 1  # of CPU time outside MPI, for each poll
 NAPPING_POLL_US = 300  # waking up costs more
 FROZEN_S = 10.0  # a longer pause between looks: the agent was suspended, and the job with it
 _BLOCKING = ("wait", "init", "finalize")
-_A_POLL = "a loop of MPI_Test or MPI_Iprobe"
+A_POLL = "a loop of MPI_Test or MPI_Iprobe"
 
 
 def _only_polls(first: Row, before: Row, now: Row) -> bool:
@@ -47,8 +47,14 @@ class Progress:
         calls = sum(lane.row.calls for lane in probed)
         return calls, len(self._status.moments), tally.fences, tally.connects
 
-    def _awaits_a_thread(self, lane: ThreadTracker) -> bool:
-        return b"futex" in procfs.read(f"/proc/{self._pid}/task/{lane.tid}/wchan")
+    def _awaits_a_thread(self, lane: ThreadTracker, state: LaneState | None) -> bool:
+        if call := system_calls.blocked_in(self._pid, lane.tid):
+            return call.name == "futex"
+        # Reading that can be forbidden, and before Linux 5.16 this one often says only 0.
+        channel = procfs.read(f"/proc/{self._pid}/task/{lane.tid}/wchan")
+        if channel in (b"", b"0"):
+            return not system_calls.is_readable(self._pid) and not (state and state.resting)
+        return b"futex" in channel
 
     def _waiter(
         self, elapsed_us: float, states: dict[ThreadTracker, LaneState], lanes: list[ThreadTracker]
@@ -59,6 +65,7 @@ class Progress:
             now, before, state = lane.row, self._rows.get(lane, Row()), states.get(lane)
             kind = CALLS[state.call].kind if state else "none"
             demand = (now.run_us + now.queue_us - before.run_us - before.queue_us) / elapsed_us
+            matters = lane.tid and (now.calls or lane is lanes[0])
             # A call on a file that spins and moves no data waits for the other ranks.
             if (
                 kind in _BLOCKING
@@ -68,7 +75,7 @@ class Progress:
                 waiter = waiter or state
             elif kind != "none" or demand > BUSY:
                 return None
-            elif lane.tid and (now.calls or lane is lanes[0]) and not self._awaits_a_thread(lane):
+            elif matters and not self._awaits_a_thread(lane, state):
                 return None  # it sleeps or reads, and will be back
         return waiter
 
@@ -101,19 +108,22 @@ class Progress:
         self.tid = waiter.tid
         if not status.waiting:
             call = CALLS[waiter.call]
-            name = call.name if call.kind not in ("poll", "none") else _A_POLL
-            status.waiting = Waiting(name, at, frame_of(self._pid, waiter.call_site))
+            name = call.name if call.kind not in ("poll", "none") else A_POLL
+            site = AddressSpace.of_process(self._pid).frame_at(waiter.call_site)
+            status.waiting = Waiting(name, at, site)
 
     def last_look(self, probed: list[ThreadTracker]) -> None:
         status = self._status
         tally = self._record.tally()
         calls = (CALLS[self._record.doing(index)[0]].name for index in range(len(probed)))
-        status.call = next(filter(None, calls), _A_POLL * self._record.doing(0)[2])
+        status.call = next(filter(None, calls), A_POLL * self._record.doing(0)[2])
         status.has_joined = bool(tally.has_joined)
         status.call = "MPI_Abort" if tally.has_aborted else status.call
-        if self._deeds_so_far(probed) != self._deeds and not (
-            status.call and "exited" in status.moments  # a signal handler called exit()
-        ):
+        has_ended_well = "finalize_left" in status.moments
+        status.call = "" if has_ended_well and status.call == A_POLL else status.call
+        # A signal handler may call exit() in the middle of a call, but a loop can just end.
+        was_cut_off = "exited" in status.moments and status.call not in ("", A_POLL)
+        if self._deeds_so_far(probed) != self._deeds and not was_cut_off:
             status.waiting = None
         if status.exit_signal is None and status.exit_status is None and tally.exit_status >= 0:
             status.exit_status = tally.exit_status

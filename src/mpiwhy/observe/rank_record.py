@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from mpiwhy.numberlist import format_mask
 from mpiwhy.observe import procfs
+from mpiwhy.observe.address_space import Mapping
+from mpiwhy.observe.unwinding import FRAME_POINTER, STACK_POINTER, Snapshot
 from mpiwhy.probe import layout
 
 Counters = tuple[int, int, int]  # nanoseconds run, nanoseconds queued, time slices
@@ -15,9 +17,11 @@ Counters = tuple[int, int, int]  # nanoseconds run, nanoseconds queued, time sli
 class Header(NamedTuple):
     layout: int
     pid: int
+    sender: int  # the process that handed it over, as that one knows itself
     world_rank: int
     world_size: int
     yields_when_idle: int
+    has_wrapped_mpi: int
     lanes_used: int
     origins_used: int
     text_used: int
@@ -31,6 +35,7 @@ class LaneState(NamedTuple):
     polling: int
     tid: int
     call_site: int
+    call_stack: int  # the caller's stack pointer
     calls: int
     empty_polls: int
     yields: int
@@ -56,7 +61,7 @@ class Tally(NamedTuple):
     has_joined: int
     sees_fences: int
     waits_used: int
-    code_files_used: int
+    stack_bytes_used: int
     ports_used: int
     links_used: int
     fences: tuple[int, ...]  # by phase
@@ -67,8 +72,7 @@ class Tally(NamedTuple):
 class Control(NamedTuple):
     idle: int
     has_idle_hook: int
-    pool_size: int
-    is_pinned: int
+    move: int
 
 
 class RawWait(NamedTuple):
@@ -79,7 +83,8 @@ class RawWait(NamedTuple):
     began_ns: int
     total_ns: int
     detail: str
-    frames: tuple[tuple[str, int], ...]  # files, empty for the program, and addresses in them
+    snapshot: Snapshot
+    objects: int  # how many of the record's had been loaded then
 
 
 class Described(NamedTuple):
@@ -93,6 +98,7 @@ class Description(NamedTuple):
     lineage: list[Described]  # the process itself, then its ancestors
     cgroups: str
     env: dict[str, str]
+    mount_namespace: str = ""
 
 
 def _string(padded: bytes) -> str:
@@ -107,8 +113,8 @@ class RankRecord:
     def __init__(self, descriptor: int) -> None:
         """Owns the descriptor, unless it raises ValueError for another version of the probe."""
         self.descriptor = descriptor
-        self._memory = mmap.mmap(descriptor, layout.RECORD_BYTES)
-        if self.header().layout != layout.LAYOUT:
+        self._memory = mmap.mmap(descriptor, 0)
+        if len(self._memory) < layout.RECORD_BYTES or self.header().layout != layout.LAYOUT:
             raise ValueError("unknown layout")
 
     def close(self) -> None:
@@ -117,7 +123,7 @@ class RankRecord:
 
     def header(self) -> Header:
         fields = layout.HEADER.unpack_from(self._memory)
-        return Header._make((*fields[:9], fields[9:]))
+        return Header._make((*fields[:11], fields[11:]))
 
     def library(self) -> tuple[str, str]:
         path, version = layout.LIBRARY.unpack_from(self._memory, layout.HEADER.size)
@@ -150,6 +156,12 @@ class RankRecord:
         _, address, path = layout.ORIGIN.unpack_from(self._memory, at)
         return _string(path), address
 
+    def entries(self) -> list[int]:
+        """The addresses of its threads' entry functions."""
+        used = range(min(self.header().origins_used, layout.MAX_ORIGINS))
+        places = (layout.ORIGINS_AT + index * layout.ORIGIN.size for index in used)
+        return [layout.ORIGIN.unpack_from(self._memory, at)[0] for at in places]
+
     def tally(self) -> Tally:
         fields, phases = layout.TALLY.unpack_from(self._memory, layout.TALLY_AT), len(layout.PHASES)
         lists = fields[8:]
@@ -164,42 +176,35 @@ class RankRecord:
         if not self._memory.closed:
             struct.pack_into("=i", self._memory, layout.CONTROL_AT, layout.IDLE_YIELDS * is_on)
 
-    def note_pinning(self, pinned: frozenset[int], wide: frozenset[int]) -> None:
-        """From now on, a new thread that inherits `pinned` takes `wide`."""
-        if not self._memory.closed and max(wide) < 8 * layout.MASK_BYTES:
-            masks = [sum(1 << cpu for cpu in cpus) for cpus in (pinned, wide)]
+    def note_move(self, move: int, given: frozenset[int], own: frozenset[int]) -> None:
+        """From now on, a thread that has the mask `given` is told that it has its `own`."""
+        if not self._memory.closed and max(given | own) < 8 * layout.MASK_BYTES:
+            masks = [sum(1 << cpu for cpu in cpus) for cpus in (given, own)]
             data = b"".join(mask.to_bytes(layout.MASK_BYTES, "little") for mask in masks)
             at = layout.CONTROL_AT + layout.CONTROL.size
             self._memory[at : at + len(data)] = data
-            struct.pack_into("=I", self._memory, at - 4, 1)
+            struct.pack_into("=I", self._memory, layout.CONTROL_AT + 8, move)
+
+    def _wait(self, index: int) -> RawWait:
+        fields = layout.WAIT.unpack_from(self._memory, layout.WAITS_AT + index * layout.WAIT.size)
+        *counts, detail, address, stack_pointer, frame_pointer, stack_at, size, objects = fields
+        stack = self._memory[layout.STACKS_AT + stack_at : layout.STACKS_AT + stack_at + size]
+        registers = {STACK_POINTER: stack_pointer, FRAME_POINTER: frame_pointer}
+        snapshot = Snapshot(address, registers, stack)
+        return RawWait._make((*counts, _string(detail), snapshot, objects))
 
     def waits(self) -> list[RawWait]:
-        tally = self.tally()
-        files = [
-            _string(self._memory[at : at + layout.PATH_BYTES])
-            for at in range(layout.CODE_FILES_AT, layout.LINKS_AT, layout.PATH_BYTES)[
-                : tally.code_files_used
-            ]
-        ]
-        raw = self._memory[layout.WAITS_AT : layout.WAITS_AT + tally.waits_used * layout.WAIT.size]
-        waits = []
-        for (
-            kind,
-            phase,
-            collects,
-            depth,
-            times,
-            began,
-            total,
-            detail,
-            *words,
-        ) in layout.WAIT.iter_unpack(raw):
-            places = list(zip(words[::2], words[1::2], strict=True))[:depth]
-            frames = tuple((files[file], at) for file, at in places if file < len(files))
-            waits.append(
-                RawWait(kind, phase, collects, times, began, total, _string(detail), frames)
-            )
-        return waits
+        return [self._wait(index) for index in range(self.tally().waits_used)]
+
+    def objects(self, count: int, program: str) -> list[Mapping]:
+        """The first so many that were loaded."""
+        entries = self._memory[layout.OBJECTS_AT : layout.OBJECTS_AT + count * layout.OBJECT.size]
+        objects = []
+        for start, end, base, path_at in layout.OBJECT.iter_unpack(entries):
+            at = layout.OBJECT_PATHS_AT + path_at
+            path = procfs.text(self._memory[at : self._memory.find(b"\0", at)])
+            objects.append(Mapping(start, end, base, path or program))
+        return objects
 
     def links(self) -> list[tuple[bytes, int, int]]:
         """Address, port and phase."""
@@ -208,7 +213,7 @@ class RankRecord:
         return [link[:3] for link in links if link[1]]
 
     def description(self) -> Description:
-        fields: dict[bytes, list[bytes]] = {tag: [] for tag in (b"s", b"x", b"a", b"m", b"c", b"e")}
+        fields: dict[bytes, list[bytes]] = {tag: [] for tag in (b"s", b"x", b"a", b"m", b"c", b"n")}
         at, end = layout.TEXT_AT, layout.TEXT_AT + self.header().text_used
         while at < end:
             tag, length = layout.FIELD_HEAD.unpack_from(self._memory, at)
@@ -219,5 +224,6 @@ class RankRecord:
             for raw, path, argv, mask in zip(*list(fields.values())[:4], strict=True)
             if (stat := procfs.parse_stat(raw))
         ]
-        env = procfs.parse_environ(b"".join(fields[b"e"]))
-        return Description(lineage, procfs.text(b"".join(fields[b"c"])), env)
+        env = procfs.parse_environ(self._memory[layout.RECORD_BYTES :])
+        cgroups, mounts = (procfs.text(b"".join(fields[tag])) for tag in (b"c", b"n"))
+        return Description(lineage, cgroups, env, mounts)

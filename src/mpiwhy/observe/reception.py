@@ -10,7 +10,7 @@ from mpiwhy.observe.census import Census
 from mpiwhy.observe.events import Events
 from mpiwhy.observe.rank_record import RankRecord
 from mpiwhy.observe.watched import Watched
-from mpiwhy.probe import MESSAGE_FAREWELL, MESSAGE_RECORD, MESSAGE_STANDBY
+from mpiwhy.probe import MESSAGE_FAREWELL, MESSAGE_LAUNCHER, MESSAGE_RECORD, MESSAGE_STANDBY
 from mpiwhy.recording.records import Gap
 from mpiwhy.runtimes.identity import slurm_step
 
@@ -74,7 +74,7 @@ class Reception:
             else:
                 connection.close()
                 if descriptor is not None:
-                    self._take_record(descriptor, pid)
+                    self._take_record(descriptor, pid, is_launcher=kind == MESSAGE_LAUNCHER)
 
         self.callers += 1
         self._events.on_readable(connection.fileno(), spoke)
@@ -85,7 +85,7 @@ class Reception:
             self._take_record(descriptor, None)
         connection.close()
 
-    def _take_record(self, descriptor: int, pid: int | None) -> None:
+    def _take_record(self, descriptor: int, pid: int | None, is_launcher: bool = False) -> None:
         try:
             record = RankRecord(descriptor)
         except ValueError:
@@ -93,11 +93,15 @@ class Reception:
             self._note(_OTHER_VERSION)
             return
         description = record.description()
-        if description.lineage and pid in (None, description.lineage[0].stat.pid):
+        is_visible = bool(description.lineage) and pid in (None, record.header().sender)
+        if is_visible and not is_launcher:
             self._census.admit(description, record)
+            return
+        record.close()
+        if is_visible:
+            self._census.admit_if_outermost_launcher(description)
         else:
             self._note(_IN_CONTAINER)
-            record.close()
 
     def _supply(self, standby: _Standby, members: list[Watched]) -> None:
         for each in members:

@@ -31,7 +31,7 @@ def serve(run_id: str, directory: str, options: str, equip: Callable[[Agent], ob
         orders = Orders(directory, run_id)
 
         def is_done() -> bool:
-            orders.carry_out(agent.looks.at_waiting_ranks, agent.census.watched)
+            orders.carry_out(agent.looks, agent.census.watched)
             return agent.ranks_are_leaving()
 
         if handed_over:

@@ -11,7 +11,7 @@ import os
 import threading
 import time
 
-from mpiwhy import __version__
+from mpiwhy import __version__, debug
 from mpiwhy.errors import UserError
 from mpiwhy.observe import doorway
 from mpiwhy.observe.command import Command, original_environment
@@ -21,6 +21,7 @@ from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
 from mpiwhy.recording.location import new_directory, new_run_id, owner_of
+from mpiwhy.recording.opening import prepare_home
 from mpiwhy.runtimes.forwarding import forward
 
 TYPE_CHECKING = False  # `typing` is slow to import
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from mpiwhy.recording.writer import Writer
 
 AGENT_PATIENCE_S = 30.0
+INPUT_PATIENCE_S, INPUT_PAUSE_S = 0.25, 0.025
 
 
 def _absolute(directory: str) -> str:
@@ -39,6 +41,18 @@ def _absolute(directory: str) -> str:
         return os.path.abspath(directory)
     except OSError:  # the working directory was removed
         return os.devnull
+
+
+def _has_input_waiting() -> bool:
+    if os.isatty(0):
+        return False
+    import fcntl
+    import termios
+
+    try:
+        return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    except OSError:
+        return False
 
 
 class Session:
@@ -58,7 +72,9 @@ class Session:
         self.directory = options.out or new_directory(self.run_id)
         self.has_ended = threading.Event()
         self.stopped: tuple[float, str] | None = None  # when and why
+        self.failure: Exception | None = None  # why nothing was observed
         self._stopping = threading.Lock()
+        self._examinations = 0
         self._agent: Agent | None = None
         self._writer: Writer | None = None
         self._argv = argv
@@ -74,13 +90,17 @@ class Session:
                 RUN_VARIABLE: write_ticket(self.run_id, self._place, options.for_the_probe()),
             }
             self._argv_started, env = forward(argv, self._env, needed)
+        prepare_home(self.directory)
+        self._has_input = _has_input_waiting()
+        self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._output = Output(options.outputs, os.path.join(self._place, f"{self.run_id}.log"))
         self._command = Command(self._argv_started, env, self._output)
-        self._wake = os.eventfd(0, os.EFD_CLOEXEC)
+        debug.note(f"the command has started as process {self._command.pid}")
         self._thread = threading.Thread(target=self._record, daemon=True)
         try:
             self._thread.start()
-        except RuntimeError:  # at the limit of processes
+        except RuntimeError as error:  # at the limit of processes
+            self.failure = error
             self._listener.close()
 
     def wait(self) -> int:
@@ -117,6 +137,16 @@ class Session:
             self._agent.looks.at_waiting_ranks()
         orders.give_order(self.directory, self.run_id, orders.LOOK)
 
+    def ask_for_doubts(self) -> int:
+        """Returns the turn that the answers will name."""
+        from mpiwhy.observe import orders
+
+        self._examinations += 1
+        if self._agent:
+            self._agent.looks.for_doubts(self._examinations)
+        orders.give_order(self.directory, self.run_id, orders.EXAMINE)
+        return self._examinations
+
     def in_memory(self) -> dict[str, bytes]:
         """This node's part of the recording, so far."""
         return self._writer.in_memory() if self._writer else {}
@@ -131,15 +161,18 @@ class Session:
         owner = self._writer.owner if self._writer else os.geteuid()
         return [p for p in files_of_run(self.directory, self.run_id) if owner_of(p) == owner]
 
-    def recording(self) -> tuple[Recording, str | None]:
-        """After `wait`: all that was seen, and the reason if it could not be stored."""
+    def finish(self) -> None:
+        """After `wait`: lets the agent and the job's output come to their end."""
         if self._thread.is_alive():
             self._thread.join(AGENT_PATIENCE_S)
         self._output.record(self._writer)
+
+    def recording(self) -> tuple[Recording, str | None]:
+        """After `finish`: all that was seen, and the reason if it could not be stored."""
         from mpiwhy.recording.reader import read_files
 
         if not (writer := self._writer):
-            raise UserError("Nothing was observed: the agent did not start.", "Check `ulimit -u`.")
+            raise UserError("Nothing was observed: the agent did not start.", "Try --debug.")
         loss = f"{self.directory}: {writer.failure.strerror}" if writer.failure else None
         if not loss and not os.path.exists(writer.path):
             loss = f"{self.directory} was removed"
@@ -148,12 +181,31 @@ class Session:
     def _prepare(self) -> None:
         try:
             self._meanwhile()
+        except Exception as error:  # the report will meet it again, and say so
+            debug.note_traceback(error)
         finally:
             gc.freeze()
             gc.enable()
 
+    def _let_the_input_through(self) -> None:
+        """Hydra dies if a brief job ends between its passing on the input and the input's end. Our
+        imports would take its CPU just then. The ranks' records wait on the socket meanwhile."""
+        for _ in range(round(INPUT_PATIENCE_S / INPUT_PAUSE_S) if self._has_input else 0):
+            was_taken = not _has_input_waiting()
+            if self.has_ended.wait(INPUT_PAUSE_S) or was_taken:
+                return
+
     def _record(self) -> None:
-        from mpiwhy.observe import agent, orders, procfs, storage
+        try:
+            self._let_the_input_through()
+            self._watch_and_write()
+        except Exception as error:
+            debug.note_traceback(error)
+            self.failure = error
+            self._listener.close()
+
+    def _watch_and_write(self) -> None:
+        from mpiwhy.observe import agent, census, orders, procfs, storage
         from mpiwhy.recording.records import Closed, Run, RunEnd, Stop
         from mpiwhy.recording.writer import Writer
         from mpiwhy.runtimes import settings
@@ -187,7 +239,8 @@ class Session:
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
             watcher.watch(until=self.has_ended.is_set)
-            watcher.census.ask_about_unseen_launcher(self._argv)
+            with watcher.census.isolated(census.LAUNCHER_FACTS):
+                watcher.census.ask_about_unseen_launcher(self._argv)
             watcher.finish()
         except Exception as error:
             agent.note_failure(writer, error)

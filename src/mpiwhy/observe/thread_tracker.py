@@ -34,9 +34,16 @@ class ThreadTracker:
         self.tid, self.live, self._raw, self._switches = tid, ZERO, b"", (0, 0)
         self.queues_with_long_slices = False
 
+    def _schedstat(self) -> bytes:
+        """Where the kernel keeps none, as in gVisor, the coarser CPU time of `stat` stands in."""
+        raw = self._files[0].read()
+        if raw.strip(b"0 \n") or not (stat := procfs.parse_stat(self._files[1].read())):
+            return raw
+        return b"%d 0 0" % (stat.cpu_s * 1e9)
+
     def read(self, at: float) -> bool:
         """Whether the thread has run since the last time."""
-        raw = self._files[0].read() if self.tid else b""
+        raw = self._schedstat() if self.tid else b""
         elapsed, self.read_at = at - self.read_at, at
         self.queues_with_long_slices = False
         if not raw or raw == self._raw:

@@ -8,23 +8,30 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy.observe import elf, procfs
+from mpiwhy.observe.address_space import openable, root_of
+from mpiwhy.observe.isolation import Isolation
 from mpiwhy.observe.progress import Progress
-from mpiwhy.observe.rank_record import Counters, Header, RankRecord
+from mpiwhy.observe.rank_record import Counters, Header, LaneState, RankRecord
 from mpiwhy.observe.thread_tracker import ZERO, ThreadTracker
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.probe.layout import MOMENTS
-from mpiwhy.recording.records import Checkpoint, Final, Lane, Lanes, Process, Row, Status
+from mpiwhy.recording.records import Checkpoint, Final, Gap, Lane, Lanes, Process, Row, Status
 from mpiwhy.runtimes import libraries, pools
 from mpiwhy.runtimes.forwarding import is_ours
 
 Seen = tuple[float, Counters]  # when a thread was last read, and its counters then
 ALWAYS_PEEKED = 8  # of the lanes beyond, only those that have called MPI
 _CHECKPOINTS = [MOMENTS.index(m) for m in ("init_entered", "init_left", "finalize_entered")]
+_UNWRAPPED = Gap(
+    "the MPI calls of some ranks",
+    "the probe could not wrap their MPI library",
+    "Build without -pg, and run where a program may change its own libraries' pages.",
+)
 
 
 def lacks_probe(pid: int, executable: str) -> bool:
     preload = (env := procfs.environ(pid)).get("LD_PRELOAD", "")
-    return elf.is_static(executable) or (bool(env) and not is_ours(preload))
+    return elf.is_static(root_of(pid) + executable) or (bool(env) and not is_ours(preload))
 
 
 def _sum(a: Counters, b: Counters) -> Counters:
@@ -47,19 +54,25 @@ class Watched:
         process: Process,
         record: RankRecord | None,
         emit: Callable[[Struct], object],
+        isolated: Isolation,
         seen_before: Seen | None,
         joined_at: float = 0.0,
+        mount_namespace: str = "",
     ) -> None:
         """What threads did before `joined_at` is not counted."""
         self._joined_at = joined_at
         self.process = process
         self.pid = process.id[0]
         self.record = record
+        self.root = root_of(self.pid, mount_namespace)
         self.status = Status(process.number, {})
         self.reaped_cpu_s = 0.0
         self.children: set[int] = set()
         self.progress = Progress(process, record, self.status) if record else None
         self._emit = emit
+        self._isolated = isolated
+        self._samples = 0
+        self._has_mpi = False
         self._helpers: set[ThreadTracker] = set()  # the MPI library's own threads
         self._since, self._already_counted = seen_before or (process.id[1], ZERO)
         self._lanes: list[ThreadTracker] = []
@@ -79,6 +92,18 @@ class Watched:
     def thread_ids(self) -> list[int]:
         """In the order of its rows; 0 between two threads of a lane."""
         return [lane.tid for lane in self._lanes]
+
+    def lane_of(self, tid: int) -> LaneState | None:
+        found = (index for index, lane in enumerate(self._probed) if lane.tid == tid)
+        return next((self.record.lane(index) for index in found if self.record), None)
+
+    def calls_in_flight(self) -> dict[int, int]:
+        """By thread."""
+        lanes = (self.record.lane(index) for index in range(len(self._probed)) if self.record)
+        return {lane.tid: lane.call for lane in lanes if lane.call}
+
+    def helper_threads(self) -> set[int]:
+        return {lane.tid for lane in self._helpers}
 
     @property
     def is_running(self) -> bool:
@@ -154,7 +179,7 @@ class Watched:
         if not origin:
             return Lane(born, "", "", "", main=not index)
         library = origin[0] or self.process.executable
-        symbol = elf.symbol_at(library, origin[1])
+        symbol = elf.symbol_at(openable(self.root, library), origin[1])
         if pools.pool_of(library, symbol) in (pools.MPI, *pools.SERVICES):
             self._helpers.add(tracker)
         return Lane(born, "", library, symbol, False, pools.client_among(library, self._libraries))
@@ -183,14 +208,17 @@ class Watched:
         if self.record:
             self._sample_probed(self.record, at)
             self._note_if_unprobed(self.pid)
+            self._look_for_mpi(self.record)
         self._sample_guests(at, stat.threads, watched_pids)
         if self.progress:
-            self.progress.look(at, stat.state, self._probed, self._lanes, self._helpers)
+            with self._isolated("hangs"):
+                self.progress.look(at, stat.state, self._probed, self._lanes, self._helpers)
         queueing = [lane for lane in self._lanes if lane.queues_with_long_slices]
         # With one thread and a probe, the record tells spinning from work.
         if queueing and (not self.record or sum(t.row.run_us > 20_000 for t in self._lanes) > 1):
-            for lane in queueing:
-                lane.sample_code()
+            with self._isolated("whether threads work or spin"):
+                for lane in queueing:
+                    lane.sample_code()
         return True
 
     def _sample_probed(self, record: RankRecord, at: float) -> None:
@@ -201,7 +229,7 @@ class Watched:
                 lane.row.cpus = record.marked_cpus(index) or lane.row.cpus
             if lane.read(at) or not state.tid:
                 lane.reach(_sum(state.retired, lane.live))
-                lane.row.calls, lane.row.empty_polls, lane.row.yields = state.counts
+            lane.row.calls, lane.row.empty_polls, lane.row.yields = state.counts
 
     def _note_if_unprobed(self, pid: int) -> None:
         if "init_entered" in self.status.moments:
@@ -212,6 +240,16 @@ class Watched:
         if lacks_probe(pid, program):
             self.status.unprobed_program = program
             self._emit(self.current_status())
+
+    def _look_for_mpi(self, record: RankRecord) -> None:
+        """Ever more rarely, for a library that the probe did not hear of or could not wrap."""
+        self._samples += 1
+        if self._samples.bit_count() == 1 and not record.header().has_wrapped_mpi:
+            library = libraries.library_among(procfs.code_files(self.pid))
+            is_same = procfs.executable(self.pid) == self.process.executable
+            self._has_mpi |= (
+                is_same and bool(library) and elf.mentions(self.root + library, "PMPI_Init")
+            )
 
     def _untracked_threads(self, thread_count: int, watched_pids: Container[int]) -> dict[int, int]:
         """By thread id, the process of each."""
@@ -277,8 +315,12 @@ class Watched:
             self.catch_up()
             at = self.status.moments.get("exited", at)
             self._take_last_marks(self.record)
+            has_exited = "exited" in self.status.moments  # so it was not still loading, or replaced
+            if self._has_mpi and has_exited and not self.record.header().has_wrapped_mpi:
+                self._emit(_UNWRAPPED)
             if self.progress:
-                self.progress.last_look(self._probed)
+                with self._isolated("hangs"):
+                    self.progress.last_look(self._probed)
             self.record.close()
         main = self._probed[0] if self._probed else self._guests.get(self.pid)
         seen = (main.read_at, main.live) if main and main.live != ZERO else None

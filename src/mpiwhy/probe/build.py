@@ -12,11 +12,41 @@ from pathlib import Path
 from mpiwhy.probe import LIBRARY, generate
 
 SOURCES = Path(__file__).parent / "c"
-# -O2 turns the jump to a profiler into a tail call. The probe's own calls are bound at load time,
-# because lazy binding inside a wrapper could wait for the loader.
-FLAGS = "-std=gnu11 -O2 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden -shared -Wl,-z,now"
-# Part of libc itself from glibc 2.34 on.
-LIBRARIES = "-Wl,--as-needed -ldl -lpthread"
+# The probe's own calls are bound at load time, as lazy binding inside a hook could take a lock.
+# The rest undoes defaults of some compilers that would tie it to the libc that it was built on.
+_PROBE_FLAGS = """
+    -std=gnu11 -O2 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden
+    -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -fno-stack-protector -fno-lto
+    -shared -nostdlib -Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--hash-style=both
+"""
+# All that the probe may use of libc. glibc 2.17 and musl have each, and the oldest version of each
+# will do. It is linked against a stand-in with only these names, so that it needs no version.
+LIBC_FUNCTIONS = """
+    __errno_location syscall clone clock_gettime getauxval dl_iterate_phdr read write setenv
+    snprintf memcmp memcpy memset strlen strchr strrchr strcmp strncmp strncasecmp strcspn strstr
+""".split()  # noqa: SIM905
+
+
+def compiler() -> list[str]:
+    words = shlex.split(os.environ.get("CC", "cc"))
+    if not (words and shutil.which(words[0])):
+        sys.exit(f"mpiwhy: there is no C compiler `{shlex.join(words)}`. Install one, or set CC.")
+    return words
+
+
+def _link_stand_in_for_libc(scratch: str) -> tuple[Path, list[str]]:
+    """The library, and the flag that turns off packed relocations if the linker knows of them.
+    Loaders before glibc 2.36 would skip those."""
+    source, library = Path(scratch, "libc.c"), Path(scratch, "libc.so")
+    source.write_text("".join(f"void {f}(void) {{}}\n" for f in LIBC_FUNCTIONS) + "void *environ;")
+    flags = ["-w", "-fno-builtin", "-fPIC", "-shared", "-nostdlib", "-Wl,-soname,libc.so.6"]
+    command = [*compiler(), *flags, str(source), "-o", str(library)]
+    unpacked = "-Wl,-z,nopack-relative-relocs"
+    tried = subprocess.run([*command, unpacked, "-Wl,--fatal-warnings"], capture_output=True)
+    if tried.returncode == 0:
+        return library, [unpacked]
+    subprocess.run(command, check=True)
+    return library, []
 
 
 def build(output: str = LIBRARY, extra_flags: Sequence[str] = ()) -> None:
@@ -25,13 +55,9 @@ def build(output: str = LIBRARY, extra_flags: Sequence[str] = ()) -> None:
         wrappers = Path(scratch, "wrappers.c")
         wrappers.write_text(generate.wrappers_source())
         sources = [*sorted(SOURCES.glob("*.c")), wrappers]
-        compiler = shlex.split(os.environ.get("CC", "cc"))
-        if not (compiler and shutil.which(compiler[0])):
-            sys.exit(
-                f"mpiwhy: there is no C compiler `{shlex.join(compiler)}`. Install one, or set CC."
-            )
-        flags = [*FLAGS.split(), *extra_flags, f"-I{SOURCES}", f"-I{scratch}"]
-        subprocess.run([*compiler, *flags, *sources, "-o", output, *LIBRARIES.split()], check=True)
+        libc, link_flags = _link_stand_in_for_libc(scratch)
+        flags = [*_PROBE_FLAGS.split(), *link_flags, *extra_flags, f"-I{SOURCES}", f"-I{scratch}"]
+        subprocess.run([*compiler(), *flags, *sources, "-o", output, libc, "-lgcc"], check=True)
 
 
 if __name__ == "__main__":

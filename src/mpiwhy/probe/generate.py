@@ -1,17 +1,10 @@
 """Writes the probe's generated C: its constants, and a wrapper for each call."""
 
-from mpiwhy import probe
+from mpiwhy import debug, probe
 from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
-from mpiwhy.runtimes.pools import (
-    GUARDED,
-    KOKKOS,
-    OPENBLAS,
-    SIZED_BY_THE_CURE,
-    Pool,
-    sizing_variables,
-)
+from mpiwhy.runtimes.pools import GUARDED, KOKKOS, OPENBLAS, Pool, sizing_variables
 
 # Reads the ticket of observe/ticket.py. The rank's own Python settings must not reach the agent.
 _READ_TICKET = (
@@ -24,9 +17,9 @@ _AGENT_BOOTSTRAP = _READ_TICKET + "from mpiwhy.live.node import main;main(run,ou
 # A broken installation must not put a traceback into every job of a site.
 _GUARD_BOOTSTRAP = (
     _READ_TICKET
-    + "sys.excepthook=lambda *_:0;from mpiwhy.guard.verdict import main;main(*sys.argv[3:])"
+    + f"os.getenv('{debug.VARIABLE}')=='1' or setattr(sys,'excepthook',lambda *_:0);"
+    + "from mpiwhy.guard.verdict import main;main(*sys.argv[3:])"
 )
-_OPTIONAL = sorted(prefix + call.name for call in CALLS if call.optional for prefix in ("", "P"))
 
 
 def _strings(names: tuple[str, ...]) -> str:
@@ -35,8 +28,9 @@ def _strings(names: tuple[str, ...]) -> str:
 
 def _guarded_pool(entry: tuple[str, Pool]) -> str:
     file, pool = entry
-    variables = sizing_variables(pool)
-    return f'{{"{file}", {_strings(variables)}, {int(pool != KOKKOS)}, {int(pool == OPENBLAS)}}}'
+    fills_mask, is_openblas = int(pool != KOKKOS), int(pool == OPENBLAS)
+    variables = _strings(sizing_variables(pool))
+    return f'{{"{file}", {variables}, {fills_mask}, {is_openblas}, {is_openblas}}}'
 
 
 def tables_header() -> str:
@@ -52,44 +46,40 @@ def tables_header() -> str:
         },
         "AGENT_BOOTSTRAP": f'"{_AGENT_BOOTSTRAP}"',
         "IS_A_POLL": "{" + ",".join(str(int(call.kind == "poll")) for call in CALLS) + "}",
-        "OPTIONAL_CALL_COUNT": len(_OPTIONAL),
+        "DEBUG_VARIABLE": f'"{debug.VARIABLE}"',
         "GUARD_BOOTSTRAP": f'"{_GUARD_BOOTSTRAP}"',
         "GUARDED_POOLS": "{" + ", ".join(map(_guarded_pool, GUARDED.items())) + "}",
         "RANK_VARIABLES": f"{{{ranks}}}",
         "IDENTITY_VARIABLES": _strings(IDENTITY_VARIABLES),
+        "LAUNCHER_NAMES": _strings(("mpirun", "mpiexec", "orterun", "prterun", "srun")),
         "LOCAL_SIZE_VARIABLES": _strings(LOCAL_SIZE_VARIABLES),
-        "POOL_SIZE_VARIABLES": _strings(SIZED_BY_THE_CURE),
     }
     return "".join(f"#define {name} {value}\n" for name, value in defines.items())
 
 
-def _wrapper(number: int, call: Call, name: str) -> str:
+def _wrapper(number: int, call: Call) -> str:
     names = [f"a{i}" for i in range(call.arguments)]
     parameters = "(" + (", ".join(f"word {each}" for each in names) or "void") + ")"
     arguments = "(" + ", ".join(names) + ")"
     body = {
-        "init": f"INIT({number}, {arguments}, {int('Session' not in name)})",
+        "init": f"INIT({number}, {arguments}, {int('Session' not in call.name)})",
         "finalize": f"FINALIZE({number}, {arguments})",
         "abort": f"ABORT({number}, {arguments})",
         "poll": f"POLL({number}, {arguments}, a{call.flag})",
     }.get(call.kind, f"PLAIN({number}, {arguments})")
     body = f"JOIN({number}, {arguments})" if call.name in JOINING else body
-    head = f"static int hook_{name}" if call.optional else f"EXPORT int {name}"
-    resolve = f"RESOLVE({name}, {int(not call.optional)}, {parameters}, {arguments})"
-    return f"{head}{parameters} {{ {resolve} {body} }}\n"
+    return f"HOOK(int, {call.name}, {parameters}, {body})\n"
+
+
+def _hook_list(name: str, calls: list[Call]) -> str:
+    hooks = "".join(f"&{call.name}_hook, " for call in calls)
+    return f"struct hook *const {name}[] = {{{hooks}NULL}};\n"
 
 
 def wrappers_source() -> str:
-    # Open MPI's Fortran bindings, and parts of MPICH's, call the PMPI names directly.
-    wrappers = [
-        _wrapper(number, call, prefix + call.name)
-        for number, call in enumerate(CALLS)
-        for prefix in ("", "P")
-        if call.name
-    ]
-    table = "".join(f'    {{"{name}", hook_{name}}},\n' for name in _OPTIONAL)
     return (
         '#include "wrappers.h"\n'
-        + "".join(wrappers)
-        + f"const struct optional_call optional_calls[] = {{\n{table}}};\n"
+        + "".join(_wrapper(number, call) for number, call in enumerate(CALLS) if call.name)
+        + _hook_list("mpi_hooks", CALLS[1:])
+        + _hook_list("mpi_init_hooks", [call for call in CALLS if call.kind == "init"])
     )

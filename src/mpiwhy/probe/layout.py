@@ -2,7 +2,7 @@
 
 import struct
 
-LAYOUT = 0x6D70_6977_6879_0007  # changes whenever the record or the table of calls does
+LAYOUT = 0x6D70_6977_6879_0008  # changes whenever the record or the table of calls does
 MAX_LANES = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
@@ -10,8 +10,9 @@ MASK_WORDS = 16
 PATH_BYTES = 496
 VERSION_BYTES = 512
 MAX_WAITS = 64
-MAX_FRAMES = 16
-MAX_CODE_FILES = 32
+STACK_BYTES = 512 * 1024
+MAX_OBJECTS = 2048
+OBJECT_PATH_BYTES = 256 * 1024
 MAX_PORTS = 32
 IPV6_PORT = 1 << 16  # added to a port, as the two families count theirs apart
 MAX_LINKS = 320
@@ -22,16 +23,18 @@ MOMENTS = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_
 PHASES = ("launch", "init", "run", "finalize", "exit")
 WAIT_KINDS = ("fence", "barrier", "sleep", "lookup")
 
-HEADER = struct.Struct(f"=Q4i4I{len(MOMENTS)}Q")
+HEADER = struct.Struct(f"=Q5i5I{len(MOMENTS)}Q")
 LIBRARY = struct.Struct(f"={PATH_BYTES}s{VERSION_BYTES}s")
 LANE_STATE = struct.Struct("=HBB")
-LANE = struct.Struct("=HBBi4QI4xQ3Q")
+LANE = struct.Struct("=HBBi5QI4xQ3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
 TALLY = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
 IDLE_YIELDS = -1  # other values are nanoseconds of sleep
-CONTROL = struct.Struct("=i3I")
-WAIT = struct.Struct(f"=4BI2Q{DETAIL_BYTES}s{2 * MAX_FRAMES}I")
+CONTROL = struct.Struct("=i2I4x")
+MOVE_PINS, MOVE_SPREADS = 1, 2
+WAIT = struct.Struct(f"=3BxI2Q{DETAIL_BYTES}s3Q2IQ")
+OBJECT = struct.Struct("=3Q16xQ")
 LINK = struct.Struct("=16sHBB")
 FIELD_HEAD = struct.Struct("=cI")
 
@@ -43,13 +46,15 @@ def _padded(size: int) -> int:
 MASK_AT = LANE.size + len(MOMENTS) * COUNTERS.size
 MASK_BYTES = 8 * MASK_WORDS
 HEADER_BYTES = _padded(HEADER.size + LIBRARY.size)
-LANE_BYTES = _padded(MASK_AT + MASK_BYTES + 3 * 8)
+LANE_BYTES = _padded(MASK_AT + MASK_BYTES + 4 * 8)
 ORIGINS_AT = HEADER_BYTES + MAX_LANES * LANE_BYTES
 TALLY_AT = ORIGINS_AT + MAX_ORIGINS * ORIGIN.size
 CONTROL_AT = TALLY_AT + -(-TALLY.size // 8) * 8
 WAITS_AT = CONTROL_AT + CONTROL.size + 2 * MASK_BYTES
-CODE_FILES_AT = WAITS_AT + MAX_WAITS * WAIT.size
-LINKS_AT = CODE_FILES_AT + MAX_CODE_FILES * PATH_BYTES
+STACKS_AT = WAITS_AT + MAX_WAITS * WAIT.size
+OBJECTS_AT = STACKS_AT + STACK_BYTES + 8
+OBJECT_PATHS_AT = OBJECTS_AT + MAX_OBJECTS * OBJECT.size
+LINKS_AT = OBJECT_PATHS_AT + OBJECT_PATH_BYTES
 YIELDED_AT = LINKS_AT + MAX_LINKS * LINK.size
-TEXT_AT = YIELDED_AT + MAX_CALLS
+TEXT_AT = YIELDED_AT + MAX_CALLS + 8
 RECORD_BYTES = _padded(TEXT_AT + TEXT_BYTES)

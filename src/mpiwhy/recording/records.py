@@ -32,7 +32,7 @@ class RunEnd(Struct):
     at: Real
     exit_code: int | None
     signal: int | None
-    interrupted_at: Real | None = None  # when mpiwhy was first sent a signal that ends jobs
+    interrupted_at: Real | None = None  # when mpiwhy was sent a signal that then ended the command
 
 
 class Stop(Struct):
@@ -322,7 +322,7 @@ class Leftover(Struct):
 class Change(Struct, omit_defaults=True):
     """Something that --cure or --idle did to processes of this node."""
 
-    kind: str  # yield, sleep, pool-size, spread or pair
+    kind: str  # yield, sleep, pool-sleep, spread or pair; pool-size was written by 0.1.0
     at: Real
     processes: list[int]
     is_undo: bool = False
@@ -331,6 +331,7 @@ class Change(Struct, omit_defaults=True):
     cpus_after: list[str] = []
     # A yield that reaches only polling loops; a size that no pool was seen to take.
     is_partial: bool = False
+    settings: dict[str, str] = {}  # that would have had the same effect
 
 
 class Message(Struct):
@@ -378,6 +379,14 @@ class RoundTrip(Struct):
     apart_us: Annotated[float, Meta(ge=0.001, le=1e6)]
 
 
+class Examination(Struct):
+    """Before a stop: what could still release a process that waits."""
+
+    id: ProcessId
+    turn: int  # counts the watchdog's requests
+    doubt: str  # completes "rank 3 ..."; empty if nothing could
+
+
 # A record's kind is its position here, so new kinds go at the end.
 KINDS: tuple[type[Struct], ...] = (
     Node,
@@ -409,4 +418,5 @@ KINDS: tuple[type[Struct], ...] = (
     Named,
     CtestEntry,
     RoundTrip,
+    Examination,
 )

@@ -1,7 +1,5 @@
 """What --cure and --idle changed, each with the fix that would make it unnecessary."""
 
-from dataclasses import replace
-
 from msgspec import Struct
 
 from mpiwhy import wording
@@ -9,10 +7,9 @@ from mpiwhy.model.run import Job, Rank, Run, by_job
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording.records import Change
 from mpiwhy.rules.finding import Fix, Where, locate
-from mpiwhy.rules.fixes import fix_from, fixes_for
+from mpiwhy.rules.fixes import fixes_for, setting_fixes
 from mpiwhy.runtimes import libraries, pools
 from mpiwhy.runtimes.launch import Remedy
-from mpiwhy.runtimes.spelling import spell
 
 _Made = list[tuple[Rank, Change]]
 
@@ -40,11 +37,14 @@ def _what(change: Change) -> str:
     reach = ", but only in the program's own polling loops" * change.is_partial
     if change.kind in ("yield", "sleep") and change.is_undo:
         return "yielding turned off again, as it had made them slower"
+    if change.kind == "pool-sleep" and change.is_undo:
+        return "idle workers left to spin again, as sleeping had made them slower"
     if change.is_undo:
         return f"moved back to {_cpus(change.cpus_before)}, as the move had made them slower"
     return {
         "yield": f"made to yield while waiting{reach}",
         "sleep": f"made to sleep for {change.amount:,} ns while waiting{reach}",
+        "pool-sleep": "the idle workers of thread pools made to sleep instead of spin",
         "pool-size": f"thread pools, if any, sized to {wording.count(change.amount, 'thread')}",
         "spread": f"spread from {_cpus(change.cpus_before)} over {_cpus(change.cpus_after)}",
         "pair": f"a helper thread and its caller pinned to {_cpus(change.cpus_after)}",
@@ -62,17 +62,9 @@ def _moving_remedy(run: Run, job: Job, change: Change) -> Remedy:
 
 def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     library = jobs[0].launch.library
-    if change.kind == "pool-size":
-        name = pools.SIZED_BY_THE_CURE[0]  # the ranks had it from the probe, not from a script
-        launches = [
-            replace(
-                job.launch, settings={k: v for k, v in job.launch.settings.items() if k != name}
-            )
-            for job in jobs
-        ]
-        remedy = Remedy(variables={name: str(change.amount)})
-        draft = spell(run.command, run.settings, [(launch, remedy) for launch in launches])
-        return fix_from(run, draft, "set the size yourself")
+    if change.kind == "pool-sleep":
+        settings = dict.fromkeys(jobs, change.settings)
+        return setting_fixes(run, settings, "let idle workers sleep from the start")
     if change.kind == "yield" and libraries.yield_switch(library):
         return fixes_for(run, [(job, Remedy(yield_when_idle=True)) for job in jobs])
     if change.kind == "yield":
@@ -96,8 +88,6 @@ def _alteration(run: Run, made: _Made) -> Alteration:
     has_stayed = not change.is_undo and any(rank.cured_at(change.kind) for rank in ranks)
     if change.kind == "pair":  # a later spread undoes it
         has_stayed &= any(rank.cured_at("pair") > rank.cured_at("spread") for rank in ranks)
-    elif change.kind == "pool-size":
-        has_stayed = not all(each.is_partial for _, each in made)
     return Alteration(
         change.kind,
         round(max(0.0, at_s), 3),

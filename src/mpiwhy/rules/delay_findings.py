@@ -57,7 +57,7 @@ def _details(delay: Delay) -> str:
     elif delay.frames:
         parts.append(f"called from {describe_frame(delay.frames[0])}")
     elif delay.place == Place.LIBRARY:
-        parts.append("no stack was taken, which needs elfutils and over a second")
+        parts.append("no stack was taken, which needs over a second and leave to sample the rank")
     if delay.cpu_share is not None and delay.cpu_share < BLOCKED and delay.place != Place.FENCE:
         parts.append(f"it used a CPU only {wording.percent(delay.cpu_share)} of that time")
     return "".join(f"; {part}" for part in parts)

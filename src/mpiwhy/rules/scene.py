@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Literal, TypeVar
 
 from mpiwhy import debug
+from mpiwhy.errors import OWN_FAULT
 from mpiwhy.model.connections import count_pairs
 from mpiwhy.model.contention import find_episodes
 from mpiwhy.model.episode import Episode
@@ -20,7 +21,6 @@ from mpiwhy.recording.records import Gap
 
 MATERIAL_SHARE = 0.1
 MATERIAL_S = 0.5
-OWN_FAULT = "mpiwhy itself failed there"
 Part = TypeVar("Part")
 
 
@@ -32,7 +32,9 @@ def _is_during(episode: Episode, hung_since: dict[Job, float]) -> bool:
 def _was_cured(episode: Episode) -> bool:
     """What --cure then repaired is told with its change."""
     ranks = (usage.rank for usage in episode.usages if usage.rank.changes)
-    return any(episode.stretch.start < rank.cured_at("yield", "spread") for rank in ranks)
+    return any(
+        episode.stretch.start < rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks
+    )
 
 
 @dataclass

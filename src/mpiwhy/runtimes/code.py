@@ -57,7 +57,15 @@ _SIGNS = (
 _TRANSPORTS = {"UCX": "libuc", "libfabric": "libfabric", "PSM": "libpsm"}
 _FENCE_GLUE = re.compile(r"(?i)pmi|ext\dx|opal_common")
 _RUNTIME = re.compile(r"libc[.-]|ld-linux|libpthread|libpython|libpmix|libevent|MPI\.")
-_NOT_THE_PROGRAMS = re.compile(r"(__libc_start|_start$|start_thread|_*clone|(hook_)?P?MPI_[A-Z])")
+_SYSTEM = re.compile(
+    r"\[vdso|(libc|libm|libdl|librt|libpthread|libresolv|ld)[.-]|libnss_|libgcc_s|libstdc\+\+"
+    r"|lib(pmi|event|hwloc|numa|uc[pstmc]|ibverbs|rdmacm|mlx|efa|cxi|xpmem|nl-|slurm|pals|hcoll)"
+)
+_POLLING = re.compile(r"(?i)progress|_wait|poll|yield|sleep|_barrier$|cq_read| lib(uct|fabric|psm)")
+_COPYING = re.compile(r"(?i)memcpy|memmove|pack|convertor|typerep|process_vm|_op_|reduce_local")
+_NOT_THE_PROGRAMS = re.compile(
+    r"(__libc_start|_start$|start_thread|_*clone|(hook_|mpiwhy_)?P?MPI_[A-Z])"
+)
 
 
 def activity_in(frames: Sequence[Frame]) -> Activity | None:
@@ -85,6 +93,24 @@ def is_library_code(frame: Frame) -> bool:
     name = os.path.basename(frame.file)
     is_runtime = _RUNTIME.match(name) or _NOT_THE_PROGRAMS.match(frame.function)
     return bool(is_runtime) or is_ours(name) or is_part_of_mpi(name)
+
+
+def is_mpi_or_system(frame: Frame) -> bool:
+    """As opposed to code that MPI calls back, the interpreter included."""
+    name = os.path.basename(frame.file)
+    return bool(_SYSTEM.match(name)) or is_part_of_mpi(name)
+
+
+def is_polling(frames: Sequence[Frame]) -> bool:
+    """Whether these frames of a library show it looking for messages."""
+    names = (name for f in frames for name in (f.function, f" {os.path.basename(f.file)}"))
+    return any(_POLLING.search(name) for name in names if "MPI_" not in name)
+
+
+def is_copying(frames: Sequence[Frame]) -> bool:
+    """A stripped libc has no names for its forms of memcpy."""
+    in_libc = any(not f.function and "/libc" in f.file for f in frames[:1])
+    return in_libc or any(_COPYING.search(frame.function) for frame in frames)
 
 
 def outside_call(frames: Sequence[Frame], call: str) -> int:

@@ -1,7 +1,5 @@
 /* Fences of PMIx and barriers of PMI, from their call to their completion. */
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "probe.h"
 
@@ -17,16 +15,17 @@ struct info {
         };
     } value;
 };
-enum { PMIX_UNDEFINED = 0, PMIX_BOOL = 1, PMIX_ERROR = -1 };
+enum { PMIX_UNDEFINED = 0, PMIX_BOOL = 1 };
 
 typedef void completion(int status, void *data);
 struct pending {
     completion *callback;
     void *data;
-    struct wait *wait;
+    struct wait_entry *wait;
 };
 
-static bool pmix_is_hooked;
+static struct pending pendings[MAX_WAITS];
+static bool pmix_is_wrapped;
 
 /* Open MPI 4 gives the key with no value for true; 5 also gives it set to false. */
 static bool collects_data(const struct info *infos, size_t count) {
@@ -36,56 +35,53 @@ static bool collects_data(const struct info *infos, size_t count) {
     return false;
 }
 
-static struct wait *begin(enum wait_kind kind, bool collects, const void *caller) {
+static struct wait_entry *begin(enum wait_kind kind, bool collects, struct call_site site) {
     KEEP_ERRNO;
     if (!owns_record()) return NULL;
     record->tally.sees_fences = 1;
     __atomic_add_fetch(&record->tally.fences[present_phase()], 1, __ATOMIC_RELAXED);
-    struct wait *wait = open_wait(kind, caller);
+    struct wait_entry *wait = open_wait(kind, site);
     if (wait) wait->collects = collects;
     return wait;
 }
 
-static void complete(struct wait *wait) {
+static void complete(struct wait_entry *wait) {
     if (wait) wait->total_ns = now_ns() - wait->began_ns + 1;
 }
 
 static void on_completion(int status, void *data) {
-    struct pending pending = *(struct pending *)data;
-    free(data);
-    complete(pending.wait);
-    pending.callback(status, pending.data);
+    const struct pending *pending = data;
+    complete(pending->wait);
+    pending->callback(status, pending->data);
 }
 
-static int hook_fence_nb(const void *procs, size_t size, const struct info *infos, size_t count, completion *callback, void *data) {
-    __typeof__(hook_fence_nb) *real = find_real("PMIx_Fence_nb", CALLER, false);
-    if (!real) return PMIX_ERROR;
-    struct wait *wait = begin(FENCE, collects_data(infos, count), CALLER);
-    struct pending *pending = wait && callback ? malloc(sizeof *pending) : NULL;
-    if (!pending) return real(procs, size, infos, count, callback, data);
-    *pending = (struct pending){callback, data, wait};
-    int status = real(procs, size, infos, count, on_completion, pending);
-    if (status) { /* it failed, or was done at once: no callback comes */
-        free(pending);
-        complete(wait);
-    }
-    return status;
+/* PMIx_Fence calls PMIx_Fence_nb, and is one fence. */
+static struct wait_entry *begin_fence(const void *real, const struct info *infos, size_t count, struct call_site site) {
+    return object_at(site.code) == object_at((uintptr_t)real) ? NULL : begin(FENCE, collects_data(infos, count), site);
 }
 
-static int hook_fence(const void *procs, size_t size, const struct info *infos, size_t count) {
-    __typeof__(hook_fence) *real = find_real("PMIx_Fence", CALLER, false);
-    if (!real) return PMIX_ERROR;
-    struct wait *wait = begin(FENCE, collects_data(infos, count), CALLER);
-    int status = real(procs, size, infos, count);
-    complete(wait);
-    return status;
-}
+HOOK(int, PMIx_Fence_nb, (const void *procs, size_t size, const struct info *infos, size_t count, completion *callback, void *data),
+     struct wait_entry *wait = begin_fence(real, infos, count, CALL_SITE);
+     if (!wait || !callback) return real(procs, size, infos, count, callback, data);
+     struct pending *pending = &pendings[wait - record->waits];
+     *pending = (struct pending){callback, data, wait};
+     int status = real(procs, size, infos, count, on_completion, pending);
+     if (status) complete(wait); /* it failed, or was done at once: no callback comes */
+     return status)
+
+HOOK(int, PMIx_Fence, (const void *procs, size_t size, const struct info *infos, size_t count),
+     struct wait_entry *wait = begin_fence(real, infos, count, CALL_SITE);
+     int status = real(procs, size, infos, count);
+     complete(wait);
+     return status)
+
+static struct hook *const pmix_hooks[] = {&PMIx_Fence_nb_hook, &PMIx_Fence_hook, NULL};
 
 /* MPICH exports no PMI function, so its barriers are read off the wire. */
 static struct {
     int descriptor;
     bool has_put;
-    struct wait *barrier;
+    struct wait_entry *barrier;
 } wire;
 
 static bool says(const char *message, ssize_t size, const char *pmi1, const char *pmi2) {
@@ -96,12 +92,12 @@ static bool says(const char *message, ssize_t size, const char *pmi1, const char
 
 static ssize_t hook_write(int descriptor, const void *message, size_t size) {
     ssize_t written = write(descriptor, message, size);
-    if (!record || !says(message, written, "cmd=", "cmd=")) return written;
+    if (!says(message, written, "cmd=", "cmd=") || !owns_record()) return written;
     record->tally.sees_fences = 1;
     wire.has_put |= says(message, written, "cmd=put", "cmd=kvs-put");
     if (says(message, written, "cmd=barrier_in", "cmd=kvs-fence")) {
         wire.descriptor = descriptor;
-        wire.barrier = begin(BARRIER, wire.has_put, CALLER);
+        wire.barrier = begin(BARRIER, wire.has_put, CALL_SITE);
         wire.has_put = false;
     }
     return written;
@@ -118,17 +114,17 @@ static ssize_t hook_read(int descriptor, void *buffer, size_t size) {
 
 static bool speaks_pmi(const char *path) {
     const char *name = strrchr(path, '/') ?: path;
-    return (strstr(name, "libmpi") || strstr(name, "libpmi")) && (getenv("PMI_FD") || getenv("PMI_PORT"));
+    return (strstr(name, "libmpi") || strstr(name, "libpmi")) && !strstr(name, "libmpiwhy") && (setting("PMI_FD") || setting("PMI_PORT"));
 }
 
-void *fence_hook(const char *name, const char *object_path) {
-    if (!strcmp(name, "PMIx_Fence_nb")) return pmix_is_hooked = true, hook_fence_nb;
-    if (!strcmp(name, "PMIx_Fence")) return pmix_is_hooked = true, hook_fence;
-    if (!strcmp(name, "write") && speaks_pmi(object_path)) return hook_write;
-    return !strcmp(name, "read") && speaks_pmi(object_path) ? hook_read : NULL;
+void watch_fences_of(const loaded_object *object) {
+    if (symbol_in(object, "PMIx_Fence")) pmix_is_wrapped |= wrap(object, pmix_hooks);
+    if (!speaks_pmi(object->dlpi_name)) return;
+    redirect_import(object, "write", hook_write);
+    redirect_import(object, "read", hook_read);
 }
 
 /* So that a start with no fence at all counts as 0, and one whose fences are hidden as unknown. */
 void confirm_fences_are_seen(void) {
-    if (pmix_is_hooked && getenv("PMIX_NAMESPACE")) record->tally.sees_fences = 1;
+    if (pmix_is_wrapped && setting("PMIX_NAMESPACE")) record->tally.sees_fences = 1;
 }

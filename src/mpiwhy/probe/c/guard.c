@@ -1,18 +1,15 @@
 /* The guard's tripwire: do the threads that the ranks will start fit the CPUs that they may use?
    Only rank 0 asks. If they may not, guard/verdict.py decides, and words the one warning. */
-#include <dirent.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "probe.h"
 
-enum { PATIENCE_MS = 10000, MOST_WRAPPERS = 8, MOST_SIBLINGS = 512 };
+enum { PATIENCE_MS = 10000, MOST_WRAPPERS = 8, MOST_SIBLINGS = 512, MOST_VARIABLES = 8192 };
 
 typedef struct {
     uint64_t words[MASK_WORDS];
@@ -20,24 +17,35 @@ typedef struct {
 
 static const struct pool {
     const char *file, *variables[4];
-    bool fills_mask, keeps_to_mask;
+    bool fills_mask, keeps_to_mask, has_serial_builds;
 } pools[] = GUARDED_POOLS;
 
 enum { GOMP }; /* the first of them */
 
+bool guard_is_on;
+static bool is_debugging;
 static long pool_sizes[COUNT(pools)];
+static bool has_new_pool;
 static mask launch_mask; /* before OpenMP narrows the main thread's */
-static struct library_facts library = {.yields = -1};
+static char library_version[VERSION_BYTES];
+static int library_yields = -1;
 static pid_t started_pid; /* this process, once MPI or Kokkos has started in it */
 static bool has_tripped;
 
+/* Only libgomp answers without starting its threads. */
+static struct {
+    int (*threads)(void), (*places)(void), (*place_size)(int);
+    void (*place_cpus)(int, int *);
+    uint64_t code; /* the first bytes of `threads` */
+} gomp;
+
 static mask mask_of(pid_t tid) {
-    mask found = {{0}};
-    sched_getaffinity(tid, sizeof found, (cpu_set_t *)&found);
+    mask found;
+    read_mask(tid, found.words);
     return found;
 }
 
-static long size_of(const mask *cpus) { return CPU_COUNT_S(sizeof *cpus, (const cpu_set_t *)cpus); }
+static long size_of(const mask *cpus) { return count_cpus(cpus->words); }
 
 static bool is_inside(const mask *inner, const mask *outer) {
     for (int i = 0; i < MASK_WORDS; i++)
@@ -49,68 +57,95 @@ static void widen(mask *cpus, mask by) {
     for (int i = 0; i < MASK_WORDS; i++) cpus->words[i] |= by.words[i];
 }
 
-bool guard_is_on(void) {
-    return getenv(GUARD_VARIABLE) && !getenv(RUN_VARIABLE) && strcasecmp(getenv(GUARD_OFF_VARIABLE) ?: "", "all");
+void start_guard(void) {
+    bool was_spawned = setting("PMI_SPAWNED") || setting("OMPI_PARENT_PORT"); /* one warning to a launch */
+    guard_is_on = launched_rank() <= 0 && !was_spawned && strncasecmp(setting(GUARD_OFF_VARIABLE) ?: "", "all", sizeof "all");
+    is_debugging = number_in(DEBUG_VARIABLE);
+    launch_mask = mask_of(0);
 }
 
-/* A pool takes its size from the variables as it is loaded; the program may change them later. */
-static long note_pool(const char *path) {
-    const char *name = strrchr(path, '/') ?: path;
-    for (size_t at = 0; at < COUNT(pools); at++) {
-        const struct pool *pool = &pools[at];
-        if (!strstr(name, pool->file) || strstr(path, "-serial/")) continue;
-        long cpus = size_of(&launch_mask), asked = 0;
-        for (size_t i = 0; i < COUNT(pool->variables) && pool->variables[i] && asked < 1; i++) asked = number_in(pool->variables[i]);
-        if (asked < 1) asked = pool->fills_mask ? cpus : 1;
-        if (!pool_sizes[at]) pool_sizes[at] = pool->keeps_to_mask && asked > cpus ? cpus : asked;
-        return pool_sizes[at];
+/* A program can size a pool by setting a variable before it loads the library. Another thread may
+   be freeing the environment meanwhile, so the kernel reads it, which cannot crash. */
+static long number_now_in(const char *variable) {
+    uintptr_t entries = (uintptr_t)environ, entry;
+    size_t length = strlen(variable);
+    for (int i = 0; i < MOST_VARIABLES && read_own_memory(&entry, entries + i * sizeof entry, sizeof entry); i++) {
+        char text[64] = "";
+        if (!entry) return 0;
+        read_own_memory(text, entry, sizeof text - 1);
+        if (!strncmp(text, variable, length) && text[length] == '=') return next_number(&(const char *){text + length + 1});
     }
-    return 0;
+    return number_in(variable);
 }
 
-static int note_listed(struct dl_phdr_info *info, size_t size, void *gomp_path) {
-    (void)size;
-    if (note_pool(info->dlpi_name) && strstr(info->dlpi_name, pools[GOMP].file)) *(const char **)gomp_path = info->dlpi_name;
-    return 0;
+static void note_pool(size_t at) {
+    const struct pool *pool = &pools[at];
+    long cpus = size_of(&launch_mask), asked = 0;
+    for (size_t i = 0; i < COUNT(pool->variables) && pool->variables[i] && asked < 1; i++) asked = number_now_in(pool->variables[i]);
+    if (asked < 1) asked = pool->fills_mask ? cpus : 1;
+    pool_sizes[at] = pool->keeps_to_mask && asked > cpus ? cpus : asked;
+    has_new_pool |= pool_sizes[at] > 1;
 }
 
-/* Only libgomp answers without starting its threads. It knows what the program asked for, and the
-   places from which it narrowed the main thread's mask. */
-static void ask_libgomp(const char *path) {
-    int (*threads)(void) = symbol_in(path, "omp_get_max_threads"), (*places)(void) = symbol_in(path, "omp_get_num_places");
-    void (*place_cpus)(int, int *) = symbol_in(path, "omp_get_place_proc_ids");
-    int (*place_size)(int) = symbol_in(path, "omp_get_place_num_procs"), cpus[64 * MASK_WORDS];
-    if (threads && !getenv("KOKKOS_NUM_THREADS")) pool_sizes[GOMP] = threads();
-    for (int place = 0; places && place_cpus && place_size && place < places(); place++) {
-        if (place_size(place) > (int)COUNT(cpus)) continue;
-        place_cpus(place, cpus);
-        for (int i = 0; i < place_size(place); i++)
+/* By the library's own name, since conda loads OpenBLAS as libblas.so.3 and libomp as libgomp.so.1. */
+void guard_sees_object(const loaded_object *object) {
+    const char *name = *soname_of(object) ? soname_of(object) : strrchr(object->dlpi_name, '/') ?: "";
+    for (size_t at = 0; at < COUNT(pools); at++) {
+        if (pool_sizes[at] || !strstr(name, pools[at].file)) continue;
+        if (pools[at].has_serial_builds && !imports(object, "pthread_create")) continue;
+        note_pool(at);
+        if (at != GOMP) continue;
+        gomp.threads = symbol_in(object, "omp_get_max_threads");
+        read_own_memory(&gomp.code, (uintptr_t)gomp.threads, sizeof gomp.code);
+        gomp.places = symbol_in(object, "omp_get_num_places");
+        gomp.place_size = symbol_in(object, "omp_get_place_num_procs");
+        gomp.place_cpus = symbol_in(object, "omp_get_place_proc_ids");
+    }
+}
+
+/* It knows what the program asked for, and the places from which it narrowed the main thread's mask. */
+static void ask_libgomp(void) {
+    int cpus[64 * MASK_WORDS];
+    uint64_t code = 0;
+    if (!read_own_memory(&code, (uintptr_t)gomp.threads, sizeof code) || code != gomp.code) return; /* it was unloaded */
+    if (!number_in("KOKKOS_NUM_THREADS")) pool_sizes[GOMP] = gomp.threads();
+    for (int place = 0; gomp.places && gomp.place_cpus && gomp.place_size && place < gomp.places(); place++) {
+        if (gomp.place_size(place) > (int)COUNT(cpus)) continue;
+        gomp.place_cpus(place, cpus);
+        for (int i = 0; i < gomp.place_size(place); i++)
             if (cpus[i] < 64 * MASK_WORDS) launch_mask.words[cpus[i] / 64] |= 1ULL << cpus[i] % 64;
     }
 }
 
-static long largest_pool(bool all_have_started) {
-    const char *gomp_path = NULL;
+static long largest_pool(void) {
     long largest = 1;
-    dl_iterate_phdr(note_listed, &gomp_path);
-    if (gomp_path && all_have_started) ask_libgomp(gomp_path);
     for (size_t at = 0; at < COUNT(pools); at++) largest = pool_sizes[at] > largest ? pool_sizes[at] : largest;
     return largest;
 }
 
+typedef void visitor(pid_t, void *);
+
+static void for_each_child(pid_t pid, pid_t tid, visitor *visit, void *data) {
+    char path[64], list[8192];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, tid);
+    if (read_file(path, list, sizeof list) <= 0) return;
+    long child;
+    for (const char *at = list; (child = next_number(&at)) > 0;) visit((pid_t)child, data);
+}
+
 /* Calls `visit` with each thread of a process, or with each child of those threads. */
-static void for_each(pid_t pid, bool children, void (*visit)(pid_t, void *), void *data) {
-    char path[320], list[8192];
+static void for_each(pid_t pid, bool children, visitor *visit, void *data) {
+    enum { LENGTH_AT = 16, NAME_AT = 19 }; /* in a linux_dirent64 */
+    char path[64], entries[2048];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *tasks = opendir(path);
-    for (struct dirent *task; tasks && (task = readdir(tasks));) {
-        if (atoi(task->d_name) && !children) visit(atoi(task->d_name), data);
-        snprintf(path, sizeof path, "/proc/%d/task/%s/children", pid, task->d_name);
-        if (!atoi(task->d_name) || !children || read_file(path, list, sizeof list) <= 0) continue;
-        long child;
-        for (char *at = list; (child = strtol(at, &at, 10)) > 0;) visit((pid_t)child, data);
-    }
-    if (tasks) closedir(tasks);
+    int tasks = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    for (long size; tasks >= 0 && (size = syscall(SYS_getdents64, tasks, entries, sizeof entries)) > 0;)
+        for (long at = 0; at < size; at += (unsigned char)entries[at + LENGTH_AT]) {
+            pid_t tid = (pid_t)next_number(&(const char *){entries + at + NAME_AT});
+            if (tid && children) for_each_child(pid, tid, visit, data);
+            else if (tid) visit(tid, data);
+        }
+    close_raw(tasks);
 }
 
 static void add_thread(pid_t tid, void *cpus) { widen(cpus, mask_of(tid)); }
@@ -135,70 +170,106 @@ static long ranks_inside(const mask *cpus, const struct siblings *siblings, long
 /* The launcher or its daemon: the nearest ancestor that is no part of this rank. */
 static pid_t starter(void) {
     char path[40], stat[1024];
-    pid_t pid = getppid();
+    pid_t pid = (pid_t)syscall(SYS_getppid);
     for (int depth = 0; depth < MOST_WRAPPERS && has_same_rank(pid); depth++) {
         snprintf(path, sizeof path, "/proc/%d/stat", pid);
-        if (read_file(path, stat, sizeof stat) <= 0 || sscanf(strrchr(stat, ')') ?: "", ") %*c %d", &pid) != 1) break;
+        if (read_file(path, stat, sizeof stat) <= 0) break;
+        pid = parent_in(stat);
     }
     return pid;
 }
 
-static bool fits(bool all_have_started) {
+static bool fits(void) {
     static struct siblings siblings;
-    for_each(getpid(), false, add_thread, &launch_mask);
-    long threads = largest_pool(all_have_started), quota = quota_cpus(), cpus = size_of(&launch_mask);
-    pid_t daemon = carries_rank() ? starter() : 0;
+    for_each(own_pid(), false, add_thread, &launch_mask);
+    long threads = largest_pool(), quota = quota_cpus(), cpus = size_of(&launch_mask);
+    pid_t daemon = launched_rank() >= 0 ? starter() : 0;
     siblings.count = 0;
     if (daemon) for_each(daemon, true, add_sibling, &siblings);
     long node = daemon && cpus_of(daemon) > cpus ? cpus_of(daemon) : cpus, ranks = daemon ? local_ranks() ?: 1 : 1;
+    if (is_debugging) {
+        char line[160];
+        const char *form = "mpiwhy debug: the guard sees %ld ranks of %ld threads, on %ld of %ld CPUs\n";
+        syscall(SYS_write, 2, line, snprintf(line, sizeof line, form, ranks, threads, cpus, node));
+    }
     if (ranks * threads > quota && node > quota) return false;
     for (const mask *each = siblings.masks; each < siblings.masks + siblings.count; each++)
         if (size_of(each) && size_of(each) < node && ranks_inside(each, &siblings, ranks) > size_of(each)) return false;
-    return ranks_inside(&launch_mask, &siblings, ranks) * threads <= cpus || (threads == 1 && library.yields == 1);
+    return ranks_inside(&launch_mask, &siblings, ranks) * threads <= cpus || (threads == 1 && library_yields == 1);
+}
+
+struct command {
+    char **argv, **env;
+};
+
+static int become_judge(void *data) {
+    const struct command *command = data;
+    set_signal_mask(0);
+    return (int)syscall(SYS_execve, command->argv[0], command->argv, command->env);
+}
+
+/* A process between the rank and the judge, so that the rank gets no SIGCHLD and has no child that
+   its own wait could find. It shares the rank's memory, as a fork can break a network card's. */
+static int run_judge(void *command) {
+    static char stack[8192] __attribute__((aligned(16)));
+    const uint64_t default_action[4] = {0};
+    for (int number = 1; number < NSIG; number++) syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+    pid_t judge = clone(become_judge, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, command);
+    for (int waited_ms = 0; judge > 0 && syscall(SYS_wait4, judge, NULL, WNOHANG, NULL) == 0; waited_ms++, pause_briefly())
+        if (waited_ms == PATIENCE_MS) syscall(SYS_kill, judge, SIGKILL);
+    return 0;
 }
 
 /* It waits, because the judge reads these ranks, and a launcher would wait for its stderr anyway. */
 static void ask_for_verdict(void) {
+    static char stack[16384] __attribute__((aligned(16)));
     char python[4096], sizes[24 * COUNT(pools)] = "", pid[16], yields[16], cpus[2 * sizeof launch_mask + 1];
     read_ticket(GUARD_VARIABLE, INTERPRETER, python, sizeof python);
-    snprintf(pid, sizeof pid, "%d", getpid());
-    snprintf(yields, sizeof yields, "%d", library.yields);
-    for (size_t i = 0; i < sizeof launch_mask; i++) sprintf(cpus + 2 * i, "%02x", ((uint8_t *)&launch_mask)[i]);
-    for (size_t at = 0; at < COUNT(pools); at++) sprintf(sizes + strlen(sizes), "%ld ", pool_sizes[at]);
-    char *env[] = {interpreter_setting(), NULL};
-    char *argv[] = {python, "-ISB", "-c", GUARD_BOOTSTRAP, "mpiwhy-guard", getenv(GUARD_VARIABLE), pid, cpus, sizes, yields, library.version, NULL};
-    pid_t judge;
-    if (posix_spawn(&judge, python, NULL, NULL, argv, env)) return;
-    for (int waited_ms = 0; waitpid(judge, NULL, WNOHANG) == 0; waited_ms++, pause_briefly())
-        if (waited_ms == PATIENCE_MS) kill(judge, SIGKILL);
+    snprintf(pid, sizeof pid, "%d", own_pid());
+    snprintf(yields, sizeof yields, "%d", library_yields);
+    for (size_t i = 0; i < sizeof launch_mask; i++) snprintf(cpus + 2 * i, 3, "%02x", ((uint8_t *)&launch_mask)[i]);
+    for (size_t at = 0; at < COUNT(pools); at++) snprintf(sizes + strlen(sizes), 24, "%ld ", pool_sizes[at]);
+    char *env[] = {is_debugging ? DEBUG_VARIABLE "=1" : DEBUG_VARIABLE "=0", interpreter_setting(), NULL};
+    char *argv[] = {python, "-ISB", "-c", GUARD_BOOTSTRAP, "mpiwhy-guard", (char *)setting(GUARD_VARIABLE), pid, cpus, sizes, yields, library_version, NULL};
+    uint64_t before = set_signal_mask(~0ULL);
+    pid_t between = clone(run_judge, stack + sizeof stack, CLONE_VM, &(struct command){argv, env});
+    if (between > 0) syscall(SYS_wait4, between, NULL, __WCLONE, NULL);
+    set_signal_mask(before);
 }
 
-static void check(bool all_have_started) {
+static void check(void) {
     static bool is_busy;
     if (has_tripped || __atomic_exchange_n(&is_busy, true, __ATOMIC_ACQUIRE)) return;
-    if ((has_tripped = !fits(all_have_started))) ask_for_verdict();
+    has_new_pool = false;
+    if ((has_tripped = !fits())) ask_for_verdict();
     __atomic_store_n(&is_busy, false, __ATOMIC_RELEASE);
 }
 
-/* `path` is that of an object which is about to run its constructors. Python programs load their
-   pools after MPI has started. */
-void guard_sees_object(const char *path) {
-    if (!size_of(&launch_mask) && guard_is_on()) launch_mask = mask_of(0);
-    if (guard_is_on() && note_pool(path) > 1 && started_pid == getpid()) check(false);
+/* Python programs load their pools after MPI has started. */
+void guard_sees_new_objects(void) {
+    if (has_new_pool && started_pid == own_pid()) check();
 }
 
-void guard_sees_start(const void *real_init) {
-    if (!guard_is_on() || launched_rank() > 0) return;
-    if (getenv("PMI_SPAWNED") || getenv("OMPI_PARENT_PORT")) return; /* one warning to a launch */
-    if (real_init) read_library_facts(real_init, &library);
-    if (strstr(library.version, "Intel(R)") || number_in("MPIR_CVAR_CH4_PROGRESS_THROTTLE")) library.yields = 1;
-    started_pid = getpid();
-    check(true);
+/* Intel MPI decides by itself, unless it is told; see is_set_to_yield in runtimes/libraries.py. */
+static bool is_set_to_yield(void) {
+    if (strstr(library_version, "Intel(R)")) return !setting("I_MPI_THREAD_YIELD") || number_in("I_MPI_THREAD_YIELD") > 1;
+    return number_in("MPIR_CVAR_CH4_PROGRESS_THROTTLE");
+}
+
+/* `yields` is -1 if the library does not say. */
+void guard_sees_start(const char *version, int yields) {
+    if (*version) {
+        snprintf(library_version, sizeof library_version, "%.*s", VERSION_BYTES - 1, version);
+        library_yields = is_set_to_yield() ? 1 : yields;
+    }
+    started_pid = own_pid();
+    ask_libgomp();
+    check();
 }
 
 /* As a Kokkos tool. With no kernel hook, Kokkos adds no fence. */
 EXPORT void kokkosp_init_library(int sequence, uint64_t version, uint32_t device_count, void *devices) {
     (void)sequence, (void)version, (void)device_count, (void)devices;
     KEEP_ERRNO;
-    guard_sees_start(NULL);
+    if (guard_is_on) guard_sees_start("", -1);
 }

@@ -1,36 +1,52 @@
 /* Threads: what started each one, and its scheduler counters at phase boundaries and at its end. */
-#include <inttypes.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <time.h>
 
 #include "probe.h"
 
-__thread struct lane *my_lane;
+/* Reading a thread's counters costs as much as starting it, so a shorter life does without. */
+enum { BRIEF_NS = 1000000 };
+enum { LOCK_TRIES = 1000 };
+
+THREAD_LOCAL struct lane *my_lane;
 
 static struct lane no_lane; /* takes the writes of threads that are not tracked */
-static pthread_mutex_t lanes_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t end_of_thread;
-static bool has_key;
+static __typeof__(pthread_setspecific) *set_specific;
 
 static pid_t own_tid(void) { return (pid_t)syscall(SYS_gettid); }
 
+/* Null for a thread that has none, and for one that a fork left with its parent's. */
+struct lane *own_lane(void) {
+    struct lane *lane = my_lane;
+    return lane && record && (uintptr_t)lane - (uintptr_t)record < sizeof *record && owns_record() ? lane : NULL;
+}
+
 static struct counters take_counters(struct lane *lane) {
     char path[64], text[80];
-    struct counters total = lane->retired, live;
+    const char *at = text;
+    struct counters total = lane->retired;
     pid_t tid = lane->tid;
     if (!tid) return total;
-    sched_getaffinity(tid, sizeof lane->mask, (cpu_set_t *)lane->mask);
+    syscall(SYS_sched_getaffinity, tid, sizeof lane->mask, lane->mask);
     snprintf(path, sizeof path, "/proc/self/task/%d/schedstat", tid);
-    if (read_file(path, text, sizeof text) > 0 &&
-        sscanf(text, "%" SCNu64 " %" SCNu64 " %" SCNu64, &live.run_ns, &live.queue_ns, &live.slices) == 3) {
-        total.run_ns += live.run_ns;
-        total.queue_ns += live.queue_ns;
-        total.slices += live.slices;
+    if (read_file(path, text, sizeof text) > 0) {
+        total.run_ns += (uint64_t)next_number(&at);
+        total.queue_ns += (uint64_t)next_number(&at);
+        total.slices += (uint64_t)next_number(&at);
     }
+    return total;
+}
+
+static struct counters estimate_counters(struct lane *lane) {
+    struct timespec ran = {0, 0};
+    struct counters total = lane->retired;
+    if (!total.slices) syscall(SYS_sched_getaffinity, 0, sizeof lane->mask, lane->mask);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ran);
+    total.run_ns += (uint64_t)ran.tv_nsec;
+    total.slices++;
     return total;
 }
 
@@ -45,10 +61,10 @@ void mark(enum moment moment) {
 static void retire(void *unused) {
     (void)unused;
     KEEP_ERRNO;
-    struct lane *lane = my_lane;
+    struct lane *lane = own_lane();
     my_lane = &no_lane;
-    if (!lane || lane == &no_lane) return;
-    struct counters total = take_counters(lane);
+    if (!lane) return;
+    struct counters total = now_ns() - lane->asked_ns < BRIEF_NS ? estimate_counters(lane) : take_counters(lane);
     lane->tid = 0; /* first, so that the agent never adds this thread twice */
     __atomic_thread_fence(__ATOMIC_RELEASE);
     lane->retired = total;
@@ -56,45 +72,52 @@ static void retire(void *unused) {
     __atomic_store_n(&lane->taken, 0, __ATOMIC_RELEASE);
 }
 
+/* Before glibc 2.34 threads have a library of their own, which may be loaded late. */
+void watch_thread_ends(const loaded_object *threads_library) {
+    __typeof__(pthread_key_create) *create_key = symbol_in(threads_library, "pthread_key_create");
+    if (!set_specific && create_key && create_key(&end_of_thread, retire) == 0)
+        set_specific = symbol_in(threads_library, "pthread_setspecific");
+}
+
 static void occupy(struct lane *lane) {
     lane->tid = own_tid();
     my_lane = lane;
-    if (has_key) pthread_setspecific(end_of_thread, lane);
+    if (set_specific) set_specific(end_of_thread, lane);
 }
 
 void open_main_lane(void) {
-    if (!has_key) has_key = pthread_key_create(&end_of_thread, retire) == 0;
     struct lane *lane = &record->lanes[0];
     lane->origin = NO_ORIGIN;
     lane->taken = 1;
-    lane->tid = getpid();
-    if (own_tid() == getpid()) my_lane = lane;
+    lane->tid = own_pid();
+    my_lane = own_tid() == own_pid() ? lane : NULL;
 }
 
-void forget_lanes(void) {
-    my_lane = NULL;
-    lanes_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-}
-
-static uint32_t origin_of(const void *entry, const struct object *object) {
+static uint32_t origin_of(uintptr_t entry) {
     uint32_t used = record->header.origins_used;
     for (uint32_t i = 0; i < used; i++)
-        if (record->origins[i].entry == (uintptr_t)entry) return i;
+        if (record->origins[i].entry == entry) return i;
+    const struct object *object = object_at(entry);
     if (!object || used == MAX_ORIGINS) return NO_ORIGIN;
     struct origin *origin = &record->origins[used];
-    origin->entry = (uintptr_t)entry;
-    origin->offset = (uintptr_t)entry - object->base;
-    strcpy(origin->path, path_that_fits(object->path));
+    origin->entry = entry;
+    origin->offset = entry - object->base;
+    copy_path(origin->path, path_of(object));
     record->header.origins_used++;
     return used;
 }
 
-static struct lane *take_lane(const void *entry) {
-    struct object object;
-    bool found = find_object(entry, &object);
+/* It gives up rather than wait for ever, as the holder may be the code that a signal interrupted. */
+static bool lock_lanes(void) {
+    for (int try = 0; try < LOCK_TRIES; try++, syscall(SYS_sched_yield))
+        if (!__atomic_exchange_n(&record->lanes_are_locked, 1, __ATOMIC_ACQUIRE)) return true;
+    return false;
+}
+
+static struct lane *take_lane(uintptr_t entry) {
     struct lane *lane = NULL;
-    pthread_mutex_lock(&lanes_lock);
-    uint32_t origin = origin_of(entry, found ? &object : NULL), used = record->header.lanes_used;
+    if (!lock_lanes()) return NULL;
+    uint32_t origin = origin_of(entry), used = record->header.lanes_used;
     for (uint32_t i = 1; i < used && !lane; i++)
         if (record->lanes[i].origin == origin && !__atomic_load_n(&record->lanes[i].taken, __ATOMIC_ACQUIRE))
             lane = &record->lanes[i];
@@ -104,18 +127,18 @@ static struct lane *take_lane(const void *entry) {
         lane->born_ns = now_ns();
         __atomic_store_n(&record->header.lanes_used, used + 1, __ATOMIC_RELEASE);
     }
-    if (lane) lane->taken = 1;
+    if (lane) lane->taken = 1, lane->asked_ns = entry ? now_ns() : 0;
     else record->header.threads_untracked++;
-    pthread_mutex_unlock(&lanes_lock);
+    __atomic_store_n(&record->lanes_are_locked, 0, __ATOMIC_RELEASE);
     return lane;
 }
 
 /* For a thread that calls MPI and was not started through pthread_create below. */
 struct lane *adopt_thread(void) {
     KEEP_ERRNO;
-    if (!record) return &no_lane;
-    if (own_tid() == getpid()) return my_lane = &record->lanes[0];
-    struct lane *lane = take_lane(NULL);
+    if (!owns_record()) return &no_lane;
+    if (own_tid() == own_pid()) return my_lane = &record->lanes[0];
+    struct lane *lane = take_lane(0);
     if (lane) occupy(lane);
     else my_lane = &no_lane;
     return my_lane;
@@ -128,42 +151,30 @@ static void *run_thread(void *taken) {
     return lane->start(lane->argument);
 }
 
-static bool is_code(const void *address) {
-    struct object object;
-    if (!find_object(address, &object)) return false;
-    for (int i = 0; i < object.segment_count; i++) {
-        const ElfW(Phdr) *segment = &object.segments[i];
-        if (segment->p_type == PT_LOAD && (uintptr_t)address - object.base - segment->p_vaddr < segment->p_memsz)
-            return segment->p_flags & PF_X;
-    }
-    return false;
-}
-
 /* Every std::thread starts in one function of libstdc++. Its argument is an object that begins
    with the owner's virtual table (two destructors, then the run method) and holds the callable. */
-static const void *owning_function(void *(*start)(void *), void *argument) {
-    struct object object;
-    if (!argument || !find_object((void *)start, &object) || !strstr(object.path, "libstdc++.so"))
-        return (void *)start;
-    void **state = argument;
-    if (is_code(state[1])) return state[1];
-    return find_object(state[0], &object) ? ((void **)state[0])[2] : (void *)start;
+static uintptr_t owning_function(uintptr_t start, void *argument) {
+    const struct object *object = object_at(start);
+    uintptr_t state[2], run;
+    if (!object || !strstr(path_of(object), "libstdc++.so")) return start;
+    if (read_own_memory(state, (uintptr_t)argument, sizeof state) < sizeof state) return start;
+    if ((object = object_at(state[1])) && object->code_start <= state[1] && state[1] < object->code_end) return state[1];
+    return read_own_memory(&run, state[0] + 2 * sizeof run, sizeof run) == sizeof run ? run : start;
 }
 
 static struct lane *lane_for(void *(*start)(void *), void *argument) {
     KEEP_ERRNO;
-    if (!record && !(carries_rank() && open_record())) return NULL;
-    return take_lane(owning_function(start, argument));
+    if (!owns_record() && !(launched_rank() >= 0 && open_record())) return NULL;
+    struct lane *lane = take_lane(owning_function((uintptr_t)start, argument));
+    if (lane) lane->start = start, lane->argument = argument;
+    return lane;
 }
 
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *), void *argument) {
-    resolve_libc();
-    if (!real_pthread_create) return EAGAIN;
-    struct lane *lane = lane_for(start, argument);
-    if (!lane) return real_pthread_create(thread, attributes, start, argument);
-    lane->start = start;
-    lane->argument = argument;
-    int error = real_pthread_create(thread, attributes, run_thread, lane);
-    if (error) __atomic_store_n(&lane->taken, 0, __ATOMIC_RELEASE);
-    return error;
-}
+HOOK(int, pthread_create, (pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *), void *argument),
+     struct lane *lane = lane_for(start, argument);
+     if (!lane) return real(thread, attributes, start, argument);
+     int error = real(thread, attributes, run_thread, lane);
+     if (error) __atomic_store_n(&lane->taken, 0, __ATOMIC_RELEASE);
+     return error)
+
+struct hook *const thread_hooks[] = {&pthread_create_hook, NULL};

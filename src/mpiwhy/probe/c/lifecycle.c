@@ -1,84 +1,83 @@
 /* The start and end of MPI, and what the library says about itself. No message is sent. */
-#include <dlfcn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "probe.h"
 
-enum { MPICH_COMM_WORLD = 0x44000000, STANDARD_ABI_COMM_WORLD = 0x101, LONGEST_VERSION = 8192 };
+enum { MPICH_COMM_WORLD = 0x44000000, STANDARD_ABI_COMM_WORLD = 0x101, LONGEST_VERSION = 8192, MOST_LIBRARIES = 16 };
 
+bool has_wrapped_mpi;
+static struct mpi_library libraries[MOST_LIBRARIES];
+static size_t libraries_met;
 static int instances; /* the world model and each session */
 
-/* The program's own copy of a variable, if the linker made one, is the one in use. */
-static void *variable(const struct object *library, const char *name) {
-    if (!symbol_in(library->path, name)) return NULL;
-    void *global = dlsym(RTLD_DEFAULT, name);
-    if (!global) dlerror();
-    return global ? global : symbol_in(library->path, name);
+/* Looks up now what the hooks will need, as they may not. */
+void meet_mpi(const loaded_object *object) {
+    const char *soname = soname_of(object);
+    bool is_open_mpi = symbol_in(object, "ompi_mpi_comm_world");
+    struct mpi_library library = {
+        .anchor = (uintptr_t)symbol_in(object, "PMPI_Comm_rank"),
+        .get_version = symbol_in(object, "PMPI_Get_library_version"),
+        .comm_rank = symbol_in(object, "PMPI_Comm_rank"),
+        .comm_size = symbol_in(object, "PMPI_Comm_size"),
+        .start_async = symbol_in(object, "PMPIX_Async_start"),
+        .has_mpich_abi = !is_open_mpi && !strncmp(soname, "libmpi", 6) && strstr(soname, ".so.12"),
+    };
+    if (is_open_mpi) {
+        library.comm_world = (word)symbol_anywhere("ompi_mpi_comm_world");
+        library.yields = symbol_anywhere("ompi_mpi_yield_when_idle");
+        library.add_progress_callback = symbol_anywhere("opal_progress_register");
+        library.set_yielding = symbol_anywhere("opal_progress_set_yield_when_idle");
+    }
+    if (!strncmp(soname, "libmpi_abi.so", 13)) library.comm_world = STANDARD_ABI_COMM_WORLD;
+    else if (library.has_mpich_abi) library.comm_world = MPICH_COMM_WORLD;
+    libraries[libraries_met++ % MOST_LIBRARIES] = library;
 }
 
-/* 0 for an ABI that is not known: a wrong handle would end the job. */
-static uintptr_t comm_world(const struct object *library) {
-    const char *soname = (const char *)dynamic_table(library, DT_STRTAB) + dynamic_value(library, DT_SONAME);
-    if (!strncmp(soname, "libmpi_abi.so", 13)) return STANDARD_ABI_COMM_WORLD;
-    if (!strncmp(soname, "libmpi", 6) && strstr(soname, ".so.12") && !variable(library, "ompi_mpi_comm_world"))
-        return MPICH_COMM_WORLD;
-    return (uintptr_t)variable(library, "ompi_mpi_comm_world");
+/* The newest first: another one may have lain there before. */
+static const struct mpi_library *library_of(const void *real_init) {
+    const struct object *object = object_at((uintptr_t)real_init);
+    for (size_t age = 1; object && age <= libraries_met && age <= MOST_LIBRARIES; age++) {
+        const struct mpi_library *library = &libraries[(libraries_met - age) % MOST_LIBRARIES];
+        if (object_at(library->anchor) == object) return library;
+    }
+    return NULL;
 }
 
-static void describe_world(const struct object *library) {
-    int (*comm_rank)(uintptr_t, int *) = symbol_in(library->path, "PMPI_Comm_rank");
-    int (*comm_size)(uintptr_t, int *) = symbol_in(library->path, "PMPI_Comm_size");
-    uintptr_t world = comm_world(library);
-    if (!world || !comm_rank || !comm_size) return;
-    comm_rank(world, &record->header.world_rank);
-    comm_size(world, &record->header.world_size);
-}
-
-/* The first loaded object that holds a function which no profiler wraps. */
-static bool find_library(const void *real_init, struct object *library) {
-    if (!find_object(real_init, library)) return false;
-    void *unwrapped = symbol_in(library->path, "PMPI_Type_get_envelope");
-    if (!unwrapped && !(unwrapped = dlsym(RTLD_DEFAULT, "PMPI_Type_get_envelope"))) dlerror();
-    return unwrapped && find_object(unwrapped, library);
-}
-
-void read_library_facts(const void *real_init, struct library_facts *facts) {
-    struct object library;
-    if (!find_library(real_init, &library)) return;
-    int (*get_version)(char *, int *) = symbol_in(library.path, "PMPI_Get_library_version"), length;
-    char *version = calloc(1, LONGEST_VERSION + 1);
-    if (version && get_version && get_version(version, &length) == 0)
-        snprintf(facts->version, VERSION_BYTES, "%.*s", VERSION_BYTES - 1, version);
-    free(version);
-    const bool *yields = variable(&library, "ompi_mpi_yield_when_idle");
-    if (yields) facts->yields = *yields;
+static const char *version_of(const struct mpi_library *library) {
+    static char version[LONGEST_VERSION + 1];
+    return library->get_version && library->get_version(version, &(int){0}) == 0 ? version : "";
 }
 
 void entering_init(const void *real_init) {
     KEEP_ERRNO;
-    struct object library;
-    if (!open_record() || record->header.at_ns[INIT_ENTERED]) return;
-    if (find_library(real_init, &library)) snprintf(record->header.library_path, PATH_BYTES, "%s", library.path);
+    if (!open_record()) return;
+    if (!own_lane()) my_lane = NULL; /* it may be the parent's */
+    if (record->header.at_ns[INIT_ENTERED]) return;
+    const struct object *object = object_at((uintptr_t)real_init);
+    if (object) copy_path(record->header.library_path, path_of(object));
+    instances = 0;
     mark(INIT_ENTERED);
+}
+
+static void describe_library(const struct mpi_library *library, bool has_world) {
+    snprintf(record->header.library_version, VERSION_BYTES, "%.*s", VERSION_BYTES - 1, version_of(library));
+    record->header.yields_when_idle = library->yields ? *library->yields : -1;
+    if (!has_world || !library->comm_world || !library->comm_size) return;
+    library->comm_rank(library->comm_world, &record->header.world_rank);
+    library->comm_size(library->comm_world, &record->header.world_size);
 }
 
 void left_init(int error, bool has_world, const void *real_init) {
     KEEP_ERRNO;
-    struct object library;
-    struct library_facts facts = {.yields = -1};
-    if (!error) guard_sees_start(real_init);
-    if (!record || error) return;
+    const struct mpi_library *library = library_of(real_init);
+    if (error) return;
+    if (guard_is_on && library) guard_sees_start(version_of(library), library->yields ? *library->yields : -1);
+    if (!owns_record()) return;
     bool is_first = __atomic_add_fetch(&instances, 1, __ATOMIC_RELAXED) == 1;
     record->header.at_ns[FINALIZE_ENTERED] = record->header.at_ns[FINALIZE_LEFT] = 0; /* a later session */
-    if (find_library(real_init, &library)) {
-        read_library_facts(real_init, &facts);
-        memcpy(record->header.library_version, facts.version, VERSION_BYTES);
-        record->header.yields_when_idle = facts.yields;
-        if (has_world) describe_world(&library);
-        if (is_first) prepare_to_idle(library.path);
-    }
+    if (library) describe_library(library, has_world);
+    if (library && is_first) prepare_to_idle(library);
     confirm_fences_are_seen();
     if (!record->header.at_ns[INIT_LEFT]) mark(INIT_LEFT);
 }

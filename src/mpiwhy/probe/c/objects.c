@@ -1,100 +1,52 @@
-/* The loaded ELF objects, and the real function behind a wrapper. */
-#include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
+/* Where each program and library lies. The list only grows, so hooks read it without a lock, and
+   the agent can still name code that has been unloaded. */
 #include <string.h>
-#include <unistd.h>
 
 #include "probe.h"
 
-struct search {
-    uintptr_t address;
-    struct object *found;
-};
+static struct objects listed;
 
-static int holds_address(struct dl_phdr_info *info, size_t size, void *data) {
-    (void)size;
-    struct search *search = data;
-    for (int i = 0; i < info->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD && search->address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            *search->found = (struct object){info->dlpi_addr, info->dlpi_name, info->dlpi_phdr, info->dlpi_phnum};
-            return 1;
-        }
-    }
-    return 0;
-}
-
-/* Unlike dladdr, this does not wait for another thread's dlopen to finish. */
-bool find_object(const void *address, struct object *found) {
-    return dl_iterate_phdr(holds_address, &(struct search){(uintptr_t)address, found});
-}
-
-/* For the record. The end of a long path names the library. */
-const char *path_that_fits(const char *path) {
-    size_t length = strlen(path);
-    return path + (length < PATH_BYTES ? 0 : length - PATH_BYTES + 1);
-}
-
-uintptr_t dynamic_value(const struct object *object, ElfW(Sxword) tag) {
-    for (int i = 0; i < object->segment_count; i++) {
-        if (object->segments[i].p_type != PT_DYNAMIC) continue;
-        for (const ElfW(Dyn) *entry = (void *)(object->base + object->segments[i].p_vaddr); entry->d_tag; entry++)
-            if (entry->d_tag == tag) return entry->d_un.d_val;
-    }
-    return 0;
-}
-
-const void *dynamic_table(const struct object *object, ElfW(Sxword) tag) {
-    uintptr_t value = dynamic_value(object, tag);
-    /* The loader relocates these entries, except where the section is read-only. */
-    return (const void *)(value && value < object->base ? value + object->base : value);
-}
-
-bool is_ours(const void *address) {
-    struct object own, other;
-    return find_object((void *)is_ours, &own) && find_object(address, &other) && own.segments == other.segments;
-}
-
-/* Looks in an object that is already loaded, and in its dependencies. */
-void *symbol_in(const char *path, const char *name) {
-    void *handle = *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    void *symbol = handle ? dlsym(handle, name) : NULL;
-    if (symbol && !is_ours(symbol)) return symbol; /* the open handle keeps it loaded */
-    if (handle) dlclose(handle);
-    dlerror();
+/* The latest that was loaded there. */
+const struct object *object_at(uintptr_t address) {
+    for (uint32_t count = __atomic_load_n(&listed.count, __ATOMIC_ACQUIRE); count; count--)
+        if (listed.entries[count - 1].start <= address && address < listed.entries[count - 1].end) return &listed.entries[count - 1];
     return NULL;
 }
 
-struct nth_path {
-    int skip;
-    char path[PATH_MAX];
-};
+const char *path_of(const struct object *object) { return listed.paths + object->path_at; }
 
-static int copy_nth_path(struct dl_phdr_info *info, size_t size, void *data) {
-    (void)size;
-    struct nth_path *wanted = data;
-    if (wanted->skip--) return 0;
-    snprintf(wanted->path, sizeof wanted->path, "%s", info->dlpi_name);
-    return 1;
+/* The end of a long path names the library. */
+void copy_path(char into[PATH_BYTES], const char *path) {
+    size_t length = strlen(path), skipped = length < PATH_BYTES ? 0 : length - PATH_BYTES + 1;
+    memcpy(into, path + skipped, length - skipped + 1);
 }
 
-static void *symbol_anywhere(const char *name) {
-    struct nth_path wanted;
-    void *symbol = NULL;
-    /* dlopen may not be called from inside dl_iterate_phdr. */
-    for (int n = 0; !symbol && (wanted.skip = n, dl_iterate_phdr(copy_nth_path, &wanted)); n++)
-        symbol = symbol_in(wanted.path, name);
-    return symbol;
+void list_object(const loaded_object *object) {
+    struct object entry = {.start = UINTPTR_MAX, .base = object->dlpi_addr, .path_at = listed.path_bytes};
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+        uintptr_t start = object->dlpi_addr + segment->p_vaddr, end = start + segment->p_memsz;
+        if (segment->p_type != PT_LOAD) continue;
+        if (start < entry.start) entry.start = start;
+        if (end > entry.end) entry.end = end;
+        if (segment->p_flags & PF_X) entry.code_start = start, entry.code_end = end;
+    }
+    const struct object *known = object_at(entry.start);
+    if (known && known->start == entry.start && known->end == entry.end && !strcmp(path_of(known), object->dlpi_name)) return;
+    size_t size = strlen(object->dlpi_name) + 1;
+    if (listed.count == MAX_OBJECTS || listed.path_bytes + size > sizeof listed.paths) return;
+    memcpy(listed.paths + listed.path_bytes, object->dlpi_name, size);
+    listed.path_bytes += (uint32_t)size;
+    listed.entries[listed.count] = entry;
+    __atomic_store_n(&listed.count, listed.count + 1, __ATOMIC_RELEASE);
 }
 
-/* Python loads its extensions with local scope, where RTLD_NEXT does not look. Returns null only
-   if no loaded object defines the name. */
-void *find_real(const char *name, const void *caller, bool exported) {
-    KEEP_ERRNO;
-    struct object object;
-    void *real = dlsym(exported ? RTLD_NEXT : RTLD_DEFAULT, name);
-    if (!real) dlerror();
-    if (!real && find_object(caller, &object)) real = symbol_in(object.path, name);
-    return real ? real : symbol_anywhere(name);
+/* Brings the record's copy up to date, and returns its length. One thread at a time. */
+uint32_t share_objects(void) {
+    struct objects *shared = &record->objects;
+    for (uint32_t count = __atomic_load_n(&listed.count, __ATOMIC_ACQUIRE); shared->count < count; shared->count++) {
+        const struct object *entry = &listed.entries[shared->count];
+        shared->entries[shared->count] = *entry;
+        memcpy(shared->paths + entry->path_at, path_of(entry), strlen(path_of(entry)) + 1);
+    }
+    return shared->count;
 }

@@ -24,7 +24,7 @@ struct lane {
     volatile uint8_t resting; /* inside a yield or a sleep */
     volatile uint8_t polling; /* the last MPI call was a poll that found nothing */
     volatile int32_t tid;     /* 0 between threads */
-    volatile uint64_t call_site, calls, empty_polls, yields;
+    volatile uint64_t call_site, call_stack, calls, empty_polls, yields;
 
     uint32_t origin, unused;
     uint64_t born_ns;
@@ -32,7 +32,7 @@ struct lane {
     struct counters marks[MOMENTS];
     uint64_t mask[MASK_WORDS];
 
-    uint64_t taken;
+    uint64_t taken, asked_ns; /* when its present thread was asked for */
     void *(*start)(void *);
     void *argument;
 } __attribute__((aligned(128)));
@@ -44,15 +44,15 @@ struct origin {
 
 struct header {
     uint64_t layout;
-    int32_t pid, world_rank, world_size, yields_when_idle;
-    uint32_t lanes_used, origins_used, text_used, threads_untracked;
+    int32_t pid, sender, world_rank, world_size, yields_when_idle;
+    uint32_t has_wrapped_mpi, lanes_used, origins_used, text_used, threads_untracked;
     uint64_t at_ns[MOMENTS];
     char library_path[PATH_BYTES], library_version[VERSION_BYTES];
 } __attribute__((aligned(128)));
 
 struct tally {
     int32_t exit_status; /* -1 until exit() */
-    uint32_t has_aborted, has_joined, sees_fences, waits_used, code_files_used, ports_used, links_used;
+    uint32_t has_aborted, has_joined, sees_fences, waits_used, stack_bytes_used, ports_used, links_used;
     uint32_t fences[PHASES], connects[PHASES];
     uint32_t ports[MAX_PORTS]; /* on which the rank listens */
 };
@@ -60,19 +60,36 @@ struct tally {
 /* The only part that the agent writes. */
 struct control {
     volatile int32_t idle; /* 0, IDLE_YIELDS, or nanoseconds of sleep */
-    uint32_t has_idle_hook, pool_size, is_pinned;
-    uint64_t pinned[MASK_WORDS], wide[MASK_WORDS];
+    uint32_t has_idle_hook;
+    uint32_t move, unused; /* 0, MOVE_PINS or MOVE_SPREADS */
+    uint64_t given[MASK_WORDS], own[MASK_WORDS]; /* by that move, and before it */
+};
+
+/* The registers of a caller that unwinding needs. */
+struct call_site {
+    uint64_t code, stack, frame;
 };
 
 /* One fence, or all the sleeps or name lookups that one place made in one phase. */
-struct wait {
-    uint8_t kind, phase, collects, depth;
+struct wait_entry {
+    uint8_t kind, phase, collects, unused;
     uint32_t count;
     uint64_t began_ns, total_ns; /* the latter is 0 until a fence completes */
     char detail[DETAIL_BYTES];
-    struct {
-        uint32_t file, offset;
-    } frames[MAX_FRAMES];
+    struct call_site site;
+    uint32_t stack_at, stack_bytes; /* in the record's `stacks` */
+    uint64_t objects;               /* how many were listed then */
+};
+
+/* The program or a library. */
+struct object {
+    uint64_t start, end, base, code_start, code_end, path_at;
+};
+
+struct objects {
+    uint32_t count, path_bytes;
+    struct object entries[MAX_OBJECTS];
+    char paths[OBJECT_PATH_BYTES];
 };
 
 /* Where a TCP connection went. IPv4 addresses are mapped into IPv6. */
@@ -88,11 +105,13 @@ struct record {
     struct origin origins[MAX_ORIGINS];
     struct tally tally;
     struct control control;
-    struct wait waits[MAX_WAITS];
-    char code_files[MAX_CODE_FILES][PATH_BYTES];
+    struct wait_entry waits[MAX_WAITS];
+    char stacks[STACK_BYTES];
+    struct objects objects;
     struct link links[MAX_LINKS];
     volatile uint8_t has_yielded_in[MAX_CALLS]; /* by call; 0 is outside MPI */
-    char text[TEXT_BYTES]; /* see ancestry.c */
+    uint32_t lanes_are_locked, waits_are_locked;
+    char text[TEXT_BYTES]; /* see ancestry.c; the environment follows the record */
 };
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "layout.py disagrees");

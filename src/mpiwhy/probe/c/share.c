@@ -1,21 +1,15 @@
-/* A rank's share of its node's CPUs, from what is known before the program runs. */
+/* How many ranks a node has, and how many CPUs they may use. */
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "probe.h"
 
-long number_in(const char *variable) { return atol(getenv(variable) ?: "0"); }
-
 /* From a list such as `4(x2),3`. */
 static long slurm_tasks_here(void) {
-    const char *at = getenv("SLURM_STEP_TASKS_PER_NODE");
+    const char *at = setting("SLURM_STEP_TASKS_PER_NODE");
     for (long node = number_in("SLURM_NODEID"); at && *at; at = strchr(at, ','), at += at != NULL) {
-        long tasks = 0, nodes = 1;
-        sscanf(at, "%ld(x%ld)", &tasks, &nodes);
+        long tasks = next_number(&at), nodes = strncmp(at, "(x", 2) ? 1 : next_number(&(const char *){at + 2});
         if ((node -= nodes) < 0) return tasks;
     }
     return 0;
@@ -29,16 +23,25 @@ long local_ranks(void) {
     return slurm_tasks_here();
 }
 
+long count_cpus(const uint64_t mask[MASK_WORDS]) {
+    long count = 0;
+    for (int cpu = 0; cpu < 64 * MASK_WORDS; cpu++) count += mask[cpu / 64] >> cpu % 64 & 1;
+    return count;
+}
+
 long cpus_of(pid_t pid) {
     uint64_t mask[MASK_WORDS];
-    return sched_getaffinity(pid, sizeof mask, (cpu_set_t *)mask) ? 0 : CPU_COUNT_S(sizeof mask, (cpu_set_t *)mask);
+    read_mask(pid, mask);
+    return count_cpus(mask);
 }
 
 static long read_number(const char *directory, const char *name, long *second) {
     char path[PATH_MAX + 32], text[64];
-    long first = 0;
+    const char *at = text;
     snprintf(path, sizeof path, "%s/%s", directory, name);
-    if (read_file(path, text, sizeof text) > 0) sscanf(text, "%ld %ld", &first, second);
+    if (read_file(path, text, sizeof text) <= 0) return 0;
+    long first = next_number(&at); /* 0 for `max` and for -1 */
+    *second = next_number(&at);
     return first;
 }
 
@@ -57,12 +60,4 @@ long quota_cpus(void) {
         if (quota > 0 && period > 0 && quota / period < least) least = quota / period ?: 1;
     }
     return least;
-}
-
-static long smaller(long a, long b) { return a > 0 && a < b ? a : b; }
-
-/* What all the node's ranks have between them: the launcher's CPUs, as far as Slurm and a quota go. */
-long node_cpus(void) {
-    long own = cpus_of(0), parent = cpus_of(getppid());
-    return smaller(quota_cpus(), smaller(number_in("SLURM_CPUS_ON_NODE"), parent > own ? parent : own));
 }

@@ -1,0 +1,53 @@
+"""Has the kernel sample a thread as it runs. That needs no signal, and does not stop the thread."""
+
+import mmap
+import os
+import struct
+
+_SYSCALL = {"x86_64": 298, "aarch64": 241}
+_SOFTWARE, _TASK_CLOCK, _USER_ONLY, _CLOEXEC, _RECORD_SAMPLE = 1, 1, 0x60, 8, 9
+_SAMPLE_IP, _SAMPLE_REGISTERS_AND_STACK = 1, 0x3000
+_HEAD_AT, _TAIL_AT = 1024, 1032
+_ATTRIBUTES = struct.Struct("=2I5Q32xQI4x")
+_POSITION, _EVENT = struct.Struct("=Q"), struct.Struct("=I2xH")
+
+
+def _open_event(tid: int, attributes: bytes) -> int:
+    import ctypes  # slow to import, and healthy jobs never get here
+
+    numbers = (_SYSCALL[os.uname().machine], tid, -1, -1, _CLOEXEC)
+    number, *arguments = map(ctypes.c_long, numbers)
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(number, attributes, *arguments)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "perf_event_open")
+    return descriptor
+
+
+class Sampling:
+    def __init__(self, tid: int, period_ns: int, registers: int = 0, stack_bytes: int = 0) -> None:
+        """A sample is an instruction's address, or else the `registers` (a mask) and the stack.
+        Raises OSError where the kernel does not allow it."""
+        content = _SAMPLE_REGISTERS_AND_STACK if registers else _SAMPLE_IP
+        what = _SOFTWARE, _ATTRIBUTES.size, _TASK_CLOCK, period_ns, content, 0, _USER_ONLY
+        descriptor = _open_event(tid, _ATTRIBUTES.pack(*what, registers, stack_bytes))
+        self._size = max(mmap.PAGESIZE, 1 << (2 * stack_bytes).bit_length())
+        try:
+            self._ring = mmap.mmap(descriptor, mmap.PAGESIZE + self._size)
+        finally:
+            os.close(descriptor)
+
+    def close(self) -> None:
+        self._ring.close()
+
+    def take(self) -> list[bytes]:
+        """The new samples, as the kernel lays them out. It drops those that find the ring full."""
+        (head,), (tail,) = (_POSITION.unpack_from(self._ring, at) for at in (_HEAD_AT, _TAIL_AT))
+        data, samples = self._ring[mmap.PAGESIZE :] * 2 if tail < head else b"", []
+        while tail < head:
+            at = tail % self._size
+            kind, size = _EVENT.unpack_from(data, at)
+            if kind == _RECORD_SAMPLE:
+                samples.append(data[at + _EVENT.size : at + size])
+            tail += size or head
+        _POSITION.pack_into(self._ring, _TAIL_AT, head)
+        return samples

@@ -1,0 +1,66 @@
+/* Asks the kernel directly. Raw system calls take no lock, are no cancellation points, and are not
+   counted by I/O profilers. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#include "probe.h"
+
+uint64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now); /* the clock of the start times in /proc */
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void close_raw(int descriptor) {
+    if (descriptor >= 0) syscall(SYS_close, descriptor);
+}
+
+ssize_t read_file(const char *path, char *buffer, size_t size) {
+    int descriptor = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return -1;
+    size_t used = 0;
+    for (long got; used < size - 1; used += (size_t)got)
+        if ((got = syscall(SYS_read, descriptor, buffer + used, size - 1 - used)) <= 0) break;
+    close_raw(descriptor);
+    buffer[used] = 0;
+    return (ssize_t)used;
+}
+
+/* Stops at the first page that is not there, where memcpy would crash. Returns the bytes copied. */
+size_t read_own_memory(void *into, uintptr_t address, size_t size) {
+    struct iovec to = {into, size}, from = {(void *)address, size};
+    long got = syscall(SYS_process_vm_readv, own_pid(), &to, 1L, &from, 1L, 0L);
+    return got > 0 ? (size_t)got : 0;
+}
+
+/* Moves past blanks and a whole number; 0 if there is none. The names of libc's functions for this
+   depend on the version of its headers. */
+long next_number(const char **text) {
+    unsigned long number = 0;
+    while (**text == ' ' || **text == '\t' || **text == '+') ++*text;
+    for (; **text >= '0' && **text <= '9'; ++*text) number = 10 * number + (unsigned long)(**text - '0');
+    return (long)number;
+}
+
+bool read_mask(pid_t tid, uint64_t mask[MASK_WORDS]) {
+    memset(mask, 0, MASK_WORDS * sizeof *mask);
+    return syscall(SYS_sched_getaffinity, tid, MASK_WORDS * sizeof *mask, mask) > 0;
+}
+
+/* From the text of /proc/PID/stat; 0 if it is not that. */
+pid_t parent_in(const char *stat) {
+    const char *at = strrchr(stat, ')');
+    if (!at || strlen(at) < sizeof ") S") return 0;
+    at += strlen(") S");
+    return (pid_t)next_number(&at);
+}
+
+/* Of this thread. Returns the earlier one. */
+uint64_t set_signal_mask(uint64_t blocked) {
+    uint64_t before = 0;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, &before, sizeof blocked);
+    return before;
+}

@@ -1,0 +1,129 @@
+/* What the probe does while the loader runs, which is the only time at which it looks up or wraps a
+   function. In a process that is no rank and loads no MPI, it wraps nothing. */
+#include <string.h>
+
+#include "probe.h"
+
+/* Null under musl, whose loader tells the probe of no library. */
+extern const char *gnu_get_libc_version(void) __attribute__((weak));
+
+static bool has_begun, observes, carries_rank;
+
+static void begin(void) {
+    if (has_begun || !gnu_get_libc_version || !environ) return; /* the last before libc's own start */
+    has_begun = true;
+    if (!copy_environment()) return;
+    observes = setting(RUN_VARIABLE);
+    carries_rank = launched_rank() >= 0;
+    if (!observes) start_guard();
+}
+
+static void wrap_libc(const loaded_object *object) {
+    static bool sees_exit;
+    int (*on_exit)(void (*)(int, void *), void *) = symbol_in(object, "on_exit");
+    if (on_exit && !sees_exit) sees_exit = on_exit(note_exit, NULL) == 0;
+    watch_thread_ends(object);
+    wrap(object, thread_hooks);
+    wrap(object, rest_hooks);
+    wrap(object, jump_hooks);
+    wrap(object, network_hooks);
+    if (has_option(OPTION_CURE, NULL)) wrap(object, mask_hooks);
+}
+
+/* A library of stubs has no profiling names, and a profiler only calls them. */
+static bool is_mpi(const loaded_object *object) { return symbol_in(object, "PMPI_Init") && symbol_in(object, "PMPI_Comm_rank"); }
+
+static void meet(const loaded_object *object) {
+    const char *soname = soname_of(object);
+    list_object(object);
+    if (is_mpi(object) && !is_wrapped(object, "PMPI_Init")) {
+        meet_mpi(object);
+        has_wrapped_mpi |= wrap(object, observes ? mpi_hooks : mpi_init_hooks);
+        if (owns_record()) record->header.has_wrapped_mpi = has_wrapped_mpi;
+    }
+    if (!observes) return guard_sees_object(object);
+    /* Another library's function of the same name could take other parameters. */
+    if (!strcmp(soname, "libc.so.6") || !strcmp(soname, "libpthread.so.0")) wrap_libc(object);
+    if (symbol_in(object, "ucp_worker_create") && may_idle()) wrap(object, ucx_hooks);
+    watch_fences_of(object);
+}
+
+struct walk {
+    unsigned passed, first_new;
+    bool finds_mpi;
+};
+
+static int look_for_mpi(loaded_object *object, size_t size, void *data) {
+    (void)size;
+    struct walk *walk = data;
+    if (walk->passed++ < walk->first_new) return 0;
+    walk->finds_mpi |= is_mpi(object);
+    if (guard_is_on) guard_sees_object(object); /* a Kokkos program may have no MPI */
+    return 0;
+}
+
+static int meet_if_new(loaded_object *object, size_t size, void *data) {
+    (void)size;
+    struct walk *walk = data;
+    if (walk->passed++ >= walk->first_new) meet(object);
+    return 0;
+}
+
+/* As the callback of a walk of its own, so that the loader's list stays as it is meanwhile. */
+static int catch_up(loaded_object *first, size_t size, void *unused) {
+    static unsigned long long loads, unloads;
+    static unsigned known;
+    static bool is_active;
+    (void)size, (void)unused;
+    if (first->dlpi_adds == loads) return 1;
+    struct walk walk = {.first_new = first->dlpi_subs == unloads ? known : 0};
+    loads = first->dlpi_adds, unloads = first->dlpi_subs;
+    if (!is_active) {
+        dl_iterate_phdr(look_for_mpi, &walk);
+        known = walk.passed;
+        if (!(is_active = walk.finds_mpi || (observes && carries_rank))) return 1;
+        walk = (struct walk){0};
+    }
+    dl_iterate_phdr(meet_if_new, &walk);
+    known = walk.passed;
+    finish_wrapping();
+    return 1;
+}
+
+/* The start-up code of every library calls this profiling hook if anything defines it: after all
+   that was loaded with it is relocated, and before it runs. Wrapping dlopen instead would change
+   which RUNPATH the loader searches. */
+EXPORT void __gmon_start__(void) {
+    KEEP_ERRNO;
+    begin();
+    if (observes || guard_is_on) dl_iterate_phdr(catch_up, NULL);
+    if (guard_is_on) guard_sees_new_objects();
+}
+
+/* The agent checks. */
+static bool may_be_a_launcher(const char *name) {
+    static const char *const beginnings[] = LAUNCHER_NAMES;
+    for (size_t i = 0; i < COUNT(beginnings); i++)
+        if (!strncmp(name, beginnings[i], strlen(beginnings[i]))) return true;
+    return false;
+}
+
+/* A program that is built with -pg has its own __gmon_start__, which wins. */
+__attribute__((constructor)) static void on_load(int argc, char **argv) {
+    KEEP_ERRNO;
+    __gmon_start__();
+    if (!observes) return;
+    const char *path = argc > 0 ? argv[0] : "", *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    if (!strcmp(name, "srun")) keep_preload_of_srun(argv);
+    if (!carries_rank && may_be_a_launcher(name)) announce_launcher();
+    if (carries_rank && !has_same_rank((pid_t)syscall(SYS_getppid))) open_record();
+}
+
+__attribute__((destructor)) static void on_unload(void) {
+    KEEP_ERRNO;
+    mark(EXITED);
+    say_farewell();
+}
+
+/* AddressSanitizer otherwise ends a program in which any library is loaded before its own. */
+EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
