@@ -13,6 +13,7 @@ BENCHMARKS = {
         overhead.hello,
         overhead.guard,
         overhead.steady_state,
+        overhead.thread_starts,
         suite.suite,
         cures.cures,
         live_cure.live_cure,

@@ -23,6 +23,7 @@ def latency():
         for _ in range(7):
             for kind, prefix in (("observed", [MPIWHY]), ("control", [])):
                 output = execute([*prefix, *command], **_place(stack)).stdout
+                assert (b"through a wrapper" in output) == (kind == "observed")
                 found[kind].append(float(re.search(rb"wrapped (\S+)", output)[1]))
         print(
             f"latency, {stack.name}: {spread(found['observed'])}; "
@@ -40,6 +41,17 @@ def hello():
 
     print(f"hello: {spread(ratios(timed(MPIWHY), timed(), 41))}")
     print(f"hello, control: {spread(ratios(timed(), timed(), 41))}")
+
+
+def thread_starts():
+    """Starting and joining a thread that does nothing."""
+    stack = STACKS["mpich-5.0"]
+    command = [stack.launcher, "-n", "1", stack.build("thread_starts")]
+
+    def timed(*prefix):
+        return lambda: float(execute([*prefix, *command], **_place(stack)).stdout)
+
+    print(f"thread starts: {spread(ratios(timed(MPIWHY), timed(), 15))}")
 
 
 def guard():

@@ -39,6 +39,7 @@ OB1 = "--mca pml ob1 --mca btl self,sm"  # spares Open MPI 5 a second of sleep i
 CHATTY = "./chatty 200 20000"
 TCP = "mpiexec.openmpi --oversubscribe --mca pml ob1 --mca btl tcp,self"
 HANG = {"options": "--hang-after 1 --stop-on-hang", "status": 124}
+IN_DOUBT = {"options": "--hang-after 1 --stop-on-hang --timeout 6", "status": 124}
 IMPATIENT = "--hang-after 1 --stop-on-hang"
 LAMMPS = "lmp -in melt.lmp -log none -var steps"
 
@@ -227,15 +228,15 @@ FAULTS = [
     Case("deadlock", OMPI4, "mpiexec.openmpi --bind-to none -H node2,node3 ./trouble deadlock", "stall",
          says="rank 1 on node3: in MPI_Recv", lab="cluster", **HANG),
     Case("endless-polling", "intel", "mpiexec -n 3 ./trouble poll", "stall", says="poll_until_rank_1_sends",
-         full=True, **HANG),
+         full=True, **IN_DOUBT),
     Case("endless-finalize", MPICH40, "mpiexec.mpich -n 2 ./trouble finalize-forever", "stall",
          says="MPI_Finalize does not end", full=True, **HANG),
     Case("firewall", OMPI4, "mpiexec.openmpi --mca pml ob1 --mca btl tcp,self -H node2,node3 ./firewalled.sh ./chatty 10 10",
          "stall", says="is never answered", lab="cluster", full=True, **HANG),
     Case("ssh-never-returns", OMPI4, "SSH_DELAY=100 mpiexec.openmpi --mca plm_rsh_agent ./slow_ssh.sh -H node2 ./hello",
-         "stall", says="starts no rank", lab="cluster", full=True, **HANG),
+         "stall", says="starts no rank", lab="cluster", full=True, **IN_DOUBT),
     Case("step-waits-for-step", MPICH5, "sh -c 'srun -n1 -c2 sleep 100 & sleep 1; srun -n1 -c2 ./hello'", "stall",
-         says="Slurm has not created the step", lab="slurm", allocation="-n1 -c2", full=True, **HANG),
+         says="Slurm has not created the step", lab="slurm", allocation="-n1 -c2", full=True, **IN_DOUBT),
     Case("spawned-child-fails", MPICH5, "mpiexec -n 1 python spawning.py raises", "failed-rank",
          says="python -m mpi4py", full=True, **HANG),
     Case("deadlock-in-file-open", OMPI4, "mpiexec.openmpi -n 2 ./trouble file", "stall", says="in MPI_File_open",

@@ -43,7 +43,10 @@ node() {
     mount --bind $run/nsswitch.conf /etc/nsswitch.conf
     cat /proc/sys/kernel/random/uuid >"$me/boot_id"
     mount --bind "$me/boot_id" /proc/sys/kernel/random/boot_id
+    mkdir "$me/system"
+    mount --rbind /sys/devices/system "$me/system"  # keeps what two-cpus.sh shows there
     mount -t sysfs sysfs /sys
+    mount --rbind "$me/system" /sys/devices/system
     mount -t tmpfs tmpfs /dev/shm
     chmod 1777 "$me/upper"
     mount -t overlay overlay -o "lowerdir=/tmp,upperdir=$me/upper,workdir=$me/scratch" /tmp

@@ -1,9 +1,6 @@
-import os
-
 import pytest
 
 from tests.cases import CASES
-from tests.support.jobs import require
 from tests.support.running_cases import check, observe_case, rules_in
 
 
@@ -13,7 +10,6 @@ def parameter(case):
 
 @pytest.mark.parametrize("case", [parameter(case) for case in CASES])
 def test_diagnosis_and_fix(case):
-    require(os.cpu_count() == 2, "a machine with two CPUs; stored recordings cover the others")
     seen = observe_case(case)
     check(case, seen.result, seen.stderr)
     assert case.status in (seen.status, None)

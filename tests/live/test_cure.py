@@ -1,21 +1,14 @@
 """`--cure` and `--idle` on real jobs: what is changed, what is left, and that the fix serves."""
 
-import os
-
 import pytest
 
 from mpiwhy.recording import records
 from tests.cases import OB1, two
 from tests.support import labs
-from tests.support.jobs import observe, require, split_settings, stack_named
+from tests.support.jobs import observe, split_settings, stack_named
 
 full = pytest.mark.full
 OFI = "MPIR_CVAR_CH4_NETMOD=ofi"
-
-
-@pytest.fixture(autouse=True)
-def two_cpus():
-    require(os.cpu_count() == 2, "a machine with two CPUs")
 
 
 def cure(name, line, scratch, *options, lab=()):
@@ -24,7 +17,7 @@ def cure(name, line, scratch, *options, lab=()):
 
 def made(seen):
     changes = seen.result["changes"]
-    return [c["kind"] + "-undone" * c["undone"] for c in changes if c["kind"] != "pool-size"]
+    return [c["kind"] + "-undone" * c["undone"] for c in changes]
 
 
 def yields(seen):
@@ -90,7 +83,7 @@ def test_threads_are_moved_and_the_fix_makes_that_unnecessary(name, line, kind, 
 
 def test_a_worker_that_starts_after_the_pinning_keeps_the_wide_mask(tmp_path):
     seen = cure("openmpi-4.1", "mpiexec.openmpi -n 1 --bind-to none ./late_worker", tmp_path)
-    assert seen.stdout == "caller 1\nworker 2\n"
+    assert seen.stdout == "caller 1, sees 2\nworker 2\nchild 2\n"
 
 
 def test_a_move_that_makes_things_worse_is_undone(tmp_path):
@@ -118,18 +111,40 @@ def test_a_healthy_job_is_left_alone(line, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "threads", "is_listed"),
+    ("line", "setting"),
     [
-        ("mpiexec -n 2 ./sums 1", 1, True),
-        ("mpiexec -n 2 bash -c './sums 1; true'", 1, True),
-        ("OMP_NUM_THREADS=3 mpiexec -n 2 ./sums 1", 3, False),
-        ("mpiexec -n 1 ./sums 1", 2, False),
+        ("mpiexec -n 2 ./hybrid 6000 100000", {"OMP_WAIT_POLICY": "passive"}),
+        ("mpiexec -n 2 python blas.py 1000", {"OPENBLAS_THREAD_TIMEOUT": "4"}),
+        pytest.param(
+            "OMP_WAIT_POLICY=active OMP_NUM_THREADS=2 mpiexec -n 2 bash -c './hybrid 6000 100000; true'",
+            {"OMP_WAIT_POLICY": "passive"},
+            marks=full,
+        ),
     ],
 )
-def test_pools_are_sized_unless_the_user_did(line, threads, is_listed, tmp_path):
+def test_workers_that_spin_in_each_others_way_are_made_to_sleep(line, setting, tmp_path):
     seen = cure("mpich-5.0", line, tmp_path)
-    assert seen.stdout.endswith(f"threads {threads}\n")
-    assert [c["kind"] for c in seen.result["changes"]] == ["pool-size"] * is_listed
+    assert (seen.status, made(seen)[0], seen.problems) == (0, "pool-sleep", [])
+    assert seen.result["changes"][0]["fixes"][0]["env"] == setting
+    workers = [row for final in seen.records(records.Final) for row in final.rows[1:]]
+    assert sum(row.slices > 1000 for row in workers) == 2
+
+
+@pytest.mark.parametrize("program", ["./lone_worker", "./fine_regions 30000"])
+def test_a_pool_that_has_the_cpus_to_itself_is_left_as_it_is(program, tmp_path):
+    line = f"mpiexec -n 2 {program}"
+    plain, seen = (
+        observe(stack_named("mpich-5.0"), line, tmp_path),
+        cure("mpich-5.0", line, tmp_path),
+    )
+    assert (made(seen), seen.stdout.split()[:2]) == ([], plain.stdout.split()[:2])
+
+
+def test_the_cure_sets_no_variable_and_cuts_no_pool(tmp_path):
+    seen = cure(
+        "mpich-5.0", "mpiexec -n 2 sh -c './sums 1; env | grep -e ^OMP_ -e THREAD; true'", tmp_path
+    )
+    assert seen.stdout.splitlines()[1:] == ["threads 2"]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,6 @@ OMPI, MPICH = "openmpi-4.1", "mpich-5.0"
 
 
 def guarded(name, line, lab=(), flag=""):
-    require(os.cpu_count() == 2, "a machine with two CPUs")
     stack = stack_named(name)
     build_what_is_named(stack, [line])
     script = f'eval "$({MPIWHY} guard {flag})"; {line}'

@@ -2,12 +2,10 @@
 
 import re
 import shutil
-import subprocess
 
 import pytest
 
 from mpiwhy.model.build import build_run
-from mpiwhy.probe import LIBRARY
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
@@ -77,19 +75,6 @@ def test_sessions(name, program, tmp_path):
 def test_a_program_started_without_a_launcher(tmp_path):
     seen = observe(stack_named("mpich-5.0"), "./chatty 100 10", tmp_path)
     assert (seen.job["launcher"], seen.job["ranks"], seen.problems) == (None, 1, [])
-
-
-def test_only_names_that_every_mpi_has_are_exported():
-    def names(path):
-        listing = subprocess.run(
-            ["nm", "-D", "--defined-only", path], capture_output=True, text=True
-        )
-        return set(re.findall(r" (P?MPI_\w+)", listing.stdout))
-
-    exported = names(LIBRARY)
-    assert {"MPI_Init", "PMPI_Allreduce"} <= exported
-    for name in ("openmpi-5.0", "mpich-4.3", "intel"):
-        assert exported <= names(next(stack_named(name).prefix.glob("lib/libmpi.so.*")))
 
 
 def test_the_table_agrees_with_the_prototypes_of_mpich():

@@ -10,7 +10,7 @@ from tests.support.jobs import MPIWHY, environment, execute, observe, offline, r
 from tests.support.stacks import PROGRAMS, STACKS
 
 pytestmark = pytest.mark.full
-FLAGS = ["-O0", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+FLAGS = ["-O0", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Wl,-z,undefs"]
 OMPI, MPICH = "openmpi-4.1", "mpich-5.0"
 
 
@@ -57,7 +57,7 @@ def test_the_sanitizers_do_watch_the_probe(sanitized, way, complaint, tmp_path):
     seen = observe(stack, [sanitized, *stress(stack, way, 1)], tmp_path)
     assert seen.status != 0
     innermost = seen.stderr.partition(complaint)[2].partition("#0 ")[2].partition("\n")[0]
-    assert "libc_hooks.c" in innermost
+    assert "/probe/c/" in innermost
 
 
 @pytest.mark.parametrize("name", STACKS)

@@ -185,8 +185,8 @@ def hidden(*tools):
 @pytest.mark.parametrize(
     ("missing", "says"),
     [
-        pytest.param(["eu-stack"], "wait_for_neighbour at ", marks=full),
-        (["eu-stack", "gdb", "pystack"], "called from wait_for_neighbour in trouble+0x"),
+        pytest.param(["eu-stack", "gdb", "pystack"], "wait_for_neighbour at ", marks=full),
+        (["addr2line"], "wait_for_neighbour in trouble+0x"),
     ],
 )
 def test_with_fewer_tools(missing, says, tmp_path):
@@ -194,7 +194,7 @@ def test_with_fewer_tools(missing, says, tmp_path):
     seen = observe(stack_named("mpich-5.0"), line, tmp_path, hidden(*missing), options=STOP)
     assert seen.problems == ["stall"]
     assert says in seen.stderr
-    assert ("install elfutils or gdb" in seen.stderr) == ("gdb" in missing)
+    assert ("install binutils" in " ".join(seen.stderr.split())) == ("addr2line" in missing)
 
 
 @full

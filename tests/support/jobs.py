@@ -14,7 +14,9 @@ from pathlib import Path
 
 import pytest
 
+from mpiwhy.errors import OWN_FAULT
 from mpiwhy.observe.procfs import descendants
+from mpiwhy.observe.topology import read_topology
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.runtimes.settings import steering
 from tests.support.stacks import PROGRAMS, ROOT, STACKS
@@ -23,6 +25,8 @@ MPIWHY = os.environ.get("MPIWHY_UNDER_TEST") or str(Path(sys.executable).with_na
 LAB = ROOT / "tests" / "lab"
 IS_ROOT = os.geteuid() == 0
 TWO_CPUS = sorted(os.sched_getaffinity(0))[:2]
+# MPIWHY_TEST_TWO_CPUS=1 tries the lab for larger machines on one that has no need of it.
+HAS_TWO_CORES = read_topology().cores == ["0", "1"] and not os.getenv("MPIWHY_TEST_TWO_CPUS")
 LIMIT_S = 120
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
@@ -47,7 +51,9 @@ def environment(stack=None, changes=None):
 
 
 def offline(argv):
-    confined = ["taskset", "-c", ",".join(map(str, TWO_CPUS)), *map(str, argv)]
+    """Also on two CPUs, whatever the machine has."""
+    require(len(TWO_CPUS) == 2, "two CPUs or more")
+    confined = list(map(str, argv if HAS_TWO_CORES else [LAB / "two-cpus.sh", *TWO_CPUS, *argv]))
     return [str(LAB / "offline.sh"), *confined] if IS_ROOT else confined
 
 
@@ -139,4 +145,6 @@ def observe(stack, line, scratch, lab=(), variables=None, limit_s=LIMIT_S, optio
     stdout, stderr = (each.decode(errors="replace") for each in (done.stdout, done.stderr))
     if "PYTEST_VERSION" in os.environ:  # shown when a test fails
         print(stdout, stderr, file=sys.stderr)
-    return Observation(done.returncode, stdout, stderr, json.loads(result.read_bytes()), directory)
+    found = json.loads(result.read_bytes())
+    assert not [gap for gap in found["not_observed"] if OWN_FAULT in gap["cause"]]
+    return Observation(done.returncode, stdout, stderr, found, directory)

@@ -1,6 +1,7 @@
 """Sets up what a case needs around it, and checks a result against the case."""
 
 import platform
+import re
 import shutil
 import subprocess
 from contextlib import ExitStack
@@ -26,7 +27,8 @@ PMIX = Path("/usr/lib", f"{platform.machine()}-linux-gnu", "pmix2")
 
 def prepare(case):
     stack = stack_named(case.stack)
-    require(TWO_CPUS == [0, 1], "CPUs 0 and 1, as launchers bind from the first")
+    names_a_cpu = re.search("taskset|first_cpu", case.line + case.neighbour)
+    require(not names_a_cpu or TWO_CPUS == [0, 1], "CPUs 0 and 1, which its line names")
     for program in ("lmp", "mpiexec.mpich", "mpiexec.openmpi", "numactl"):
         require(program not in case.line or shutil.which(program), program)
     if case.quota:

@@ -42,6 +42,6 @@ def test_it_opens_whole_and_makes_every_report(facts, tmp_path):
 
 
 def test_every_kind_of_record_is_stored_in_the_present_format():
-    stored = FORMATS.glob(f"{framing.FORMAT}/*/facts.json")
+    stored = FORMATS.glob(f"{framing.FORMAT}*/*/facts.json")
     names = {name for path in stored for name in json.loads(path.read_text())["records"]}
     assert names == {kind.__name__ for kind in KINDS}

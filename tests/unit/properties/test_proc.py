@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mpiwhy.observe import elf, procfs, stacks
+from mpiwhy.observe import eh_frame, elf, procfs, stacks
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.observe.ctest_log import CtestLog
 from mpiwhy.observe.linked import linked_libraries
@@ -113,13 +113,10 @@ def test_the_frames_of_each_stack_tool_come_back(frames):
         return "".join(form.format(at, *frame) for at, frame in enumerate(frames))
 
     in_source = tuple(Frame(function, "", f"{path}:7") for function, path in frames)
-    in_file = tuple(Frame(*frame) for frame in frames)
-    assert stacks.parse_gdb(written("#{}  {} (x=...) at {}:7\n")) == in_source
-    assert stacks.parse_gdb(written("#{}  0x7f in {} () from {}\n")) == in_file
-    assert stacks.parse_elfutils(written("#{}  0x7f {} - {}\n")) == in_file
-    assert stacks.parse_elfutils(written("#{0}  0x7f - {2}\n")) == tuple(
-        Frame("", path) for _, path in frames
-    )
+    text = written("0x{0:016x}\n{1}\n{2}:7 (discriminator 2)\n??\n??:?\n")
+    assert stacks.parse_addr2line(text) == {
+        at: [(function, f"{path}:7"), ("", "")] for at, (function, path) in enumerate(frames)
+    }
     python = "Traceback for thread 9 (a)\n" + written('  (Python) File "{2}", line 7, in {1}\n')
     assert stacks.parse_pystack(python, 9) == in_source[::-1]
 
@@ -150,5 +147,8 @@ def test_a_damaged_program_gives_an_answer(program, tmp_path_factory, at, patch)
     path.write_bytes(program[:at] + patch * 8 + program[at + 8 :])
     assert isinstance(elf.is_static(str(path)), bool)
     assert isinstance(elf.symbol_at(str(path), 0x2000), str)
-    assert isinstance(elf.address_of(str(path), 0x2000), int)
+    assert isinstance(elf.code_address_of(str(path), 0x2000), int)
+    assert isinstance(elf.variable_named(str(path), "stdout", 8), int | None)
+    assert len(elf.data_of(str(path))) == 2
+    assert isinstance(eh_frame.step_at(str(path), 0x2400), eh_frame.Step | None)
     assert isinstance(linked_libraries(str(path), {}), list | None)
