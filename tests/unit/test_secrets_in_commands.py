@@ -38,6 +38,21 @@ def test_an_experiment(arguments, tmp_path):
     assert b"made-up" not in everything
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["check", "--launcher=openmpi-4.1", "--", "API_KEY=made-up-2", "mpirun", "-x", "HF_TOKEN=made-up-3", "-H", "localhost:999", "-n", "999"],
+        ["plan", "--ranks=1", "--"],
+    ],
+    ids=lambda arguments: arguments[0],
+)  # fmt: skip
+def test_a_prediction(arguments, tmp_path):
+    verb, *rest = arguments
+    everything = run([verb, "--json=r.json", *rest, "./app", "--token", "made-up-1"], tmp_path)
+    assert f'./app --token "{masked("TOKEN")}"'.encode() in everything
+    assert ((tmp_path / "r.json").exists(), b"made-up" in everything) == (True, False)
+
+
 def test_a_log_that_is_read(tmp_path):
     lines = ["[0] error: login with password=made-up-1 failed"] * 500
     lines.append("mpirun noticed that process rank 0 exited on signal 9 (Killed), token=made-up-2")

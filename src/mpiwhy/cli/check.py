@@ -22,6 +22,7 @@ from mpiwhy.placement.forecast import forecast, launch_of, repinned
 from mpiwhy.placement.launchers.site import Site
 from mpiwhy.placement.machine import Machine
 from mpiwhy.recording.records import Gap
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report import checked
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.lines import write
@@ -122,6 +123,7 @@ def main(arguments: list[str]) -> int:
     env = {readable(name): readable(value) for name, value in os.environ.items()}
     site = Site(*node_of(options), host=os.uname().nodename, env=env)
     result, machine = _check(command, options, site)
+    result = Secrets(os.environ).masked(result)
     if options.json != "-":
         write(lambda width, _: checked.layout(result, machine, width), sys.stdout)
     if policy:

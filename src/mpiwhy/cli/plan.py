@@ -13,6 +13,7 @@ from mpiwhy.placement.machine import Machine
 from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, line_for, rankfile_text
 from mpiwhy.placement.planner import Plan, plan_node
 from mpiwhy.recording.opening import refuse_planted_links
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report import planned
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.lines import write
@@ -90,7 +91,8 @@ def main(arguments: list[str]) -> int:
     if options.rankfile:  # it counts the cores that Open MPI sees
         _write_rankfile(options.rankfile, within_cpuset, plan)
     lines = [line_for(machine, plan, *each, options.rankfile) for each in launchers.items()]
-    result = planned.plan_result(machine, plan, options.threads, lines, options.program)
+    program = Secrets(os.environ).in_words(options.program)
+    result = planned.plan_result(machine, plan, options.threads, lines, program)
     if options.json != "-":
         ending = "" if options.program else " ./app"
         write(lambda width, _: planned.layout(result, machine, ending, width), sys.stdout)

@@ -26,7 +26,7 @@ _WITHOUT_USERS_TEXT = (
     *(records.Node, records.Sample, records.Checkpoint, records.Memory, records.Gone),
     *(records.Status, records.Lanes, records.Trace, records.Connections, records.Program),
 )
-_KEPT = {"executable", "recording", "directory", "hosts", "ranks", "by_rank", "cpus"}
+_KEPT = {"executable", "recording", "directory", "hosts", "ranks", "by_rank", "cpus", "placement"}
 
 
 def _blanked(text: str) -> str:
