@@ -1,5 +1,7 @@
 """The probe reaches every rank of every node, and takes nothing else along."""
 
+from pathlib import Path
+
 import pytest
 
 from mpiwhy.probe import LIBRARY
@@ -21,6 +23,7 @@ FILES = {
     "apps": f"-H node2 -n 1 {SHOW}\n-H node3 -n 1 {SHOW}\n",
     "config": f"-n 1 {SHOW}\n-n 1 {SHOW}\n",
     "tune": "-x PASSED\n",
+    "agent": "orte_launch_agent = env PASSED=2 orted\n",
 }
 
 
@@ -167,13 +170,89 @@ def test_lists_of_variables_that_differ_between_contexts(shared):
     assert_seen_whole(run("mpich-5.0", line, shared, labs.cluster()), PASSED)
 
 
-def test_a_launch_agent_of_the_users_own_runs_and_its_remedy_works(shared):
-    line = f"OMPI_MCA_orte_launch_agent='exec orted' mpiexec {REMOTE} {{}} {SHOW}"
+@full
+def test_a_launch_agent_on_a_line_inside_a_script_runs_and_its_remedy_works(shared):
+    line = f"sh -c 'mpiexec --launch-agent orted {REMOTE} {{}} ./chatty 500 200000; true'"
     seen = run("openmpi-4.1", line.format(""), shared, labs.cluster())
     (gap,) = seen.result["not_observed"]
     assert (seen.status, "launch agent" in gap["cause"]) == (0, True)
-    flags = gap["remedy"].split("`")[1]
-    assert_seen_whole(run("openmpi-4.1", line.format(flags), shared, labs.cluster()), NEITHER)
+    seen = run("openmpi-4.1", line.format(gap["remedy"].split("`")[1]), shared, labs.cluster())
+    assert (seen.job["ranks_observed"], seen.result["not_observed"]) == (2, [])
+
+
+OPEN_MPI = ["openmpi-4.1", pytest.param("openmpi-5.0", marks=full)]
+# With these the daemon of node2 starts that of node3, as happens beyond 64 nodes.
+CHAIN = {
+    "openmpi-4.1": "--mca routed radix --mca routed_radix 1",
+    "openmpi-5.0": "--prtemca rml_base_radix 1",
+}
+
+
+def ssh_with_login_script(shared, script):
+    """The option for an ssh that runs this text first, as a login script would."""
+    (shared / "login").write_text(script)
+    ssh = shared / "ssh"
+    ssh.write_text(
+        f'#!/bin/sh\n[ "$1" = -x ] && shift\nhost=$1; shift\n'
+        f'echo "$(hostname)>$host" >>{shared}/calls\nexec ssh $host ". {shared}/login; $*"\n'
+    )
+    ssh.chmod(0o755)
+    return f"--mca plm_rsh_agent {ssh}"
+
+
+@pytest.mark.parametrize("name", ["openmpi-4.1", "openmpi-5.0"])
+def test_a_login_scripts_preload_stays_first_also_where_daemons_start_daemons(name, shared):
+    ssh = ssh_with_login_script(shared, "export LD_PRELOAD=libm.so.6")
+    line = f"mpiexec {ssh} {CHAIN[name]} {REMOTE} ./show_env LD_PRELOAD"
+    assert_seen_whole(run(name, line, shared, labs.cluster()), {f"LD_PRELOAD=libm.so.6:{LIBRARY}"})
+    assert (shared / "calls").read_text().split() == ["node1>node2", "node2>node3"]
+
+
+@pytest.mark.parametrize("name", OPEN_MPI)
+def test_a_node_without_mpiwhy_runs_its_rank_untouched_and_starts_the_next(name, shared):
+    hide = f'[ "$(hostname)" = node2 ] && mount -t tmpfs tmpfs {Path(LIBRARY).parent}'
+    line = f"mpiexec {ssh_with_login_script(shared, hide)} {CHAIN[name]} {REMOTE}"
+    seen = run(name, f"{line} ./show_env LD_PRELOAD", shared, labs.cluster())
+    assert (seen.status, seen.job["hosts"]) == (0, ["node3"])
+    assert sorted(seen.stdout.split()) == [f"LD_PRELOAD={LIBRARY}", "LD_PRELOAD=unset"]
+    assert "preload" not in seen.stderr
+    assert [gap["what"] for gap in seen.result["not_observed"]] == ["node2 (rank 0)"]
+
+
+@pytest.mark.parametrize("name", OPEN_MPI)
+@pytest.mark.parametrize(
+    "allocation",
+    ["PBS_JOBID=7", pytest.param("LSB_JOBID=7", marks=full)],
+    ids=["pbs", "lsf"],
+)
+def test_open_mpi_that_uses_ssh_inside_an_allocation(name, allocation, shared):
+    line = f"{allocation} mpiexec {REMOTE} {SHOW}"
+    assert_seen_whole(run(name, line, shared, labs.cluster()), NEITHER)
+
+
+@pytest.mark.parametrize("name", OPEN_MPI)
+@pytest.mark.parametrize("plm", ["slurm", "^slurm"])
+def test_open_mpi_under_slurm_with_and_without_its_support(name, plm, shared):
+    variables = f"LD_PRELOAD=libm.so.6 OMPI_MCA_plm={plm} PRTE_MCA_plm={plm}"
+    line = "salloc -Q -N2 mpiexec -N 1 ./show_env LD_PRELOAD"
+    theirs = "libm.so.6:" if plm == "slurm" else ""  # ssh forwards none
+    seen = run(name, f"{variables} {line}", shared, labs.slurm())
+    assert_seen_whole(seen, {f"LD_PRELOAD={theirs}{LIBRARY}"})
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("openmpi-4.1", "OMPI_MCA_orte_launch_agent='export PASSED=2 && exec orted' mpiexec"),
+        pytest.param("openmpi-4.1", "mpiexec --launch-agent 'env PASSED=2 orted'", marks=full),
+        pytest.param("openmpi-4.1", "mpiexec --tune agent", marks=full),
+        pytest.param(
+            "openmpi-5.0", "mpiexec --prtemca prte_launch_agent 'env PASSED=2 prted'", marks=full
+        ),
+    ],
+)
+def test_a_launch_agent_of_the_users_own_still_runs(name, line, shared):
+    assert_seen_whole(run(name, f"{line} {REMOTE} {SHOW}", shared, labs.cluster()), PASSED)
 
 
 def test_launches_at_once_on_other_nodes_keep_their_own_launchers(shared):
@@ -193,3 +272,12 @@ def test_a_launch_through_ssh_is_listed(shared):
         labs.cluster(),
     )
     assert "through ssh" in seen.result["not_observed"][0]["cause"]
+
+
+@full
+@pytest.mark.parametrize("last_line", ['exec orted "$@"', 'orted "$@"; true'])
+def test_a_launch_agent_that_srun_starts_is_no_rank(last_line, shared):
+    (shared / "agent").write_text(f"#!/bin/sh\n{last_line}\n")
+    (shared / "agent").chmod(0o755)
+    line = f"OMPI_MCA_orte_launch_agent={shared}/agent salloc -Q -N2 mpiexec -N 1 {SHOW}"
+    assert_seen_whole(run("openmpi-4.1", line, shared, labs.slurm()), BOTH)

@@ -20,6 +20,9 @@ WORDS = [
     "--export=",
     "LD_PRELOAD",
     "LD_PRELOAD=",
+    "--launch-agent",
+    "--mca",
+    "orte_launch_agent",
     ":",
     "a",
 ]
@@ -44,7 +47,7 @@ def test_only_a_launchers_own_options_are_touched(typed, started):
 def test_the_users_preload_comes_first_and_stays_off_the_daemons():
     env = forward(["a"], {"LD_PRELOAD": "p.so q.so", PREFIX: "/opt/orted"}, NEEDED)[1]
     assert env["LD_PRELOAD"] == "p.so:q.so:/x/libmpiwhy.so"
-    assert env[PREFIX] == "/usr/bin/env LD_PRELOAD=/x/libmpiwhy.so MPIWHY_RUN=7 /opt/orted"
+    assert "p.so" not in env[PREFIX]
 
 
 def test_mpiwhy_inside_mpiwhy_adds_itself_once():
@@ -52,21 +55,8 @@ def test_mpiwhy_inside_mpiwhy_adds_itself_once():
     assert forward(["a"], once, NEEDED)[1] == once
 
 
-def test_a_launch_agent_from_a_parameter_file_is_not_overridden(tmp_path):
-    (tmp_path / ".openmpi").mkdir()
-    (tmp_path / "mpirun").touch()
-    env = {"HOME": str(tmp_path), "PATH": str(tmp_path)}
-    for text, overridden in (("# orte_launch_agent = x", True), ("orte_launch_agent = x", False)):
-        (tmp_path / ".openmpi" / "mca-params.conf").write_text(text)
-        assert (PREFIX in forward(["mpirun"], env, NEEDED)[1]) == overridden
-
-
 @given(st.sampled_from(["srun", "mpirun"]), st.lists(st.sampled_from(WORDS)))
 def test_no_line_is_too_odd_and_none_loses_a_word(launcher, words):
     line = [launcher, *words]
     assert len(forward(line, {"PATH": "/none"}, NEEDED)[0]) >= len(line)
     assert len(_for_hydra(line, NEEDED, always=False)) >= len(line)
-
-
-def test_a_launch_agent_that_is_shell_text_is_left_alone():
-    assert forward(["a"], {PREFIX: ". env.sh && orted"}, NEEDED)[1][PREFIX] == ". env.sh && orted"

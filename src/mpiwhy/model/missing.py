@@ -103,7 +103,7 @@ def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
     texts = [*absence.words, *run.settings, *(file.text for file in run.files)]
     if absence.is_remote and any(re.search("launch[_-]agent", text) for text in texts):
         return (
-            "Open MPI has a launch agent of your own, which mpiwhy leaves alone",
+            "no record arrived; perhaps your own launch agent for Open MPI keeps the probe out",
             "Add `-x LD_PRELOAD -x MPIWHY_RUN` to the launch line.",
         )
     if run.is_damaged:

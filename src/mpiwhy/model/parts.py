@@ -94,16 +94,27 @@ def _outermost_id(observed: Observed) -> records.ProcessId:
     return top
 
 
+def _daemon_starters(sighting: Sighting) -> set[records.ProcessId | None]:
+    """Under srun, a launch agent carries a rank's variables until it has started the daemon."""
+    daemons: list[records.Process | records.Ancestor] = []
+    for each in sighting.observed.values():
+        daemons += [each.process] if programs.is_daemon(each.process.executable) else []
+        daemons += [above for above in each.ancestors if programs.is_daemon(above.executable)]
+    return {each.id for each in daemons} | {each.parent for each in daemons}
+
+
 def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
     node = sighting.node
     parts: dict[object, Part] = {}
     members: dict[tuple[Part, int], list[Observed]] = {}
     outermost: dict[object, dict[records.ProcessId | None, int]] = {}
     launched: set[Identity | None] = set()
+    daemon_starters = _daemon_starters(sighting)
     for each in sighting.observed.values():
         identity = identify(each.process.settings, inherited)
         is_plumbing = programs.is_launcher_or_daemon(each.process.executable)
-        if is_plumbing or not (identity or "init_entered" in each.status.moments):
+        may_be_a_rank = identity and each.process.id not in daemon_starters
+        if is_plumbing or not (may_be_a_rank or "init_entered" in each.status.moments):
             node.other_threads += each.threads
             continue
         launcher, daemon = _starters(each.ancestors if identity else [])

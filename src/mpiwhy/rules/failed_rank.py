@@ -7,8 +7,8 @@ A rank died, left or entered Finalize, and the others waited for it.
 It names the rank that went first, and how: an exit status, a signal, `MPI_Abort`, the kernel's
 killer for lack of memory, Finalize too early, or an end before Init. Either the rest then waited
 until the watchdog's time, or the launcher ended them. Workers that finish early while the others
-get on are not reported. In a command that succeeds all the same, such as a test of failures, or
-in a suite that mpiwhy stopped, a launch that the launcher ended is a note. Where several ranks
+get on are not reported. In a test that its driver passes all the same, such as a test of failures,
+or in a suite that mpiwhy stopped, a launch that the launcher ended is a note. Where several ranks
 die by SIGKILL within 50 ms, it says that their order is not sure.
 
 ## Why
@@ -116,11 +116,12 @@ def _finding(scene: Scene, failures: list[Failure]) -> Finding:
         kind != "early-finalize" or len(calls) < 2 or not all(map(_POINT_TO_POINT.search, calls))
     )
     why = "Nothing tells the others, so they wait for ever." if hang else "The job ended with it."
-    # The status of a suite that we stopped says nothing of a launch that had ended.
-    has_failed = run.exit_code != 0 and not (run.stop and len(run.jobs) > 1)
+    # Only a test driver can vouch for a failure, and one that we stopped had no chance to.
+    is_passed_test = run.exit_code == 0 and all(each.rank.job.test for each in failures)
+    is_excused = is_passed_test or (run.stop and len(run.jobs) > 1)
     return Finding(
         rule=NAME,
-        severity="problem" if hang or has_failed else "note",
+        severity="problem" if hang or not is_excused else "note",
         where=locate(rank for each in failures for rank in each.with_it),
         summary=f"rank {rank.number} {how}"
         + f", and the others wait{' for it' * is_sure}" * bool(hang),

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from mpiwhy.runtimes.forwarding import parameter_files
+from mpiwhy.runtimes.launch_agent import parameter_files
 from mpiwhy.runtimes.libraries import Software
 
 
@@ -12,10 +12,9 @@ def default_files(software: Software, executable: str, env: Mapping[str, str]) -
     """Strongest first. `executable` is empty for a launcher that is not installed here."""
     home = env.get("HOME", "")
     if software.name == "openmpi":
-        *own, site_file, prte_file = parameter_files(executable, home)
+        override, *own, site_file, prte_file = parameter_files(executable, home)
         site = os.path.dirname(site_file)
         hosts = f"{site}/{'prte' if software.release >= (5,) else 'openmpi'}-default-hostfile"
-        override = f"{site}/openmpi-mca-params-override.conf"
         return [override, *own, site_file, prte_file, hosts] if executable else own
     if software.name == "mpich":
         prefix = os.path.dirname(os.path.dirname(executable)).removesuffix("/usr")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from mpiwhy.runtimes.forwarding import parameter_files
+from mpiwhy.runtimes.launch_agent import parameter_files
 
 HOSTS, PARAMETERS, CONTEXTS = "hosts", "parameters", "contexts"
 _ROLE_OF_OPTION = {

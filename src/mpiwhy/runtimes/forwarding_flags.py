@@ -2,7 +2,7 @@
 
 import re
 
-from mpiwhy.runtimes import programs
+from mpiwhy.runtimes import launch_agent, programs
 from mpiwhy.runtimes.forwarding import SLURM_EXPORTS
 from mpiwhy.runtimes.hydra import Hydra
 from mpiwhy.runtimes.launchline import LaunchLine, Option
@@ -55,8 +55,18 @@ def _for_hydra(words: list[str], needed: dict[str, str], always: bool) -> list[s
     return line.words()
 
 
-def _for_openmpi(words: list[str], needed: dict[str, str]) -> list[str]:
+def _names_the_daemon(option: Option) -> bool:
+    if len(option.values) == 2:
+        return option.values[0] in ("orte_launch_agent", "prte_launch_agent")
+    return option.name == "launch-agent" and len(option.values) == 1
+
+
+def _for_openmpi(words: list[str], needed: dict[str, str], daemon_prefix: str) -> list[str]:
     line = LaunchLine(words, OpenMpi.grammar)
+    for option in line.find("launch-agent", "mca", "gmca", "prtemca"):
+        if daemon_prefix and _names_the_daemon(option):
+            agent = launch_agent.without_prefix(option.values[-1])
+            option.set(*option.values[:-1], f"{daemon_prefix} {agent}")
     for option in line.find("x", "mca", "gmca"):
         if option.values:
             option.set(*option.values[:-1], _appended(option.values[-1], needed["LD_PRELOAD"], ";"))
@@ -73,8 +83,9 @@ def with_forwarding_flags(
     words = argv[start:]
     if programs.is_srun(words[0]):
         words = _for_srun(words, needed)
-    else:
+    elif programs.is_hydra(words[0], env.get("PATH")):
         by_variable = "none" in (env.get("HYDRA_ENV"), env.get("I_MPI_HYDRA_ENV"))
-        is_hydra = programs.is_hydra(words[0], env.get("PATH"))
-        words = _for_hydra(words, needed, by_variable) if is_hydra else _for_openmpi(words, needed)
+        words = _for_hydra(words, needed, by_variable)
+    else:
+        words = _for_openmpi(words, needed, launch_agent.prefix_for(argv, env, needed))
     return argv[:start] + words, env
