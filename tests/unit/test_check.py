@@ -33,6 +33,8 @@ def programs(tmp_path_factory):
         "main.c -o plain",
         "empty.c -shared -o libsolver.so -lgomp",
         "empty.c -shared -o libmpi.so.40",
+        "empty.c -shared -o libmpi.so.12",
+        "main.c -o hybrid -L. -lsolver -l:libmpi.so.12 -Wl,-rpath,$ORIGIN",
         "main.c -o omp -L. -lsolver -Wl,-rpath,$ORIGIN",
         "main.c -o for_openmpi -L. -l:libmpi.so.40 -Wl,-rpath,$ORIGIN",
     ):
@@ -42,7 +44,7 @@ def programs(tmp_path_factory):
 
 @pytest.fixture
 def check(programs, tmp_path, monkeypatch):
-    for name in ("plain", "omp", "for_openmpi"):
+    for name in ("plain", "omp", "hybrid", "for_openmpi"):
         (tmp_path / name).symlink_to(programs / name)
     monkeypatch.chdir(tmp_path)
     clean = {"HOME": str(tmp_path), "PATH": str(tmp_path / "no-launchers")}
@@ -160,6 +162,27 @@ def test_healthy_lines(check, launcher, line, expected, threads, yields):
         yields,
     )
     assert problems(result) == []
+
+
+@pytest.mark.parametrize(
+    ("launcher", "switch"),
+    [("mvapich2-2.3.7", "MV2_ENABLE_AFFINITY"), ("mvapich-3.0", "MVP_ENABLE_AFFINITY")],
+)
+@pytest.mark.parametrize("flags", ["", "-bind-to core:4"])
+def test_mvapich_pins_whatever_its_launcher_did(check, launcher, switch, flags):
+    result = check(launcher, f"OMP_NUM_THREADS=4 mpiexec {flags} -n 2 ./hybrid")[1]
+    (finding,) = result["findings"]
+    assert (masks(result), finding["rule"]) == ("0 2", "confined-threads")
+    assert f"{switch}=0" in finding["why"]
+    assert finding["fixes"][0]["env"] == {switch: "0"}
+    fixed = shlex.join(finding["fixes"][0]["argv"])
+    result = check(launcher, f"OMP_NUM_THREADS=4 {switch}=0 {fixed}")[1]
+    assert (masks(result), result["findings"]) == ("0-7 8-15", [])
+
+
+@pytest.mark.parametrize(("launcher", "program"), [("mvapich-4.1", "hybrid"), ("mvapich2", "omp")])
+def test_mvapich_pins_neither_from_version_4_nor_without_mpi(check, launcher, program):
+    assert masks(check(launcher, f"mpiexec -n 2 ./{program}")[1]) == "0-15 0-15"
 
 
 def test_each_program_of_a_line_has_its_own_threads(check):

@@ -27,12 +27,13 @@ from mpiwhy.report import checked
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.lines import write
 from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.defaults import default_files, named_files
+from mpiwhy.runtimes.file_checks import Complaint, read_files
 from mpiwhy.runtimes.libraries import Software
 from mpiwhy.runtimes.prefixes import read_prefix
 from mpiwhy.runtimes.settings import steering
 from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
 
+MOST_FLAWS = 4
 _EXAMPLE = "Give the launch line itself, without quotes: mpiwhy check -- mpirun -n 8 ./app"
 
 
@@ -68,8 +69,21 @@ def _identify(name: str, asked: Software | None, env: Mapping[str, str]) -> tupl
     )
 
 
-def _texts(names: Sequence[str]) -> dict[str, str]:
-    return {name: text for name in names if (text := read_text(name)) is not None}
+def _file_gaps(complaints: Sequence[Complaint]) -> list[Gap]:
+    return [Gap("a file's effect", str(each), each.flaw.mend) for each in complaints[:MOST_FLAWS]]
+
+
+def _for_flawed_files(
+    command: list[str], software: Software, machine: Machine, complaints: Sequence[Complaint]
+) -> checked.CheckResult:
+    first, *others = complaints
+    if first.flaw.is_fatal:
+        reason: Unpredictable = Refused(str(first), first.flaw.mend)
+    else:
+        reason = Unpredictable(f"{software} would misread a file, as {first}", first.flaw.mend)
+    result = checked.unpredicted(command, software, machine, reason)
+    result.not_observed += _file_gaps(others)
+    return result
 
 
 def _check(
@@ -82,14 +96,12 @@ def _check(
             raise not_modelled(f"`{''.join(words[:1])}`")
         env = {k: v for k, v in {**site.env, **prefix.variables}.items() if v is not None}
         software, executable = _identify(words[0], options.launcher, env)
-        site = replace(
-            site,
-            inherited=repinned(site.inherited, prefix, 0, site.machine),
-            env=env,
-            files=_texts(named_files(words)),
-            defaults=_texts(default_files(software, executable, env)),
-        )
+        site = replace(site, inherited=repinned(site.inherited, prefix, 0, site.machine), env=env)
         launch = launch_of(words, software, site, place=len(command) - len(words))
+        files = read_files(launch, executable, env, read_text)
+        if flawed := files.complaints:
+            return _for_flawed_files(command, software, site.machine, flawed), site.machine
+        site = replace(site, files=files.named, defaults=files.defaults)
 
         def linker(name: str) -> list[str] | None:
             if programs.runs_other_programs(name):
@@ -103,7 +115,7 @@ def _check(
         return checked.unpredicted(command, software, site.machine, reason), site.machine
     except ValueError as error:
         raise UserError(wording.sentence(str(error)), "Correct the launch line.") from error
-    gaps = []
+    gaps = _file_gaps(files.for_the_site)
     if seen.launch.leaves_node and options.topology is None:
         cause = "this machine's was used for it"
         gaps.append(Gap(f"the hardware of {seen.binding.share.host}", cause, "Give --topology."))

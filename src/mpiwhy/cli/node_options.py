@@ -43,14 +43,17 @@ def _cpus(text: str) -> Cpus:
 
 
 def _launcher(text: str) -> Software:
-    pattern = r"(open[ -]?mpi|mpich|hydra|intel|srun|slurm)[ =-]?([0-9]{1,6}(?:\.[0-9]{1,6})*)?"
+    names = "open[ -]?mpi|mpich|mvapich2?|hydra|intel|srun|slurm"
+    pattern = f"({names})" + r"[ =-]?([0-9]{1,6}(?:\.[0-9]{1,6})*)?"
     if not (match := re.fullmatch(pattern, text.strip().lower())):
         raise argparse.ArgumentTypeError(
-            f"{text!r} is none of openmpi, mpich, intel and srun; a version may follow: openmpi-4.1"
+            f"{text!r} is none of openmpi, mpich, mvapich, intel and srun; "
+            "a version may follow: openmpi-4.1"
         )
     name = re.sub("[ -]", "", match[1])
     version = match[2] and match[2] + ".0" * ("." not in match[2])
-    return Software({"hydra": "mpich", "slurm": "srun"}.get(name, name), version)
+    aliases = {"hydra": "mpich", "slurm": "srun", "mvapich2": "mvapich"}
+    return Software(aliases.get(name, name), version)
 
 
 def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> None:

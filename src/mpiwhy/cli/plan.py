@@ -33,7 +33,7 @@ def _parser() -> Parser:
     add(
         "--threads", type=count, metavar="K", help="in each rank; by default its share of the cores"
     )
-    add_node_options(parser, "openmpi, mpich, intel or srun; by default all")
+    add_node_options(parser, "openmpi, mpich, mvapich, intel or srun; by default all")
     add("--rankfile", metavar="FILE", help="write an Open MPI rankfile, and use it in the line")
     add("program", nargs="*", metavar="-- PROGRAM", help="what to put at the end of the line")
     return parser
@@ -56,6 +56,8 @@ def _launchers(asked: Software | None) -> dict[Software, str]:
         found.setdefault(kind(software), (software, command))
     if not asked:
         return dict(found.values())
+    if asked.name == "mvapich":  # it has a line only if it is installed or asked for
+        found.setdefault(kind(asked), (asked, "mpiexec"))
     if asked.version:
         return {asked: found[kind(asked)][1]}
     like = {

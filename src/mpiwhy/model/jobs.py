@@ -10,8 +10,10 @@ from mpiwhy.model.parts import LauncherProcess
 from mpiwhy.model.run import Cpus, Job, Rank
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.runtimes import programs, slurm
+from mpiwhy.runtimes.identity import Identity
 from mpiwhy.runtimes.launch import Launch
 from mpiwhy.runtimes.libraries import Software, identify_library, is_set_to_yield
+from mpiwhy.runtimes.unpredictable import MOST_RANKS
 
 
 @dataclass
@@ -72,15 +74,28 @@ def _allowed_cpus(ranks: list[Rank], launcher: Software | None, caller: Caller) 
     return allowed
 
 
+def _launcher(identity: Identity, told: Software | None, settings: Mapping[str, str]) -> Software:
+    if told and told.name == "mvapich" and identity.launcher == "mpich":  # its own Hydra
+        return told
+    version = settings.get("OMPI_VERSION") if identity.launcher == "openmpi" else None
+    return Software(identity.launcher, version or (told.version if told else None))
+
+
+def _size(identity: Identity, ranks: list[Rank]) -> int | None:
+    """Some launchers announce none. The world's size, or a gap in the numbers, tells as well."""
+    worlds = [r.status.world_size or 0 for r in ranks if r.status.world_rank == r.number]
+    world = max(worlds, default=0)
+    if world > max(1, identity.size or 0):  # ranks that are each alone tell nothing
+        return world
+    highest = ranks[-1].number
+    return identity.size or (highest + 1 if len(ranks) <= highest < MOST_RANKS else None)
+
+
 def make_job(group: Group, caller: Caller) -> Job:
     parts, process = group.parts, group.launcher
     ranks = sorted((rank for part in parts for rank in part.ranks), key=lambda rank: rank.number)
     identity, settings = parts[0].identity, ranks[0].process.settings
-    launcher = None
-    if identity:
-        told = caller.software_of(process)
-        version = settings.get("OMPI_VERSION") if identity.launcher == "openmpi" else None
-        launcher = Software(identity.launcher, version or (told.version if told else None))
+    launcher = _launcher(identity, caller.software_of(process), settings) if identity else None
     status = max(
         (r.status for r in ranks), key=lambda s: (bool(s.library_version), bool(s.library_path))
     )
@@ -103,7 +118,7 @@ def make_job(group: Group, caller: Caller) -> Job:
         caller_settings=caller.settings,
         cpus_per_core=max(map(len, ranks[0].node.cores), default=1),
     )
-    job = Job(ranks, launch, identity.size if identity else 1, None, None, None)
+    job = Job(ranks, launch, _size(identity, ranks) if identity else 1, None, None, None)
     if process:
         job.launcher_id = process.process.id
         job.launcher_cpus = parse_cpus(process.process.cpus)

@@ -103,6 +103,14 @@ def _daemon_starters(sighting: Sighting) -> set[records.ProcessId | None]:
     return {each.id for each in daemons} | {each.parent for each in daemons}
 
 
+def _identity_in_its_world(observed: Observed) -> Identity | None:
+    """For a rank whose launcher sets no variable that we know."""
+    rank, size = observed.status.world_rank, observed.status.world_size
+    if rank is None or not size or size == 1 or identify(observed.process.settings, {}):
+        return None
+    return Identity("unknown", "", rank, size)
+
+
 def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
     node = sighting.node
     parts: dict[object, Part] = {}
@@ -111,7 +119,7 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
     launched: set[Identity | None] = set()
     daemon_starters = _daemon_starters(sighting)
     for each in sighting.observed.values():
-        identity = identify(each.process.settings, inherited)
+        identity = identify(each.process.settings, inherited) or _identity_in_its_world(each)
         is_plumbing = programs.is_launcher_or_daemon(each.process.executable)
         may_be_a_rank = identity and each.process.id not in daemon_starters
         if is_plumbing or not (may_be_a_rank or "init_entered" in each.status.moments):

@@ -124,6 +124,7 @@ class Census:
             watched.status.unprobed_program = own.executable
         self.newest_at = procfs.now()
         watched.peek(self.newest_at)
+        self._endings.enter(process.id, description.cgroups)
         self._events.on_exit(process.id, self.depart)
 
     def _note_if_hidden(self, pid: int) -> None:

@@ -1,4 +1,4 @@
-"""CPU quotas and cpusets, under cgroup v1 and v2."""
+"""CPU quotas, cpusets and memory groups, under cgroup v1 and v2."""
 
 import os
 import re
@@ -61,7 +61,12 @@ class Cgroups:
         if membership not in self._known:
             lineage = self._lineage(membership, "cpuset")
             # A Slurm step may ask for any of its job's CPUs.
-            jobs = [each for each in lineage if re.search(r"/job_\d+$", each)]
+            # Before 26.05 the job's group was called job_N; it is always the parent of the step's.
+            jobs = [
+                os.path.dirname(each)
+                for each in lineage[:-1]
+                if re.search(r"/step_(\d+|batch|extern|interactive)(\+\d+)?$", each)
+            ]
             cpusets = (
                 cpus
                 for directory in jobs + lineage
@@ -72,6 +77,12 @@ class Cgroups:
             self._limited.update(quotas)
             self._known[membership] = next(cpusets, None), quotas
         return self._known[membership]
+
+    def memory_group(self, membership: str) -> str | None:
+        """The directory that accounts for a process's memory."""
+        lineage = self._lineage(membership, "memory")
+        # Under v2, a group without the controller is charged to the nearest one above it.
+        return next((each for each in lineage if os.path.exists(f"{each}/memory.stat")), None)
 
     def throttling(self) -> dict[str, Throttling]:
         found = {path: state for path in self._limited if (state := read_throttling(path))}

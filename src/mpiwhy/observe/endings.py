@@ -6,11 +6,11 @@ import signal
 import struct
 
 from mpiwhy.observe import procfs
+from mpiwhy.observe.memory_kills import MemoryKills
 from mpiwhy.recording.records import ProcessId, Status
 
 _PIDFD_GET_INFO, _HAS_EXIT = 0xC040FF0B, 8  # from Linux 6.15
 _PIDFD_INFO = struct.Struct("=Q52xi")
-KILL_TAKES_S = 10.0  # to free the memory of a large process
 
 
 def _wait_status(process: ProcessId, pidfd: int | None) -> int | None:
@@ -25,28 +25,23 @@ def _wait_status(process: ProcessId, pidfd: int | None) -> int | None:
     return int(status) if known & _HAS_EXIT else None
 
 
-def _kills_for_memory() -> int:
-    count = procfs.read("/proc/vmstat").partition(b"\noom_kill ")[2].split(None, 1)
-    return int(count[0]) if count else 0
-
-
 class Endings:
     def __init__(self) -> None:
-        self._kills = _kills_for_memory()
-        self._unclaimed: list[float] = []  # when the kernel was seen to have killed for memory
+        self._kills = MemoryKills(procfs.read_text("/proc/self/mountinfo"))
+
+    def enter(self, process: ProcessId, membership: str) -> None:
+        """`membership` is the text of its /proc/PID/cgroup."""
+        self._kills.watch(process, membership)
 
     def count_kills(self) -> None:
-        kills, at = _kills_for_memory(), procfs.now()
-        self._unclaimed = [each for each in self._unclaimed if at < each + KILL_TAKES_S]
-        self._unclaimed += [at] * (kills - self._kills)
-        self._kills = kills
+        self._kills.count()
 
     def note(self, status: Status, process: ProcessId, pidfd: int | None) -> None:
         ended = _wait_status(process, pidfd)
         if ended is not None and os.WIFEXITED(ended):
             status.exit_status = os.WEXITSTATUS(ended)
-            return
-        status.exit_signal = None if ended is None else os.WTERMSIG(ended)
-        if status.exit_signal in (None, signal.SIGKILL) and "exited" not in status.moments:
-            self.count_kills()
-            status.out_of_memory = bool(self._unclaimed and self._unclaimed.pop())
+        else:
+            status.exit_signal = None if ended is None else os.WTERMSIG(ended)
+            if status.exit_signal in (None, signal.SIGKILL) and "exited" not in status.moments:
+                status.out_of_memory = self._kills.claim(process)
+        self._kills.forget(process)

@@ -82,8 +82,11 @@ def linked_libraries(path: str, env: Mapping[str, str]) -> list[str] | None:
             found[name] = name
             for candidate in (os.path.join(folder, name) for folder in folders):
                 if own := _needs(candidate):
-                    folder = os.path.dirname(os.path.realpath(candidate))
-                    found[name] = os.path.join(folder, os.path.basename(name))
-                    waiting += [] if is_part_of_mpi(name) else [(own, rpath)]
+                    found[name] = os.path.realpath(candidate)  # libblas.so.3 can be any BLAS
+                    if is_part_of_mpi(name):
+                        folder = os.path.dirname(found[name])
+                        found[name] = os.path.join(folder, os.path.basename(name))
+                    else:
+                        waiting.append((own, rpath))
                     break
     return list(found.values())

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from mpiwhy.observe import procfs
 from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Program
+from mpiwhy.runtimes import mvapich
 
 PATIENCE_S = 2.0
+_MOST_READ, _MOST_KEPT = 1 << 16, 200
 _LAUNCHER_NAMES = ("mpiexec", "mpiexec.openmpi", "mpiexec.mpich")
 
 
@@ -42,12 +44,12 @@ class VersionQueries:
             if found := shutil.which(name, path=self._env.get("PATH")):
                 self.ask(found, name)
 
-    def _run(self, path: str, command: str) -> None:
+    def _output(self, *argv: str) -> str | None:
         import subprocess
 
         try:
             answer = subprocess.run(
-                [path, "--version"],
+                argv,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 env=self._env,
@@ -56,8 +58,17 @@ class VersionQueries:
                 check=False,
             )
         except (OSError, subprocess.TimeoutExpired):
+            return None
+        return procfs.text(answer.stdout[:_MOST_READ])
+
+    def _run(self, path: str, command: str) -> None:
+        if (text := self._output(path, "--version")) is None:
             return
-        self._answers.append(Program(path, command, procfs.text(answer.stdout[:200])))
+        folder = os.path.dirname(os.path.realpath(path))
+        if mvapich.may_be_its_hydra(text, folder):
+            told = self._output(os.path.join(folder, "mpichversion"))
+            text = mvapich.version_line(text, told or "") + text
+        self._answers.append(Program(path, command, text[:_MOST_KEPT]))
 
     def collect(self, wait: bool = False) -> list[Program]:
         """Starts the queries that were asked for, and returns the answers that have come."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mpiwhy.placement.launchers import hydra, intel, openmpi, srun
 from mpiwhy.placement.launchers.site import Binding, Site
 from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.placement.mvapich import pinned_in_init
 from mpiwhy.recording.records import Gap
 from mpiwhy.runtimes import libraries, pool_sizes, pools, programs
 from mpiwhy.runtimes.hydra import Hydra
@@ -186,6 +187,12 @@ def forecast(launch: Launch, site: Site, linker: Linker, threads: int | None = N
         mask = repinned(given, by_rank[number].prefix, at, site.machine)
         ranks.append(LocalRank(number, mask, sizes(by_rank[number], mask)))
     library, foreign = _library(launch, parts[0])
+    may_call_init = parts[0].is_opaque or libraries.library_among(parts[0].libraries or [])
+    if may_call_init and (
+        pinned := pinned_in_init(binding, library, parts[0].settings, site.machine)
+    ):
+        binding = pinned  # pools have taken their sizes by then
+        ranks = [r._replace(cpus=mask) for r, mask in zip(ranks, pinned.masks, strict=True)]
     told = {
         "OMPI_COMM_WORLD_SIZE": str(share.job_ranks),
         "OMPI_MCA_mpi_oversubscribe": str(int(len(ranks) > share.slots)),

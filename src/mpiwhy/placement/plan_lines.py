@@ -8,7 +8,7 @@ from mpiwhy.placement.forecast import launch_of, predict_binding
 from mpiwhy.placement.launchers.site import Site
 from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.placement.planner import Plan
-from mpiwhy.runtimes import libraries
+from mpiwhy.runtimes import libraries, mvapich
 from mpiwhy.runtimes.libraries import Software
 from mpiwhy.runtimes.prefixes import PIN_BY_LOCAL_RANK
 from mpiwhy.runtimes.unpredictable import Unpredictable
@@ -84,7 +84,7 @@ def _hydra(shape: _Shape) -> Iterator[list[str]]:
 def _plain_ways(shape: _Shape, software: Software) -> list[Way]:
     if software.name == "openmpi":
         return [(flags, {}) for flags in _open_mpi(shape, software.release[0])]
-    if software.name == "mpich":
+    if software.name in ("mpich", "mvapich"):
         return [(flags, {}) for flags in _hydra(shape)]
     if software.name == "intel":
         domains = ("core", str(shape.cpus), "auto")
@@ -104,7 +104,7 @@ def _with_masks(shape: _Shape, software: Software, rankfile: str | None) -> Way:
             *PIN_BY_LOCAL_RANK,
             "/".join(map(format_cpus, shape.masks)),
         ], {}
-    if software.name == "mpich":  # older versions read no ranges
+    if software.name in ("mpich", "mvapich"):  # older versions read no ranges
         listed = ",".join("+".join(map(str, sorted(mask))) for mask in shape.masks)
         return ["-bind-to", f"user:{listed}"], {}
     if software.name == "intel":
@@ -146,6 +146,7 @@ def line_for(
     plain = next((way for way in ways if _gives(shape, software, start + way[0], way[1])), None)
     flags, env = plain or _with_masks(shape, software, rankfile)
     env = {"OMP_NUM_THREADS": str(plan.threads), **env}
+    env |= mvapich.without_pinning(software, {})
     env |= _yield_switches(software) if plan.yields else {}
     return Line(software, env, start + flags, not plain)
 

@@ -5,9 +5,10 @@ A variable or a file entry has no effect: this version ignores it, or it never r
 ## What
 
 A parameter of Open MPI 4 under Open MPI 5 or the reverse, in the environment or in an
-`mca-params.conf`; an entry of such a file that is written like a variable or in capitals; a switch
-that MPICH's default device does not read; or a variable for threads or transports that was set
-where the job started and that some ranks did not have.
+`mca-params.conf`; an entry of such a file that is written like a variable or in capitals; a line or
+a value that Open MPI rejects, such as `True`, `"1"` or `1 # yes`; a switch that MPICH's default
+device does not read; or a variable for threads or transports that was set where the job started
+and that some ranks did not have.
 Setting the names of both versions is not reported.
 
 ## Why
@@ -39,7 +40,9 @@ from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import files, ignored
+from mpiwhy.runtimes import files, ignored, parameter_file
+from mpiwhy.runtimes.file_checks import complaints_about
+from mpiwhy.runtimes.flaws import Reading
 from mpiwhy.runtimes.launch import Launch, Remedy
 from mpiwhy.runtimes.spelling import launcher_of, spell
 
@@ -53,16 +56,29 @@ class _Lapse:
     reason: str
     ranks: list[Rank]
     variables: dict[str, str | None] = field(default_factory=dict)
+    mend: str = ""  # for a line of a file, which no variable can stand in for
 
 
-def _file_entries(run: Run, launch: Launch) -> dict[str, ignored.Entry]:
+def _parameter_files(run: Run, launch: Launch) -> dict[str, Reading]:
     if not (launch.launcher and launch.launcher.name == "openmpi"):
         return {}
-    return ignored.entries_in([(f.name, f.text) for f in run.files if f.role == files.PARAMETERS])
+    uses_prrte = launch.launcher.release >= (5,)
+    tune_files = {name for _, name in files.named_on_line(launch.words)} if uses_prrte else set()
+    return {
+        # A recording does not tell whether a file's last line was ended.
+        file.name: parameter_file.read(file.text + "\n", uses_prrte and file.name not in tune_files)
+        for file in run.files
+        if file.role == files.PARAMETERS
+    }
 
 
 def _ignored_by_version(run: Run, launch: Launch, ranks: list[Rank]) -> Iterator[_Lapse]:
-    entries, launcher = _file_entries(run, launch), launcher_of(launch)
+    readings, launcher = _parameter_files(run, launch), launcher_of(launch)
+    for file, reading in readings.items():
+        for each in complaints_about(file, reading):
+            place = f"line {each.lines[0]} of {file}"
+            yield _Lapse(place, f"it {each.flaw.cause}", ranks, mend=each.flaw.mend)
+    entries = ignored.entries_in([(file, reading.text) for file, reading in readings.items()])
     variables = {**run.settings, **launch.settings}
     settings = {name: entry.value for name, entry in entries.items()} | variables
     for name, reason, instead in ignored.ignored_among(launch, settings):
@@ -72,7 +88,7 @@ def _ignored_by_version(run: Run, launch: Launch, ranks: list[Rank]) -> Iterator
                 launcher.setting(name) or f"{name}={settings[name]}",
                 reason,
                 ranks,
-                {**instead, **unset},
+                {**unset, **instead},
             )
         else:
             yield _Lapse(entries[name].place, reason, ranks, dict(instead))
@@ -127,6 +143,9 @@ def find(scene: Scene) -> list[Finding]:
         if found
     ]
     fixes = fix_from(run, spell(run.command, run.settings, remedies), "do what was meant")
+    mends = [
+        Fix(f"Mend {e.setting}. {e.mend.removesuffix('.')}") for e in lapses.values() if e.mend
+    ]
     more = f", as {'has' if len(lapses) == 2 else 'have'} {len(lapses) - 1} more" * (
         len(lapses) > 1
     )
@@ -146,6 +165,6 @@ def find(scene: Scene) -> list[Finding]:
                 f"{each.setting}: {each.reason}." for each in list(lapses.values())[:NAMED]
             ],
             why="",
-            fixes=fixes or [Fix("Remove it")],
+            fixes=[*fixes, *mends[:NAMED]] or [Fix("Remove it")],
         )
     ]

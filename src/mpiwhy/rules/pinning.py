@@ -5,10 +5,18 @@ from mpiwhy.numberlist import parse_cpus
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.trouble import Trouble
-from mpiwhy.runtimes import pools, wrappers
+from mpiwhy.runtimes import mvapich, pools, wrappers
+
+
+def _why_pinned_by_mpi(trouble: Trouble) -> str | None:
+    launch = trouble.launcher.launch
+    is_in_effect = trouble.typical.usages[0].rank.uses_mpi
+    return mvapich.why_pinned(launch.library, launch.settings) if is_in_effect else None
 
 
 def _pinned_by_program(trouble: Trouble) -> bool:
+    if _why_pinned_by_mpi(trouble):
+        return False
     usage = trouble.typical.usages[0]
     narrowed = usage.cpus < parse_cpus(usage.rank.process.cpus)
     return narrowed and not pools.openmp_binding(usage.rank.process.settings)
@@ -32,6 +40,8 @@ def others_idle(trouble: Trouble) -> str:
 def why_pinned(trouble: Trouble) -> str:
     episode, launcher = trouble.typical, trouble.launcher
     usage = episode.usages[0]
+    if by_mpi := _why_pinned_by_mpi(trouble):  # it overrides whatever came before
+        return wording.sentence(by_mpi)
     command = trouble.scene.run.command
     for words in (launcher.launch.words, command):
         if span := wrappers.find_pinning(words):

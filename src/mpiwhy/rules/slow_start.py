@@ -7,7 +7,8 @@ The launch or `MPI_Init` takes a material share of the run.
 It follows the last rank to arrive, and says where the time went: in the launcher, in loading and
 imports, in name lookups, asleep, probing hardware or transports, or in fences. If the others
 waited for one rank, it names that rank. What is ordinary for a job of that size costs nothing,
-and neither does queueing for a CPU, which other rules explain.
+and neither does queueing for a CPU, which other rules explain. Under valgrind, a debugger or a
+tracer, only sleeps and name lookups count.
 
 ## Why
 
@@ -34,6 +35,7 @@ faster merely because files are cached.
 
 from mpiwhy.model.delays import Delay, Place, start_delays
 from mpiwhy.model.run import Run
+from mpiwhy.model.slowing_tools import without_those_of_tools
 from mpiwhy.rules.delay_findings import delay_finding
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
@@ -80,4 +82,5 @@ def _remedy(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
 
 def find(scene: Scene) -> list[Finding]:
     delays = [delay for job in scene.run.jobs for delay in start_delays(scene.run, job)]
+    delays = without_those_of_tools(scene.run, delays)
     return delay_finding(scene, NAME, delays, lambda worst: _remedy(scene.run, worst))

@@ -1,8 +1,7 @@
 """The files from which a launcher takes its defaults and its hosts."""
 
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from mpiwhy.runtimes.launch_agent import parameter_files
 from mpiwhy.runtimes.libraries import Software
@@ -16,14 +15,8 @@ def default_files(software: Software, executable: str, env: Mapping[str, str]) -
         site = os.path.dirname(site_file)
         hosts = f"{site}/{'prte' if software.release >= (5,) else 'openmpi'}-default-hostfile"
         return [override, *own, site_file, prte_file, hosts] if executable else own
-    if software.name == "mpich":
+    if software.name in ("mpich", "mvapich"):
         prefix = os.path.dirname(os.path.dirname(executable)).removesuffix("/usr")
         named = [env["HYDRA_CONFIG_FILE"]] if "HYDRA_CONFIG_FILE" in env else []
         return [*named, f"{home}/.mpiexec.hydra.conf", f"{prefix}/etc/mpiexec.hydra.conf"]
     return []
-
-
-def named_files(words: Sequence[str]) -> list[str]:
-    """The host files and rankfiles of a line."""
-    flags = r"\0--?(?:hostfile|machinefile|f|rankfile)[\0=]|(?i:rankfile:file=)"
-    return re.findall(rf"(?:{flags})([^\0]+)", "\0".join(words))

@@ -1,11 +1,10 @@
 """The files that launchers read: which they are, and what they say."""
 
-import os
 import re
 from collections.abc import Sequence
 from itertools import islice
 
-from mpiwhy.runtimes.launch_agent import parameter_files
+from mpiwhy.runtimes import parameter_file
 
 HOSTS, PARAMETERS, CONTEXTS = "hosts", "parameters", "contexts"
 _ROLE_OF_OPTION = {
@@ -15,8 +14,6 @@ _ROLE_OF_OPTION = {
 }
 MOST_HOSTS = 100_000
 _LONGEST_HOST_NAME = 255
-_ASSIGNMENT = re.compile(r"\s*(\w[\w.-]*)\s*=(.*)")
-_MCA_FLAG = re.compile(r"""(?<!\S)--?mca\s+(\S+)\s+("[^"]*"|'[^']*'|\S+)""")
 
 
 def named_on_line(argv: Sequence[str]) -> list[tuple[str, str]]:
@@ -26,33 +23,22 @@ def named_on_line(argv: Sequence[str]) -> list[tuple[str, str]]:
         option, equals, value = word.lstrip("-").partition("=")
         name = value if equals else following
         if word.startswith("-") and option in _ROLE_OF_OPTION and name:
-            found.append((_ROLE_OF_OPTION[option], name))
-    return found
-
-
-def named_by(executable: str, argv: Sequence[str], home: str) -> list[tuple[str, str]]:
-    """Also those that the launcher reads unasked."""
-    found = named_on_line(argv)
-    if os.path.basename(executable) in ("orterun", "prterun", "mpirun", "mpiexec"):
-        found += [(PARAMETERS, path) for path in parameter_files(executable, home)]
+            role = _ROLE_OF_OPTION[option]
+            found += [(role, each) for each in (name.split(",") if role == PARAMETERS else [name])]
     return found
 
 
 def without_comments(text: str) -> str:
-    """Lines keep their numbers."""
+    """For a file that is only to be understood, however it was saved. Lines keep their numbers."""
     return "\n".join(
         line.partition("#")[0].rstrip() for line in text.lstrip("\ufeff").splitlines()
     ).rstrip()
 
 
 def parameters(text: str) -> list[tuple[int, str, str]]:
-    """The line, name and value of each entry of an mca-params.conf or a tune file."""
-    entries = []
-    for number, line in enumerate(text.split("\n"), 1):
-        assigned = _ASSIGNMENT.match(line)
-        for name, value in [assigned.groups()] if assigned else _MCA_FLAG.findall(line):
-            entries.append((number, name, value.strip().strip(" \t\"'")))
-    return entries
+    """The line, name and value of each entry of a parameter file, as it was meant."""
+    entries = parameter_file.entries(text)
+    return [(line, name, value.strip().strip("\"'")) for line, name, value in entries]
 
 
 def hosts_in_file(text: str) -> list[str]:

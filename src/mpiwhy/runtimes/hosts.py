@@ -40,6 +40,8 @@ def _entry(text: str, source: str) -> Host:
     if not (entry := _ENTRY.fullmatch(_MAX_SLOTS.sub("", text))):
         raise not_modelled(f"`{text[:60]}` in {source}")
     count = entry[2] or entry[3] or (limit and limit[1])
+    if count == "0":
+        raise not_modelled(f"the host with no slots in {source}")
     return Host(entry[1], positive(count, f"`{text[:60]}` in {source}") if count else None)
 
 

@@ -17,13 +17,15 @@ class Scheme(NamedTuple):
 # Outer launchers leave their variables behind, so those that start others come last.
 SCHEMES = (
     Scheme("openmpi", "OMPI_COMM_WORLD_RANK", ("OMPI_COMM_WORLD_SIZE",), ("PMIX_NAMESPACE",)),
-    Scheme("mvapich", "MV2_COMM_WORLD_RANK", ("MV2_COMM_WORLD_SIZE",), ("MPIRUN_ID",)),
+    # Of mpirun_rsh. MVAPICH2's Hydra sets this rank too, beside its own.
+    Scheme("mvapich", "MV2_COMM_WORLD_RANK", ("MV2_COMM_WORLD_SIZE",), ("MPIRUN_ID",), "MPIRUN_ID"),
     Scheme("intel", "PMI_RANK", ("PMI_SIZE",), ("I_MPI_HYDRA_UUID",), "I_MPI_HYDRA_UUID"),
     Scheme("intel", "PMI_RANK", ("PMI_SIZE",), (), "HYDRA_LAUNCH_TYPE"),  # under -genvnone
     Scheme("mpich", "PMI_RANK", ("PMI_SIZE",), (), "MPI_LOCALRANKID"),
     Scheme("mpich", "PMI_ID", (), (), "PMI_PORT"),
-    Scheme("pals", "PALS_RANKID", ("PMI_SIZE",), ("PALS_APID",)),
+    # For Cray MPICH, Flux and srun set the variables of PALS as well.
     Scheme("flux", "FLUX_TASK_RANK", ("FLUX_JOB_SIZE",), ("FLUX_JOB_ID",)),
+    Scheme("pals", "PALS_RANKID", ("PMI_SIZE",), ("PALS_APID",)),
     # A batch script has a SLURM_PROCID too, but belongs to no step.
     Scheme(
         "srun",
@@ -52,11 +54,19 @@ class Identity(NamedTuple):
     size: int | None
 
 
+def _is_posed_by_srun(scheme: Scheme, env: Mapping[str, str]) -> bool:
+    """PALS itself names a launch by a UUID, and Slurm's cray_shasta plug-in by JOB.STEP."""
+    job, _, step = env.get("PALS_APID", "").partition(".")
+    return scheme.launcher == "pals" and job.isdigit() and step == env.get("SLURM_STEP_ID")
+
+
 def identify(env: Mapping[str, str], inherited: Mapping[str, str]) -> Identity | None:
     """The rank that `env` describes, unless it is only what mpiwhy's own caller passed down."""
     for scheme in SCHEMES:
         rank = whole_number(env.get(scheme.rank))
         if rank is None or (scheme.needs and scheme.needs not in env):
+            continue
+        if _is_posed_by_srun(scheme, env):
             continue
         if all(env.get(name) == inherited.get(name) for name in (scheme.rank, *scheme.job)):
             continue

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from mpiwhy.runtimes import files, libraries
 from mpiwhy.runtimes.launch import Launch
 from mpiwhy.runtimes.openmpi import OpenMpi
+from mpiwhy.runtimes.parameter_file import as_variable as as_variable
+from mpiwhy.runtimes.parameter_values import mended_switch
 from mpiwhy.runtimes.spelling import launcher_of
 
 _MAPPING, _BINDING = "rmaps_default_mapping_policy", "hwloc_default_binding_policy"
@@ -66,10 +68,20 @@ def _open_mpi(launcher: OpenMpi, settings: Mapping[str, str]) -> Iterator[Ignore
             yield Ignored(new_name, f"{version} has no PRRTE, which came with version 5", instead)
 
 
+def _rejected_switches(settings: Mapping[str, str]) -> Iterator[Ignored]:
+    for name, value in settings.items():
+        project, _, parameter = name.partition("_MCA_")
+        if project == "OMPI" and (meant := mended_switch(parameter, value)) is not None:
+            reason = "Open MPI takes only a number, or a word such as `true` in small letters"
+            yield Ignored(name, reason, {name: meant} if meant else {})
+
+
 def ignored_among(launch: Launch, settings: Mapping[str, str]) -> list[Ignored]:
     launcher = launcher_of(launch)
     found = list(_open_mpi(launcher, settings)) if isinstance(launcher, OpenMpi) else []
     library, switch = launch.library, libraries.yield_switch(launch.library)
+    if library and library.name == "openmpi":
+        found += _rejected_switches(settings)
     is_stock_mpich = library and library.name == "mpich" and library.release >= (4, 0)
     if (
         is_stock_mpich
@@ -90,15 +102,6 @@ class Entry(NamedTuple):
     key: str
     value: str
     place: str
-
-
-def as_variable(file_name: str, parameter: str) -> str:
-    """The variable that stands for an entry of a parameter file."""
-    return (
-        "PRTE_MCA_"
-        if "prte" in file_name.rpartition("/")[2] or "/.prte/" in file_name
-        else "OMPI_MCA_"
-    ) + parameter
 
 
 def entries_in(texts: Sequence[tuple[str, str]]) -> dict[str, Entry]:

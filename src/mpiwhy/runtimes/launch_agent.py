@@ -75,10 +75,10 @@ def _agents_in(path: str) -> dict[str, str]:
     content = _head(path, _MOST_BYTES)
     if b"launch_agent" not in content:
         return {}
-    from mpiwhy.runtimes import files, ignored
+    from mpiwhy.runtimes.parameter_file import as_variable, entries
 
-    entries = ignored.entries_in([(path, files.without_comments(os.fsdecode(content)))])
-    return {name: entries[name].value for name in DAEMONS if name in entries}
+    values = {as_variable(path, name): value for _, name, value in entries(os.fsdecode(content))}
+    return {name: values[name] for name in DAEMONS if name in values}
 
 
 def _launchers(argv: list[str], search_path: list[str]) -> set[str]:

@@ -19,10 +19,15 @@ _TITLES = {
     "cray-mpich": "Cray MPICH",
     "mpich": "MPICH",
     "srun": "Slurm",
+    "unknown": "an unknown launcher",
 }
 _MPI_FILE = re.compile(
-    r"libmpi|libopen-(pal|rte)|(lib)?mca_|libuc[pstm]\b|libfabric|lib.*-fi\.so|libpsm"
+    r"libmpi|libopen(_mpi|-pal|-rte)|(lib)?mca_|libuc[cpstm]\b|libfabric|lib.*-fi\.so|libpsm"
+    r"|lib(pmi2?|pals|cxi|hcoll)\b"
 )
+# Cray builds its library for each compiler, and names it for that compiler and its version.
+_CRAY_FILE = r"libmpi(ch)?_(gnu|cray|crayclang|intel|nvidia|nvhpc|pgi|aocc|amd)(_\d+)?\.so"
+_MAIN_FILE = re.compile(rf"libmpi(ch|_abi|_ibm|_mt)?\.so|libopen_mpi\.so|{_CRAY_FILE}")
 
 
 class Software(NamedTuple):
@@ -40,8 +45,14 @@ class Software(NamedTuple):
 
 
 def family_of(path: str) -> tuple[str, ...]:
-    """The libraries whose file has this ABI number; empty for any other."""
-    return {"40": ("openmpi",), "12": ("mpich", "intel")}.get(path.partition(".so.")[2][:2], ())
+    """The libraries that have a file of this name and ABI number; empty for any other."""
+    name = os.path.basename(path)
+    if re.match(_CRAY_FILE, name):
+        return ("cray-mpich",)
+    if name.startswith("libopen_mpi."):  # from version 6, the part below both of its ABIs
+        return ("openmpi",)
+    number = name.partition(".so.")[2].partition(".")[0]
+    return {"40": ("openmpi",), "12": ("mpich", "intel", "mvapich")}.get(number, ())
 
 
 def identify_library(version_text: str, path: str, launcher: Software | None) -> Software | None:
@@ -51,11 +62,15 @@ def identify_library(version_text: str, path: str, launcher: Software | None) ->
     # Without the probe only its file is known, which tells the family.
     if launcher and launcher.name in family_of(path) and not version_text:
         return launcher
+    if family_of(path) == ("cray-mpich",):
+        return Software("cray-mpich", None)
     return Software(os.path.basename(path), None) if path else None
 
 
 def library_among(paths: Iterable[str]) -> str:
-    return next((p for p in paths if re.match(r"libmpi(ch|_abi)?\.so", os.path.basename(p))), "")
+    """Of several, the first whose name tells its family."""
+    found = [path for path in paths if _MAIN_FILE.match(os.path.basename(path))]
+    return next(filter(family_of, found), found[0] if found else "")
 
 
 def is_part_of_mpi(path: str) -> bool:

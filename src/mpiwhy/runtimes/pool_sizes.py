@@ -1,5 +1,6 @@
 """The pools among a program's libraries, and how many threads each would start."""
 
+import mmap
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -8,11 +9,29 @@ from mpiwhy.runtimes import pools
 from mpiwhy.runtimes.pools import Pool
 
 # These builds start no threads of their own.
-_SERIAL = re.compile(r"openblas-(serial|openmp)/|blis-serial/|libmkl_(?!rt|\w+_thread)")
+_SERIAL = re.compile(r"blis-(serial|openmp)/|libbliso|libmkl_(?!rt|\w+_thread)")
+# Debian's names, and Red Hat's, whose plain libopenblas is serial.
+_SERIAL_OPENBLAS = re.compile(
+    r"openblas(64)?-(serial|openmp)/|libopenblaso|^(/usr)?/lib64/libopenblas(?!p)"
+)
+
+
+def _starts_no_threads(path: str) -> bool:
+    """OpenBLAS is built serial, with OpenMP or with threads of its own, and often under one name.
+    With OpenMP it heeds only OMP_NUM_THREADS, and that runtime's pool stands for it."""
+    if pools.pool_of(path, "") != pools.OPENBLAS:
+        return bool(_SERIAL.search(path))
+    if _SERIAL_OPENBLAS.search(path) and not os.path.isfile(path):
+        return True
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+            return content.find(b"pthread_create\0") < 0
+    except (OSError, ValueError):
+        return False
 
 
 def linked_pools(libraries: Collection[str]) -> list[Pool]:
-    paths = [path for path in libraries if not _SERIAL.search(path)]
+    paths = [path for path in libraries if not _starts_no_threads(path)]
     found = dict.fromkeys(pool for path in paths if (pool := pools.pool_of(path, "")).computes)
     if any(os.path.basename(path).startswith("libmkl_sequential") for path in libraries):
         found.pop(pools.MKL, None)

@@ -20,6 +20,10 @@ class Pool(NamedTuple):
 GOMP = Pool("OpenMP (libgomp)", ("OMP_NUM_THREADS",), computes=True, spins=True)
 LLVM_OMP = Pool("OpenMP (libomp)", ("OMP_NUM_THREADS",), computes=True)
 INTEL_OMP = Pool("OpenMP (libiomp5)", ("OMP_NUM_THREADS",), computes=True)
+NVIDIA_OMP = Pool("OpenMP (libnvomp)", ("OMP_NUM_THREADS",), computes=True)
+CRAY_OMP = Pool("OpenMP (libcraymp)", ("OMP_NUM_THREADS",), computes=True)
+IBM_OMP = Pool("OpenMP (libxlsmp)", ("OMP_NUM_THREADS",), computes=True)
+FUJITSU_OMP = Pool("OpenMP (libfjomp)", ("OMP_NUM_THREADS",), computes=True)
 OPENBLAS = Pool(
     "OpenBLAS",
     ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS"),
@@ -51,8 +55,12 @@ _BY_SYMBOL = (
 )
 _BY_FILE = (
     (GOMP, r"libgomp"),
-    (LLVM_OMP, r"libomp"),
-    (INTEL_OMP, r"libiomp"),
+    (LLVM_OMP, r"libomp(?![a-z])"),  # neither libomptarget nor Open MPI's libompitrace
+    (INTEL_OMP, r"libiomp(?!stubs)"),
+    (NVIDIA_OMP, r"libnvomp"),
+    (CRAY_OMP, r"libcraymp"),
+    (IBM_OMP, r"libxlsmp"),
+    (FUJITSU_OMP, r"libfjomp"),
     (OPENBLAS, r"lib.*openblas"),
     (MKL, r"libmkl"),
     (BLIS, r"libblis"),
@@ -63,7 +71,7 @@ _BY_FILE = (
     (UCX, r"libuc[spt]\b"),
 )
 SERVICES = (PMIX, UCX, DAEMON)  # their threads are busy only while MPI starts
-OPENMP = (GOMP, LLVM_OMP, INTEL_OMP)
+OPENMP = (GOMP, LLVM_OMP, INTEL_OMP, NVIDIA_OMP, CRAY_OMP, IBM_OMP, FUJITSU_OMP)
 # The first also sizes OpenBLAS and MKL, whose own variables beat it.
 # If the user has set the first, none is set.
 SIZED_BY_THE_CURE = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")
@@ -111,7 +119,7 @@ def is_only_overhead(path: str) -> bool:
 
 def sizing_variables(pool: Pool) -> tuple[str, ...]:
     """Strongest first. Kokkos resizes OpenMP's pool."""
-    return KOKKOS.sized_by * (pool in OPENMP) + pool.sized_by
+    return KOKKOS.sized_by + pool.sized_by if pool in OPENMP else pool.sized_by
 
 
 def size_setting(pool: Pool, settings: Mapping[str, str]) -> str | None:

@@ -9,13 +9,18 @@ from itertools import pairwise
 from mpiwhy.runtimes.libraries import Software
 
 # No wider: a launcher is run with --version, which must never happen to a user's program.
-_LAUNCHER = re.compile(r"mpi(run|exec)(\.(hydra|openmpi|mpich|gforker)|_rsh)?|[op]rterun|srun")
-_DAEMONS = {"orted", "prted", "prte", "hydra_pmi_proxy", "hydra_bstrap_proxy", "slurmstepd"}
+_LAUNCHER = re.compile(
+    r"mpi(run|exec)(\.(hydra|openmpi|mpich|gforker|mpirun_rsh)|_rsh)?|[op]rterun|srun"
+)
+_DAEMONS = {
+    *("orted", "prted", "prte", "hydra_pmi_proxy", "hydra_bstrap_proxy", "slurmstepd", "mpispawn")
+}
 _WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl", "salloc"}
 _HYDRA_LISTS = ("-hosts", "-host", "-hostlist", "-genvlist", "-envlist")
 _VERSION_TEXTS = (
     ("intel", r"Intel\(R\) MPI Library.*?(\d{4}(?:\.\d+)*)"),
     ("openmpi", r"\((?:OpenRTE|Open MPI)\) (\d[\w.]*)"),
+    ("mvapich", r"MVAPICH2? Version\s*:\s*(\d[\w.]*)"),
     ("mpich", r"HYDRA build details:\s+Version:\s+(\d[\w.]*)"),
     ("srun", r"slurm(?:-wlm)? (\d[\w.]*)"),
 )

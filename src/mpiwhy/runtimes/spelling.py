@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mpiwhy import wording
-from mpiwhy.runtimes import libraries, pools, programs, wrappers
+from mpiwhy.runtimes import libraries, mvapich, pools, programs, wrappers
 from mpiwhy.runtimes.hydra import Hydra
 from mpiwhy.runtimes.intel import Intel
 from mpiwhy.runtimes.launch import Launch, Remedy
@@ -23,6 +23,8 @@ _KOKKOS_FLAG = re.compile(r"(--(?:kokkos-)?(?:num-)?threads=)\d+")
 
 
 def launcher_of(launch: Launch) -> Launcher:
+    if mvapich.is_started_by_hydra(launch):
+        return Hydra(launch)
     return _LAUNCHERS.get(launch.launcher.name if launch.launcher else "", Launcher)(launch)
 
 
@@ -155,6 +157,9 @@ def _apply(launcher: Launcher, remedy: Remedy) -> None:
         launcher.bind_to_numa()
     elif remedy.unbind and launcher.launch.launcher:
         launcher.unbind()
+    if remedy.moves_ranks:
+        launch = launcher.launch
+        launcher.set_variables(mvapich.without_pinning(launch.library, launch.settings))
     if remedy.unpin_openmp:
         for name in pools.openmp_binding(launcher.launch.settings):
             launcher.set_variable(name, {"OMP_PROC_BIND": "false"}.get(name))

@@ -1,0 +1,74 @@
+"""What keeps a launcher from reading a file as it was meant, and the flaws common to all files."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mpiwhy import wording
+
+# Spaces, dashes and quotes that a word processor or a web page puts in place of plain ones.
+_LOOK_ALIKE = re.compile("[\u00a0\u00ad\u2000-\u206f\u2212\u3000\uff01-\uff5e]")
+_UNIX_LINE_ENDS = "Save the file with Unix line ends (LF)."
+END_THE_LINE = "End the file with a line break."
+
+
+class Flaw(NamedTuple):
+    cause: str  # continues "line 3 of FILE"
+    mend: str
+    is_fatal: bool = True  # otherwise the job may start, but not as it was meant to
+
+
+class Reading(NamedTuple):
+    text: str  # the sound lines, each at its number and without comments
+    flaws: dict[int, Flaw]  # by line
+
+
+def quoted(text: str) -> str:
+    return f"`{wording.shorten(text, 60)}`"
+
+
+def _stray_character(line: str, code: str) -> Flaw | None:
+    if "\0" in line:
+        return Flaw("has zero bytes, as text in UTF-16 does", "Save the file as UTF-8.")
+    if "\ufeff" in code:
+        return Flaw("has an invisible byte order mark", "Save the file as UTF-8 without a BOM.")
+    if "\r" in code or "\r" in line.rstrip("\r"):
+        return Flaw("ends in a carriage return, as lines from Windows do", _UNIX_LINE_ENDS)
+    if found := _LOOK_ALIKE.search(code):
+        name = unicodedata.name(found[0], "character").lower()
+        return Flaw(f"has a {name} (U+{ord(found[0]):04X})", "Type it again in plain ASCII.")
+    return None
+
+
+def lines_of(text: str, uncommented: str) -> Iterator[tuple[int, str, Flaw | None]]:
+    """The number of each line, what counts of it, and any character in it that an editor hides."""
+    pairs = zip(text.split("\n"), uncommented.split("\n"), strict=True)
+    for number, (line, code) in enumerate(pairs, 1):
+        yield number, code.strip(" \t\f\v"), _stray_character(line, code)
+
+
+def reading_of(lines: list[str | Flaw]) -> Reading:
+    """From what stands for each line."""
+    return Reading(
+        "\n".join(line if isinstance(line, str) else "" for line in lines).rstrip(),
+        {number: line for number, line in enumerate(lines, 1) if isinstance(line, Flaw)},
+    )
+
+
+def without_c_comments(text: str, kept: str = r"(?!)") -> str:
+    """As Open MPI's scanners see it. No comment starts inside a match of `kept`, and one that
+    the file's end cuts short is none. Lines keep their numbers."""
+
+    def blank(found: re.Match[str]) -> str:
+        is_cut_short = found["line"] and found.end() == len(text)
+        return found[0] if found["kept"] or is_cut_short else "\n" * found[0].count("\n")
+
+    return re.sub(rf"(?P<kept>{kept})|(?P<line>(?:#|//).*)|/\*(?s:.*?)(?:\*/|\Z)", blank, text)
+
+
+def cut_short(code: str, is_last: bool) -> Flaw | None:
+    """For a line of `without_c_comments`."""
+    if is_last and re.search(r"#|(?<!\S)//", code):
+        return Flaw("has a comment with no line break after it", END_THE_LINE)
+    return None

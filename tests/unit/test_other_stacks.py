@@ -1,0 +1,239 @@
+"""Launchers, libraries and systems that the labs lack, replayed from their names and variables."""
+
+import json
+import subprocess
+
+import pytest
+
+from mpiwhy.cli.main import dispatch
+from mpiwhy.model.build import build_run
+from mpiwhy.observe.cgroups import Cgroups
+from mpiwhy.observe.linked import linked_libraries
+from mpiwhy.observe.surroundings import identify_launchers
+from mpiwhy.placement.mvapich import masks_after_init
+from mpiwhy.placement.synthetic import parse_description
+from mpiwhy.recording import records
+from mpiwhy.runtimes import libraries, mvapich, pools
+from mpiwhy.runtimes.identity import identify
+from mpiwhy.runtimes.libraries import Software
+from mpiwhy.runtimes.pool_sizes import linked_pools, size_of
+from mpiwhy.runtimes.unpredictable import Refused, Unpredictable
+from tests.support.judging import judged, stored
+
+MVAPICH2 = Software("mvapich", "2.3.7")
+HYDRA = (
+    "HYDRA build details:\n    Version:    {}\n"
+    + "    CC: gcc\n" * 30
+    + "    Configure options: {}"
+)
+
+
+def replayed(name, tmp_path, change, lost_host=None):
+    """A stored run whose ranks have other variables."""
+    recording = stored(name, tmp_path)
+    recording.streams[:] = [
+        s for s in recording.streams if s.all(records.Node)[0].host != lost_host
+    ]
+    for process in recording.all(records.Process):
+        process.settings = change(process.settings)
+    return recording
+
+
+def without(*names):
+    return lambda settings: {name: settings[name] for name in settings if name not in names}
+
+
+def test_srun_with_cray_mpich_is_srun(tmp_path):
+    def cray(settings):
+        apid = f"{settings['SLURM_JOB_ID']}.{settings['SLURM_STEP_ID']}"
+        return settings | {"PALS_RANKID": settings["SLURM_PROCID"], "PALS_APID": apid}
+
+    plain = judged(stored("srun-one-cpu", tmp_path))[0]
+    result = judged(replayed("srun-one-cpu", tmp_path, cray))[0]
+    assert (result["findings"], result["not_observed"]) == (plain["findings"], [])
+    assert result["findings"][0]["fixes"][0]["argv"][0] == "srun"
+
+
+@pytest.mark.parametrize(
+    ("outer", "apid", "launcher"),
+    [
+        ({"SLURM_PROCID": "0", "SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"}, "0b1e-77", "pals"),
+        ({"FLUX_TASK_RANK": "1", "FLUX_JOB_ID": "f1"}, "8123", "flux"),
+    ],
+)
+def test_who_else_sets_the_variables_of_pals(outer, apid, launcher):
+    assert identify(outer | {"PALS_RANKID": "1", "PALS_APID": apid}, {}).launcher == launcher
+
+
+@pytest.mark.parametrize(
+    "missing", [("PMI_SIZE",), ("PMI_SIZE", "PMI_RANK")], ids=["no size", "no rank either"]
+)
+def test_a_lost_node_is_known_from_the_worlds_size(missing, tmp_path):
+    whole = build_run(replayed("two-nodes", tmp_path, without(*missing)))
+    assert [(job.size, job.is_whole) for job in whole.jobs] == [(2, True)]
+    result = judged(replayed("two-nodes", tmp_path, without(*missing), "node3"))[0]
+    assert (result["jobs"][0]["ranks"], result["verdict"]) == (2, "unknown")
+    assert [gap["what"] for gap in result["not_observed"]] == ["node3 (rank 1)"]
+
+
+def test_a_lost_node_is_known_from_a_gap_in_the_ranks(tmp_path):
+    recording = replayed("two-nodes", tmp_path, without("PMI_SIZE"), "node2")
+    for status in recording.all(records.Status):
+        status.world_rank = status.world_size = None
+    assert [gap["what"] for gap in judged(recording)[0]["not_observed"]] == ["node2 (rank 0)"]
+
+
+def test_ranks_that_are_each_alone_are_found_without_a_size(tmp_path):
+    recording = replayed("wrong-launcher", tmp_path, without("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"))
+    assert judged(recording)[0]["findings"][0]["rule"] == "singleton-ranks"
+
+
+@pytest.mark.parametrize("job", ["job_7", "s5K1KKYAYG5D00"])
+@pytest.mark.parametrize("step", ["step_0", "step_batch"])
+def test_a_slurm_step_may_ask_for_its_jobs_cpus(job, step, tmp_path):
+    groups = {"": "0-15", job: "0-7", f"{job}/{step}": "0-1", f"{job}/{step}/user/task_0": "0"}
+    for group, cpus in groups.items():
+        (tmp_path / group).mkdir(parents=True, exist_ok=True)
+        (tmp_path / group / "cpuset.cpus.effective").write_text(cpus)
+    cgroups = Cgroups(f"30 23 0:26 / {tmp_path} rw - cgroup2 cgroup2 rw")
+    assert cgroups.enter(f"0::/{job}/{step}/user/task_0\n")[0] == "0-7"
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [
+        ("libmpi_gnu_123.so.12", "cray-mpich"),
+        ("libmpi_cray.so.12.0.0", "cray-mpich"),
+        ("libmpich_intel.so.3", "cray-mpich"),
+        ("libopen_mpi.so.0", "openmpi"),
+    ],
+)
+def test_an_mpi_library_is_known_by_its_file(name, family):
+    others = ["/l/libmpi_gtl_cuda.so.0", "/l/libmpifort_gnu_123.so.12", "/l/libmpi_mpifh.so.40"]
+    assert libraries.library_among([*others, f"/l/{name}"]) == f"/l/{name}"
+    assert libraries.family_of(name) == (family,)
+    assert pools.pool_of(name, "") == pools.MPI
+
+
+@pytest.mark.parametrize("name", ["libnvomp.so", "libcraymp.so.1", "libomp.so.5", "libomp-a1.so"])
+def test_a_vendors_openmp_is_a_pool(name):
+    (pool,) = linked_pools([f"/l/{name}", "/l/libomptarget.so", "/l/libompitrace.so.40"])
+    assert pool in pools.OPENMP
+    assert size_of(pool, {"OMP_NUM_THREADS": "3"}, cpus=8, cores=8) == 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "body", "pool", "threads"),
+    [
+        ([], "", None, None),
+        (["-fopenmp"], "\n#pragma omp parallel\nputs(0);", pools.GOMP, 8),
+        ([], "pthread_create(0, 0, 0, 0);", pools.OPENBLAS, 1),
+    ],
+    ids=["serial", "openmp", "pthreads"],
+)
+def test_openblas_is_known_by_how_it_was_built(flags, body, pool, threads, tmp_path):
+    def build(source, *options):
+        subprocess.run(
+            ["cc", "-w", "-xc", "-", *options], input=source.encode(), cwd=tmp_path, check=True
+        )
+
+    source = f"#include <pthread.h>\n#include <stdio.h>\nvoid dgemm_(void) {{ {body} }}"
+    build(source, "-shared", "-fPIC", "-o", "libopenblas.so.0", *flags)
+    (tmp_path / "libblas.so").symlink_to("libopenblas.so.0")  # as conda has it
+    build("void dgemm_(void); int main(void) { dgemm_(); }", "-L.", "-lblas", "-o", "app")
+    found = linked_pools(linked_libraries(f"{tmp_path}/app", {"LD_LIBRARY_PATH": str(tmp_path)}))
+    assert found == ([pool] if pool else [])
+    assert not pool or size_of(pool, {"OPENBLAS_NUM_THREADS": "1"}, cpus=8, cores=8) == threads
+
+
+@pytest.mark.parametrize(("name", "found"), [("", []), ("o", []), ("p", [pools.OPENBLAS])])
+def test_red_hats_openblas_is_known_by_its_name(name, found):
+    assert linked_pools([f"/usr/lib64/libopenblas{name}-r0.3.15.so"]) == found
+
+
+@pytest.mark.parametrize(
+    ("hydra", "beside", "software"),
+    [
+        (("3.2.1", ""), {"mpiname": "", "mpichversion": "MVAPICH2 Version: \t2.3.7"}, MVAPICH2),
+        (("3.2.1", "-I/build/mvapich2-2.3.7/src"), {}, MVAPICH2),
+        (("3.2.1", "--with-device=ch3:mrail"), {}, Software("mvapich", "2")),
+        (
+            ("4.3.0", "-I/mvapich"),
+            {"mpichversion": "MVAPICH Version: 4.1"},
+            Software("mvapich", "4.1"),
+        ),
+        (
+            ("4.3.2", "-I/mvapich"),
+            {"mpichversion": "MPICH Version: 4.3.2"},
+            Software("mpich", "4.3.2"),
+        ),
+        (("3.2.1", ""), {}, Software("mpich", "3.2.1")),
+    ],
+)
+def test_mvapichs_hydra_is_told_from_mpichs(hydra, beside, software, tmp_path):
+    for name, text in {"mpiexec": HYDRA.format(*hydra), **beside}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\necho '{text}'\n")
+        (tmp_path / name).chmod(0o755)
+    assert identify_launchers(["mpiexec"], {"PATH": str(tmp_path)}) == {"mpiexec": software}
+
+
+def test_mvapich2s_hydra_is_not_mpirun_rsh():
+    env = {"MV2_COMM_WORLD_RANK": "1", "PMI_RANK": "1", "PMI_SIZE": "2", "MPI_LOCALRANKID": "1"}
+    assert identify(env, {}) == ("mpich", "", 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "switch"),
+    [
+        ("2.3.7", {}, "MV2_ENABLE_AFFINITY"),
+        ("2.3.7", {"MV2_ENABLE_AFFINITY": "0"}, None),
+        ("2.3.7", {"MV2_SUPPORT_DPM": "1"}, None),
+        ("3.0", {"MV2_ENABLE_AFFINITY": "0"}, "MVP_ENABLE_AFFINITY"),
+        ("4.1", {}, None),
+    ],
+)
+def test_which_mvapich_pins(version, settings, switch):
+    assert mvapich.pinning_switch(Software("mvapich", version), settings) == switch
+
+
+@pytest.fixture
+def machine():
+    return parse_description("pack:1 numa:1 core:4 pu:2")
+
+
+@pytest.mark.parametrize(
+    ("settings", "masks"),
+    [
+        ({"OMP_NUM_THREADS": "2"}, [{0}, {2}]),
+        ({"OMP_NUM_THREADS": "2", "MV2_CPU_BINDING_POLICY": "hybrid"}, [{0, 2}, {4, 6}]),
+        ({"MV2_CPU_MAPPING": "0,1:4-6:7"}, [{0, 1}, {4, 5, 6}]),
+        ({"MV2_ENABLE_AFFINITY": "0"}, None),
+    ],
+)
+def test_the_masks_of_mvapich2(settings, masks, machine):
+    assert masks_after_init(MVAPICH2, settings, machine, 2) == masks
+
+
+def test_what_mvapich2_refuses_and_what_is_not_modelled(machine):
+    with pytest.raises(Refused):
+        masks_after_init(MVAPICH2, {}, machine, 9)
+    with pytest.raises(Unpredictable, match="MV2_CPU_BINDING_LEVEL"):
+        masks_after_init(MVAPICH2, {"MV2_CPU_BINDING_LEVEL": "socket"}, machine, 2)
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_a_run_names_the_pinning_of_mvapich2(is_on, tmp_path):
+    switch = {} if is_on else {"MV2_ENABLE_AFFINITY": "0"}
+    recording = replayed("pinned-during-init", tmp_path, lambda settings: settings | switch)
+    for status in recording.all(records.Status):
+        status.library_version = "MVAPICH2 Version      :\t2.3.7"
+    finding = judged(recording)[0]["findings"][0]
+    assert ("MV2_ENABLE_AFFINITY=0" in finding["why"]) == is_on
+    assert (finding["fixes"][0]["env"].get("MV2_ENABLE_AFFINITY") == "0") == is_on
+
+
+def test_a_plan_for_mvapich2_turns_its_pinning_off(tmp_path):
+    options = ["--launcher=mvapich2", "--topology=pack:1 numa:1 core:4 pu:1", "--ranks=2"]
+    assert dispatch(["plan", *options, f"--json={tmp_path}/plan.json"]) == 0
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    assert (plan["env"]["MV2_ENABLE_AFFINITY"], "core:2" in plan["argv"]) == ("0", True)
