@@ -13,7 +13,7 @@ from tests.support.jobs import environment, execute, offline, require, split_set
 from tests.support.stacks import ROOT, STACKS
 
 REFUSED = "refused"
-_SILENCE, _ = os.pipe()  # Hydra can drop output if its input ends after the ranks have
+SILENCE, _ = os.pipe()  # Hydra can drop output if its input ends after the ranks have
 
 
 def hwloc(tool, *arguments):
@@ -82,7 +82,7 @@ def _dry_run(stack_name, xml, line):
         "intel": ([], _intel),
     }.get(stack_name, ([], _hydra))
     env = environment(stack, {"HWLOC_XMLFILE": xml, "HYDRA_TOPO_DEBUG": "1", **variables})
-    done = execute([stack.launcher, *display, *flags, *program], None, 20, env=env, stdin=_SILENCE)
+    done = execute([stack.launcher, *display, *flags, *program], None, 20, env=env, stdin=SILENCE)
     masks = read(done.stdout.decode(errors="replace"), _in_logical_order(xml))
     everywhere = parse_xml(Path(xml).read_bytes()).allowed
     return [sorted(masks[rank] or everywhere) for rank in sorted(masks)] or REFUSED

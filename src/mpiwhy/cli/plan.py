@@ -17,6 +17,7 @@ from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report import planned
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.lines import write
+from mpiwhy.report.output_file import write_file
 from mpiwhy.runtimes.libraries import Software
 
 _INSTALLED_AS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich", "mpiexec.hydra")
@@ -74,9 +75,7 @@ def _write_rankfile(path: str, machine: Machine, plan: Plan) -> None:
             "Leave --rankfile out; the line then carries the masks.",
         )
     try:
-        refuse_planted_links(path)
-        with open(path, "w", encoding="ascii") as file:
-            file.write(text)
+        write_file(text.encode(), path)
     except OSError as error:
         raise UserError(f"Could not write {path}: {error.strerror}.", "Name another.") from error
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from mpiwhy.placement.machine import Machine
 from mpiwhy.placement.planner import most_threads, plan_node
 from mpiwhy.runtimes import pools
-from mpiwhy.runtimes.launch import Remedy
+from mpiwhy.runtimes.launch import Launch, Remedy
+from mpiwhy.runtimes.spelling import launcher_of
 
 UNEVEN = 1.15
 
@@ -15,6 +16,7 @@ UNEVEN = 1.15
 class Load:
     """What has to fit on a set of CPUs, and how one job's ranks use them."""
 
+    launch: Launch
     ranks: int  # busy ones, of all the jobs there
     machine: Machine
     threads: Mapping[pools.Pool, int]  # by pool: a rank's busy threads, its main one included
@@ -32,6 +34,16 @@ class Load:
         return len(self.machine.usable_cores)
 
 
+def _cores_to_bind(load: Load, threads: int) -> int | None:
+    """For each rank; None if the launcher could not give them."""
+    if load.ranks > load.cores:
+        return None
+    cores = min(threads, plan_node(load.machine, load.ranks).threads)
+    in_packages = sum(size // cores for size in load.machine.cores_in["package"])
+    is_possible = in_packages >= load.ranks or launcher_of(load.launch).binds_across_packages
+    return cores if is_possible else None
+
+
 def balance(load: Load, move: bool) -> Remedy:
     """`move`: the present masks are part of the fault."""
     share = most_threads(load.machine, load.ranks)
@@ -43,9 +55,9 @@ def balance(load: Load, move: bool) -> Remedy:
     move = move or (pinned_by_openmp and any(size > share for size in load.threads.values()))
     wanted = max(load.threads.values(), default=1)
     cores = None
-    if move and load.may_bind and load.ranks <= load.cores:
-        cores = min(wanted, plan_node(load.machine, load.ranks).threads)
-        share = min(share, cores * (load.cpus // load.cores))
+    if move and load.may_bind and (cores := _cores_to_bind(load, wanted)):
+        cpus_per_core = min(load.cpus // load.cores, launcher_of(load.launch).cpus_per_core)
+        share = min(share, cores * cpus_per_core)
     keeps_openmp_binding = (
         cores is not None
         and pools.openmp_binding_follows_mask(load.settings)

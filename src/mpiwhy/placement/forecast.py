@@ -1,9 +1,11 @@
 """What the ranks of a launch line would get: masks, threads and yielding."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from mpiwhy.placement.launchers import hydra, intel, openmpi, srun
@@ -11,7 +13,7 @@ from mpiwhy.placement.launchers.site import Binding, Site
 from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.placement.mvapich import pinned_in_init
 from mpiwhy.recording.records import Gap
-from mpiwhy.runtimes import libraries, pool_sizes, pools, programs
+from mpiwhy.runtimes import ignored, libraries, pool_sizes, pools, programs
 from mpiwhy.runtimes.hydra import Hydra
 from mpiwhy.runtimes.intel import Intel
 from mpiwhy.runtimes.launch import Launch
@@ -55,7 +57,7 @@ def _exported(options: Sequence[Option], env: Mapping[str, str]) -> dict[str, st
     found = {}
     for option in options:
         name, equals, value = "=".join(option.values).partition("=")
-        if option.name in ("mca", "gmca", "omca"):
+        if option.name in ("mca", "gmca", "omca", "gomca"):
             found[f"OMPI_MCA_{name}"] = value
         elif option.name in ("x", "env", "genv") and (equals or name in env):
             found[name] = value if equals else env[name]
@@ -65,7 +67,7 @@ def _exported(options: Sequence[Option], env: Mapping[str, str]) -> dict[str, st
 def _settings(launcher: Launcher, context: Context, prefix: Prefix) -> dict[str, str]:
     """As the ranks of one program have them."""
     env, software = launcher.launch.caller_settings, launcher.launch.launcher
-    options = [*launcher.line.find("genv", "mca", "gmca", "omca"), *context.options]
+    options = [*launcher.line.find("genv", "mca", "gmca", "omca", "gomca"), *context.options]
     if software and software.name == "openmpi" and launcher.line.contexts[0] is not context:
         numbers = [int(part) for part in (software.version or "").split(".") if part.isdigit()]
         options = launcher.line.contexts[0].options * (numbers >= [5, 0, 10]) + options
@@ -79,7 +81,14 @@ def launch_of(words: Sequence[str], software: Software, site: Site, place: int =
     env, cpus_per_core = steering(site.env), max(map(len, site.machine.usable_cores))
     library = None if software.name == "srun" else software
     launch = Launch(software, library, list(words), place, words[0], frozenset(), env, 1, 1)
-    launch = replace(launch, cpus_per_core=cpus_per_core, caller_settings=env)
+    entries = ignored.entries_in(list(site.defaults.items()))
+    launch = replace(
+        launch,
+        cpus_per_core=cpus_per_core,
+        caller_settings=env,
+        cores_in=site.machine.cores_in,
+        file_settings={name: entry.value for name, entry in entries.items()},
+    )
     launcher = launcher_of(launch)
     return replace(launch, settings=_settings(launcher, launcher.line.contexts[0], Prefix([])))
 
@@ -122,7 +131,9 @@ def repinned(mask: Cpus, prefix: Prefix, local_rank: int, machine: Machine) -> C
         return mask
     listed = prefix.masks if len(prefix.masks) == 1 else prefix.masks[local_rank : local_rank + 1]
     if not listed or listed[0].isdisjoint(machine.allowed):
-        raise Unpredictable("taskset names no CPU that the job may use", "Name others.")
+        raise Unpredictable("a wrapper names no CPU that the job may use", "Name others.")
+    if prefix.narrows_only and not listed[0] <= mask:
+        raise Unpredictable("numactl names CPUs outside the mask that it gets", "Name others.")
     return listed[0] & machine.allowed
 
 
@@ -180,12 +191,14 @@ def forecast(launch: Launch, site: Site, linker: Linker, threads: int | None = N
     binding, launcher = predict_binding(launch, site), launcher_of(launch)
     share = binding.share
     parts = [_Program(launcher, context, linker) for context in launcher.line.contexts]
-    by_rank = [part for part in parts for _ in range(part.ranks or share.job_ranks)]
+    ends = list(accumulate(part.ranks or share.job_ranks for part in parts))
     ranks = []
+    interned = cache(lambda mask: mask)  # many ranks can have one wide mask
     sizes = cache(lambda part, mask: part.sizes(site.machine, mask, threads))
     for at, (number, given) in enumerate(zip(share.ranks, binding.masks, strict=True)):
-        mask = repinned(given, by_rank[number].prefix, at, site.machine)
-        ranks.append(LocalRank(number, mask, sizes(by_rank[number], mask)))
+        part = parts[bisect_right(ends, number)]
+        mask = interned(repinned(given, part.prefix, at, site.machine))
+        ranks.append(LocalRank(number, mask, sizes(part, mask)))
     library, foreign = _library(launch, parts[0])
     may_call_init = parts[0].is_opaque or libraries.library_among(parts[0].libraries or [])
     if may_call_init and (
@@ -193,14 +206,14 @@ def forecast(launch: Launch, site: Site, linker: Linker, threads: int | None = N
     ):
         binding = pinned  # pools have taken their sizes by then
         ranks = [r._replace(cpus=mask) for r, mask in zip(ranks, pinned.masks, strict=True)]
-    told = {
-        "OMPI_COMM_WORLD_SIZE": str(share.job_ranks),
-        "OMPI_MCA_mpi_oversubscribe": str(int(len(ranks) > share.slots)),
-    }
+    told = {"SLURM_STEP_NUM_TASKS": str(share.job_ranks)} if isinstance(launcher, Srun) else {}
+    if isinstance(launcher, OpenMpi):
+        told["OMPI_COMM_WORLD_SIZE"] = str(share.job_ranks)
+        told["OMPI_MCA_mpi_oversubscribe"] = str(int(len(ranks) > share.slots))
     launch = replace(
         launch,
         library=library,
-        settings=parts[0].settings | (told if isinstance(launcher, OpenMpi) else {}),
+        settings=parts[0].settings | told,
         hosts=share.job_hosts,
         ranks_per_host=len(ranks),
         leaves_node=share.job_hosts > 1 or share.host not in (site.host, "localhost"),
@@ -208,7 +221,7 @@ def forecast(launch: Launch, site: Site, linker: Linker, threads: int | None = N
     yields = binding.yields
     if yields is None and library:
         yields = libraries.is_set_to_yield(library, launch.settings)
-    used = site.inherited.union(*{rank.cpus for rank in ranks})
+    used = (binding.granted or site.inherited).union(*{rank.cpus for rank in ranks})
     return Forecast(
         launch,
         replace(site.machine, allowed=used),

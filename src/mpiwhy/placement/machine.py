@@ -55,6 +55,15 @@ class Machine:
     def usable_cpus(self) -> list[Cpus]:
         return self.usable(frozenset({cpu}) for cpu in self.allowed)
 
+    @cached_property
+    def cores_in(self) -> dict[str, tuple[int, ...]]:
+        """For each kind of object above the core, the usable cores of each."""
+        levels = {"package": self.packages, "numa": self.numa_domains}
+        levels |= {f"l{level}cache": caches for level, caches in self.caches.items()}
+        return {
+            name: tuple(map(self.count_cores, self.usable(each))) for name, each in levels.items()
+        }
+
     def core_of(self, cpu: int) -> int:
         return self.addresses[cpu][-2]
 

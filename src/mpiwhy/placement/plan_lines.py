@@ -1,7 +1,8 @@
 """A plan as a launch line: plain flags where they are predicted to give it, otherwise masks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from mpiwhy.numberlist import format_cpus, format_list
 from mpiwhy.placement.forecast import launch_of, predict_binding
@@ -10,12 +11,13 @@ from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.placement.planner import Plan
 from mpiwhy.runtimes import libraries, mvapich
 from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.prefixes import PIN_BY_LOCAL_RANK
 from mpiwhy.runtimes.unpredictable import Unpredictable
+from mpiwhy.runtimes.wrappers import LOCAL_RANKS, PIN_BY_LOCAL_RANK, pin_in_blocks
 
 # The version that each name stands for when none is given or installed.
 NEWEST = {"openmpi": "5", "mpich": "5.0", "intel": "2021.19", "srun": None}
 COMMANDS = {"openmpi": "mpirun", "mpich": "mpiexec", "intel": "mpiexec", "srun": "srun"}
+_LONGEST_LIST = 4096
 Way = tuple[list[str], dict[str, str]]  # flags and variables
 
 
@@ -44,9 +46,14 @@ class _Shape:
         }
         self.domains = {name: len(machine.usable(each)) for name, each in levels.items() if each}
 
-    def in_hex(self) -> str:
-        written = {mask: hex(sum(1 << cpu for cpu in mask)) for mask in set(self.masks)}
-        return ",".join(written[mask] for mask in self.masks)
+    def listed(self, separator: str, written: Callable[[Cpus], str]) -> str | None:
+        """A mask for each rank."""
+        entries, length = [], 0
+        for mask in self.masks:
+            entries.append(written(mask))
+            if (length := length + len(entries[-1]) + 1) > _LONGEST_LIST:
+                return None
+        return separator.join(entries)
 
 
 def _open_mpi(shape: _Shape, version: int) -> Iterator[list[str]]:
@@ -93,24 +100,47 @@ def _plain_ways(shape: _Shape, software: Software) -> list[Way]:
     return [([f"--cpus-per-task={shape.cpus}", "--cpu-bind=cores", "-m", "block:block"], {})]
 
 
+def _own_masks(shape: _Shape, software: Software) -> Way | None:
+    """In the launcher's own way; None if the list would be too long to read."""
+    if software.name == "openmpi":
+        listed = shape.listed("/", format_cpus)
+        return (
+            (["--bind-to", "none", "sh", "-c", PIN_BY_LOCAL_RANK, listed], {}) if listed else None
+        )
+    if software.name in ("mpich", "mvapich"):  # older versions read no ranges
+        listed = shape.listed(",", lambda mask: "+".join(map(str, sorted(mask))))
+        return (["-bind-to", f"user:{listed}"], {}) if listed else None
+    if not (listed := shape.listed(",", lambda mask: hex(sum(1 << cpu for cpu in mask)))):
+        return None
+    if software.name == "intel":
+        return [], {"I_MPI_PIN_DOMAIN": f"[{listed}]"}
+    # srun heeds masks only in a step that holds the whole node.
+    return [f"--mincpus={len(shape.machine.cpus)}", f"--cpu-bind=mask_cpu:{listed}"], {}
+
+
+def _masks_in_blocks(shape: _Shape, software: Software) -> Way:
+    """Each mask stands once, and no CPU is in two, so this fits a word for any node."""
+    blocks, below = [], 0
+    for mask, ranks in groupby(shape.masks):
+        below += len(list(ranks))
+        blocks.append(f"{below}:{format_cpus(mask)}")
+    pin = ["sh", "-c", pin_in_blocks(LOCAL_RANKS[software.name]), " ".join(blocks)]
+    if software.name == "intel":
+        return pin, {"I_MPI_PIN": "0"}
+    unbound = {
+        "openmpi": ["--bind-to", "none"],
+        "mpich": ["-bind-to", "none"],
+        "mvapich": ["-bind-to", "none"],
+        "srun": [f"--mincpus={len(shape.machine.cpus)}", "--cpu-bind=none"],
+    }
+    return [*unbound[software.name], *pin], {}
+
+
 def _with_masks(shape: _Shape, software: Software, rankfile: str | None) -> Way:
     if software.name == "openmpi" and rankfile:
         new, old = ["--map-by", f"rankfile:file={rankfile}"], ["--rankfile", rankfile]
         return (new if software.release >= (5,) else old), {}
-    if software.name == "openmpi":
-        return [
-            "--bind-to",
-            "none",
-            *PIN_BY_LOCAL_RANK,
-            "/".join(map(format_cpus, shape.masks)),
-        ], {}
-    if software.name in ("mpich", "mvapich"):  # older versions read no ranges
-        listed = ",".join("+".join(map(str, sorted(mask))) for mask in shape.masks)
-        return ["-bind-to", f"user:{listed}"], {}
-    if software.name == "intel":
-        return [], {"I_MPI_PIN_DOMAIN": f"[{shape.in_hex()}]"}
-    # srun heeds masks only in a step that holds the whole node.
-    return [f"--mincpus={len(shape.machine.cpus)}", f"--cpu-bind=mask_cpu:{shape.in_hex()}"], {}
+    return _own_masks(shape, software) or _masks_in_blocks(shape, software)
 
 
 def _gives(shape: _Shape, software: Software, words: list[str], env: dict[str, str]) -> bool:

@@ -1,17 +1,21 @@
 """Turns a rule's remedies into the fixes of its finding."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Protocol
 
 from mpiwhy import wording
 from mpiwhy.model.run import Job, Run
 from mpiwhy.placement.balance import balance
+from mpiwhy.placement.machine import machine_of
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.trouble import Trouble
-from mpiwhy.runtimes import libraries, transports
+from mpiwhy.runtimes import files, ignored, libraries, transports
 from mpiwhy.runtimes.launch import Launch, Remedy
+from mpiwhy.runtimes.launchline import LONGEST_WORD
 from mpiwhy.runtimes.spelling import Draft, spell
 
 
@@ -47,6 +51,9 @@ def _title(remedy: Remedy) -> str:
 
 def fix_from(run: Invocation, draft: Draft, title: str) -> list[Fix]:
     """Nothing, if the draft changes nothing."""
+    assignments = (f"{name}={value}" for name, value in draft.env.items())
+    if any(len(os.fsencode(word)) > LONGEST_WORD for word in (*draft.argv, *assignments)):
+        return [Fix(wording.capitalised(title))]  # no program could start with that line
     if draft.left_to_user or not run.command:
         setting = [f"set {wording.shell_line([], draft.env)}"] if draft.env else []
         steps = wording.series([*draft.left_to_user[:3], *setting])
@@ -55,14 +62,22 @@ def fix_from(run: Invocation, draft: Draft, title: str) -> list[Fix]:
         return [advice]
     if draft.argv == run.command and all(run.settings.get(k) == v for k, v in draft.env.items()):
         return []
-    title += f", and drop `{draft.dropped}`, which takes more CPUs" * bool(draft.dropped)
+    if draft.dropped:
+        title += f", and drop `{draft.dropped}`, which takes more CPUs"
     fix = Fix(wording.capitalised(title), env=draft.env, argv=draft.argv)
     fix.remedies = draft.remedies
     return [fix]
 
 
 def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
-    return launch_fixes(run, [(job.launch, remedy) for job, remedy in remedies])
+    texts = [(file.name, file.text) for file in run.files if file.role == files.PARAMETERS]
+    in_files = {name: entry.value for name, entry in ignored.entries_in(texts).items()}
+    cores_in = cache(lambda node: machine_of(node.topology, node.cpus).cores_in)
+    launches = [
+        (replace(job.launch, cores_in=cores_in(job.ranks[0].node), file_settings=in_files), remedy)
+        for job, remedy in remedies
+    ]
+    return launch_fixes(run, launches)
 
 
 def launch_fixes(run: Invocation, remedies: Sequence[tuple[Launch, Remedy]]) -> list[Fix]:

@@ -75,6 +75,7 @@ class Layout:
             for rank in ranks:
                 sizes |= Counter(rank.pools)
         return Load(
+            launch=self.launch,
             ranks=len(self.ranks),
             machine=self.machine,
             threads={pool: size for pool, size in sizes.items() if size > 1 or pool.sized_by},

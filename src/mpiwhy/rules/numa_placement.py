@@ -30,13 +30,12 @@ Safe. A rank that needs more than one NUMA node gets advice.
 
 from mpiwhy import wording
 from mpiwhy.model.locality import Locality, locality_of
-from mpiwhy.model.run import Job
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import pools, wrappers
+from mpiwhy.runtimes import pools
 from mpiwhy.runtimes.launch import Remedy
-from mpiwhy.runtimes.spelling import launcher_of
+from mpiwhy.runtimes.spelling import launcher_of, pinning_wrapper
 
 NAME = "numa-placement"
 REMOTE = 1 / 3
@@ -69,9 +68,10 @@ def _by_node(shares: dict[int, float]) -> str:
     )
 
 
-def _why(job: Job) -> str:
-    if span := wrappers.find_pinning(job.launch.words):
-        return f"`{' '.join(job.launch.words[span])}` decides the placement."
+def _why(scene: Scene, worst: Locality) -> str:
+    job = worst.rank.job
+    if wrapper := pinning_wrapper(scene.run.command, job.launch, or_memory=_is_away(worst)):
+        return f"`{wording.shorten(wrapper, 120)}` decides the placement."
     bound = launcher_of(job.launch).why_bound()
     return wording.sentence(
         bound or "the ranks are not bound, and memory stays where it was first touched"
@@ -90,7 +90,11 @@ def _fixes(scene: Scene, found: list[Locality]) -> list[Fix]:
         for t in threads
         if t.pool.sized_by and not pools.size_setting(t.pool, job.launch.settings)
     ]
-    remedy = Remedy(numa_node_each=True, threads=dict.fromkeys(sized, len(threads)))
+    remedy = Remedy(
+        numa_node_each=True,
+        unbind_memory=any(map(_is_away, found)),
+        threads=dict.fromkeys(sized, len(threads)),
+    )
     return fixes_for(scene.run, [(job, remedy)]) or advice
 
 
@@ -122,7 +126,7 @@ def find(scene: Scene) -> list[Finding]:
                 "memory_mib": worst.memory_kib // 1024,
             },
             observations=[observed + "."],
-            why=_why(worst.rank.job),
+            why=_why(scene, worst),
             fixes=_fixes(scene, found),
         )
     ]

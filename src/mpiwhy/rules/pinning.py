@@ -5,7 +5,8 @@ from mpiwhy.numberlist import parse_cpus
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.trouble import Trouble
-from mpiwhy.runtimes import mvapich, pools, wrappers
+from mpiwhy.runtimes import mvapich, pools
+from mpiwhy.runtimes.spelling import pinning_wrapper
 
 
 def _why_pinned_by_mpi(trouble: Trouble) -> str | None:
@@ -22,11 +23,11 @@ def _pinned_by_program(trouble: Trouble) -> bool:
     return narrowed and not pools.openmp_binding(usage.rank.process.settings)
 
 
-def _pinning_wrapper(trouble: Trouble) -> str | None:
+def _pinning_script(trouble: Trouble) -> str | None:
     """A script that changed the masks which the launcher had given."""
     moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
-    settings, words = trouble.launcher.launch.settings, trouble.launcher.launch.words
-    explained = pools.openmp_binding(settings) or wrappers.find_pinning(words)
+    launch = trouble.launcher.launch
+    explained = pools.openmp_binding(launch.settings) or pinning_wrapper([], launch)
     return trouble.launcher.wrapper if moved and not explained else None
 
 
@@ -42,11 +43,9 @@ def why_pinned(trouble: Trouble) -> str:
     usage = episode.usages[0]
     if by_mpi := _why_pinned_by_mpi(trouble):  # it overrides whatever came before
         return wording.sentence(by_mpi)
-    command = trouble.scene.run.command
-    for words in (launcher.launch.words, command):
-        if span := wrappers.find_pinning(words):
-            return f"`{' '.join(words[span])}` confines the ranks."
-    if wrapper := _pinning_wrapper(trouble):
+    if command := pinning_wrapper(trouble.scene.run.command, launcher.launch):
+        return f"`{wording.shorten(command, 120)}` confines the ranks."
+    if wrapper := _pinning_script(trouble):
         return f"{wrapper} sets the masks after the launcher has started it."
     if _pinned_by_program(trouble):
         return "The program, or a library in it, narrowed its own CPU mask after it started."
@@ -68,7 +67,7 @@ def why_pinned(trouble: Trouble) -> str:
 
 
 def unpinning_fixes(trouble: Trouble) -> list[Fix]:
-    if wrapper := _pinning_wrapper(trouble):
+    if wrapper := _pinning_script(trouble):
         return [
             Fix(f"Remove the pinning from {wrapper}, or have it give each rank CPUs of its own")
         ]

@@ -24,17 +24,16 @@ from mpiwhy.rules import (
 )
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.layout import Layout, threads_of
-from mpiwhy.runtimes import libraries, pools, wrappers
+from mpiwhy.runtimes import libraries, pools
 from mpiwhy.runtimes.launch import Launch, Remedy
-from mpiwhy.runtimes.spelling import launcher_of
+from mpiwhy.runtimes.spelling import launcher_of, pinning_wrapper, places_memory
 
 _ROUNDING = 1e-6
 
 
 def _why_pinned(layout: Layout) -> str:
-    for words in (layout.launch.words, layout.command):
-        if span := wrappers.find_pinning(words):
-            return f"`{' '.join(words[span])}` confines the ranks."
+    if wrapper := pinning_wrapper(layout.command, layout.launch):
+        return f"`{wording.shorten(wrapper, 120)}` confines the ranks."
     bound = layout.why_bound or launcher_of(layout.launch).why_bound()
     return wording.sentence(bound) if bound else "The masks are set before the program starts."
 
@@ -197,7 +196,7 @@ def _across_numa(layout: Layout) -> Finding | None:
         if rank.threads <= smallest
     ]
     fitting = sum(machine.count_cores(d) // max(r.threads for r in layout.ranks) for d in domains)
-    if not ranks or fitting < len(layout.ranks):
+    if not ranks or fitting < len(layout.ranks) or places_memory(layout.command, layout.launch):
         return None
     return layout.finding(
         numa_placement.NAME,

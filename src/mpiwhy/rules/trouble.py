@@ -133,6 +133,7 @@ class Trouble:
         whole = format_list(episode.allowed) in (cpuset, format_list(episode.stretch.idle))
         whole |= job.launch.launcher is not None and job.launch.launcher.name == "srun"
         return Load(
+            launch=job.launch,
             ranks=max(len({usage.rank for usage in episode.present}), job.launch.ranks_per_host),
             machine=machine_of(node.topology, episode.allowed),
             threads=threads_by_pool(own),

@@ -1,6 +1,6 @@
 """How one job was started, and what a rule may ask to have changed about that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mpiwhy.runtimes.libraries import Software
@@ -22,6 +22,9 @@ class Launch:
     cpus_per_core: int = 1
     caller_settings: Mapping[str, str] = field(default_factory=dict)
     rank_program: frozenset[str] = frozenset()  # base names of the program behind any wrapper
+    # For "package", "numa", "l3cache" and "l2cache": the cores of each on a node, if known.
+    cores_in: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    file_settings: Mapping[str, str] = field(default_factory=dict)  # by the variable of each entry
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Remedy:
     threads: Mapping[Pool, int] = field(default_factory=dict)
     cores_per_rank: int | None = None
     numa_node_each: bool = False
+    unbind_memory: bool = False
     variables: Mapping[str, str | None] = field(default_factory=dict)
     unbind: bool = False
     unpin_openmp: bool = False

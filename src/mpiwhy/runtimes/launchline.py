@@ -1,34 +1,137 @@
 """A launcher's command line, split so that one option can be changed and the rest kept as typed."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 
-
-@dataclass(frozen=True)
-class Grammar:
-    """Names are given without their dashes. Any other option takes one value."""
-
-    switches: Collection[str]
-    pairs: Collection[str] = ()  # take two values, or one that holds "="
-    glued_letters: str = ""  # getopt's `-n4`
+LONGEST_WORD = 128 * 1024 - 1  # Linux starts no program with a longer argument or variable
 
 
 @dataclass(eq=False)
 class Option:
     words: list[str]
-    name: str
+    name: str  # the first that the grammar gives it, however it was typed
     values: list[str]
+    cluster: object = None  # the same for options that share a word, as in `-lO`
 
     def __str__(self) -> str:
         return " ".join(self.words)
 
+    @property
+    def value(self) -> str:
+        return self.values[-1] if self.values else ""
+
+    @property
+    def is_glued(self) -> bool:
+        """As in `-n4` and `--ntasks=4`."""
+        return len(self.words) == len(self.values)
+
     def set(self, *values: str) -> None:
-        if len(self.words) == 1 and len(self.values) == len(values) == 1:
-            self.words = [self.words[0].removesuffix(self.values[0]) + values[0]]
+        if self.is_glued:
+            self.words = [self.words[0].removesuffix(self.values[0]) + values[0], *values[1:]]
         else:
             self.words = [self.words[0], *values]
         self.values = list(values)
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """Names have no dashes and are parted by spaces; `ntasks|n` gives an option two names."""
+
+    switches: str = ""
+    valued: str = ""
+    optional: str = ""  # take a value only in their own word
+    pairs: str = ""
+    assignments: str = ""  # take `NAME VALUE` or `NAME=VALUE`
+    is_getopt: bool = False  # one dash starts letters, and the last of them may hold its value
+    joins_letters: bool = False  # a word that is no name is letters, and all their values follow
+    abbreviates: bool = False
+    ignores_case: bool = False
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Every spelling, and the option that it stands for."""
+        lists = (self.switches, self.valued, self.optional, self.pairs, self.assignments)
+        entries = (entry.split("|") for text in lists for entry in text.split())
+        return {spelling: entry[0] for entry in entries for spelling in entry}
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many words may follow each option as its values."""
+        lists = (
+            self.switches + " " + self.optional,
+            self.valued,
+            f"{self.pairs} {self.assignments}",
+        )
+        return {
+            entry.partition("|")[0]: count
+            for count, text in enumerate(lists)
+            for entry in text.split()
+        }
+
+    def _full_name(self, typed: str) -> str | None:
+        typed = typed.lower() if self.ignores_case else typed
+        if typed in self.names and not (self.is_getopt and len(typed) == 1):
+            return self.names[typed]
+        if not (self.abbreviates or self.is_getopt):
+            return None
+        fitting = {
+            name
+            for spelling, name in self.names.items()
+            if len(spelling) > 1 and spelling.startswith(typed)
+        }
+        return fitting.pop() if len(fitting) == 1 else None
+
+    def _letters(self, words: Sequence[str], at: int) -> list[Option]:
+        """Nothing, if one of them is unknown."""
+        options: list[Option] = []
+        cluster, letters = object(), words[at][1:]
+        for position, letter in enumerate(letters, 1):
+            if not (name := self.names.get(letter)):
+                return []
+            count = self.counts[name]
+            may_hold = self.is_getopt and (count or f"{name}|{letter}" in self.optional.split())
+            if may_hold and (value := letters[position:]):
+                return [*options, Option([f"-{letter}{value}"], name, [value], cluster)]
+            values = list(words[at + 1 : at + 1 + count])
+            options.append(Option([f"-{letter}", *values], name, values, cluster))
+            at += count
+        return options
+
+    def read(
+        self, words: Sequence[str], at: int, is_program: Callable[[int], bool]
+    ) -> list[Option]:
+        """The options in the word `at`. `is_program` decides where an unknown one ends."""
+        flag = words[at]
+        typed, equals, glued = flag.lstrip("-").partition("=")
+        if not typed:
+            return [Option([flag], "", [])]
+        has_one_dash = not flag.startswith("--")
+        name = None if self.is_getopt and has_one_dash else self._full_name(typed)
+        may_be_letters = has_one_dash and (self.is_getopt or self.joins_letters)
+        if not name and may_be_letters and (options := self._letters(words, at)):
+            return options
+        held, following = [glued] if equals else [], list(words[at + 1 : at + 3])
+        if not name:
+            is_switch = not following or following[0].startswith("-") or is_program(at + 1)
+            count = 0 if is_switch else 1
+        elif name in self.assignments.split() and "=" in "".join([*held, *following][:1]):
+            count = 1
+        else:
+            count = self.counts[name]
+        taken = following[: max(0, count - len(held))]
+        return [Option([flag, *taken], name or typed, [*held, *taken])]
+
+
+def words_of(options: Iterable[Option]) -> list[str]:
+    words = []
+    for _, members in groupby(options, lambda option: option.cluster or option):
+        first, *others = members
+        words.append(first.words[0] + "".join(other.words[0][1:] for other in others))
+        words += [word for option in (first, *others) for word in option.words[1:]]
+    return words
 
 
 @dataclass
@@ -38,57 +141,54 @@ class Context:
     options: list[Option] = field(default_factory=list)
     program: list[str] = field(default_factory=list)
 
-
-def _take_option(words: Sequence[str], grammar: Grammar, program_hints: Collection[str]) -> Option:
-    flag = words[0]
-    name, equals, value = flag.lstrip("-").partition("=")
-    if not flag.startswith("--") and len(flag) > 2 and flag[1] in grammar.glued_letters:
-        return Option([flag], flag[1], [flag[2:]])
-    if equals:
-        return Option([flag], name, [value])
-    following = words[1] if len(words) > 1 else "-"
-    if name in grammar.pairs:
-        taken = 1 if "=" in following else 2
-    elif name in grammar.switches or not name or following.startswith("-"):
-        taken = 0
-    else:  # a switch that we do not know is followed by the program, and only by it
-        is_program = os.path.basename(following) in program_hints
-        taken = int(not is_program or any(os.path.basename(w) in program_hints for w in words[2:3]))
-    return Option(list(words[: 1 + taken]), name, list(words[1 : 1 + taken]))
+    def find(self, *names: str) -> list[Option]:
+        return [option for option in self.options if option.name in names]
 
 
 class LaunchLine:
-    def __init__(self, words: Sequence[str], grammar: Grammar, program_hints: Collection[str] = ()):
+    def __init__(
+        self,
+        words: Sequence[str],
+        grammar: Grammar,
+        program_hints: Collection[str] = (),
+        wrappers: Collection[str] = (),
+    ) -> None:
+        """The names of programs and of wrappers tell where an unknown option ends."""
+
+        def is_program(at: int) -> bool:
+            """Of two programs in a row, the first is the value of an option."""
+            first, *second = map(os.path.basename, words[at : at + 2])
+            is_alone = first in program_hints and not any(each in program_hints for each in second)
+            return is_alone or first in (":", *wrappers)
+
         self.launcher = words[0]
         self.contexts = [Context()]
         self._grammar = grammar
         at = 1
         while at < len(words):
             context = self.contexts[-1]
+            options_ended = context.program or (context.options and not context.options[-1].name)
             if words[at] == ":":
                 self.contexts.append(Context())
-            elif context.program or not words[at].startswith("-"):
+            elif options_ended or not words[at].startswith("-"):
                 context.program.append(words[at])
             else:
-                context.options.append(_take_option(words[at : at + 3], grammar, program_hints))
-                at += len(context.options[-1].words) - 1
+                options = grammar.read(words, at, is_program)
+                context.options += options
+                at += len(words_of(options)) - 1
             at += 1
 
     def words(self) -> list[str]:
         words = [self.launcher]
         for context in self.contexts:
-            words += [
-                *(w for option in context.options for w in option.words),
-                *context.program,
-                ":",
-            ]
+            words += [*words_of(context.options), *context.program, ":"]
         return words[:-1]
 
     def find(self, *names: str) -> list[Option]:
-        return [option for each in self.contexts for option in each.options if option.name in names]
+        return [option for context in self.contexts for option in context.find(*names)]
 
     def add_to(self, context: Context, *words: str) -> None:
-        context.options.insert(0, _take_option(words, self._grammar, ()))
+        context.options[:0] = self._grammar.read(words, 0, lambda _: False)
 
     def add(self, *words: str, everywhere: bool = False) -> None:
         for context in self.contexts if everywhere else self.contexts[:1]:
@@ -97,3 +197,6 @@ class LaunchLine:
     def remove(self, unwanted: Callable[[Option], bool]) -> None:
         for context in self.contexts:
             context.options = [option for option in context.options if not unwanted(option)]
+
+    def drop(self, *names: str) -> None:
+        self.remove(lambda option: option.name in names)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpiwhy.runtimes import files, ignored
-from mpiwhy.runtimes.openmpi import OpenMpi
+from mpiwhy.runtimes.openmpi import SHORTHANDS, OpenMpi
 from mpiwhy.runtimes.unpredictable import (
+    Refused,
     last_count,
     not_modelled,
     positive,
@@ -15,14 +16,16 @@ from mpiwhy.runtimes.unpredictable import (
 )
 
 _MODELLED = """
-    n np c N npernode pernode npersocket H host hostfile machinefile map-by bind-to oversubscribe
-    nooversubscribe use-hwthread-cpus cpu-set cpu-list rankfile mca gmca prtemca omca pmixmca x
+    n np c N npernode pernode npersocket host hostfile machinefile map-by bind-to oversubscribe
+    nooversubscribe use-hwthread-cpus cpu-set cpu-list rankfile mca gmca prtemca omca gomca pmixmca
+    x ppr bynode byslot bycore
 """
 _WITHOUT_EFFECT = """
     allow-run-as-root report-bindings display display-map display-allocation display-devel-map
-    display-topo do-not-launch tag-output timestamp-output merge-stderr-to-stdout q quiet v verbose
+    display-topo do-not-launch tag-output timestamp-output merge-stderr-to-stdout quiet verbose
     wdir wd path prefix noprefix timeout output output-filename stdin get-stack-traces xml
     report-state-on-timeout enable-recovery continuous fwd-environment leave-session-attached
+    prepend-env append-env
 """
 # The parameters that are modelled, by version, and all those that could move a rank.
 _NAMES: dict[int, dict[str, tuple[str, ...]]] = {
@@ -43,6 +46,7 @@ _PLACING = {
     5: r"(rmaps|hwloc|ras)(_(?!base_)|$)|(map|rank)by|bindto|odls_base_exec_agent"
     r"|prte_(set_default_slots|default_(hostfile|dash))|mca_base_(param_file|envar_file)",
 }
+_OLDER_MAPPINGS = ("ppr", "bynode", "byslot", "bycore")
 _LEVELS = {"socket": "package"} | {
     name: name for name in ("package", "numa", "l3cache", "l2cache", "core", "hwthread")
 }
@@ -91,7 +95,7 @@ def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Para
     variables = sorted(launcher.launch.caller_settings.items())
     flags = [
         (f"OMPI_MCA_{option.values[0]}", Parameter(option.values[-1], f"`{option}`"))
-        for option in launcher.line.find("mca", "gmca", "prtemca", "omca")
+        for option in launcher.line.find("mca", "gmca", "prtemca", "omca", "gomca")
         if option.values
     ]
     overrides = [entry for entry in entries if "params-override.conf" in entry[1].source]
@@ -138,6 +142,9 @@ def _read_binding(policy: Policy, binding: Parameter) -> None:
 def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
     line, version = launcher.line, 5 if launcher.uses_prrte else 4
     require_known_options(line, (_MODELLED + _WITHOUT_EFFECT).split())
+    glued = [option for each in line.contexts for option in each.options if option.is_glued]
+    if glued and version == 4:
+        raise Refused(f"it takes no `=` in `{glued[0]}`", "Put a space there.")
     parameters, names = parameters_of(launcher, texts), _NAMES[version]
     for name, parameter in parameters.items():
         is_modelled = any(name in each for each in names.values()) or name.endswith("_verbose")
@@ -150,16 +157,22 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
         if re.match(pattern or _PLACING[version], name) and not is_modelled:
             raise not_modelled(parameter.source)
 
-    def given(purpose: str, flag: str) -> Parameter | None:
-        options = line.find(flag)
+    def given(purpose: str, *flags: str) -> Parameter | None:
+        options = line.find(*flags)
         if len(options) > 1 or (options and options[0] not in line.contexts[0].options):
-            raise not_modelled(f"a further `--{flag}`")
+            raise not_modelled(f"a further `{options[-1].words[0]}`")
         if options:
             return Parameter("".join(options[0].values) or "1", f"`{options[0]}`")
         return next((parameters[n] for n in names.get(purpose, ()) if n in parameters), None)
 
     policy = Policy(binding_is_flag=bool(line.find("bind-to")))
-    if mapping := given("mapping", "map-by"):
+    if older := given("", *_OLDER_MAPPINGS):
+        if rival := given("mapping", "map-by"):
+            raise not_modelled(f"{older.source} beside {rival.source}")
+        older = older._replace(
+            value=SHORTHANDS[line.find(*_OLDER_MAPPINGS)[0].name].format(older.value)
+        )
+    if mapping := older or given("mapping", "map-by"):
         _read_mapping(policy, mapping, version)
     if binding := given("binding", "bind-to"):
         _read_binding(policy, binding)
@@ -169,7 +182,7 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
         policy.map_by = "package" if option.name == "npersocket" else "node"
         policy.per_object = 1 if option.name == "pernode" else last_count(line, option.name)
     if surplus := given("oversubscribe", "oversubscribe"):
-        if version == 5 and mapping and not line.find("map-by"):
+        if version == 5 and mapping and not line.find("map-by", *_OLDER_MAPPINGS):
             raise not_modelled(f"`--oversubscribe` beside {mapping.source}")
         policy.may_oversubscribe |= surplus.is_on
         policy.may_overload |= surplus.is_on and version == 4 and not policy.binding_is_flag

@@ -49,7 +49,7 @@ def with_own_launcher(
     """None if no launcher of this library was found. `fits`: there is a core for each rank."""
     launcher, library = launcher_of(launch), launch.library
     if isinstance(launcher, Srun):
-        launcher.set_option(("mpi",), "SLURM_MPI_TYPE", _slurm_plugin(launch))
+        launcher.set_option("mpi", "SLURM_MPI_TYPE", _slurm_plugin(launch))
         return launcher
     commands = [
         command

@@ -1,28 +1,13 @@
 """What the commands in front of a launcher or a program do to its variables and its mask."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mpiwhy.numberlist import parse_cpus
-from mpiwhy.runtimes.unpredictable import not_modelled
-
-# Open MPI takes masks only from a file. This gives each rank its entry of `0-3/4-7` without one.
-PIN_BY_LOCAL_RANK = (
-    "sh",
-    "-c",
-    'exec taskset -c $(echo $0 | cut -d/ -f$((OMPI_COMM_WORLD_LOCAL_RANK+1))) "$@"',
-)
-# The words of those that change neither.
-_PLAIN = {
-    "time": r"-[pv]",
-    "nohup": r"--",
-    "nice": r"-n|-*\d+",
-    "stdbuf": r"-[ioe]\w+",
-    "timeout": r"-[ks]|--[\w=-]+|[\d.]+[smhd]?|(SIG)?(KILL|TERM|INT)",
-    "numactl": r"-l|--localalloc|--(interleave|membind|preferred)=.*",
-}
+from mpiwhy.numberlist import MAX_CPU, parse_cpus, whole_number
+from mpiwhy.runtimes import wrappers
+from mpiwhy.runtimes.unpredictable import MOST_RANKS_ON_A_NODE, not_modelled
+from mpiwhy.runtimes.wrappers import Wrapper
 
 
 @dataclass
@@ -30,47 +15,63 @@ class Prefix:
     rest: list[str]
     variables: dict[str, str | None] = field(default_factory=dict)
     masks: list[frozenset[int]] = field(default_factory=list)  # one for all, or by local rank
+    narrows_only: bool = False  # numactl refuses CPUs outside the mask that it starts with
 
 
-def _take_env(prefix: Prefix) -> None:
-    words = prefix.rest
-    while words and ("=" in words[0] or words[0] == "-u") and not words[0].startswith("--"):
-        name, _, value = words.pop(0).partition("=")
-        if name == "-u" and words:
-            prefix.variables[words.pop(0)] = None
-        else:
-            prefix.variables[name] = value
+def _listed(text: str, wrapper: Wrapper) -> frozenset[int]:
+    """`0-3,8-14:2`."""
+    cpus: set[int] = set()
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"([0-9]+(?:-[0-9]+)?)(?::([1-9][0-9]{0,4}))?", part)):
+            raise not_modelled(f"`{wrapper}`")
+        cpus.update(sorted(parse_cpus(match[1]))[:: int(match[2] or 1)])
+    return frozenset(cpus)
 
 
-def _take_taskset(prefix: Prefix) -> None:
-    text = " ".join(prefix.rest[:2])
-    if listed := re.fullmatch(r"(?:-c|--cpu-list) ([\d,-]+)", text):
-        prefix.masks, prefix.rest = [parse_cpus(listed[1])], prefix.rest[2:]
-    elif bits := re.match(r"(?:0x)?([0-9a-fA-F]{1,2048}) ", text):
-        number = int(bits[1], 16)
-        cpus = frozenset(cpu for cpu in range(number.bit_length()) if number >> cpu & 1)
-        prefix.masks, prefix.rest = [cpus], prefix.rest[1:]
-    else:
-        raise not_modelled(f"`taskset {text}`")
+def _taskset_mask(taskset: Wrapper) -> frozenset[int]:
+    text = "".join(taskset.operands)
+    if taskset.find("cpu-list"):
+        return _listed(text, taskset)
+    if not re.fullmatch(r"(0x)?[0-9a-fA-F][0-9a-fA-F,]*", text):
+        raise not_modelled(f"`{taskset}`")
+    number = int(text.replace(",", ""), 16)
+    return frozenset(cpu for cpu in range(MAX_CPU + 1) if number >> cpu & 1)
+
+
+def _masks_of_a_plan(shell: Wrapper) -> list[frozenset[int]]:
+    _, script, entries = shell.operands
+    if script == wrappers.PIN_BY_LOCAL_RANK:
+        return [parse_cpus(cpus) for cpus in entries.split("/")]
+    masks: list[frozenset[int]] = []
+    for below, _, cpus in (entry.partition(":") for entry in entries.split()):
+        masks += [parse_cpus(cpus)] * (
+            min(whole_number(below) or 0, MOST_RANKS_ON_A_NODE) - len(masks)
+        )
+    return masks
+
+
+def _follow(prefix: Prefix, wrapper: Wrapper) -> None:
+    if unclear := wrapper.unknown_option or next(iter(wrapper.find("cpunodebind")), None):
+        raise not_modelled(f"`{wrapper.name} {unclear.words[0]}`")
+    if wrapper.empties_environment or wrapper.find("chdir"):
+        raise not_modelled(f"`env {wrapper.options[0]}`")
+    if wrapper.name == "env":
+        prefix.variables |= dict.fromkeys(option.value for option in wrapper.find("unset"))
+        prefix.variables |= dict(operand.split("=", 1) for operand in wrapper.operands)
+    elif wrapper.name == "taskset":
+        prefix.masks, prefix.narrows_only = [_taskset_mask(wrapper)], False
+    elif wrapper.name == "sh":
+        prefix.masks, prefix.narrows_only = _masks_of_a_plan(wrapper), False
+    elif (lists := wrapper.find("physcpubind")) and not prefix.masks:
+        prefix.masks = [_listed(lists[-1].value, wrapper)]
+        prefix.narrows_only = not wrapper.find("all")
+    elif wrapper.pins:
+        raise not_modelled(f"`{wrapper}`")
 
 
 def read_prefix(words: Sequence[str]) -> Prefix:
-    prefix = Prefix(list(words))
-    while prefix.rest:
-        name = os.path.basename(prefix.rest[0])
-        if tuple(prefix.rest[:3]) == PIN_BY_LOCAL_RANK and prefix.rest[3:]:
-            prefix.masks = [parse_cpus(cpus) for cpus in prefix.rest[3].split("/")]
-            del prefix.rest[:4]
-            continue
-        if name not in (*_PLAIN, "env", "taskset"):
-            break
-        del prefix.rest[0]
-        if name == "env":
-            _take_env(prefix)
-        elif name == "taskset":
-            _take_taskset(prefix)
-        while name in _PLAIN and prefix.rest and re.fullmatch(_PLAIN[name], prefix.rest[0]):
-            del prefix.rest[0]
-        if prefix.rest and prefix.rest[0].startswith("-"):
-            raise not_modelled(f"`{name} {prefix.rest[0]}`")
+    chain, rest = wrappers.split(words)
+    prefix = Prefix(rest)
+    for wrapper in chain:
+        _follow(prefix, wrapper)
     return prefix

@@ -1,17 +1,19 @@
 """Turns remedies into one whole command: the user's own, changed as little as will do."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mpiwhy import wording
-from mpiwhy.runtimes import libraries, mvapich, pools, programs, wrappers
+from mpiwhy.runtimes import libraries, mvapich, pools, programs
 from mpiwhy.runtimes.hydra import Hydra
 from mpiwhy.runtimes.intel import Intel
 from mpiwhy.runtimes.launch import Launch, Remedy
 from mpiwhy.runtimes.launcher import Launcher
 from mpiwhy.runtimes.openmpi import OpenMpi
 from mpiwhy.runtimes.slurm import Srun
+from mpiwhy.runtimes.wrappers import Wrapped, Wrapper
 
 _LAUNCHERS: dict[str, type[Launcher]] = {
     "openmpi": OpenMpi,
@@ -19,13 +21,43 @@ _LAUNCHERS: dict[str, type[Launcher]] = {
     "intel": Intel,
     "srun": Srun,
 }
+# No script between the launcher and the program can matter to these.
+_FOR_THE_LAUNCHER = ("SLURM_", "SRUN_", "HYDRA_", "PRTE_MCA_", "OMPI_MCA_rmaps", "OMPI_MCA_hwloc")
+_KEPT_FROM_RANKS = ("PRTE_MCA_", "HYDRA_", "SRUN_", "SLURM_HINT", "SLURM_EXPORT_ENV")
 _KOKKOS_FLAG = re.compile(r"(--(?:kokkos-)?(?:num-)?threads=)\d+")
+# In the text of a shell command: a pinning wrapper with plain words, up to the launcher.
+_PINNED_LAUNCHER = (
+    r"(?<![\w/.-])(/\S*/)?(taskset|numactl|hwloc-bind)( +[\w,:=+!@.-]+)+?"
+    r" +([\w/.-]*/)?(mpirun|mpiexec|srun)\b"
+)
 
 
 def launcher_of(launch: Launch) -> Launcher:
     if mvapich.is_started_by_hydra(launch):
         return Hydra(launch)
     return _LAUNCHERS.get(launch.launcher.name if launch.launcher else "", Launcher)(launch)
+
+
+def _around_launcher(command: Sequence[str]) -> Wrapped:
+    return Wrapped(
+        command, {os.path.basename(word) for word in command if programs.is_launcher(word)}
+    )
+
+
+def _wrappers(command: Sequence[str], launch: Launch) -> list[Wrapper]:
+    """Those in front of the programs, and then those in front of the launcher."""
+    launcher = launcher_of(launch)
+    commands = [*map(launcher.wrapped, launcher.line.contexts), _around_launcher(command)]
+    return [wrapper for each in commands for wrapper in each.wrappers]
+
+
+def pinning_wrapper(command: Sequence[str], launch: Launch, or_memory: bool = False) -> str | None:
+    found = (w for w in _wrappers(command, launch) if w.pins or (or_memory and w.binds_memory))
+    return next(map(str, found), None)
+
+
+def places_memory(command: Sequence[str], launch: Launch) -> bool:
+    return any(wrapper.places_memory for wrapper in _wrappers(command, launch))
 
 
 @dataclass
@@ -39,33 +71,39 @@ class Draft:
     dropped: str = ""  # a wrapper that confined the launcher
     remedies: list[tuple[Launch, Remedy]] = field(default_factory=list)
 
-    def _substitute(self, pattern: str, replacement: str) -> bool:
+    def _substitute(self, pattern: str, replacement: Callable[[str], str]) -> bool:
         """Edits the text of a `sh -c`."""
         for at in range(1, len(self.argv)):
             if re.fullmatch(r"-[a-z]*c", self.argv[at - 1]):
-                edited, done = re.subn(pattern, lambda _: replacement, self.argv[at])
+                edited, done = re.subn(pattern, lambda found: replacement(found[0]), self.argv[at])
                 if done:
                     self.argv[at] = edited
                     return True
         return False
 
+    def _assign_in_command(self, launch: Launch, name: str, value: str | None) -> bool:
+        """Whether a word of the command now decides the variable."""
+        wrapped = _around_launcher(self.argv)
+        decides = wrapped.set_variable(name, value)
+        self.argv = wrapped.words
+        if decides or launch.place is not None:
+            return decides
+        old = f"{name}={launch.settings.get(name)}"  # as in `make test NAME=4`
+        new, found = [] if value is None else [f"{name}={value}"], old in self.argv
+        self.argv = [each for word in self.argv for each in (new if word == old else [word])]
+        return found and value is not None
+
     def _assign(self, launcher: Launcher, name: str, value: str | None) -> None:
-        old = launcher.launch.settings.get(name)
+        before, old = list(self.argv), launcher.given(name)
+        if self._assign_in_command(launcher.launch, name, value):
+            return
         assignment = "" if value is None else wording.shell_line([], {name: value})
-        if any(word.startswith(name + "=") and " " not in word for word in self.argv):  # env A=1
-            new = [] if value is None else [f"{name}={value}"]
-            self.argv = [
-                w for word in self.argv for w in (new if word.startswith(name + "=") else [word])
-            ]
-            if value is not None or name not in self.caller_settings:
+        if self.argv == before and old not in (None, self.caller_settings.get(name)):
+            pattern = rf"\b{name}=(['\"]?){re.escape(old or '')}\1(?![\w,])"
+            if self._substitute(pattern, lambda _: assignment or f"{name}="):
                 return
-        elif old is not None and old != self.caller_settings.get(name):
-            pattern = rf"\b{name}=(['\"]?){re.escape(old)}\1(?![\w,])"
-            if self._substitute(pattern, assignment or f"{name}="):
-                return
-            wrapper = None if name.startswith("SLURM_") else launcher.wrapper
-            in_script = wrapper or launcher.launch.place is None
-            if in_script and not launcher_of(launcher.launch).exports(name):
+            wrapper = None if name.startswith(_FOR_THE_LAUNCHER) else launcher.wrapper
+            if wrapper or launcher.launch.place is None:
                 done = assignment and any(assignment in word for word in self.argv)
                 change = f"change it to {assignment}" if assignment else "remove it"
                 self.left_to_user += (
@@ -83,7 +121,7 @@ class Draft:
         start = int(old[0] == new[0])
         before, after = old[start : len(old) - same_end], new[start : len(new) - same_end]
         pattern = r"(?<!\S)" + r"\s+".join(map(re.escape, before)) + r"(?!\S)"
-        if not (before and self._substitute(pattern, wording.shell_line(after))) and not (
+        if not (before and self._substitute(pattern, lambda _: wording.shell_line(after))) and not (
             after and any(wording.shell_line(after) in word for word in self.argv)
         ):
             line = wording.shell_line(new)
@@ -100,12 +138,15 @@ class Draft:
             self._assign(launcher, name, value)
         self.left_to_user = list(dict.fromkeys(self.left_to_user + launcher.left_to_user))
 
-    def drop_pinning_wrapper(self) -> None:
-        start = next((at for at, word in enumerate(self.argv) if programs.is_launcher(word)), 0)
-        if span := wrappers.find_pinning(self.argv[:start]):
-            self.dropped = " ".join(self.argv[span])
-            del self.argv[span]
-        self._substitute(r"\btaskset\s+(-\S+\s+)?[\w,-]+\s+(?=\S*(mpirun|mpiexec|srun))", "")
+    def drop_pinning_wrapper(self, frees_memory: bool) -> None:
+        def unpinned(wrapped: Wrapped) -> list[str]:
+            pinned = any(wrapper.pins for wrapper in wrapped.wrappers)
+            dropped = wrapped.unpin(frees_memory)
+            self.dropped = dropped if pinned else self.dropped
+            return wrapped.words
+
+        self.argv = unpinned(_around_launcher(self.argv))
+        self._substitute(_PINNED_LAUNCHER, lambda text: " ".join(unpinned(Wrapped(text.split()))))
 
 
 def _size_pool(launcher: Launcher, pool: pools.Pool, threads: int) -> None:
@@ -149,8 +190,9 @@ def _run_through_mpi4py(launcher: Launcher) -> None:
 def _apply(launcher: Launcher, remedy: Remedy) -> None:
     if remedy.moves_ranks:
         for context in launcher.line.contexts:
-            if span := wrappers.find_pinning(context.program):
-                del context.program[span]
+            wrapped = launcher.wrapped(context)
+            wrapped.unpin(remedy.unbind_memory)
+            context.program = wrapped.words
     if remedy.cores_per_rank:
         launcher.bind(remedy.cores_per_rank)
     elif remedy.numa_node_each:
@@ -185,12 +227,16 @@ def spell(
 ) -> Draft:
     """Where two launches want different values for a variable, the first has its way."""
     draft = Draft(list(command), caller_settings, remedies=list(remedies))
+    # A launcher can keep its own variables from the ranks, as PRRTE does.
+    assignments = re.findall(r"(?<!\S)(\w+)=([\w:,.=+-]+)(?!\S)", " ".join(command))
+    in_command = {name: value for name, value in assignments if name.startswith(_KEPT_FROM_RANKS)}
     for launch, remedy in remedies:
-        launcher = launcher_of(launch)
+        launcher = launcher_of(replace(launch, settings={**in_command, **launch.settings}))
         _apply(launcher, remedy)
+        launcher.heed_command(command)
         draft.take(launcher)
         if remedy.moves_ranks:
-            draft.drop_pinning_wrapper()
+            draft.drop_pinning_wrapper(remedy.unbind_memory)
     return draft
 
 

@@ -18,9 +18,9 @@ from mpiwhy.runtimes.unpredictable import (
 )
 
 OPTIONS = """
-    n np ppn f hostfile machinefile host hosts hostlist genv env genvall envall wdir l prepend-rank
-    prepend-pattern outfile outfile-pattern errfile errfile-pattern verbose v print-all-exitcodes
-    iface launcher launcher-exec bootstrap disable-auto-cleanup pmi-port enable-x disable-x
+    n np ppn hostfile machinefile hosts genv env genvall envall wdir prepend-rank
+    prepend-pattern outfile-pattern errfile-pattern verbose print-all-exitcodes
+    iface launcher launcher-exec disable-auto-cleanup pmi-port enable-x disable-x
 """
 _LEVELS = {"socket": "package", "numanode": "numa"} | {
     name: name for name in ("machine", "package", "numa", "l3cache", "l2cache", "core", "hwthread")
@@ -29,7 +29,7 @@ _LEVELS = {"socket": "package", "numanode": "numa"} | {
 
 def share_of(launcher: Hydra, site: Site, per_host: int | None, default_slots: int) -> hosts.Share:
     line = launcher.line
-    lists, named = line.find("host", "hosts", "hostlist"), line.find("f", "hostfile", "machinefile")
+    lists, named = line.find("hosts"), line.find("hostfile", "machinefile")
     for name, text in site.defaults.items():
         if text:
             raise not_modelled(name)
@@ -89,9 +89,7 @@ def _by_user(site: Site, entries: str, ranks: int) -> list[Cpus]:
 
 def predict(launcher: Hydra, site: Site) -> Binding:
     line = launcher.line
-    require_known_options(
-        line, [*OPTIONS.split(), "bind-to", "binding", "map-by", "report-bindings"]
-    )
+    require_known_options(line, [*OPTIONS.split(), "bind-to", "map-by", "report-bindings"])
     if "HYDRA_HOST_FILE" in site.env:
         raise not_modelled("HYDRA_HOST_FILE")
     share = share_of(launcher, site, last_count(line, "ppn"), 1)
@@ -103,7 +101,7 @@ def predict(launcher: Hydra, site: Site) -> Binding:
         return "".join(options[0].values) if options else site.env.get(variable, "")
 
     binding, mapping = (
-        policy("HYDRA_BINDING", "bind-to", "binding"),
+        policy("HYDRA_BINDING", "bind-to"),
         policy("HYDRA_MAPPING", "map-by"),
     )
     ranks = len(share.ranks)

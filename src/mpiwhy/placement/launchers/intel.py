@@ -118,14 +118,14 @@ def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
 
 
 def predict(launcher: Intel, site: Site) -> Binding:
-    require_known_options(launcher.line, [*OPTIONS.split(), "perhost", "print-rank-map"])
+    require_known_options(launcher.line, [*OPTIONS.split(), "print-rank-map"])
     for name, value in launcher.launch.settings.items():
         if _PLACING.match(name) and name not in _MODELLED:
             raise not_modelled(f"{name}={value}")
     for option in launcher.line.find("env"):
         if _PLACING.match("".join(option.values)):
             raise not_modelled(f"`{option}`")
-    per_host = last_count(launcher.line, "ppn", "perhost")
+    per_host = last_count(launcher.line, "ppn")
     if per_host and slurm.in_allocation(site.env):  # it may prefer the scheduler's placement
         raise not_modelled("`-ppn` inside an allocation")
     share = share_of(launcher, site, per_host, len(site.as_inherited.usable_cores))

@@ -16,7 +16,7 @@ _RANKFILE_LINE = re.compile(r"rank\s+(\d+)\s*=\s*(\S+)\s+slots?\s*=\s*(?:(\d+):)
 
 
 def _slots(launcher: OpenMpi, site: Site, cpus: int) -> Counter[str]:
-    lists, named = launcher.line.find("H", "host"), launcher.line.find("hostfile", "machinefile")
+    lists, named = launcher.line.find("host"), launcher.line.find("hostfile", "machinefile")
     allocated = hosts.in_allocation(site.env)
     if len(lists) + len(named) + bool(allocated) > 1:
         raise not_modelled("hosts that are named in more than one way")

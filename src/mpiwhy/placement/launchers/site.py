@@ -30,6 +30,7 @@ class Binding:
     yields: bool | None = None  # None leaves it to the library's own settings
     why_bound: str | None = None  # if neither the line nor a variable tells
     only_sizes: Unpredictable | None = None  # why the masks stand for others of their size
+    granted: Cpus | None = None  # stands for the part of the node that an allocation has
 
 
 def objects(machine: Machine, level: str) -> list[Cpus]:
