@@ -92,7 +92,7 @@ def masks(result):
         (NEW, "OMP_NUM_THREADS=4 mpirun -n 2 python3 solve.py", "", "confined-threads"),
         (
             SRUN,
-            f"{ALLOCATION} SLURM_CPUS_PER_TASK=4 OMP_NUM_THREADS=4 srun ./omp",
+            f"{ALLOCATION} SLURM_CPUS_PER_TASK=4 OMP_NUM_THREADS=4 srun --cpu-bind=cores ./omp",
             "",
             "confined-threads",
         ),
@@ -151,7 +151,7 @@ def test_a_fault_is_predicted_and_its_fix_checks_clean(check, launcher, line, op
         (NEW, f"{ALLOCATION} mpirun ./plain", "0-1 2-3", 1, False),
         (HYDRA, "mpiexec -hosts a,b -ppn 2 -n 4 -bind-to numa ./omp", "0-7 8-15", 8, False),
         (HYDRA, "mpiexec -n 1 -bind-to core ./unknown", "0-1", None, False),
-        (SRUN, "srun -n2 --exclusive --cpu-bind=v,map_cpu:0,8 ./for_openmpi", "0 8", 1, False),
+        (SRUN, "srun -n2 --mincpus=16 --cpu-bind=v,map_cpu:0,8 ./for_openmpi", "0 8", 1, False),
     ],
 )
 def test_healthy_lines(check, launcher, line, expected, threads, yields):
@@ -234,6 +234,7 @@ def test_the_fullest_host_is_judged_and_variables_must_reach_it(check, tmp_path)
         (HYDRA, "mpiexec -n 2 numactl -N 0 ./plain", "numactl -N"),
         (INTEL, "I_MPI_PIN_ORDER=scatter mpiexec -n 2 ./plain", "I_MPI_PIN_ORDER"),
         (SRUN, "srun -n 2 --cpu-bind=mask_cpu:3,c ./plain", "whole node"),
+        (SRUN, "srun -n2 --exclusive --cpu-bind=map_cpu:0,8 ./plain", "whole node"),
     ],
 )
 def test_what_cannot_be_predicted_is_said(check, launcher, line, cause):

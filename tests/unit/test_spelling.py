@@ -1,6 +1,7 @@
 """A remedy, spelled for each launcher, changes the user's line and adds no rival flag."""
 
 import shlex
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -149,3 +150,52 @@ def test_a_variable_is_unset_as_null():
 )
 def test_any_line_comes_back_as_typed(launcher, words):
     assert LaunchLine(["mpirun", *words], launcher.grammar).words() == ["mpirun", *words]
+
+
+NEW_SLURM = Software("srun", "24.05.4")
+BOUND_BY_SLURM = {"SLURM_CPU_BIND": "quiet,mask_cpu:0x1,0x2", "SLURM_CPU_BIND_TYPE": "mask_cpu:"}
+
+# fmt: off
+RIVALS = [
+    (MPICH, "mpiexec numactl --interleave all ./app", ONE_CORE, "mpiexec -bind-to core numactl --interleave all ./app"),
+    (MPICH, "mpiexec numactl -N 0 -m 0 ./app", ONE_CORE, "mpiexec -bind-to core numactl -m 0 ./app"),
+    (MPICH, "mpiexec numactl -m 0 ./app", Remedy(numa_node_each=True, unbind_memory=True), "mpiexec -bind-to numa ./app"),
+    (MPICH, "mpiexec ./app taskset -c 0 x", ONE_CORE, "mpiexec -bind-to core ./app taskset -c 0 x"),
+    (SLURM, "srun -n2 -G1 --cpus-per-gpu=2 ./app", FOUR_CORES, "srun --cpu-bind=cores --cpus-per-task=4 -n2 -G1 ./app"),
+    (NEW_SLURM, "srun -n2 --tres-per-task=gres/gpu=1,cpu=1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n2 --tres-per-task=gres/gpu=1,cpu=4 ./app"),
+    (SLURM, "srun -n1 -c1 ./app : -n1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n1 -c4 ./app : --cpu-bind=cores --cpus-per-task=4 -n1 ./app"),
+    (SLURM, "srun -n2 -lOc1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n2 -lc4 ./app"),
+    (SLURM, "srun -n2 --hint=nomultithread ./app", UNBIND, "srun --cpu-bind=none --threads-per-core=1 -n2 ./app"),
+]
+# fmt: on
+
+
+@pytest.mark.parametrize(("software", "line", "remedy", "expected"), RIVALS)
+def test_rivals_go_and_other_words_stay(software, line, remedy, expected):
+    assert spelled(software, line, remedy) == expected
+
+
+@pytest.mark.parametrize(
+    ("software", "given", "variables"),
+    [
+        (SLURM, {}, {"SRUN_CPUS_PER_TASK": "4"}),
+        (NEW_SLURM, {}, {"SLURM_CPUS_PER_TASK": "4"}),
+        (
+            NEW_SLURM,
+            {"SLURM_CPUS_PER_TASK": "1", "SLURM_TRES_PER_TASK": "cpu=1"},
+            {"SLURM_CPUS_PER_TASK": "4", "SLURM_TRES_PER_TASK": "cpu=4"},
+        ),
+    ],
+)
+def test_srun_in_a_script_gets_variables_that_it_reads_and_that_agree(software, given, variables):
+    """Slurm's own account of the binding is in the ranks' variables, and no script set it."""
+    settings = given | BOUND_BY_SLURM
+    draft = drafted(software, "srun -n2 ./app", FOUR_CORES, "./job.sh", settings, given)
+    assert (draft.left_to_user, draft.env) == ([], variables | {"SLURM_CPU_BIND": "cores"})
+
+
+def test_slurm_s_account_of_the_binding_is_not_its_cause():
+    launch = Launch(SLURM, OMPI4, ["srun", "./app"], None, "", frozenset(), BOUND_BY_SLURM, 1, 2)
+    assert "SLURM_CPU_BIND" not in Srun(launch).why_bound()
+    by_user = replace(launch, caller_settings={"SLURM_CPU_BIND": "map_cpu:0,0"})
+    assert Srun(by_user).why_bound() == "SLURM_CPU_BIND=map_cpu:0,0 sets the binding"

@@ -1,0 +1,71 @@
+"""Compares what `check` predicts for seeded srun lines with what Slurm starts.
+
+`python -m tests.support.predicted_steps FIRST_SEED COUNT FOLDER` runs in the Slurm lab, and prints
+the differences as JSON. Which CPUs a task gets is the site's choice, so only their number counts.
+"""
+
+import json
+import random
+import sys
+from collections import Counter
+from pathlib import Path
+
+from mpiwhy.placement.forecast import launch_of, predict_binding
+from mpiwhy.placement.launchers.site import Site
+from mpiwhy.runtimes.unpredictable import Refused, Unpredictable
+from tests.support import pretend_nodes
+from tests.support.accepted_lines import ALLOCATIONS, choices
+from tests.support.jobs import environment
+from tests.support.predicting import SOFTWARE
+from tests.support.pretend_nodes import MACHINE
+
+_OPTIONS = {  # with the share of lines that have one
+    "-n1|-n2|-n2|-n4|-n8": 0.6,
+    "-N1|-N1|-N2": 0.4,
+    "--ntasks-per-node=2|--ntasks-per-node=4": 0.2,
+    "-c1|-c2|-c4": 0.4,
+    "--cpu-bind=cores|--cpu-bind=threads|--cpu-bind=none|--cpu-bind=verbose": 0.4,
+    "--hint=nomultithread|--threads-per-core=1": 0.2,
+    "--exact|--whole|--exclusive|--overlap": 0.3,
+}
+
+
+def _predicted(words, env):
+    """The count of tasks, and the sizes of the masks on the fullest node."""
+    site = Site(MACHINE, MACHINE.allowed, env=env)
+    try:
+        binding = predict_binding(launch_of(words, SOFTWARE["srun"], site), site)
+    except Refused:
+        return 0, []
+    return binding.share.job_ranks, sorted(map(len, binding.masks))
+
+
+def _started(words, env, folder):
+    ranks, _ = pretend_nodes.launch(words, env, folder)
+    hosts = Counter(rank.host for rank in ranks).most_common(1)
+    return len(ranks), sorted(len(rank.cpus) for rank in ranks if rank.host == hosts[0][0])
+
+
+def main(first, count, folder):
+    folder, outcomes, faults = Path(folder), Counter(), []
+    for seed in range(int(first), int(first) + int(count)):
+        chance = random.Random(seed)
+        asked = chance.choice(choices(ALLOCATIONS)) if chance.random() < 0.65 else ""
+        options = [chance.choice(choices(o)) for o, p in _OPTIONS.items() if chance.random() < p]
+        words = ["srun", *options, *pretend_nodes.program(folder).split()]
+        with pretend_nodes.allocation(asked, environment()) as env:
+            try:
+                predicted = _predicted(words, env)
+            except Unpredictable:
+                outcomes["unpredicted"] += 1
+                continue
+            started = _started(words, env, folder)
+        if predicted == started:
+            outcomes["predicted" if started[0] else "refused"] += 1
+        else:
+            faults.append(f"{seed} salloc {asked}: srun {' '.join(options)}: {predicted} {started}")
+    json.dump({"outcomes": outcomes, "faults": faults}, sys.stdout)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
