@@ -65,6 +65,7 @@ def pin_in_blocks(local_rank: str) -> str:
 LOCAL_RANKS = {
     "openmpi": "OMPI_COMM_WORLD_LOCAL_RANK",
     "mpich": "MPI_LOCALRANKID",
+    "mvapich": "MPI_LOCALRANKID",
     "intel": "MPI_LOCALRANKID",
     "srun": "SLURM_LOCALID",
 }
