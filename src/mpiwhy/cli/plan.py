@@ -12,7 +12,6 @@ from mpiwhy.observe.surroundings import identify_launchers
 from mpiwhy.placement.machine import Machine
 from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, line_for, rankfile_text
 from mpiwhy.placement.planner import Plan, plan_node
-from mpiwhy.recording.opening import refuse_planted_links
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report import planned
 from mpiwhy.report.json_file import write_json
