@@ -22,6 +22,7 @@ fault of the library or its transport.
 ## Fix safety
 
 There is only advice. The smallest group of ranks is listed first, and is the place to look.
+`--stop-on-hang` stops the job only if nothing in it can release the ranks; `--timeout` always does.
 
 ## References
 
