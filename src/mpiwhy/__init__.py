@@ -1,6 +1,6 @@
 """Says why an MPI job is slow, what that costs, and which launch line cures it."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Finding", "Fix", "Result", "UserError", "check", "load", "run"]
 
 TYPE_CHECKING = False  # every job's start imports this file, and must not wait for the API

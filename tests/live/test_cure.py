@@ -124,7 +124,9 @@ def test_a_healthy_job_is_left_alone(line, tmp_path):
 )
 def test_workers_that_spin_in_each_others_way_are_made_to_sleep(line, setting, tmp_path):
     seen = cure("mpich-5.0", line, tmp_path)
-    assert (seen.status, made(seen)[0], seen.problems) == (0, "pool-sleep", [])
+    assert (seen.status, made(seen)[0]) == (0, "pool-sleep")
+    # OpenBLAS's threads also spin inside a solve, where they cannot sleep. What that costs is told.
+    assert set(seen.problems) <= ({"thread-oversubscription"} if "blas" in line else set())
     assert seen.result["changes"][0]["fixes"][0]["env"] == setting
     workers = [row for final in seen.records(records.Final) for row in final.rows[1:]]
     assert sum(row.slices > 1000 for row in workers) == 2

@@ -17,6 +17,7 @@ from tests.support import labs
 from tests.support.halting import PHASES, STATUS, halted, launch_line, with_mounts
 from tests.support.jobs import (
     MPIWHY,
+    command_of,
     descendants,
     environment,
     execute,
@@ -94,7 +95,7 @@ def test_the_launcher_is_killed(either_stack, phase, tmp_path):
     command = [*with_mounts(), *RUN, *launch_line(either_stack, phase)]
     with halted(command, either_stack, tmp_path) as job:
         wait_until_recorded(tmp_path)
-        os.kill(descendants(job.process.pid)[0], signal.SIGKILL)
+        os.kill(command_of(job.process.pid), signal.SIGKILL)
         job.process.wait(60)
         status, _, stderr = job.finish()
     assert (status, result_in(tmp_path)["signal"]) == (-signal.SIGKILL, signal.SIGKILL)

@@ -97,6 +97,23 @@ def test_a_healthy_job_starts_no_interpreter_and_says_nothing(name, line, tmp_pa
     assert "mpiwhy" not in trace.read_text()
 
 
+def test_openblas_is_known_under_the_name_of_any_blas(tmp_path):
+    """conda's NumPy loads it as libblas.so.3."""
+    (openblas,) = Path(stack_named(MPICH).prefix).glob("lib/*/*/numpy.libs/*openblas*")
+    for library in openblas.parent.iterdir():
+        (tmp_path / ("libblas.so.3" if library == openblas else library.name)).symlink_to(library)
+    code = f"import ctypes; ctypes.CDLL('{tmp_path}/libblas.so.3'); from mpi4py import MPI"
+    said = guarded(MPICH, f'mpiexec -n 2 python -c "{code}"')
+    assert said.startswith("mpiwhy: warning, thread-oversubscription: ")
+    assert "OPENBLAS_NUM_THREADS=1" in fix_in(said)
+
+
+def test_intel_mpi_yields_unless_it_is_told_not_to():
+    assert guarded("intel", "mpiexec -n 4 ./hello") == ""
+    said = guarded("intel", "I_MPI_THREAD_YIELD=0 mpiexec -n 4 ./hello")
+    assert said.startswith("mpiwhy: warning, busy-wait: ")
+
+
 def test_single_checks_can_be_switched_off():
     line = "mpiexec -n 5 ./hello"
     assert guarded(MPICH, f"MPIWHY_GUARD_OFF=' Busy_Wait, cpu-quota' {line}") == ""

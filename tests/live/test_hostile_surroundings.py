@@ -59,9 +59,8 @@ def test_without_a_disk_the_job_is_still_judged(stack, setup, reason, tmp_path):
 
 
 def test_a_recording_that_is_removed_during_the_run(stack, tmp_path):
-    script = (
-        f"mpiexec -n 2 {stack.build('hello')}; until rm -r .mpiwhy; do sleep 0.1; done 2>/dev/null"
-    )
+    script = f"mpiexec -n 2 {stack.build('hello')}; "
+    script += "until [ -e .mpiwhy/*/*.node ] && rm -r .mpiwhy; do sleep 0.1; done 2>/dev/null"
     done = execute(offline([MPIWHY, "sh", "-c", script]), cwd=tmp_path, env=environment(stack))
     assert done.returncode == 0
     assert b"2 ranks" in done.stderr

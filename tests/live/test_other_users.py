@@ -205,8 +205,12 @@ def test_the_latest_recording_is_never_theirs(stack, sticky):
 
 @full
 @pytest.mark.parametrize("theirs", ["cache", "cache/mpiwhy/{}", "cache/mpiwhy/{}/libmpiwhy.so"])
-@pytest.mark.parametrize("verb", [["true"], ["guard"]], ids=["run", "guard"])
-def test_no_probe_is_loaded_through_a_path_that_they_control(sticky, theirs, verb):
+@pytest.mark.parametrize(
+    ("verb", "status", "output"),
+    [(["sh", "-c", "echo [$LD_PRELOAD]"], 0, b"[]\n"), (["guard"], 125, b"")],
+    ids=["run", "guard"],
+)
+def test_no_probe_is_loaded_through_a_path_that_they_control(sticky, theirs, verb, status, output):
     package = shutil.copytree(Path(mpiwhy.__file__).parent, sticky / "my tools" / "mpiwhy")
     digest = f"{zlib.crc32(bytes(package / 'probe' / 'libmpiwhy.so')):08x}"
     path = sticky / theirs.format(digest)
@@ -216,7 +220,7 @@ def test_no_probe_is_loaded_through_a_path_that_they_control(sticky, theirs, ver
     variables = {"PYTHONPATH": str(package.parent), "XDG_CACHE_HOME": str(sticky / "cache")}
     command = [sys.executable, "-m", "mpiwhy", *verb]
     done = execute(command, cwd=sticky, env=environment(None, variables))
-    assert (done.returncode, done.stdout) == (125, b"")
+    assert (done.returncode, done.stdout) == (status, output)
     assert b"XDG_CACHE_HOME" in done.stderr
 
 
@@ -254,14 +258,13 @@ def test_a_command_of_root_that_changes_user_is_seen_and_its_launcher_not_run_as
 
 @full
 def test_a_stack_of_their_process_is_taken_with_our_tools(sticky):
-    require(shutil.which("eu-stack"), "elfutils")
-    stranger(f"printf '#!/bin/sh\\n: >{sticky}/ran' >eu-stack; chmod +x eu-stack", sticky)
+    stranger(f"printf '#!/bin/sh\\n: >{sticky}/ran' >addr2line; chmod +x addr2line", sticky)
     command = [*AS_NOBODY, "env", f"PATH={sticky}", "/bin/sh", "-c", "echo; read line"]
     with started(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        stack = stacks.take_stack(process.pid, process.pid, thorough=False)
+        stack = stacks.StackTaker(is_hung=False).take(process.pid, process.pid, None)
     assert not (sticky / "ran").exists()
-    assert stack.native
+    assert any(frame.file.endswith("sh") for frame in stack.native)  # addr2line is asked about it
 
 
 @full
@@ -275,8 +278,8 @@ def test_reporting_a_recording_starts_no_process_and_touches_none_of_its_paths(s
     trace = ["strace", "-f", "-e", "trace=%process,%file,%network", "-o", tmp_path / "trace"]
     for form in ("text", "html", "markdown", "trace"):
         result = tmp_path / f"{form}.json"
-        command = [MPIWHY, "report", "--format", form, "--json", result, seen.directory]
-        assert execute([*trace, *command]).stdout
+        words = ["report", "--format", form, "--json", result, seen.directory]
+        assert execute([*trace, sys.executable, "-m", "mpiwhy", *words]).stdout
         assert json.loads(result.read_text())["jobs"][0]["ranks"] == 5
         calls = (tmp_path / "trace").read_text()
         assert calls.count("execve(") == 1

@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -140,11 +141,9 @@ def test_a_closed_stream_stays_closed(tmp_path):
 
 
 def test_a_fault_in_the_folder_is_reported_and_harms_nothing(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "from mpiwhy.logs.folder import Folder\nFolder.feed = None\n"
-    )
-    env = environment(changes={"PYTHONPATH": str(tmp_path)})
-    done = execute(shell(MODES[0], "seq 50000"), cwd=tmp_path, env=env)
+    code = "from mpiwhy.logs.folder import Folder; Folder.feed = None; "
+    code += "from mpiwhy.cli.main import main; main()"
+    done = execute([sys.executable, "-c", code, *shell(MODES[0], "seq 50000")[1:]], cwd=tmp_path)
     assert (done.returncode, len(done.stdout.split())) == (0, 50_000)
     assert b"could not be folded" in done.stderr
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.jobs import (
     MPIWHY,
+    command_of,
     descendants,
     environment,
     offline,
@@ -87,7 +88,8 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it(launcher, tmp_path):
     with terminal(environment(stack_named("mpich-5.0")), tmp_path) as shell:
         shell.type(f"{MPIWHY} {launcher} {' '.join(LOGGER)}\n")
         shell.expect(b"ready")
-        mpiwhy, command, *_ = descendants(shell.shell.pid)
+        mpiwhy = descendants(shell.shell.pid)[0]
+        command = command_of(mpiwhy)
         for _ in range(2):
             shell.type("\x1a")
             assert b"Stopped" in shell.expect(PROMPT)
@@ -101,7 +103,7 @@ def test_ctrl_z_stops_the_job_and_fg_resumes_it(launcher, tmp_path):
 def test_a_debugger_can_stop_and_resume_the_command_alone(tmp_path):
     with started([MPIWHY, *LOGGER], cwd=tmp_path, **PIPES) as process:
         process.stdout.readline()
-        command = descendants(process.pid)[0]
+        command = command_of(process.pid)
         os.kill(command, signal.SIGSTOP)
         wait_for(lambda: state(command) == "T", "the command to stop")
         os.kill(command, signal.SIGCONT)

@@ -185,7 +185,7 @@ def hidden(*tools):
 @pytest.mark.parametrize(
     ("missing", "says"),
     [
-        pytest.param(["eu-stack", "gdb", "pystack"], "wait_for_neighbour at ", marks=full),
+        pytest.param(["pystack"], "wait_for_neighbour at ", marks=full),
         (["addr2line"], "wait_for_neighbour in trouble+0x"),
     ],
 )

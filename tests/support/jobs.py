@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from mpiwhy.errors import OWN_FAULT
-from mpiwhy.observe.procfs import descendants
+from mpiwhy.observe.procfs import children, descendants
 from mpiwhy.observe.topology import read_topology
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.runtimes.settings import steering
@@ -62,6 +62,12 @@ def is_alive(pid):
         return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
     except OSError:
         return False
+
+
+def command_of(mpiwhy):
+    """Its other child is the witness of signals, which has an empty environment."""
+    (command,) = [pid for pid in children(mpiwhy) if Path(f"/proc/{pid}/environ").read_bytes()]
+    return command
 
 
 @contextmanager

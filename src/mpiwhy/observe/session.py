@@ -21,7 +21,7 @@ from mpiwhy.observe.preload import loadable_path
 from mpiwhy.observe.ticket import write_ticket
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
 from mpiwhy.recording.location import new_directory, new_run_id, owner_of
-from mpiwhy.recording.opening import prepare_home
+from mpiwhy.recording.opening import prepare_home, remove_unused_home
 from mpiwhy.runtimes.forwarding import forward
 
 TYPE_CHECKING = False  # `typing` is slow to import
@@ -94,7 +94,11 @@ class Session:
         self._has_input = _has_input_waiting()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC)
         self._output = Output(options.outputs, os.path.join(self._place, f"{self.run_id}.log"))
-        self._command = Command(self._argv_started, env, self._output)
+        try:
+            self._command = Command(self._argv_started, env, self._output)
+        except UserError:
+            remove_unused_home(self.directory)
+            raise
         debug.note(f"the command has started as process {self._command.pid}")
         self._thread = threading.Thread(target=self._record, daemon=True)
         try:

@@ -142,15 +142,31 @@ def open_parent(path: str) -> tuple[int, str, int]:
     return directory, name, 0 if _is_in_proc(directory) else os.O_NOFOLLOW
 
 
+def _home_of(recording: str) -> str:
+    """The `.mpiwhy` that it lies in, if any."""
+    above, home, _ = f"/{recording}/".rpartition(f"/{HOME}/")
+    return f"{above}{home}"[1:-1]
+
+
 def prepare_home(recording: str) -> None:
     """Call it before the job starts: a `git status` that runs meanwhile can miss the .gitignore,
     and then find the files that follow it."""
-    above, home, _ = f"/{recording}/".rpartition(f"/{HOME}/")
     try:
-        if home:
-            os.close(open_directory(f"{above}{home}"[1:], 0o775))
+        if home := _home_of(recording):
+            os.close(open_directory(home, 0o775))
     except OSError:
         pass  # the report says why the recording was lost
+
+
+def remove_unused_home(recording: str) -> None:
+    """After `prepare_home`, for a command that could not start."""
+    try:
+        home = _home_of(recording)
+        if home and os.listdir(home) == [_IGNORE_FILE] and not os.path.islink(home):
+            remove_from(home, _IGNORE_FILE)
+            os.rmdir(home)
+    except OSError:
+        pass  # another run has begun to use it
 
 
 def refuse_planted_links(path: str) -> None:
