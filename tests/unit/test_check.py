@@ -170,19 +170,19 @@ def test_healthy_lines(check, launcher, line, expected, threads, yields):
 )
 @pytest.mark.parametrize("flags", ["", "-bind-to core:4"])
 def test_mvapich_pins_whatever_its_launcher_did(check, launcher, switch, flags):
-    result = check(launcher, f"OMP_NUM_THREADS=4 mpiexec {flags} -n 2 ./hybrid")[1]
+    result = check(launcher, f"OMP_NUM_THREADS=4 mpiexec {flags} -n 2 ./hybrid")
     (finding,) = result["findings"]
     assert (masks(result), finding["rule"]) == ("0 2", "confined-threads")
     assert f"{switch}=0" in finding["why"]
     assert finding["fixes"][0]["env"] == {switch: "0"}
     fixed = shlex.join(finding["fixes"][0]["argv"])
-    result = check(launcher, f"OMP_NUM_THREADS=4 {switch}=0 {fixed}")[1]
+    result = check(launcher, f"OMP_NUM_THREADS=4 {switch}=0 {fixed}")
     assert (masks(result), result["findings"]) == ("0-7 8-15", [])
 
 
 @pytest.mark.parametrize(("launcher", "program"), [("mvapich-4.1", "hybrid"), ("mvapich2", "omp")])
 def test_mvapich_pins_neither_from_version_4_nor_without_mpi(check, launcher, program):
-    assert masks(check(launcher, f"mpiexec -n 2 ./{program}")[1]) == "0-15 0-15"
+    assert masks(check(launcher, f"mpiexec -n 2 ./{program}")) == "0-15 0-15"
 
 
 def test_each_program_of_a_line_has_its_own_threads(check):
@@ -203,7 +203,7 @@ def test_a_launcher_of_the_other_family(check):
 def test_a_parameter_file_counts_by_version_and_gives_way_to_the_line(check, tmp_path):
     (tmp_path / ".openmpi").mkdir()
     (tmp_path / ".openmpi/mca-params.conf").write_bytes(
-        b"# mine\r\n hwloc_base_binding_policy=NUMA \r\n"
+        b"# mine\r\n hwloc_base_binding_policy=NUMA \n"
     )
     assert masks(check(OLD, "mpirun -n 1 ./plain")) == "0-7"
     assert masks(check(OLD, "mpirun -n 1 --bind-to core ./plain")) == "0-1"
@@ -216,7 +216,7 @@ def test_a_parameter_file_counts_by_version_and_gives_way_to_the_line(check, tmp
 
 
 def test_the_fullest_host_is_judged_and_variables_must_reach_it(check, tmp_path):
-    (tmp_path / "hosts").write_bytes(b"a slots=1 # login\r\n\r\nb  slots = 3\r\n")
+    (tmp_path / "hosts").write_bytes(b"a slots=1 # login\r\n\nb  slots = 3\n")
     result = check(NEW, "OMP_NUM_THREADS=1 mpirun --hostfile hosts ./omp")
     assert (result["host"], [each["rank"] for each in result["placement"]]) == ("b", [1, 2, 3])
     assert result["findings"][0]["fixes"][0]["argv"][:3] == ["mpirun", "-x", "OMP_NUM_THREADS"]

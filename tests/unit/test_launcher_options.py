@@ -65,6 +65,8 @@ FIXES = [
     (THREADS, "srun-24.05", 4, "srun -N1 -n2 --hint=nomultithread ./pool", "srun --cpus-per-task=4 -N1 -n2 --hint=nomultithread ./pool"),
     (THREADS, "srun-24.05", 4, "srun -N1 -n2 -c2 --hint=nomultithread --cpu-bind=cores ./pool", "srun -N1 -n2 -c4 --hint=nomultithread ./pool"),
     (THREADS, "srun-24.05", 4, "srun -N1 -n2 --tres-per-task=cpu=1 ./pool", "srun --cpu-bind=cores -N1 -n2 --tres-per-task=cpu=8 ./pool"),
+    (THREADS, "srun-23.02", 4, "srun -N1 -n2 --tres-per-task=cpu:1 ./pool", "srun --cpu-bind=cores -N1 -n2 --tres-per-task=cpu:8 ./pool"),
+    (THREADS, "srun-23.02", 4, "SLURM_TRES_PER_TASK=cpu:1 srun -N1 -n2 ./pool", "srun --cpu-bind=cores --tres-per-task=cpu:8 -N1 -n2 ./pool"),
     (THREADS, "srun-24.05", 4, f"{ONE_NODE} SLURM_JOB_CPUS_PER_NODE=16 SLURM_THREADS_PER_CORE=1 srun -c1 ./pool", "srun --cpu-bind=cores -c4 ./pool"),
     *(
         (CORES, "srun-24.05", 1, f"srun -N1 -n2 {switch} taskset -c 0 ./pool", f"srun --cpu-bind=cores -N1 -n2 {switch} ./pool")
@@ -97,6 +99,7 @@ def test_a_policy_for_memory_is_not_blamed_for_the_masks(check):
         ("22.05", "SLURM_CPUS_PER_TASK=8", 1),
         ("22.05", "SRUN_CPUS_PER_TASK=8", 8),
         ("23.02", "SRUN_CPUS_PER_TASK=8", 8),
+        ("23.02", "SLURM_TRES_PER_TASK=cpu:8", 8),
         ("23.11", "SRUN_CPUS_PER_TASK=8", 1),
         ("24.05", "SLURM_CPUS_PER_TASK=8", 8),
         ("24.05", "SLURM_TRES_PER_TASK=cpu=8", 8),
@@ -104,7 +107,7 @@ def test_a_policy_for_memory_is_not_blamed_for_the_masks(check):
 )
 def test_each_slurm_reads_its_own_variable_for_the_cpus(check, version, variable, cpus):
     result = check(CORES, f"srun-{version}", 1, f"{variable} srun -N1 -n2 ./pool")
-    assert [len(each["cpus"]) for each in result["placement"]] == [cpus, cpus]
+    assert [each["cpu_count"] for each in result["placement"]] == [cpus, cpus]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +124,14 @@ def test_what_srun_refuses(check, line, cause):
     assert (result["refused"], cause in result["not_observed"][0]["cause"]) == (True, True)
 
 
+def test_slurm_23_02_refuses_two_counts_that_agree(check):
+    line = "SLURM_TRES_PER_TASK=cpu:2 srun -N1 -n2 -c2 ./pool"
+    assert [check(CORES, f"srun-{v}", 1, line)["refused"] for v in ("23.02", "23.11")] == [
+        True,
+        False,
+    ]
+
+
 def test_an_allocation_of_nodes_alone_starts_one_task_on_each(check):
     result = check(THREADS, "srun-24.05", 32, f"{FOUR_NODES} srun ./pool")
     assert (result["ranks"], problems(result)) == (4, [])
@@ -129,7 +140,7 @@ def test_an_allocation_of_nodes_alone_starts_one_task_on_each(check):
 def test_a_step_with_no_count_of_cpus_has_all_of_its_allocation(check):
     allocation = "SLURM_JOB_ID=7 SLURM_NODELIST=n1 SLURM_TASKS_PER_NODE=1 SLURM_NTASKS=1"
     result = check(CORES, "srun-22.05", 2, f"{allocation} SLURM_CPUS_PER_TASK=2 srun ./pool")
-    assert ([len(each["cpus"]) for each in result["placement"]], problems(result)) == ([2], [])
+    assert ([each["cpu_count"] for each in result["placement"]], problems(result)) == ([2], [])
 
 
 def test_options_for_gpus_beside_a_count_of_cpus(check):
@@ -141,7 +152,7 @@ def test_options_for_gpus_beside_a_count_of_cpus(check):
 @pytest.mark.parametrize("launcher", ["openmpi-5", "mpich-5", "intel-2021.19", "srun"])
 def test_the_line_of_a_crowded_plan_starts_and_gives_the_masks(answer, launcher, tmp_path):
     node = "pack:2 numa:1 core:64 pu:2"
-    plan = answer("plan", node, launcher, "--ranks", "3001")
+    plan = answer("plan", node, launcher, "--ranks", "3001", "--", "./pool")
     words = [*plan["argv"], *plan["env"].values()]
     assert max(map(len, words)) < LONGEST_WORD // 16
     result = answer("check", node, launcher, "--", *plan["argv"], variables=plan["env"])

@@ -36,7 +36,8 @@ def drafted(software, line, remedy, command=None, settings=None, caller=None, ho
     launch = Launch(
         software, library, words, place, "", frozenset({"app"}), settings or {}, hosts, 2, hosts > 1
     )
-    return spell(argv, caller or {}, [(launch, remedy)])
+    launch = replace(launch, caller_settings=caller or {})
+    return spell(argv, launch.caller_settings, [(launch, remedy)])
 
 
 def spelled(*arguments, **options):
@@ -179,6 +180,11 @@ def test_rivals_go_and_other_words_stay(software, line, remedy, expected):
     ("software", "given", "variables"),
     [
         (SLURM, {}, {"SRUN_CPUS_PER_TASK": "4"}),
+        (
+            Software("srun", "23.02.7"),
+            {"SLURM_TRES_PER_TASK": "cpu:1"},
+            {"SLURM_TRES_PER_TASK": "cpu:4"},
+        ),
         (NEW_SLURM, {}, {"SLURM_CPUS_PER_TASK": "4"}),
         (
             NEW_SLURM,

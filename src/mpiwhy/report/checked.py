@@ -119,14 +119,10 @@ def check_result(
         ],
         ranks=seen.binding.share.job_ranks,
         host=seen.binding.share.host,
-        placement=[
-            Placed(
-                rank.number,
-                None if vague else sorted(rank.cpus),
-                rank.threads if seen.knows_threads else None,
-            )
-            for rank in seen.ranks
-        ],
+        placement=node_picture.placement_of(
+            ((r.number, r.cpus, r.threads if seen.knows_threads else None) for r in seen.ranks),
+            knows_masks=not vague,
+        ),
         pools=list(dict.fromkeys(pool.name for rank in seen.ranks for pool in rank.pools)),
         yields=seen.yields,
         findings=_findings(command, seen, site),

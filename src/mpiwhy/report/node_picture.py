@@ -1,6 +1,7 @@
 """A node as text: a row for each NUMA node, a cell for each core, and in it the ranks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 
 from msgspec import Struct
@@ -16,8 +17,9 @@ _STYLES = ("cyan", "green", "yellow", "magenta")
 
 class Placed(Struct):
     rank: int
-    cpus: list[int] | None
+    cpus: list[int] | None  # None where only their number is known
     threads: int | None
+    cpu_count: int
 
 
 class MachineResult(Struct):
@@ -27,6 +29,14 @@ class MachineResult(Struct):
     cpus: int
     allowed_cpus: list[int]
     quota_cpus: float | None
+
+
+def placement_of(
+    ranks: Iterable[tuple[int, Cpus, int | None]], knows_masks: bool = True
+) -> list[Placed]:
+    """From each rank's number, mask and threads. Thousands can share one wide mask and its list."""
+    listed = cache(lambda mask: sorted(mask) if knows_masks else None)
+    return [Placed(rank, listed(mask), threads, len(mask)) for rank, mask, threads in ranks]
 
 
 def machine_result(machine: Machine) -> MachineResult:
@@ -82,7 +92,7 @@ def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line
     cells = _cells(machine, placed)
     size = max(len(text) for text, _ in cells.values())
     level = max(machine.caches, default=0)
-    cache_of = {cpu: at for at, cache in enumerate(machine.caches.get(level, ())) for cpu in cache}
+    cache_of = {cpu: at for at, each in enumerate(machine.caches.get(level, ())) for cpu in each}
     package_of = {
         cpu: at for at, each in enumerate(machine.in_order(machine.packages)) for cpu in each
     }
@@ -107,18 +117,17 @@ def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line
 
 
 def rank_table(placed: Sequence[Placed]) -> list[Line]:
-    groups: dict[tuple[tuple[int, ...] | None, int | None], list[int]] = {}
+    groups: dict[tuple[tuple[int, ...], int, int | None], list[int]] = {}
     for each in placed:
-        groups.setdefault((tuple(each.cpus) if each.cpus else None, each.threads), []).append(
-            each.rank
-        )
+        key = tuple(each.cpus or ()), each.cpu_count, each.threads
+        groups.setdefault(key, []).append(each.rank)
     rows = [
         (
             wording.numbered("rank", ranks),
-            wording.numbered("CPU", cpus) if cpus else "CPUs unknown",
+            wording.numbered("CPU", cpus) if cpus else wording.count(count, "CPU"),
             wording.count(threads, "thread") if threads else "threads unknown",
         )
-        for (cpus, threads), ranks in list(groups.items())[:MOST_ROWS]
+        for (cpus, count, threads), ranks in list(groups.items())[:MOST_ROWS]
     ]
     first, second = (max((len(row[at]) for row in rows), default=0) for at in (0, 1))
     lines = [

@@ -75,7 +75,7 @@ def plan_result(
     return PlanResult(
         FORMAT,
         node_picture.machine_result(machine),
-        [Placed(slot.rank, sorted(slot.cpus), slot.threads) for slot in plan.slots],
+        node_picture.placement_of((slot.rank, slot.cpus, slot.threads) for slot in plan.slots),
         plan.yields,
         spellings[0].launcher,
         spellings[0].env,

@@ -43,6 +43,10 @@ def cpus_in_tres(text: str) -> str:
     return "".join(_CPUS_IN_TRES.findall(text)[:1])
 
 
+def _tres_with_cpus(text: str, cpus: int) -> str:
+    return _CPUS_IN_TRES.sub(lambda old: f"{old[0][:4]}{cpus}", text)
+
+
 def without_verbosity(binding: str) -> str:
     return ",".join(word for word in binding.lower().split(",") if word not in _VERBOSITY)
 
@@ -112,7 +116,13 @@ class Srun(Launcher):
 
     @property
     def reads_cpus_in_tres(self) -> bool:
-        return not self.release or self.release >= (23, 11)
+        return not self.release or self.release >= (23, 2)
+
+    @property
+    def takes_one_count_only(self) -> bool:
+        """23.02 dies of --cpus-per-task beside CPUs in SLURM_TRES_PER_TASK, even if they agree."""
+        tres = self.variable("SLURM_TRES_PER_TASK")
+        return (23, 2) <= self.release < (23, 11) and bool(cpus_in_tres(tres))
 
     def cpus_per_task(self, context: Context) -> tuple[str, str] | None:
         """The count as typed, and where it stands."""
@@ -157,10 +167,11 @@ class Srun(Launcher):
     def _cpus_as_variables(self, cpus: int) -> dict[str, str] | None:
         """None where a script or an allocation inside the command would override them."""
         tres, caller = self.variable("SLURM_TRES_PER_TASK"), self.launch.caller_settings
-        variables = dict.fromkeys(self.cpus_variables, str(cpus))
-        if self.reads_cpus_in_tres and (old := _CPUS_IN_TRES.search(tres)):
-            # srun dies if the two disagree.
-            variables["SLURM_TRES_PER_TASK"] = f"{tres[: old.start(1)]}{cpus}{tres[old.end(1) :]}"
+        variables = dict.fromkeys(
+            () if self.takes_one_count_only else self.cpus_variables, str(cpus)
+        )
+        if self.reads_cpus_in_tres and cpus_in_tres(tres):  # srun dies if the two disagree
+            variables["SLURM_TRES_PER_TASK"] = _tres_with_cpus(tres, cpus)
         is_overridden = any(self.variable(name) != caller.get(name, "") for name in variables)
         return None if is_overridden or self.variable("SLURM_CPUS_PER_GPU") else variables
 
@@ -171,13 +182,16 @@ class Srun(Launcher):
         self.line.remove(by_gpu.__contains__)  # srun refuses the two together
         in_tres = [option for option in context.find("tres-per-task") if cpus_in_tres(option.value)]
         for option in in_tres:
-            option.set(_CPUS_IN_TRES.sub(lambda old: f"{old[0][:4]}{cpus}", option.value))
+            option.set(_tres_with_cpus(option.value, cpus))
         for option in context.find("cpus-per-task"):
             option.set(str(cpus))
         if not (context.find("cpus-per-task") or (in_tres and self.reads_cpus_in_tres)):
             is_plain = len(self.line.contexts) == 1 and not (self.prefers_flags or by_gpu)
             if is_plain and (variables := self._cpus_as_variables(cpus)):
                 self.variables |= variables
+            elif self.takes_one_count_only and not context.find("tres-per-task"):
+                tres = _tres_with_cpus(self.variable("SLURM_TRES_PER_TASK"), cpus)
+                self.line.add_to(context, f"--tres-per-task={tres}")
             else:
                 self.line.add_to(context, f"--cpus-per-task={cpus}")
         self._keep_task_count(context)

@@ -64,6 +64,9 @@ def _refuse_rivals(launcher: Srun, site: Site) -> None:
         raise Refused("`--exact` and `--whole` exclude each other", remedy)
     if line.find("exclusive") and line.find("overlap"):
         raise Refused("`--exclusive` and `--overlap` exclude each other", remedy)
+    count = line.find("cpus-per-task") or "SRUN_CPUS_PER_TASK" in site.env
+    if count and launcher.takes_one_count_only and not line.find("tres-per-task"):
+        raise Refused("`--cpus-per-task` and SLURM_TRES_PER_TASK exclude each other", remedy)
     cpus, tres = site.env.get("SLURM_CPUS_PER_TASK"), site.env.get("SLURM_TRES_PER_TASK", "")
     disagree = cpus and slurm.cpus_in_tres(tres) not in ("", cpus.strip())
     if disagree and launcher.release >= (23, 11) and not (counts or line.find("tres-per-task")):
