@@ -72,9 +72,6 @@ _BY_FILE = (
 )
 SERVICES = (PMIX, UCX, DAEMON)  # their threads are busy only while MPI starts
 OPENMP = (GOMP, LLVM_OMP, INTEL_OMP, NVIDIA_OMP, CRAY_OMP, IBM_OMP, FUJITSU_OMP)
-# The first also sizes OpenBLAS and MKL, whose own variables beat it.
-# If the user has set the first, none is set.
-SIZED_BY_THE_CURE = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS")
 # What the guard's tripwire looks for in the names of loaded files.
 GUARDED = {"libgomp": GOMP, "libomp": LLVM_OMP, "libiomp": INTEL_OMP}
 GUARDED |= {"openblas": OPENBLAS, "kokkoscore": KOKKOS}
