@@ -81,7 +81,12 @@ def run(
     options += [f"--out={os.path.abspath(out)}", "--no-config", "--no-annotations"]
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "result.json")
-        mpiwhy = [*own_command(), "run", f"--json={path}", *options]
+        mpiwhy = [
+            *own_command(os.environ if env is None else env),
+            "run",
+            f"--json={path}",
+            *options,
+        ]
         status = subprocess.call([*mpiwhy, "--", *map(str, command)], env=env, cwd=cwd)
         if not path.exists():
             problem = f"mpiwhy could not run {command[0]} with these arguments (status {status})."

@@ -19,14 +19,20 @@ from tests.support.jobs import MPIWHY, environment, execute, observe, offline, s
 JOB = ["sh", "-c", 'echo "ran $A"; exit 3']
 
 
-def test_python_variables_are_for_the_job_alone(tmp_path):
-    stack, theirs = stack_named("mpich-5.0"), tmp_path / "theirs"
+def another_python(tmp_path):
+    """Its variables. Each of its modules leaves the file `entered`."""
+    theirs = tmp_path / "theirs"
     theirs.mkdir()
     for name in ("select", "sitecustomize", "usercustomize", "msgspec", "mpiwhy", "signal"):
         (theirs / f"{name}.py").write_text(f"open({str(tmp_path / 'entered')!r}, 'w')\n")
     variables = dict.fromkeys(("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE"), str(theirs))
     variables |= dict.fromkeys(("PYTHONEXECUTABLE", "__PYVENV_LAUNCHER__"), "/opt/other/python")
     variables |= {"PYTHONINSPECT": "1", "PYTHONWARNINGS": "error", "PYTHONIOENCODING": "nonsense"}
+    return variables
+
+
+def test_python_variables_are_for_the_job_alone(tmp_path):
+    stack, variables = stack_named("mpich-5.0"), another_python(tmp_path)
     line = ["mpiexec", "-n", "2", "sh", "-c", "env | grep -e ^PYTHON -e ^__PYVENV; exec ./hello"]
     seen = observe(stack, line, tmp_path, variables=variables)
     assert (seen.status, seen.result["verdict"]) == (0, "healthy")
@@ -34,7 +40,18 @@ def test_python_variables_are_for_the_job_alone(tmp_path):
     command = ["mpiexec", "-n", "1", str(stack.build("hello"))]
     variables = {k: v for k, v in variables.items() if k.startswith("PYTHON")}
     result = mpiwhy.run(offline(command), env=environment(stack, variables), cwd=tmp_path)
-    assert result.exit_code == 0
+    assert (result.exit_code, result.verdict) == (0, "healthy")
+    assert not (tmp_path / "entered").exists()
+
+
+def test_python_variables_are_for_the_job_alone_in_an_experiment(tmp_path):
+    stack, variables = stack_named("mpich-5.0"), another_python(tmp_path)
+    job = ["mpiexec", "-n", "1", "sh", "-c", 'env > seen; exec "$0"', stack.build("hello")]
+    command = offline([MPIWHY, "fix", "--json", "-", "--", *job])
+    done = execute(command, env=environment(stack, variables), cwd=tmp_path)
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (0, "healthy")
+    seen = (tmp_path / "seen").read_text().splitlines()
+    assert {f"{name}={value}" for name, value in variables.items()} <= set(seen)
     assert not (tmp_path / "entered").exists()
 
 

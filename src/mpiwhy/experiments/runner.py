@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import sysconfig
 import time
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.runs import Terms, Timing, bare_run, environment_with, observed_run
 from mpiwhy.model.build import build_run
@@ -48,7 +48,7 @@ def _mpiwhy() -> list[str]:
     """This installation, by the shortest name that a shell will find it under."""
     script, on_path = os.path.join(sysconfig.get_path("scripts"), "mpiwhy"), shutil.which("mpiwhy")
     if not os.path.exists(script):
-        return [sys.executable, "-P", "-m", "mpiwhy"]
+        return own_command(os.environ)
     return ["mpiwhy" if on_path and os.path.samefile(on_path, script) else script]
 
 

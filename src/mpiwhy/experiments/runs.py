@@ -5,7 +5,6 @@ import math
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +16,7 @@ from typing import Self
 import msgspec
 
 from mpiwhy import wording
+from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.job_input import JobInput
 from mpiwhy.experiments.run_log import RunLog
@@ -248,8 +248,7 @@ def observed_run(
     SIGTERM and SIGHUP stop the job, and then raise KeyboardInterrupt. For the main thread only.
     """
     output, json_path = Path(f"{recording}.log"), Path(f"{recording}.json")
-    # -P: a user's `signal.py` in the working directory must not replace Python's.
-    command = [sys.executable, "-P", "-m", "mpiwhy", "run", "--no-config", "--no-annotations"]
+    command = [*own_command(environment_with(variables)), "run", "--no-config", "--no-annotations"]
     command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang", *options]
     command += [f"--hang-after={terms.hang_after_s}"] if terms.hang_after_s else []
     command += [*([f"--timeout={limit_s}"] if limit_s else []), "--", *argv]
