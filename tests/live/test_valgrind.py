@@ -1,4 +1,4 @@
-"""A job that starts slowly under valgrind does so by its user's choice."""
+"""A job that starts and ends slowly under valgrind does so by its user's choice."""
 
 import shutil
 
@@ -9,11 +9,11 @@ from tests.support.jobs import observe, require, stack_named
 VALGRIND = "valgrind -q --log-file=/dev/null"
 
 
-def slow_starts(name, line, scratch):
+def delays(name, line, scratch):
     require(shutil.which("valgrind"), "valgrind")
     seen = observe(stack_named(name), line, scratch)
     assert (seen.status, seen.job["phases_s"]["init"] > 0) == (0, True)
-    return [finding for finding in seen.result["findings"] if finding["rule"] == "slow-start"]
+    return [each for each in seen.result["findings"] if each["rule"] in ("slow-start", "slow-exit")]
 
 
 @pytest.mark.parametrize(
@@ -27,10 +27,10 @@ def slow_starts(name, line, scratch):
     ],
 )
 def test_its_own_slowness_is_no_finding(line, tmp_path):
-    assert slow_starts("openmpi-4.1", line, tmp_path) == []
+    assert delays("openmpi-4.1", line, tmp_path) == []
 
 
 @pytest.mark.full
 def test_a_sleep_in_init_is_still_named(tmp_path):
-    (finding,) = slow_starts("openmpi-5.0", f"mpiexec -n 2 {VALGRIND} ./hello", tmp_path)
+    (finding,) = delays("openmpi-5.0", f"mpiexec -n 2 {VALGRIND} ./hello", tmp_path)
     assert {part["place"] for part in finding["evidence"]["parts"]} == {"sleep"}

@@ -7,7 +7,8 @@
 Finalize is timed from the arrival of the last rank, so ranks that wait for a late one do not
 count, nor does the program's own work after it. Sleeps and fences are measured, and stacks of a
 long Finalize name the rest, such as connection set-up on a fabric without sockets. If the launcher
-outlives its ranks, the processes that still hold its pipes are named.
+outlives its ranks, the processes that still hold its pipes are named. Under valgrind, a
+debugger or a tracer, only those processes, sleeps and name lookups count.
 
 ## Why
 
@@ -31,6 +32,7 @@ There is only advice. Switches that skip Finalize's barrier can lose messages.
 """
 
 from mpiwhy.model.delays import Delay, Place, finalize_delays, launcher_delay
+from mpiwhy.model.slowing_tools import without_those_of_tools
 from mpiwhy.rules.delay_findings import delay_finding
 from mpiwhy.rules.finalize_connection_storm import has_storm
 from mpiwhy.rules.finding import Finding, Fix
@@ -59,4 +61,4 @@ def find(scene: Scene) -> list[Finding]:
     jobs = scene.sound_jobs
     delays = [d for job in jobs if not has_storm(scene, job) for d in finalize_delays(job)]
     delays += [delay for job in jobs for delay in launcher_delay(scene.run, job)]
-    return delay_finding(scene, NAME, delays, _remedy)
+    return delay_finding(scene, NAME, without_those_of_tools(scene.run, delays), _remedy)
