@@ -140,6 +140,7 @@ def _open_mpi(chance, is_old, hosts):
         older += ["--map-by pe-list=0,1,2,3:ordered", "--map :OVERSUBSCRIBE", "--npers=1"]
         older += ["--map-by rankfile:file=ranks", "PRTE_MCA_hwloc_default_cpu_list=0-3"]
         older += ["--mca rmaps_base_mapping_policy numa", "PRTE_MCA_bindto=numa"]
+        older += ["-mca rmaps_default_mapping_policy numa", "--gmca bindto numa"]
     placing = [
         spellings("map-by", f"rmaps_{stem}_mapping_policy", mapping),
         spellings("bind-to", f"hwloc_{stem}_binding_policy", binding),

@@ -59,6 +59,7 @@ def _launch(stack, words, place, ranks, env):
 
 
 def _remedy(chance, launch, env):
+    """`env` is the allocation's, without the line's variables. It stands for the job's cpuset."""
     machine, cores = MACHINE, len(MACHINE.cores)
     if granted := slurm.cpus_granted(env):
         cores = granted if env.get("SLURM_THREADS_PER_CORE") == "1" else granted // 2
@@ -81,9 +82,10 @@ def _remedy(chance, launch, env):
     return balance(load, move=True)
 
 
-def _is_inside(part, whole):
-    rest = iter(whole)
-    return all(word in rest for word in part)
+def _keeps(kept, fixed):
+    """In their order, but for `-v`, which Open MPI 5 takes only in some places."""
+    rest = iter(fixed)
+    return all(word in rest for word in kept if word != "-v") and ("-v" in fixed) == ("-v" in kept)
 
 
 def _wrong_masks(stack, remedy, ranks):
@@ -123,7 +125,7 @@ def _fault(stack, remedy, launch, before, after):
 
 def _try_line(chance, stack, line, env, folder):
     """Returns "refused", "advised", "fixed", or what is wrong."""
-    env, script = env | line.variables, folder / "job.sh"
+    allocated, env, script = env, env | line.variables, folder / "job.sh"
     words, place = line.words[line.place :], None
     script.write_text(shlex.join(line.words))
     command = chance.choice([line.words] * 4 + [["sh", "-c", script.read_text()], ["sh", "job.sh"]])
@@ -135,7 +137,7 @@ def _try_line(chance, stack, line, env, folder):
     if not before:
         return "refused"
     launch = _launch(stack, words, place, before, env)
-    remedy = _remedy(chance, launch, env)
+    remedy = _remedy(chance, launch, allocated)
     draft = spell(command, launch.caller_settings, [(launch, remedy)])
     fixed = shlex.split(draft.argv[2]) if command[:2] == ["sh", "-c"] else draft.argv
     fixed = line.words if command == ["sh", "job.sh"] else fixed
@@ -150,7 +152,7 @@ def _try_line(chance, stack, line, env, folder):
             return "advised"
     new_env = {name: value for name, value in (env | draft.env).items() if value is not None}
     after, said = pretend_nodes.launch(draft.argv, new_env, folder)
-    if not _is_inside(line.kept, fixed):
+    if not _keeps(line.kept, fixed):
         fault = "a word is lost"
     elif not after:
         fault = "refused: " + " ".join(re.sub("-{9,}", "", said).split())[:200]

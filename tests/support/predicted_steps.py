@@ -19,6 +19,7 @@ from tests.support.jobs import environment
 from tests.support.predicting import SOFTWARE
 from tests.support.pretend_nodes import MACHINE
 
+_NODES = 2
 _OPTIONS = {  # with the share of lines that have one
     "-n1|-n2|-n2|-n4|-n8": 0.6,
     "-N1|-N1|-N2": 0.4,
@@ -36,6 +37,8 @@ def _predicted(words, env):
     try:
         binding = predict_binding(launch_of(words, SOFTWARE["srun"], site), site)
     except Refused:
+        return 0, []
+    if binding.share.job_hosts > _NODES:  # `check` cannot know the cluster's size
         return 0, []
     return binding.share.job_ranks, sorted(map(len, binding.masks))
 

@@ -227,6 +227,7 @@ def test_the_fullest_host_is_judged_and_variables_must_reach_it(check, tmp_path)
     [
         (NEW, "mpirun --rank-by span -n 2 ./plain", "`--rank-by`"),
         (NEW, "mpirun --map-by dist -n 2 ./plain", "--map-by dist"),
+        (NEW, "mpirun -mca mapby numa -n 2 ./plain", "`-mca mapby numa`"),
         (OLD, "OMPI_MCA_rmaps=seq mpirun -n 2 ./plain", "OMPI_MCA_rmaps=seq"),
         (OLD, "mpirun -n 9 ./plain", "would refuse the line"),
         ("openmpi-6", "mpirun -n 2 ./plain", "not of Open MPI 6"),

@@ -116,6 +116,7 @@ def test_each_slurm_reads_its_own_variable_for_the_cpus(check, version, variable
         ("SLURM_CPUS_PER_TASK=2 SLURM_TRES_PER_TASK=cpu=4 srun -n2 ./pool", "disagrees with"),
         ("srun -n2 -c2 --cpus-per-gpu=2 ./pool", "exclude each other"),
         ("srun -n2 -c2 --tres-per-task=cpu=2 ./pool", "exclude each other"),
+        (f"{ONE_NODE} srun -N2 ./pool", "2 nodes are asked"),
         ("srun -n2 --exact --whole ./pool", "exclude each other"),
     ],
 )
@@ -141,6 +142,15 @@ def test_a_step_with_no_count_of_cpus_has_all_of_its_allocation(check):
     allocation = "SLURM_JOB_ID=7 SLURM_NODELIST=n1 SLURM_TASKS_PER_NODE=1 SLURM_NTASKS=1"
     result = check(CORES, "srun-22.05", 2, f"{allocation} SLURM_CPUS_PER_TASK=2 srun ./pool")
     assert ([each["cpu_count"] for each in result["placement"]], problems(result)) == ([2], [])
+
+
+@pytest.mark.parametrize(
+    ("options", "counts"),
+    [("-n1", [2]), ("-n2", [1, 1]), ("-n3", [4, 4, 4]), ("-n2 --cpu-bind=cores", [2, 2])],
+)
+def test_a_step_gets_whole_cores(check, options, counts):
+    result = check(THREADS, "srun-22.05", 1, f"srun -N1 {options} ./pool")
+    assert [each["cpu_count"] for each in result["placement"]] == counts
 
 
 def test_options_for_gpus_beside_a_count_of_cpus(check):

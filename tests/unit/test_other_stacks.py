@@ -100,6 +100,22 @@ def test_a_slurm_step_may_ask_for_its_jobs_cpus(job, step, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("limit", "cpus"), [({}, {0, 4, 1, 5}), ({"SLURM_THREADS_PER_CORE": "1"}, {0, 1, 2, 3})]
+)
+def test_an_allocation_without_a_cpuset_has_as_many_cores_as_slurm_counts(limit, cpus, tmp_path):
+    allocation = {"SLURM_JOB_ID": "7", "SLURM_JOB_CPUS_PER_NODE": "4", **limit}
+    recording = stored("srun-one-cpu", tmp_path)
+    for record in (*recording.all(records.Run), *recording.all(records.Process)):
+        record.settings = record.settings | allocation
+    for process in recording.all(records.Process):
+        process.cpuset = None
+    for node in recording.all(records.Node):
+        node.cpus = "0-7"
+        node.topology = records.Topology(["0,4", "1,5", "2,6", "3,7"], ["0-7"], {0: "0-7"})
+    assert build_run(recording).jobs[0].ranks[0].allowed_cpus == cpus
+
+
+@pytest.mark.parametrize(
     ("name", "family"),
     [
         ("libmpi_gnu_123.so.12", "cray-mpich"),

@@ -162,6 +162,9 @@ RIVALS = [
     (MPICH, "mpiexec numactl -N 0 -m 0 ./app", ONE_CORE, "mpiexec -bind-to core numactl -m 0 ./app"),
     (MPICH, "mpiexec numactl -m 0 ./app", Remedy(numa_node_each=True, unbind_memory=True), "mpiexec -bind-to numa ./app"),
     (MPICH, "mpiexec ./app taskset -c 0 x", ONE_CORE, "mpiexec -bind-to core ./app taskset -c 0 x"),
+    (OMPI5, "mpirun -n 2 -v ./app", UNBIND, "mpirun -v --bind-to none -n 2 ./app"),
+    (OMPI5, "mpirun -mca mapby numa ./app", FOUR_CORES, "mpirun --map-by slot:PE=4 -mca mapby numa ./app"),
+    (OMPI5, "mpirun --mca hwloc_base_binding_policy core ./app", UNBIND, "mpirun --bind-to none --mca hwloc_base_binding_policy core ./app"),
     (SLURM, "srun -n2 -G1 --cpus-per-gpu=2 ./app", FOUR_CORES, "srun --cpu-bind=cores --cpus-per-task=4 -n2 -G1 ./app"),
     (NEW_SLURM, "srun -n2 --tres-per-task=gres/gpu=1,cpu=1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n2 --tres-per-task=gres/gpu=1,cpu=4 ./app"),
     (SLURM, "srun -n1 -c1 ./app : -n1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n1 -c4 ./app : --cpu-bind=cores --cpus-per-task=4 -n1 ./app"),
@@ -198,6 +201,16 @@ def test_srun_in_a_script_gets_variables_that_it_reads_and_that_agree(software, 
     settings = given | BOUND_BY_SLURM
     draft = drafted(software, "srun -n2 ./app", FOUR_CORES, "./job.sh", settings, given)
     assert (draft.left_to_user, draft.env) == ([], variables | {"SLURM_CPU_BIND": "cores"})
+
+
+def test_what_the_launcher_sets_is_not_laid_on_a_script():
+    listed = {"OMPI_MCA_mca_base_env_list": "OMP_NUM_THREADS=4"}
+    settings = listed | {"OMP_NUM_THREADS": "4"}
+    assert not drafted(OMPI4, "mpirun ./app", ONE_THREAD, "./job.sh", settings, listed).left_to_user
+    step = dict.fromkeys(("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"), "2")
+    step |= dict.fromkeys(("SLURM_PROCID", "SLURM_STEP_ID"), "0")
+    draft = drafted(SLURM, "srun -N2 ./app", FOUR_CORES, "./job.sh", step)
+    assert (draft.left_to_user, draft.env["SLURM_NTASKS"]) == ([], "2")
 
 
 def test_slurm_s_account_of_the_binding_is_not_its_cause():

@@ -70,7 +70,13 @@ def _allowed_cpus(ranks: list[Rank], launcher: Software | None, caller: Caller) 
         return frozenset().union(*node.cores) or allowed  # this srun can ask for the whole node
     if granted and granted < len(allowed):
         used = frozenset().union(*map(parse_cpus, set().union(*map(_masks, ranks))))
-        return used | frozenset(sorted(allowed - used)[: max(0, granted - len(used))])
+        # Slurm grants whole cores, so these stand for as many cores as a fix can ask for.
+        cores = sorted(node.cores, key=used.isdisjoint) or [frozenset({cpu}) for cpu in allowed]
+        counted = slurm.threads_counted(caller.settings)
+        spare = [
+            c for core in cores for c in sorted(core)[:counted] if c in allowed and c not in used
+        ]
+        return used | frozenset(spare[: max(0, granted - len(used))])
     return allowed
 
 

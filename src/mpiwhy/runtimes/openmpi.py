@@ -1,6 +1,7 @@
 """Open MPI's mpirun: ORTE up to 4.1, PRRTE from 5.0."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -89,7 +90,8 @@ class OpenMpi(Launcher):
 
     def sets_itself(self, name: str) -> bool:
         flags = (flag for flag in _PARAMETERS if name in self._variables_for(flag))
-        return super().sets_itself(name) or bool(self.line.find(*flags))
+        is_listed = any(entry.startswith(name + "=") for entry in self._env_list())
+        return super().sets_itself(name) or is_listed or bool(self.line.find(*flags))
 
     def set_variable(self, name: str, value: str | None) -> None:
         if value is not None:
@@ -129,11 +131,14 @@ class OpenMpi(Launcher):
         prefix, names = ("PRTE", _PRRTE_PARAMETERS) if self.uses_prrte else ("OMPI", _PARAMETERS)
         return [f"{prefix}_MCA_{name}" for name in names.get(flag, "").split()]
 
+    def reads_itself(self, parameter: Option) -> bool:
+        """PRRTE looks for its own before it parses the line, and so misses even `-mca`."""
+        return not self.uses_prrte or parameter.words[0] in ("--mca", "--prtemca")
+
     def _parameter_options(self, flag: str) -> list[Option]:
         names = [variable.partition("_MCA_")[2] for variable in self._variables_for(flag)]
-        if self.uses_prrte and flag in ("map-by", "bind-to"):  # only on the line does it take these
-            names += _PARAMETERS[flag].split()[:1]
-        return [option for option in self.line.find(*MCA) if "".join(option.values[:1]) in names]
+        options = filter(self.reads_itself, self.line.find(*MCA))
+        return [option for option in options if "".join(option.values[:1]) in names]
 
     def _choice(self, flag: str) -> _Choice | None:
         """What the flag, or else its parameter, says."""
@@ -266,6 +271,12 @@ class OpenMpi(Launcher):
         per_object = each if launch.hosts > 1 else None
         self._set_mapping(replace(self._count_cores(old), target="numa", per_object=per_object))
         self._set_policy("bind-to", "numa")
+
+    def heed_command(self, command: Sequence[str]) -> None:
+        """PRRTE takes `-v` for a second use of the long option before it, so that goes first."""
+        if self.uses_prrte and self.line.words() != self.launch.words:
+            for context in self.line.contexts:
+                context.options.sort(key=lambda option: option.words != ["-v"])
 
     def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
         return "Open MPI passes only its own variables over ssh" if to_other_nodes else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mpiwhy.runtimes import files, ignored
+from mpiwhy.runtimes.launchline import Option
 from mpiwhy.runtimes.openmpi import SHORTHANDS, OpenMpi
 from mpiwhy.runtimes.unpredictable import (
     Refused,
@@ -87,6 +88,10 @@ class Policy:
 def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Parameter]:
     """`texts`: the parameter files, strongest first."""
     prefixes = ("OMPI_MCA_", "PRTE_MCA_") if launcher.uses_prrte else ("OMPI_MCA_",)
+
+    def prefix_of(option: Option) -> str:
+        return prefixes[-1] if launcher.reads_itself(option) else "OMPI_MCA_"
+
     entries = [
         (ignored.as_variable(name, key), Parameter(value, f"{key} in {name} (line {line})", True))
         for name, text in reversed(list(texts.items()))
@@ -94,7 +99,7 @@ def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Para
     ]
     variables = sorted(launcher.launch.caller_settings.items())
     flags = [
-        (f"OMPI_MCA_{option.values[0]}", Parameter(option.values[-1], f"`{option}`"))
+        (prefix_of(option) + option.values[0], Parameter(option.values[-1], f"`{option}`"))
         for option in launcher.line.find("mca", "gmca", "prtemca", "omca", "gomca")
         if option.values
     ]
@@ -106,7 +111,7 @@ def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Para
         *overrides,
     ]
     return {
-        name[9:]: each._replace(is_for_prrte=name.startswith("PRTE_") or each.source[0] == "`")
+        name[9:]: each._replace(is_for_prrte=name.startswith("PRTE_"))
         for name, each in weakest_first
         if name.startswith(prefixes)
     }
@@ -152,7 +157,7 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
         is_modelled &= version == 4 or parameter.is_for_prrte
         # Nor does it take these words in a parameter as it does in a flag.
         is_modelled &= version == 4 or not re.search("(?i)socket|ppr", parameter.value)
-        # Version 5 translates some of version 4's names, but only on the line.
+        # On the line, version 4's names reach PRRTE too, which may know some of them.
         pattern = _PLACING[4] + "|" + _PLACING[5] if parameter.source[0] == "`" else None
         if re.match(pattern or _PLACING[version], name) and not is_modelled:
             raise not_modelled(parameter.source)

@@ -38,6 +38,13 @@ def cpus_granted(settings: Mapping[str, str]) -> int | None:
     return max(map(int, counts), default=None)
 
 
+def threads_counted(settings: Mapping[str, str]) -> int | None:
+    """How many of a core's hardware threads an allocation counts as CPUs; None for all."""
+    if "nomultithread" in settings.get("SLURM_HINT", ""):
+        return 1
+    return whole_number(settings.get("SLURM_THREADS_PER_CORE")) or None
+
+
 def cpus_in_tres(text: str) -> str:
     """Of a value such as `cpu=4,gres/gpu=1`."""
     return "".join(_CPUS_IN_TRES.findall(text)[:1])
@@ -65,6 +72,10 @@ class Srun(Launcher):
     def sets_itself(self, name: str) -> bool:
         if name == "SLURM_CPU_BIND":  # it is then Slurm's account of the binding
             return "SLURM_CPU_BIND_TYPE" in self.launch.settings
+        if name == "SLURM_NTASKS":  # every task has it, whether or not srun was given it
+            return (
+                "SLURM_PROCID" in self.launch.settings and "SLURM_STEP_ID" in self.launch.settings
+            )
         entries = (entry for o in self.line.find("export") for entry in o.value.split(","))
         is_listed = any(entry.startswith(name + "=") for entry in entries)
         by_option = self.line.find(*_VARIABLES.get(name, ()))
@@ -196,15 +207,10 @@ class Srun(Launcher):
                 self.line.add_to(context, f"--cpus-per-task={cpus}")
         self._keep_task_count(context)
 
-    def _has_task_count(self) -> bool:
-        """Every task has this variable, but before the step only one that the user asked for."""
-        has_run = "SLURM_PROCID" in self.launch.settings and "SLURM_STEP_ID" in self.launch.settings
-        return "SLURM_NTASKS" in (self.launch.caller_settings if has_run else self.launch.settings)
-
     def _keep_task_count(self, context: Context) -> None:
         """Given CPUs for each task and no count, srun starts as many tasks as fit."""
         counts = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "multi-prog")
-        if context.find(*counts) or self._has_task_count():
+        if context.find(*counts) or self.variable("SLURM_NTASKS"):
             return
         if len(self.line.contexts) > 1:
             self.left_to_user.append("give each part of the srun line its --ntasks")

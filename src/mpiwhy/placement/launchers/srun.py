@@ -129,9 +129,14 @@ def _share(launcher: Srun, site: Site, asked: int | None, cpus: int) -> hosts.Sh
     if not tasks and not per_node and asked and (allocated or line.find("exclusive")):
         if 0 < nodes < len(allocated):
             raise not_modelled("a step on some of the nodes with no count of tasks")
-        per_node = max(1, cpus // asked)  # as many as fit
+        per_node = max(1, (_granted(site) or cpus) // asked)  # as many as fit the job's CPUs
+    if not tasks and not per_node and asked and 2 * asked <= launcher.cpus_per_core:
+        raise Unpredictable("Slurm may grant a whole core, and fill it with tasks", "Add --ntasks.")
     tasks = tasks or (nodes or 1) * (per_node or 1)
     nodes = min(nodes, tasks)
+    if nodes > len(allocated) > 0:
+        cause = f"{nodes} nodes are asked of an allocation with {len(allocated)}"
+        raise Refused(cause, "Ask for fewer.")
     if not per_node and nodes == len(allocated) and tasks == sum(h.slots or 1 for h in allocated):
         turns = [(host.name, host.slots or 1) for host in allocated]
         return hosts.deal(turns, tasks, dict(turns))
@@ -166,15 +171,18 @@ def _usable(launcher: Srun, site: Site) -> Machine:
     machine = site.machine
     granted = _granted(site)
     limit = launcher.threads_per_core(launcher.line.contexts[0])
-    # The allocation counts all of a core's threads unless it has a limit itself.
-    hint_of_job = "nomultithread" in site.env.get("SLURM_HINT", "")
-    counted = limit if "SLURM_THREADS_PER_CORE" in site.env or hint_of_job else None
+    counted = slurm.threads_counted(site.env)
     cores = machine.usable_cores
     if granted:
         cores = cores[: ceil(granted / len(sorted(cores[0])[:counted]))]
     return replace(
         machine, allowed=frozenset(cpu for core in cores for cpu in sorted(core)[:limit])
     )
+
+
+def _with_siblings(machine: Machine, cpus: Cpus) -> Cpus:
+    """Slurm gives a step whole cores."""
+    return union([core for core in machine.usable_cores if not core.isdisjoint(cpus)])
 
 
 def _in_whole_step(machine: Machine, binding: str, tasks: int) -> list[Cpus]:
@@ -214,10 +222,12 @@ def predict(launcher: Srun, site: Site) -> Binding:
             f"{tasks * each} CPUs are asked of {owner} with {len(cpus)}", "Ask for fewer."
         )
     # Without a count of CPUs, a step takes all that its job has.
+    has_count = line.find("ntasks", "ntasks-per-node")
     is_exact = asked or line.find("exact") or "SLURM_EXACT" in site.env
-    is_exact = is_exact or (line.find("exclusive") and (is_allocated or line.find("ntasks")))
+    is_exact = is_exact or (line.find("exclusive") and (is_allocated or has_count))
     holds_node = line.find("exclusive") or last_count(line, "mincpus") == len(machine.cpus)
-    takes_all = not is_exact and bool(is_allocated or holds_node)
+    one_for_each_core = each == 1 and tasks == len(machine.cores)  # Slurm then gives it all too
+    takes_all = (not is_exact or one_for_each_core) and bool(is_allocated or holds_node)
     is_full = tasks * each == len(cpus)
     has_node = (is_full or takes_all) and len(machine.usable_cores) == len(
         site.machine.usable_cores
@@ -231,20 +241,18 @@ def predict(launcher: Srun, site: Site) -> Binding:
         return Binding(share, _listed(binding, site, tasks))
     if binding == "none" and has_node:
         return Binding(share, [site.machine.allowed] * tasks)
+    step = granted if takes_all else _with_siblings(machine, union(cpus[: tasks * each]))
     if binding == "none" and (takes_all or asked):
-        return Binding(
-            share,
-            [union(cpus if takes_all else cpus[: tasks * each])] * tasks,
-            only_sizes=_BY_SITE,
-            granted=granted,
-        )
+        step = _with_siblings(site.machine, step)  # whatever the limit on threads
+        return Binding(share, [step] * tasks, only_sizes=_BY_SITE, granted=granted | step)
     if binding not in ("", "cores", "threads") or tasks * each > len(cpus):
         raise not_modelled(f"`--cpu-bind={binding}`" if binding else "`--overcommit`")
-    if binding == "cores" and launcher.threads_per_core(context):  # then with all their threads
-        whole = {cpu: core for core in site.machine.usable_cores for cpu in core}
-        cpus = [whole[min(cpu)] for cpu in cpus]
-        granted = union(cpus)
     masks = [union(cpus[at : at + each]) for at in range(0, tasks * each, each)]
+    if binding == "cores":  # with all their threads, whatever the limit
+        masks = [_with_siblings(site.machine, mask) for mask in masks]
+        granted = _with_siblings(site.machine, granted)
+    elif not binding and len(step) > tasks * each:  # no level matches, so Slurm does not bind
+        masks = [step] * tasks
     whole_cores = sum(map(machine.count_cores, masks)) == len(machine.cores)
     in_blocks = _text(launcher, site, "distribution", "SLURM_DISTRIBUTION") == "block:block"
     if is_full and whole_cores and in_blocks and binding == "cores":
