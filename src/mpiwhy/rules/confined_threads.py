@@ -12,7 +12,7 @@ spread out.
 
 Launchers bind ranks without knowing how many threads they will start. Open MPI 4 binds to one
 core when there are at most two ranks, Open MPI 5 always does, and srun gives a task one CPU.
-Threads inherit that mask.
+MVAPICH 2 and 3 pin each rank to one CPU inside `MPI_Init`. Threads inherit that mask.
 
 ## Example
 

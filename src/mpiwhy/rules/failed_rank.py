@@ -9,7 +9,8 @@ killer for lack of memory, Finalize too early, or an end before Init. Either the
 until the watchdog's time, or the launcher ended them. Workers that finish early while the others
 get on are not reported. In a test that its driver passes all the same, such as a test of failures,
 or in a suite that mpiwhy stopped, a launch that the launcher ended is a note. Where several ranks
-die by SIGKILL within 50 ms, it says that their order is not sure.
+die by SIGKILL within 50 ms, it says that their order is not sure. Lack of memory is named only if
+the kernel counted such a kill in the rank's own cgroup.
 
 ## Why
 

@@ -21,7 +21,8 @@ mpiwhy does not measure, so this is a note with no cost.
 
 ## Fix safety
 
-Safe. A rank that needs more than one NUMA node gets advice.
+Safe. A `--membind` is dropped only where the memory lay away from its rank. A rank that needs
+more than one NUMA node gets advice.
 
 ## References
 

@@ -20,7 +20,8 @@ Every launch binds from the first core and knows nothing of the others, which is
 
 ## Fix safety
 
-Safe. A single launch gets cores of its own for each rank; several are left unbound.
+Safe. A single launch gets cores of its own for each rank; several are left unbound. A
+`taskset` or `numactl` on the line loses its CPUs, and keeps any policy for memory.
 
 ## References
 
