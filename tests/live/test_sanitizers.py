@@ -25,7 +25,7 @@ def sanitized(tmp_path_factory):
     script = folder / "sanitized"
     # The probe comes first, as it does in a job. MPI libraries leak, and the probe keeps no heap.
     script.write_text(
-        f"#!/bin/sh\nexport LD_PRELOAD={folder}/libmpiwhy.so:{runtime}\n"
+        f"#!/bin/sh\nexport LD_PRELOAD={folder}/libmpiwhy.so:{runtime}:{runtime.replace('asan', 'ubsan')}\n"
         'export ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1\nexec "$@"\n'
     )
     script.chmod(0o755)
@@ -49,7 +49,7 @@ def assert_clean(seen, processes):
     ("way", "complaint"),
     [
         ("freed", "AddressSanitizer: heap-use-after-free"),
-        ("misaligned", "runtime error: member access within misaligned"),
+        ("misaligned", "runtime error: load of misaligned address"),
     ],
 )
 def test_the_sanitizers_do_watch_the_probe(sanitized, way, complaint, tmp_path):
@@ -57,7 +57,7 @@ def test_the_sanitizers_do_watch_the_probe(sanitized, way, complaint, tmp_path):
     seen = observe(stack, [sanitized, *stress(stack, way, 1)], tmp_path)
     assert seen.status != 0
     innermost = seen.stderr.partition(complaint)[2].partition("#0 ")[2].partition("\n")[0]
-    assert "/probe/c/" in innermost
+    assert "/wrappers.c:" in innermost
 
 
 @pytest.mark.parametrize("name", STACKS)

@@ -65,7 +65,8 @@ def test_a_job_that_can_still_be_released_is_left_running(how, doubt, tmp_path):
 
 @full
 @pytest.mark.parametrize(
-    ("name", "flags"), [(OMPI, ""), (OMPI, "--mca btl tcp,self"), (MPICH, ""), ("intel", "")]
+    ("name", "flags"),
+    [(OMPI, ""), (MPICH, ""), ("mpich-4.0", "-genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS tcp,self")],
 )
 def test_so_is_one_long_message(name, flags, tmp_path):
     assert_left_running(name, "one-long-message", "", tmp_path, flags=flags.split())

@@ -90,10 +90,10 @@ static void sessions(int restarts) {
 }
 
 /* The probe reads the length of a sleep before libc does. */
-static void sleep_badly(int is_freed) {
-    char *volatile memory = calloc(2, sizeof(struct timespec));
+static void poll_badly(int is_freed) {
+    char *volatile memory = calloc(2, sizeof(int));
     if (is_freed) free(memory);
-    nanosleep((struct timespec *)(memory + !is_freed), NULL);
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, (int *)(memory + !is_freed), MPI_STATUS_IGNORE);
 }
 
 int main(int argc, char **argv) {
@@ -110,7 +110,7 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(way, "fork")) fork_children(NULL), in_threads(1, fork_children);
     if (!strcmp(way, "spawn")) spawn(argv);
-    if (!strcmp(way, "freed") || !strcmp(way, "misaligned")) sleep_badly(*way == 'f');
+    if (!strcmp(way, "freed") || !strcmp(way, "misaligned")) poll_badly(*way == 'f');
     MPI_Finalize();
     return puts("done") < 0;
 }
