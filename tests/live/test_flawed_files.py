@@ -26,7 +26,7 @@ def did_as_meant(kind, done):
     if kind == "ranks":
         return lines == [f"{TWO_CPUS[1]} <>"]
     if kind in ("parameters", "tune"):
-        return lines == ["yields"]
+        return [line.strip() for line in lines] == ["yields"]  # it echoes a comment's spaces
     return [line.partition(" ")[2] for line in lines] == ["<ab>"]
 
 

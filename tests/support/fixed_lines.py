@@ -109,10 +109,10 @@ def _wrong_masks(stack, remedy, ranks):
 
 
 def _fault(stack, remedy, launch, before, after):
-    old_hosts, new_hosts = (sorted(rank.host for rank in ranks) for ranks in (before, after))
+    old_hosts, new_hosts = (Counter(rank.host for rank in ranks) for ranks in (before, after))
     # Slurm chooses its nodes anew.
     if len(after) != len(before) or (new_hosts != old_hosts and stack != "srun"):
-        return f"the ranks are on {new_hosts}"
+        return f"the ranks were on {dict(old_hosts)}, and are on {dict(new_hosts)}"
     wanted = {pool.sized_by[0]: str(size) for pool, size in remedy.threads.items()}
     wanted |= libraries.yield_switch(launch.library) if remedy.yield_when_idle else {}
     for old, new in zip(before, after, strict=True):
@@ -152,6 +152,8 @@ def _try_line(chance, stack, line, env, folder):
             return "advised"
     new_env = {name: value for name, value in (env | draft.env).items() if value is not None}
     after, said = pretend_nodes.launch(draft.argv, new_env, folder)
+    if said == pretend_nodes.ENDLESS:  # over ssh, Open MPI 5 now and then hangs on any line
+        after, said = pretend_nodes.launch(draft.argv, new_env, folder)
     if not _keeps(line.kept, fixed):
         fault = "a word is lost"
     elif not after:

@@ -11,7 +11,7 @@ PLACES = {"parameters": ".openmpi/mca-params.conf"}
 # rank with the argument `ab`.
 OPTIONS = {
     "hosts": "--hostfile f --bind-to none",
-    "machines": "-f f",
+    "machines": "-machinefile f",
     "ranks": "-n 1 --rankfile f",
     "parameters": "-n 1",
     "tune": "-n 1 --tune f",

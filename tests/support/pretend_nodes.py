@@ -16,6 +16,7 @@ from tests.support.stacks import PROGRAMS
 
 NODE = "pack:2 numa:1 l3:1 core:4 pu:2"
 MACHINE = parse_description(NODE)
+ENDLESS = "it did not end"
 
 
 def prepare(folder):
@@ -91,14 +92,14 @@ def _rank(path: Path):
     return Rank(env, next((parse_cpus(f.read_text()) for f in files if f.exists()), MACHINE.cpus))
 
 
-def launch(argv, env, folder, limit_s=60):
+def launch(argv, env, folder, limit_s=20):
     """The ranks in order, none if the launch failed; and what the launcher said."""
     shutil.rmtree(folder / "seen")
     (folder / "seen").mkdir()
     try:
         done = execute(argv, None, limit_s, env=env, cwd=folder, stdin=SILENCE)
     except subprocess.TimeoutExpired:
-        return [], "it did not end"
+        return [], ENDLESS
     ranks = [] if done.returncode else list(map(_rank, (folder / "seen").glob("rank.*")))
     ranks.sort(key=lambda rank: identify(rank.env, {}).rank)
     return ranks, (done.stderr + done.stdout).decode(errors="replace")

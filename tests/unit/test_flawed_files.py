@@ -67,6 +67,15 @@ def test_a_flaw_is_named_and_a_sound_file_is_read(stack, saved, check, tmp_path)
         assert not any(" of f " in gap["cause"] for gap in result["not_observed"])
 
 
+@pytest.mark.parametrize("text", ["localhost:3\n", "localhost\n" * 3])
+@pytest.mark.parametrize(
+    ("options", "ranks"), [("-f f", 4), ("-f f -ppn 1", 1), ("-machinefile f -ppn 1", 3)]
+)
+def test_intel_mpi_counts_ranks_only_in_a_machine_file(text, options, ranks, check, tmp_path):
+    (tmp_path / "f").write_text(text)
+    assert check("intel", [*options.split(), "./app"])[1]["ranks"] == ranks
+
+
 def test_each_flaw_is_named_once_and_a_fatal_one_first(check, tmp_path):
     (tmp_path / "f").write_bytes(b"a 4\nb\r\nc\r\nd\r\n")
     _, result, _ = check("openmpi-4.1", ["--hostfile", "f", "./app"])

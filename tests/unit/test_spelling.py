@@ -106,6 +106,12 @@ def test_a_flag_inside_a_script_is_left_to_the_user():
     assert draft.left_to_user == ["change the launch line to `mpirun --bind-to none ./app`"]
 
 
+def test_open_mpi_5_takes_a_pattern_only_as_a_flag():
+    draft = drafted(OMPI5, "mpirun ./app", FOUR_CORES, command="./job.sh", hosts=2)
+    line = "mpirun --map-by ppr:2:node:PE=4 ./app"
+    assert (draft.env, draft.left_to_user) == ({}, [f"change the launch line to `{line}`"])
+
+
 def test_a_variable_that_a_script_sets_is_left_to_the_user():
     draft = drafted(
         MPICH, "mpirun ./app", ONE_THREAD, command="./job.sh", settings={"OMP_NUM_THREADS": "4"}
@@ -165,6 +171,10 @@ RIVALS = [
     (OMPI5, "mpirun -n 2 -v ./app", UNBIND, "mpirun -v --bind-to none -n 2 ./app"),
     (OMPI5, "mpirun -mca mapby numa ./app", FOUR_CORES, "mpirun --map-by slot:PE=4 -mca mapby numa ./app"),
     (OMPI5, "mpirun --mca hwloc_base_binding_policy core ./app", UNBIND, "mpirun --bind-to none --mca hwloc_base_binding_policy core ./app"),
+    (OMPI5, "mpirun ./app --bind-to core", UNBIND, "PRTE_MCA_hwloc_default_binding_policy=none mpirun ./app --bind-to core"),
+    (OMPI5, "mpirun --oversubscribe ./app --bind-to core", ONE_CORE, "mpirun --bindto=core --oversubscribe ./app --bind-to core"),
+    (OMPI5, "mpirun --map-by core:span ./app", FOUR_CORES, "mpirun --map-by slot:PE=4 ./app"),
+    (OMPI5, "mpirun -H a,b --oversubscribe ./app", FOUR_CORES, "mpirun --map-by ppr:2:node:PE=4 -H a,b --oversubscribe ./app"),
     (SLURM, "srun -n2 -G1 --cpus-per-gpu=2 ./app", FOUR_CORES, "srun --cpu-bind=cores --cpus-per-task=4 -n2 -G1 ./app"),
     (NEW_SLURM, "srun -n2 --tres-per-task=gres/gpu=1,cpu=1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n2 --tres-per-task=gres/gpu=1,cpu=4 ./app"),
     (SLURM, "srun -n1 -c1 ./app : -n1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n1 -c4 ./app : --cpu-bind=cores --cpus-per-task=4 -n1 ./app"),

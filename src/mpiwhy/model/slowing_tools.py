@@ -25,7 +25,7 @@ def _runs_under_a_tool(run: Run, job: Job) -> bool:
     names = set(job.launch.programs)
     for rank in job.ranks:
         names.update(ancestor.executable for ancestor in rank.chief.ancestors)
-        names.add(rank.status.unprobed_program or "")
+        names.update(each.status.unprobed_program or "" for each in (rank, rank.outermost))
     names.update(_in_front_of(run.command, job.ranks[0].process.argv))
     return any(_TOOL.fullmatch(os.path.basename(name)) for name in names)
 

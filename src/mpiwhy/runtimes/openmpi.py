@@ -165,31 +165,45 @@ class OpenMpi(Launcher):
                     self.left_to_user.append(f"remove {parameter} from Open MPI's parameter file")
 
     def _hides_parameter(self, flag: str, policy: str) -> bool:
-        """Whether PRRTE would pass over this policy if a parameter gave it."""
+        """Whether PRRTE would pass over this policy, or refuse it, if a parameter gave it."""
         if flag == "map-by":
-            return bool(self.line.find(*_QUALIFIERS))
-        may_oversubscribe = any(word[0] in "oO" for word in self._mapping().qualifiers)
-        return policy != "none" and (may_oversubscribe or bool(self.line.find("oversubscribe")))
+            return policy.startswith("ppr:") or bool(self.line.find(*_QUALIFIERS))
+        return policy != "none" and self._may_oversubscribe()
+
+    def _may_oversubscribe(self) -> bool:
+        by_qualifier = any(word[0] in "oO" for word in self._mapping().qualifiers)
+        return by_qualifier or bool(self.line.find("oversubscribe"))
+
+    def _passes_over_slots(self) -> bool:
+        """PRRTE then fills the cores of one host before the next, unless it maps by slot."""
+        several = any(o.name != "host" or "," in o.value for o in self.line.find(*_HOSTS))
+        return self.uses_prrte and several and self._may_oversubscribe()
+
+    def _clashes(self, flag: str) -> bool:
+        """PRRTE refuses a second word `--bind-to`, even among the program's own arguments."""
+        words = {word for context in self.line.contexts for word in context.program}
+        return self.uses_prrte and flag == "bind-to" and bool(words & {"--bind-to", "--bindto"})
+
+    def _add_policy(self, flag: str, policy: str) -> None:
+        self.line.add(*([f"--bindto={policy}"] if self._clashes(flag) else [f"--{flag}", policy]))
 
     def _set_policy(self, flag: str, policy: str) -> None:
         options, parameters = self.line.find(flag), self._parameter_options(flag)
         variables = self._variables_for(flag)
         given = [name for name in variables if self.variable(name)]
         needs_flag = self.uses_prrte and self._hides_parameter(flag, policy)
-        # PRRTE counts even the program's own arguments when it looks for a second --bind-to.
-        clashes = self.uses_prrte and any(f"--{flag}" in c.program for c in self.line.contexts)
         if options:
             first = self.line.contexts[0].find(flag)[:1]
             self.line.remove(lambda option: option in options and option not in first)
             if first:
                 first[0].set(policy)
             else:
-                self.line.add(f"--{flag}", policy)
+                self._add_policy(flag, policy)
         elif parameters and not needs_flag:
             for option in parameters:
                 option.set(option.values[0], policy)
-        elif needs_flag or (self.prefers_flags and not given and not clashes):
-            self.line.add(f"--{flag}", policy)
+        elif needs_flag or (self.prefers_flags and not given and not self._clashes(flag)):
+            self._add_policy(flag, policy)
         else:
             self.variables |= dict.fromkeys(given or variables[:1], policy)
 
@@ -235,16 +249,23 @@ class OpenMpi(Launcher):
         binding = self._choice("bind-to")
         return bool(binding and binding.value.lower().startswith("h"))
 
+    @property
+    def _is_even(self) -> bool:
+        """Whether all hosts have as many ranks."""
+        ranks = self.launch.settings.get("OMPI_COMM_WORLD_SIZE")
+        return ranks in (None, str(self.launch.hosts * self.launch.ranks_per_host))
+
     def _with_room(self, mapping: MapBy, cores: int) -> MapBy:
         """The mapping itself, if that leaves each rank on its node and has the cores for it."""
         launch = self.launch
         has_room = mapping.has_room(launch.ranks_per_host, cores, launch.cores_in)
+        if mapping.per_object and len(self.line.contexts) > 1:  # each program starts it anew
+            has_room = mapping.level == "node"
         is_spread = mapping.per_object or mapping.level in ("node", "seq")
-        if has_room and (cores == 1 or launch.hosts == 1 or is_spread):
+        can_move = launch.hosts > 1 or self._passes_over_slots()
+        if has_room and (cores == 1 or not can_move or is_spread):
             return mapping
-        ranks = launch.settings.get("OMPI_COMM_WORLD_SIZE")
-        is_even = ranks in (None, str(launch.hosts * launch.ranks_per_host))
-        if launch.hosts > 1 and (is_even or mapping.per_object):
+        if can_move and (self._is_even or mapping.per_object):
             # PE changes how many ranks fit on a node.
             return replace(mapping, target="node", per_object=launch.ranks_per_host)
         return replace(mapping, target="slot", per_object=None)
@@ -263,7 +284,7 @@ class OpenMpi(Launcher):
     def bind_to_numa(self) -> None:
         launch, old = self.launch, self._mapping()
         each, left_over = divmod(launch.ranks_per_host, len(launch.cores_in.get("numa", [1])))
-        if launch.hosts > 1 and (left_over or "numa" not in launch.cores_in):
+        if launch.hosts > 1 and (left_over or not self._is_even or "numa" not in launch.cores_in):
             super().bind_to_numa()  # no pattern would leave each rank on its node
             return
         self._lift_cpu_limits()
@@ -294,6 +315,8 @@ class OpenMpi(Launcher):
             if not mapping.per_object:
                 self._keep_rank_count()
             self._set_mapping(mapping)
+        elif not (mapping.target or self._choice("bind-to")) and self._passes_over_slots():
+            self._set_mapping(replace(mapping, target="core"))  # unbound, it would map by slot
         self._set_policy("bind-to", "none")
 
     def why_bound(self) -> str | None:

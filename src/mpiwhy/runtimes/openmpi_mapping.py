@@ -49,6 +49,9 @@ class MapBy:
         if self.level == "package":
             target = "package" if for_prrte else "socket"
         pattern = [f"ppr:{self.per_object}"] if self.per_object else []
-        qualifiers = [*self.qualifiers, f"PE={cores}"] if cores > 1 else self.qualifiers
+        # PRRTE takes `span` only for parts of a node.
+        can_span = not for_prrte or self.level not in ("slot", "node")
+        qualifiers = [word for word in self.qualifiers if can_span or word[0] not in "sS"]
+        qualifiers += [f"PE={cores}"] if cores > 1 else []
         joined = (":" if for_prrte else ",").join(qualifiers)
         return ":".join(filter(None, [*pattern, target, joined]))

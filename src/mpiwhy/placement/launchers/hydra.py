@@ -27,7 +27,7 @@ _LEVELS = {"socket": "package", "numanode": "numa"} | {
 }
 
 
-def share_of(launcher: Hydra, site: Site, per_host: int | None, default_slots: int) -> hosts.Share:
+def hosts_of(launcher: Hydra, site: Site) -> list[hosts.Host]:
     line = launcher.line
     lists, named = line.find("hosts"), line.find("hostfile", "machinefile")
     for name, text in site.defaults.items():
@@ -39,9 +39,16 @@ def share_of(launcher: Hydra, site: Site, per_host: int | None, default_slots: i
         entries = hosts.in_file(name, site.files)
     else:
         entries = hosts.in_list(lists[0]) if lists else hosts.in_allocation(site.env)
-    entries = entries or [hosts.Host(site.host, None)]
+    return entries or [hosts.Host(site.host, None)]
+
+
+def share_of(
+    launcher: Hydra, entries: list[hosts.Host], per_host: int | None, default_slots: int
+) -> hosts.Share:
     turns = [(host.name, per_host or host.slots or default_slots) for host in entries]
-    ranks = rank_count(line, launcher.rank_count_options) or sum(count for _, count in turns)
+    ranks = rank_count(launcher.line, launcher.rank_count_options) or sum(
+        count for _, count in turns
+    )
     return hosts.deal(turns, ranks, dict(turns))
 
 
@@ -92,7 +99,7 @@ def predict(launcher: Hydra, site: Site) -> Binding:
     require_known_options(line, [*OPTIONS.split(), "bind-to", "map-by", "report-bindings"])
     if "HYDRA_HOST_FILE" in site.env:
         raise not_modelled("HYDRA_HOST_FILE")
-    share = share_of(launcher, site, last_count(line, "ppn"), 1)
+    share = share_of(launcher, hosts_of(launcher, site), last_count(line, "ppn"), 1)
 
     def policy(variable: str, *flags: str) -> str:
         options = line.find(*flags)

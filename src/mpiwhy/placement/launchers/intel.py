@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from itertools import accumulate
 
-from mpiwhy.placement.launchers.hydra import OPTIONS, share_of
+from mpiwhy.placement.launchers.hydra import OPTIONS, hosts_of, share_of
 from mpiwhy.placement.launchers.site import Binding, Site, masks_in_hex, objects, union
 from mpiwhy.placement.machine import Cpus, Machine
-from mpiwhy.runtimes import slurm
+from mpiwhy.runtimes import hosts, slurm
 from mpiwhy.runtimes.intel import Intel
 from mpiwhy.runtimes.unpredictable import (
+    Refused,
     Unpredictable,
     last_count,
     not_modelled,
@@ -117,6 +118,18 @@ def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
     return masks
 
 
+def _share(launcher: Intel, site: Site, per_host: int | None) -> hosts.Share:
+    """Only a machine file counts ranks, and then it beats `-ppn`."""
+    line, entries = launcher.line, hosts_of(launcher, site)
+    if line.find("machinefile"):
+        return share_of(launcher, entries, None, 1)
+    if line.find("hosts") and any(host.slots for host in entries):
+        raise Refused("it takes `HOST:N` for a host's name", "Use -ppn or -machinefile.")
+    if line.find("hostfile"):
+        entries = list(dict.fromkeys(hosts.Host(host.name, None) for host in entries))
+    return share_of(launcher, entries, per_host, len(site.as_inherited.usable_cores))
+
+
 def predict(launcher: Intel, site: Site) -> Binding:
     require_known_options(launcher.line, [*OPTIONS.split(), "print-rank-map"])
     for name, value in launcher.launch.settings.items():
@@ -128,5 +141,5 @@ def predict(launcher: Intel, site: Site) -> Binding:
     per_host = last_count(launcher.line, "ppn")
     if per_host and slurm.in_allocation(site.env):  # it may prefer the scheduler's placement
         raise not_modelled("`-ppn` inside an allocation")
-    share = share_of(launcher, site, per_host, len(site.as_inherited.usable_cores))
+    share = _share(launcher, site, per_host)
     return Binding(share, _masks(launcher, site, len(share.ranks)))
