@@ -37,7 +37,7 @@ def run(name, line, shared, lab):
     return observe(stack, line, shared, lab=lab, variables=variables)
 
 
-def assert_seen_whole(seen, environment):
+def assert_seen_whole(seen, environment, most_agents=1):
     job = seen.job
     assert (seen.status, seen.result["not_observed"]) == (0, [])
     assert (job["ranks"], job["ranks_observed"], job["hosts"]) == (2, 2, ["node2", "node3"])
@@ -45,11 +45,9 @@ def assert_seen_whole(seen, environment):
     assert None not in job["phases_s"].values()
     # Each node's monotonic clock is 1,000 s from the next.
     assert 0 < sum(job["phases_s"].values()) <= seen.result["wall_s"] + 0.02
-    assert sorted(path.name.split(".")[1] for path in seen.directory.iterdir()) == [
-        "node1",
-        "node2",
-        "node3",
-    ]
+    hosts = sorted(path.name.split(".")[1] for path in seen.directory.iterdir())
+    assert sorted(set(hosts)) == ["node1", "node2", "node3"]
+    assert max(map(hosts.count, hosts)) <= most_agents
 
 
 @pytest.mark.parametrize("name", ["openmpi-4.1", pytest.param("openmpi-5.0", marks=full)])
@@ -280,4 +278,5 @@ def test_a_launch_agent_that_srun_starts_is_no_rank(last_line, shared):
     (shared / "agent").write_text(f"#!/bin/sh\n{last_line}\n")
     (shared / "agent").chmod(0o755)
     line = f"OMPI_MCA_orte_launch_agent={shared}/agent salloc -Q -N2 mpiexec -N 1 {SHOW}"
-    assert_seen_whole(run("openmpi-4.1", line, shared, labs.slurm()), BOTH)
+    # The script has a task's variables, so it gets an agent, which can leave before the rank comes.
+    assert_seen_whole(run("openmpi-4.1", line, shared, labs.slurm()), BOTH, most_agents=2)
