@@ -89,7 +89,7 @@ static void sessions(int restarts) {
 #endif
 }
 
-/* The probe reads the length of a sleep before libc does. */
+/* The probe reads the flag of a poll, and the library that wrote it is not instrumented. */
 static void poll_badly(int is_freed) {
     char *volatile memory = calloc(2, sizeof(int));
     if (is_freed) free(memory);
