@@ -107,10 +107,29 @@ def _forget_touched(pid: int) -> bool:
     return True
 
 
+class _Work(NamedTuple):
+    cpu_s: float = 0.0
+    user_s: float = 0.0
+    moved: tuple[bytes, ...] = ()
+
+
+def _launchers_work(pid: int) -> _Work:
+    parent = (own := procfs.stat(pid)) and procfs.stat(own.parent)
+    if not parent or not programs.is_launcher_or_daemon(procfs.executable(parent.pid)):
+        return _Work()
+    return _Work(parent.cpu_s, parent.user_s, tuple(procfs.bytes_moved(parent.pid)))
+
+
+def _has_worked(before: _Work, after: _Work) -> bool:
+    """Hydra's proxy spins in system calls on the socket of a lost rank. That is no work."""
+    cpu_s, user_s = after.cpu_s - before.cpu_s, after.user_s - before.user_s
+    return cpu_s > LAUNCHER_BUSY_S and (user_s > cpu_s / 2 or after.moved != before.moved)
+
+
 class _Activity(NamedTuple):
     touched_kib: int
     sent_bytes: int
-    launcher_s: float
+    launcher: _Work
     times_blocked: dict[int, int]
 
 
@@ -118,10 +137,7 @@ def _activity(subjects: list[Subject]) -> list[_Activity]:
     connections, found = sockets.tcp_sockets() or [], []
     for pid in (subject.pid for subject in subjects):
         sent = sum(each.size for each in sockets.held_by([pid], connections))
-        parent = (own := procfs.stat(pid)) and procfs.stat(own.parent)
-        is_launcher = parent and programs.is_launcher_or_daemon(procfs.executable(parent.pid))
-        launcher_s = parent.cpu_s if parent and is_launcher else 0.0
-        found.append(_Activity(_touched_kib(pid), sent, launcher_s, _times_blocked(pid)))
+        found.append(_Activity(_touched_kib(pid), sent, _launchers_work(pid), _times_blocked(pid)))
     return found
 
 
@@ -130,7 +146,7 @@ def _about_activity(subject: Subject, before: _Activity, after: _Activity) -> It
         yield f"is working through memory inside {subject.waits_in}"
     if after.sent_bytes != before.sent_bytes:
         yield f"is moving data over the network inside {subject.waits_in}"
-    if after.launcher_s > before.launcher_s + LAUNCHER_BUSY_S:
+    if _has_worked(before.launcher, after.launcher):
         yield "has a launcher that is still at work"
     for tid in after.times_blocked.keys() - subject.helpers:
         wakes = after.times_blocked[tid] - before.times_blocked.get(tid, -1)

@@ -80,6 +80,7 @@ class Stat(NamedTuple):
     threads: int
     started: float
     last_cpu: int
+    user_s: float
 
     @property
     def id(self) -> tuple[int, float]:
@@ -102,6 +103,7 @@ def parse_stat(data: bytes) -> Stat | None:
             int(fields[17]),
             int(fields[19]) * TICK_S,
             int(fields[36]),
+            int(fields[11]) * TICK_S,
         )
     except (IndexError, ValueError):
         return None

@@ -15,6 +15,7 @@ BUSY = 0.01  # of a CPU, wanted by a thread outside MPI
 SPINNING = 0.5
 TIGHT_POLL_US = 1  # of CPU time outside MPI, for each poll
 NAPPING_POLL_US = 300  # waking up costs more
+TOO_SOON_S = 0.25  # in less, a loop that naps or queues for a CPU may not poll at all
 FROZEN_S = 10.0  # a longer pause between looks: the agent was suspended, and the job with it
 _BLOCKING = ("wait", "init", "finalize")
 A_POLL = "a loop of MPI_Test or MPI_Iprobe"
@@ -92,6 +93,8 @@ class Progress:
         status.is_stopped = state in "Tt" and self._was_stopped  # a stack is taken in a moment
         self._was_stopped, status.has_joined = state in "Tt", bool(self._record.tally().has_joined)
         is_still = deeds == self._deeds and state not in "TZ" and elapsed_s < FROZEN_S
+        if is_still and status.waiting and elapsed_s < TOO_SOON_S:
+            return
         self._at, self._deeds, waiter = at, deeds, None
         if is_still and "init_entered" in status.moments:
             states = {lane: self._record.lane(index) for index, lane in enumerate(probed)}
