@@ -183,6 +183,8 @@ FAULTS = [
          "a sleep in transport selection"),
     Case("slow-init-two-nodes", OMPI5, "mpiexec -H node2,node3 ./hello", "slow-start",
          says="Name the transport", lab="cluster", full=True),
+    Case("slow-wrapper", MPICH5, "mpiexec -n 2 sh -c 'sleep 1.5; exec ./hello'", "slow-start",
+         says="the program or its wrapper", full=True),
     Case("late-rank", MPICH5, "mpiexec -hosts node2,node3 -n 2 ./trouble late", "slow-start",
          says="the others waited in a fence for rank 1 on node3", lab="cluster", full=True),
     Case("slow-imports", MPICH5, "mpiexec -n 2 python slow_imports.py", "slow-start",

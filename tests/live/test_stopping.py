@@ -33,10 +33,10 @@ def running(stack, command, folder):
             yield process, log.read_text
 
 
-def assert_left_running(name, how, doubt, folder, before=(), flags=()):
+def assert_left_running(name, how, doubt, folder, before=(), flags=(), script=()):
     stack = stack_named(name)
     job = [stack.launcher, *flags, "-n", "2", stack.build("releases"), how]
-    with running(stack, [*before, MPIWHY, *STOP, *job], folder) as (process, said):
+    with running(stack, [*before, MPIWHY, *STOP, *script, *job], folder) as (process, said):
         wait_for(lambda: "--timeout would end it" in said() or process.poll(), "the report")
         assert f"the job was left running, as it may yet go on: rank {doubt}" in said()
         assert "suspected hang" in said()
@@ -57,6 +57,8 @@ def assert_left_running(name, how, doubt, folder, before=(), flags=()):
         pytest.param("thread-reads", "1 has a thread that waits for something outside", marks=full),
         pytest.param("semaphore", "1 has a thread that waits for something outside", marks=full),
         pytest.param("timer", "1 may have set a timer", marks=full),
+        pytest.param("cpu-timer", "1 may have set a timer", marks=full),
+        pytest.param("sigwait", "1 has a thread that waits for a signal", marks=full),
     ],
 )
 def test_a_job_that_can_still_be_released_is_left_running(how, doubt, tmp_path):
@@ -76,6 +78,22 @@ def test_so_is_one_long_message(name, flags, tmp_path):
 def test_and_on_a_kernel_that_forbids_sampling(without_sampling, tmp_path):
     doubt = "0 runs code that is not MPI's"
     assert_left_running(OMPI, "operator-computes", doubt, tmp_path, [without_sampling])
+
+
+@full
+def test_and_if_the_script_around_it_can_send_a_signal(tmp_path):
+    signals = "until [ -e release ]; do sleep 2; done; kill -USR2 $(cat pid)"
+    script = ["sh", "-c", f'"$@" & {signals}; wait $!', "sh"]
+    assert_left_running(OMPI, "signalled", "1 may get a signal from `", tmp_path, script=script)
+
+
+@full
+def test_a_deadlock_of_ranks_with_pools_is_stopped_behind_a_pipe(tmp_path):
+    """MPICH handles SIGUSR1, and OpenBLAS has a thread that waits."""
+    code = "import numpy; from mpi4py import MPI; MPI.COMM_WORLD.Recv(bytearray(1))"
+    line = ["sh", "-c", f"mpiexec -n 2 python -c '{code}' | cat"]
+    seen = observe(stack_named(MPICH), line, tmp_path, options=[*STOP, "--timeout", "30"])
+    assert seen.result["stopped"] == "hang"
 
 
 @full

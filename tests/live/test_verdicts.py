@@ -71,6 +71,15 @@ def test_a_script_does_not_hide_a_launch_that_crashed(tmp_path):
     assert seen.result["verdict"] in ("problems", "unknown")  # by whether a rank went first
 
 
+@pytest.mark.parametrize(
+    ("how", "verdict"), [("crash-at-the-end", "unknown"), ("no-exit-handlers", "healthy")]
+)
+def test_an_end_whose_status_the_agent_came_too_late_for(how, verdict, tmp_path):
+    script = f"kill -STOP $PPID; mpiexec -n 2 ./bad_ends {how}; kill -CONT $PPID"
+    seen = observe(stack_named("mpich-5.0"), ["sh", "-c", script], tmp_path, options=[GATE])
+    assert (seen.result["exit_code"], seen.result["verdict"]) == (0, verdict)
+
+
 def test_a_test_of_a_failure_is_its_drivers_to_judge(tmp_path):
     stack = stack_named("mpich-5.0")
     tests = {"aborts": "sh -c '! mpiexec -n 2 ./trouble abort'", "runs": "mpiexec -n 2 ./hello"}

@@ -1,5 +1,6 @@
 /* releases HOW: rank 0 waits in MPI_Recv, and rank 1 looks stuck too. Each is released once the file
    `release` exists, in another way. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #define IS(name) (!strcmp(how, name))
@@ -15,6 +17,7 @@
 static const char *how;
 static int ends[2];
 static sem_t *shared;
+static sigset_t alarms;
 
 static int is_released(void) { return !access("release", F_OK); }
 
@@ -25,10 +28,15 @@ static void on_alarm(int number) {
     else alarm(1);
 }
 
+static void on_signal(int number) {
+    if (is_released()) sem_post(shared);
+}
+
 static void *release_later(void *unused) {
+    for (int number; IS("sigwait") && !is_released(); sigwait(&alarms, &number)) alarm(4);
     if (IS("thread-sleeps")) while (!is_released()) sleep(1);
     if (IS("thread-reads") && read(ends[0], &(char){0}, 1) != 1) abort();
-    if (IS("semaphore") || IS("timer")) while (sem_wait(shared)) continue;
+    if (IS("semaphore") || IS("timer") || IS("cpu-timer") || IS("signalled")) while (sem_wait(shared)) continue;
     send_to_self();
     return unused;
 }
@@ -68,8 +76,10 @@ int main(int argc, char **argv) {
     pthread_t thread;
     MPI_Op op;
     how = argv[1];
-    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | (IS("timer") ? MAP_PRIVATE : MAP_SHARED), -1, 0);
-    if (sem_init(shared, !IS("timer"), 0) || pipe(ends)) return 1;
+    int is_own = IS("timer") || IS("cpu-timer") || IS("signalled");
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_ANONYMOUS | (is_own ? MAP_PRIVATE : MAP_SHARED), -1, 0);
+    if (sem_init(shared, !is_own, 0) || pipe(ends)) return 1;
+    if (IS("sigwait")) sigaddset(&alarms, SIGALRM), pthread_sigmask(SIG_BLOCK, &alarms, NULL);
     if (IS("thread-reads") || IS("semaphore")) start_outsider();
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -83,6 +93,8 @@ int main(int argc, char **argv) {
         MPI_Recv(NULL, 0, MPI_INT, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else {
         if (IS("timer")) signal(SIGALRM, on_alarm), alarm(1);
+        if (IS("cpu-timer")) signal(SIGPROF, on_signal), setitimer(ITIMER_PROF, &(struct itimerval){{4, 0}, {4, 0}}, NULL);
+        if (IS("signalled")) signal(SIGUSR2, on_signal), dprintf(creat("pid", 0600), "%d", getpid());
         if (IS("child") && !fork()) {
             while (!is_released()) usleep(20000);
             _exit(sem_post(shared));

@@ -60,6 +60,8 @@ COMMANDS = [
     "app 'https://s3.example/o?part=1&X-Amz-Signature=«0f3a»&v=2' --opts=user=me,password=«a»,db=x",
     "curl -H 'Authorization: Bearer «a.b»' -H 'authorization:Basic «dXNlcg==»' -H X-Api-Key:«abcdef» x",
     "curl -H 'Cookie: «a=b; c=d»' -H 'X-Auth-Token: «t»' -u me:«pw» x",
+    "env REDISPASS=«r» WANDBKEY=«0123456789abcdef01» BYPASS=cache app --set db.password «p» --set a b",
+    "app https://hooks.slack.com/services/«T000/B000/abcdefabcdef» https://slack.com/help/1",
     "sshpass -p «pw» ssh -p 22 host",
     "mysql -u me -p«pw» db",
     """app --config '{"api_key": "«a b»", "steps":3,"password":"«c»"}'""",

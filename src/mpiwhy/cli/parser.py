@@ -58,5 +58,6 @@ class Parser(argparse.ArgumentParser):
 
         if message.startswith(_UNKNOWN):
             flag = message.removeprefix(_UNKNOWN).partition(" ")[0].partition("=")[0]
-            message += f"\n{hint_for_option(flag, self.prog, self.flags)}"
+            # Without the rest, which may hold a credential.
+            message = f"{_UNKNOWN}{flag}\n{hint_for_option(flag, self.prog, self.flags)}"
         super().error(message)

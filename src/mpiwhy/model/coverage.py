@@ -5,7 +5,7 @@ import os
 from mpiwhy import wording
 from mpiwhy.model import missing
 from mpiwhy.model.hangs import is_silent
-from mpiwhy.model.job_ends import left_running
+from mpiwhy.model.job_ends import is_the_command, left_running
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.runtimes.identity import identify
@@ -41,7 +41,16 @@ _ATTACHED = Gap(
 )
 
 
-def _rank_gaps(job: Job) -> list[tuple[list[int], str, str]]:
+def _vanished(rank: Rank) -> bool:
+    """It never reached exit, as in a crash, and its parent took its status before we could."""
+    last = rank.outermost if rank.outermost.process.id == rank.latest.process.id else rank.latest
+    status = last.status
+    has_left_a_sign = "exited" in status.moments or status.exit_signal
+    is_unknown = status.exit_status is None and not has_left_a_sign
+    return bool(last.ended) and "finalize_left" in rank.moments and is_unknown
+
+
+def _rank_gaps(run: Run, job: Job) -> list[tuple[list[int], str, str]]:
     unprobed = [rank for rank in job.ranks if rank.is_unprobed]
     program = os.path.basename(unprobed[0].status.unprobed_program or "") if unprobed else ""
     return [
@@ -56,13 +65,18 @@ def _rank_gaps(job: Job) -> list[tuple[list[int], str, str]]:
             "more threads were alive at once than the probe can attribute",
             "Their CPU use is counted, but not what started them.",
         ),
+        (
+            [] if is_the_command(run, job) else [r.number for r in job.ranks if _vanished(r)],
+            "the process ended after MPI_Finalize without calling exit, and its status was lost",
+            "It probably died of a signal. See the launcher's messages and exit status.",
+        ),
     ]
 
 
 def _partly_seen(run: Run) -> list[Gap]:
     by_cause: dict[tuple[str, str], list[tuple[Job, list[int]]]] = {}
     for job in run.jobs:
-        for ranks, cause, remedy in _rank_gaps(job):
+        for ranks, cause, remedy in _rank_gaps(run, job):
             if ranks:
                 by_cause.setdefault((cause, remedy), []).append((job, ranks))
     gaps = []

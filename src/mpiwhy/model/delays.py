@@ -136,8 +136,9 @@ def _before_init(job: Job, rank: Rank, entered: float) -> list[Delay]:
     run_s, queue_s = _spent(rank, start, entered)
     rest_s = entered - start - queue_s - sum(delay.seconds for delay in wrapped)
     is_python = programs.is_python(rank.process.executable)
-    loading_s = loaded - rank.process.id[1] - shift if rank.chief is rank.outermost else 0.0
-    place = Place.LOADING if is_python or loading_s > rest_s / 2 else Place.PROGRAM
+    was_late = loaded - rank.first.process.id[1] - shift > rest_s / 2
+    is_loading = rank.chief is rank.first if was_late else is_python
+    place = Place.LOADING if is_loading else Place.PROGRAM
     rest_s -= PYTHON_S if is_python else PROGRAM_S
     share = run_s / max(entered - start, 0.01)
     return [*wrapped, Delay(job, "launch", place, rest_s, rank, cpu_share=share)]

@@ -73,6 +73,7 @@ def _rank(number: int, node: Node, members: list[Observed]) -> Rank:
         chief,
         (with_mpi or [chief])[-1],
         outermost[-1],
+        members[0],
         [change for each in members for change in each.changes],
     )
 

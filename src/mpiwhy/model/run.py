@@ -68,6 +68,7 @@ class Rank:
     chief: Observed  # of `process`
     latest: Observed  # differs in a script that runs several MPI programs
     outermost: Observed  # the one that the launcher waits for
+    first: Observed  # differs from that where a wrapper replaces itself by the program
     changes: list[records.Change]
     job: Job = field(init=False)
     yields_when_idle: bool = field(init=False)  # by its library's own word, or its settings

@@ -12,12 +12,16 @@ from typing import NamedTuple
 
 from mpiwhy.observe import procfs, snapshots, sockets, system_calls
 from mpiwhy.observe.address_space import openable, root_of
+from mpiwhy.observe.leftovers import processes_of
 from mpiwhy.observe.progress import A_POLL
 from mpiwhy.observe.spin_sampler import has_spin_hint_near
 from mpiwhy.observe.system_calls import SystemCall
+from mpiwhy.probe import RUN_VARIABLE
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.recording.records import Frame, ProcessId
 from mpiwhy.runtimes import code, programs
+from mpiwhy.runtimes.forwarding import is_ours
+from mpiwhy.runtimes.libraries import is_part_of_mpi
 
 WINDOW_S = 0.4
 SETTLING_S = 0.1  # in which a loop that only polls has touched all the memory that it ever will
@@ -27,6 +31,8 @@ NAPS_IN_A_WINDOW = 4  # a thread that wakes less often sleeps, rather than polls
 SAMPLES, MORE_SAMPLES = 8, 80
 LAUNCHER_BUSY_S = 0.05
 _FUTEX_IS_PRIVATE = 128
+_OF_TIMERS = (signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF)
+_OF_PROGRAMS = (signal.SIGUSR1, signal.SIGUSR2, *range(signal.SIGRTMIN, signal.SIGRTMAX + 1))
 _WRITABLE_MAPPING = re.compile(rb"(?m)^[0-9a-f]+-[0-9a-f]+ rw(?s:.*?)\nReferenced: +(\d+)")
 
 
@@ -48,6 +54,11 @@ def _status_field(pid: int, tid: int, name: bytes) -> bytes:
     return b"".join(status.partition(b"\n" + name + b":")[2].split()[:1])
 
 
+def _catches(pid: int, signals: tuple[int, ...]) -> bool:
+    caught = int(_status_field(pid, pid, b"SigCgt") or b"0", 16)
+    return any(caught >> (number - 1) & 1 for number in signals)
+
+
 def _times_blocked(pid: int) -> dict[int, int]:
     counts = {t: _status_field(pid, t, b"voluntary_ctxt_switches") for t in procfs.threads(pid)}
     return {tid: int(count or 0) for tid, count in counts.items()}
@@ -64,8 +75,7 @@ def _about_the_process(subject: Subject) -> Iterator[str]:
         is_launcher = programs.is_launcher_or_daemon(procfs.executable(child.pid))
         if child.state != "Z" and not (is_ours or is_launcher):
             yield f"has a live child, `{child.name}`"
-    catches_alarm = int(_status_field(pid, pid, b"SigCgt") or b"0", 16) >> signal.SIGALRM - 1 & 1
-    if catches_alarm or procfs.read(f"/proc/{pid}/timers"):
+    if _catches(pid, _OF_TIMERS) or procfs.read(f"/proc/{pid}/timers"):
         yield "may have set a timer"
     if not system_calls.is_readable(pid):
         yield "cannot be examined, as the kernel hides its system calls"
@@ -89,8 +99,33 @@ def _about_threads_outside_mpi(subject: Subject) -> Iterator[str]:
             yield "has a thread that runs outside MPI"
         elif call.has_time_limit:
             yield "has a thread in a timed sleep"
+        elif call.name == "sigtimedwait":  # for a timer, perhaps, which needs no handler then
+            yield "has a thread that waits for a signal"
         elif not _only_its_process_can_wake(subject.pid, call):
             yield "has a thread that waits for something outside MPI"
+
+
+def _acts_by_itself(stat: procfs.Stat) -> bool:
+    """Of a process that is no part of an MPI job. One that only passes output on does not."""
+    executable = procfs.executable(stat.pid)
+    if stat.name.startswith("mpiwhy") or programs.is_launcher_or_daemon(executable):
+        return False
+    if any(is_part_of_mpi(path) and not is_ours(path) for path in procfs.code_files(stat.pid)):
+        return False
+    call = system_calls.blocked_in(stat.pid, stat.pid)
+    return stat.state == "R" or bool(call and call.has_time_limit)
+
+
+def _about_senders_of_signals(subjects: list[Subject]) -> dict[ProcessId, str]:
+    """A handler can wake a thread that waits outside MPI, which can then send the message."""
+    for subject in subjects:
+        outside = set(procfs.threads(subject.pid)) - subject.calls.keys() - subject.helpers
+        if outside and _catches(subject.pid, _OF_PROGRAMS):
+            run_id = procfs.environ(subject.pid).get(RUN_VARIABLE, "").partition(":")[0]
+            others = (stat for stat, _ in processes_of(run_id))
+            sender = next(filter(_acts_by_itself, others), None)
+            return {subject.id: f"may get a signal from `{sender.name}`"} if sender else {}
+    return {}
 
 
 def _touched_kib(pid: int) -> int:
@@ -209,6 +244,7 @@ def _first(*doubts: Iterator[str]) -> str:
 def examine(subjects: list[Subject], may_stop: bool) -> dict[ProcessId, str]:
     """The doubt about each, or an empty text. `may_stop` is for threads that only spin."""
     doubts = {s.id: _first(_about_the_process(s), _about_threads_outside_mpi(s)) for s in subjects}
+    doubts |= {} if any(doubts.values()) else _about_senders_of_signals(subjects)
     if any(doubts.values()):  # one is enough, and the rest costs more
         return doubts
     if unmarked := [each for each in subjects if not _forget_touched(each.pid)]:

@@ -17,7 +17,7 @@ class Sign(IntEnum):
     """How much a name says."""
 
     NONE = 0
-    FAINT = 1  # KEY_PROD, PASS_ORDER
+    FAINT = 1  # KEY_PROD, PASS_ORDER, WANDBKEY
     WEAK = 2  # OPENAI_KEY, --pass
     STRONG = 3  # HF_TOKEN, --api-key
     SURE = 4  # --password, which can be 1234
@@ -37,13 +37,13 @@ _OTHER_SENSE = (
 )
 _SIGNS = {
     Sign.SURE: r"(pass_?(word|phrase|code)|passwd|secret)$"
-    r"|(^|_)(db|pg|mysql|user|admin|root|ssh|smtp|mail|ftp|proxy)_?(pass|pwd?)$",
+    r"|(^|_)(db|pg|mysql|sql|redis|mongo|ldap|user|admin|root|ssh|smtp|mail|ftp|proxy)_?(pass|pwd?)$",
     Sign.STRONG: r"(pass_?(word|phrase)s?|passwd|secrets?|token|credentials?|authorization|webhook"
     r"|(api|access|auth)_?tokens"
     r"|(api|access|secret|priv|private|auth|app|master|licen[cs]e|encryption|signing)_?keys?"
     r"|(^|_)(creds?|jwt|bearer|cookie))(_|$)",
     Sign.WEAK: r"(^|_)(key|pass|pwd?|auth|pat|sig|signature)$",
-    Sign.FAINT: r"(^|_)(key|pass|pwd?|auth|pat)_",
+    Sign.FAINT: r"(^|_)(key|pass|pwd?|auth|pat)_|(key|pass|pwd)$",
 }
 _SWITCH = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
 _NUMBER = r"[-+]?(\d{1,5}|\d{1,3}0{3,9}|\d*\.\d+)([eE][-+]?\d+|[kKMG])?"

@@ -28,7 +28,7 @@ _FILE_ENTRY = re.compile(r"""\s*([\w.-]++)\s*+=\s*+(["']?)(.*)""")
 _OPTION = re.compile(r"--?[A-Za-z][\w.-]*")
 _NO_VALUE = re.compile(r"--?[a-z][a-z_-]*(=.*)?|-[A-Za-z]\d*|[-:;&|<>()`]+", re.S)
 _SWITCH = re.compile(r"-+(no|without|ask|prompt|skip|enable|disable|require|show)[-_]")
-_TAKES_A_PAIR = re.compile(r"--?(g?env|(set|prepend|append)-?env|\w*mca|var)|set|setenv")
+_TAKES_A_PAIR = re.compile(r"--?(g?env|(set|prepend|append)-?env|\w*mca|var|set)|set|setenv")
 _RUNS_TEXT = re.compile(r"-[a-z]*c|--(command|wrap|build)")
 _HEADING = re.compile(rf"""({_NAME})["']?:$""")
 _REFERENCE = re.compile(r"\$(|[A-Z_][A-Z\d_]*|[\d@]|\{\w+(:\?.*)?\}|\(.*\))|`.*`")
@@ -54,6 +54,10 @@ _FORMS = [
         ("PASSWORD", _URL_USER + r""":(?![\d${])([^\s/@"']++)\Z"""),  # the text was cut there
         ("TOKEN", r"https?://([\w.%-]{20,}+)@"),
         ("TOKEN", rf"""(?i)authorization["']?[:=]\s*+["']?(?:{"|".join(_SCHEMES)}) ++([^\s"']+)"""),
+        (
+            "WEBHOOK",
+            r"://(?:hooks\.slack\.com/\w++|discord(?:app)?\.com/api/webhooks)/([\w/-]{16,})",
+        ),
         ("COOKIE", r"""(?i)\bcookie: *+([^\n"']+)"""),
         (
             "TOKEN",

@@ -26,4 +26,7 @@ JUMP(_longjmp)
 JUMP(siglongjmp)
 JUMP(__longjmp_chk)
 
-struct hook *const jump_hooks[] = {&longjmp_hook, &_longjmp_hook, &siglongjmp_hook, &__longjmp_chk_hook, NULL};
+/* It runs no exit handler, and without a status it would look like a crash. */
+HOOK(void, _exit, (int status), note_exit(status, NULL); real(status))
+
+struct hook *const jump_hooks[] = {&longjmp_hook, &_longjmp_hook, &siglongjmp_hook, &__longjmp_chk_hook, &_exit_hook, NULL};
