@@ -76,6 +76,14 @@ def test_a_limit_on_file_size_does_not_kill_a_rank(stack, tmp_path):
     assert (seen.status, seen.stdout) == (0, "ran\n")
 
 
+@pytest.mark.parametrize("program", ["./hello", "./chatty 500 200000"], ids=["brief", "longer"])
+@pytest.mark.parametrize("before", ["ulimit -f 100;", "LD_PRELOAD=libm.so.6"])
+def test_a_program_that_gets_no_record_is_not_healthy(stack, before, program, tmp_path):
+    line = f"mpiexec -n 1 sh -c '{before} UCX_TLS=self,tcp {program}; true'"
+    seen = observe(stack, line, tmp_path)
+    assert (seen.status, seen.result["verdict"]) == (0, "unknown")
+
+
 def test_a_user_who_is_not_root(stack, tmp_path):
     tmp_path.chmod(0o777)
     shared_memory = set(os.listdir("/dev/shm"))

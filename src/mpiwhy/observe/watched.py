@@ -1,6 +1,7 @@
 """One watched process: its threads, and those of its children that have no record of their own."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Container
 
@@ -14,7 +15,7 @@ from mpiwhy.observe.progress import Progress
 from mpiwhy.observe.rank_record import Counters, Header, LaneState, RankRecord
 from mpiwhy.observe.thread_tracker import ZERO, ThreadTracker
 from mpiwhy.probe.calls import CALLS
-from mpiwhy.probe.layout import MOMENTS
+from mpiwhy.probe.layout import MOMENTS, RECORD_BYTES
 from mpiwhy.recording.records import Checkpoint, Final, Gap, Lane, Lanes, Process, Row, Status
 from mpiwhy.runtimes import libraries, pools
 from mpiwhy.runtimes.forwarding import is_ours
@@ -29,9 +30,15 @@ _UNWRAPPED = Gap(
 )
 
 
+def _has_no_room_for_a_record(pid: int) -> bool:
+    limit = re.search(rb"Max file size +(\d+)", procfs.read(f"/proc/{pid}/limits"))
+    return bool(limit and int(limit[1]) < RECORD_BYTES)
+
+
 def lacks_probe(pid: int, executable: str) -> bool:
     preload = (env := procfs.environ(pid)).get("LD_PRELOAD", "")
-    return elf.is_static(root_of(pid) + executable) or (bool(env) and not is_ours(preload))
+    is_lost = (bool(env) and not is_ours(preload)) or _has_no_room_for_a_record(pid)
+    return is_lost or elf.is_static(root_of(pid) + executable)
 
 
 def _sum(a: Counters, b: Counters) -> Counters:
