@@ -32,7 +32,7 @@ CURABLE = {  # sized so that the best line takes about ten seconds
 HEALTHY = {
     "one-rank-per-core": ("openmpi-4.1", "mpiexec.openmpi -n 2 ./chatty 4000 200000"),
     "unbound-but-fitting": ("mpich-5.0", "mpiexec -n 2 ./chatty 4000 200000"),
-    "lone-worker": ("mpich-5.0", "mpiexec -n 2 ./fine_regions 200000"),
+    "short-parallel-loops": ("mpich-5.0", "mpiexec -n 2 ./fine_regions 200000"),
     "oversubscribed-and-yielding": ("openmpi-4.1",
                                     "mpiexec.openmpi --oversubscribe -n 5 ./chatty 12000 20000"),
     "threads-that-fit": ("openmpi-4.1",

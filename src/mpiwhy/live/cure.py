@@ -10,6 +10,7 @@ from mpiwhy.live import moves
 from mpiwhy.live.prescription import prescribe
 from mpiwhy.live.recent import Recent
 from mpiwhy.live.trial import Trial
+from mpiwhy.model.hand_offs import FEWEST_PER_S
 from mpiwhy.model.stretches import Window
 from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe.agent import Agent
@@ -31,10 +32,13 @@ def _is_starting(watched: Watched) -> bool:
 
 
 def _looks_troubled(first: Sample, last: Sample) -> bool:
-    """Whether any thread queued or slept often, which is far cheaper to ask than the model."""
-    least_us = QUEUEING * 1e6 * (last.at - first.at)
+    """Whether any thread queued or slept often, which is far cheaper to ask than the model.
+    Queueing behind the agent does not count, or judging would keep giving cause to judge."""
+    seconds = last.at - first.at
+    least_us = 1e6 * (QUEUEING * seconds + min(last.overhead_s - first.overhead_s, seconds / 4))
+    fewest_sleeps = FEWEST_PER_S / 2 * seconds
     return any(
-        now.queue_us - before.queue_us > least_us or now.sleeps > before.sleeps
+        now.queue_us - before.queue_us > least_us or now.sleeps - before.sleeps > fewest_sleeps
         for number, rows in last.rows.items()
         for before, now in zip_longest(first.rows.get(number, ()), rows, fillvalue=Row())
     )
