@@ -23,7 +23,7 @@ WINDOW_S = 0.1
 QUEUEING = 0.05
 YOUNG_S = 1.0
 SHARE_OF_A_CPU = 0.01
-PROMPT_S = 0.1  # of CPU time that judging may take before it is held to that share
+PROMPT_S = 0.04  # of CPU time that judging may take before it is held to that share
 MOST_MOVES = 4  # of a kind for one process, so that it never chases a program that pins itself
 
 

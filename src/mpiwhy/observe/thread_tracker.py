@@ -51,8 +51,8 @@ class ThreadTracker:
         run, queue, slices = map(int, raw.split())
         new_slices = slices - self.live[2]
         # Sampling adds to the cost of each switch, so it is kept from threads that switch often.
-        if queue - self.live[1] > 0.1e9 * elapsed:
-            self.queues_with_long_slices = run - self.live[0] > 200_000 * new_slices
+        has_long_slices = run - self.live[0] > 200_000 * new_slices
+        self.queues_with_long_slices = has_long_slices and queue - self.live[1] > 0.1e9 * elapsed
         dozes = run + queue - self.live[0] - self.live[1] < DOZING * 1e9 * elapsed
         self._raw, self.live = raw, (run, queue, slices)
         if dozes and self.row.cpus and self.row.cpu >= 0:  # where it ran matters to no rule
@@ -64,7 +64,7 @@ class ThreadTracker:
             self._read_switches()
         if self._spin_sampler:
             self._count_code_samples(self._spin_sampler)
-            if self._sampled_enough():
+            if self._sampled_enough() or not has_long_slices:
                 self._stop_sampling_code()
         return True
 

@@ -6,6 +6,7 @@
 /* The naps of a loop that waits for something else are shorter. */
 enum { LONG_SLEEP_NS = 2000000 };
 enum { POLLING_NS = 30000 };
+enum { YIELDS_PER_CHECK = 64 };
 
 static const bool is_a_poll[] = IS_A_POLL;
 
@@ -34,8 +35,16 @@ void stand_aside(void) {
     if (polls) last.calls = lane->calls, last.at_ns = now_ns();
 }
 
-#define REST(type, was_long, ...)                                      \
-    struct lane *lane = my_lane && my_lane->call ? my_lane : own_lane(); \
+/* Asking whether a fork has left this thread with its parent's lane costs as much as a yield. */
+static struct lane *own_lane_as_of_late(void) {
+    static THREAD_LOCAL struct { struct lane *lane; unsigned uses; } known;
+    if (known.lane != my_lane || known.uses++ % YIELDS_PER_CHECK == 0) known.lane = own_lane();
+    return known.lane;
+}
+
+#define REST(type, was_long, ...) REST_IN(own_lane(), type, was_long, __VA_ARGS__)
+#define REST_IN(own, type, was_long, ...)                              \
+    struct lane *lane = my_lane && my_lane->call ? my_lane : own;      \
     if (!lane || !record) return real(__VA_ARGS__);                    \
     uint64_t began = is_starting_or_ending() ? now_ns() : 0;           \
     begin_rest(lane);                                                  \
@@ -47,7 +56,8 @@ void stand_aside(void) {
 /* Only for a time that the kernel has read without a fault. */
 static bool is_long(const struct timespec *time) { return time->tv_sec || time->tv_nsec >= LONG_SLEEP_NS; }
 
-HOOK(int, sched_yield, (void), if (asked_to_idle() && my_lane && my_lane->call) return stand_aside(), 0; REST(int, false))
+HOOK(int, sched_yield, (void), if (asked_to_idle() && my_lane && my_lane->call) return stand_aside(), 0;
+     REST_IN(own_lane_as_of_late(), int, false))
 HOOK(int, usleep, (useconds_t microseconds), REST(int, microseconds >= LONG_SLEEP_NS / 1000, microseconds))
 HOOK(unsigned, sleep, (unsigned seconds), REST(unsigned, seconds, seconds))
 HOOK(int, nanosleep, (const struct timespec *time, struct timespec *left),
