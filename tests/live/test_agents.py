@@ -167,7 +167,9 @@ def test_launches_in_turn_on_other_nodes_are_told_apart(stack, shared):
 
 def test_a_launch_in_another_network_namespace_of_this_node(stack, shared):
     labs.cluster()
-    seen = observe(stack, [*offline([]), "mpiexec", "-n", "2", "./hello"], shared)
+    # Its launcher cannot call this agent, and so must last until the agent looks.
+    job = ["mpiexec", "-n", "2", "./chatty", "1000", "200000"]
+    seen = observe(stack, [*offline([]), *job], shared)
     assert (seen.job["ranks_observed"], seen.result["not_observed"]) == (2, [])
 
 

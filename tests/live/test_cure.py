@@ -142,6 +142,12 @@ def test_a_pool_that_has_the_cpus_to_itself_is_left_as_it_is(program, tmp_path):
     assert (made(seen), seen.stdout.split()[:2]) == ([], plain.stdout.split()[:2])
 
 
+@full
+def test_workers_spin_again_once_they_have_the_cpus_to_themselves(tmp_path):
+    seen = cure("mpich-5.0", "mpiexec -n 2 ./fine_regions 80000 1", tmp_path)
+    assert made(seen) == ["pool-sleep", "pool-sleep-undone"]
+
+
 def test_the_cure_sets_no_variable_and_cuts_no_pool(tmp_path):
     seen = cure(
         "mpich-5.0", "mpiexec -n 2 sh -c './sums 1; env | grep -e ^OMP_ -e THREAD; true'", tmp_path

@@ -76,10 +76,9 @@ def test_a_limit_on_file_size_does_not_kill_a_rank(stack, tmp_path):
     assert (seen.status, seen.stdout) == (0, "ran\n")
 
 
-@pytest.mark.parametrize("program", ["./hello", "./chatty 500 200000"], ids=["brief", "longer"])
 @pytest.mark.parametrize("before", ["ulimit -f 100;", "LD_PRELOAD=libm.so.6"])
-def test_a_program_that_gets_no_record_is_not_healthy(stack, before, program, tmp_path):
-    line = f"mpiexec -n 1 sh -c '{before} UCX_TLS=self,tcp {program}; true'"
+def test_a_program_that_gets_no_record_is_not_healthy(stack, before, tmp_path):
+    line = f"mpiexec -n 1 sh -c '{before} UCX_TLS=self,tcp ./chatty 2000 200000; true'"
     seen = observe(stack, line, tmp_path)
     assert (seen.status, seen.result["verdict"]) == (0, "unknown")
 

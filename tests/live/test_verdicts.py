@@ -72,10 +72,11 @@ def test_a_script_does_not_hide_a_launch_that_crashed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("how", "verdict"), [("crash-at-the-end", "unknown"), ("no-exit-handlers", "healthy")]
+    ("words", "verdict"),
+    [("2 ./bad_ends crash-at-the-end", "unknown"), ("1 ./bad_ends no-exit-handlers", "healthy")],
 )
-def test_an_end_whose_status_the_agent_came_too_late_for(how, verdict, tmp_path):
-    script = f"kill -STOP $PPID; mpiexec -n 2 ./bad_ends {how}; kill -CONT $PPID"
+def test_an_end_whose_status_the_agent_came_too_late_for(words, verdict, tmp_path):
+    script = f"kill -STOP $PPID; mpiexec -n {words}; kill -CONT $PPID"
     seen = observe(stack_named("mpich-5.0"), ["sh", "-c", script], tmp_path, options=[GATE])
     assert (seen.result["exit_code"], seen.result["verdict"]) == (0, verdict)
 

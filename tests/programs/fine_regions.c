@@ -1,5 +1,5 @@
-/* fine_regions STEPS: rank 0 runs many brief parallel regions while the others sleep. Workers that
-   slept between them would slow it by half. */
+/* fine_regions STEPS [SECONDS]: rank 0 runs many brief parallel regions while the others sleep, or
+   at first do the same for so long. Workers that slept between them would slow it by half. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +11,8 @@ int main(int argc, char **argv) {
     MPI_Request request;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    for (int step = 0; rank == 0 && step < atoi(argv[1]); step++) {
+    double until = MPI_Wtime() + (argc > 2 ? atof(argv[2]) : 0);
+    for (int step = 0; rank ? MPI_Wtime() < until : step < atoi(argv[1]); step++) {
 #pragma omp parallel for reduction(+ : sum)
         for (int i = 1; i < 40000; i++) sum += 1.0 / i;
     }

@@ -51,6 +51,7 @@ class Cure:
         self._acts = acts
         self._recent = Recent(agent)
         self._trials: list[Trial] = []
+        self._kept: list[Trial] = []  # whose moves a later part of the job may not want
         self._made: dict[int, dict[str, int]] = {}  # by process and kind
         self._quiet_until = self._due = self._spent_s = 0.0
         self._has_yielded = False
@@ -111,10 +112,13 @@ class Cure:
             self._has_yielded |= kind == "yield" and not trial.is_undone
             for number in trial.move.change.processes if trial.is_undone else ():
                 self._made.setdefault(number, {})[kind] = MOST_MOVES
+            self._kept += [trial] if trial.move.is_needless and not trial.is_undone else []
         samples = (s for s in reversed(self._recent.samples) if s.at <= sample.at - WINDOW_S)
         first = next(samples, None)
         if all(_is_starting(each) for each in self._agent.census.watched.values()):
             return
+        if first and first.at >= self._quiet_until:
+            self._take_back_needless_moves(first, sample)
         is_troubled = bool(first and _looks_troubled(first, sample))
         is_young = sample.at < self._agent.census.newest_at + YOUNG_S
         self._agent.is_eager = is_troubled or is_young or bool(self._trials)
@@ -125,6 +129,17 @@ class Cure:
             self._judge(first, sample)
             self._spent_s += (spent_s := time.thread_time() - started)
             self._due = sample.at + spent_s / SHARE_OF_A_CPU * (self._spent_s > PROMPT_S)
+
+    def _take_back_needless_moves(self, first: Sample, last: Sample) -> None:
+        """The last that may be made stays, since going without costs far more than having it."""
+        for trial in list(self._kept):
+            change, is_needless = trial.move.change, trial.move.is_needless
+            made = [self._made.get(n, {}).get(change.kind, MOST_MOVES) for n in change.processes]
+            if max(made) >= MOST_MOVES:  # or it has ended
+                self._kept.remove(trial)
+            elif is_needless and is_needless(first, last):
+                self._kept.remove(trial)
+                trial.take_back(last)
 
     def _judge(self, first: Sample, last: Sample) -> None:
         run = self._recent.run(first.at)

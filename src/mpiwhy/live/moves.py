@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
 
 from mpiwhy.live.spin_limits import find_spin_limits
 from mpiwhy.model.run import Cpus
@@ -10,7 +12,10 @@ from mpiwhy.numberlist import format_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.watched import Watched
 from mpiwhy.probe.layout import MOVE_PINS, MOVE_SPREADS
-from mpiwhy.recording.records import Change, Row
+from mpiwhy.recording.records import Change, Row, Sample
+
+SURPLUS_CPUS = 0.5  # that the threads must want, beyond those that they have
+WAKE_UPS_PER_S = 1000  # at which sleeping between them costs a pool much
 
 
 @dataclass
@@ -19,6 +24,7 @@ class Move:
     processes: list[Watched]
     apply: Callable[[bool], None]  # False takes it back
     pace: Callable[[list[Row]], int]  # a count that grows faster the better a process fares
+    is_needless: Callable[[Sample, Sample], bool] | None = None  # by a later window
 
 
 def _calls(rows: list[Row]) -> int:
@@ -60,7 +66,17 @@ def yielding(processes: list[Watched]) -> Move:
     return Move(change, processes, apply, _calls)
 
 
-def letting_pools_sleep(processes: list[Watched]) -> Move | None:
+def _could_spin_again(cpus: int, first: Sample, last: Sample) -> bool:
+    """Whether workers wake often although every thread now has a CPU."""
+    ends = [(first.rows.get(number, []), rows) for number, rows in last.rows.items()]
+    threads = [pair for each in ends for pair in zip_longest(*each, fillvalue=Row())]
+    wanted_us = sum(b.run_us + b.queue_us - a.run_us - a.queue_us for a, b in threads)
+    most_sleeps = max((b.sleeps - a.sleeps for a, b in threads), default=0)
+    seconds = last.at - first.at
+    return wanted_us < 1e6 * seconds * cpus and most_sleeps > WAKE_UPS_PER_S * seconds
+
+
+def letting_pools_sleep(processes: list[Watched], cpus: int) -> Move | None:
     """None if no pool of theirs is known to spin."""
     found = {p: find_spin_limits(p.pid, p.record.entries()) for p in processes if p.record}
     if not (limits := {process: each for process, each in found.items() if each}):
@@ -74,7 +90,7 @@ def letting_pools_sleep(processes: list[Watched]) -> Move | None:
     change = Change("pool-sleep", 0.0, [each.process.number for each in limits])
     for limit in (limit for each in limits.values() for limit in each):
         change.settings = change.settings | limit.setting
-    return Move(change, list(limits), apply, _calls)
+    return Move(change, list(limits), apply, _calls, partial(_could_spin_again, cpus))
 
 
 def spreading(masks: dict[Watched, Cpus], busy_threads: int) -> Move:

@@ -64,8 +64,14 @@ def _is_pinned_beside_a_neighbour(episode: Episode) -> bool:
 
 
 def _for_pools(episode: Episode, watched: Mapping[int, Watched]) -> Move | None:
+    """Only for more threads than CPUs: two that met on one core, as the agent woke, soon part."""
+    started = max(usage.rank.moments.get("init_left", 0.0) for usage in episode.present)
+    wanted = sum(usage.demand for usage in episode.present)
+    if wanted < len(episode.allowed) + moves.SURPLUS_CPUS or started > episode.stretch.start:
+        return None
     ranks = dict.fromkeys(usage.rank for usage in episode.usages if usage.thread.pool.computes)
-    return moves.letting_pools_sleep([watched[rank.latest.process.number] for rank in ranks])
+    processes = [watched[rank.latest.process.number] for rank in ranks]
+    return moves.letting_pools_sleep(processes, len(episode.allowed))
 
 
 def _for_queueing(scene: Scene, watched: Mapping[int, Watched]) -> Iterator[Move | None]:

@@ -53,6 +53,9 @@ class Trial:
         self._note(replace(self.move.change, at=sample.at, is_undo=not is_on))
         self._since, self.is_undone = sample, not is_on
 
+    def take_back(self, sample: Sample) -> None:
+        self._set(False, sample)
+
     def is_over(self, sample: Sample) -> bool:
         has_ended = any("finalize_entered" in each.status.moments for each in self.move.processes)
         if has_ended or not all(number in sample.rows for number in self.move.change.processes):

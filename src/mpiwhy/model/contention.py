@@ -98,7 +98,17 @@ class _Judge:
         self.allowed = allowed
         self.code_spin = code_spin
 
+    def _has_stopped_spinning(self, usage: Usage) -> bool:
+        """By the cure, which the samples of its code predate. OpenBLAS also spins as it works."""
+        if not 0 < usage.rank.cured_at("pool-sleep") <= self.stretch.start:
+            return False
+        return usage.thread.pool != pools.MPI and all(
+            thread.pool != pools.OPENBLAS for thread in usage.rank.threads
+        )
+
     def _code_spin(self, usage: Usage) -> float:
+        if self._has_stopped_spinning(usage):
+            return 0.0
         thread = usage.thread
         return (
             1.0 if thread.pool == pools.MPI else self.code_spin.get((thread.pool, thread.main), 0.0)

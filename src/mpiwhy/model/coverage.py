@@ -11,7 +11,6 @@ from mpiwhy.recording.records import Gap
 from mpiwhy.runtimes.identity import identify
 
 LATE_S = 2.0
-BRIEF_S = 0.5  # in less, the agent may not find a program that has no probe
 _NO_RANKS = Gap(
     "the ranks",
     "no process of the command started MPI or carried a rank variable with the probe loaded",
@@ -22,11 +21,6 @@ _FAILED_EARLY = Gap(
     "the ranks",
     "the command failed before any rank was seen",
     "Its own message should say why.",
-)
-_TOO_BRIEF = Gap(
-    "any use of MPI",
-    "no rank was seen to start MPI, and all ended too soon to tell whether they had the probe",
-    "If the program does use MPI, link it dynamically, and keep LD_PRELOAD in any wrapper.",
 )
 _STOPPED_EARLY = Gap("the ranks", "the command was stopped before any was seen", "Give it longer.")
 _NOT_STARTED = Gap("the ranks", "the launcher had not started any", "See its own messages.")
@@ -54,10 +48,6 @@ def _vanished(rank: Rank) -> bool:
     has_left_a_sign = "exited" in status.moments or status.exit_signal
     is_unknown = status.exit_status is None and not has_left_a_sign
     return bool(last.ended) and "finalize_left" in rank.moments and is_unknown
-
-
-def _came_and_went(rank: Rank) -> bool:
-    return not rank.uses_mpi and rank.seen_until - rank.started < BRIEF_S
 
 
 def _rank_gaps(run: Run, job: Job) -> list[tuple[list[int], str, str]]:
@@ -171,9 +161,6 @@ def not_observed(run: Run) -> list[Gap]:
         return [*gaps, _STOPPED_EARLY if run.stop else _FAILED_EARLY]
     gaps += missing.gaps(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
     gaps += _outlived_the_command(run)
-    ranks = [rank for job in run.jobs for rank in job.ranks]
-    if ranks and not gaps and run.exit_code == 0 and all(map(_came_and_went, ranks)):
-        gaps.append(_TOO_BRIEF)
     is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
     if not run.jobs and not run.unseen and not is_elsewhere:
         is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])

@@ -38,7 +38,7 @@ def _what(change: Change) -> str:
     if change.kind in ("yield", "sleep") and change.is_undo:
         return "yielding turned off again, as it had made them slower"
     if change.kind == "pool-sleep" and change.is_undo:
-        return "idle workers left to spin again, as sleeping had made them slower"
+        return "idle workers left to spin again, as sleeping did not help, or no longer did"
     if change.is_undo:
         return f"moved back to {_cpus(change.cpus_before)}, as the move had made them slower"
     return {
