@@ -17,7 +17,7 @@ from tests.support.jobs import MPIWHY, execute, is_alive, wait_for
     [
         (["fix", "--budget=100", "--timeout=0.3", "sleep", "100"], "Raise --timeout"),
         pytest.param(["scale", "--ranks=100", "--timeout=0.3", "sleep", "{n}"], "stopped at the time limit", marks=pytest.mark.full),
-        pytest.param(["compare", "--timeout=0.3", "sleep 100", "sleep 101"], "timeout", marks=pytest.mark.full),
+        pytest.param(["compare", "--timeout=0.3", "sleep 100", "sleep 101"], "stopped at its time limit", marks=pytest.mark.full),
     ],
 )  # fmt: skip
 def test_the_time_limit_ends_a_run(arguments, said, tmp_path):
