@@ -108,11 +108,12 @@ def _add_node_activity(stretch: Stretch, pairs: list[tuple[Sample, Sample, float
             for cpu, ms in new.items():
                 rates[cpu] = rates.get(cpu, 0.0) + (ms - old.get(cpu, ms)) / 1000 * weight
         for cgroup, state in after.throttling.items():
-            periods = (
-                state.throttled_periods - before.throttling.get(cgroup, state).throttled_periods
-            )
             entry = throttled.setdefault(cgroup, Throttled(cgroup, state.quota_cpus, 0.0))
-            entry.share += periods * state.period_s * weight
+            if earlier := before.throttling.get(cgroup):
+                periods = state.throttled_periods - earlier.throttled_periods
+                entry.share += periods * state.period_s * weight
+            else:  # its first rank came in between, so its whole life has to stand in
+                entry.share += share * state.throttled_periods / max(state.periods, 1)
     stretch.throttled = [each for each in throttled.values() if each.share > 0]
 
 
