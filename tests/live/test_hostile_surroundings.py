@@ -78,7 +78,8 @@ def test_a_limit_on_file_size_does_not_kill_a_rank(stack, tmp_path):
 
 @pytest.mark.parametrize("before", ["ulimit -f 100;", "LD_PRELOAD=libm.so.6"])
 def test_a_program_that_gets_no_record_is_not_healthy(stack, before, tmp_path):
-    line = f"mpiexec -n 1 sh -c '{before} UCX_TLS=self,tcp ./chatty 2000 200000; true'"
+    """MPI itself dies of such a limit, and too soon for the agent to look."""
+    line = f"mpiexec -n 1 sh -c '{before} sleep 1.5; true'"
     seen = observe(stack, line, tmp_path)
     assert (seen.status, seen.result["verdict"]) == (0, "unknown")
 
