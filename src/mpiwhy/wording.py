@@ -5,7 +5,7 @@ import shlex
 import signal
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from mpiwhy.numberlist import format_runs, runs
+from mpiwhy.cpulist import format_runs, runs
 
 _LONGEST_LIST = 60
 # GitHub Actions obeys `::` at the start of a line and `##[` anywhere; Azure Pipelines `##vso[`.

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import mpiwhy
-from mpiwhy.cli.run_options import _parser
+from mpiwhy.cli.commands.run_options import _parser
 from mpiwhy.entry.build import OPTIONS_WITH_VALUES
 from tests.support import labs
 from tests.support.jobs import MPIWHY, environment, execute, observe, offline, stack_named

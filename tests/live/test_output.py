@@ -141,7 +141,7 @@ def test_a_closed_stream_stays_closed(tmp_path):
 
 
 def test_a_fault_in_the_folder_is_reported_and_harms_nothing(tmp_path):
-    code = "from mpiwhy.logs.folder import Folder; Folder.feed = None; "
+    code = "from mpiwhy.logs.dedup import Folder; Folder.feed = None; "
     code += "from mpiwhy.cli.main import main; main()"
     done = execute([sys.executable, "-c", code, *shell(MODES[0], "seq 50000")[1:]], cwd=tmp_path)
     assert (done.returncode, len(done.stdout.split())) == (0, 50_000)

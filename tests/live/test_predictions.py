@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.placement.hwloc_xml import parse_xml
 from mpiwhy.placement.plan_lines import line_for
 from mpiwhy.placement.planner import plan_node

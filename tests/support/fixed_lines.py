@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mpiwhy import wording
-from mpiwhy.numberlist import format_list
+from mpiwhy.cpulist import format_list
 from mpiwhy.placement.balance import Load, balance
 from mpiwhy.runtimes import libraries, pools, slurm
 from mpiwhy.runtimes.launch import Launch, Remedy

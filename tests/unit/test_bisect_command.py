@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from mpiwhy.cli.bisect import main
+from mpiwhy.cli.commands.bisect import main
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.git import Repository
 from mpiwhy.experiments.relocation import Relocation

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from mpiwhy.cli.main import dispatch
+from mpiwhy.cpulist import format_list
 from mpiwhy.errors import UserError
-from mpiwhy.numberlist import format_list
 from tests.support.jobs import split_settings
 
 NODE = "pack:2 numa:1 core:4 pu:2"

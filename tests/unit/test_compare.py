@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from mpiwhy.cli.compare import main
+from mpiwhy.cli.commands.compare import main
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of
 from mpiwhy.experiments.interleaving import Interleaving

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.cli.config_keys import KEYS
-from mpiwhy.cli.run_options import parse
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.runs import observed_run
 from tests.support.jobs import IS_ROOT, MPIWHY, execute, require

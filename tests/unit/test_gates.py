@@ -4,8 +4,8 @@ import re
 import msgspec
 import pytest
 
-from mpiwhy.cli import run as run_command
-from mpiwhy.cli.run_options import parse
+from mpiwhy.cli.commands import run as run_command
+from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.errors import UserError
 from mpiwhy.gates.judging import gates_of_run
 from mpiwhy.model.build import build_run

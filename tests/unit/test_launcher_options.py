@@ -9,7 +9,7 @@ import pytest
 
 from mpiwhy import wording
 from mpiwhy.cli.main import dispatch
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.runtimes.launchline import LONGEST_WORD
 from tests.support.jobs import execute, split_settings
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy.logs import lines, tally
-from mpiwhy.logs.folder import Folder
+from mpiwhy.logs.dedup import Folder
 from mpiwhy.logs.repeats import SHOWN, Repeats
 from mpiwhy.observe.output import fold_part
 

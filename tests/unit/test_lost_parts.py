@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from mpiwhy import debug
-from mpiwhy.cli import report
+from mpiwhy.cli.commands import report
 from mpiwhy.report import result as result_module
 from mpiwhy.rules import busy_wait, scene, slow_start
 from tests.support.judging import judged, stored

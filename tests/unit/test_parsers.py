@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from mpiwhy import wording
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.recording.records import Throttling
 from mpiwhy.runtimes import programs

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiwhy.numberlist import format_list, parse_cpus
+from mpiwhy.cpulist import format_list, parse_cpus
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.placement.synthetic import parse_description
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.placement.forecast import LocalRank
 from mpiwhy.placement.synthetic import parse_description
 from mpiwhy.rules.predicted import judge_layout

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from mpiwhy.cli import report
+from mpiwhy.cli.commands import report
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.redaction.names import Names, names_in
+from mpiwhy.redaction.pseudonyms import StandIns
 from mpiwhy.redaction.recording import redact
-from mpiwhy.redaction.stand_ins import StandIns
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
 from tests.support.judging import stored

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from mpiwhy.cli import report
+from mpiwhy.cli.commands import report
 from mpiwhy.recording import framing
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.records import KINDS

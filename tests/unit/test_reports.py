@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from mpiwhy import wording
-from mpiwhy.cli import report
+from mpiwhy.cli.commands import report
 from mpiwhy.errors import UserError
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy import wording
-from mpiwhy.cli import report
+from mpiwhy.cli.commands import report
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.secrets import Secrets

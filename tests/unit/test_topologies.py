@@ -1,6 +1,6 @@
 import pytest
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.observe.topology import read_topology
 from mpiwhy.placement.hwloc_xml import parse_xml
 from mpiwhy.placement.machine import machine_of

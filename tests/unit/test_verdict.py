@@ -6,8 +6,8 @@ import signal
 import pytest
 
 import mpiwhy
-from mpiwhy.cli import report
-from mpiwhy.cli.run_options import parse
+from mpiwhy.cli.commands import report
+from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.gates.judging import gates_of_run
 from mpiwhy.recording import records
 from mpiwhy.report import gates_terminal, terminal

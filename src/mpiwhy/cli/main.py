@@ -85,7 +85,7 @@ def dispatch(arguments: list[str]) -> int:
         print(USAGE, end="", file=sys.stderr)
         return 2
     verb, *rest = _verb_of(arguments)
-    status: int = __import__(f"mpiwhy.cli.{verb}", fromlist=["main"]).main(rest)
+    status: int = __import__(f"mpiwhy.cli.commands.{verb}", fromlist=["main"]).main(rest)
     return status
 
 

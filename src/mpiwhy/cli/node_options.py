@@ -7,8 +7,8 @@ import re
 from dataclasses import replace
 
 from mpiwhy import wording
+from mpiwhy.cpulist import format_list, parse_cpus
 from mpiwhy.errors import UserError
-from mpiwhy.numberlist import format_list, parse_cpus
 from mpiwhy.observe.surroundings import own_limits
 from mpiwhy.observe.topology import read_topology
 from mpiwhy.placement.hwloc_xml import parse_xml

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.build import build_run
 from mpiwhy.model.run import Cpus, Rank, Run
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe import attachment, procfs
 from mpiwhy.observe.agent import describe_node
 from mpiwhy.observe.census import Census

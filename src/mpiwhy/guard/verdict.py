@@ -5,8 +5,8 @@ import re
 import sys
 
 from mpiwhy import debug, wording
+from mpiwhy.cpulist import format_mask, parse_cpus
 from mpiwhy.guard.inspection import inspect
-from mpiwhy.numberlist import format_mask, parse_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.probe import GUARD_OFF_VARIABLE
 from mpiwhy.rules.catalogue import PAGES

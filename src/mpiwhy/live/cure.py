@@ -6,13 +6,13 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from mpiwhy import debug
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.live import moves
 from mpiwhy.live.prescription import prescribe
 from mpiwhy.live.recent import Recent
 from mpiwhy.live.trial import Trial
 from mpiwhy.model.hand_offs import FEWEST_PER_S
 from mpiwhy.model.stretches import Window
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe.agent import Agent
 from mpiwhy.observe.isolation import gap_for
 from mpiwhy.observe.watched import Watched

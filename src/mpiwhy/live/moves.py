@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 
+from mpiwhy.cpulist import format_cpus
 from mpiwhy.live.spin_limits import find_spin_limits
 from mpiwhy.model.run import Cpus
-from mpiwhy.numberlist import format_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.watched import Watched
 from mpiwhy.probe.layout import MOVE_PINS, MOVE_SPREADS

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.live import moves
 from mpiwhy.live.moves import Move
 from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
@@ -10,7 +11,6 @@ from mpiwhy.model.hand_offs import find_pair
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.siblings import sibling_episodes
 from mpiwhy.model.usage import spins_without_yielding
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.observe.watched import Watched
 from mpiwhy.placement.machine import machine_of
 from mpiwhy.placement.planner import plan_node

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from mpiwhy.logs.fields import without_label
 from mpiwhy.logs.labels import DATE_AND_TIME
-from mpiwhy.logs.layout import without_label
 from mpiwhy.logs.lines import Blocks
 from mpiwhy.runtimes.failure_messages import (
     BEFORE_A_HARMLESS_TRACEBACK,

@@ -9,9 +9,9 @@ from typing import BinaryIO
 from msgspec.structs import asdict
 
 from mpiwhy.errors import UserError
+from mpiwhy.logs.dedup import Folder
 from mpiwhy.logs.documents import document_kind, is_prose
 from mpiwhy.logs.failure_lines import FailureFinder, FailureLine
-from mpiwhy.logs.folder import Folder
 from mpiwhy.logs.lines import BLOCK, CONTROLS, Blocks, plain
 from mpiwhy.logs.timehist import Trace, is_timehist
 from mpiwhy.recording.framing import MAGIC

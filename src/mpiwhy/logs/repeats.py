@@ -1,6 +1,6 @@
 """Holds the repeats of a message back from a console."""
 
-from mpiwhy.logs.layout import SHAPE, Layouts, has_words, without_label
+from mpiwhy.logs.fields import SHAPE, Layouts, has_words, without_label
 from mpiwhy.logs.lines import plain
 
 SHOWN = 20

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from heapq import nlargest
 
+from mpiwhy.logs.fields import Layout, has_words, without_label
 from mpiwhy.logs.fragments import OPENING, messages_in
-from mpiwhy.logs.layout import Layout, has_words, without_label
 from mpiwhy.recording.records import Message
 
 MOST_BYTES = 28 << 20

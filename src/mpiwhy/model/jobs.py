@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.launches import Group
 from mpiwhy.model.parts import LauncherProcess
 from mpiwhy.model.run import Cpus, Job, Rank
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.runtimes import programs, slurm
 from mpiwhy.runtimes.identity import Identity
 from mpiwhy.runtimes.launch import Launch

@@ -4,9 +4,9 @@ from bisect import bisect_left, bisect_right
 from itertools import pairwise
 from math import inf
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.thread import Thread
-from mpiwhy.numberlist import parse_cpus
 
 BRIEF_S = 1.0
 CALLS = (("init_entered", "init_left"), ("finalize_entered", "finalize_left"))

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mpiwhy import wording
+from mpiwhy.cpulist import runs_without
 from mpiwhy.model.run import Run
-from mpiwhy.numberlist import runs_without
 from mpiwhy.recording.records import Gap
 from mpiwhy.runtimes import files, programs, slurm
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording.records import Neighbour, Neighbours
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.processes import Observed, ends_in, observed_processes, sights_in
 from mpiwhy.model.run import Node
 from mpiwhy.model.thread import Thread
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
 

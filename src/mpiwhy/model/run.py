@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.processes import Observed, Sight
 from mpiwhy.model.thread import Thread
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording import records
 from mpiwhy.runtimes.launch import Launch
 from mpiwhy.runtimes.libraries import Software

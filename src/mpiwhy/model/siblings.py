@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.episode import Cause, Episode
 from mpiwhy.model.masks import mask_of
 from mpiwhy.model.run import Cpus, Node, Run, by_job
 from mpiwhy.model.stretches import Stretch, Window, stretches
 from mpiwhy.model.usage import Usage
-from mpiwhy.numberlist import parse_cpus
 
 RUNNING = 0.6
 IDLE = 0.8

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.thread import Thread
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording.records import Row
 from mpiwhy.runtimes import pools
 

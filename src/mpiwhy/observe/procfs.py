@@ -6,7 +6,7 @@ import time
 from functools import cache
 from typing import NamedTuple
 
-from mpiwhy.numberlist import format_cpus
+from mpiwhy.cpulist import format_cpus
 
 TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 VDSO = "[vdso]"  # the kernel's own library, which has no file

@@ -5,7 +5,7 @@ import os
 import struct
 from typing import NamedTuple
 
-from mpiwhy.numberlist import format_mask
+from mpiwhy.cpulist import format_mask
 from mpiwhy.observe import procfs
 from mpiwhy.observe.address_space import Mapping
 from mpiwhy.observe.unwinding import FRAME_POINTER, STACK_POINTER, Snapshot

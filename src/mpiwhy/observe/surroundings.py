@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.observe.cgroups import Cgroups
 from mpiwhy.observe.versions import VersionQueries

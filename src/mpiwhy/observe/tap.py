@@ -12,7 +12,7 @@ from mpiwhy.recording.opening import open_in
 
 TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
 if TYPE_CHECKING:
-    from mpiwhy.logs.folder import Folder
+    from mpiwhy.logs.dedup import Folder
     from mpiwhy.logs.repeats import Repeats
     from mpiwhy.recording.secrets import Secrets
 
@@ -30,7 +30,7 @@ class Tap:
 
     @cached_property
     def _folder(self) -> Folder:
-        from mpiwhy.logs.folder import Folder
+        from mpiwhy.logs.dedup import Folder
 
         return Folder()
 

@@ -1,6 +1,6 @@
 """The node's cores, caches, packages and NUMA nodes, from sysfs."""
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.observe import procfs
 from mpiwhy.recording.records import Topology
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from heapq import nlargest
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.recording.records import RoundTrip, Row, Topology
 
 FEWEST_SLEEPS = 1000

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
-from mpiwhy.numberlist import MAX_CPU, whole_number
+from mpiwhy.cpulist import MAX_CPU, whole_number
 from mpiwhy.placement.machine import Cpus, Machine
 
 _INSTRUCTION_CACHE = "2"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.placement.launchers.site import Binding
 from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.runtimes import mvapich

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from mpiwhy.numberlist import format_cpus, format_list
+from mpiwhy.cpulist import format_cpus, format_list
 from mpiwhy.placement.forecast import launch_of, predict_binding
 from mpiwhy.placement.launchers.site import Site
 from mpiwhy.placement.machine import Cpus, Machine

@@ -4,7 +4,7 @@ import re
 from math import prod
 from typing import NamedTuple
 
-from mpiwhy.numberlist import MAX_CPU
+from mpiwhy.cpulist import MAX_CPU
 from mpiwhy.placement.machine import Cpus, Machine
 
 _MOST_LEVELS = 32

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.errors import UserError
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
 from mpiwhy.recording.secrets import Secrets

@@ -11,7 +11,7 @@ from msgspec import Struct
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.redaction.names import names_in, usable
-from mpiwhy.redaction.stand_ins import StandIns
+from mpiwhy.redaction.pseudonyms import StandIns
 
 _COUNTERS = (records.Checkpoint, records.Final, records.Memory)
 # mpiwhy's own vocabulary, and the bulk of a recording.

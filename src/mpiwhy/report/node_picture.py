@@ -7,7 +7,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from mpiwhy import wording
-from mpiwhy.numberlist import format_list
+from mpiwhy.cpulist import format_list
 from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.report.lines import Line, paragraph
 

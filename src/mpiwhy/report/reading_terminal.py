@@ -3,7 +3,7 @@
 from typing import TextIO
 
 from mpiwhy import wording
-from mpiwhy.numberlist import format_list
+from mpiwhy.cpulist import format_list
 from mpiwhy.report.lines import Line, paragraph, printable_lines, write
 from mpiwhy.report.reading import ExplainedMessage, Reading, ThreadResult
 from mpiwhy.report.terminal import alternative_lines, gap_lines, title_line

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from mpiwhy import wording
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.run import Job, Rank, Run, by_job
-from mpiwhy.numberlist import parse_cpus
 from mpiwhy.recording.records import Change
 from mpiwhy.rules.finding import Fix, Where, locate
 from mpiwhy.rules.fixes import fixes_for, setting_fixes

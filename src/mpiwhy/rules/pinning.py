@@ -1,7 +1,7 @@
 """Who narrowed the masks of the threads in an episode."""
 
 from mpiwhy import wording
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.trouble import Trouble

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mpiwhy import wording
+from mpiwhy.cpulist import format_list
 from mpiwhy.model.episode import Cause, Episode
 from mpiwhy.model.run import Job, Rank
 from mpiwhy.model.usage import Usage, spins_without_yielding
-from mpiwhy.numberlist import format_list
 from mpiwhy.placement.balance import Load
 from mpiwhy.placement.machine import machine_of
 from mpiwhy.rules.finding import Finding, Fix, locate

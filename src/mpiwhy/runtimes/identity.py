@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from mpiwhy.numberlist import whole_number
+from mpiwhy.cpulist import whole_number
 
 
 class Scheme(NamedTuple):

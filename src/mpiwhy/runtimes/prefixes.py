@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mpiwhy.numberlist import MAX_CPU, parse_cpus, whole_number
+from mpiwhy.cpulist import MAX_CPU, parse_cpus, whole_number
 from mpiwhy.runtimes import wrappers
 from mpiwhy.runtimes.unpredictable import MOST_RANKS_ON_A_NODE, not_modelled
 from mpiwhy.runtimes.wrappers import Wrapper

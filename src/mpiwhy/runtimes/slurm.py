@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-from mpiwhy.numberlist import whole_number
+from mpiwhy.cpulist import whole_number
 from mpiwhy.runtimes.forwarding import SLURM_EXPORTS
 from mpiwhy.runtimes.launcher import Launcher
 from mpiwhy.runtimes.launchline import Context

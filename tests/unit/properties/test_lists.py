@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mpiwhy import wording
-from mpiwhy.numberlist import MAX_CPU, format_list, parse_cpus, runs, runs_without
+from mpiwhy.cpulist import MAX_CPU, format_list, parse_cpus, runs, runs_without
 from mpiwhy.runtimes.files import MOST_HOSTS, hosts_in_list
 from mpiwhy.runtimes.hosts import in_allocation
 from mpiwhy.runtimes.unpredictable import Unpredictable

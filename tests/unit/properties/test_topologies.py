@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpiwhy.cli.main import dispatch
+from mpiwhy.cpulist import format_list
 from mpiwhy.errors import UserError
-from mpiwhy.numberlist import format_list
 from mpiwhy.observe.topology import read_topology
 from mpiwhy.placement.hwloc_xml import parse_xml
 from mpiwhy.placement.machine import machine_of

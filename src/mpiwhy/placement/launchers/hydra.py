@@ -2,7 +2,7 @@
 
 import re
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.placement.launchers.site import Binding, Site, objects, union
 from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.runtimes import hosts

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.placement.launchers import orte, prrte
 from mpiwhy.placement.launchers.site import Binding, Site, objects, union
 from mpiwhy.placement.machine import Cpus

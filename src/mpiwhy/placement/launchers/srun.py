@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from math import ceil
 
-from mpiwhy.numberlist import parse_cpus
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.placement.launchers.site import Binding, Site, masks_in_hex, union
 from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.runtimes import files, hosts, slurm

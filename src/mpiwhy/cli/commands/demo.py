@@ -7,7 +7,7 @@ import sys
 import sysconfig
 
 from mpiwhy import demo, wording
-from mpiwhy.cli import fix, run
+from mpiwhy.cli.commands import fix, run
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError

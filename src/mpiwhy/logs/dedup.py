@@ -4,8 +4,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from itertools import compress
 
+from mpiwhy.logs.fields import SHAPE, Layout, Layouts
 from mpiwhy.logs.labels import Mender
-from mpiwhy.logs.layout import SHAPE, Layout, Layouts
 from mpiwhy.logs.lines import BLOCK, Blocks
 from mpiwhy.logs.tally import Tally
 from mpiwhy.recording.records import Log

@@ -31,7 +31,7 @@ def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     command = arguments[arguments[:1] == ["--"] :]
     if command and not command[0].startswith("-") and not config_candidates():
         return command, RunOptions()  # spares the job the import of argparse
-    from mpiwhy.cli.run_options import parse
+    from mpiwhy.cli.commands.run_options import parse
 
     return parse(arguments)
 
