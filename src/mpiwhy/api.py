@@ -13,7 +13,7 @@ import msgspec
 from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.guard.inspection import inspect
-from mpiwhy.observe import procfs
+from mpiwhy.linux import procfs
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording, new_directory, new_run_id
 from mpiwhy.report.result import Result, diagnose

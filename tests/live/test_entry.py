@@ -84,7 +84,7 @@ FAULTS = {
     "no script": (lambda place, _: (place / "bin/mpiwhy-python").unlink(), "mpiwhy-python"),
     "no package": (lambda _, packages: shutil.rmtree(packages / "mpiwhy"), "No module named"),
     "a broken module": (
-        lambda _, p: (p / "mpiwhy/observe/session.py").write_text("("),
+        lambda _, p: (p / "mpiwhy/supervisor/session.py").write_text("("),
         "session.py",
     ),
     "no probe": (lambda _, p: (p / "mpiwhy/probe/libmpiwhy.so").unlink(), "is missing"),

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import mpiwhy
-from mpiwhy.observe import stacks
+from mpiwhy.agent.collectors import stacks
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
 from mpiwhy.recording.opening import open_directory
 from tests.support import labs

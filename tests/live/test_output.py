@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from mpiwhy.linux import procfs
 from mpiwhy.logs.repeats import SHOWN
-from mpiwhy.observe import procfs
-from mpiwhy.observe.copying import ready
-from mpiwhy.observe.output import WATCH, Output
+from mpiwhy.supervisor.output import WATCH, Output
+from mpiwhy.supervisor.relay.copying import ready
 from tests.support.jobs import (
     MPIWHY,
     environment,

@@ -1,6 +1,6 @@
 """Recordings of clusters that are larger, or runs that are longer, than a test can have."""
 
-from mpiwhy.observe import pacing
+from mpiwhy.agent import pacing
 from mpiwhy.probe.layout import MOMENTS
 from mpiwhy.recording import records
 from mpiwhy.recording.writer import Writer

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from mpiwhy.errors import OWN_FAULT
-from mpiwhy.observe.procfs import children, descendants
-from mpiwhy.observe.topology import read_topology
+from mpiwhy.linux.procfs import children, descendants
+from mpiwhy.linux.sysfs import read_topology
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.runtimes.settings import steering
 from tests.support.stacks import PROGRAMS, ROOT, STACKS

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mpiwhy.agent.collectors.launch_files import MAX_BYTES, files_of
 from mpiwhy.cli.main import dispatch
-from mpiwhy.observe.launch_files import MAX_BYTES, files_of
 from mpiwhy.recording import records
 from mpiwhy.runtimes import app_file, files, host_file, parameter_file
 from mpiwhy.runtimes.libraries import Software

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from mpiwhy.agent.collectors import wakeups
 from mpiwhy.model.hand_offs import share_lost_apart
-from mpiwhy.observe import wake_timing
 from mpiwhy.recording.records import RoundTrip, Row, Topology
 from tests.support.jobs import TWO_CPUS
 from tests.support.judging import judged, stored
@@ -58,7 +58,7 @@ def test_a_cost_without_a_timing_says_what_it_assumes(tmp_path):
 )
 def test_which_cpus_are_timed(processes, cpus):
     rows = [[Row(sleeps=sleeps, cpu=cpu) for sleeps, cpu in each] for each in processes]
-    assert wake_timing.cpus_of_a_pair_apart(rows, TWO_CORES) == cpus
+    assert wakeups.cpus_of_a_pair_apart(rows, TWO_CORES) == cpus
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_timing_leaves_nothing_behind(cpus, most_s, is_timed, monkeypatch):
     def held():
         return os.sched_getaffinity(0), threading.enumerate(), os.listdir("/proc/self/fd")
 
-    monkeypatch.setattr(wake_timing, "MOST_S", most_s)
+    monkeypatch.setattr(wakeups, "MOST_S", most_s)
     before = held()
-    assert (wake_timing.time_round_trip(*cpus) is not None) == is_timed
+    assert (wakeups.time_round_trip(*cpus) is not None) == is_timed
     assert held() == before

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mpiwhy.logs import lines, tally
 from mpiwhy.logs.dedup import Folder
 from mpiwhy.logs.repeats import SHOWN, Repeats
-from mpiwhy.observe.output import fold_part
+from mpiwhy.supervisor.output import fold_part
 
 WARNING = "warning: the queue is full"
 LABELS = [

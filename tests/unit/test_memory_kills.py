@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from mpiwhy.observe import procfs
-from mpiwhy.observe.memory_kills import MemoryKills
+from mpiwhy.agent.collectors.memory_kills import MemoryKills
+from mpiwhy.linux import procfs
 
 TREES = {
     "v1": ("cgroup cgroup rw,memory", "4:memory:{}\n0::/\n", "memory.oom_control"),

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
+from mpiwhy.agent.limits import identify_launchers
 from mpiwhy.cli.main import dispatch
+from mpiwhy.linux.cgroups import Cgroups
+from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.model.build import build_run
-from mpiwhy.observe.cgroups import Cgroups
-from mpiwhy.observe.linked import linked_libraries
-from mpiwhy.observe.surroundings import identify_launchers
 from mpiwhy.placement.mvapich import masks_after_init
 from mpiwhy.placement.synthetic import parse_description
 from mpiwhy.recording import records

@@ -4,7 +4,7 @@ import pytest
 
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.observe.cgroups import Cgroups
+from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.recording.records import Throttling
 from mpiwhy.runtimes import programs
 from mpiwhy.runtimes.identity import identify

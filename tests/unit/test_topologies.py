@@ -1,7 +1,7 @@
 import pytest
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.observe.topology import read_topology
+from mpiwhy.linux.sysfs import read_topology
 from mpiwhy.placement.hwloc_xml import parse_xml
 from mpiwhy.placement.machine import machine_of
 from mpiwhy.placement.synthetic import parse_description

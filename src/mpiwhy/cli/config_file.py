@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mpiwhy.cli.config_keys import options_in
 from mpiwhy.cli.main import say_error
 from mpiwhy.errors import UserError
-from mpiwhy.observe.options import MOST_CONFIG_BYTES, PYPROJECT
+from mpiwhy.supervisor.options import MOST_CONFIG_BYTES, PYPROJECT
 
 _TOML = "TOML wants UTF-8, `key = value`, text in straight quotes, and true or false in lower case."
 

@@ -7,7 +7,7 @@ import re
 
 from mpiwhy.cli.names import known_name, suggestion
 from mpiwhy.errors import UserError
-from mpiwhy.observe.options import config_candidates
+from mpiwhy.supervisor.options import config_candidates
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:

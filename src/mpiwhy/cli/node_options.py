@@ -7,10 +7,10 @@ import re
 from dataclasses import replace
 
 from mpiwhy import wording
+from mpiwhy.agent.limits import own_limits
 from mpiwhy.cpulist import format_list, parse_cpus
 from mpiwhy.errors import UserError
-from mpiwhy.observe.surroundings import own_limits
-from mpiwhy.observe.topology import read_topology
+from mpiwhy.linux.sysfs import read_topology
 from mpiwhy.placement.hwloc_xml import parse_xml
 from mpiwhy.placement.machine import Cpus, Machine, machine_of
 from mpiwhy.placement.synthetic import parse_description

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mpiwhy.errors import UserError
-from mpiwhy.observe import procfs
+from mpiwhy.linux import procfs
 
 LARGEST_COPY = 64 << 20
 PRODUCER_PATIENCE_S = 3.0

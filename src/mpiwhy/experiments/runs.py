@@ -20,14 +20,14 @@ from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.job_input import JobInput
 from mpiwhy.experiments.run_log import RunLog
-from mpiwhy.observe import procfs
-from mpiwhy.observe.command import original_environment
-from mpiwhy.observe.options import RunOptions
-from mpiwhy.observe.stopping import stop_command
+from mpiwhy.linux import procfs
 from mpiwhy.recording.location import new_run_id
 from mpiwhy.recording.opening import remove_from
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.result import Result, failed_launches
+from mpiwhy.supervisor.command import original_environment
+from mpiwhy.supervisor.options import RunOptions
+from mpiwhy.supervisor.stopping import stop_command
 
 GRACE_S = 10.0
 OVERTIME_S = 120.0  # past a limit, for mpiwhy to stop the job and report

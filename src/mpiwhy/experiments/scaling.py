@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from mpiwhy import wording
 from mpiwhy.experiments.laws import Fit, Unclear, fit, too_few
 from mpiwhy.experiments.sweep import Sweep, Trial
+from mpiwhy.linux.procfs import readable
 from mpiwhy.model.phases import PHASES
-from mpiwhy.observe.procfs import readable
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.growth import Growth, Point, SweepResult, SweepRun, Unit

@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
+from mpiwhy.agent import attach
+from mpiwhy.agent.agent import describe_node
+from mpiwhy.agent.events import Events
+from mpiwhy.agent.process_table import Census
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.linux import procfs
 from mpiwhy.model.build import build_run
 from mpiwhy.model.run import Cpus, Rank, Run
-from mpiwhy.observe import attachment, procfs
-from mpiwhy.observe.agent import describe_node
-from mpiwhy.observe.census import Census
-from mpiwhy.observe.events import Events
 from mpiwhy.placement.forecast import LocalRank
 from mpiwhy.placement.machine import Machine, machine_of
 from mpiwhy.recording.reader import Recording, Stream
@@ -22,10 +23,10 @@ from mpiwhy.runtimes.identity import LOCAL_SIZE_VARIABLES, identify
 
 def _snapshot(pid: int) -> tuple[Run, float | None]:
     """The launch around that process, and its quota."""
-    root = attachment.root_of(pid)
-    start, env = attachment.start_of(root, is_rank=root == pid)
-    ranks = attachment.ranks_of(root, env) if root != pid else []
-    ranks = ranks or (attachment.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
+    root = attach.root_of(pid)
+    start, env = attach.start_of(root, is_rank=root == pid)
+    ranks = attach.ranks_of(root, env) if root != pid else []
+    ranks = ranks or (attach.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
     stream, events = Stream(), Events()
     census = Census(stream.add, events, env or procfs.environ(pid))
     if not start.argv and (job := procfs.environ(pid).get("SLURM_JOB_ID")):

@@ -7,7 +7,7 @@ import sys
 from mpiwhy import debug, wording
 from mpiwhy.cpulist import format_mask, parse_cpus
 from mpiwhy.guard.inspection import inspect
-from mpiwhy.observe import procfs
+from mpiwhy.linux import procfs
 from mpiwhy.probe import GUARD_OFF_VARIABLE
 from mpiwhy.rules.catalogue import PAGES
 from mpiwhy.rules.finding import Finding

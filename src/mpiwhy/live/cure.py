@@ -6,6 +6,9 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from mpiwhy import debug
+from mpiwhy.agent.agent import Agent
+from mpiwhy.agent.isolation import gap_for
+from mpiwhy.agent.tracked_process import Watched
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.live import moves
 from mpiwhy.live.prescription import prescribe
@@ -13,9 +16,6 @@ from mpiwhy.live.recent import Recent
 from mpiwhy.live.trial import Trial
 from mpiwhy.model.hand_offs import FEWEST_PER_S
 from mpiwhy.model.stretches import Window
-from mpiwhy.observe.agent import Agent
-from mpiwhy.observe.isolation import gap_for
-from mpiwhy.observe.watched import Watched
 from mpiwhy.recording.records import Change, Row, Sample
 from mpiwhy.rules.scene import Scene
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 
+from mpiwhy.agent.tracked_process import Watched
 from mpiwhy.cpulist import format_cpus
+from mpiwhy.linux import procfs
 from mpiwhy.live.spin_limits import find_spin_limits
 from mpiwhy.model.run import Cpus
-from mpiwhy.observe import procfs
-from mpiwhy.observe.watched import Watched
 from mpiwhy.probe.layout import MOVE_PINS, MOVE_SPREADS
 from mpiwhy.recording.records import Change, Row, Sample
 

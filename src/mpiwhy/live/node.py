@@ -7,7 +7,7 @@ from mpiwhy.probe import OPTION_CURE, OPTION_DEBUG, OPTION_SLEEP, OPTION_YIELD
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
-    from mpiwhy.observe.agent import Agent
+    from mpiwhy.agent.agent import Agent
 
 
 def equip(agent: Agent, options: str) -> None:
@@ -20,10 +20,10 @@ def equip(agent: Agent, options: str) -> None:
 def main(run_id: str, directory: str, options: str) -> None:
     """The agent of another node than mpiwhy's own; see probe/generate.py."""
     if OPTION_DEBUG in options:
-        from mpiwhy.observe.debug_files import send_stderr_to_recording
+        from mpiwhy.supervisor.debug_files import send_stderr_to_recording
 
         send_stderr_to_recording(directory, run_id)
         debug.turn_on()
-    from mpiwhy.observe.remote import serve
+    from mpiwhy.agent.remote import serve
 
     serve(run_id, directory, options, lambda agent: equip(agent, options))

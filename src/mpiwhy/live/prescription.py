@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from mpiwhy.agent.tracked_process import Watched
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.live import moves
 from mpiwhy.live.moves import Move
@@ -11,7 +12,6 @@ from mpiwhy.model.hand_offs import find_pair
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.siblings import sibling_episodes
 from mpiwhy.model.usage import spins_without_yielding
-from mpiwhy.observe.watched import Watched
 from mpiwhy.placement.machine import machine_of
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.rules.scene import MATERIAL_SHARE, Scene

@@ -8,8 +8,8 @@ that they do not. It limits a wait and nothing else, so no result depends on it.
 import os
 from typing import NamedTuple
 
-from mpiwhy.observe import elf, procfs
-from mpiwhy.observe.address_space import AddressSpace
+from mpiwhy.linux import elf, procfs
+from mpiwhy.linux.address_space import AddressSpace
 from mpiwhy.runtimes import pools
 
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 
 from mpiwhy import debug, wording
+from mpiwhy.linux import procfs
 from mpiwhy.model.build import build_run
 from mpiwhy.model.coverage import UNFINISHED, not_observed
 from mpiwhy.model.hangs import (
@@ -24,12 +25,11 @@ from mpiwhy.model.hangs import (
     stuck_launchers,
 )
 from mpiwhy.model.run import Run
-from mpiwhy.observe import procfs
-from mpiwhy.observe.session import Session
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.reader import Stream, read_files, read_heartbeat
 from mpiwhy.report.result import result_of
 from mpiwhy.report.terminal import show
+from mpiwhy.supervisor.session import Session
 
 STACKS_PATIENCE_S = 15.0
 EXAMINATION_PATIENCE_S = 60.0

@@ -6,7 +6,7 @@ from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
 from mpiwhy.runtimes.pools import GUARDED, KOKKOS, OPENBLAS, Pool, sizing_variables
 
-# Reads the ticket of observe/ticket.py. The rank's own Python settings must not reach the agent.
+# Reads the ticket of supervisor/bootstrap_env.py. The rank's own Python settings must not reach the agent.
 _READ_TICKET = (
     "import codecs,os,sys;"
     "run,_,out,options,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"

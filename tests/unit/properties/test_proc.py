@@ -8,11 +8,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mpiwhy.observe import eh_frame, elf, procfs, stacks
-from mpiwhy.observe.cgroups import Cgroups
-from mpiwhy.observe.ctest_log import CtestLog
-from mpiwhy.observe.linked import linked_libraries
-from mpiwhy.observe.memory import parse_numa_maps
+from mpiwhy.agent.collectors import stacks
+from mpiwhy.agent.collectors.ctest_log import CtestLog
+from mpiwhy.agent.collectors.numa import parse_numa_maps
+from mpiwhy.linux import eh_frame, elf, procfs
+from mpiwhy.linux.cgroups import Cgroups
+from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.recording.records import Frame
 from tests.support.texts import damaged, jumbles
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mpiwhy.cli.main import dispatch
 from mpiwhy.cpulist import format_list
 from mpiwhy.errors import UserError
-from mpiwhy.observe.topology import read_topology
+from mpiwhy.linux.sysfs import read_topology
 from mpiwhy.placement.hwloc_xml import parse_xml
 from mpiwhy.placement.machine import machine_of
 from mpiwhy.placement.synthetic import parse_description

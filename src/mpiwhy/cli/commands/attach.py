@@ -3,10 +3,10 @@
 import math
 import sys
 
+from mpiwhy.agent.attach import attach
 from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
 from mpiwhy.cli.parser import Parser
-from mpiwhy.observe.attachment import attach
 from mpiwhy.recording.directories import read_run
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.result import diagnose

@@ -8,16 +8,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mpiwhy import wording
+from mpiwhy.agent.collectors.launch_files import read_text
+from mpiwhy.agent.limits import identify_launchers
 from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.observe.launch_files import read_text
-from mpiwhy.observe.linked import linked_libraries
-from mpiwhy.observe.procfs import readable
-from mpiwhy.observe.surroundings import identify_launchers
+from mpiwhy.linux.linked import linked_libraries
+from mpiwhy.linux.procfs import readable
 from mpiwhy.placement.forecast import forecast, launch_of, repinned
 from mpiwhy.placement.launchers.site import Site
 from mpiwhy.placement.machine import Machine

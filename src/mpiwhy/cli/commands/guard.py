@@ -4,9 +4,9 @@ import sys
 
 from mpiwhy.cli.main import say
 from mpiwhy.cli.parser import Parser
-from mpiwhy.observe.preload import loadable_path
-from mpiwhy.observe.ticket import write_ticket
 from mpiwhy.probe import GUARD_OFF_VARIABLE, GUARD_VARIABLE
+from mpiwhy.supervisor.bootstrap_env import write_ticket
+from mpiwhy.supervisor.preload import loadable_path
 
 # The second is for Kokkos before 3.7. A tool that the user names has its way.
 _KOKKOS_VARIABLES = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")

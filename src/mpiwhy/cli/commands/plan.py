@@ -4,11 +4,11 @@ import os
 import sys
 from dataclasses import replace
 
+from mpiwhy.agent.limits import identify_launchers
 from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.observe.surroundings import identify_launchers
 from mpiwhy.placement.machine import Machine
 from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, line_for, rankfile_text
 from mpiwhy.placement.planner import Plan, plan_node

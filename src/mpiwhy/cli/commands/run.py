@@ -13,9 +13,9 @@ from mpiwhy.cli import main as entrance
 from mpiwhy.cli.main import say, say_error, with_variables
 from mpiwhy.errors import UserError
 from mpiwhy.live.node import equip
-from mpiwhy.observe.command import become, die_by, original_environment, refusal
-from mpiwhy.observe.options import RunOptions, config_candidates
-from mpiwhy.observe.session import Session
+from mpiwhy.supervisor.command import become, die_by, original_environment, refusal
+from mpiwhy.supervisor.options import RunOptions, config_candidates
+from mpiwhy.supervisor.session import Session
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def _report(session: Session, options: RunOptions) -> bool:
 
     run, loss = _gather(session)
     if debug.is_on():
-        from mpiwhy.observe.debug_files import show_and_remove
+        from mpiwhy.supervisor.debug_files import show_and_remove
 
         show_and_remove(session.directory, session.run_id)
     result = result_of(run, None if loss else session.directory)

@@ -6,8 +6,8 @@ from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
 from mpiwhy.cli.option_values import idle, seconds
 from mpiwhy.cli.parser import Parser
-from mpiwhy.observe.options import RunOptions
-from mpiwhy.observe.output import FOLD, WATCH
+from mpiwhy.supervisor.options import RunOptions
+from mpiwhy.supervisor.output import FOLD, WATCH
 
 _TAKEN_AS_THEY_ARE = (
     "json",

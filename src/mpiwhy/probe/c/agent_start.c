@@ -1,5 +1,5 @@
 /* Starts the node's agent, detached from the rank: none of its descriptors, preload or binding.
-   The rank waits for one fork and never for a file. observe/remote.py is the other side. */
+   The rank waits for one fork and never for a file. agent/remote.py is the other side. */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>

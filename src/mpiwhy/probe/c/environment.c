@@ -55,7 +55,7 @@ long launched_rank(void) {
 
 static int hex_digit(char digit) { return digit <= '9' ? digit - '0' : digit - 'A' + 10; }
 
-/* A field of the run's or the guard's variable, which observe/ticket.py writes. %XX stands for a byte. */
+/* A field of the run's or the guard's variable, which supervisor/bootstrap_env.py writes. %XX stands for a byte. */
 void read_ticket(const char *variable, enum ticket_field field, char *text, size_t size) {
     const char *at = setting(variable) ?: "";
     for (unsigned skipped = 0; skipped < field && *at; at++) skipped += *at == ':';

@@ -1,0 +1,229 @@
+"""Reads the record that the probe keeps in a rank's shared memory."""
+
+import mmap
+import os
+import struct
+from typing import NamedTuple
+
+from mpiwhy.cpulist import format_mask
+from mpiwhy.linux import procfs
+from mpiwhy.linux.address_space import Mapping
+from mpiwhy.linux.unwinding import FRAME_POINTER, STACK_POINTER, Snapshot
+from mpiwhy.probe import layout
+
+Counters = tuple[int, int, int]  # nanoseconds run, nanoseconds queued, time slices
+
+
+class Header(NamedTuple):
+    layout: int
+    pid: int
+    sender: int  # the process that handed it over, as that one knows itself
+    world_rank: int
+    world_size: int
+    yields_when_idle: int
+    has_wrapped_mpi: int
+    lanes_used: int
+    origins_used: int
+    text_used: int
+    threads_untracked: int
+    at_ns: tuple[int, ...]
+
+
+class LaneState(NamedTuple):
+    call: int
+    resting: int
+    polling: int
+    tid: int
+    call_site: int
+    call_stack: int  # the caller's stack pointer
+    calls: int
+    empty_polls: int
+    yields: int
+    origin: int
+    born_ns: int
+    retired_run_ns: int
+    retired_queue_ns: int
+    retired_slices: int
+
+    @property
+    def retired(self) -> Counters:
+        """Of the lane's threads that have ended."""
+        return self.retired_run_ns, self.retired_queue_ns, self.retired_slices
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return self.calls, self.empty_polls, self.yields
+
+
+class Tally(NamedTuple):
+    exit_status: int
+    has_aborted: int
+    has_joined: int
+    sees_fences: int
+    waits_used: int
+    stack_bytes_used: int
+    ports_used: int
+    links_used: int
+    fences: tuple[int, ...]  # by phase
+    connects: tuple[int, ...]
+    ports: tuple[int, ...]
+
+
+class Control(NamedTuple):
+    idle: int
+    has_idle_hook: int
+    move: int
+
+
+class RawWait(NamedTuple):
+    kind: int
+    phase: int
+    collects: int
+    times: int
+    began_ns: int
+    total_ns: int
+    detail: str
+    snapshot: Snapshot
+    objects: int  # how many of the record's had been loaded then
+
+
+class Described(NamedTuple):
+    stat: procfs.Stat
+    executable: str
+    argv: list[str]
+    cpus: str
+
+
+class Description(NamedTuple):
+    lineage: list[Described]  # the process itself, then its ancestors
+    cgroups: str
+    env: dict[str, str]
+    mount_namespace: str = ""
+
+
+def _string(padded: bytes) -> str:
+    return procfs.text(padded.partition(b"\0")[0])
+
+
+def _lane_at(index: int) -> int:
+    return layout.HEADER_BYTES + index * layout.LANE_BYTES
+
+
+class RankRecord:
+    def __init__(self, descriptor: int) -> None:
+        """Owns the descriptor, unless it raises ValueError for another version of the probe."""
+        self.descriptor = descriptor
+        self._memory = mmap.mmap(descriptor, 0)
+        if len(self._memory) < layout.RECORD_BYTES or self.header().layout != layout.LAYOUT:
+            raise ValueError("unknown layout")
+
+    def close(self) -> None:
+        self._memory.close()
+        os.close(self.descriptor)
+
+    def header(self) -> Header:
+        fields = layout.HEADER.unpack_from(self._memory)
+        return Header._make((*fields[:11], fields[11:]))
+
+    def library(self) -> tuple[str, str]:
+        path, version = layout.LIBRARY.unpack_from(self._memory, layout.HEADER.size)
+        return _string(path), _string(version)[:160]
+
+    def doing(self, index: int) -> tuple[int, int, int]:
+        """The call in flight, whether it rests, and whether its last poll was empty."""
+        return layout.LANE_STATE.unpack_from(self._memory, _lane_at(index))
+
+    def has_yielded_in(self, call: int) -> bool:
+        """Ever, on any thread; call 0 is the code outside MPI."""
+        return bool(self._memory[layout.YIELDED_AT + call])
+
+    def lane(self, index: int) -> LaneState:
+        return LaneState._make(layout.LANE.unpack_from(self._memory, _lane_at(index)))
+
+    def mark(self, index: int, moment: int) -> Counters:
+        at = _lane_at(index) + layout.LANE.size + moment * layout.COUNTERS.size
+        return layout.COUNTERS.unpack_from(self._memory, at)
+
+    def marked_cpus(self, index: int) -> str:
+        at = _lane_at(index) + layout.MASK_AT
+        return format_mask(self._memory[at : at + layout.MASK_BYTES])
+
+    def origin(self, index: int) -> tuple[str, int] | None:
+        """The file of a lane's entry function (empty for the program) and its address there."""
+        if index >= layout.MAX_ORIGINS:
+            return None
+        at = layout.ORIGINS_AT + index * layout.ORIGIN.size
+        _, address, path = layout.ORIGIN.unpack_from(self._memory, at)
+        return _string(path), address
+
+    def entries(self) -> list[int]:
+        """The addresses of its threads' entry functions."""
+        used = range(min(self.header().origins_used, layout.MAX_ORIGINS))
+        places = (layout.ORIGINS_AT + index * layout.ORIGIN.size for index in used)
+        return [layout.ORIGIN.unpack_from(self._memory, at)[0] for at in places]
+
+    def tally(self) -> Tally:
+        fields, phases = layout.TALLY.unpack_from(self._memory, layout.TALLY_AT), len(layout.PHASES)
+        lists = fields[8:]
+        return Tally._make(
+            (*fields[:8], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
+        )
+
+    def control(self) -> Control:
+        return Control._make(layout.CONTROL.unpack_from(self._memory, layout.CONTROL_AT))
+
+    def ask_to_yield(self, is_on: bool) -> None:
+        if not self._memory.closed:
+            struct.pack_into("=i", self._memory, layout.CONTROL_AT, layout.IDLE_YIELDS * is_on)
+
+    def note_move(self, move: int, given: frozenset[int], own: frozenset[int]) -> None:
+        """From now on, a thread that has the mask `given` is told that it has its `own`."""
+        if not self._memory.closed and max(given | own) < 8 * layout.MASK_BYTES:
+            masks = [sum(1 << cpu for cpu in cpus) for cpus in (given, own)]
+            data = b"".join(mask.to_bytes(layout.MASK_BYTES, "little") for mask in masks)
+            at = layout.CONTROL_AT + layout.CONTROL.size
+            self._memory[at : at + len(data)] = data
+            struct.pack_into("=I", self._memory, layout.CONTROL_AT + 8, move)
+
+    def _wait(self, index: int) -> RawWait:
+        fields = layout.WAIT.unpack_from(self._memory, layout.WAITS_AT + index * layout.WAIT.size)
+        *counts, detail, address, stack_pointer, frame_pointer, stack_at, size, objects = fields
+        stack = self._memory[layout.STACKS_AT + stack_at : layout.STACKS_AT + stack_at + size]
+        registers = {STACK_POINTER: stack_pointer, FRAME_POINTER: frame_pointer}
+        snapshot = Snapshot(address, registers, stack)
+        return RawWait._make((*counts, _string(detail), snapshot, objects))
+
+    def waits(self) -> list[RawWait]:
+        return [self._wait(index) for index in range(self.tally().waits_used)]
+
+    def objects(self, count: int, program: str) -> list[Mapping]:
+        """The first so many that were loaded."""
+        entries = self._memory[layout.OBJECTS_AT : layout.OBJECTS_AT + count * layout.OBJECT.size]
+        objects = []
+        for start, end, base, path_at in layout.OBJECT.iter_unpack(entries):
+            at = layout.OBJECT_PATHS_AT + path_at
+            path = procfs.text(self._memory[at : self._memory.find(b"\0", at)])
+            objects.append(Mapping(start, end, base, path or program))
+        return objects
+
+    def links(self) -> list[tuple[bytes, int, int]]:
+        """Address, port and phase."""
+        size = min(self.tally().links_used, layout.MAX_LINKS) * layout.LINK.size
+        links = layout.LINK.iter_unpack(self._memory[layout.LINKS_AT : layout.LINKS_AT + size])
+        return [link[:3] for link in links if link[1]]
+
+    def description(self) -> Description:
+        fields: dict[bytes, list[bytes]] = {tag: [] for tag in (b"s", b"x", b"a", b"m", b"c", b"n")}
+        at, end = layout.TEXT_AT, layout.TEXT_AT + self.header().text_used
+        while at < end:
+            tag, length = layout.FIELD_HEAD.unpack_from(self._memory, at)
+            at += layout.FIELD_HEAD.size + length
+            fields[tag].append(self._memory[at - length : at])
+        lineage = [
+            Described(stat, procfs.text(path), procfs.parse_words(argv), format_mask(mask))
+            for raw, path, argv, mask in zip(*list(fields.values())[:4], strict=True)
+            if (stat := procfs.parse_stat(raw))
+        ]
+        env = procfs.parse_environ(self._memory[layout.RECORD_BYTES :])
+        cgroups, mounts = (procfs.text(b"".join(fields[tag])) for tag in (b"c", b"n"))
+        return Description(lineage, cgroups, env, mounts)

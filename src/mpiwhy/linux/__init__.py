@@ -1,0 +1,1 @@
+"""Reads what Linux tells of processes, cgroups, sockets and executables."""

@@ -1,0 +1,68 @@
+"""Which file an address of a process belongs to, and where mpiwhy can open that file."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mpiwhy.linux import elf, procfs
+from mpiwhy.recording.records import Frame
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    base: int  # added to the addresses of the file's symbols
+    path: str
+
+
+def root_of(pid: int, mounts: str = "") -> str:
+    """What to put before a path of that process. In a container, the host's file of the same name
+    is another file. `mounts` names its mount namespace, for a process that may have ended."""
+    root = f"/proc/{pid}/root"
+    if (mounts or procfs.mount_namespace(pid)) not in ("", procfs.mount_namespace(os.getpid())):
+        return root
+    return ""
+
+
+class AddressSpace:
+    def __init__(self, root: str, mapping_at: Callable[[int], Mapping | None]) -> None:
+        self._root = root
+        self.mapping_at = mapping_at
+
+    @classmethod
+    def of_process(cls, pid: int) -> "AddressSpace":
+        root, found = root_of(pid), procfs.code_mappings(pid, with_vdso=True)
+        known: dict[int, Mapping] = {}
+
+        def mapping_at(address: int) -> Mapping | None:
+            for start, end, offset, path in found:
+                if start <= address < end and start not in known:
+                    base = start - elf.code_address_of(openable(root, path), offset)
+                    known[start] = Mapping(start, end, base, path)
+                if start <= address < end:
+                    return known[start]
+            return None
+
+        return cls(root, mapping_at)
+
+    @classmethod
+    def of_listing(cls, root: str, loaded: list[Mapping]) -> "AddressSpace":
+        """A later entry of `loaded` has replaced an earlier one at the same place."""
+        return cls(root, lambda at: next((m for m in loaded[::-1] if m.start <= at < m.end), None))
+
+    def openable(self, path: str) -> str:
+        return openable(self._root, path)
+
+    def frame_at(self, address: int) -> Frame:
+        """For a return address, which may lie just past the function that made the call."""
+        if not (mapping := self.mapping_at(address - 1)):
+            return Frame("", "")
+        offset = address - mapping.base
+        function = elf.symbol_at(self.openable(mapping.path), offset - 1)
+        return Frame(function, mapping.path, "", offset)
+
+
+def openable(root: str, path: str) -> str:
+    if "linux-vdso" in path or path == procfs.VDSO:
+        return procfs.VDSO
+    return root + path if path.startswith("/") else path

@@ -1,0 +1,92 @@
+"""The shared libraries that a program would load. Unlike `ldd`, this runs none of its code."""
+
+import mmap
+import os
+import re
+import shutil
+import struct
+import subprocess
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from mpiwhy.linux.elf import DYNAMIC, LOAD, mapped, segments
+from mpiwhy.runtimes.libraries import is_part_of_mpi
+
+_ENTRY = struct.Struct("<2Q")
+_NEEDED, _STRTAB, _RPATH, _RUNPATH = 1, 5, 15, 29
+
+
+class _Needs(NamedTuple):
+    names: list[str]
+    rpath: list[str]
+    runpath: list[str]
+
+
+def _dynamic_strings(elf: mmap.mmap) -> list[tuple[int, str]]:
+    if elf[:6] != b"\x7fELF\x02\x01":
+        raise ValueError("no 64-bit ELF file")
+    parts = segments(elf)
+    start, length = next((at, n) for kind, at, _, n in parts if kind == DYNAMIC)
+    entries = list(_ENTRY.iter_unpack(elf[start : start + length]))
+    address = dict(entries)[_STRTAB]
+    strings = next(
+        offset + address - at
+        for kind, offset, at, n in parts
+        if kind == LOAD and at <= address < at + n
+    )
+    return [
+        (tag, os.fsdecode(elf[strings + at : elf.find(b"\0", strings + at)]))
+        for tag, at in entries
+        if tag in (_NEEDED, _RPATH, _RUNPATH)
+    ]
+
+
+def _needs(path: str) -> _Needs | None:
+    if not os.path.isfile(path):
+        return None
+    try:
+        with mapped(path) as elf:
+            entries = _dynamic_strings(elf)
+    except (OSError, ValueError, KeyError, OverflowError, StopIteration, struct.error):
+        return None
+    origin = os.path.dirname(os.path.realpath(path))
+
+    def folders(wanted: int) -> list[str]:
+        texts = (text for tag, text in entries if tag == wanted)
+        return [re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, f) for t in texts for f in t.split(":")]
+
+    names = [text for tag, text in entries if tag == _NEEDED]
+    return _Needs(names, folders(_RPATH), folders(_RUNPATH))
+
+
+@cache
+def _system_folders() -> list[str]:
+    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin")
+    listed = subprocess.run([ldconfig, "-p"], capture_output=True).stdout if ldconfig else b""
+    paths = re.findall(r"=> (.*)/", os.fsdecode(listed))
+    return list(dict.fromkeys([*paths, "/lib64", "/usr/lib64", "/lib", "/usr/lib"]))
+
+
+def linked_libraries(path: str, env: Mapping[str, str]) -> list[str] | None:
+    """A path for each that was found, else its name. None for a script or a static program."""
+    if not (needs := _needs(path)) or not needs.names:
+        return None
+    from_env = [folder for folder in env.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    found: dict[str, str] = {}
+    waiting = [(needs, list[str]())]
+    for needs, inherited in waiting:
+        rpath = inherited if needs.runpath else needs.rpath + inherited
+        folders = [*([] if needs.runpath else rpath), *from_env, *needs.runpath, *_system_folders()]
+        for name in (name for name in needs.names if name not in found):
+            found[name] = name
+            for candidate in (os.path.join(folder, name) for folder in folders):
+                if own := _needs(candidate):
+                    found[name] = os.path.realpath(candidate)  # libblas.so.3 can be any BLAS
+                    if is_part_of_mpi(name):
+                        folder = os.path.dirname(found[name])
+                        found[name] = os.path.join(folder, os.path.basename(name))
+                    else:
+                        waiting.append((own, rpath))
+                    break
+    return list(found.values())

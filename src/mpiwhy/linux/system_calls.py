@@ -1,0 +1,62 @@
+"""The system call in which a thread is blocked, and what can end that call."""
+
+import os
+from typing import NamedTuple
+
+from mpiwhy.linux import procfs
+
+# Name, number on x86-64, and on AArch64.
+_NUMBERS = """
+    futex 202 98  pause 34 -  sigsuspend 130 133  sigtimedwait 128 137  restart 219 128
+    nanosleep 35 101  clock_nanosleep 230 115  poll 7 -  ppoll 271 73  select 23 -
+    pselect 270 72  epoll_wait 232 -  epoll_pwait 281 22  epoll_pwait2 441 441
+""".split()  # noqa: SIM905
+_NAMES = dict(zip(_NUMBERS[1 if os.uname().machine == "x86_64" else 2 :: 3], _NUMBERS[::3]))  # noqa: B905
+# The argument that limits the wait: a pointer that may be null, or milliseconds that may be -1.
+_LIMIT_BY_POINTER = {
+    "futex": 3,
+    "sigtimedwait": 2,
+    "ppoll": 2,
+    "select": 4,
+    "pselect": 4,
+    "epoll_pwait2": 3,
+}
+_LIMIT_IN_MILLISECONDS = {"poll": 2, "epoll_wait": 3, "epoll_pwait": 3}
+
+
+class SystemCall(NamedTuple):
+    name: str  # empty for one that is not listed above, or for a page fault
+    arguments: list[int]
+    stack_pointer: int
+    address: int
+
+    @property
+    def is_sleep(self) -> bool:
+        return self.name in ("nanosleep", "clock_nanosleep", "restart")
+
+    @property
+    def has_time_limit(self) -> bool:
+        if self.name in _LIMIT_BY_POINTER:
+            return self.arguments[_LIMIT_BY_POINTER[self.name]] != 0
+        if self.name in _LIMIT_IN_MILLISECONDS:
+            return not self.arguments[_LIMIT_IN_MILLISECONDS[self.name]] & 0x8000_0000
+        return self.is_sleep
+
+    @property
+    def awaits_only_a_signal(self) -> bool:
+        polls_nothing = self.name in ("poll", "ppoll") and not self.arguments[1]
+        is_such = polls_nothing or self.name in ("pause", "sigsuspend", "sigtimedwait")
+        return is_such and not self.has_time_limit
+
+
+def is_readable(pid: int) -> bool:
+    return bool(procfs.read(f"/proc/{pid}/task/{pid}/syscall"))
+
+
+def blocked_in(pid: int, tid: int) -> SystemCall | None:
+    """None for a thread that runs or could run, and where the kernel does not say."""
+    number, *rest = procfs.read_text(f"/proc/{pid}/task/{tid}/syscall").split() or [""]
+    if len(rest) < 2:
+        return None
+    *arguments, stack_pointer, address = (int(word, 16) for word in rest)
+    return SystemCall(_NAMES.get(number, ""), arguments, stack_pointer, address)

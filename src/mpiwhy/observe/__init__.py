@@ -1,1 +1,0 @@
-"""Starts the command and records what its ranks and their node do."""

@@ -1,0 +1,1 @@
+"""Starts the user's command and stays with it to its end."""

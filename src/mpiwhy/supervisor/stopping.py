@@ -1,0 +1,58 @@
+"""Stops a run on request: its launchers first, then what is left of it, and nothing else."""
+
+import os
+import signal
+import time
+from collections.abc import Iterable
+
+from mpiwhy.agent.collectors.orphans import processes_of
+from mpiwhy.linux import procfs
+from mpiwhy.runtimes import programs
+from mpiwhy.runtimes.identity import identify
+
+GRACE_S = 4.0  # for a launcher to end its ranks; Open MPI takes two
+
+
+def _is_alive(stat: procfs.Stat) -> bool:
+    now = procfs.stat_of(stat.id)
+    return bool(now and (now.state != "Z" or now.threads > 1))
+
+
+def _send(stats: Iterable[procfs.Stat], *numbers: int) -> None:
+    for stat in stats:
+        try:
+            for number in numbers if stat.pid != os.getpid() and _is_alive(stat) else ():
+                os.kill(stat.pid, number)
+        except OSError:
+            continue  # it has just ended, or is setuid
+
+
+def _with_descendants(pids: Iterable[int]) -> list[procfs.Stat]:
+    family = [each for pid in pids for each in (pid, *procfs.descendants(pid))]
+    return list(filter(None, map(procfs.stat, dict.fromkeys(family))))
+
+
+def kill_what_is_left(run_id: str, known: Iterable[int] = ()) -> None:
+    """A server that a job's script started and left has the run's variable too, and is spared."""
+    marked = [
+        stat.pid
+        for stat, env in processes_of(run_id)
+        if identify(env, os.environ) or programs.is_launcher_or_daemon(procfs.executable(stat.pid))
+    ]
+    doomed = _with_descendants([*known, *marked])
+    # Slurm's daemon must live to release the step.
+    _send([stat for stat in doomed if not stat.name.startswith("slurmstepd")], signal.SIGKILL)
+
+
+def stop_command(root: int, run_id: str) -> None:
+    family = _with_descendants([root])
+    launchers = [stat for stat in family if programs.is_launcher(procfs.executable(stat.pid))]
+    below = {pid for stat in launchers for pid in procfs.descendants(stat.pid)}
+    launchers = [stat for stat in launchers if stat.pid not in below]
+    # A script must not go on to its next launch.
+    others = [stat for stat in family if stat not in launchers and stat.pid not in below]
+    _send([*launchers, *others], signal.SIGTERM, signal.SIGCONT)
+    deadline = time.monotonic() + GRACE_S
+    while any(map(_is_alive, [*launchers, *others])) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    kill_what_is_left(run_id, [stat.pid for stat in family if _is_alive(stat)])
