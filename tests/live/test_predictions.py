@@ -8,10 +8,10 @@ from contextlib import suppress
 import pytest
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.placement.hwloc_xml import parse_xml
+from mpiwhy.launchers.errors import Unpredictable
 from mpiwhy.placement.plan_lines import line_for
 from mpiwhy.placement.planner import plan_node
-from mpiwhy.runtimes.unpredictable import Unpredictable
+from mpiwhy.topology.hwloc import parse_xml
 from tests.support import labs
 from tests.support.dry_runs import REFUSED, dry_runs, write_topology
 from tests.support.jobs import MPIWHY, environment, execute, offline, stack_named

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from mpiwhy.libraries import failure_messages as said
 from mpiwhy.logs.files import read_file
-from mpiwhy.runtimes import failure_messages as said
 from tests.support import labs
 from tests.support.jobs import MPIWHY, environment, execute, observe, offline, stack_named, started
 from tests.support.stacks import STACKS

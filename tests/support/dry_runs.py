@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from mpiwhy.placement.hwloc_xml import parse_xml
+from mpiwhy.topology.hwloc import parse_xml
 from tests.support.jobs import environment, execute, offline, require, split_settings
 from tests.support.stacks import ROOT, STACKS
 

@@ -15,11 +15,12 @@ from pathlib import Path
 
 from mpiwhy import wording
 from mpiwhy.cpulist import format_list
-from mpiwhy.placement.balance import Load, balance
-from mpiwhy.runtimes import libraries, pools, slurm
-from mpiwhy.runtimes.launch import Launch, Remedy
-from mpiwhy.runtimes.settings import steering
-from mpiwhy.runtimes.spelling import spell
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.rewrite import spell
+from mpiwhy.launchers.settings import steering
+from mpiwhy.launchers.srun import launcher as slurm
+from mpiwhy.libraries import mpi, thread_pools
+from mpiwhy.placement.remedy import Load, balance
 from tests.support import pretend_nodes
 from tests.support.accepted_lines import ALLOCATIONS, accepted_line, choices
 from tests.support.jobs import TWO_CPUS, environment
@@ -28,7 +29,7 @@ from tests.support.pretend_nodes import MACHINE
 from tests.support.stacks import STACKS
 
 _SETTINGS = [
-    Remedy(threads={pools.GOMP: 1}),
+    Remedy(threads={thread_pools.GOMP: 1}),
     Remedy(variables={"OMP_PLACES": None, "OMP_NUM_THREADS": "2"}),
     Remedy(yield_when_idle=True),
     Remedy(end_job_with_a_rank=True),
@@ -73,7 +74,7 @@ def _remedy(chance, launch, env):
         launch=launch,
         ranks=launch.ranks_per_host,
         machine=machine,
-        threads={pools.GOMP: chance.choice([1, 2, 2, 3, 4, 6])},
+        threads={thread_pools.GOMP: chance.choice([1, 2, 2, 3, 4, 6])},
         settings=launch.settings,
         spins=True,
         busiest_rank_cpus=1.0,
@@ -114,7 +115,7 @@ def _fault(stack, remedy, launch, before, after):
     if len(after) != len(before) or (new_hosts != old_hosts and stack != "srun"):
         return f"the ranks were on {dict(old_hosts)}, and are on {dict(new_hosts)}"
     wanted = {pool.sized_by[0]: str(size) for pool, size in remedy.threads.items()}
-    wanted |= libraries.yield_switch(launch.library) if remedy.yield_when_idle else {}
+    wanted |= mpi.yield_switch(launch.library) if remedy.yield_when_idle else {}
     for old, new in zip(before, after, strict=True):
         kept = {name: old.env.get(name) for name in ("ARGUMENTS", "KEPT", "A")}
         for name, value in (kept | wanted | dict(remedy.variables)).items():

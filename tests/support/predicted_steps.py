@@ -10,9 +10,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from mpiwhy.placement.forecast import launch_of, predict_binding
-from mpiwhy.placement.launchers.site import Site
-from mpiwhy.runtimes.unpredictable import Refused, Unpredictable
+from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.errors import Refused, Unpredictable
+from mpiwhy.placement.predict import launch_of, predict_binding
 from tests.support import pretend_nodes
 from tests.support.accepted_lines import ALLOCATIONS, choices
 from tests.support.jobs import environment

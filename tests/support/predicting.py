@@ -1,9 +1,9 @@
 """Predictions for a launch line on a made-up machine, with no launcher installed."""
 
-from mpiwhy.placement.forecast import launch_of, predict_binding
-from mpiwhy.placement.launchers.site import Site
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.unpredictable import Refused
+from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.errors import Refused
+from mpiwhy.libraries.mpi import Software
+from mpiwhy.placement.predict import launch_of, predict_binding
 from tests.support.dry_runs import REFUSED
 from tests.support.jobs import split_settings
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.placement.synthetic import parse_description
-from mpiwhy.runtimes.identity import identify
+from mpiwhy.launchers.identity import identify
+from mpiwhy.topology.synthetic import parse_description
 from tests.support import labs
 from tests.support.dry_runs import SILENCE, write_topology
 from tests.support.jobs import execute, started

@@ -2,11 +2,11 @@
 
 import pytest
 
+from mpiwhy.launchers.files import sources
 from mpiwhy.model.build import build_run
 from mpiwhy.model.missing import _hosts_meant
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.runtimes import files
 from tests.support.generated import write_cluster
 from tests.support.judging import judged, stored
 
@@ -79,23 +79,23 @@ def test_a_day_fits_20_mb_and_a_kill_loses_no_total(tmp_path):
     ],
 )
 def test_lists_of_hosts(text, hosts):
-    assert files.hosts_in_list(text) == hosts
+    assert sources.hosts_in_list(text) == hosts
 
 
 def test_an_absurd_list_of_hosts_is_cut_short():
-    assert len(files.hosts_in_list("n[1-999999999]x[1-999999999]")) == files.MOST_HOSTS
+    assert len(sources.hosts_in_list("n[1-999999999]x[1-999999999]")) == sources.MOST_HOSTS
 
 
 def test_files_as_people_save_them():
-    hosts = files.without_comments("\ufeffa slots=2\r\n\r\n# title\r\n  me@b:4 # last\r\n")
-    assert files.hosts_in_file(hosts) == ["a", "b"]
-    entries = files.without_comments("\ufeffa=1\r\n\r\n# b = 2\r\n\tc  =  x y \r\n--mca d 4\r\n")
-    assert files.parameters(entries) == [(1, "a", "1"), (4, "c", "x y"), (5, "d", "4")]
+    hosts = sources.without_comments("\ufeffa slots=2\r\n\r\n# title\r\n  me@b:4 # last\r\n")
+    assert sources.hosts_in_file(hosts) == ["a", "b"]
+    entries = sources.without_comments("\ufeffa=1\r\n\r\n# b = 2\r\n\tc  =  x y \r\n--mca d 4\r\n")
+    assert sources.parameters(entries) == [(1, "a", "1"), (4, "c", "x y"), (5, "d", "4")]
 
 
 def test_old_line_ends_and_quoted_values():
-    entries = files.without_comments('a = "x,y"\rb = 1\r')
-    assert files.parameters(entries) == [(1, "a", "x,y"), (2, "b", "1")]
+    entries = sources.without_comments('a = "x,y"\rb = 1\r')
+    assert sources.parameters(entries) == [(1, "a", "x,y"), (2, "b", "1")]
 
 
 @pytest.mark.parametrize("option", ["-H", "--host", "-hosts", "-hostlist", "-w", "--nodelist"])

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from mpiwhy.agent.collectors.launch_files import MAX_BYTES, files_of
 from mpiwhy.cli.main import dispatch
+from mpiwhy.launchers.files import app_file, host_file, sources
+from mpiwhy.launchers.openmpi import parameter_file
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.recording import records
-from mpiwhy.runtimes import app_file, files, host_file, parameter_file
-from mpiwhy.runtimes.libraries import Software
 from tests.support import odd_files
 from tests.support.judging import judged, stored
 from tests.support.odd_files import FILES, YIELD
@@ -110,7 +111,9 @@ def test_a_run_names_a_line_that_open_mpi_rejected(tmp_path):
     (file,) = files_of(launcher, str(tmp_path), str(tmp_path))
     assert file.text == f"\n{YIELD} = 1 # yes"
     recording = stored("old-file-entry", tmp_path)
-    next(f for f in recording.all(records.TextFile) if f.role == files.PARAMETERS).text = file.text
+    next(
+        f for f in recording.all(records.TextFile) if f.role == sources.PARAMETERS
+    ).text = file.text
     (finding,) = (f for f in judged(recording)[0]["findings"] if f["rule"] == "ignored-setting")
     assert finding["summary"].startswith("line 2 of")
     assert "`1`" in finding["fixes"][-1]["title"]

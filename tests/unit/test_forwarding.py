@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiwhy.runtimes.forwarding import forward
-from mpiwhy.runtimes.forwarding_flags import _for_hydra
+from mpiwhy.launchers.forwarding import forward
+from mpiwhy.launchers.forwarding_flags import _for_hydra
 
 NEEDED = {"LD_PRELOAD": "/x/libmpiwhy.so", "MPIWHY_RUN": "7"}
 OURS = "LD_PRELOAD=/x/libmpiwhy.so,MPIWHY_RUN=7"

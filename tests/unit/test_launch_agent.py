@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
+from mpiwhy.launchers.forwarding import forward
+from mpiwhy.launchers.openmpi.launch_agent import prefix, without_prefix
 from mpiwhy.probe import LIBRARY
-from mpiwhy.runtimes.forwarding import forward
-from mpiwhy.runtimes.launch_agent import prefix, without_prefix
 from tests.support.jobs import require
 
 NEEDED = {"LD_PRELOAD": LIBRARY, "MPIWHY_RUN": "7:/a%20b"}

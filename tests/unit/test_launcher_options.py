@@ -10,7 +10,7 @@ import pytest
 from mpiwhy import wording
 from mpiwhy.cli.main import dispatch
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.runtimes.launchline import LONGEST_WORD
+from mpiwhy.launchers.cmdline import LONGEST_WORD
 from tests.support.jobs import execute, split_settings
 
 CORES, THREADS = "pack:2 numa:1 core:8 pu:1", "pack:2 numa:1 core:8 pu:2"

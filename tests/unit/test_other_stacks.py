@@ -7,17 +7,17 @@ import pytest
 
 from mpiwhy.agent.limits import identify_launchers
 from mpiwhy.cli.main import dispatch
+from mpiwhy.launchers.errors import Refused, Unpredictable
+from mpiwhy.launchers.identity import identify
+from mpiwhy.libraries import mpi, mvapich, thread_pools
+from mpiwhy.libraries.mpi import Software
+from mpiwhy.libraries.pool_sizes import linked_pools, size_of
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.model.build import build_run
 from mpiwhy.placement.mvapich import masks_after_init
-from mpiwhy.placement.synthetic import parse_description
 from mpiwhy.recording import records
-from mpiwhy.runtimes import libraries, mvapich, pools
-from mpiwhy.runtimes.identity import identify
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.pool_sizes import linked_pools, size_of
-from mpiwhy.runtimes.unpredictable import Refused, Unpredictable
+from mpiwhy.topology.synthetic import parse_description
 from tests.support.judging import judged, stored
 
 MVAPICH2 = Software("mvapich", "2.3.7")
@@ -126,15 +126,15 @@ def test_an_allocation_without_a_cpuset_has_as_many_cores_as_slurm_counts(limit,
 )
 def test_an_mpi_library_is_known_by_its_file(name, family):
     others = ["/l/libmpi_gtl_cuda.so.0", "/l/libmpifort_gnu_123.so.12", "/l/libmpi_mpifh.so.40"]
-    assert libraries.library_among([*others, f"/l/{name}"]) == f"/l/{name}"
-    assert libraries.family_of(name) == (family,)
-    assert pools.pool_of(name, "") == pools.MPI
+    assert mpi.library_among([*others, f"/l/{name}"]) == f"/l/{name}"
+    assert mpi.family_of(name) == (family,)
+    assert thread_pools.pool_of(name, "") == thread_pools.MPI
 
 
 @pytest.mark.parametrize("name", ["libnvomp.so", "libcraymp.so.1", "libomp.so.5", "libomp-a1.so"])
 def test_a_vendors_openmp_is_a_pool(name):
     (pool,) = linked_pools([f"/l/{name}", "/l/libomptarget.so", "/l/libompitrace.so.40"])
-    assert pool in pools.OPENMP
+    assert pool in thread_pools.OPENMP
     assert size_of(pool, {"OMP_NUM_THREADS": "3"}, cpus=8, cores=8) == 3
 
 
@@ -142,8 +142,8 @@ def test_a_vendors_openmp_is_a_pool(name):
     ("flags", "body", "pool", "threads"),
     [
         ([], "", None, None),
-        (["-fopenmp"], "\n#pragma omp parallel\nputs(0);", pools.GOMP, 8),
-        ([], "pthread_create(0, 0, 0, 0);", pools.OPENBLAS, 1),
+        (["-fopenmp"], "\n#pragma omp parallel\nputs(0);", thread_pools.GOMP, 8),
+        ([], "pthread_create(0, 0, 0, 0);", thread_pools.OPENBLAS, 1),
     ],
     ids=["serial", "openmp", "pthreads"],
 )
@@ -162,7 +162,7 @@ def test_openblas_is_known_by_how_it_was_built(flags, body, pool, threads, tmp_p
     assert not pool or size_of(pool, {"OPENBLAS_NUM_THREADS": "1"}, cpus=8, cores=8) == threads
 
 
-@pytest.mark.parametrize(("name", "found"), [("", []), ("o", []), ("p", [pools.OPENBLAS])])
+@pytest.mark.parametrize(("name", "found"), [("", []), ("o", []), ("p", [thread_pools.OPENBLAS])])
 def test_red_hats_openblas_is_known_by_its_name(name, found):
     assert linked_pools([f"/usr/lib64/libopenblas{name}-r0.3.15.so"]) == found
 

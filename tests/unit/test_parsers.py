@@ -4,10 +4,10 @@ import pytest
 
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.identity import identify
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.recording.records import Throttling
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.identity import identify
 
 
 @pytest.mark.parametrize("text", ["3-1", "a", "-1", "0-99999999999", "1-"])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mpiwhy.cpulist import format_list, parse_cpus
 from mpiwhy.placement.planner import plan_node
-from mpiwhy.placement.synthetic import parse_description
+from mpiwhy.topology.synthetic import parse_description
 
 TWO_SOCKETS = "pack:2 numa:1 core:4 pu:2"
 

@@ -3,11 +3,11 @@
 import pytest
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.placement.forecast import LocalRank
-from mpiwhy.placement.synthetic import parse_description
+from mpiwhy.launchers.launch import Launch
+from mpiwhy.libraries import thread_pools
+from mpiwhy.placement.predict import LocalRank
 from mpiwhy.rules.predicted import judge_layout
-from mpiwhy.runtimes import pools
-from mpiwhy.runtimes.launch import Launch
+from mpiwhy.topology.synthetic import parse_description
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from mpiwhy.runtimes.launch import Launch
 )
 def test_masks_are_judged_with_no_launch_line(masks, threads, yields, expected):
     ranks = [
-        LocalRank(at, parse_cpus(cpus), {pools.GOMP: threads})
+        LocalRank(at, parse_cpus(cpus), {thread_pools.GOMP: threads})
         for at, cpus in enumerate(masks.split())
     ]
     launch = Launch(None, None, [], None, "", frozenset(), {}, 1, len(ranks))

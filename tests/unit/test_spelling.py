@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy import wording
-from mpiwhy.runtimes import pools
-from mpiwhy.runtimes.hydra import Hydra
-from mpiwhy.runtimes.launch import Launch, Remedy
-from mpiwhy.runtimes.launchline import LaunchLine
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.openmpi import OpenMpi
-from mpiwhy.runtimes.slurm import Srun
-from mpiwhy.runtimes.spelling import spell
+from mpiwhy.launchers.cmdline import LaunchLine
+from mpiwhy.launchers.hydra.launcher import Hydra
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.openmpi.launcher import OpenMpi
+from mpiwhy.launchers.rewrite import spell
+from mpiwhy.launchers.srun.launcher import Srun
+from mpiwhy.libraries import thread_pools
+from mpiwhy.libraries.mpi import Software
 
 OMPI4, OMPI5 = Software("openmpi", "4.1.4"), Software("openmpi", "5.0.11")
 MPICH, INTEL, SLURM = (
@@ -25,7 +25,7 @@ MPICH, INTEL, SLURM = (
 )
 YIELD, UNBIND = Remedy(yield_when_idle=True), Remedy(unbind=True)
 ONE_CORE, FOUR_CORES = Remedy(cores_per_rank=1), Remedy(cores_per_rank=4)
-ONE_THREAD = Remedy(threads={pools.GOMP: 1})
+ONE_THREAD = Remedy(threads={thread_pools.GOMP: 1})
 
 
 def drafted(software, line, remedy, command=None, settings=None, caller=None, hosts=1):
@@ -72,7 +72,7 @@ LINES = [
     (MPICH, "mpiexec -genvnone ./app", ONE_THREAD, "mpiexec -env OMP_NUM_THREADS 1 -genvnone ./app"),
     (MPICH, "mpiexec env OMP_NUM_THREADS=4 ./app", ONE_THREAD, "mpiexec env OMP_NUM_THREADS=1 ./app"),
     (MPICH, "mpiexec numactl -C 0 ./app", ONE_CORE, "mpiexec -bind-to core ./app"),
-    (MPICH, "mpiexec ./app --kokkos-num-threads=8", Remedy(threads={pools.KOKKOS: 2}), "mpiexec ./app --kokkos-num-threads=2"),
+    (MPICH, "mpiexec ./app --kokkos-num-threads=8", Remedy(threads={thread_pools.KOKKOS: 2}), "mpiexec ./app --kokkos-num-threads=2"),
     (INTEL, "mpirun -n 2 ./app", UNBIND, "I_MPI_PIN=0 mpirun -n 2 ./app"),
     (SLURM, "srun -n2 -c1 ./app", FOUR_CORES, "srun --cpu-bind=cores -n2 -c4 ./app"),
     (SLURM, "srun --cpu-bind=map_cpu:0,0 ./app", ONE_CORE, "srun --cpu-bind=cores ./app"),

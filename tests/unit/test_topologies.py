@@ -2,9 +2,9 @@ import pytest
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.linux.sysfs import read_topology
-from mpiwhy.placement.hwloc_xml import parse_xml
-from mpiwhy.placement.machine import machine_of
-from mpiwhy.placement.synthetic import parse_description
+from mpiwhy.topology.hwloc import parse_xml
+from mpiwhy.topology.machine import machine_of
+from mpiwhy.topology.synthetic import parse_description
 from tests.support.dry_runs import hwloc, write_topology
 
 DESCRIPTIONS = [

@@ -7,12 +7,12 @@ from mpiwhy import __version__
 from mpiwhy.agent.agent import Agent, describe_node
 from mpiwhy.agent.process_table import describe
 from mpiwhy.errors import UserError
+from mpiwhy.launchers import programs, settings
+from mpiwhy.launchers.identity import identify, slurm_step
 from mpiwhy.linux import procfs
 from mpiwhy.recording.location import new_directory, new_run_id
 from mpiwhy.recording.records import Closed, Run, RunEnd
 from mpiwhy.recording.writer import Writer
-from mpiwhy.runtimes import programs, settings
-from mpiwhy.runtimes.identity import identify, slurm_step
 
 
 def _check(pid: int) -> None:

@@ -13,15 +13,16 @@ from typing import NamedTuple
 from mpiwhy.agent.collectors.hangs import A_POLL
 from mpiwhy.agent.collectors.orphans import processes_of
 from mpiwhy.agent.collectors.spin import has_spin_hint_near
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.forwarding import is_ours
+from mpiwhy.libraries import stack_patterns
+from mpiwhy.libraries.mpi import is_part_of_mpi
 from mpiwhy.linux import procfs, snapshots, sock_diag, system_calls
 from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.linux.system_calls import SystemCall
 from mpiwhy.probe import RUN_VARIABLE
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.recording.records import Frame, ProcessId
-from mpiwhy.runtimes import code, programs
-from mpiwhy.runtimes.forwarding import is_ours
-from mpiwhy.runtimes.libraries import is_part_of_mpi
 
 WINDOW_S = 0.4
 SETTLING_S = 0.1  # in which a loop that only polls has touched all the memory that it ever will
@@ -202,7 +203,7 @@ def _about_a_blocked_call(pid: int, tid: int, call: Call, wakes: int) -> Iterato
 
 
 def _shows_a_wait(pid: int, frames: tuple[Frame, ...]) -> bool:
-    if code.is_polling(frames):
+    if stack_patterns.is_polling(frames):
         return True
     return any(has_spin_hint_near(openable(root_of(pid), f.file), f.offset) for f in frames[:1])
 
@@ -213,10 +214,10 @@ def _about_the_code(subject: Subject, tid: int, stacks: list[tuple[Frame, ...]])
     blocked = system_calls.blocked_in(subject.pid, tid)
     if _only_its_process_can_wake(subject.pid, blocked):
         return ""
-    inside = [frames[: code.outside_call(frames, name) or None] for frames in stacks]
-    if not all(code.is_mpi_or_system(frame) for frames in inside for frame in frames):
+    inside = [frames[: stack_patterns.outside_call(frames, name) or None] for frames in stacks]
+    if not all(stack_patterns.is_mpi_or_system(frame) for frames in inside for frame in frames):
         return f"runs code that is not MPI's inside {name}, such as a callback"
-    if sum(map(code.is_copying, inside)) > len(inside) / 4:
+    if sum(map(stack_patterns.is_copying, inside)) > len(inside) / 4:
         return f"is copying data inside {name}"
     return "" if blocked or any(_shows_a_wait(subject.pid, each) for each in inside) else None
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from mpiwhy.agent.collectors.versions import VersionQueries
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers import programs
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux import procfs
 from mpiwhy.linux.cgroups import Cgroups
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.libraries import Software
 
 
 class Limits(NamedTuple):

@@ -18,12 +18,12 @@ from mpiwhy.agent.isolation import Isolation
 from mpiwhy.agent.own_time import OwnTime
 from mpiwhy.agent.probe_memory import Described, Description, RankRecord
 from mpiwhy.agent.tracked_process import Seen, Watched, lacks_probe
+from mpiwhy.launchers import programs, settings
+from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.probe import RUN_VARIABLE
 from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
-from mpiwhy.runtimes import programs, settings
-from mpiwhy.runtimes.identity import identify
 
 SUITE_RANKS = 16
 LAUNCHER_FACTS = "the launcher's version and files"

@@ -10,10 +10,10 @@ from mpiwhy.agent.events import Events
 from mpiwhy.agent.probe_memory import RankRecord
 from mpiwhy.agent.process_table import Census
 from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.launchers.identity import slurm_step
 from mpiwhy.linux import procfs
 from mpiwhy.probe import MESSAGE_FAREWELL, MESSAGE_LAUNCHER, MESSAGE_RECORD, MESSAGE_STANDBY
 from mpiwhy.recording.records import Gap
-from mpiwhy.runtimes.identity import slurm_step
 
 _OTHER_VERSION = Gap(
     "some ranks",

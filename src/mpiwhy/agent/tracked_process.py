@@ -12,13 +12,13 @@ from mpiwhy.agent.collectors.hangs import Progress
 from mpiwhy.agent.collectors.sched import ZERO, ThreadTracker
 from mpiwhy.agent.isolation import Isolation
 from mpiwhy.agent.probe_memory import Counters, Header, LaneState, RankRecord
+from mpiwhy.launchers.forwarding import is_ours
+from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.probe.layout import MOMENTS, RECORD_BYTES
 from mpiwhy.recording.records import Checkpoint, Final, Gap, Lane, Lanes, Process, Row, Status
-from mpiwhy.runtimes import libraries, pools
-from mpiwhy.runtimes.forwarding import is_ours
 
 Seen = tuple[float, Counters]  # when a thread was last read, and its counters then
 ALWAYS_PEEKED = 8  # of the lanes beyond, only those that have called MPI
@@ -187,9 +187,11 @@ class Watched:
             return Lane(born, "", "", "", main=not index)
         library = origin[0] or self.process.executable
         symbol = elf.symbol_at(openable(self.root, library), origin[1])
-        if pools.pool_of(library, symbol) in (pools.MPI, *pools.SERVICES):
+        if thread_pools.pool_of(library, symbol) in (thread_pools.MPI, *thread_pools.SERVICES):
             self._helpers.add(tracker)
-        return Lane(born, "", library, symbol, False, pools.client_among(library, self._libraries))
+        return Lane(
+            born, "", library, symbol, False, thread_pools.client_among(library, self._libraries)
+        )
 
     def _libraries(self, pid: int = 0) -> list[str]:
         pid = pid or self.pid
@@ -252,7 +254,7 @@ class Watched:
         """Ever more rarely, for a library that the probe did not hear of or could not wrap."""
         self._samples += 1
         if self._samples.bit_count() == 1 and not record.header().has_wrapped_mpi:
-            library = libraries.library_among(procfs.code_files(self.pid))
+            library = mpi.library_among(procfs.code_files(self.pid))
             is_same = procfs.executable(self.pid) == self.process.executable
             self._has_mpi |= (
                 is_same and bool(library) and elf.mentions(self.root + library, "PMPI_Init")
@@ -296,10 +298,10 @@ class Watched:
             guest = _Guest(born, counted)
             self._lanes.append(guest)
             program = "" if pid == self.pid else os.path.basename(procfs.executable(pid))
-            origin = "" if tid == pid else pools.likely_origin(self._libraries(pid))
+            origin = "" if tid == pid else thread_pools.likely_origin(self._libraries(pid))
             lane = Lane(born, program or stat.name, origin, "", is_self, in_child=pid != self.pid)
             if tid == pid and not self.record and not self.status.library_path:
-                self.status.library_path = libraries.library_among(self._libraries(pid))
+                self.status.library_path = mpi.library_among(self._libraries(pid))
             self._emit(Lanes(self.process.number, [lane]))
         else:
             return None

@@ -10,12 +10,12 @@ from mpiwhy import wording
 from mpiwhy.agent.limits import own_limits
 from mpiwhy.cpulist import format_list, parse_cpus
 from mpiwhy.errors import UserError
+from mpiwhy.launchers.errors import MOST_RANKS_ON_A_NODE
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux.sysfs import read_topology
-from mpiwhy.placement.hwloc_xml import parse_xml
-from mpiwhy.placement.machine import Cpus, Machine, machine_of
-from mpiwhy.placement.synthetic import parse_description
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.unpredictable import MOST_RANKS_ON_A_NODE
+from mpiwhy.topology.hwloc import parse_xml
+from mpiwhy.topology.machine import Cpus, Machine, machine_of
+from mpiwhy.topology.synthetic import parse_description
 
 MAX_BYTES = 32 << 20
 _HOW = "Give the file of `lstopo --of xml FILE`, or a description such as 'pack:2 core:16 pu:2'."

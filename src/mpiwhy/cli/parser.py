@@ -7,7 +7,7 @@ import os
 
 from mpiwhy import debug
 from mpiwhy.errors import UserError
-from mpiwhy.runtimes.programs import is_launcher
+from mpiwhy.launchers.programs import is_launcher
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:

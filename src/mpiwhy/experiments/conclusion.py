@@ -9,9 +9,9 @@ from mpiwhy.experiments.runner import whole_argv
 from mpiwhy.experiments.runs import failure_inside
 from mpiwhy.experiments.search import Search
 from mpiwhy.experiments.trials import Trial, ending
+from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
 from mpiwhy.report.proof import Answer, Best, FixResult, TrialResult
 from mpiwhy.report.result import FORMAT, Result
-from mpiwhy.runtimes.parameter_entries import parameter_entries
 
 
 def _trial(trial: Trial) -> TrialResult:

@@ -12,6 +12,7 @@ from typing import Protocol
 from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.runs import Terms, Timing, bare_run, environment_with, observed_run
+from mpiwhy.launchers.settings import steering
 from mpiwhy.model.build import build_run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.secrets import Secrets
@@ -19,7 +20,6 @@ from mpiwhy.report.result import Result
 from mpiwhy.rules import foreign_load
 from mpiwhy.rules.candidates import Candidate, Line, candidates_for
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.settings import steering
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from mpiwhy.agent.agent import describe_node
 from mpiwhy.agent.events import Events
 from mpiwhy.agent.process_table import Census
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers.identity import LOCAL_SIZE_VARIABLES, identify
+from mpiwhy.libraries import mpi, pool_sizes, thread_pools
 from mpiwhy.linux import procfs
 from mpiwhy.model.build import build_run
 from mpiwhy.model.run import Cpus, Rank, Run
-from mpiwhy.placement.forecast import LocalRank
-from mpiwhy.placement.machine import Machine, machine_of
+from mpiwhy.placement.predict import LocalRank
 from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.predicted import judge_layout
-from mpiwhy.runtimes import libraries, pool_sizes, pools
-from mpiwhy.runtimes.identity import LOCAL_SIZE_VARIABLES, identify
+from mpiwhy.topology.machine import Machine, machine_of
 
 
 def _snapshot(pid: int) -> tuple[Run, float | None]:
@@ -51,7 +51,7 @@ def _snapshot(pid: int) -> tuple[Run, float | None]:
 def _innermost(pid: int) -> int:
     """The MPI program behind a rank's wrappers."""
     family = [pid, *procfs.descendants(pid)]
-    return next((each for each in family if libraries.library_among(procfs.code_files(each))), pid)
+    return next((each for each in family if mpi.library_among(procfs.code_files(each))), pid)
 
 
 def _cpus(rank: Rank) -> Cpus:
@@ -59,29 +59,31 @@ def _cpus(rank: Rank) -> Cpus:
 
 
 def _local_rank(
-    rank: Rank, machine: Machine, linked: list[pools.Pool], launched: Cpus | None
+    rank: Rank, machine: Machine, linked: list[thread_pools.Pool], launched: Cpus | None
 ) -> LocalRank:
     """`launched` is the caller's mask before OpenMP narrowed it, where that is known."""
     cpus, settings = _cpus(rank), rank.process.settings
-    is_pinned = pools.openmp_binding(settings) and any(pool in pools.OPENMP for pool in linked)
+    is_pinned = thread_pools.openmp_binding(settings) and any(
+        pool in thread_pools.OPENMP for pool in linked
+    )
     if is_pinned and launched and cpus <= launched:
         cpus = launched
     elif is_pinned:  # its workers will have places that this mask does not show
-        linked = [pool for pool in linked if pool not in pools.OPENMP]
+        linked = [pool for pool in linked if pool not in thread_pools.OPENMP]
     settings = {**settings, **pool_sizes.flag_settings(rank.process.argv)}
     cores = machine.count_cores(cpus)
     sizes = {pool: pool_sizes.size_of(pool, settings, len(cpus), cores) for pool in linked}
     return LocalRank(rank.number, cpus, sizes)
 
 
-def _resized(rank: LocalRank, sizes: Mapping[pools.Pool, int]) -> LocalRank:
+def _resized(rank: LocalRank, sizes: Mapping[thread_pools.Pool, int]) -> LocalRank:
     return rank._replace(pools={pool: sizes.get(pool, size) for pool, size in rank.pools.items()})
 
 
 def inspect(
     pid: int,
     launched: Cpus | None,
-    sizes: Mapping[pools.Pool, int],
+    sizes: Mapping[thread_pools.Pool, int],
     yields: bool | None,
     library_text: str,
 ) -> list[Finding]:
@@ -92,9 +94,9 @@ def inspect(
     own = next(rank for job in run.jobs for rank in job.ranks if rank.process.id[0] == pid)
     launch, ranks = own.job.launch, own.job.ranks
     if library_text:
-        launch = replace(launch, library=libraries.identify_library(library_text, "", None))
+        launch = replace(launch, library=mpi.identify_library(library_text, "", None))
     if yields is None and launch.library and launch.library.name != "openmpi":
-        yields = libraries.is_set_to_yield(launch.library, launch.settings)
+        yields = mpi.is_set_to_yield(launch.library, launch.settings)
     used = frozenset().union(launched or (), *map(_cpus, ranks))
     machine = machine_of(own.node.topology, used | own.allowed_cpus, quota)
     program, linked = own.process.executable, pool_sizes.linked_pools(procfs.code_files(pid))

@@ -7,11 +7,11 @@ import sys
 from mpiwhy import debug, wording
 from mpiwhy.cpulist import format_mask, parse_cpus
 from mpiwhy.guard.inspection import inspect
+from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
 from mpiwhy.probe import GUARD_OFF_VARIABLE
 from mpiwhy.rules.catalogue import PAGES
 from mpiwhy.rules.finding import Finding
-from mpiwhy.runtimes.pools import GUARDED
 
 
 def warning(findings: list[Finding], switched_off: str) -> str:

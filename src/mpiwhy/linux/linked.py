@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
+from mpiwhy.libraries.mpi import is_part_of_mpi
 from mpiwhy.linux.elf import DYNAMIC, LOAD, mapped, segments
-from mpiwhy.runtimes.libraries import is_part_of_mpi
 
 _ENTRY = struct.Struct("<2Q")
 _NEEDED, _STRTAB, _RPATH, _RUNPATH = 1, 5, 15, 29

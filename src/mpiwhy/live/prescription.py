@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from mpiwhy.agent.tracked_process import Watched
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.srun import launcher
 from mpiwhy.live import moves
 from mpiwhy.live.moves import Move
 from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
@@ -12,10 +14,9 @@ from mpiwhy.model.hand_offs import find_pair
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.siblings import sibling_episodes
 from mpiwhy.model.usage import spins_without_yielding
-from mpiwhy.placement.machine import machine_of
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.rules.scene import MATERIAL_SHARE, Scene
-from mpiwhy.runtimes import programs, slurm
+from mpiwhy.topology.machine import machine_of
 
 _MISPLACED = (Cause.PINNED_RANKS, Cause.CONFINED_THREADS, Cause.SIBLINGS)
 _CROWDED = (Cause.SURPLUS_RANKS, Cause.SURPLUS_THREADS)
@@ -27,7 +28,7 @@ def given_cpus(rank: Rank) -> Cpus:
     cpus = node.cpus & (parse_cpus(process.cpuset or "") or node.cpus)
     if rank.job.launcher_cpus and not programs.is_srun(rank.job.launch.executable):
         cpus &= rank.job.launcher_cpus  # a `taskset` in the command
-    if (granted := slurm.cpus_granted(process.settings)) and granted < len(cpus):
+    if (granted := launcher.cpus_granted(process.settings)) and granted < len(cpus):
         return cpus & frozenset().union(*(parse_cpus(r.launched_cpus) for r in rank.job.ranks))
     return cpus
 

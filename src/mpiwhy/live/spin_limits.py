@@ -8,9 +8,9 @@ that they do not. It limits a wait and nothing else, so no result depends on it.
 import os
 from typing import NamedTuple
 
+from mpiwhy.libraries import thread_pools
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import AddressSpace
-from mpiwhy.runtimes import pools
 
 
 class _Variable(NamedTuple):
@@ -23,11 +23,11 @@ class _Variable(NamedTuple):
 
 _VARIABLES = {
     # gcc/libgomp/env.c: by default, and with OMP_WAIT_POLICY=active
-    pools.GOMP: _Variable(
+    thread_pools.GOMP: _Variable(
         "gomp_spin_count_var", 8, (300_000, 30_000_000_000), 0, {"OMP_WAIT_POLICY": "passive"}
     ),
     # OpenBLAS/driver/others/blas_server.c, in cycles
-    pools.OPENBLAS: _Variable(
+    thread_pools.OPENBLAS: _Variable(
         "thread_timeout", 4, (1 << 26, 1 << 28), 1 << 4, {"OPENBLAS_THREAD_TIMEOUT": "4"}
     ),
 }
@@ -68,12 +68,12 @@ def _address(pid: int, path: str, base: int, variable: _Variable, is_own_file: b
     return None if place is None else base + start + place
 
 
-def _pool_at(space: AddressSpace, entry: int) -> tuple[pools.Pool, str, int] | None:
+def _pool_at(space: AddressSpace, entry: int) -> tuple[thread_pools.Pool, str, int] | None:
     """With its file and that file's base."""
     if not (mapping := space.mapping_at(entry)):
         return None
     frame = space.frame_at(entry + 1)
-    return pools.pool_of(mapping.path, frame.function), mapping.path, mapping.base
+    return thread_pools.pool_of(mapping.path, frame.function), mapping.path, mapping.base
 
 
 def find_spin_limits(pid: int, entries: list[int]) -> list[SpinLimit]:
@@ -82,7 +82,7 @@ def find_spin_limits(pid: int, entries: list[int]) -> list[SpinLimit]:
     for pool, path, base in set(filter(None, (_pool_at(space, entry) for entry in entries))):
         if not (variable := _VARIABLES.get(pool)):
             continue
-        is_own_file = pools.pool_of(path, "") == pool
+        is_own_file = thread_pools.pool_of(path, "") == pool
         address = _address(pid, space.openable(path), base, variable, is_own_file)
         now = procfs.memory(pid, address, variable.size) if address else b""
         if address and int.from_bytes(now, "little") in variable.usual:

@@ -3,10 +3,10 @@
 import json
 import re
 
+from mpiwhy.libraries.messages import recognise
 from mpiwhy.logs.labels import LABEL
 from mpiwhy.logs.lines import BLOCK, plain
 from mpiwhy.recording.records import Log
-from mpiwhy.runtimes.messages import recognise
 
 _MARKUP = re.compile(r"<(?:\?xml|!doctype|html|svg)\b", re.IGNORECASE)
 _LONGEST_JSON_TOKEN = 32

@@ -3,16 +3,16 @@
 import re
 from typing import NamedTuple
 
-from mpiwhy.logs.fields import without_label
-from mpiwhy.logs.labels import DATE_AND_TIME
-from mpiwhy.logs.lines import Blocks
-from mpiwhy.runtimes.failure_messages import (
+from mpiwhy.libraries.failure_messages import (
     BEFORE_A_HARMLESS_TRACEBACK,
     CAUSES_FIRST,
     EXCEPTION,
     FAILURE_MESSAGES,
     FailureMessage,
 )
+from mpiwhy.logs.fields import without_label
+from mpiwhy.logs.labels import DATE_AND_TIME
+from mpiwhy.logs.lines import Blocks
 
 LONGEST_LINE = 500
 _ORDER = {failure: at for at, row in enumerate(CAUSES_FIRST) for failure in row}

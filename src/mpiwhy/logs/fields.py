@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
+from mpiwhy.libraries.messages import recognise
 from mpiwhy.logs.hosts import BARE_HOST, BARE_NODE, NO_OTHER_NAME, NODE
 from mpiwhy.logs.labels import CLOCK, DATE_AND_TIME, LABEL
-from mpiwhy.runtimes.messages import recognise
 
 SHAPE = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 GAP = b"\0"  # stands for a field in a message's key

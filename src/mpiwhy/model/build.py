@@ -1,6 +1,7 @@
 """Builds the model of a run from its recording."""
 
 from mpiwhy.errors import UserError
+from mpiwhy.launchers import programs
 from mpiwhy.model.clocks import align_clocks
 from mpiwhy.model.jobs import Caller, make_job
 from mpiwhy.model.launches import group_parts
@@ -10,7 +11,6 @@ from mpiwhy.model.parts import LauncherProcess, parts_on
 from mpiwhy.model.run import Run, Unstarted
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording
-from mpiwhy.runtimes import programs
 
 _NO_LAUNCH_NODE = records.Gap(
     "the command and its end",

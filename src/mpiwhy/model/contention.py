@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
+from mpiwhy.libraries import thread_pools
 from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
 from mpiwhy.model.masks import is_pinned_in_passing
 from mpiwhy.model.run import Cpus, Node, Rank, Run
@@ -20,7 +21,6 @@ from mpiwhy.model.usage import (
     spin_without_yielding,
     yield_cpu,
 )
-from mpiwhy.runtimes import pools
 
 BUSY = 0.15  # of a CPU: wanted by a thread, queued for by a job, or taken by other processes
 THROTTLED_PERIODS = 0.05
@@ -90,7 +90,7 @@ class _Judge:
         stretch: Stretch,
         usages: list[Usage],
         allowed: Cpus,
-        code_spin: dict[tuple[pools.Pool, bool], float],
+        code_spin: dict[tuple[thread_pools.Pool, bool], float],
     ) -> None:
         self.stretch = stretch
         self.usages = usages
@@ -102,8 +102,8 @@ class _Judge:
         """By the cure, which the samples of its code predate. OpenBLAS also spins as it works."""
         if not 0 < usage.rank.cured_at("pool-sleep") <= self.stretch.start:
             return False
-        return usage.thread.pool != pools.MPI and all(
-            thread.pool != pools.OPENBLAS for thread in usage.rank.threads
+        return usage.thread.pool != thread_pools.MPI and all(
+            thread.pool != thread_pools.OPENBLAS for thread in usage.rank.threads
         )
 
     def _code_spin(self, usage: Usage) -> float:
@@ -111,7 +111,9 @@ class _Judge:
             return 0.0
         thread = usage.thread
         return (
-            1.0 if thread.pool == pools.MPI else self.code_spin.get((thread.pool, thread.main), 0.0)
+            1.0
+            if thread.pool == thread_pools.MPI
+            else self.code_spin.get((thread.pool, thread.main), 0.0)
         )
 
     def work(self, usage: Usage) -> float:
@@ -190,7 +192,7 @@ class _Judge:
             episodes.append(self.episode(Cause.FOREIGN_LOAD, crowd, taken))
             left -= taken
         mpi_spin = spin_without_yielding(crowd)
-        if sum(usage.thread.pool not in pools.SERVICES for usage in crowd) > ranks:
+        if sum(usage.thread.pool not in thread_pools.SERVICES for usage in crowd) > ranks:
             threads = self._surplus_threads(crowd, left, mpi_spin if ranks > cpus else 0.0)
             episodes.append(threads)
             left = max(0.0, left - threads.cost_s / self.stretch.seconds)
@@ -212,7 +214,7 @@ class _Judge:
             saving = min(saving, wasted / len(_union(crowd))) * (1 - owed_to_ranks / wasted)
         else:
             saving = 0.0
-        if any(pool != pools.MPI for pool in unmeasured) and not any(
+        if any(pool != thread_pools.MPI for pool in unmeasured) and not any(
             sleeps_between_tasks(usage) for usage in crowd
         ):
             # The truth lies between nothing and the whole stretch.

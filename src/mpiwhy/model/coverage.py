@@ -3,12 +3,12 @@
 import os
 
 from mpiwhy import wording
+from mpiwhy.launchers.identity import identify
 from mpiwhy.model import missing
 from mpiwhy.model.hangs import is_silent
 from mpiwhy.model.job_ends import is_the_command, left_running
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
-from mpiwhy.runtimes.identity import identify
 
 LATE_S = 2.0
 _NO_RANKS = Gap(

@@ -8,11 +8,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from mpiwhy.launchers import programs
+from mpiwhy.libraries.stack_patterns import Activity, activity_in
 from mpiwhy.model.fences import PROTOCOLS
 from mpiwhy.model.processes import Frames, Sight
 from mpiwhy.model.run import Job, Rank, Run
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.code import Activity, activity_in
 
 SMALLEST_S = 0.3
 LAUNCHER_S, LAUNCHER_PER_RANK_S, REMOTE_S = 0.3, 0.01, 0.4

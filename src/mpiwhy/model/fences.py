@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from mpiwhy.libraries.stack_patterns import fence_caller, is_in_ucx
 from mpiwhy.model.processes import Frames
 from mpiwhy.model.run import Job, Rank
 from mpiwhy.recording.records import Wait
-from mpiwhy.runtimes.code import fence_caller, is_in_ucx
 
 PROTOCOLS = {"fence": "PMIx", "barrier": "PMI"}
 # The phases that counts are given for, by the phase in which the probe saw the event.

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.srun import launcher
 from mpiwhy.model.run import Job, Rank, Run, Unstarted
 from mpiwhy.recording.records import ProcessId
-from mpiwhy.runtimes import programs, slurm
 
 HEARTBEAT_S = 2.0
 SILENT_S = 4 * HEARTBEAT_S
@@ -167,7 +168,9 @@ def stuck_launchers(run: Run) -> list[Unstarted]:
     stuck = []
     for each in run.unstarted:
         # An srun with no allocation waits in the queue, as it should.
-        queues = programs.is_srun(each.launch.executable) and not slurm.in_allocation(run.settings)
+        queues = programs.is_srun(each.launch.executable) and not launcher.in_allocation(
+            run.settings
+        )
         lived_s = (each.ended or run.seen_until) - each.started
         was_ended = bool(each.ended and run.interrupted_at and each.ended >= run.interrupted_at)
         patience_s, until = _patience_s(run, lived_s, was_ended), each.started + lived_s

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.errors import MOST_RANKS
+from mpiwhy.launchers.identity import Identity
+from mpiwhy.launchers.launch import Launch
+from mpiwhy.launchers.srun import launcher as slurm
+from mpiwhy.libraries.mpi import Software, identify_library, is_set_to_yield
 from mpiwhy.model.launches import Group
 from mpiwhy.model.parts import LauncherProcess
 from mpiwhy.model.run import Cpus, Job, Rank
-from mpiwhy.runtimes import programs, slurm
-from mpiwhy.runtimes.identity import Identity
-from mpiwhy.runtimes.launch import Launch
-from mpiwhy.runtimes.libraries import Software, identify_library, is_set_to_yield
-from mpiwhy.runtimes.unpredictable import MOST_RANKS
 
 
 @dataclass

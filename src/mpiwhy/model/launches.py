@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
+from mpiwhy.launchers import programs
 from mpiwhy.model.parts import LauncherProcess, Part
-from mpiwhy.runtimes import programs
 
 CLOCK_SLACK_S = 0.25
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from mpiwhy import wording
 from mpiwhy.cpulist import runs_without
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.srun import launcher
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Gap
-from mpiwhy.runtimes import files, programs, slurm
 
 _SHARED_FILE_SYSTEMS = re.compile(
     r"nfs|lustre|gpfs|beegfs|ceph|panfs|weka|cifs|smb|fuse|dvs|9p|virtiofs"
@@ -35,24 +37,26 @@ def _short(host: str) -> str:
 
 
 def _texts(run: Run, role: str, words: list[str]) -> list[str]:
-    named = set(files.named_on_line(words))
+    named = set(sources.named_on_line(words))
     return [file.text for file in run.files if file.role == role and (role, file.name) in named]
 
 
 def _words_in_files(run: Run, words: list[str]) -> list[str]:
     """App files continue the launch line."""
-    return [word for text in _texts(run, files.CONTEXTS, words) for word in text.split()]
+    return [word for text in _texts(run, sources.CONTEXTS, words) for word in text.split()]
 
 
 def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> list[str]:
     words = words + _words_in_files(run, words)
     if listed := settings.get("SLURM_STEP_NODELIST"):
-        return files.hosts_in_list(listed)
-    hosts = [host for text in _texts(run, files.HOSTS, words) for host in files.hosts_in_file(text)]
+        return sources.hosts_in_list(listed)
+    hosts = [
+        host for text in _texts(run, sources.HOSTS, words) for host in sources.hosts_in_file(text)
+    ]
     for flag, following in zip(words, [*words[1:], ""], strict=False):
         name, _, value = flag.lstrip("-").partition("=")
         if flag.startswith("-") and name in _HOST_OPTIONS:
-            hosts += files.hosts_in_list(value or following)
+            hosts += sources.hosts_in_list(value or following)
     return hosts
 
 
@@ -73,7 +77,7 @@ def _absence(
     is_remote = bool(
         hosts
         or any(map(programs.is_srun, words[:1]))
-        or slurm.in_allocation(run.settings)
+        or launcher.in_allocation(run.settings)
         or "salloc" in map(os.path.basename, run.command)
         or any(not node.is_launch_node for node in run.nodes)
     )

@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.identity import Identity, identify
 from mpiwhy.model.nodes import Sighting
 from mpiwhy.model.processes import Observed
 from mpiwhy.model.run import Node, Rank
 from mpiwhy.recording import records
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.identity import Identity, identify
 
 
 @dataclass(eq=False)

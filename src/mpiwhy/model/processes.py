@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from mpiwhy.launchers.programs import is_daemon
+from mpiwhy.libraries.thread_pools import CHILDREN, DAEMON, PROGRAM, Pool, pool_of
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
-from mpiwhy.runtimes.pools import CHILDREN, DAEMON, PROGRAM, Pool, pool_of
-from mpiwhy.runtimes.programs import is_daemon
 
 Frames = tuple[records.Frame, ...]
 

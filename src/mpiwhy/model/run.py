@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers.launch import Launch
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.processes import Observed, Sight
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
-from mpiwhy.runtimes.launch import Launch
-from mpiwhy.runtimes.libraries import Software
 
 Cpus = frozenset[int]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import astuple
 
+from mpiwhy.libraries.thread_pools import Pool
 from mpiwhy.recording.records import Row
-from mpiwhy.runtimes.pools import Pool
 
 _NOTHING = Row()
 

@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.libraries import thread_pools
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording.records import Row
-from mpiwhy.runtimes import pools
 
 # Closer together than this, polls leave no room for work between them.
 TIGHT_POLL_US = 5
@@ -98,9 +98,9 @@ def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: 
     )
 
 
-def code_spin_shares(threads: list[Thread]) -> dict[tuple[pools.Pool, bool], float]:
+def code_spin_shares(threads: list[Thread]) -> dict[tuple[thread_pools.Pool, bool], float]:
     """By pool and main thread or not: how much of the time outside MPI was in a spin loop."""
-    counts: dict[tuple[pools.Pool, bool], list[int]] = {}
+    counts: dict[tuple[thread_pools.Pool, bool], list[int]] = {}
     for thread in threads:
         if thread.total.code_samples:
             tally = counts.setdefault((thread.pool, thread.main), [0, 0])

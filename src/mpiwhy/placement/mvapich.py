@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.placement.launchers.site import Binding
-from mpiwhy.placement.machine import Cpus, Machine
-from mpiwhy.runtimes import mvapich
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.unpredictable import Refused, not_modelled, positive
+from mpiwhy.launchers.context import Binding
+from mpiwhy.launchers.errors import Refused, not_modelled, positive
+from mpiwhy.libraries import mvapich
+from mpiwhy.libraries.mpi import Software
+from mpiwhy.topology.machine import Cpus, Machine
 
 
 def _mapped(mapping: str, source: str, machine: Machine, ranks: int) -> list[Cpus]:

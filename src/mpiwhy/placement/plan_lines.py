@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from mpiwhy.cpulist import format_cpus, format_list
-from mpiwhy.placement.forecast import launch_of, predict_binding
-from mpiwhy.placement.launchers.site import Site
-from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.errors import Unpredictable
+from mpiwhy.launchers.prefix_commands import LOCAL_RANKS, PIN_BY_LOCAL_RANK, pin_in_blocks
+from mpiwhy.libraries import mpi, mvapich
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.planner import Plan
-from mpiwhy.runtimes import libraries, mvapich
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.unpredictable import Unpredictable
-from mpiwhy.runtimes.wrappers import LOCAL_RANKS, PIN_BY_LOCAL_RANK, pin_in_blocks
+from mpiwhy.placement.predict import launch_of, predict_binding
+from mpiwhy.topology.machine import Cpus, Machine
 
 # The version that each name stands for when none is given or installed.
 NEWEST = {"openmpi": "5", "mpich": "5.0", "intel": "2021.19", "srun": None}
@@ -159,7 +159,7 @@ def _yield_switches(software: Software) -> dict[str, str]:
     """srun may start any library."""
     every = [Software(name, version) for name, version in NEWEST.items()]
     each = every if software.name == "srun" else [software]
-    return {name: on for library in each for name, on in libraries.yield_switch(library).items()}
+    return {name: on for library in each for name, on in mpi.yield_switch(library).items()}
 
 
 def line_for(

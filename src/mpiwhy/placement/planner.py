@@ -7,8 +7,8 @@ from math import ceil
 from operator import eq
 from typing import NamedTuple
 
-from mpiwhy.placement.machine import Cpus, Machine
-from mpiwhy.placement.seats import choose_seats
+from mpiwhy.placement.partition import choose_seats
+from mpiwhy.topology.machine import Cpus, Machine
 
 
 class Slot(NamedTuple):

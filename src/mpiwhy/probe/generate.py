@@ -1,10 +1,10 @@
 """Writes the probe's generated C: its constants, and a wrapper for each call."""
 
 from mpiwhy import debug, probe
+from mpiwhy.launchers.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
+from mpiwhy.libraries.thread_pools import GUARDED, KOKKOS, OPENBLAS, Pool, sizing_variables
 from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, JOINING, Call
-from mpiwhy.runtimes.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
-from mpiwhy.runtimes.pools import GUARDED, KOKKOS, OPENBLAS, Pool, sizing_variables
 
 # Reads the ticket of supervisor/bootstrap_env.py. The rank's own Python settings must not reach the agent.
 _READ_TICKET = (

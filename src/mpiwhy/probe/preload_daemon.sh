@@ -1,4 +1,4 @@
-# Sourced by the login shell that starts Open MPI's daemon; see runtimes/launch_agent.py.
+# Sourced by the login shell that starts Open MPI's daemon; see launchers/openmpi/launch_agent.py.
 # The arguments are the probe and the run. What the login scripts preload stays in front.
 case ${LD_PRELOAD-} in
     *libmpiwhy*) LD_PRELOAD=$(printf '%s\n' "$LD_PRELOAD" | sed 's/[: ]*[^: ]*libmpiwhy[^: ]*//g') ;;

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from mpiwhy.launchers.files import sources
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording
-from mpiwhy.runtimes import files
 
 _HOST_OPTION = re.compile(r"--?(H|hosts?|hostlist|w|nodelist|exclude)")
 _HOST_SETTING = re.compile(r"NODELIST$|_dash_host$|_HOSTNAME$|_HOST$")
@@ -30,7 +30,7 @@ class Names:
 
 
 def _listed(text: str) -> list[str]:
-    return [host.rpartition("@")[2] for host in files.hosts_in_list(text)]
+    return [host.rpartition("@")[2] for host in sources.hosts_in_list(text)]
 
 
 def _hosts_on_line(argv: tuple[str, ...]) -> Iterator[str]:
@@ -42,7 +42,7 @@ def _hosts_on_line(argv: tuple[str, ...]) -> Iterator[str]:
 
 def _hosts_in_file(file: records.TextFile) -> Iterator[str]:
     yield from re.findall(r"(?m)^\s*rank\s+\d+\s*=\s*([\w.-]+)", file.text)
-    if file.role == files.HOSTS:
+    if file.role == sources.HOSTS:
         yield from re.findall(r"(?m)^\s*(?!rank\s)(?:[\w.-]+@)?([\w.-]+)", file.text)
 
 

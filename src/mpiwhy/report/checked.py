@@ -6,9 +6,10 @@ from dataclasses import replace
 from msgspec import Struct
 
 from mpiwhy import wording
-from mpiwhy.placement.forecast import Forecast, would_be_refused
-from mpiwhy.placement.launchers.site import Site
-from mpiwhy.placement.machine import Machine
+from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.errors import Refused, Unpredictable
+from mpiwhy.libraries.mpi import Software
+from mpiwhy.placement.predict import Forecast, would_be_refused
 from mpiwhy.recording.records import Gap
 from mpiwhy.report import node_picture
 from mpiwhy.report.lines import Line, paragraph, printable_lines
@@ -30,8 +31,7 @@ from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.layout import Layout
 from mpiwhy.rules.predicted import findings_of
 from mpiwhy.rules.predicted_launch import ignored_settings, wrong_launcher
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.unpredictable import Refused, Unpredictable
+from mpiwhy.topology.machine import Machine
 
 _NEED_EXACT_MASKS = (numa_placement.NAME, smt_sharing.NAME)
 PREDICTED_RULES = (

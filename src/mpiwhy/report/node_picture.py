@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.cpulist import format_list
-from mpiwhy.placement.machine import Cpus, Machine
 from mpiwhy.report.lines import Line, paragraph
+from mpiwhy.topology.machine import Cpus, Machine
 
 MOST_ROWS = 16
 _STYLES = ("cyan", "green", "yellow", "magenta")

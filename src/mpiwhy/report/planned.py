@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from mpiwhy import wording
-from mpiwhy.placement.machine import Machine
+from mpiwhy.libraries import mpi
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.plan_lines import Line as LaunchLine
 from mpiwhy.placement.planner import Plan
 from mpiwhy.report import node_picture
 from mpiwhy.report.lines import Line, paragraph, printable_lines
 from mpiwhy.report.node_picture import MachineResult, Placed
 from mpiwhy.report.result import FORMAT, Version
-from mpiwhy.runtimes import libraries
-from mpiwhy.runtimes.libraries import Software
+from mpiwhy.topology.machine import Machine
 
 
 class Spelling(Struct):
@@ -54,7 +54,7 @@ def _notes(
             f"{line.launcher} has no working switch for that; "
             "use fewer ranks, `mpiwhy --cure`, or MPICH 5."
             for line in lines
-            if line.launcher.name == "mpich" and not libraries.yield_switch(line.launcher)
+            if line.launcher.name == "mpich" and not mpi.yield_switch(line.launcher)
         ]
     elif ranks * plan.threads > len(machine.usable_cores):
         notes.append("There are more threads than cores, so some run on sibling hardware threads.")

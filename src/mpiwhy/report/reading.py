@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from mpiwhy.libraries.messages import recognise
 from mpiwhy.logs.files import LogFile
 from mpiwhy.logs.timehist import MOST_THREADS, Trace
 from mpiwhy.model.phases import PHASES
@@ -12,7 +13,6 @@ from mpiwhy.rules import helper_thread_drift, log_flood
 from mpiwhy.rules.finding import Finding, Where
 from mpiwhy.rules.log_flood import floods_in
 from mpiwhy.rules.traced_drift import FEWEST_TURNS_IN_AN_EXCERPT, drift_in
-from mpiwhy.runtimes.messages import recognise
 
 
 class UnobservedJob(Struct, kw_only=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy import wording
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.build import build_run
 from mpiwhy.model.coverage import not_observed
 from mpiwhy.model.fences import Fence, count_fences
@@ -22,7 +23,6 @@ from mpiwhy.rules.finding import Finding, Group
 from mpiwhy.rules.scene import Scene
 from mpiwhy.rules.suite import Suite, suite_of
 from mpiwhy.rules.whereabouts import present_groups
-from mpiwhy.runtimes.libraries import Software
 
 FORMAT = 1
 

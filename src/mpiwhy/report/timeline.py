@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from mpiwhy.libraries.stack_patterns import fence_caller
 from mpiwhy.model.fences import fences_in
 from mpiwhy.model.hangs import SHORTEST_S, gone_at
 from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Node, Rank, Run
 from mpiwhy.report.result import Result
-from mpiwhy.runtimes.code import fence_caller
 
 _ENDED_BY = ("init_entered", "init_left", "finalize_entered", "finalize_left")
 

@@ -5,14 +5,15 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mpiwhy import wording
+from mpiwhy.launchers.bookkeeping import without_bookkeeping
+from mpiwhy.launchers.files import sources
+from mpiwhy.libraries import thread_pools
 from mpiwhy.model.masks import mask_of
 from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.report.result import ByPhase, JobResult, Result, failed_launches
 from mpiwhy.report.verdict import Verdict
 from mpiwhy.rules.finding import Finding
-from mpiwhy.runtimes import files, pools
-from mpiwhy.runtimes.bookkeeping import without_bookkeeping
 
 Value = int | str | None  # None was not observed
 SUCCESS = "exit 0"
@@ -22,7 +23,7 @@ SETTINGS = "settings."
 UNSET = "unset"
 SHORTEST_FOR_A_RATE_S = 0.1
 # Whether the agent sees these depends on when it looks.
-_FLEETING = (pools.UNKNOWN, pools.CHILDREN, pools.DAEMON)
+_FLEETING = (thread_pools.UNKNOWN, thread_pools.CHILDREN, thread_pools.DAEMON)
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,8 @@ def _threads(job: Job) -> dict[str, Value]:
 
 def _file_entries(run: Run) -> dict[str, str]:
     """Of two files that name a parameter, the first counts."""
-    texts = [file.text for file in reversed(run.files) if file.role == files.PARAMETERS]
-    return {f"file:{name}": value for text in texts for _, name, value in files.parameters(text)}
+    texts = [file.text for file in reversed(run.files) if file.role == sources.PARAMETERS]
+    return {f"file:{name}": value for text in texts for _, name, value in sources.parameters(text)}
 
 
 def _job(job: Job, told: JobResult, file_entries: dict[str, str]) -> JobTraits:

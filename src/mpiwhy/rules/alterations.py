@@ -4,12 +4,12 @@ from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.model.run import Job, Rank, Run, by_job
 from mpiwhy.recording.records import Change
 from mpiwhy.rules.finding import Fix, Where, locate
 from mpiwhy.rules.fixes import fixes_for, setting_fixes
-from mpiwhy.runtimes import libraries, pools
-from mpiwhy.runtimes.launch import Remedy
 
 _Made = list[tuple[Rank, Change]]
 
@@ -57,7 +57,9 @@ def _moving_remedy(run: Run, job: Job, change: Change) -> Remedy:
     is_whole_node = rank.allowed_cpus == frozenset().union(*rank.node.cores)
     if len(run.jobs) == 1 and cores and is_whole_node:
         return Remedy(cores_per_rank=min(cores, change.amount))
-    return Remedy(unbind=True, unpin_openmp=bool(pools.openmp_binding(rank.process.settings)))
+    return Remedy(
+        unbind=True, unpin_openmp=bool(thread_pools.openmp_binding(rank.process.settings))
+    )
 
 
 def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
@@ -65,7 +67,7 @@ def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     if change.kind == "pool-sleep":
         settings = dict.fromkeys(jobs, change.settings)
         return setting_fixes(run, settings, "let idle workers sleep from the start")
-    if change.kind == "yield" and libraries.yield_switch(library):
+    if change.kind == "yield" and mpi.yield_switch(library):
         return fixes_for(run, [(job, Remedy(yield_when_idle=True)) for job in jobs])
     if change.kind == "yield":
         return [Fix(f"No switch exists in {library}: use fewer ranks, or keep --cure")]

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.model.episode import Cause
-from mpiwhy.placement.balance import Load, balance
+from mpiwhy.placement.remedy import Load, balance
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,
@@ -17,8 +19,6 @@ from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fixes_for, shared_memory_fixes
 from mpiwhy.rules.scene import Scene
 from mpiwhy.rules.trouble import Trouble, trouble_of
-from mpiwhy.runtimes import libraries, pools
-from mpiwhy.runtimes.launch import Remedy
 
 # Linux adds 50 µs of timer slack to each, so times below that differ little.
 SLEEPS_NS = (1, 100_000)
@@ -36,7 +36,7 @@ def _sleeping(trouble: Trouble) -> list[Fix]:
         [
             (job, Remedy(yield_when_idle=True, sleep_ns=nanoseconds))
             for job in jobs
-            if libraries.sleep_switch(job.launch.library, nanoseconds)
+            if mpi.sleep_switch(job.launch.library, nanoseconds)
         ]
         for nanoseconds in SLEEPS_NS
     )
@@ -59,7 +59,7 @@ def _half_the_threads(load: Load) -> Remedy:
 
 
 def _resting(load: Load) -> Remedy:
-    return Remedy(rest_idle_threads=any(pool in pools.OPENMP for pool in load.threads))
+    return Remedy(rest_idle_threads=any(pool in thread_pools.OPENMP for pool in load.threads))
 
 
 def _other_pools(trouble: Trouble) -> list[Fix]:

@@ -33,13 +33,13 @@ supplies the yielding there. Fewer ranks change the job, so that is only advice.
 from collections import Counter
 
 from mpiwhy import wording
+from mpiwhy.libraries import mpi
 from mpiwhy.model.episode import Cause
 from mpiwhy.model.usage import spins_without_yielding
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.scene import Scene
 from mpiwhy.rules.trouble import Trouble, trouble_of
-from mpiwhy.runtimes import libraries
 
 NAME = "busy-wait"
 NOTICEABLE_SPIN = 0.2
@@ -56,9 +56,9 @@ def _busiest_call(trouble: Trouble) -> str | None:
 def _fixes(trouble: Trouble, call: str | None) -> list[Fix]:
     library, cpus = trouble.launcher.launch.library, len(trouble.typical.cpus)
     fewer = f"run at most {wording.count(cpus, 'rank')} at a time on these CPUs"
-    if libraries.never_yields_in(library, call):
+    if mpi.never_yields_in(library, call):
         return [Fix(f"No switch makes {library} yield in {call}: {fewer}")]
-    if libraries.yield_switch(library):
+    if mpi.yield_switch(library):
         return balancing_fixes(trouble, move=False) or [
             Fix(f"Yielding is already asked for: {fewer}")
         ]

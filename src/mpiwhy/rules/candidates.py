@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mpiwhy import wording
+from mpiwhy.launchers.rewrite import spell_as_variables
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,
@@ -17,7 +18,6 @@ from mpiwhy.rules.alternatives import alternatives
 from mpiwhy.rules.catalogue import is_about_speed, judge
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.spelling import spell_as_variables
 
 CURED_WHILE_RUNNING = {
     rule.NAME

@@ -30,7 +30,7 @@ from dataclasses import replace
 
 from mpiwhy import wording
 from mpiwhy.model.episode import Cause
-from mpiwhy.placement.balance import balance
+from mpiwhy.placement.remedy import balance
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.rules.scene import Scene

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable
 
 from mpiwhy import wording
+from mpiwhy.launchers import programs
 from mpiwhy.model.delays import Delay, Place
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.groups import describe_frame, named_frames
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import programs
 
 _CALLS = {"init": "MPI_Init", "finalize": "MPI_Finalize"}
 MOST_KINDS = 3

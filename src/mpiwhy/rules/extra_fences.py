@@ -29,12 +29,12 @@ Unsafe: the switch drops both barriers, so a rank can send before its peer's tra
 """
 
 from mpiwhy import wording
+from mpiwhy.libraries import transports
 from mpiwhy.model.fences import Fence
 from mpiwhy.model.run import Job
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import transports
 
 NAME = "extra-fences"
 

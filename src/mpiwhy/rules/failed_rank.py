@@ -35,6 +35,9 @@ Safe, but it only makes the job end at once. Why the rank failed is in its own o
 import re
 
 from mpiwhy import wording
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.rewrite import spell
 from mpiwhy.model.failures import ABORT, Failure
 from mpiwhy.model.hangs import gone_at
 from mpiwhy.model.run import Run
@@ -42,9 +45,6 @@ from mpiwhy.rules import groups
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.launch import Remedy
-from mpiwhy.runtimes.spelling import spell
 
 NAME = "failed-rank"
 _POINT_TO_POINT = re.compile("(?i)send|recv|probe|wait|test")

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.model.run import Rank, by_job
-from mpiwhy.runtimes.launch import Launch, Remedy
 
 
 class Where(Struct):

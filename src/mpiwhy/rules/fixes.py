@@ -8,15 +8,17 @@ from functools import cache
 from typing import Protocol
 
 from mpiwhy import wording
+from mpiwhy.launchers.cmdline import LONGEST_WORD
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.openmpi import ignored
+from mpiwhy.launchers.rewrite import Draft, spell
+from mpiwhy.libraries import mpi, transports
 from mpiwhy.model.run import Job, Run
-from mpiwhy.placement.balance import balance
-from mpiwhy.placement.machine import machine_of
+from mpiwhy.placement.remedy import balance
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.trouble import Trouble
-from mpiwhy.runtimes import files, ignored, libraries, transports
-from mpiwhy.runtimes.launch import Launch, Remedy
-from mpiwhy.runtimes.launchline import LONGEST_WORD
-from mpiwhy.runtimes.spelling import Draft, spell
+from mpiwhy.topology.machine import machine_of
 
 
 class Invocation(Protocol):
@@ -70,7 +72,7 @@ def fix_from(run: Invocation, draft: Draft, title: str) -> list[Fix]:
 
 
 def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
-    texts = [(file.name, file.text) for file in run.files if file.role == files.PARAMETERS]
+    texts = [(file.name, file.text) for file in run.files if file.role == sources.PARAMETERS]
     in_files = {name: entry.value for name, entry in ignored.entries_in(texts).items()}
     cores_in = cache(lambda node: machine_of(node.topology, node.cpus).cores_in)
     launches = [
@@ -84,9 +86,7 @@ def launch_fixes(run: Invocation, remedies: Sequence[tuple[Launch, Remedy]]) -> 
     possible = [
         (
             launch,
-            remedy
-            if libraries.yield_switch(launch.library)
-            else replace(remedy, yield_when_idle=False),
+            remedy if mpi.yield_switch(launch.library) else replace(remedy, yield_when_idle=False),
         )
         for launch, remedy in remedies
     ]

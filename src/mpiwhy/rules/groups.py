@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 
 from mpiwhy import wording
+from mpiwhy.libraries import stack_patterns
 from mpiwhy.model.hangs import waiting_since
 from mpiwhy.model.processes import Frames, Sight
 from mpiwhy.model.run import Rank
 from mpiwhy.recording.records import Frame
 from mpiwhy.rules.finding import Group, locate
-from mpiwhy.runtimes import code
 
 PROGRAM_FRAMES = 6
 LIBRARY_FRAMES = 3
@@ -19,7 +19,7 @@ _OWN_STATES = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
 
 def describe_frame(frame: Frame) -> str:
     function, file = wording.shorten(frame.function, LONGEST_NAME), os.path.basename(frame.file)
-    if frame.source and not code.is_library_code(frame):
+    if frame.source and not stack_patterns.is_library_code(frame):
         return f"{function or '?'} at {frame.source}"
     place = f"{file}+{frame.offset:#x}" if frame.offset else file
     return f"{function} in {place}" if function and place else function or place or "?"
@@ -42,13 +42,13 @@ def _stack(rank: Rank, call: str) -> tuple[tuple[str, ...], list[str]] | None:
     sight = latest_sight(rank)
     if not sight or not (sight.native or sight.python):
         return None
-    boundary = code.outside_call(sight.native, call)
-    own = [frame for frame in sight.native[boundary:] if not code.is_library_code(frame)]
+    boundary = stack_patterns.outside_call(sight.native, call)
+    own = [frame for frame in sight.native[boundary:] if not stack_patterns.is_library_code(frame)]
     is_python = any(frame.function.startswith("_PyEval_") for frame in sight.native)
     if is_python:  # only an extension's frames are worth showing beside Python's
         own = own[: next((at for at, f in enumerate(own) if "python" in f.file), len(own))]
     inner = named_frames(sight.native[: max(0, boundary - 1)]) if call in _OWN_STATES else []
-    layer = code.transport_in(sight.native[:boundary]) if call in _OWN_STATES else None
+    layer = stack_patterns.transport_in(sight.native[:boundary]) if call in _OWN_STATES else None
     inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
     return (
         (
@@ -87,7 +87,7 @@ def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: floa
     for key, members in by_stack.items():
         starts = list(filter(None, map(waiting_since, members)))
         frames = [*inner.get(key, []), *(key or ())]
-        if not key and site and site.file and not (frames and code.is_library_code(site)):
+        if not key and site and site.file and not (frames and stack_patterns.is_library_code(site)):
             frames.append(f"called from {describe_frame(site)}")
         seconds = round(max(0.0, now - max(starts)), 1) if starts else None
         groups.append(Group(locate(members), state, seconds, frames, taken.get(key or (), 0)))

@@ -36,13 +36,13 @@ finding gives advice and no command.
 from itertools import pairwise
 
 from mpiwhy import wording
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.model.hand_offs import USUAL_ROUND_TRIP, Pair, find_pair
 from mpiwhy.model.run import by_job
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.launch import Remedy
-from mpiwhy.runtimes.spelling import launcher_of
 
 NAME = "helper-thread-drift"
 

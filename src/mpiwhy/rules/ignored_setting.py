@@ -36,15 +36,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mpiwhy import wording
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.files.checks import complaints_about
+from mpiwhy.launchers.files.flaws import Reading
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.openmpi import ignored, parameter_file
+from mpiwhy.launchers.rewrite import launcher_of, spell
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import files, ignored, parameter_file
-from mpiwhy.runtimes.file_checks import complaints_about
-from mpiwhy.runtimes.flaws import Reading
-from mpiwhy.runtimes.launch import Launch, Remedy
-from mpiwhy.runtimes.spelling import launcher_of, spell
 
 NAME = "ignored-setting"
 NAMED = 3
@@ -63,12 +64,12 @@ def _parameter_files(run: Run, launch: Launch) -> dict[str, Reading]:
     if not (launch.launcher and launch.launcher.name == "openmpi"):
         return {}
     uses_prrte = launch.launcher.release >= (5,)
-    tune_files = {name for _, name in files.named_on_line(launch.words)} if uses_prrte else set()
+    tune_files = {name for _, name in sources.named_on_line(launch.words)} if uses_prrte else set()
     return {
         # A recording does not tell whether a file's last line was ended.
         file.name: parameter_file.read(file.text + "\n", uses_prrte and file.name not in tune_files)
         for file in run.files
-        if file.role == files.PARAMETERS
+        if file.role == sources.PARAMETERS
     }
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from mpiwhy.placement.balance import Load
-from mpiwhy.placement.forecast import LocalRank
-from mpiwhy.placement.machine import Cpus, Machine
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.libraries import thread_pools
+from mpiwhy.placement.predict import LocalRank
+from mpiwhy.placement.remedy import Load
 from mpiwhy.rules.finding import Finding, Fix, Where
 from mpiwhy.rules.fixes import launch_fixes
-from mpiwhy.runtimes import pools
-from mpiwhy.runtimes.launch import Launch, Remedy
+from mpiwhy.topology.machine import Cpus, Machine
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Layout:
 
     @property
     def load(self) -> Load:
-        sizes: Counter[pools.Pool] = Counter()
+        sizes: Counter[thread_pools.Pool] = Counter()
         for ranks in self.by_mask.values():
             for rank in ranks:
                 sizes |= Counter(rank.pools)

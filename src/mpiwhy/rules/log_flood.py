@@ -36,11 +36,11 @@ from collections.abc import Callable
 from typing import Literal
 
 from mpiwhy import wording
+from mpiwhy.libraries.messages import recognise
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Log, Message
 from mpiwhy.rules.finding import Finding, Fix, Where, locate
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.messages import recognise
 
 NAME = "log-flood"
 MANY = 1000

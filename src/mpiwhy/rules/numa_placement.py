@@ -30,13 +30,13 @@ more than one NUMA node gets advice.
 """
 
 from mpiwhy import wording
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper
+from mpiwhy.libraries import thread_pools
 from mpiwhy.model.locality import Locality, locality_of
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import pools
-from mpiwhy.runtimes.launch import Remedy
-from mpiwhy.runtimes.spelling import launcher_of, pinning_wrapper
 
 NAME = "numa-placement"
 REMOTE = 1 / 3
@@ -89,7 +89,7 @@ def _fixes(scene: Scene, found: list[Locality]) -> list[Fix]:
     sized = [
         t.pool
         for t in threads
-        if t.pool.sized_by and not pools.size_setting(t.pool, job.launch.settings)
+        if t.pool.sized_by and not thread_pools.size_setting(t.pool, job.launch.settings)
     ]
     remedy = Remedy(
         numa_node_each=True,

@@ -2,11 +2,11 @@
 
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers.rewrite import pinning_wrapper
+from mpiwhy.libraries import mvapich, thread_pools
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.trouble import Trouble
-from mpiwhy.runtimes import mvapich, pools
-from mpiwhy.runtimes.spelling import pinning_wrapper
 
 
 def _why_pinned_by_mpi(trouble: Trouble) -> str | None:
@@ -20,14 +20,14 @@ def _pinned_by_program(trouble: Trouble) -> bool:
         return False
     usage = trouble.typical.usages[0]
     narrowed = usage.cpus < parse_cpus(usage.rank.process.cpus)
-    return narrowed and not pools.openmp_binding(usage.rank.process.settings)
+    return narrowed and not thread_pools.openmp_binding(usage.rank.process.settings)
 
 
 def _pinning_script(trouble: Trouble) -> str | None:
     """A script that changed the masks which the launcher had given."""
     moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
     launch = trouble.launcher.launch
-    explained = pools.openmp_binding(launch.settings) or pinning_wrapper([], launch)
+    explained = thread_pools.openmp_binding(launch.settings) or pinning_wrapper([], launch)
     return trouble.launcher.wrapper if moved and not explained else None
 
 
@@ -52,7 +52,7 @@ def why_pinned(trouble: Trouble) -> str:
     bound = launcher.why_bound()
     if bound and trouble.jobs_at_once > 1:
         return f"{wording.capitalised(bound)}, and every launch starts from the same core."
-    openmp = pools.openmp_binding(usage.rank.process.settings)
+    openmp = thread_pools.openmp_binding(usage.rank.process.settings)
     if openmp and not (bound and len(episode.ranks) <= len(episode.cpus)):
         setting = wording.shell_line([], openmp)
         return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."

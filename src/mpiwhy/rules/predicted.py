@@ -9,10 +9,12 @@ from dataclasses import replace
 from math import ceil
 
 from mpiwhy import wording
-from mpiwhy.placement.balance import balance
-from mpiwhy.placement.forecast import LocalRank
-from mpiwhy.placement.machine import Machine
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper, places_memory
+from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.placement.planner import most_threads
+from mpiwhy.placement.predict import LocalRank
+from mpiwhy.placement.remedy import balance
 from mpiwhy.rules import (
     busy_wait,
     confined_threads,
@@ -24,9 +26,7 @@ from mpiwhy.rules import (
 )
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.layout import Layout, threads_of
-from mpiwhy.runtimes import libraries, pools
-from mpiwhy.runtimes.launch import Launch, Remedy
-from mpiwhy.runtimes.spelling import launcher_of, pinning_wrapper, places_memory
+from mpiwhy.topology.machine import Machine
 
 _ROUNDING = 1e-6
 
@@ -42,7 +42,7 @@ def _why_so_many(layout: Layout, rank: LocalRank) -> str:
     pool = max(rank.pools, key=lambda each: rank.pools[each])
     if not pool.sized_by:
         return f"Each rank starts {wording.count(rank.threads, 'thread')}."
-    if setting := pools.size_setting(pool, layout.launch.settings):
+    if setting := thread_pools.size_setting(pool, layout.launch.settings):
         return f"{setting} sizes {pool.name} in every rank."
     if rank.threads not in (len(rank.cpus), layout.machine.count_cores(rank.cpus)):
         return f"{pool.name} has {rank.threads} threads in each rank."
@@ -54,7 +54,9 @@ def _moving_fixes(layout: Layout) -> list[Fix]:
     remedy = balance(load, move=True)
     if remedy.cores_per_rank and load.cpus > load.cores:  # or they would grow onto the siblings
         unsized = [
-            p for p in load.threads if p.sized_by and not pools.size_setting(p, load.settings)
+            p
+            for p in load.threads
+            if p.sized_by and not thread_pools.size_setting(p, load.settings)
         ]
         remedy = replace(
             remedy, threads={**remedy.threads, **dict.fromkeys(unsized, remedy.cores_per_rank)}
@@ -86,7 +88,7 @@ def _surplus_ranks(layout: Layout) -> Finding | None:
         why = "They yield while they wait, so this costs little."
         return layout.finding(busy_wait.NAME, layout.ranks, crowd, why, [], is_problem=False)
     fixes = layout.fixes(balance(layout.load, move=layout.used != layout.machine.allowed))
-    if not libraries.yield_switch(layout.launch.library):
+    if not mpi.yield_switch(layout.launch.library):
         fixes.append(Fix(f"Run at most {wording.count(cpus, 'rank')} on this node"))
     is_known = layout.yields is not None
     return layout.finding(
@@ -112,14 +114,14 @@ def _shared_cpus(layout: Layout) -> Finding | None:
 
 def _pinned_by_openmp(layout: Layout) -> Finding | None:
     """Each rank's OpenMP starts from the first place of its mask."""
-    binding = pools.openmp_binding(layout.launch.settings)
+    binding = thread_pools.openmp_binding(layout.launch.settings)
     ranks = [
         rank
         for mask, group in layout.by_mask.items()
         for rank in group
-        if len(group) > 1 and rank.threads < len(mask) and rank.pools.keys() & pools.OPENMP
+        if len(group) > 1 and rank.threads < len(mask) and rank.pools.keys() & thread_pools.OPENMP
     ]
-    if not (ranks and binding and pools.openmp_binding_follows_mask(binding)):
+    if not (ranks and binding and thread_pools.openmp_binding_follows_mask(binding)):
         return None
     return layout.finding(
         shared_cores.NAME,

@@ -4,13 +4,14 @@ import os
 from collections.abc import Mapping
 
 from mpiwhy import wording
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.openmpi import ignored
+from mpiwhy.launchers.rewrite import launcher_of, spell
+from mpiwhy.launchers.srun import launcher as slurm
 from mpiwhy.rules import ignored_setting, singleton_ranks
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.layout import Layout
-from mpiwhy.runtimes import ignored, slurm
-from mpiwhy.runtimes.launch import Remedy
-from mpiwhy.runtimes.spelling import launcher_of, spell
 
 _Lapse = tuple[str, str, Mapping[str, str | None]]  # a setting, why it is lost, and what to set
 

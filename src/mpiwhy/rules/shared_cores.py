@@ -34,7 +34,7 @@ from dataclasses import replace
 from mpiwhy import wording
 from mpiwhy.model.episode import Cause
 from mpiwhy.model.neighbours import crowded_by_other_ranks
-from mpiwhy.placement.balance import balance
+from mpiwhy.placement.remedy import balance
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.rules.pinning import others_idle, unpinning_fixes, why_pinned

@@ -30,12 +30,12 @@ counts, hosts and variables, and drops the options that only the old launcher kn
 """
 
 from mpiwhy import wording
+from mpiwhy.launchers.rewrite import Draft
+from mpiwhy.launchers.translate import with_own_launcher
 from mpiwhy.model.run import Job, Run
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.pairing import with_own_launcher
-from mpiwhy.runtimes.spelling import Draft
 
 NAME = "singleton-ranks"
 

@@ -31,13 +31,13 @@ There is only advice. Switches that skip Finalize's barrier can lose messages.
 - https://github.com/ofi-cray/libfabric-cray/issues/932
 """
 
+from mpiwhy.libraries.stack_patterns import Activity
 from mpiwhy.model.delays import Delay, Place, finalize_delays, launcher_delay
 from mpiwhy.model.slowing_tools import without_those_of_tools
 from mpiwhy.rules.delay_findings import delay_finding
 from mpiwhy.rules.finalize_connection_storm import has_storm
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.code import Activity
 
 NAME = "slow-exit"
 

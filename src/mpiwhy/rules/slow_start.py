@@ -33,6 +33,8 @@ faster merely because files are cached.
 - https://github.com/pmodels/mpich/issues/3315
 """
 
+from mpiwhy.libraries import transports
+from mpiwhy.libraries.stack_patterns import Activity
 from mpiwhy.model.delays import Delay, Place, start_delays
 from mpiwhy.model.run import Run
 from mpiwhy.model.slowing_tools import without_those_of_tools
@@ -40,8 +42,6 @@ from mpiwhy.rules.delay_findings import delay_finding
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import transports
-from mpiwhy.runtimes.code import Activity
 
 NAME = "slow-start"
 _ADVICE = {

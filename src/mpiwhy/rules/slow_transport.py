@@ -32,12 +32,12 @@ be large enough.
 from dataclasses import dataclass
 
 from mpiwhy import wording
+from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.libraries import transports
 from mpiwhy.model.run import Job, Node, Rank
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import transports
-from mpiwhy.runtimes.spelling import launcher_of
 
 NAME = "slow-transport"
 MESSAGE_S, BYTES_PER_S = 18e-6, 2e9

@@ -33,13 +33,14 @@ There is only advice. The smallest group of ranks is listed first, and is the pl
 import os
 
 from mpiwhy import wording
+from mpiwhy.launchers import programs
+from mpiwhy.libraries import stack_patterns
 from mpiwhy.model.failures import FINALIZES
 from mpiwhy.model.hangs import Hang, stuck_launchers
 from mpiwhy.model.run import Unstarted
 from mpiwhy.rules import groups
 from mpiwhy.rules.finding import Finding, Fix, Group, locate
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes import code, programs
 
 NAME = "stall"
 _ONE_LONG_CALL = "One very long call would look the same."
@@ -96,7 +97,7 @@ def _of_launcher(scene: Scene, launcher: Unstarted) -> Finding:
     name = os.path.basename("".join(launcher.launch.words[:1]))
     frames = next((sight.native for sight in reversed(launcher.sights) if sight.native), ())
     looks = [sight.look for sight in launcher.sights if sight.look.is_connected is not None]
-    activity = code.activity_in(frames)
+    activity = stack_patterns.activity_in(frames)
     if looks[-1].unanswered:
         why, fix = _network_advice(looks[-1].unanswered)
     elif programs.is_srun(launcher.launch.executable):

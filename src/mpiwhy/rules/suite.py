@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from msgspec import Struct
 
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.rewrite import spell
 from mpiwhy.model.phases import phases_s
 from mpiwhy.model.run import Run
 from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.launch import Launch, Remedy
-from mpiwhy.runtimes.spelling import spell
 
 _AROUND_THE_RUN = ("launch", "init", "finalize", "exit")
 

@@ -31,36 +31,38 @@ Safe. With another thread count a floating-point sum can differ in its last digi
 from collections import Counter
 
 from mpiwhy import wording
+from mpiwhy.libraries import thread_pools
 from mpiwhy.model.episode import Cause
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import balancing_fixes
 from mpiwhy.rules.scene import Scene
 from mpiwhy.rules.trouble import Trouble, threads_by_pool, trouble_of
-from mpiwhy.runtimes import pools
 
 NAME = "thread-oversubscription"
 
 
-def _is_sized_by_program(trouble: Trouble, pool: pools.Pool, size: int) -> bool:
+def _is_sized_by_program(trouble: Trouble, pool: thread_pools.Pool, size: int) -> bool:
     process = trouble.typical.usages[0].rank.process
-    asked = (pools.size_setting(pool, process.settings) or "").partition("=")[2]
+    asked = (thread_pools.size_setting(pool, process.settings) or "").partition("=")[2]
     if asked:
         return (
             asked.isdigit() and size > int(asked) and "KOKKOS_NUM_THREADS" not in process.settings
         )
-    return pool in pools.OPENMP and size > len(trouble.typical.allowed)
+    return pool in thread_pools.OPENMP and size > len(trouble.typical.allowed)
 
 
-def _why(trouble: Trouble, pool: pools.Pool) -> str:
+def _why(trouble: Trouble, pool: thread_pools.Pool) -> str:
     settings = trouble.launcher.launch.settings
-    if setting := pools.size_setting(pool, settings):
+    if setting := thread_pools.size_setting(pool, settings):
         return f"{setting} applies to every rank, whatever CPUs it has."
-    if lost := pools.size_setting(pool, trouble.scene.run.settings):
+    if lost := thread_pools.size_setting(pool, trouble.scene.run.settings):
         return f"{lost} never reached these ranks, so {pool.name} starts {pool.default_size}."
     if pool.sized_by:
         return f"{pool.sized_by[0]} is not set, so {pool.name} starts {pool.default_size}."
-    switches = list(filter(None, map(trouble.launcher.setting, pools.PROGRESS_THREAD_SWITCHES)))
-    if pool == pools.MPI and switches:
+    switches = list(
+        filter(None, map(trouble.launcher.setting, thread_pools.PROGRESS_THREAD_SWITCHES))
+    )
+    if pool == thread_pools.MPI and switches:
         return f"{switches[0]} gives each rank a thread that polls all the time."
     return f"These threads come from {pool.name}; no variable is known that sets their number."
 
@@ -69,7 +71,7 @@ def find(scene: Scene) -> list[Finding]:
     if not (trouble := trouble_of(scene, Cause.SURPLUS_THREADS)):
         return []
     episode = trouble.typical
-    sizes = threads_by_pool(episode.usages) or {pools.PROGRAM: 2}
+    sizes = threads_by_pool(episode.usages) or {thread_pools.PROGRAM: 2}
     summary = (
         f"{wording.count(len(episode.ranks), 'rank')} "
         f"{'runs' if len(episode.ranks) == 1 else 'run'} {len(episode.usages)} busy threads "

@@ -7,16 +7,16 @@ from functools import cached_property
 
 from mpiwhy import wording
 from mpiwhy.cpulist import format_list
+from mpiwhy.launchers.base import Launcher
+from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.libraries.thread_pools import SERVICES, Pool
 from mpiwhy.model.episode import Cause, Episode
 from mpiwhy.model.run import Job, Rank
 from mpiwhy.model.usage import Usage, spins_without_yielding
-from mpiwhy.placement.balance import Load
-from mpiwhy.placement.machine import machine_of
+from mpiwhy.placement.remedy import Load
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.scene import Scene
-from mpiwhy.runtimes.launcher import Launcher
-from mpiwhy.runtimes.pools import SERVICES, Pool
-from mpiwhy.runtimes.spelling import launcher_of
+from mpiwhy.topology.machine import machine_of
 
 MINOR = 0.05  # of the cost: less than this does not implicate a node
 MOST_CPU_GROUPS = 4

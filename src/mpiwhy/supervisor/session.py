@@ -14,10 +14,10 @@ import time
 from mpiwhy import __version__, debug
 from mpiwhy.agent import socket
 from mpiwhy.errors import UserError
+from mpiwhy.launchers.forwarding import forward
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
 from mpiwhy.recording.location import new_directory, new_run_id, owner_of
 from mpiwhy.recording.opening import prepare_home, remove_unused_home
-from mpiwhy.runtimes.forwarding import forward
 from mpiwhy.supervisor.bootstrap_env import write_ticket
 from mpiwhy.supervisor.command import Command, original_environment
 from mpiwhy.supervisor.options import RunOptions
@@ -211,10 +211,10 @@ class Session:
 
     def _watch_and_write(self) -> None:
         from mpiwhy.agent import agent, control_file, process_table
+        from mpiwhy.launchers import settings
         from mpiwhy.linux import fstype, procfs
         from mpiwhy.recording.records import Closed, Run, RunEnd, Stop
         from mpiwhy.recording.writer import Writer
-        from mpiwhy.runtimes import settings
 
         self._writer = writer = Writer(self.directory, agent.describe_node(self.run_id))
         readable = procfs.readable

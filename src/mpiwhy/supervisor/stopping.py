@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterable
 
 from mpiwhy.agent.collectors.orphans import processes_of
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.identity import identify
 
 GRACE_S = 4.0  # for a launcher to end its ranks; Open MPI takes two
 

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy.cli.main import dispatch
-from mpiwhy.runtimes import files, hosts, programs
-from mpiwhy.runtimes.hydra import Hydra
-from mpiwhy.runtimes.launchline import LaunchLine
-from mpiwhy.runtimes.openmpi import OpenMpi
-from mpiwhy.runtimes.slurm import Srun
-from mpiwhy.runtimes.unpredictable import Unpredictable
+from mpiwhy.launchers import hosts, programs
+from mpiwhy.launchers.cmdline import LaunchLine
+from mpiwhy.launchers.errors import Unpredictable
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.hydra.launcher import Hydra
+from mpiwhy.launchers.openmpi.launcher import OpenMpi
+from mpiwhy.launchers.srun.launcher import Srun
 from tests.support.odd_lines import any_line
 from tests.support.refusals import answer_or_refusal
 from tests.support.texts import jumbles
@@ -58,14 +59,14 @@ def saved(draw, lines):
     """As `read_text` gives a file that any editor has saved."""
     end = draw(st.sampled_from(["\n", "\r\n", " \n\n", "\t# why: a=1\n"]))
     start = draw(st.sampled_from(["", "\ufeff", "# title\n", "  "]))
-    return files.without_comments(start + end.join(lines) + draw(st.sampled_from(["", end])))
+    return sources.without_comments(start + end.join(lines) + draw(st.sampled_from(["", end])))
 
 
 @given(HOSTS, st.sampled_from([":{}", " slots={}", "\tslots = {} max_slots=99"]), st.data())
 def test_a_host_file_comes_back(entries, form, data):
     text = data.draw(saved([name + (form.format(n) if n else "") for name, n in entries]))
     assert hosts.in_file("f", {"f": text}) == entries
-    assert files.hosts_in_file(text) == [name for name, _ in entries]
+    assert sources.hosts_in_file(text) == [name for name, _ in entries]
 
 
 @given(jumbles("a", "u@", " slots=", " max_slots=", ":", "4", "\n"))
@@ -83,16 +84,16 @@ def test_any_text_is_a_host_file_or_is_refused(text):
 )
 def test_a_parameter_file_comes_back(entries, form, data):
     text = data.draw(saved([form.format(*entry) for entry in entries]))
-    assert [entry[1:] for entry in files.parameters(text)] == entries
+    assert [entry[1:] for entry in sources.parameters(text)] == entries
 
 
 def test_a_line_of_a_tune_file_holds_several_parameters():
-    assert files.parameters("\n--mca a 1 --mca b 'x y'") == [(2, "a", "1"), (2, "b", "x y")]
+    assert sources.parameters("\n--mca a 1 --mca b 'x y'") == [(2, "a", "1"), (2, "b", "x y")]
 
 
 def test_a_file_is_named_with_a_space_or_an_equals_sign():
-    named = files.named_on_line(["mpirun", "--hostfile=h", "--app", "a", "--tune"])
-    assert named == [(files.HOSTS, "h"), (files.CONTEXTS, "a")]
+    named = sources.named_on_line(["mpirun", "--hostfile=h", "--app", "a", "--tune"])
+    assert named == [(sources.HOSTS, "h"), (sources.CONTEXTS, "a")]
 
 
 @pytest.fixture

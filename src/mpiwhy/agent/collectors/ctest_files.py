@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from mpiwhy.launchers import programs
 from mpiwhy.linux import procfs
-from mpiwhy.runtimes import programs
 
 TEST_FILE = "CTestTestfile.cmake"
 MOST_BYTES = 16 << 20  # of all the files, as the agent takes no sample meanwhile

@@ -9,12 +9,12 @@ from msgspec import Struct
 from mpiwhy.agent.backtraces import Traces
 from mpiwhy.agent.probe_memory import RankRecord, RawWait, Tally
 from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.linux import sock_diag
 from mpiwhy.linux.address_space import AddressSpace
 from mpiwhy.linux.unwinding import unwind
 from mpiwhy.probe.layout import PHASES, WAIT_KINDS
 from mpiwhy.recording.records import Connections, Wait, Waits, ports_that_answer
-from mpiwhy.runtimes.forwarding import is_ours
 
 FENCE_FRAMES = 5  # enough to get past the libraries' own glue
 SLEEP_FRAMES = 16

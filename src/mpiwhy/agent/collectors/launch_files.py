@@ -4,13 +4,15 @@ import os
 import stat
 from collections.abc import Container
 
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.cmdline import LaunchLine
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.hydra.launcher import Hydra
+from mpiwhy.launchers.openmpi import parameter_file
+from mpiwhy.launchers.openmpi.launch_agent import parameter_files
+from mpiwhy.launchers.openmpi.launcher import OpenMpi
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Ancestor, TextFile
-from mpiwhy.runtimes import files, parameter_file, programs
-from mpiwhy.runtimes.hydra import Hydra
-from mpiwhy.runtimes.launch_agent import parameter_files
-from mpiwhy.runtimes.launchline import LaunchLine
-from mpiwhy.runtimes.openmpi import OpenMpi
 
 MAX_BYTES = 1 << 20
 
@@ -33,16 +35,16 @@ def _named_by(launcher: Ancestor, home: str) -> list[tuple[str, str]]:
     is_hydra = programs.is_hydra(launcher.executable, None)
     line = LaunchLine(programs.as_typed(launcher.argv), (Hydra if is_hydra else OpenMpi).grammar)
     options = (option for context in line.contexts for option in context.options)
-    found = [named for option in options for named in files.named_on_line(option.words)]
+    found = [named for option in options for named in sources.named_on_line(option.words)]
     unasked = [] if is_hydra else parameter_files(launcher.executable, home)
-    return found + [(files.PARAMETERS, path) for path in unasked]
+    return found + [(sources.PARAMETERS, path) for path in unasked]
 
 
 def _stored(role: str, text: str) -> str:
     """A parameter file keeps its flaws, since Open MPI runs on with them."""
-    if role == files.PARAMETERS:
+    if role == sources.PARAMETERS:
         return parameter_file.without_comments(text).rstrip(" \t\n")
-    return files.without_comments(text)
+    return sources.without_comments(text)
 
 
 def files_of(

@@ -4,9 +4,9 @@ import heapq
 import time
 from collections.abc import Callable, Container
 
+from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Neighbour, Neighbours, ProcessId, Sample
-from mpiwhy.runtimes.identity import identify
 
 NAMED = 5
 SUSPICIOUS_CPUS = 0.1

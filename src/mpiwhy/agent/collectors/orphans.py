@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from mpiwhy.agent.process_table import Census
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
 from mpiwhy.probe import RUN_VARIABLE
 from mpiwhy.recording.records import Leftover
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.identity import identify
 
 LINGERS_S = 0.25
 MOST = 8

@@ -8,10 +8,10 @@ does not stop the thread. Where the kernel refuses it, nothing is counted.
 import os
 from collections import Counter
 
+from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import root_of
 from mpiwhy.linux.perf_events import Sampling
-from mpiwhy.runtimes import libraries, pools
 
 PERIOD_NS = 1_700_000  # no multiple of a scheduler tick
 MAX_AT_ONCE = 16
@@ -35,9 +35,9 @@ def has_spin_hint_near(path: str, address: int) -> bool:
 
 def _spins_at(path: str, offset: int) -> bool | None:
     """None inside MPI."""
-    if libraries.is_part_of_mpi(path):
+    if mpi.is_part_of_mpi(path):
         return None
-    if pools.is_only_overhead(path):
+    if thread_pools.is_only_overhead(path):
         return True
     try:
         with open(path, "rb", buffering=0) as file:

@@ -12,9 +12,9 @@ from mpiwhy import debug
 from mpiwhy.agent.probe_memory import LaneState
 from mpiwhy.agent.process_table import Census
 from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs, sock_diag
 from mpiwhy.recording.records import Examination, Look, ProcessId
-from mpiwhy.runtimes.identity import identify
 
 if TYPE_CHECKING:
     from mpiwhy.agent.collectors.stacks import Stack

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from mpiwhy import debug
 from mpiwhy.agent.probe_memory import LaneState
+from mpiwhy.libraries import stack_patterns
 from mpiwhy.linux import procfs, snapshots
 from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.linux.unwinding import MOST_FRAMES
 from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Frame
-from mpiwhy.runtimes import code
 
 PATIENCE_S = 20.0
 _PYTHON_FRAME = re.compile(r'\(Python\) File "(.*)", line (\d+), in (.+)')
@@ -87,7 +87,9 @@ class StackTaker:
         self._lacks_addr2line = False
 
     def _with_lines(self, pid: int, frames: _Frames) -> _Frames:
-        new = {f for f in frames if f.file and not code.is_library_code(f)} - self._lines.keys()
+        new = {
+            f for f in frames if f.file and not stack_patterns.is_library_code(f)
+        } - self._lines.keys()
         for file in {frame.file for frame in new}:
             wanted = {frame.offset - 1: frame for frame in new if frame.file == file}
             arguments = ["-a", "-f", "-i", "-C", "-e", openable(root_of(pid), file)]

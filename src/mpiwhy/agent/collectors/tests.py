@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
+from mpiwhy.libraries import test_names
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Ancestor, Named, ProcessId
-from mpiwhy.runtimes import drivers
 
 TYPE_CHECKING = False  # only a run of CTest imports it
 if TYPE_CHECKING:
@@ -21,11 +21,11 @@ class Naming:
         self._logs: dict[ProcessId, CtestLog] = {}
 
     def note_process(self, process: ProcessId, env: Mapping[str, str]) -> None:
-        if name := drivers.name_of_test(env, self._inherited):
+        if name := test_names.name_of_test(env, self._inherited):
             self._emit(Named(process, procfs.readable(name)))
 
     def note_ancestor(self, ancestor: Ancestor) -> None:
-        if os.path.basename(ancestor.executable) in drivers.CTEST:
+        if os.path.basename(ancestor.executable) in test_names.CTEST:
             from mpiwhy.agent.collectors.ctest_log import open_log
 
             if log := open_log(ancestor.id):

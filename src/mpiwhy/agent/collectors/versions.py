@@ -4,10 +4,10 @@ import os
 import threading
 from collections.abc import Mapping
 
+from mpiwhy.libraries import mvapich
 from mpiwhy.linux import procfs
 from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Program
-from mpiwhy.runtimes import mvapich
 
 PATIENCE_S = 2.0
 _MOST_READ, _MOST_KEPT = 1 << 16, 200

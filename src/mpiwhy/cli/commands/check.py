@@ -16,22 +16,22 @@ from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled
+from mpiwhy.launchers.files.checks import Complaint, read_files
+from mpiwhy.launchers.prefixes import read_prefix
+from mpiwhy.launchers.settings import steering
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.linux.procfs import readable
-from mpiwhy.placement.forecast import forecast, launch_of, repinned
-from mpiwhy.placement.launchers.site import Site
-from mpiwhy.placement.machine import Machine
+from mpiwhy.placement.predict import forecast, launch_of, repinned
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report import checked
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.lines import write
-from mpiwhy.runtimes import programs
-from mpiwhy.runtimes.file_checks import Complaint, read_files
-from mpiwhy.runtimes.libraries import Software
-from mpiwhy.runtimes.prefixes import read_prefix
-from mpiwhy.runtimes.settings import steering
-from mpiwhy.runtimes.unpredictable import Refused, Unpredictable, not_modelled
+from mpiwhy.topology.machine import Machine
 
 MOST_FLAWS = 4
 _EXAMPLE = "Give the launch line itself, without quotes: mpiwhy check -- mpirun -n 8 ./app"

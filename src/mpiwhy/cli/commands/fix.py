@@ -16,10 +16,10 @@ from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.runner import RealRunner
 from mpiwhy.experiments.runs import Terms
 from mpiwhy.experiments.search import DEFAULT_BUDGET_RUNS, Search
+from mpiwhy.launchers.settings import steering
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.progress import progress
 from mpiwhy.report.proof_terminal import show
-from mpiwhy.runtimes.settings import steering
 
 EXAMPLE = "mpiwhy fix -- mpirun -n 8 ./app"
 

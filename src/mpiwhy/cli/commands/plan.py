@@ -9,7 +9,7 @@ from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.placement.machine import Machine
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, line_for, rankfile_text
 from mpiwhy.placement.planner import Plan, plan_node
 from mpiwhy.recording.secrets import Secrets
@@ -17,7 +17,7 @@ from mpiwhy.report import planned
 from mpiwhy.report.json_file import write_json
 from mpiwhy.report.lines import write
 from mpiwhy.report.output_file import write_file
-from mpiwhy.runtimes.libraries import Software
+from mpiwhy.topology.machine import Machine
 
 _INSTALLED_AS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich", "mpiexec.hydra")
 _SPELLED = [*(Software(*each) for each in NEWEST.items()), Software("openmpi", "4")]

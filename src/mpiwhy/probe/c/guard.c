@@ -250,7 +250,7 @@ void guard_sees_new_objects(void) {
     if (has_new_pool && started_pid == own_pid()) check();
 }
 
-/* Intel MPI decides by itself, unless it is told; see is_set_to_yield in runtimes/libraries.py. */
+/* Intel MPI decides by itself, unless it is told; see is_set_to_yield in libraries/mpi.py. */
 static bool is_set_to_yield(void) {
     if (strstr(library_version, "Intel(R)")) return !setting("I_MPI_THREAD_YIELD") || number_in("I_MPI_THREAD_YIELD") > 1;
     return number_in("MPIR_CVAR_CH4_PROGRESS_THROTTLE");

@@ -1,0 +1,62 @@
+"""What a launcher finds when it starts, and what it makes of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from mpiwhy.launchers.errors import Unpredictable
+from mpiwhy.launchers.hosts import Share
+from mpiwhy.topology.machine import Cpus, Machine
+
+
+@dataclass(frozen=True)
+class Site:
+    machine: Machine  # its allowed CPUs are the cgroup's, since binding ignores the caller's mask
+    inherited: Cpus  # the mask of an unbound rank
+    host: str = "localhost"
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)  # that the line names
+    defaults: Mapping[str, str] = field(default_factory=dict)  # the launcher's, strongest first
+
+    @property
+    def as_inherited(self) -> Machine:
+        is_same = self.inherited == self.machine.allowed
+        return self.machine if is_same else replace(self.machine, allowed=self.inherited)
+
+
+@dataclass(frozen=True)
+class Binding:
+    share: Share
+    masks: list[Cpus]  # for each rank of the share
+    yields: bool | None = None  # None leaves it to the library's own settings
+    why_bound: str | None = None  # if neither the line nor a variable tells
+    only_sizes: Unpredictable | None = None  # why the masks stand for others of their size
+    granted: Cpus | None = None  # stands for the part of the node that an allocation has
+
+
+def objects(machine: Machine, level: str) -> list[Cpus]:
+    """As hwloc lists them."""
+    if level in ("core", "hwthread"):
+        return machine.usable_cores if level == "core" else machine.usable_cpus
+    groups = {
+        "package": machine.packages,
+        "numa": machine.numa_domains,
+        "l3cache": machine.caches.get(3, ()),
+        "l2cache": machine.caches.get(2, ()),
+    }.get(level, [machine.allowed])
+    found = machine.usable(groups)
+    if sum(map(len, found)) != len(machine.allowed):
+        raise Unpredictable(f"this topology is not divided into objects of the type {level}")
+    return found
+
+
+def union(groups: list[Cpus]) -> Cpus:
+    return groups[0] if len(groups) == 1 else frozenset().union(*groups)
+
+
+def masks_in_hex(text: str, usable: Cpus) -> list[Cpus]:
+    """`0x3,0xc`."""
+    numbers = [int(entry, 16) for entry in text.split(",")]
+    masks = [frozenset(cpu for cpu in usable if number >> cpu & 1) for number in numbers]
+    if any(not n or len(mask) != n.bit_count() for n, mask in zip(numbers, masks, strict=True)):
+        raise Unpredictable("a mask names CPUs that the job may not use", "Name others.")
+    return masks

@@ -1,0 +1,1 @@
+"""The files that launchers read, and the mistakes in them."""

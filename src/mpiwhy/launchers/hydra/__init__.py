@@ -1,0 +1,1 @@
+"""Hydra, the mpiexec of MPICH."""

@@ -1,0 +1,119 @@
+"""Hydra's binding. It follows topo_hwloc.c, which is the same from MPICH 4.0 to 5.0."""
+
+import re
+
+from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers import hosts
+from mpiwhy.launchers.context import Binding, Site, objects, union
+from mpiwhy.launchers.errors import (
+    Refused,
+    Unpredictable,
+    last_count,
+    not_modelled,
+    positive,
+    rank_count,
+    require_known_options,
+)
+from mpiwhy.launchers.hydra.launcher import Hydra
+from mpiwhy.topology.machine import Cpus, Machine
+
+OPTIONS = """
+    n np ppn hostfile machinefile hosts genv env genvall envall wdir prepend-rank
+    prepend-pattern outfile-pattern errfile-pattern verbose print-all-exitcodes
+    iface launcher launcher-exec disable-auto-cleanup pmi-port enable-x disable-x
+"""
+_LEVELS = {"socket": "package", "numanode": "numa"} | {
+    name: name for name in ("machine", "package", "numa", "l3cache", "l2cache", "core", "hwthread")
+}
+
+
+def hosts_of(launcher: Hydra, site: Site) -> list[hosts.Host]:
+    line = launcher.line
+    lists, named = line.find("hosts"), line.find("hostfile", "machinefile")
+    for name, text in site.defaults.items():
+        if text:
+            raise not_modelled(name)
+    if len(lists) + len(named) > 1:
+        raise not_modelled("hosts that are named in more than one way")
+    if name := "".join(named[0].values) if named else "":
+        entries = hosts.in_file(name, site.files)
+    else:
+        entries = hosts.in_list(lists[0]) if lists else hosts.in_allocation(site.env)
+    return entries or [hosts.Host(site.host, None)]
+
+
+def share_of(
+    launcher: Hydra, entries: list[hosts.Host], per_host: int | None, default_slots: int
+) -> hosts.Share:
+    turns = [(host.name, per_host or host.slots or default_slots) for host in entries]
+    ranks = rank_count(launcher.line, launcher.rank_count_options) or sum(
+        count for _, count in turns
+    )
+    return hosts.deal(turns, ranks, dict(turns))
+
+
+def _level(machine: Machine, policy: str) -> tuple[list[Cpus], int]:
+    name, _, count = policy.partition(":")
+    if name not in _LEVELS:
+        raise not_modelled(f"the policy `{policy}`")
+    found = objects(machine, _LEVELS[name])
+    if len(set(map(len, found))) > 1 or (_LEVELS[name] == "numa" and _has_bare_memory(machine)):
+        raise not_modelled(f"`{policy}` on a node whose objects of that type differ in size")
+    return found, positive(count, f"`{policy}`") if count else 1
+
+
+def _has_bare_memory(machine: Machine) -> bool:
+    return any(cpus.isdisjoint(machine.allowed) for cpus in machine.numa_nodes.values())
+
+
+def _by_level(machine: Machine, binding: str, mapping: str, ranks: int) -> list[Cpus]:
+    targets, width = _level(machine, binding)
+    homes, stride = _level(machine, mapping)
+    if stride > len(homes):
+        raise Refused(f"`{mapping}` is larger than the node", "Ask for less.")
+    mask_size, home_size = width * len(targets[0]), stride * len(homes[0])
+    is_inside = mask_size < home_size
+    if is_inside and (stride > 1 or home_size % mask_size):
+        raise not_modelled(f"`-bind-to {binding}` inside `-map-by {mapping}`")
+    masks = []
+    for rank in range(ranks):
+        start = rank * stride % len(homes) * len(homes[0])
+        start += rank // len(homes) * mask_size % home_size if is_inside else 0
+        first = start // len(targets[0])
+        masks.append(union([targets[(first + n) % len(targets)] for n in range(width)]))
+    return masks
+
+
+def _by_user(site: Site, entries: str, ranks: int) -> list[Cpus]:
+    """Ranks beyond the list stay unbound."""
+    if not re.fullmatch(r"\d+([-+,]\d+)*", entries):
+        raise not_modelled(f"`user:{entries}`")
+    masks = [parse_cpus(entry.replace("+", ",")) for entry in entries.split(",")][:ranks]
+    if not union(masks) <= site.machine.allowed:
+        raise Unpredictable("`-bind-to user:` names CPUs that the job may not use", "Name others.")
+    return masks + [site.inherited] * (ranks - len(masks))
+
+
+def predict(launcher: Hydra, site: Site) -> Binding:
+    line = launcher.line
+    require_known_options(line, [*OPTIONS.split(), "bind-to", "map-by", "report-bindings"])
+    if "HYDRA_HOST_FILE" in site.env:
+        raise not_modelled("HYDRA_HOST_FILE")
+    share = share_of(launcher, hosts_of(launcher, site), last_count(line, "ppn"), 1)
+
+    def policy(variable: str, *flags: str) -> str:
+        options = line.find(*flags)
+        if len(options) > 1:
+            raise not_modelled(f"a further `{options[1].words[0]}`")
+        return "".join(options[0].values) if options else site.env.get(variable, "")
+
+    binding, mapping = (
+        policy("HYDRA_BINDING", "bind-to"),
+        policy("HYDRA_MAPPING", "map-by"),
+    )
+    ranks = len(share.ranks)
+    if binding in ("", "none"):
+        return Binding(share, [site.inherited] * ranks)
+    if binding.startswith("user:"):
+        return Binding(share, _by_user(site, binding.removeprefix("user:"), ranks))
+    return Binding(share, _by_level(site.machine, binding, mapping or binding, ranks))

@@ -1,0 +1,49 @@
+"""How one job was started, and what a rule may ask to have changed about that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mpiwhy.libraries.mpi import Software
+from mpiwhy.libraries.thread_pools import Pool
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: Software | None
+    library: Software | None
+    words: list[str]  # the launch line; empty if it was not seen
+    place: int | None  # where that line starts in mpiwhy's command; None inside a script
+    executable: str  # the launcher's
+    programs: frozenset[str]  # base names of what the ranks ran
+    settings: Mapping[str, str]  # as a rank had them
+    hosts: int
+    ranks_per_host: int
+    leaves_node: bool = False  # some ranks run on another node than the launcher
+    cpus_per_core: int = 1
+    caller_settings: Mapping[str, str] = field(default_factory=dict)
+    rank_program: frozenset[str] = frozenset()  # base names of the program behind any wrapper
+    # For "package", "numa", "l3cache" and "l2cache": the cores of each on a node, if known.
+    cores_in: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    file_settings: Mapping[str, str] = field(default_factory=dict)  # by the variable of each entry
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """An intent. Each launcher spells it in its own way."""
+
+    yield_when_idle: bool = False
+    sleep_ns: int | None = None  # yield by sleeping for so long
+    rest_idle_threads: bool = False  # of OpenMP
+    threads: Mapping[Pool, int] = field(default_factory=dict)
+    cores_per_rank: int | None = None
+    numa_node_each: bool = False
+    unbind_memory: bool = False
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    unbind: bool = False
+    unpin_openmp: bool = False
+    end_job_with_a_rank: bool = False
+    abort_on_exception: bool = False  # of a Python program
+
+    @property
+    def moves_ranks(self) -> bool:
+        return bool(self.unbind or self.cores_per_rank or self.numa_node_each)

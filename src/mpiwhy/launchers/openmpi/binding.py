@@ -1,0 +1,130 @@
+"""Open MPI's mpirun: what its two mappers have in common."""
+
+import re
+from collections import Counter
+
+from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers import hosts
+from mpiwhy.launchers.context import Binding, Site, objects, union
+from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled, rank_count
+from mpiwhy.launchers.openmpi import orte, prrte
+from mpiwhy.launchers.openmpi.launcher import OpenMpi
+from mpiwhy.launchers.openmpi.policy import Policy, read_policy
+from mpiwhy.topology.machine import Cpus
+
+_RANKFILE_LINE = re.compile(r"rank\s+(\d+)\s*=\s*(\S+)\s+slots?\s*=\s*(?:(\d+):)?([\d,-]+)")
+
+
+def _slots(launcher: OpenMpi, site: Site, cpus: int) -> Counter[str]:
+    lists, named = launcher.line.find("host"), launcher.line.find("hostfile", "machinefile")
+    allocated = hosts.in_allocation(site.env)
+    if len(lists) + len(named) + bool(allocated) > 1:
+        raise not_modelled("hosts that are named in more than one way")
+    for name, text in site.defaults.items():
+        if name.endswith("default-hostfile") and text and not named:
+            raise not_modelled(name)
+    listed = hosts.in_list(lists[0]) if lists else allocated
+    filed = hosts.in_file("".join(named[0].values), site.files) if named else []
+    repeats = Counter(host.name for host in filed)
+    slots: Counter[str] = Counter()
+    for name, count in listed + filed:
+        if count and repeats[name] > 1:
+            raise not_modelled(f"a slot count for {name}, which the host file names twice")
+        slots[site.host if name == "localhost" else name] += count or (
+            cpus if repeats[name] == 1 else 1
+        )
+    return slots or Counter({site.host: cpus})
+
+
+def _share(launcher: OpenMpi, site: Site, policy: Policy) -> hosts.Share:
+    cpus = len(objects(site.machine, policy.cpu_level))
+    slots = _slots(launcher, site, cpus)
+    ranks = rank_count(launcher.line, launcher.rank_count_options)
+    turns, total = list(slots.items()), slots.total()
+    if policy.per_object:
+        each = policy.per_object * len(objects(site.machine, policy.map_by or "node"))
+        turns, total = [(name, each) for name in slots], each * len(slots)
+        if ranks and ranks > total:
+            raise Refused(f"the pattern places only {total} of {ranks} ranks", "Ask for fewer.")
+    elif not ranks and (policy.cpus_each or policy.cpu_list or policy.rankfile):
+        raise Unpredictable("the line has no rank count", "Give it `-n`.")
+    elif len(slots) > 1:
+        is_uneven = policy.map_by == "node" and len(set(slots.values())) > 1
+        if is_uneven or policy.cpus_each or ((ranks or 0) > total and policy.may_oversubscribe):
+            raise Unpredictable(
+                "mpiwhy cannot predict how these ranks are shared among the hosts",
+                "Say how many each gets, with `--map-by ppr:N:node`.",
+            )
+        turns = [(name, 1) for name in slots] if policy.map_by == "node" else turns
+    share = hosts.deal(turns, ranks or total, slots)
+    if len(share.ranks) > share.slots and not policy.may_oversubscribe:
+        raise Refused(
+            f"{share.job_ranks} ranks do not fit {slots.total()} slots",
+            "Ask for fewer ranks, or add `--oversubscribe`.",
+        )
+    return share
+
+
+def _pick(cores: list[Cpus], numbers: str, source: str) -> Cpus:
+    chosen = parse_cpus(numbers)
+    if not chosen or max(chosen) >= len(cores):
+        raise Unpredictable(f"{source} names cores beyond the {len(cores)} that there are")
+    return union([cores[number] for number in chosen])
+
+
+def _from_rankfile(site: Site, policy: Policy, share: hosts.Share) -> list[Cpus]:
+    name, machine = policy.rankfile or "", site.machine
+    if name not in site.files:
+        raise ValueError(f"the rankfile {name} is missing or larger than 1 MiB")
+    if policy.hwthreads or policy.bind_to or policy.map_by or share.job_hosts > 1:
+        raise not_modelled("a rankfile beside other ways to place ranks")
+    masks = {}
+    for line in filter(None, map(str.strip, site.files[name].splitlines())):
+        entry = _RANKFILE_LINE.fullmatch(line)
+        if not entry or entry[2] not in ("localhost", site.host):
+            raise not_modelled(f"`{line[:60]}` in {name}")
+        within = _pick(objects(machine, "package"), entry[3], name) if entry[3] else machine.allowed
+        cores = [core for core in machine.usable_cores if core <= within]
+        masks[int(entry[1])] = _pick(cores, entry[4], name)
+    if not masks.keys() >= set(share.ranks):
+        raise Unpredictable(f"{name} does not place every rank", "Give each rank a line.")
+    chosen = [masks[rank] for rank in share.ranks]
+    if sum(map(len, chosen)) > len(union(chosen)):
+        raise not_modelled(f"ranks that share cores in {name}")
+    return chosen
+
+
+def _from_cpu_list(launcher: OpenMpi, site: Site, policy: Policy, ranks: int) -> list[Cpus]:
+    mask = _pick(site.machine.usable_cores, policy.cpu_list or "", "`--cpu-set`")
+    if ranks > site.machine.count_cores(mask) or policy.may_oversubscribe:
+        raise not_modelled("a `--cpu-set` that is or may be oversubscribed")
+    if launcher.uses_prrte and not any(mask <= package for package in site.machine.packages):
+        raise not_modelled("a `--cpu-set` that spans packages")
+    return [mask] * ranks
+
+
+def predict(launcher: OpenMpi, site: Site) -> Binding:
+    software = launcher.launch.launcher
+    if not software or software.release[:1] not in ((4,), (5,)):
+        raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")
+    parameters = {name: text for name, text in site.defaults.items() if name.endswith(".conf")}
+    policy = read_policy(launcher, parameters)
+    if not launcher.uses_prrte:
+        policy.hwthreads |= "hwthread" in (policy.map_by, policy.bind_to)
+    share = _share(launcher, site, policy)
+    policy.hwthreads |= policy.map_by == "hwthread"  # in version 5, too late to add slots
+    is_over = len(share.ranks) > share.slots
+    masks: list[Cpus] | None
+    if policy.rankfile:
+        masks = _from_rankfile(site, policy, share)
+    elif policy.cpu_list:
+        masks = _from_cpu_list(launcher, site, policy, len(share.ranks))
+    elif launcher.uses_prrte:
+        masks = prrte.bind(site.machine, policy, share, software.version == "5.0.0")
+    else:
+        masks = orte.bind(site.machine, policy, share)
+    # Version 5 yields on an oversubscribed node even if it is told not to.
+    yields = (
+        is_over if policy.yields is None else policy.yields or (is_over and launcher.uses_prrte)
+    )
+    return Binding(share, masks or [site.inherited] * len(share.ranks), yields, policy.why_bound)

@@ -1,0 +1,86 @@
+"""The mapper of Open MPI 4. It follows orte/mca/rmaps of 4.1.4."""
+
+from collections.abc import Iterator
+
+from mpiwhy.launchers.context import objects, union
+from mpiwhy.launchers.errors import Refused, Unpredictable
+from mpiwhy.launchers.hosts import Share
+from mpiwhy.launchers.openmpi.policy import Policy
+from mpiwhy.topology.machine import Cpus, Machine
+
+_OVERLOAD = "Ask for fewer ranks or CPUs, or add `--bind-to none`."
+
+
+def _objects(machine: Machine, level: str) -> list[Cpus]:
+    found = objects(machine, level)
+    listed = {"numa": len(machine.numa_nodes), "package": len(machine.packages)}.get(level, 0)
+    if listed > len(found):
+        raise Unpredictable(f"mpiwhy cannot predict how Open MPI 4 counts a {level} with no CPUs")
+    return found
+
+
+def _defaults(policy: Policy, share: Share) -> tuple[str, str]:
+    """The levels of the mapping and of the binding."""
+    cpu = policy.cpu_level
+    by_size = cpu if share.job_ranks <= 2 else "numa"
+    mapping = policy.map_by or (
+        "slot" if by_size == cpu and (policy.cpus_each or 1) > 1 else by_size
+    )
+    if policy.cpus_each:
+        if policy.bind_to not in (None, cpu, "none"):
+            raise Refused(f"PE needs ranks that are bound to a {cpu}", "Leave `--bind-to` out.")
+        return mapping, policy.bind_to or cpu
+    if policy.bind_to or len(share.ranks) > share.slots:
+        return mapping, policy.bind_to or "none"
+    return mapping, by_size if policy.per_object or mapping in ("slot", "node") else mapping
+
+
+def _least_loaded(choices: list[int], loads: list[int]) -> Iterator[int]:
+    """Each time, the first of the choices with the least load. Loads only grow."""
+    while True:
+        least = min(loads[at] for at in choices)
+        for at in choices:
+            while loads[at] == least:
+                yield at
+
+
+def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
+    """None for unbound ranks."""
+
+    def size(cpus: Cpus) -> int:
+        return len(cpus) if policy.hwthreads else machine.count_cores(cpus)
+
+    mapping, binding = _defaults(policy, share)
+    homes, each = _objects(machine, mapping), policy.cpus_each or 1
+    places = [homes[at // (policy.per_object or 1) % len(homes)] for at in range(len(share.ranks))]
+    if (
+        not policy.per_object
+        and mapping not in ("slot", "node")
+        and each > min(map(size, set(places)))
+    ):
+        raise Refused(f"a {mapping} has fewer than {each} CPUs", "Map by a larger object.")
+    if binding == "none":
+        return None
+    if mapping == binding and each > 1:
+        raise Unpredictable(
+            f"mpiwhy cannot predict the effect of PE in a pattern for each {mapping}"
+        )
+    targets = _objects(machine, binding)
+    sizes, loads, masks = list(map(size, targets)), [0] * len(targets), []
+    index = {cpu: at for at, target in enumerate(targets) for cpu in target}
+    near = {home: _least_loaded(sorted({index[cpu] for cpu in home}), loads) for home in homes}
+    for place in places:
+        first = next(near[place])
+        if mapping == binding and loads[first] >= sizes[first]:
+            others = (*range(first + 1, len(targets)), *range(first - 1, -1, -1))
+            first = next((at for at in others if loads[at] < sizes[at]), first)
+        if first + each > len(targets):
+            raise Refused(f"too few CPUs are left to give each rank {each}", _OVERLOAD)
+        for at in range(first, first + each):
+            loads[at] += 1
+            if loads[at] > sizes[at] and not policy.may_overload:
+                if policy.bind_to or policy.cpus_each:
+                    raise Refused(f"a {binding} would get more ranks than CPUs", _OVERLOAD)
+                return None
+        masks.append(union(targets[first : first + each]))
+    return masks

@@ -1,0 +1,257 @@
+"""Turns remedies into one whole command: the user's own, changed as little as will do."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from mpiwhy import wording
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.base import Launcher
+from mpiwhy.launchers.hydra.launcher import Hydra
+from mpiwhy.launchers.intel.launcher import Intel
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.openmpi.launcher import OpenMpi
+from mpiwhy.launchers.prefix_commands import Wrapped, Wrapper
+from mpiwhy.launchers.srun.launcher import Srun
+from mpiwhy.libraries import mpi, mvapich, thread_pools
+
+_LAUNCHERS: dict[str, type[Launcher]] = {
+    "openmpi": OpenMpi,
+    "mpich": Hydra,
+    "intel": Intel,
+    "srun": Srun,
+}
+# No script between the launcher and the program can matter to these.
+_FOR_THE_LAUNCHER = ("SLURM_", "SRUN_", "HYDRA_", "PRTE_MCA_", "OMPI_MCA_rmaps", "OMPI_MCA_hwloc")
+_KEPT_FROM_RANKS = ("PRTE_MCA_", "HYDRA_", "SRUN_", "SLURM_HINT", "SLURM_EXPORT_ENV")
+_KOKKOS_FLAG = re.compile(r"(--(?:kokkos-)?(?:num-)?threads=)\d+")
+# In the text of a shell command: a pinning wrapper with plain words, up to the launcher.
+_PINNED_LAUNCHER = (
+    r"(?<![\w/.-])(/\S*/)?(taskset|numactl|hwloc-bind)( +[\w,:=+!@.-]+)+?"
+    r" +([\w/.-]*/)?(mpirun|mpiexec|srun)\b"
+)
+
+
+def launcher_of(launch: Launch) -> Launcher:
+    if mvapich.is_started_by_hydra(launch):
+        return Hydra(launch)
+    return _LAUNCHERS.get(launch.launcher.name if launch.launcher else "", Launcher)(launch)
+
+
+def _around_launcher(command: Sequence[str]) -> Wrapped:
+    return Wrapped(
+        command, {os.path.basename(word) for word in command if programs.is_launcher(word)}
+    )
+
+
+def _wrappers(command: Sequence[str], launch: Launch) -> list[Wrapper]:
+    """Those in front of the programs, and then those in front of the launcher."""
+    launcher = launcher_of(launch)
+    commands = [*map(launcher.wrapped, launcher.line.contexts), _around_launcher(command)]
+    return [wrapper for each in commands for wrapper in each.wrappers]
+
+
+def pinning_wrapper(command: Sequence[str], launch: Launch, or_memory: bool = False) -> str | None:
+    found = (w for w in _wrappers(command, launch) if w.pins or (or_memory and w.binds_memory))
+    return next(map(str, found), None)
+
+
+def places_memory(command: Sequence[str], launch: Launch) -> bool:
+    return any(wrapper.places_memory for wrapper in _wrappers(command, launch))
+
+
+@dataclass
+class Draft:
+    """The new command. While anything is `left_to_user`, it is not the whole cure."""
+
+    argv: list[str]
+    caller_settings: Mapping[str, str]
+    env: dict[str, str | None] = field(default_factory=dict)
+    left_to_user: list[str] = field(default_factory=list)
+    dropped: str = ""  # a wrapper that confined the launcher
+    remedies: list[tuple[Launch, Remedy]] = field(default_factory=list)
+
+    def _substitute(self, pattern: str, replacement: Callable[[str], str]) -> bool:
+        """Edits the text of a `sh -c`."""
+        for at in range(1, len(self.argv)):
+            if re.fullmatch(r"-[a-z]*c", self.argv[at - 1]):
+                edited, done = re.subn(pattern, lambda found: replacement(found[0]), self.argv[at])
+                if done:
+                    self.argv[at] = edited
+                    return True
+        return False
+
+    def _assign_in_command(self, launch: Launch, name: str, value: str | None) -> bool:
+        """Whether a word of the command now decides the variable."""
+        wrapped = _around_launcher(self.argv)
+        decides = wrapped.set_variable(name, value)
+        self.argv = wrapped.words
+        if decides or launch.place is not None:
+            return decides
+        old = f"{name}={launch.settings.get(name)}"  # as in `make test NAME=4`
+        new, found = [] if value is None else [f"{name}={value}"], old in self.argv
+        self.argv = [each for word in self.argv for each in (new if word == old else [word])]
+        return found and value is not None
+
+    def _assign(self, launcher: Launcher, name: str, value: str | None) -> None:
+        before, old = list(self.argv), launcher.given(name)
+        if self._assign_in_command(launcher.launch, name, value):
+            return
+        assignment = "" if value is None else wording.shell_line([], {name: value})
+        if self.argv == before and old not in (None, self.caller_settings.get(name)):
+            pattern = rf"\b{name}=(['\"]?){re.escape(old or '')}\1(?![\w,])"
+            if self._substitute(pattern, lambda _: assignment or f"{name}="):
+                return
+            wrapper = None if name.startswith(_FOR_THE_LAUNCHER) else launcher.wrapper
+            if wrapper or launcher.launch.place is None:
+                done = assignment and any(assignment in word for word in self.argv)
+                change = f"change it to {assignment}" if assignment else "remove it"
+                self.left_to_user += (
+                    [] if done else [f"where {wrapper or 'a script'} sets {name}={old}, {change}"]
+                )
+                return
+        if value is not None or name in self.caller_settings:
+            self.env.setdefault(name, value)
+
+    def _replace_hidden_line(self, old: Sequence[str], new: Sequence[str]) -> None:
+        same_end = 0
+        while same_end < min(len(old), len(new)) - 1 and old[-1 - same_end] == new[-1 - same_end]:
+            same_end += 1
+        # Launchers change their own name on the way, so the text's is kept.
+        start = int(old[0] == new[0])
+        before, after = old[start : len(old) - same_end], new[start : len(new) - same_end]
+        pattern = r"(?<!\S)" + r"\s+".join(map(re.escape, before)) + r"(?!\S)"
+        if not (before and self._substitute(pattern, lambda _: wording.shell_line(after))) and not (
+            after and any(wording.shell_line(after) in word for word in self.argv)
+        ):
+            line = wording.shell_line(new)
+            self.left_to_user.append(f"change the launch line to `{line}`")
+
+    def take(self, launcher: Launcher) -> None:
+        """Adopts the edits made to one launch."""
+        launch, words = launcher.launch, launcher.line.words()
+        if launch.place is not None:
+            self.argv[len(self.argv) - len(launch.words) :] = words
+        elif launch.words and words != launch.words:
+            self._replace_hidden_line(launch.words, words)
+        for name, value in launcher.variables.items():
+            self._assign(launcher, name, value)
+        self.left_to_user = list(dict.fromkeys(self.left_to_user + launcher.left_to_user))
+
+    def drop_pinning_wrapper(self, frees_memory: bool) -> None:
+        def unpinned(wrapped: Wrapped) -> list[str]:
+            pinned = any(wrapper.pins for wrapper in wrapped.wrappers)
+            dropped = wrapped.unpin(frees_memory)
+            self.dropped = dropped if pinned else self.dropped
+            return wrapped.words
+
+        self.argv = unpinned(_around_launcher(self.argv))
+        self._substitute(_PINNED_LAUNCHER, lambda text: " ".join(unpinned(Wrapped(text.split()))))
+
+
+def _size_pool(launcher: Launcher, pool: thread_pools.Pool, threads: int) -> None:
+    if pool == thread_pools.MPI:
+        switches = [
+            name for name in thread_pools.PROGRESS_THREAD_SWITCHES if launcher.setting(name)
+        ]
+        launcher.set_variables(dict.fromkeys(switches, "0"))
+        if switches:
+            return
+    if not pool.sized_by:
+        each = wording.count(threads, "busy thread")
+        launcher.left_to_user.append(f"have {pool.name} keep to {each} in each rank")
+        return
+    flagged = False
+    for context in (
+        launcher.line.contexts if pool == thread_pools.KOKKOS or pool in thread_pools.OPENMP else ()
+    ):
+        for at, word in enumerate(context.program):  # Kokkos' own flag beats every variable
+            if (flag := _KOKKOS_FLAG.fullmatch(word)) and (
+                pool == thread_pools.KOKKOS or "kokkos" in word
+            ):
+                context.program[at], flagged = f"{flag[1]}{threads}", True
+    if pool in thread_pools.OPENMP and launcher.setting("KOKKOS_NUM_THREADS"):
+        launcher.set_variable("KOKKOS_NUM_THREADS", str(threads))
+    if pool == thread_pools.MKL:  # the program's own OpenMP regions use the same threads
+        launcher.set_variable("OMP_NUM_THREADS", str(threads))
+    if not flagged:
+        launcher.set_variable(pool.sized_by[0], str(threads))
+
+
+def _run_through_mpi4py(launcher: Launcher) -> None:
+    done = False
+    for context in launcher.line.contexts:
+        words = context.program
+        at = next((at + 1 for at, word in enumerate(words) if programs.is_python(word)), None)
+        if at and "mpi4py" not in words:
+            while words[at : at + 1] and re.fullmatch(r"-[bBEIOPsSuv]+|-[WX].*", words[at]):
+                at += 1 + (words[at] in ("-W", "-X"))
+            words[at:at], done = ["-m", "mpi4py"], True
+    if not done:
+        launcher.left_to_user.append("start the program with `python -m mpi4py`")
+
+
+def _apply(launcher: Launcher, remedy: Remedy) -> None:
+    if remedy.moves_ranks:
+        for context in launcher.line.contexts:
+            wrapped = launcher.wrapped(context)
+            wrapped.unpin(remedy.unbind_memory)
+            context.program = wrapped.words
+    if remedy.cores_per_rank:
+        launcher.bind(remedy.cores_per_rank)
+    elif remedy.numa_node_each:
+        launcher.bind_to_numa()
+    elif remedy.unbind and launcher.launch.launcher:
+        launcher.unbind()
+    if remedy.moves_ranks:
+        launch = launcher.launch
+        launcher.set_variables(mvapich.without_pinning(launch.library, launch.settings))
+    if remedy.unpin_openmp:
+        for name in thread_pools.openmp_binding(launcher.launch.settings):
+            launcher.set_variable(name, {"OMP_PROC_BIND": "false"}.get(name))
+    for pool, threads in remedy.threads.items():
+        _size_pool(launcher, pool, threads)
+    launcher.set_variables(remedy.variables)
+    if remedy.end_job_with_a_rank:
+        launcher.end_job_with_a_rank()
+    if remedy.abort_on_exception:
+        _run_through_mpi4py(launcher)
+    if remedy.rest_idle_threads:
+        launcher.set_variable("OMP_WAIT_POLICY", "passive")
+    if remedy.sleep_ns:
+        launcher.set_variables(mpi.sleep_switch(launcher.launch.library, remedy.sleep_ns))
+    if remedy.yield_when_idle:
+        launcher.set_variables(mpi.yield_switch(launcher.launch.library))
+
+
+def spell(
+    command: Sequence[str],
+    caller_settings: Mapping[str, str],
+    remedies: Sequence[tuple[Launch, Remedy]],
+) -> Draft:
+    """Where two launches want different values for a variable, the first has its way."""
+    draft = Draft(list(command), caller_settings, remedies=list(remedies))
+    # A launcher can keep its own variables from the ranks, as PRRTE does.
+    assignments = re.findall(r"(?<!\S)(\w+)=([\w:,.=+-]+)(?!\S)", " ".join(command))
+    in_command = {name: value for name, value in assignments if name.startswith(_KEPT_FROM_RANKS)}
+    for launch, remedy in remedies:
+        launcher = launcher_of(replace(launch, settings={**in_command, **launch.settings}))
+        _apply(launcher, remedy)
+        launcher.heed_command(command)
+        draft.take(launcher)
+        if remedy.moves_ranks:
+            draft.drop_pinning_wrapper(remedy.unbind_memory)
+    return draft
+
+
+def spell_as_variables(
+    command: Sequence[str],
+    caller_settings: Mapping[str, str],
+    remedies: Sequence[tuple[Launch, Remedy]],
+) -> dict[str, str | None] | None:
+    """For the command as it stands; None where something in it would override them."""
+    out_of_reach = [(replace(launch, place=None), remedy) for launch, remedy in remedies]
+    draft = spell(command, caller_settings, out_of_reach)
+    is_whole = draft.env and draft.argv == list(command) and not draft.left_to_user
+    return draft.env if is_whole else None

@@ -1,0 +1,264 @@
+"""Slurm's srun. The site's configuration chooses the CPUs unless the line leaves it no choice."""
+
+import re
+from dataclasses import replace
+from math import ceil
+
+from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers import hosts
+from mpiwhy.launchers.context import Binding, Site, masks_in_hex, union
+from mpiwhy.launchers.errors import (
+    Refused,
+    Unpredictable,
+    last_count,
+    not_modelled,
+    positive,
+    require_known_options,
+)
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.forwarding import SLURM_EXPORTS
+from mpiwhy.launchers.srun import launcher as slurm
+from mpiwhy.launchers.srun.launcher import Srun, in_allocation
+from mpiwhy.topology.machine import Cpus, Machine
+
+_MODELLED = """
+    ntasks nodes cpus-per-task tres-per-task ntasks-per-node cpu-bind distribution overcommit
+    mincpus hint threads-per-core exclusive exact whole export
+"""
+_WITHOUT_EFFECT = """
+    account acctg-freq bcast bcast-exclude begin chdir comment compress constraint contiguous
+    cpu-freq deadline dependency disable-status epilog error exclude gpu-bind gpu-freq immediate
+    input job-name kill-on-bad-exit label licenses mail-type mail-user mem mem-per-cpu mpi
+    msg-timeout network nice no-kill nodelist oom-kill-step open-mode output overlap partition
+    prefer priority profile prolog propagate pty qos quiet quit-on-interrupt reservation resv-ports
+    send-libs signal slurmd-debug switches task-epilog time time-min tmp unbuffered verbose wait
+    wckey x11
+"""
+# A site can tie CPUs to each GPU, unless the line counts its tasks and their CPUs itself.
+_GPUS = ("gpus", "gpus-per-node", "gpus-per-task", "gres")
+_PLACING_VARIABLES = ("SLURM_NTASKS_PER_GPU", "SLURM_CPUS_PER_GPU", "SLURM_HOSTFILE")
+_BY_SITE = Unpredictable(
+    "Slurm's configuration decides which CPUs a task gets, so only their number was judged",
+    "`srun --cpu-bind=verbose` prints the masks.",
+)
+
+
+def _text(launcher: Srun, site: Site, option: str, *variables: str) -> str:
+    if options := launcher.line.find(option):
+        return options[-1].value
+    return next((site.env[name] for name in variables if name in site.env), "")
+
+
+def _count(launcher: Srun, site: Site, option: str, *variables: str) -> int | None:
+    name = next((name for name in variables if site.env.get(name)), None)
+    by_variable = positive(site.env[name], f"{name}={site.env[name]}") if name else None
+    return last_count(launcher.line, option) or by_variable
+
+
+def _refuse_rivals(launcher: Srun, site: Site) -> None:
+    line, remedy = launcher.line, "Leave one of them out."
+    counts = line.find("cpus-per-task")[-1:] + line.find("cpus-per-gpu")[-1:]
+    if launcher.reads_cpus_in_tres:
+        counts += [o for o in line.find("tres-per-task")[-1:] if slurm.cpus_in_tres(o.value)]
+    if len(counts) > 1:
+        raise Refused(f"`{counts[0]}` and `{counts[1]}` exclude each other", remedy)
+    if line.find("exact") and line.find("whole"):
+        raise Refused("`--exact` and `--whole` exclude each other", remedy)
+    if line.find("exclusive") and line.find("overlap"):
+        raise Refused("`--exclusive` and `--overlap` exclude each other", remedy)
+    count = line.find("cpus-per-task") or "SRUN_CPUS_PER_TASK" in site.env
+    if count and launcher.takes_one_count_only and not line.find("tres-per-task"):
+        raise Refused("`--cpus-per-task` and SLURM_TRES_PER_TASK exclude each other", remedy)
+    cpus, tres = site.env.get("SLURM_CPUS_PER_TASK"), site.env.get("SLURM_TRES_PER_TASK", "")
+    disagree = cpus and slurm.cpus_in_tres(tres) not in ("", cpus.strip())
+    if disagree and launcher.release >= (23, 11) and not (counts or line.find("tres-per-task")):
+        raise Refused(
+            f"SLURM_CPUS_PER_TASK={cpus} disagrees with SLURM_TRES_PER_TASK={tres}",
+            "Give srun --cpus-per-task, which overrides both.",
+        )
+
+
+def _require_modelled(launcher: Srun, site: Site, has_cpus: bool) -> None:
+    line = launcher.line
+    gpus = _GPUS if has_cpus and line.find("ntasks", "ntasks-per-node") else ()
+    require_known_options(line, [*_MODELLED.split(), *_WITHOUT_EFFECT.split(), *gpus])
+    if (hint := launcher.hint(line.contexts[0])) not in ("", "nomultithread"):
+        raise not_modelled(f"the hint {hint}")
+    if _text(launcher, site, "export", *SLURM_EXPORTS).upper() not in ("", "ALL"):
+        raise not_modelled("a limit on the variables that srun exports")
+    if name := next((name for name in _PLACING_VARIABLES if name in site.env), None):
+        raise not_modelled(name)
+    if re.match(
+        "(?i)arbitrary|plane", text := _text(launcher, site, "distribution", "SLURM_DISTRIBUTION")
+    ):
+        raise not_modelled(f"the distribution {text}")
+
+
+def _granted(site: Site) -> int | None:
+    """The CPUs that the allocation has on its largest node, as Slurm counts them."""
+    if granted := slurm.cpus_granted(site.env):
+        return granted
+    each = site.env.get("SLURM_CPUS_PER_TASK") or "1"
+    slots = max((host.slots or 1 for host in hosts.in_allocation(site.env)), default=0)
+    return slots * positive(each, f"SLURM_CPUS_PER_TASK={each}") or None
+
+
+def _share(launcher: Srun, site: Site, asked: int | None, cpus: int) -> hosts.Share:
+    """`cpus`: those of a node that the step can have."""
+    line, allocated = launcher.line, hosts.in_allocation(site.env)
+    if "-" in (text := _text(launcher, site, "nodes")).strip("-"):
+        raise not_modelled(f"the range of nodes {text}")
+    tasks = _count(launcher, site, "ntasks", "SLURM_NTASKS", "SLURM_NPROCS")
+    per_node = _count(launcher, site, "ntasks-per-node", "SLURM_NTASKS_PER_NODE")
+    nodes = _count(launcher, site, "nodes", "SLURM_JOB_NUM_NODES") or len(allocated)
+    if (
+        line.find("nodelist", "exclude")
+        and not line.find("nodes")
+        and (allocated or line.find("nodelist"))
+    ):
+        if allocated:
+            raise not_modelled("a choice among the allocation's nodes without `--nodes`")
+        nodes = len(set(sources.hosts_in_list(line.find("nodelist")[-1].value)))
+    if tasks and nodes and per_node and per_node != tasks // min(nodes, tasks):
+        if launcher.release >= (23, 2) and line.find("ntasks-per-node") and not line.find("ntasks"):
+            raise not_modelled("`--ntasks-per-node` beside the allocation's count of tasks")
+        if (
+            launcher.release < (23, 2)
+            or not line.find("ntasks-per-node")
+            or tasks > per_node * nodes
+        ):
+            per_node = None  # srun ignores it
+    if not tasks and not per_node and asked and (allocated or line.find("exclusive")):
+        if 0 < nodes < len(allocated):
+            raise not_modelled("a step on some of the nodes with no count of tasks")
+        per_node = max(1, (_granted(site) or cpus) // asked)  # as many as fit the job's CPUs
+    if not tasks and not per_node and asked and 2 * asked <= launcher.cpus_per_core:
+        raise Unpredictable("Slurm may grant a whole core, and fill it with tasks", "Add --ntasks.")
+    tasks = tasks or (nodes or 1) * (per_node or 1)
+    nodes = min(nodes, tasks)
+    if nodes > len(allocated) > 0:
+        cause = f"{nodes} nodes are asked of an allocation with {len(allocated)}"
+        raise Refused(cause, "Ask for fewer.")
+    if not per_node and nodes == len(allocated) and tasks == sum(h.slots or 1 for h in allocated):
+        turns = [(host.name, host.slots or 1) for host in allocated]
+        return hosts.deal(turns, tasks, dict(turns))
+    is_even = tasks == nodes or tasks * (asked or 1) == nodes * cpus
+    is_even |= bool(allocated) and tasks % nodes == 0 and len({h.slots for h in allocated}) == 1
+    if not per_node and nodes > 1 and not is_even:
+        raise Unpredictable("Slurm decides how many tasks a node gets", "Add --ntasks-per-node.")
+    per_node = per_node or (
+        ceil(tasks / nodes) if nodes else min(tasks, max(1, cpus // (asked or 1)))
+    )
+    count = nodes or ceil(tasks / per_node)
+    names = [host.name for host in allocated] if count == len(allocated) else []
+    turns = [(name, per_node) for name in names or (f"node {at + 1}" for at in range(count))]
+    return hosts.deal(turns, tasks, dict(turns))
+
+
+def _listed(binding: str, site: Site, tasks: int) -> list[Cpus]:
+    kind, _, entries = binding.partition(":")
+    if "*" in entries or (kind == "map_cpu" and "x" in entries):
+        raise not_modelled(f"`--cpu-bind={binding}`")
+    if kind == "mask_cpu":
+        masks = masks_in_hex(entries, site.machine.allowed)
+    else:
+        masks = [parse_cpus(entry) for entry in entries.split(",")]
+    if not all(mask and mask <= site.machine.allowed for mask in masks):
+        raise Unpredictable("`--cpu-bind` names CPUs that the job may not use", "Name others.")
+    return [masks[task % len(masks)] for task in range(tasks)]
+
+
+def _usable(launcher: Srun, site: Site) -> Machine:
+    """The node with as many CPUs allowed as the step can have."""
+    machine = site.machine
+    granted = _granted(site)
+    limit = launcher.threads_per_core(launcher.line.contexts[0])
+    counted = slurm.threads_counted(site.env)
+    cores = machine.usable_cores
+    if granted:
+        cores = cores[: ceil(granted / len(sorted(cores[0])[:counted]))]
+    return replace(
+        machine, allowed=frozenset(cpu for core in cores for cpu in sorted(core)[:limit])
+    )
+
+
+def _with_siblings(machine: Machine, cpus: Cpus) -> Cpus:
+    """Slurm gives a step whole cores."""
+    return union([core for core in machine.usable_cores if not core.isdisjoint(cpus)])
+
+
+def _in_whole_step(machine: Machine, binding: str, tasks: int) -> list[Cpus]:
+    """Slurm binds by itself only where the tasks match the sockets, cores or threads in number."""
+    packages = machine.usable(machine.packages)
+    is_whole = all(
+        machine.count_cores(p) in map(machine.count_cores, machine.packages) for p in packages
+    )
+    levels = {"cores": machine.usable_cores, "threads": machine.usable_cpus}
+    if binding:
+        return [levels[binding][task % len(levels[binding])] for task in range(tasks)]
+    matching = (
+        each for each in (packages if is_whole else [], *levels.values()) if len(each) == tasks
+    )
+    return next(matching, [machine.allowed] * tasks)
+
+
+def predict(launcher: Srun, site: Site) -> Binding:
+    line, context = launcher.line, launcher.line.contexts[0]
+    if len(line.contexts) > 1:
+        raise not_modelled("a heterogeneous step")
+    _refuse_rivals(launcher, site)
+    given = launcher.cpus_per_task(context)
+    asked = positive(*given) if given else None
+    _require_modelled(launcher, site, bool(asked))
+    machine, each, is_allocated = _usable(launcher, site), asked or 1, in_allocation(site.env)
+    cpus, granted = machine.usable_cpus, machine.allowed
+    share = _share(launcher, site, asked, len(cpus))
+    tasks = len(share.ranks)
+    binding = "" if launcher.hint(context) else _text(launcher, site, "cpu-bind", "SLURM_CPU_BIND")
+    binding = slurm.without_verbosity(binding)
+    if not binding and launcher.threads_per_core(context):
+        binding = "threads"
+    if tasks * each > len(cpus) and not (line.find("overcommit") or "SLURM_OVERCOMMIT" in site.env):
+        owner = "an allocation" if is_allocated else "a node"
+        raise Refused(
+            f"{tasks * each} CPUs are asked of {owner} with {len(cpus)}", "Ask for fewer."
+        )
+    # Without a count of CPUs, a step takes all that its job has.
+    has_count = line.find("ntasks", "ntasks-per-node")
+    is_exact = asked or line.find("exact") or "SLURM_EXACT" in site.env
+    is_exact = is_exact or (line.find("exclusive") and (is_allocated or has_count))
+    holds_node = line.find("exclusive") or last_count(line, "mincpus") == len(machine.cpus)
+    one_for_each_core = each == 1 and tasks == len(machine.cores)  # Slurm then gives it all too
+    takes_all = (not is_exact or one_for_each_core) and bool(is_allocated or holds_node)
+    is_full = tasks * each == len(cpus)
+    has_node = (is_full or takes_all) and len(machine.usable_cores) == len(
+        site.machine.usable_cores
+    )
+    if binding.startswith(("mask_cpu:", "map_cpu:")):
+        if not has_node:
+            raise Unpredictable(
+                "srun heeds a list of CPUs only if the step holds the whole node",
+                f"Add --mincpus={len(machine.cpus)}, and leave out --cpus-per-task.",
+            )
+        return Binding(share, _listed(binding, site, tasks))
+    if binding == "none" and has_node:
+        return Binding(share, [site.machine.allowed] * tasks)
+    step = granted if takes_all else _with_siblings(machine, union(cpus[: tasks * each]))
+    if binding == "none" and (takes_all or asked):
+        step = _with_siblings(site.machine, step)  # whatever the limit on threads
+        return Binding(share, [step] * tasks, only_sizes=_BY_SITE, granted=granted | step)
+    if binding not in ("", "cores", "threads") or tasks * each > len(cpus):
+        raise not_modelled(f"`--cpu-bind={binding}`" if binding else "`--overcommit`")
+    masks = [union(cpus[at : at + each]) for at in range(0, tasks * each, each)]
+    if binding == "cores":  # with all their threads, whatever the limit
+        masks = [_with_siblings(site.machine, mask) for mask in masks]
+        granted = _with_siblings(site.machine, granted)
+    elif not binding and len(step) > tasks * each:  # no level matches, so Slurm does not bind
+        masks = [step] * tasks
+    whole_cores = sum(map(machine.count_cores, masks)) == len(machine.cores)
+    in_blocks = _text(launcher, site, "distribution", "SLURM_DISTRIBUTION") == "block:block"
+    if is_full and whole_cores and in_blocks and binding == "cores":
+        return Binding(share, masks)
+    if takes_all:
+        masks = _in_whole_step(replace(machine, allowed=granted), binding, tasks)
+    return Binding(share, masks, only_sizes=_BY_SITE, granted=granted)

@@ -1,0 +1,1 @@
+"""What is known of MPI libraries and thread pools."""

@@ -1,0 +1,125 @@
+"""What the frames of a stack say, from the names of functions and libraries."""
+
+import os
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Protocol
+
+from mpiwhy.launchers.forwarding import is_ours
+from mpiwhy.libraries.mpi import is_part_of_mpi
+
+
+class Frame(Protocol):
+    @property
+    def function(self) -> str: ...
+    @property
+    def file(self) -> str: ...
+    @property
+    def source(self) -> str: ...
+
+
+class Activity(StrEnum):
+    LOOKUP = "name lookup"
+    DISPLAYS = "probing displays and GPUs"
+    HARDWARE = "probing hardware"
+    LOADING = "loading libraries"
+    CONNECTING = "connection set-up"
+    TRANSPORTS = "transport selection"
+    FENCE = "a fence"
+    CLOSING = "closing transports"
+    CALLBACK = "the program's own callback"
+    SLURM = "waiting for Slurm to create the step"
+
+
+# The first that any frame matches decides.
+_SIGNS = (
+    (Activity.LOOKUP, r"getaddrinfo|gethostby|getnameinfo|_nss_dns|\bres_n?send|libresolv"),
+    (Activity.DISPLAYS, r"XOpenDisplay|xcb_connect|hwloc_(gl|opencl)|clGetPlatformIDs"),
+    (Activity.HARDWARE, r"hwloc_topology_load|libhwloc|\bcuInit|nvmlInit|rsmi_init"),
+    (Activity.LOADING, r"dlopen\b|_dl_map_object|_dl_relocate"),
+    (
+        Activity.CONNECTING,
+        r"(?i)(^|_)connect(ion)?(_| )|wireup|_cm_|\bvc_init|_vc_connect|ep_create|av_insert"
+        r"|add_procs|gnix_(dgram|vc)|endpoint_(start|complete)",
+    ),
+    (
+        Activity.TRANSPORTS,
+        r"mca_(btl|pml|mtl|bml)_base_(select|init|open)|_(btl|pml|mtl)_\w*component_(init|open)"
+        r"|fi_getinfo|fi_ini\b|ucp_init|ucp_worker_create|uct_md_open|psm[23]_(init|ep_open)"
+        r"|ibv_(get_device_list|open_device)|MPIDI_(OFI|UCX)_\w*init",
+    ),
+    (Activity.FENCE, r"PMIx_Fence|PMI_Barrier|KVS_Fence|MPIR_pmi_barrier"),
+    (Activity.CLOSING, r"del_procs|ep_close|worker_(destroy|flush)|fi_close|finalize_hook"),
+    (Activity.CALLBACK, r"ompi_attr_delete|MPIR_(Attr_delete|Call_attr_delete)"),
+    (Activity.SLURM, r"slurm_step_ctx_create|step_ctx_create|launch_common_create_job_step"),
+)
+_TRANSPORTS = {"UCX": "libuc", "libfabric": "libfabric", "PSM": "libpsm"}
+_FENCE_GLUE = re.compile(r"(?i)pmi|ext\dx|opal_common")
+_RUNTIME = re.compile(r"libc[.-]|ld-linux|libpthread|libpython|libpmix|libevent|MPI\.")
+_SYSTEM = re.compile(
+    r"\[vdso|(libc|libm|libdl|librt|libpthread|libresolv|ld)[.-]|libnss_|libgcc_s|libstdc\+\+"
+    r"|lib(pmi|event|hwloc|numa|uc[pstmc]|ibverbs|rdmacm|mlx|efa|cxi|xpmem|nl-|slurm|pals|hcoll)"
+)
+_POLLING = re.compile(r"(?i)progress|_wait|poll|yield|sleep|_barrier$|cq_read| lib(uct|fabric|psm)")
+_COPYING = re.compile(r"(?i)memcpy|memmove|pack|convertor|typerep|process_vm|_op_|reduce_local")
+_NOT_THE_PROGRAMS = re.compile(
+    r"(__libc_start|_start$|start_thread|_*clone|(hook_|mpiwhy_)?P?MPI_[A-Z])"
+)
+
+
+def activity_in(frames: Sequence[Frame]) -> Activity | None:
+    names = [f"{frame.function} {os.path.basename(frame.file)}" for frame in frames]
+    return next((a for a, sign in _SIGNS if any(re.search(sign, name) for name in names)), None)
+
+
+def is_in_ucx(frames: Sequence[Frame]) -> bool:
+    return any("ucx" in f"{frame.function} {os.path.basename(frame.file)}" for frame in frames)
+
+
+def transport_in(frames: Sequence[Frame]) -> str | None:
+    files = " ".join(os.path.basename(frame.file) for frame in frames)
+    return next((name for name, file in _TRANSPORTS.items() if file in files), None)
+
+
+def fence_caller(frames: Sequence[Frame]) -> str | None:
+    named = (frame.function for frame in frames if frame.function)
+    files = (os.path.basename(frame.file) for frame in frames)
+    return next((name for name in named if not _FENCE_GLUE.search(name)), next(files, None))
+
+
+def is_library_code(frame: Frame) -> bool:
+    """MPI's, the C library's, the interpreter's or the probe's."""
+    name = os.path.basename(frame.file)
+    is_runtime = _RUNTIME.match(name) or _NOT_THE_PROGRAMS.match(frame.function)
+    return bool(is_runtime) or is_ours(name) or is_part_of_mpi(name)
+
+
+def is_mpi_or_system(frame: Frame) -> bool:
+    """As opposed to code that MPI calls back, the interpreter included."""
+    name = os.path.basename(frame.file)
+    return bool(_SYSTEM.match(name)) or is_part_of_mpi(name)
+
+
+def is_polling(frames: Sequence[Frame]) -> bool:
+    """Whether these frames of a library show it looking for messages."""
+    names = (name for f in frames for name in (f.function, f" {os.path.basename(f.file)}"))
+    return any(_POLLING.search(name) for name in names if "MPI_" not in name)
+
+
+def is_copying(frames: Sequence[Frame]) -> bool:
+    """A stripped libc has no names for its forms of memcpy."""
+    in_libc = any(not f.function and "/libc" in f.file for f in frames[:1])
+    return in_libc or any(_COPYING.search(frame.function) for frame in frames)
+
+
+def outside_call(frames: Sequence[Frame], call: str) -> int:
+    """Where the frames of the code that made an MPI call begin; 0 if the call is not among them."""
+    names = {call.lower(), f"p{call.lower()}", f"hook_{call.lower()}"}
+    inside = [
+        at
+        for at, f in enumerate(frames)
+        if f.function.lower().rstrip("_") in names or is_ours(f.file)
+    ]
+    in_a_row = [at for at in inside if frames[at].function != "run_thread"]
+    return max(in_a_row, default=-1) + 1

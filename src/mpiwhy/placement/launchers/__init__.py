@@ -1,1 +1,0 @@
-"""The masks that each launcher would give, worked out without running it."""

@@ -1,1 +1,0 @@
-"""All knowledge of launchers, MPI libraries and thread pools."""
