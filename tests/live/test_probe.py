@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories

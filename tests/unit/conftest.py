@@ -1,6 +1,6 @@
 import pytest
 
-from mpiwhy.rules.scene import Scene
+from mpiwhy.rules.context import Scene
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import pytest
 
 from mpiwhy.cli.main import VERBS, dispatch
 from mpiwhy.cli.mistakes import hint_for
-from mpiwhy.rules.catalogue import PAGES, headline
+from mpiwhy.rules.registry import PAGES, headline
 from tests.support.jobs import MPIWHY, execute
 from tests.support.stacks import ROOT
 from tests.support.store_recordings import unpack

@@ -2,9 +2,9 @@
 
 import pytest
 
+from mpiwhy.analysis.missing import _hosts_meant
 from mpiwhy.launchers.files import sources
-from mpiwhy.model.build import build_run
-from mpiwhy.model.missing import _hosts_meant
+from mpiwhy.model.build.run import build_run
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
 from tests.support.generated import write_cluster

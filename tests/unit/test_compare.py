@@ -12,7 +12,7 @@ from mpiwhy.cli.commands.compare import main
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of
 from mpiwhy.experiments.interleaving import Interleaving
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.report.comparison import compare_series
 from mpiwhy.report.comparison_terminal import layout
 from mpiwhy.report.matching import match_jobs

@@ -5,9 +5,9 @@ import shlex
 import pytest
 
 from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.rules.candidates import Line, candidates_for
-from mpiwhy.rules.scene import Scene
+from mpiwhy.rules.context import Scene
 from mpiwhy.wording import shell_line
 from tests.support.judging import judged, stored
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from mpiwhy.agent.collectors import wakeups
-from mpiwhy.model.hand_offs import share_lost_apart
+from mpiwhy.analysis.wakeups import share_lost_apart
 from mpiwhy.recording.records import RoundTrip, Row, Topology
 from tests.support.jobs import TWO_CPUS
 from tests.support.judging import judged, stored

@@ -6,18 +6,20 @@ import pytest
 from mpiwhy import debug
 from mpiwhy.cli.commands import report
 from mpiwhy.report import result as result_module
-from mpiwhy.rules import busy_wait, scene, slow_start
+from mpiwhy.rules import context
+from mpiwhy.rules.cpu import busy_wait
+from mpiwhy.rules.lifecycle import slow_start
 from tests.support.judging import judged, stored
 from tests.support.store_recordings import unpack
 
 PARTS = [
     (slow_start, "find", "the rule slow-start"),
-    (scene, "find_hangs", "hangs"),
-    (scene, "find_failures", "which rank failed"),
-    (scene, "bad_ends", "how the launches ended"),
-    (scene, "count_pairs", "connections"),
-    (scene, "fences_of", "fences"),
-    (scene, "find_overlaps", "which launches overlapped"),
+    (context, "find_hangs", "hangs"),
+    (context, "find_failures", "which rank failed"),
+    (context, "bad_ends", "how the launches ended"),
+    (context, "count_pairs", "connections"),
+    (context, "fences_of", "fences"),
+    (context, "find_overlaps", "which launches overlapped"),
     (result_module, "phases_s", "the figures of a job"),
     (result_module, "find_pair", "hand-offs"),
     (result_module, "present_groups", "where the ranks were"),
@@ -26,7 +28,7 @@ PARTS = [
     (result_module, "not_observed", "which ranks and nodes were seen"),
     (result_module, "unexplained", "why the ranks queued"),
 ]
-CONTENTION = (scene, "find_episodes", "contention for CPUs")
+CONTENTION = (context, "find_episodes", "contention for CPUs")
 
 
 def broken(*_):

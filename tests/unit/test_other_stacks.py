@@ -14,7 +14,7 @@ from mpiwhy.libraries.mpi import Software
 from mpiwhy.libraries.pool_sizes import linked_pools, size_of
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.linux.linked import linked_libraries
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.placement.mvapich import masks_after_init
 from mpiwhy.recording import records
 from mpiwhy.topology.synthetic import parse_description

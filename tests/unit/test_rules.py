@@ -3,8 +3,8 @@
 import pytest
 
 from mpiwhy.recording import records
-from mpiwhy.rules.catalogue import PAGES
-from mpiwhy.rules.slow_transport import MESSAGE_S
+from mpiwhy.rules.network.slow_transport import MESSAGE_S
+from mpiwhy.rules.registry import PAGES
 from tests.cases import CASES, FAULTS, HEALTHY
 from tests.support.judging import judged, stored
 from tests.support.running_cases import check

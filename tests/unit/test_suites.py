@@ -1,6 +1,6 @@
 from mpiwhy.agent.collectors.ctest_files import name_of, read_tests
 from mpiwhy.agent.collectors.ctest_log import CtestLog
-from mpiwhy.model.naming import _match
+from mpiwhy.model.build.tests import _match
 from mpiwhy.recording.records import Ancestor, CtestEntry
 from mpiwhy.report import terminal
 from mpiwhy.report.lines import as_text

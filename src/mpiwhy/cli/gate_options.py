@@ -27,7 +27,7 @@ def _items(text: str) -> list[str]:
 
 
 def _rule(typed: str, others: list[str]) -> str:
-    from mpiwhy.rules.catalogue import PAGES
+    from mpiwhy.rules.registry import PAGES
 
     if name := known_name(typed, names := [*others, *PAGES]):
         return name

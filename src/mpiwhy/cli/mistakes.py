@@ -4,7 +4,7 @@ import difflib
 import os
 
 from mpiwhy.cli.main import VERBS
-from mpiwhy.rules.catalogue import PAGES
+from mpiwhy.rules.registry import PAGES
 
 _COUNTS_RANKS = ("-n", "-np", "--np", "--ntasks")
 _OF_REPORT = ("--output", "--format", "--redact")

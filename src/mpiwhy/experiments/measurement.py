@@ -6,7 +6,7 @@ from pathlib import Path
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.runs import Terms, observed_run
 from mpiwhy.experiments.speedup import Batch, Speedup, speedup
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.report.result import result_of
 from mpiwhy.report.traits import TIMES, Traits, traits_of

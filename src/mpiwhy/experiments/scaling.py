@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from mpiwhy import wording
+from mpiwhy.analysis.phases import PHASES
 from mpiwhy.experiments.laws import Fit, Unclear, fit, too_few
 from mpiwhy.experiments.sweep import Sweep, Trial
 from mpiwhy.linux.procfs import readable
-from mpiwhy.model.phases import PHASES
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.growth import Growth, Point, SweepResult, SweepRun, Unit

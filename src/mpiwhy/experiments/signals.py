@@ -12,7 +12,7 @@ from mpiwhy.report.comparison import compare_series
 from mpiwhy.report.matching import match_jobs
 from mpiwhy.report.regressions import COUNTS, NOISY_RULES, Regression, badness, regressions
 from mpiwhy.report.traits import TIMES, WALL, Traits
-from mpiwhy.rules import foreign_load
+from mpiwhy.rules.cpu import foreign_load
 
 ENDING: SignalKind = "ending"
 # A run weighs up to +1 for bad and -1 for good. Runs are repeated until their sum reaches either.

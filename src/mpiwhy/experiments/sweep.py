@@ -8,15 +8,15 @@ from mpiwhy import wording
 from mpiwhy.experiments.runs import Outcome, Terms, observed_run
 from mpiwhy.report.progress import Progress
 from mpiwhy.report.result import JobResult
-from mpiwhy.rules import (
+from mpiwhy.rules.cpu import (
     busy_wait,
     confined_threads,
     cpu_quota,
     foreign_load,
     shared_cores,
-    singleton_ranks,
     thread_oversubscription,
 )
+from mpiwhy.rules.environment import singleton_ranks
 
 PLACEHOLDER = "{n}"
 _SHORT_OF_CPUS = {

@@ -9,8 +9,8 @@ from mpiwhy.experiments.runs import Timing, failure_inside
 from mpiwhy.experiments.speedup import Batch, Speedup
 from mpiwhy.report.proof import Verdict
 from mpiwhy.report.result import Result, failed_launches
-from mpiwhy.rules import failed_rank
 from mpiwhy.rules.candidates import Candidate
+from mpiwhy.rules.failures import failed_rank
 from mpiwhy.rules.finding import Finding
 
 SMALLER = 0.9  # of a finding's cost

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator
 
 from mpiwhy import wording
+from mpiwhy.analysis.coverage import UNFINISHED
 from mpiwhy.errors import UserError
 from mpiwhy.gates.policy import Policy
 from mpiwhy.gates.reasons import figure, unobserved
 from mpiwhy.gates.soundness import why_unsound
-from mpiwhy.model.build import build_run
-from mpiwhy.model.coverage import UNFINISHED
+from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording
 from mpiwhy.report.comparison import compare_series

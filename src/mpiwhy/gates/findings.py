@@ -8,8 +8,10 @@ from mpiwhy.gates.reasons import job_names, unobserved
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import Gate, JobResult, Result
-from mpiwhy.rules import extra_fences, finalize_connection_storm, log_flood
+from mpiwhy.rules.environment import log_flood
 from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.lifecycle import extra_fences
+from mpiwhy.rules.network import finalize_connection_storm
 
 _OUTPUT_UNSEEN = Gap("the job's output", "it did not pass through mpiwhy", "Add --watch-output.")
 _COUNTED_FOR = {

@@ -12,8 +12,8 @@ from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import Gate, Result
 from mpiwhy.report.traits import traits_of
-from mpiwhy.rules.catalogue import PAGES
 from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.registry import PAGES
 
 
 def gates_of_run(policy: Policy, result: Result, run: Run) -> list[Gate]:

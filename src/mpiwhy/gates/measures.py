@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from mpiwhy.analysis import coverage, missing
 from mpiwhy.gates.reasons import job_names
-from mpiwhy.model import coverage, missing
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.result import JobResult, Result

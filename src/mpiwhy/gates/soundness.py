@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
+from mpiwhy.analysis.job_ends import left_running
 from mpiwhy.gates.reasons import job_names
-from mpiwhy.model.job_ends import left_running
 from mpiwhy.model.run import Run
 from mpiwhy.report.result import Result, failed_launches
-from mpiwhy.rules import failed_rank
+from mpiwhy.rules.failures import failed_rank
 
 
 def why_unsound(result: Result, run: Run, ignore: Collection[str]) -> str | None:

@@ -12,7 +12,7 @@ from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.identity import LOCAL_SIZE_VARIABLES, identify
 from mpiwhy.libraries import mpi, pool_sizes, thread_pools
 from mpiwhy.linux import procfs
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Cpus, Rank, Run
 from mpiwhy.placement.predict import LocalRank
 from mpiwhy.recording.reader import Recording, Stream

@@ -10,8 +10,8 @@ from mpiwhy.guard.inspection import inspect
 from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
 from mpiwhy.probe import GUARD_OFF_VARIABLE
-from mpiwhy.rules.catalogue import PAGES
 from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.registry import PAGES
 
 
 def warning(findings: list[Finding], switched_off: str) -> str:

@@ -9,15 +9,15 @@ from mpiwhy import debug
 from mpiwhy.agent.agent import Agent
 from mpiwhy.agent.isolation import gap_for
 from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.analysis.intervals import Window
+from mpiwhy.analysis.wakeups import FEWEST_PER_S
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.live import moves
 from mpiwhy.live.prescription import prescribe
 from mpiwhy.live.recent import Recent
 from mpiwhy.live.trial import Trial
-from mpiwhy.model.hand_offs import FEWEST_PER_S
-from mpiwhy.model.stretches import Window
 from mpiwhy.recording.records import Change, Row, Sample
-from mpiwhy.rules.scene import Scene
+from mpiwhy.rules.context import Scene
 
 WINDOW_S = 0.1
 QUEUEING = 0.05

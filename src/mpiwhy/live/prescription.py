@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.analysis.episode import IDLE_CPU, Cause, Episode
+from mpiwhy.analysis.smt import sibling_episodes
+from mpiwhy.analysis.usage import spins_without_yielding
+from mpiwhy.analysis.wakeups import find_pair
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.srun import launcher
 from mpiwhy.live import moves
 from mpiwhy.live.moves import Move
-from mpiwhy.model.episode import IDLE_CPU, Cause, Episode
-from mpiwhy.model.hand_offs import find_pair
 from mpiwhy.model.run import Cpus, Rank
-from mpiwhy.model.siblings import sibling_episodes
-from mpiwhy.model.usage import spins_without_yielding
 from mpiwhy.placement.planner import plan_node
-from mpiwhy.rules.scene import MATERIAL_SHARE, Scene
+from mpiwhy.rules.context import MATERIAL_SHARE, Scene
 from mpiwhy.topology.machine import machine_of
 
 _MISPLACED = (Cause.PINNED_RANKS, Cause.CONFINED_THREADS, Cause.SIBLINGS)

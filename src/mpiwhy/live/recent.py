@@ -5,7 +5,7 @@ from collections import deque
 from msgspec import Struct
 
 from mpiwhy.agent.agent import Agent
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording, Stream

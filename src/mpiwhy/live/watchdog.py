@@ -12,10 +12,8 @@ import time
 from collections.abc import Callable
 
 from mpiwhy import debug, wording
-from mpiwhy.linux import procfs
-from mpiwhy.model.build import build_run
-from mpiwhy.model.coverage import UNFINISHED, not_observed
-from mpiwhy.model.hangs import (
+from mpiwhy.analysis.coverage import UNFINISHED, not_observed
+from mpiwhy.analysis.hangs import (
     HAS_MOVED,
     Hang,
     doubt_about,
@@ -24,6 +22,8 @@ from mpiwhy.model.hangs import (
     is_in_doubt,
     stuck_launchers,
 )
+from mpiwhy.linux import procfs
+from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.reader import Stream, read_files, read_heartbeat

@@ -16,21 +16,20 @@ from mpiwhy.report.lines import Line, paragraph, printable_lines
 from mpiwhy.report.node_picture import MachineResult, Placed
 from mpiwhy.report.result import FORMAT, Gate, Version, version_of
 from mpiwhy.report.terminal import alternative_lines, gap_lines, title_line
-from mpiwhy.rules import (
+from mpiwhy.rules.cpu import (
     busy_wait,
     confined_threads,
     cpu_quota,
-    ignored_setting,
     numa_placement,
     shared_cores,
-    singleton_ranks,
     smt_sharing,
     thread_oversubscription,
 )
+from mpiwhy.rules.environment import ignored_setting, singleton_ranks
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.layout import Layout
 from mpiwhy.rules.predicted import findings_of
 from mpiwhy.rules.predicted_launch import ignored_settings, wrong_launcher
+from mpiwhy.rules.predicted_node import Layout
 from mpiwhy.topology.machine import Machine
 
 _NEED_EXACT_MASKS = (numa_placement.NAME, smt_sharing.NAME)

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from mpiwhy import wording
+from mpiwhy.analysis.phases import PHASES
 from mpiwhy.errors import UserError
-from mpiwhy.model.phases import PHASES
 from mpiwhy.report.growth import Estimate, Growth, SweepResult, quantity
 from mpiwhy.report.output_file import write_file
 

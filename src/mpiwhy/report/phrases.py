@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mpiwhy import wording
-from mpiwhy.model.phases import PHASES
+from mpiwhy.analysis.phases import PHASES
 from mpiwhy.report import terminal
 from mpiwhy.report.result import ByPhase, JobResult, Result
 from mpiwhy.report.suite import brief_line

@@ -9,7 +9,7 @@ from mpiwhy import wording
 from mpiwhy.report.lines import Line, paragraph, printable_lines, write
 from mpiwhy.report.proof import Best, FixResult, TrialResult
 from mpiwhy.report.terminal import FULL_PROBLEMS, MOST_GAPS, fix_lines, title_line
-from mpiwhy.rules.catalogue import is_about_speed
+from mpiwhy.rules.registry import is_about_speed
 
 _STYLES = {"faster": "bold green", "failed": "red", "cannot tell": "yellow"}
 _WITHOUT_GAIN = {

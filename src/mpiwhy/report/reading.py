@@ -2,16 +2,17 @@
 
 from msgspec import Struct
 
+from mpiwhy.analysis.phases import PHASES
 from mpiwhy.libraries.messages import recognise
 from mpiwhy.logs.files import LogFile
 from mpiwhy.logs.timehist import MOST_THREADS, Trace
-from mpiwhy.model.phases import PHASES
 from mpiwhy.recording.records import Gap, Log, Message
 from mpiwhy.report.result import FORMAT, Gate
 from mpiwhy.report.verdict import Verdict, verdict_from
-from mpiwhy.rules import helper_thread_drift, log_flood
+from mpiwhy.rules.cpu import helper_thread_drift
+from mpiwhy.rules.environment import log_flood
+from mpiwhy.rules.environment.log_flood import floods_in
 from mpiwhy.rules.finding import Finding, Where
-from mpiwhy.rules.log_flood import floods_in
 from mpiwhy.rules.traced_drift import FEWEST_TURNS_IN_AN_EXCERPT, drift_in
 
 

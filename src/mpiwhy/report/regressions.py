@@ -8,7 +8,8 @@ from msgspec import Struct
 from mpiwhy import wording
 from mpiwhy.report.comparison import Change, Comparison, FindingChange
 from mpiwhy.report.traits import Value
-from mpiwhy.rules import cpu_quota, extra_fences, foreign_load, slow_exit, slow_start
+from mpiwhy.rules.cpu import cpu_quota, foreign_load
+from mpiwhy.rules.lifecycle import extra_fences, slow_exit, slow_start
 
 # A busy or a slow machine is enough to make a problem of these.
 NOISY_RULES = {rule.NAME for rule in (cpu_quota, extra_fences, foreign_load, slow_exit, slow_start)}

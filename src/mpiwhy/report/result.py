@@ -6,23 +6,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy import wording
+from mpiwhy.analysis.coverage import not_observed
+from mpiwhy.analysis.fences import Fence, count_fences
+from mpiwhy.analysis.job_ends import is_the_command
+from mpiwhy.analysis.phases import PHASES, phases_s
+from mpiwhy.analysis.wakeups import find_pair
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.model.build import build_run
-from mpiwhy.model.coverage import not_observed
-from mpiwhy.model.fences import Fence, count_fences
-from mpiwhy.model.hand_offs import find_pair
-from mpiwhy.model.job_ends import is_the_command
-from mpiwhy.model.phases import PHASES, phases_s
+from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.verdict import Verdict, verdict_from
-from mpiwhy.rules.alterations import Alteration, alterations
-from mpiwhy.rules.catalogue import judge, unexplained
+from mpiwhy.results.changes import Alteration, alterations
+from mpiwhy.results.rank_states import present_groups
+from mpiwhy.results.suite import Suite, suite_of
+from mpiwhy.rules.context import Scene
 from mpiwhy.rules.finding import Finding, Group
-from mpiwhy.rules.scene import Scene
-from mpiwhy.rules.suite import Suite, suite_of
-from mpiwhy.rules.whereabouts import present_groups
+from mpiwhy.rules.registry import judge, unexplained
 
 FORMAT = 1
 

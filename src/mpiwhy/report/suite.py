@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.report.result import Result
-from mpiwhy.rules.alterations import Alteration
+from mpiwhy.results.changes import Alteration
 from mpiwhy.rules.finding import Fix
 
 MOST_NAMES = 3

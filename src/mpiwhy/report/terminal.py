@@ -3,7 +3,7 @@
 from typing import TextIO
 
 from mpiwhy import wording
-from mpiwhy.model.phases import PHASES
+from mpiwhy.analysis.phases import PHASES
 from mpiwhy.recording.records import Gap
 from mpiwhy.report import outcome
 from mpiwhy.report.lines import WIDTH, Line, paragraph, printable_lines, write
@@ -15,8 +15,8 @@ from mpiwhy.report.suite import (
     suite_cure,
     suite_sentences,
 )
-from mpiwhy.rules.catalogue import is_about_speed
 from mpiwhy.rules.finding import Finding, Fix, Group
+from mpiwhy.rules.registry import is_about_speed
 
 BAR = 24
 FULL_PROBLEMS = 3

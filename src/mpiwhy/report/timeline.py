@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from mpiwhy.analysis.fences import fences_in
+from mpiwhy.analysis.hangs import SHORTEST_S, gone_at
+from mpiwhy.analysis.phases import PHASES
 from mpiwhy.libraries.stack_patterns import fence_caller
-from mpiwhy.model.fences import fences_in
-from mpiwhy.model.hangs import SHORTEST_S, gone_at
-from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Node, Rank, Run
 from mpiwhy.report.result import Result
 

@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from mpiwhy import wording
+from mpiwhy.analysis.phases import PHASES
 from mpiwhy.launchers.bookkeeping import without_bookkeeping
 from mpiwhy.launchers.files import sources
 from mpiwhy.libraries import thread_pools
 from mpiwhy.model.masks import mask_of
-from mpiwhy.model.phases import PHASES
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.report.result import ByPhase, JobResult, Result, failed_launches
 from mpiwhy.report.verdict import Verdict

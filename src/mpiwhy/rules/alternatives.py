@@ -3,22 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from mpiwhy.analysis.episode import Cause
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.libraries import mpi, thread_pools
-from mpiwhy.model.episode import Cause
 from mpiwhy.placement.remedy import Load, balance
-from mpiwhy.rules import (
-    busy_wait,
-    confined_threads,
-    shared_cores,
-    slow_start,
-    slow_transport,
-    thread_oversubscription,
-)
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.cpu import busy_wait, confined_threads, shared_cores, thread_oversubscription
+from mpiwhy.rules.cpu.summary import Trouble, trouble_of
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fixes_for, shared_memory_fixes
-from mpiwhy.rules.scene import Scene
-from mpiwhy.rules.trouble import Trouble, trouble_of
+from mpiwhy.rules.lifecycle import slow_start
+from mpiwhy.rules.network import slow_transport
 
 # Linux adds 50 µs of timer slack to each, so times below that differ little.
 SLEEPS_NS = (1, 100_000)

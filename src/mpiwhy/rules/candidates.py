@@ -6,7 +6,9 @@ from typing import Literal
 
 from mpiwhy import wording
 from mpiwhy.launchers.rewrite import spell_as_variables
-from mpiwhy.rules import (
+from mpiwhy.rules.alternatives import alternatives
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.cpu import (
     busy_wait,
     confined_threads,
     helper_thread_drift,
@@ -14,10 +16,8 @@ from mpiwhy.rules import (
     smt_sharing,
     thread_oversubscription,
 )
-from mpiwhy.rules.alternatives import alternatives
-from mpiwhy.rules.catalogue import is_about_speed, judge
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.scene import Scene
+from mpiwhy.rules.registry import is_about_speed, judge
 
 CURED_WHILE_RUNNING = {
     rule.NAME

@@ -16,8 +16,8 @@ from mpiwhy.launchers.rewrite import Draft, spell
 from mpiwhy.libraries import mpi, transports
 from mpiwhy.model.run import Job, Run
 from mpiwhy.placement.remedy import balance
+from mpiwhy.rules.cpu.summary import Trouble
 from mpiwhy.rules.finding import Fix
-from mpiwhy.rules.trouble import Trouble
 from mpiwhy.topology.machine import machine_of
 
 

@@ -15,7 +15,7 @@ from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.placement.planner import most_threads
 from mpiwhy.placement.predict import LocalRank
 from mpiwhy.placement.remedy import balance
-from mpiwhy.rules import (
+from mpiwhy.rules.cpu import (
     busy_wait,
     confined_threads,
     cpu_quota,
@@ -25,7 +25,7 @@ from mpiwhy.rules import (
     thread_oversubscription,
 )
 from mpiwhy.rules.finding import Finding, Fix
-from mpiwhy.rules.layout import Layout, threads_of
+from mpiwhy.rules.predicted_node import Layout, threads_of
 from mpiwhy.topology.machine import Machine
 
 _ROUNDING = 1e-6

@@ -8,10 +8,10 @@ from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.openmpi import ignored
 from mpiwhy.launchers.rewrite import launcher_of, spell
 from mpiwhy.launchers.srun import launcher as slurm
-from mpiwhy.rules import ignored_setting, singleton_ranks
+from mpiwhy.rules.environment import ignored_setting, singleton_ranks
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fix_from
-from mpiwhy.rules.layout import Layout
+from mpiwhy.rules.predicted_node import Layout
 
 _Lapse = tuple[str, str, Mapping[str, str | None]]  # a setting, why it is lost, and what to set
 

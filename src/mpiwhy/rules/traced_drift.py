@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from mpiwhy import wording
+from mpiwhy.analysis.wakeups import MOST_CPUS, USUAL_ROUND_TRIP, share_lost_apart
 from mpiwhy.logs.timehist import Trace, TracedThread, Turns
-from mpiwhy.model.hand_offs import MOST_CPUS, USUAL_ROUND_TRIP, share_lost_apart
+from mpiwhy.rules.context import MATERIAL_SHARE
+from mpiwhy.rules.cpu.helper_thread_drift import NAME
 from mpiwhy.rules.finding import Finding, Fix, Where
-from mpiwhy.rules.helper_thread_drift import NAME
-from mpiwhy.rules.scene import MATERIAL_SHARE
 
 MOST_ROWS_OF_AN_EXCERPT = 500
 FEWEST_TURNS_IN_AN_EXCERPT = 3

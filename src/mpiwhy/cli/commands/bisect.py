@@ -28,7 +28,7 @@ from mpiwhy.report.bisected_terminal import show
 from mpiwhy.report.progress import progress
 from mpiwhy.report.regressions import COUNTS
 from mpiwhy.report.traits import TIMES
-from mpiwhy.rules.catalogue import PAGES
+from mpiwhy.rules.registry import PAGES
 
 EXAMPLE = "mpiwhy bisect v1.0 HEAD --build make -- mpirun -n 8 ./app"
 SIGNALS = (TIME, ENDING, *COUNTS, *TIMES, *PAGES)

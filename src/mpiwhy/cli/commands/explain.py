@@ -6,7 +6,7 @@ from mpiwhy.cli.main import VERBS
 from mpiwhy.cli.names import known_name, suggestion
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.rules.catalogue import PAGES, headline
+from mpiwhy.rules.registry import PAGES, headline
 
 
 def main(arguments: list[str]) -> int:

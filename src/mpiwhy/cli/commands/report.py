@@ -12,7 +12,7 @@ from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.gates.judging import gates_of_run
 from mpiwhy.gates.policy import Policy
-from mpiwhy.model.build import build_run
+from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.framing import SUFFIX

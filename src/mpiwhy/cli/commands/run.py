@@ -51,8 +51,8 @@ def _import_report(options: RunOptions) -> None:
 
 
 def _gather(session: Session) -> tuple[Run, str | None]:
-    from mpiwhy.model.build import build_run
-    from mpiwhy.model.coverage import may_still_arrive
+    from mpiwhy.analysis.coverage import may_still_arrive
+    from mpiwhy.model.build.run import build_run
 
     deadline, pause_s = time.monotonic() + OTHER_NODES_PATIENCE_S, 0.02
     gc.disable()  # a large recording is millions of objects, and none of them garbage

@@ -7,11 +7,11 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from mpiwhy import wording
+from mpiwhy.analysis.usage import Usage, usage_between
 from mpiwhy.cpulist import format_list
 from mpiwhy.model.masks import mask_of
 from mpiwhy.model.run import Cpus, Job, Node, Rank, by_job
 from mpiwhy.model.thread import Thread
-from mpiwhy.model.usage import Usage, usage_between
 from mpiwhy.report.circumstances import hardware
 from mpiwhy.report.phrases import Table
 from mpiwhy.report.result import Result

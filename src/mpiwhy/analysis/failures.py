@@ -1,0 +1,111 @@
+"""The rank that went first, in a job whose other ranks waited for it."""
+
+import signal
+from dataclasses import dataclass, field
+
+from mpiwhy.analysis.hangs import SILENT_S, TEARDOWN_S, Hang, gone_at, waiting_since
+from mpiwhy.model.run import Job, Rank, Run
+
+ABORT = "MPI_Abort"
+FINALIZES = ("MPI_Finalize", "MPI_Session_finalize")
+CLOSE_S = 0.05  # a killed process can take longer to end than one that is killed after it
+_FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL, signal.SIGPIPE)
+
+
+@dataclass
+class Failure:
+    rank: Rank
+    with_it: list[Rank]  # all that left in the same way, itself included
+    others: list[Rank]
+    signal: int | None
+    hang: Hang | None  # None if the launcher ended the job
+    rivals: list[Rank] = field(default_factory=list)  # any of these may have gone first instead
+
+
+def _failed_by_itself(rank: Rank) -> bool:
+    status = rank.latest.status
+    if status.out_of_memory or status.call == ABORT:
+        return True
+    if status.exit_signal:
+        return status.exit_signal not in _FROM_OUTSIDE
+    return status.exit_status is not None and not status.waiting
+
+
+def _passed_on(run: Run) -> int | None:
+    """The signal that the command's exit status stands for, as launchers report a rank's."""
+    code = (run.exit_code or 0) & 0x7F
+    return code if len(run.jobs) == 1 and 3 < code < signal.SIGRTMIN else None
+
+
+def _in_a_hang(hang: Hang) -> Failure | None:
+    finalizing = [r for r in hang.waiting if r.latest.status.call in FINALIZES]
+    others = list(set(hang.waiting) - set(finalizing))
+    died = [rank for rank in hang.gone if "finalize_left" not in rank.latest.status.moments]
+    # A spawned job that finished long before the wait began owes its parent nothing.
+    began = min(filter(None, map(waiting_since, hang.waiting))) - SILENT_S / 2
+    jobs = {rank.job for rank in others}
+    finished = [rank for rank in hang.gone if rank.job in jobs or (gone_at(rank) or 0) > began]
+    early = died or (finished + finalizing if others else [])
+    if not early:
+        return None
+    first = min(early, key=lambda r: r.moment("finalize_entered") or gone_at(r) or hang.until)
+    waiting = [rank for rank in hang.waiting if rank not in set(early)]
+    return Failure(first, early, waiting, first.latest.status.exit_signal, hang)
+
+
+def _first_to_go(run: Run, ends: dict[Rank, float]) -> tuple[Rank, int | None] | None:
+    """And its signal. The launcher can end the others before the one that failed has gone."""
+    earliest = min(ends.values())
+    early = sorted((r for r in ends if ends[r] < earliest + TEARDOWN_S), key=ends.__getitem__)
+    passed_on, first = _passed_on(run), early[0].latest.status
+    culprits = sorted(filter(_failed_by_itself, early), key=lambda r: r.latest.status.call != ABORT)
+    # SIGTERM for all at once came from outside.
+    is_alone = passed_on == signal.SIGKILL or len(early) == 1
+    if first.exit_signal and first.exit_signal == passed_on and is_alone and not culprits:
+        return early[0], passed_on
+    if culprits:
+        return culprits[0], culprits[0].latest.status.exit_signal
+    # Before Linux 6.15, a status is lost to us once the parent has taken it.
+    unknown = [
+        r for r in early if r.latest.status.exit_status is None and not r.latest.status.exit_signal
+    ]
+    if unknown and passed_on and (is_alone or passed_on not in _FROM_OUTSIDE):
+        return min(unknown, key=lambda rank: bool(rank.latest.status.call)), passed_on
+    return None
+
+
+def _rivals(first: Rank, killed_by: int | None, ends: dict[Rank, float]) -> list[Rank]:
+    """Hydra ends the others with SIGKILL too, so only the order tells them apart."""
+    if killed_by != signal.SIGKILL or _failed_by_itself(first):
+        return []
+    close = (r for r in ends if r is not first and ends[r] < ends[first] + CLOSE_S)
+    return [r for r in close if r.latest.status.exit_signal in (None, signal.SIGKILL)]
+
+
+def _at_its_end(run: Run, job: Job) -> Failure | None:
+    unfinished = [r for r in job.ranks if "finalize_left" not in r.latest.status.moments]
+    if len(unfinished) < 2 or not any(rank.uses_mpi for rank in job.ranks):
+        return None
+    if not (run.has_ended or job.ended or all(map(gone_at, unfinished))):
+        return None
+    # Those that were still dying when the launcher left come last.
+    ends = {r: gone_at(r) or r.seen_until + r.node.shift for r in unfinished}
+    ends = {r: at for r, at in ends.items() if gone_at(r) or r.latest.status.call == ABORT}
+    if not ends or not (found := _first_to_go(run, ends)):
+        return None
+    first, killed_by = found
+    others = [rank for rank in unfinished if rank is not first]
+    # All ranks that give up in the same way, as on a usage error, wait for nobody.
+    was_awaited = killed_by or any(
+        rank.latest.status.call != first.latest.status.call or not _failed_by_itself(rank)
+        for rank in others
+    )
+    if not was_awaited or ends[first] >= (run.interrupted_at or float("inf")):
+        return None
+    return Failure(first, [first], others, killed_by, None, _rivals(first, killed_by, ends))
+
+
+def find_failures(run: Run, hangs: list[Hang]) -> list[Failure]:
+    hung = {job for hang in hangs for job in hang.jobs}
+    ended = (_at_its_end(run, job) for job in run.jobs if job not in hung)
+    return list(filter(None, [*map(_in_a_hang, hangs), *ended]))

@@ -1,0 +1,47 @@
+"""On which NUMA nodes a rank ran, beside where its memory lay."""
+
+from dataclasses import dataclass
+
+from mpiwhy.analysis.intervals import Window
+from mpiwhy.model.run import Rank
+from mpiwhy.model.thread import Thread
+
+BUSY = 0.25
+
+
+@dataclass
+class Locality:
+    """Shares by NUMA node. Nodes with memory and no CPUs are used on purpose, and left out."""
+
+    rank: Rank
+    busy_threads: list[Thread]
+    ran: dict[int, float]
+    memory: dict[int, float]
+    memory_kib: int
+
+    @property
+    def remote_share(self) -> float:
+        """The least share of its time that ran away from its memory, however threads divide it."""
+        return sum(max(0.0, share - self.memory.get(numa, 0.0)) for numa, share in self.ran.items())
+
+
+def _shares(amounts: dict[int, int]) -> dict[int, float]:
+    total = sum(amounts.values())
+    return {numa: amount / total for numa, amount in sorted(amounts.items()) if amount}
+
+
+def locality_of(rank: Rank, window: Window) -> Locality:
+    numa_of = rank.node.numa_of
+    least_us = BUSY * 1e6 * (rank.seen_until - rank.started)
+    busy = [thread for thread in rank.threads if thread.total.run_us > least_us]
+    ran: dict[int, int] = {}
+    for thread in busy:
+        before = 0
+        for time, row in zip(thread.times, thread.rows, strict=True):
+            if row.cpu in numa_of and window.start <= time + rank.node.shift <= window.end:
+                ran[numa_of[row.cpu]] = ran.get(numa_of[row.cpu], 0) + max(0, row.run_us - before)
+            before = row.run_us
+    memory = {
+        numa: kib for numa, kib in rank.memory.items() if rank.node.topology.numa_nodes.get(numa)
+    }
+    return Locality(rank, busy, _shares(ran), _shares(memory), sum(memory.values()))

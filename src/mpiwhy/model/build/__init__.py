@@ -1,0 +1,1 @@
+"""Builds the model of a run from its recording."""

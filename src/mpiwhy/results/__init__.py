@@ -1,0 +1,1 @@
+"""What mpiwhy concludes, as data. Nothing here shows it."""

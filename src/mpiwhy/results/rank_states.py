@@ -1,0 +1,98 @@
+"""Where each rank is while a run goes on, or was when its launch was cut short from outside."""
+
+from mpiwhy.analysis.hangs import gone_at, is_silent
+from mpiwhy.analysis.job_ends import Way, left_running, outlived_interruption
+from mpiwhy.model.run import Job, Rank, Run
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.failures.groups import group_ranks
+from mpiwhy.rules.finding import Group, locate
+
+RECENT_S = 1.0
+COMPUTING, ASLEEP = 0.5, 0.05  # of a CPU
+
+
+def _activity(rank: Rank, now: float, at_work: str = "computing") -> str | None:
+    """By the CPU time that its threads wanted in the moment before."""
+    main_times = next((thread.times for thread in rank.threads if thread.main), [])
+    # Later readings hold its death, so the span ends with the last one before.
+    end = max((at for at in main_times if at <= now - rank.node.shift), default=None)
+    if end is None:
+        return None
+    passed = [at for at in rank.moments.values() if at < end]
+    start = max(end - RECENT_S, rank.started, *passed)
+    if end - start < RECENT_S / 10:
+        return None
+    wanted_us = 0
+    for thread in rank.threads:
+        before, after = thread.at(start), thread.at(end)
+        wanted_us += after.run_us + after.queue_us - before.run_us - before.queue_us
+    share = wanted_us / 1e6 / (end - start)
+    if share >= COMPUTING:
+        return at_work
+    return "asleep or blocked" if share < ASLEEP else f"{at_work} now and then"
+
+
+def _place_apart(run: Run, rank: Rank, now: float, is_there: bool) -> tuple[str, str | None] | None:
+    """Its state and activity, unless its last status has it inside a call."""
+    status = rank.latest.status
+
+    def had_reached(moment: str) -> bool:
+        return moment in status.moments and status.moments[moment] + rank.node.shift <= now
+
+    if not is_there:
+        return "already ended", None
+    if is_silent(run, rank):
+        return "no longer observed", None
+    if status.is_stopped:
+        return None
+    if rank.is_unprobed or not rank.process.probed:
+        return "MPI calls not observed", _activity(rank, now, "busy")  # it may spin in a call
+    if not had_reached("init_entered"):
+        return "before MPI_Init", _activity(rank, now)
+    if not had_reached("init_left"):
+        return None if "init_left" not in status.moments else ("in MPI_Init", None)
+    if had_reached("finalize_left"):
+        return "past MPI_Finalize", _activity(rank, now)
+    # A program may answer the signal by leaving in good order, and then its status is too new.
+    if "finalize_entered" in status.moments and not had_reached("finalize_entered"):
+        return "between MPI_Init and MPI_Finalize", None
+    if "finalize_left" in status.moments:
+        return "in MPI_Finalize", None
+    return None if status.call or status.waiting else ("outside MPI", _activity(rank, now))
+
+
+def _cut_at(scene: Scene, job: Job, is_left_running: bool) -> tuple[float, set[Rank]] | None:
+    """When, and the ranks that were there. None for a launch that came to its own end."""
+    run = scene.run
+    if run.interrupted_at:
+        if there := {rank for rank in job.ranks if outlived_interruption(run, rank)}:
+            return run.interrupted_at, there
+    elif is_left_running or not run.has_ended:
+        there = {rank for rank in job.ranks if not gone_at(rank)}
+        return (run.seen_until, there) if there else None
+    end = scene.bad_ends.get(job)
+    if not end or end.way != Way.KILLED or any(each.rank.job is job for each in scene.failures):
+        return None
+    killed = {rank for rank in job.ranks if rank.outermost.status.exit_status is None}
+    return min(filter(None, map(gone_at, killed)), default=run.seen_until), killed
+
+
+def present_groups(scene: Scene) -> list[Group]:
+    """The smallest first."""
+    run = scene.run
+    running = set(left_running(run))
+    in_calls: dict[float, list[Rank]] = {}
+    apart: dict[tuple[str, str | None], list[Rank]] = {}
+    for job in run.jobs:
+        if not (cut := _cut_at(scene, job, job in running)):
+            continue
+        now, there = cut
+        for rank in job.ranks:
+            if place := _place_apart(run, rank, now, rank in there):
+                apart.setdefault(place, []).append(rank)
+            else:
+                in_calls.setdefault(now, []).append(rank)
+    groups = [group for now, ranks in in_calls.items() for group in group_ranks(ranks, now)]
+    for (state, activity), ranks in apart.items():
+        groups.append(Group(locate(ranks), state, None, activity=activity))
+    return sorted(groups, key=lambda g: (sum(len(w.ranks) for w in g.where), g.where[0].ranks))

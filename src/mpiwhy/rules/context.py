@@ -1,0 +1,118 @@
+"""What the rules look at: a run, over a window of its time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Literal, TypeVar
+
+from mpiwhy import debug
+from mpiwhy.analysis.contention import find_episodes
+from mpiwhy.analysis.episode import Episode
+from mpiwhy.analysis.failures import Failure, find_failures
+from mpiwhy.analysis.fences import Fence, fences_of
+from mpiwhy.analysis.hangs import Hang, find_hangs, gone_at
+from mpiwhy.analysis.intervals import Window
+from mpiwhy.analysis.job_ends import BadEnd, bad_ends
+from mpiwhy.analysis.overlaps import Overlaps, find_overlaps
+from mpiwhy.analysis.tcp import count_pairs
+from mpiwhy.errors import OWN_FAULT
+from mpiwhy.model.run import Job, Run
+from mpiwhy.recording.records import Gap
+
+MATERIAL_SHARE = 0.1
+MATERIAL_S = 0.5
+Part = TypeVar("Part")
+
+
+def _is_during(episode: Episode, hung_since: dict[Job, float]) -> bool:
+    end = episode.stretch.end + episode.stretch.node.shift
+    return any(end > hung_since.get(usage.rank.job, end) for usage in episode.usages)
+
+
+def _was_cured(episode: Episode) -> bool:
+    """What --cure then repaired is told with its change."""
+    ranks = (usage.rank for usage in episode.usages if usage.rank.changes)
+    return any(
+        episode.stretch.start < rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks
+    )
+
+
+@dataclass
+class Scene:
+    run: Run
+    window: Window = field(default_factory=Window)
+    lost: dict[str, Gap] = field(default_factory=dict)  # the parts of the judging that raised
+
+    def attempt(self, what: str, work: Callable[[], Part], otherwise: Part) -> Part:
+        """A fault in one part costs only that part, which is then listed as not observed."""
+        try:
+            return work()
+        except Exception as error:
+            debug.note_traceback(error)
+            remedy = "Please report this, with what `MPIWHY_DEBUG=1 mpiwhy report` prints."
+            self.lost[what] = Gap(what, f"{OWN_FAULT} ({type(error).__name__})", remedy)
+            return otherwise
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        return self.attempt("contention for CPUs", self._episodes, [])
+
+    def _episodes(self) -> list[Episode]:
+        """Time spent hung raises no CPU finding."""
+        hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
+        for failure in self.failures:
+            if went := gone_at(failure.rank):
+                hung_since[failure.rank.job] = min(went, hung_since.get(failure.rank.job, went))
+        return [
+            episode
+            for episode in find_episodes(self.run, self.window)
+            if not (hung_since and _is_during(episode, hung_since)) and not _was_cured(episode)
+        ]
+
+    @cached_property
+    def hangs(self) -> list[Hang]:
+        return self.attempt("hangs", lambda: find_hangs(self.run), [])
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        return self.attempt("which rank failed", lambda: find_failures(self.run, self.hangs), [])
+
+    @cached_property
+    def bad_ends(self) -> dict[Job, BadEnd]:
+        return self.attempt("how the launches ended", lambda: bad_ends(self.run), {})
+
+    @cached_property
+    def sound_jobs(self) -> list[Job]:
+        """Those that neither hung nor lost a rank."""
+        broken = {job for hang in self.hangs for job in hang.jobs}
+        broken |= {failure.rank.job for failure in self.failures}
+        return [job for job in self.run.jobs if job not in broken]
+
+    @cached_property
+    def connections(self) -> dict[Job, dict[str, int] | None]:
+        return {
+            job: self.attempt("connections", partial(count_pairs, job), None)
+            for job in self.run.jobs
+        }
+
+    @cached_property
+    def fences(self) -> dict[Job, list[Fence]]:
+        return {job: self.attempt("fences", partial(fences_of, job), []) for job in self.run.jobs}
+
+    @cached_property
+    def overlaps(self) -> Overlaps:
+        jobs = self.run.jobs
+        none = Overlaps({job: [] for job in jobs})
+        return self.attempt("which launches overlapped", lambda: find_overlaps(jobs), none)
+
+    @property
+    def seconds(self) -> float:
+        return min(self.run.wall_s, self.window.end - self.window.start)
+
+    def severity(self, cost_s: float) -> Literal["problem", "note"]:
+        return "problem" if cost_s >= max(MATERIAL_S, MATERIAL_SHARE * self.seconds) else "note"
+
+    def worth_saying(self, cost_s: float, lasted_s: float) -> bool:
+        """Start-up brings moments of almost any contention."""
+        costly = cost_s >= max(0.2, 0.03 * self.seconds)
+        return costly or lasted_s >= max(0.25, 0.4 * self.seconds)

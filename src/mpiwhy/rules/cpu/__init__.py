@@ -1,0 +1,1 @@
+"""Rules on how ranks and threads share CPUs and memory."""

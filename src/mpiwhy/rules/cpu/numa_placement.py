@@ -1,0 +1,133 @@
+"""# numa-placement
+
+A rank runs on another NUMA node than its memory, or across nodes though it would fit in one.
+
+## What
+
+At least a third of a rank's CPU time was spent on NUMA nodes that did not hold a like share of its
+private memory, 64 MiB or more. Or its busy threads were spread over several nodes, while each rank
+would fit inside one. Memory that is interleaved, or lies on a node with no CPUs, does not count.
+
+## Why
+
+A page is placed where it is first touched, and stays there when an unbound rank moves or when a
+mask straddles two nodes. What that costs depends on how much the program waits for memory, which
+mpiwhy does not measure, so this is a note with no cost.
+
+## Example
+
+    mpiexec -n 2 numactl --membind=0 ./app
+    mpiexec -bind-to numa -n 2 ./app
+
+## Fix safety
+
+Safe. A `--membind` is dropped only where the memory lay away from its rank. A rank that needs
+more than one NUMA node gets advice.
+
+## References
+
+- https://docs.kernel.org/admin-guide/mm/numa_memory_policy.html
+"""
+
+from mpiwhy import wording
+from mpiwhy.analysis.numa import Locality, locality_of
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper
+from mpiwhy.libraries import thread_pools
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.fixes import fixes_for
+
+NAME = "numa-placement"
+REMOTE = 1 / 3
+SPREAD = 0.2
+LEAST_KIB = 64 * 1024
+
+
+def _fits_one_node(each: Locality) -> bool:
+    rank = each.rank
+    domains = [cpus & rank.allowed_cpus for cpus in rank.node.numa_cpus if cpus & rank.allowed_cpus]
+    sharing = -(-rank.job.launch.ranks_per_host // max(len(domains), 1))
+    return len(domains) > 1 and sharing * len(each.busy_threads) <= min(
+        map(rank.node.count_cores, domains)
+    )
+
+
+def _is_away(each: Locality) -> bool:
+    return each.memory_kib >= LEAST_KIB and each.remote_share >= REMOTE
+
+
+def _is_spread(each: Locality) -> bool:
+    several = len(each.busy_threads) > 1 and sum(share >= SPREAD for share in each.ran.values()) > 1
+    # A lone rank may want the memory bandwidth of every node.
+    return several and each.rank.job.launch.ranks_per_host > 1 and _fits_one_node(each)
+
+
+def _by_node(shares: dict[int, float]) -> str:
+    return wording.series(
+        f"{wording.percent(s)} on node {numa}" for numa, s in shares.items() if s >= 0.05
+    )
+
+
+def _why(scene: Scene, worst: Locality) -> str:
+    job = worst.rank.job
+    if wrapper := pinning_wrapper(scene.run.command, job.launch, or_memory=_is_away(worst)):
+        return f"`{wording.shorten(wrapper, 120)}` decides the placement."
+    bound = launcher_of(job.launch).why_bound()
+    return wording.sentence(
+        bound or "the ranks are not bound, and memory stays where it was first touched"
+    )
+
+
+def _fixes(scene: Scene, found: list[Locality]) -> list[Fix]:
+    advice = [
+        Fix("Start a rank for each NUMA node, or have each thread be the first to touch its data")
+    ]
+    if not all(map(_fits_one_node, found)) or len(scene.run.jobs) > 1:
+        return advice
+    job, threads = found[0].rank.job, found[0].busy_threads
+    sized = [
+        t.pool
+        for t in threads
+        if t.pool.sized_by and not thread_pools.size_setting(t.pool, job.launch.settings)
+    ]
+    remedy = Remedy(
+        numa_node_each=True,
+        unbind_memory=any(map(_is_away, found)),
+        threads=dict.fromkeys(sized, len(threads)),
+    )
+    return fixes_for(scene.run, [(job, remedy)]) or advice
+
+
+def find(scene: Scene) -> list[Finding]:
+    ranks = [rank for node in scene.run.nodes if len(node.numa_cpus) > 1 for rank in node.ranks]
+    localities = (
+        locality_of(rank, scene.window) for rank in ranks if rank.seen_until - rank.started > 1
+    )
+    if not (found := [each for each in localities if _is_away(each) or _is_spread(each)]):
+        return []
+    worst = max(found, key=lambda each: (_is_away(each), each.remote_share))
+    fault = "away from" if _is_away(worst) else "across NUMA nodes"
+    many = len(found) > 1
+    fault += f" {'their' if many else 'its'} memory" * _is_away(worst)
+    observed = f"Rank {worst.rank.number} ran {_by_node(worst.ran)}"
+    if worst.memory:
+        observed += f"; its {worst.memory_kib // 1024} MiB lay {_by_node(worst.memory)}"
+    return [
+        Finding(
+            rule=NAME,
+            severity="note",
+            where=locate(each.rank for each in found),
+            summary=f"{wording.count(len(found), 'rank')} {'run' if many else 'runs'} {fault}",
+            cost_s=None,
+            evidence={
+                "rank": worst.rank.number,
+                "cpu_share_by_node": {str(n): round(s, 2) for n, s in worst.ran.items()},
+                "memory_share_by_node": {str(n): round(s, 2) for n, s in worst.memory.items()},
+                "memory_mib": worst.memory_kib // 1024,
+            },
+            observations=[observed + "."],
+            why=_why(scene, worst),
+            fixes=_fixes(scene, found),
+        )
+    ]

@@ -1,0 +1,79 @@
+"""Who narrowed the masks of the threads in an episode."""
+
+from mpiwhy import wording
+from mpiwhy.cpulist import parse_cpus
+from mpiwhy.launchers.rewrite import pinning_wrapper
+from mpiwhy.libraries import mvapich, thread_pools
+from mpiwhy.rules.cpu.summary import Trouble
+from mpiwhy.rules.finding import Fix
+from mpiwhy.rules.fixes import balancing_fixes
+
+
+def _why_pinned_by_mpi(trouble: Trouble) -> str | None:
+    launch = trouble.launcher.launch
+    is_in_effect = trouble.typical.usages[0].rank.uses_mpi
+    return mvapich.why_pinned(launch.library, launch.settings) if is_in_effect else None
+
+
+def _pinned_by_program(trouble: Trouble) -> bool:
+    if _why_pinned_by_mpi(trouble):
+        return False
+    usage = trouble.typical.usages[0]
+    narrowed = usage.cpus < parse_cpus(usage.rank.process.cpus)
+    return narrowed and not thread_pools.openmp_binding(usage.rank.process.settings)
+
+
+def _pinning_script(trouble: Trouble) -> str | None:
+    """A script that changed the masks which the launcher had given."""
+    moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
+    launch = trouble.launcher.launch
+    explained = thread_pools.openmp_binding(launch.settings) or pinning_wrapper([], launch)
+    return trouble.launcher.wrapper if moved and not explained else None
+
+
+def others_idle(trouble: Trouble) -> str:
+    elsewhere = len(trouble.typical.allowed - trouble.typical.cpus)
+    return wording.count(
+        max(1, min(round(trouble.idle_cpus), elsewhere)), "other idles", "others idle"
+    )
+
+
+def why_pinned(trouble: Trouble) -> str:
+    episode, launcher = trouble.typical, trouble.launcher
+    usage = episode.usages[0]
+    if by_mpi := _why_pinned_by_mpi(trouble):  # it overrides whatever came before
+        return wording.sentence(by_mpi)
+    if command := pinning_wrapper(trouble.scene.run.command, launcher.launch):
+        return f"`{wording.shorten(command, 120)}` confines the ranks."
+    if wrapper := _pinning_script(trouble):
+        return f"{wrapper} sets the masks after the launcher has started it."
+    if _pinned_by_program(trouble):
+        return "The program, or a library in it, narrowed its own CPU mask after it started."
+    bound = launcher.why_bound()
+    if bound and trouble.jobs_at_once > 1:
+        return f"{wording.capitalised(bound)}, and every launch starts from the same core."
+    openmp = thread_pools.openmp_binding(usage.rank.process.settings)
+    if openmp and not (bound and len(episode.ranks) <= len(episode.cpus)):
+        setting = wording.shell_line([], openmp)
+        return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."
+    if bound:
+        return wording.sentence(bound)
+    if usage.cpus == episode.allowed:
+        return "Nothing binds them, and the kernel did not spread them (are these CPUs isolated?)."
+    launcher_cpus = usage.rank.job.launcher_cpus
+    if launcher_cpus and launcher_cpus < episode.allowed:
+        return f"{launcher.name} was itself started on {wording.numbered('CPU', launcher_cpus)}."
+    return "The masks were set before the program started, by a wrapper or a configuration file."
+
+
+def unpinning_fixes(trouble: Trouble) -> list[Fix]:
+    if wrapper := _pinning_script(trouble):
+        return [
+            Fix(f"Remove the pinning from {wrapper}, or have it give each rank CPUs of its own")
+        ]
+    if _pinned_by_program(trouble):
+        return [
+            Fix("Turn off the program's own pinning, or have it take the other ranks into account")
+        ]
+    fixes = balancing_fixes(trouble, move=True)
+    return fixes or [Fix("Remove the pinning where it is set, or give each rank CPUs of its own")]

@@ -1,0 +1,1 @@
+"""Rules on the launcher, its settings and the job's output."""

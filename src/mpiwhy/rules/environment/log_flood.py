@@ -1,0 +1,166 @@
+"""# log-flood
+
+One message is repeated at a high rate, and buries the rest of the job's output.
+
+## What
+
+Lines that differ only in rank, host, pid, address or time are one message. It floods the log if
+it is a warning or an error and comes 1,000 times, or if it is any other text, comes 1,000 times
+and ten times a rank, and such repeats make up four fifths of the log. In a run it must also come
+once a second on average. Lines whose other numbers differ, such as `step 17 residual 1e-5`, are
+different messages. A result, such as `max error 0.0` or `0 failed`, is at most a note.
+
+## Why
+
+A library that warns in a retry loop, or once for each peer, writes more the larger the job is.
+All of it passes through the launcher, where a slow console or file system can hold the ranks up,
+and the first error, which names the cause, is lost among the rest. The time is not measured, so
+the finding has no cost.
+
+## Example
+
+    mpiwhy read slurm-1234.out
+    mpiwhy run --fold-output -- mpirun -n 512 ./app
+
+## Fix safety
+
+Advice only. Silencing a message leaves its cause in place. `--fold-output` keeps the full log.
+
+## References
+
+- https://github.com/ofi-cray/libfabric-cray/issues/932
+"""
+
+import re
+from collections.abc import Callable
+from typing import Literal
+
+from mpiwhy import wording
+from mpiwhy.libraries.messages import recognise
+from mpiwhy.model.run import Run
+from mpiwhy.recording.records import Log, Message
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.finding import Finding, Fix, Where, locate
+
+NAME = "log-flood"
+MANY = 1000
+MANY_IF_KNOWN = 100
+MANY_IF_HARMLESS = 10_000
+FEWEST_A_RANK = 10
+FEWEST_PER_S = 1
+CROWDING_SHARE = 0.8
+_ALARM = re.compile(
+    r"(?<![a-z])(?:warn|error|fail|fatal|unable|cannot|can't|could not|denied|refused|timed out|"
+    r"retry|exhausted|unavailable|invalid|deprecated)",
+    re.IGNORECASE,
+)
+_MEASURE = (
+    r"(?:max|maximum|min|mean|avg|average|rms|rel|relative|abs|absolute|total|global|local|"
+    r"residual|l\d|l_?inf|energy|mass|truncation|estimated)\.?[ _-]"
+)
+_IS = r"(?:[=:<~]+|is|of)"
+# `error 12` is a code, and `error at t = 0.5` says when.
+_ERROR_VALUE = (
+    r"errors?(?: ?[(\[][\w ,]{1,20}[)\]])?"
+    r"(?:(?:[ _](?!(?:at|on|rank)\b)\w+){1,3}\s*[=:]|(?:[ _](?:norm|estimate|rate|code))?"
+    rf"\s*{_IS}?)\s*[-+]?(?:\d*\.\d+(?:[ed][-+]?\d+)?|\d+\.?[ed][-+]?\d+|\d+\.|0)(?!\w|[.:]\d)"
+)
+_CLAUSE_ENDS = r"(?=\s*(?:$|[,;.%|)(\]]|(?:at|after)\b|\w+\s*[=:]|(?:\w+\s+)?[-+]?\d))"
+_TROUBLE = r"(?:errors?|warnings?|failures?|failed|retry|invalid)"
+_RESULT = re.compile(
+    rf"(?<![a-z]){_MEASURE}{_ERROR_VALUE}(?!\s*(?:>|exceed|(?:is )?(?:too|above)))"
+    rf"|{_ERROR_VALUE}{_CLAUSE_ENDS}"
+    rf"|{_TROUBLE}(?:[ _]count)?\s*[=:]?\s*(?:0|none|false)\b(?![.:]\d){_CLAUSE_ENDS}"
+    rf"|\b(?:no|zero|without)(?: any)? {_TROUBLE}"
+    rf"|(?<![\w.:])0 (?:errors|warnings|failures)|(?:^|[,:;(] ?)0 {_TROUBLE}{_CLAUSE_ENDS}",
+    re.IGNORECASE,
+)
+
+
+def _severity(message: Message, log: Log) -> Literal["problem", "note"] | None:
+    is_known = bool(recognise(message.example))
+    if message.count < MANY:
+        return "note" if is_known and message.count >= MANY_IF_KNOWN else None
+    rest, results = _RESULT.subn(" ", message.example)
+    if is_known or _ALARM.search(rest):
+        return "problem"
+    repeats = sum(each.count for each in log.messages if each.count >= MANY)
+    if repeats < CROWDING_SHARE * log.lines or message.count < FEWEST_A_RANK * len(message.by_rank):
+        return None
+    return "problem" if message.count >= MANY_IF_HARMLESS and not results else "note"
+
+
+def _writers(message: Message) -> list[str]:
+    on_hosts = f" on {wording.hosts(message.hosts)}" if message.hosts else ""
+    if not (by_rank := message.by_rank):
+        return [f"It was written{on_hosts}; the lines name no rank."] if on_hosts else []
+    loudest = max(by_rank, key=by_rank.__getitem__)
+    fewest, most = min(by_rank.values()), by_rank[loudest]
+    spread = (
+        wording.count(most, "time") + " each" * (len(by_rank) > 1)
+        if fewest == most
+        else f"{fewest:,} to {most:,} times each, rank {loudest} the most"
+    )
+    return [f"From {wording.numbered('rank', by_rank)}{on_hosts}: {spread}."]
+
+
+def floods_in(
+    log: Log, seconds: float | None, place: Callable[[Message], list[Where]]
+) -> list[Finding]:
+    floods = [
+        (severity, message)
+        for message in log.messages
+        if (severity := _severity(message, log)) and message.count >= FEWEST_PER_S * (seconds or 0)
+    ]
+    if not floods:
+        return []
+    severity, worst = max(floods, key=lambda flood: (flood[0] == "problem", flood[1].count))
+    others = [message for _, message in floods if message is not worst]
+    known = recognise(worst.example)
+    share = min(1.0, worst.count / log.lines)
+    observations = [f"`{wording.shorten(worst.example, 180)}`", *_writers(worst)]
+    if others:
+        observations.append(
+            f"{wording.count(len(others), 'other message')} flooded it too, such as "
+            f"`{wording.shorten(others[0].example, 60)}` ({others[0].count:,} times)."
+        )
+    return [
+        Finding(
+            rule=NAME,
+            severity=severity,
+            where=place(worst),
+            summary=f"one message came {'' if log.is_whole else 'at least '}{worst.count:,} times, "
+            f"{wording.percent(share)} of the lines{'' if log.is_whole else ' read'}",
+            cost_s=None,
+            evidence={
+                "message": worst.example,
+                "count": worst.count,
+                "by_rank": worst.by_rank,
+                "share_of_lines": round(share, 3),
+                "per_s": round(worst.count / seconds, 1) if seconds and log.is_whole else None,
+                "other_messages": [{"message": m.example, "count": m.count} for m in others],
+                "source": log.source,
+                "is_whole": log.is_whole,
+            },
+            observations=observations,
+            why=known.meaning
+            if known
+            else "Repeats bury the first error, and ranks wait when the console cannot keep up.",
+            fixes=[
+                Fix(known.advice if known else "Remove its cause, or print it once from one rank"),
+                Fix("Keep the repeats off the console with `mpiwhy run --fold-output`"),
+            ],
+        )
+    ]
+
+
+def _place(run: Run, message: Message) -> list[Where]:
+    """A log does not say which of several launches wrote a line."""
+    ranks = [rank for job in run.jobs for rank in job.ranks]
+    named = [rank for rank in ranks if rank.number in message.by_rank]
+    return locate(named if named and len(run.jobs) == 1 else ranks)
+
+
+def find(scene: Scene) -> list[Finding]:
+    run = scene.run
+    return floods_in(run.log, run.wall_s, lambda message: _place(run, message)) if run.log else []

@@ -1,0 +1,91 @@
+"""# singleton-ranks
+
+N processes were launched, and each one is rank 0 of a world of 1.
+
+## What
+
+The launcher announced several ranks, but in each of them `MPI_COMM_WORLD` had size 1. Programs
+that never start MPI are not reported.
+
+## Why
+
+The launcher and the MPI library speak different start-up protocols, usually because they come
+from two MPIs. The library finds no launcher that it knows and starts alone, so every process
+does the whole work and writes the same files. The results can be wrong, so this is a problem
+whatever time it took.
+
+## Example
+
+    mpiexec.mpich -n 2 ./app         # built with Open MPI
+    mpiexec.openmpi -n 2 ./app
+
+## Fix safety
+
+Safe, unless the copies are meant to be independent, as in a task farm. The fix keeps rank
+counts, hosts and variables, and drops the options that only the old launcher knows.
+
+## References
+
+- https://github.com/pmodels/mpich/issues/7064
+"""
+
+from mpiwhy import wording
+from mpiwhy.launchers.rewrite import Draft
+from mpiwhy.launchers.translate import with_own_launcher
+from mpiwhy.model.run import Job, Run
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.fixes import fix_from
+
+NAME = "singleton-ranks"
+
+
+def _launched(job: Job) -> int:
+    return job.size or len(job.ranks)
+
+
+def _is_split(job: Job) -> bool:
+    sizes = {rank.status.world_size for rank in job.ranks} - {None}
+    return sizes == {1} and _launched(job) > 1
+
+
+def _fixes(run: Run, jobs: list[Job]) -> list[Fix]:
+    draft = Draft(list(run.command), run.settings)
+    library = jobs[0].launch.library
+    for job in jobs:
+        fits = job.has_a_core_for_each_rank
+        if not (
+            launcher := with_own_launcher(job.launch, run.launchers_nearby, _launched(job), fits)
+        ):
+            return [
+                Fix(
+                    f"Use the launcher that came with {library}, or rebuild with the launcher's MPI"
+                )
+            ]
+        draft.take(launcher)
+    return fix_from(run, draft, f"start it in the way that {library} expects")
+
+
+def find(scene: Scene) -> list[Finding]:
+    if not (jobs := list(filter(_is_split, scene.run.jobs))):
+        return []
+    job = jobs[0]
+    launch = job.launch
+    path = next(rank.status.library_path for rank in job.ranks if rank.status.world_size)
+    return [
+        Finding(
+            rule=NAME,
+            severity="problem",
+            where=locate(rank for each in jobs for rank in each.ranks if rank.uses_mpi),
+            summary=f"{wording.count(_launched(job), 'rank')} were launched, "
+            "and each is alone in its world",
+            cost_s=None,
+            evidence={"launched": _launched(job), "world_size": 1, "library_path": path},
+            observations=[
+                "Each process was rank 0 of 1 and did the whole work; check the results."
+            ],
+            why=f"The program uses {launch.library} ({path}), which does not understand "
+            f"how the launcher of {launch.launcher} starts it.",
+            fixes=_fixes(scene.run, jobs),
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Rules on jobs that hang or die."""

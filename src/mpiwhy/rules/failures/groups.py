@@ -1,0 +1,110 @@
+"""Groups ranks by where they are: the call, its site, and the stacks that were taken."""
+
+import os
+from collections.abc import Sequence
+
+from mpiwhy import wording
+from mpiwhy.analysis.hangs import waiting_since
+from mpiwhy.libraries import stack_patterns
+from mpiwhy.model.processes import Frames, Sight
+from mpiwhy.model.run import Rank
+from mpiwhy.recording.records import Frame
+from mpiwhy.rules.finding import Group, locate
+
+PROGRAM_FRAMES = 6
+LIBRARY_FRAMES = 3
+LONGEST_NAME = 70
+_OWN_STATES = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
+
+
+def describe_frame(frame: Frame) -> str:
+    function, file = wording.shorten(frame.function, LONGEST_NAME), os.path.basename(frame.file)
+    if frame.source and not stack_patterns.is_library_code(frame):
+        return f"{function or '?'} at {frame.source}"
+    place = f"{file}+{frame.offset:#x}" if frame.offset else file
+    return f"{function} in {place}" if function and place else function or place or "?"
+
+
+def named_frames(frames: Frames) -> list[Frame]:
+    """The innermost that say something: not the probe's, and not the C library's."""
+    files = ("libc.", "libc-", "libmpiwhy")
+    return [f for f in frames if f.function and not os.path.basename(f.file).startswith(files)]
+
+
+def latest_sight(rank: Rank) -> Sight | None:
+    """Of its present wait."""
+    waiting, sights = rank.latest.status.waiting, rank.node.sights.get(rank.latest.process.id, [])
+    return next((s for s in reversed(sights) if waiting and s.look.at >= waiting.since), None)
+
+
+def _stack(rank: Rank, call: str) -> tuple[tuple[str, ...], list[str]] | None:
+    """The program's frames, by which ranks are grouped, and the library's, which keep changing."""
+    sight = latest_sight(rank)
+    if not sight or not (sight.native or sight.python):
+        return None
+    boundary = stack_patterns.outside_call(sight.native, call)
+    own = [frame for frame in sight.native[boundary:] if not stack_patterns.is_library_code(frame)]
+    is_python = any(frame.function.startswith("_PyEval_") for frame in sight.native)
+    if is_python:  # only an extension's frames are worth showing beside Python's
+        own = own[: next((at for at, f in enumerate(own) if "python" in f.file), len(own))]
+    inner = named_frames(sight.native[: max(0, boundary - 1)]) if call in _OWN_STATES else []
+    layer = stack_patterns.transport_in(sight.native[:boundary]) if call in _OWN_STATES else None
+    inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
+    return (
+        (
+            *([f"inside {layer}"] if layer else []),
+            *map(describe_frame, [*own[:PROGRAM_FRAMES], *sight.python[:PROGRAM_FRAMES]]),
+        ),
+        [describe_frame(frame) for frame in inner[:LIBRARY_FRAMES]],
+    )
+
+
+def _state(rank: Rank) -> str:
+    status = rank.latest.status
+    if status.is_stopped:
+        return "stopped by a signal or a debugger"
+    if status.waiting:
+        return f"in {status.waiting.call}"
+    if status.call:
+        return f"in {status.call}"
+    if "finalize_left" in status.moments:
+        return "past MPI_Finalize"
+    return "outside MPI" if rank.uses_mpi else "before MPI_Init"
+
+
+def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: float) -> list[Group]:
+    by_stack: dict[tuple[str, ...] | None, list[Rank]] = {}
+    inner: dict[tuple[str, ...] | None, list[str]] = {}
+    for rank in ranks:
+        stack = _stack(rank, state.removeprefix("in "))
+        by_stack.setdefault(stack[0] if stack else None, []).append(rank)
+        if stack:
+            inner.setdefault(stack[0], stack[1])
+    taken = {key: len(members) for key, members in by_stack.items() if key is not None}
+    if len(taken) == 1:  # those without a stack were called from the same place
+        by_stack = dict.fromkeys(taken, ranks)
+    groups = []
+    for key, members in by_stack.items():
+        starts = list(filter(None, map(waiting_since, members)))
+        frames = [*inner.get(key, []), *(key or ())]
+        if not key and site and site.file and not (frames and stack_patterns.is_library_code(site)):
+            frames.append(f"called from {describe_frame(site)}")
+        seconds = round(max(0.0, now - max(starts)), 1) if starts else None
+        groups.append(Group(locate(members), state, seconds, frames, taken.get(key or (), 0)))
+    return groups
+
+
+def group_ranks(ranks: Sequence[Rank], now: float) -> list[Group]:
+    """The smallest first."""
+    by_site: dict[tuple[str, Frame | None], list[Rank]] = {}
+    for rank in ranks:
+        waiting = rank.latest.status.waiting
+        by_site.setdefault((_state(rank), waiting.site if waiting else None), []).append(rank)
+    groups = [g for place, each in by_site.items() for g in _split_by_stack(each, *place, now)]
+    return sorted(groups, key=lambda g: (sum(len(w.ranks) for w in g.where), g.where[0].ranks))
+
+
+def obstacles(ranks: Sequence[Rank]) -> list[str]:
+    """A sentence on why stacks are missing, if some are."""
+    causes = {sight.look.obstacle for sight in filter(None, map(latest_sight, ranks))} - {""}
+    return [f"Some stacks are missing: {'; '.join(sorted(causes))}."] if causes else []

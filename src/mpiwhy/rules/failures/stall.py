@@ -1,0 +1,130 @@
+"""# stall
+
+Every live rank waits in MPI and none advances, or the launcher never starts a rank.
+
+## What
+
+For `--hang-after` seconds no rank finished an MPI call, computed outside one, read or wrote. An
+empty poll is no advance. In a job that was ended sooner, a quarter of its life is enough. It is
+a suspicion: one very long call looks the same. It is not raised while a node is silent.
+
+## Why
+
+Ranks that wait in different calls, or all in a receive, usually deadlock: a missing send, a wrong
+tag, collectives in different orders, or sends that relied on buffering. A connection that is never
+answered points to a firewall or to the wrong network interface. A Finalize that never ends is a
+fault of the library or its transport.
+
+## Example
+
+    mpiwhy run --hang-after 30 --stop-on-hang -- mpirun -n 4 ./app
+
+## Fix safety
+
+There is only advice. The smallest group of ranks is listed first, and is the place to look.
+`--stop-on-hang` stops the job only if nothing in it can release the ranks; `--timeout` always does.
+
+## References
+
+- https://github.com/open-mpi/ompi/issues/6377
+- https://github.com/open-mpi/ompi/issues/11946
+"""
+
+import os
+
+from mpiwhy import wording
+from mpiwhy.analysis.failures import FINALIZES
+from mpiwhy.analysis.hangs import Hang, stuck_launchers
+from mpiwhy.launchers import programs
+from mpiwhy.libraries import stack_patterns
+from mpiwhy.model.run import Unstarted
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.failures import groups
+from mpiwhy.rules.finding import Finding, Fix, Group, locate
+
+NAME = "stall"
+_ONE_LONG_CALL = "One very long call would look the same."
+
+
+def _network_advice(addresses: list[str]) -> tuple[str, Fix]:
+    return (
+        f"A connection to {wording.series(addresses[:3])} is never answered.",
+        Fix(
+            "Open the firewall between the nodes, or name the interface that joins them "
+            "(Open MPI: --mca btl_tcp_if_include; MPICH: UCX_NET_DEVICES or FI_TCP_IFACE)"
+        ),
+    )
+
+
+def _of_ranks(hang: Hang) -> Finding:
+    calls = sorted({r.latest.status.waiting.call for r in hang.waiting if r.latest.status.waiting})
+    sights = list(filter(None, map(groups.latest_sight, hang.waiting)))
+    unanswered = sorted({address for sight in sights for address in sight.look.unanswered})
+    if unanswered:
+        kind, what = "connect", "a connection is never answered"
+        why, fix = _network_advice(unanswered)
+    elif set(calls) <= set(FINALIZES):
+        kind, what = "finalize", "MPI_Finalize does not end"
+        why = "The program has done its work; the library or a transport is stuck."
+        fix = Fix("Complete all requests before Finalize, or try another version or transport")
+    elif all("init" in call.lower() for call in calls):
+        kind, what = "init", "MPI_Init does not end"
+        why = "The ranks have started, but the library cannot join them."
+        fix = Fix("Check that all nodes have the same MPI and can reach each other")
+    else:
+        kind, what = "deadlock", f"every rank waits, in {wording.series(calls[:3])}"
+        why = f"No rank sends what another waits for. {_ONE_LONG_CALL}"
+        fix = Fix("Check that these calls match in peer, tag, communicator and order")
+    return Finding(
+        rule=NAME,
+        severity="problem",
+        where=locate(hang.waiting),
+        summary=f"suspected hang: {what}",
+        cost_s=round(hang.seconds, 3),
+        evidence={"kind": kind, "calls": calls, "unanswered": unanswered},
+        observations=[
+            f"For {wording.duration(hang.seconds)} no rank ended a call, computed or moved data.",
+            *groups.obstacles(hang.waiting),
+        ],
+        why=why,
+        fixes=[fix],
+        groups=groups.group_ranks(hang.waiting, hang.until),
+    )
+
+
+def _of_launcher(scene: Scene, launcher: Unstarted) -> Finding:
+    seconds = (launcher.ended or scene.run.seen_until) - launcher.started
+    name = os.path.basename("".join(launcher.launch.words[:1]))
+    frames = next((sight.native for sight in reversed(launcher.sights) if sight.native), ())
+    looks = [sight.look for sight in launcher.sights if sight.look.is_connected is not None]
+    activity = stack_patterns.activity_in(frames)
+    if looks[-1].unanswered:
+        why, fix = _network_advice(looks[-1].unanswered)
+    elif programs.is_srun(launcher.launch.executable):
+        why = "Slurm has not created the step; another step may hold the CPUs or the memory."
+        fix = Fix("Let steps share with --overlap, or give each its part with --exact and --mem")
+    else:
+        why = f"It is busy with {activity}." if activity else "No daemon has called back."
+        fix = Fix("Check that every host resolves, and that `ssh HOST true` returns at once")
+    shown = [groups.describe_frame(frame) for frame in groups.named_frames(frames)[:4]]
+    return Finding(
+        rule=NAME,
+        severity="problem",
+        where=[],
+        summary=f"suspected hang: {name} starts no rank",
+        cost_s=round(seconds, 3),
+        evidence={"kind": "launcher", "unanswered": looks[-1].unanswered, "activity": activity},
+        observations=[
+            f"The line is `{wording.shorten(wording.shell_line(launcher.launch.words), 80)}`."
+        ],
+        why=why,
+        fixes=[fix],
+        groups=[Group([], "without a rank", round(seconds, 1), shown, int(bool(frames)))],
+    )
+
+
+def find(scene: Scene) -> list[Finding]:
+    explained = [failure.hang for failure in scene.failures]
+    return [_of_ranks(hang) for hang in scene.hangs if hang not in explained] + [
+        _of_launcher(scene, launcher) for launcher in stuck_launchers(scene.run)
+    ]

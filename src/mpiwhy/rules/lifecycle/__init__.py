@@ -1,0 +1,1 @@
+"""Rules on the start and the end of a job."""

@@ -1,0 +1,131 @@
+"""Sums up and words the delays of a start or an end, for the two rules that report them."""
+
+import os
+from collections.abc import Callable
+
+from mpiwhy import wording
+from mpiwhy.analysis.delays import Delay, Place
+from mpiwhy.launchers import programs
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.failures.groups import describe_frame, named_frames
+from mpiwhy.rules.finding import Finding, Fix, locate
+
+_CALLS = {"init": "MPI_Init", "finalize": "MPI_Finalize"}
+MOST_KINDS = 3
+BLOCKED = 0.4
+
+
+def _what(delay: Delay) -> str:
+    call, doing = _CALLS.get(delay.phase), delay.activity
+    when = f"in {call}" if call else "before MPI_Init"
+    launcher = os.path.basename("".join(delay.job.launch.words[:1])) or "the launcher"
+    match delay.place:
+        case Place.LAUNCHER if delay.phase == "exit":
+            return f"{launcher}, after its last rank"
+        case Place.LAUNCHER:
+            ranks = "the last rank" if delay.is_straggler else "the ranks"
+            return f"{launcher}, before it started {ranks}" + (f" ({doing})" if doing else "")
+        case Place.CHILD:
+            return f"a child process that held {launcher} open"
+        case Place.LOOKUP:
+            return f"name lookup {when}"
+        case Place.SLEEP:
+            return f"a sleep in {doing}" if doing else f"a sleep {when}"
+        case Place.FENCE:
+            return f"the fences of {call}"
+        case Place.LIBRARY:
+            return f"{doing} {when}" if doing else f"{call} itself"
+        case Place.LOADING if delay.rank and programs.is_python(delay.rank.process.executable):
+            return "loading and imports, or Python code before MPI_Init"
+        case Place.LOADING:
+            return "loading the program's libraries"
+    return "the program or its wrapper, before MPI_Init"
+
+
+def _details(delay: Delay) -> str:
+    parts = []
+    if delay.is_straggler and delay.rank:
+        who = f"rank {delay.rank.number} on {delay.rank.node.host}"
+        parts.append(f"the others waited in a fence for {who}")
+    names = wording.series(f"`{wording.shorten(name, 60)}`" for name in delay.names[:3])
+    if names and delay.place == Place.CHILD and delay.rank:
+        parts.append(f"rank {delay.rank.number} left {names} behind on {delay.rank.node.host}")
+    elif names:
+        parts.append(f"of {names}" if delay.place == Place.LOOKUP else f"{names} did not answer")
+    if frames := named_frames(delay.frames)[:2]:
+        parts.append("in " + ", under ".join(frame.function for frame in frames))
+    elif delay.frames:
+        parts.append(f"called from {describe_frame(delay.frames[0])}")
+    elif delay.place == Place.LIBRARY:
+        parts.append("no stack was taken, which needs over a second and leave to sample the rank")
+    if delay.cpu_share is not None and delay.cpu_share < BLOCKED and delay.place != Place.FENCE:
+        parts.append(f"it used a CPU only {wording.percent(delay.cpu_share)} of that time")
+    return "".join(f"; {part}" for part in parts)
+
+
+def _overlap(delays: list[Delay]) -> float:
+    """How many of these jobs ran at once, on average."""
+    spans = sorted({delay.job.span for delay in delays})
+    covered, reached = 0.0, spans[0][0]
+    for start, end in spans:
+        covered += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return max(1.0, sum(end - start for start, end in spans) / (covered or 1.0))
+
+
+def delay_finding(
+    scene: Scene,
+    rule: str,
+    delays: list[Delay],
+    remedy: Callable[[list[Delay]], tuple[str, list[Fix]]],
+) -> list[Finding]:
+    """`remedy` gives the reason and the fixes for the delays of the costliest kind."""
+    if not delays:
+        return []
+    by_kind: dict[str, list[Delay]] = {}
+    for delay in sorted(delays, key=lambda each: -each.seconds):
+        by_kind.setdefault(_what(delay), []).append(delay)
+    overlap = _overlap(delays)
+    costs = {what: sum(d.seconds for d in alike) / overlap for what, alike in by_kind.items()}
+    kinds, cost_s = sorted(costs, key=lambda what: -costs[what]), sum(costs.values())
+    if not scene.worth_saying(cost_s, 0):
+        return []
+    worst = by_kind[kinds[0]][0]
+    late = worst.rank if worst.is_straggler else None
+    why, fixes = remedy(by_kind[kinds[0]])
+    return [
+        Finding(
+            rule=rule,
+            severity=scene.severity(cost_s),
+            where=locate(
+                rank
+                for d in delays
+                for rank in ([d.rank] if d.is_straggler and d.rank else d.job.ranks)
+            ),
+            summary=f"rank {late.number} was late: {kinds[0]}"
+            if late
+            else f"time went into {kinds[0]}",
+            cost_s=round(cost_s, 3),
+            evidence={
+                "late_rank": late.number if late else None,
+                "parts": [
+                    {
+                        "what": what,
+                        "phase": by_kind[what][0].phase,
+                        "place": by_kind[what][0].place,
+                        "activity": by_kind[what][0].activity,
+                        "seconds": round(costs[what], 3),
+                        "names": by_kind[what][0].names,
+                        "frames": [describe_frame(f) for f in by_kind[what][0].frames],
+                    }
+                    for what in kinds
+                ],
+            },
+            observations=[
+                f"{wording.duration(costs[what])}: {what}{_details(by_kind[what][0])}."
+                for what in kinds[:MOST_KINDS]
+            ],
+            why=why,
+            fixes=fixes,
+        )
+    ]

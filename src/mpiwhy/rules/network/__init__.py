@@ -1,0 +1,1 @@
+"""Rules on how ranks reach each other."""

@@ -1,0 +1,78 @@
+"""# finalize-connection-storm
+
+`MPI_Finalize` opens connections between a large share of all pairs of ranks.
+
+## What
+
+Finalize joined a quarter or more of all pairs for the first time, and more than the N log N that
+a barrier needs; so it takes eight ranks or more to see. It is a problem even where it is cheap, as
+it grows with the square. Only TCP can be counted; on other fabrics see `slow-exit`.
+
+## Why
+
+Something sends a last message to every peer: a transport that closes connections which were never
+opened, a profiler, or a callback on `MPI_COMM_SELF`. At 8,000 ranks that is 32 million
+connections, which can take 20 minutes.
+
+## Example
+
+    mpiwhy scale --ranks 4,8,16 --forecast 8000 -- mpirun -n {n} ./app
+
+## Fix safety
+
+There is only advice. Connecting all pairs in Init moves the cost and does not remove it.
+
+## References
+
+- https://github.com/ofi-cray/libfabric-cray/issues/932
+"""
+
+import math
+
+from mpiwhy import wording
+from mpiwhy.analysis.phases import phases_s
+from mpiwhy.model.run import Job
+from mpiwhy.rules.context import Scene
+from mpiwhy.rules.finding import Finding, Fix, locate
+
+NAME = "finalize-connection-storm"
+LARGE_SHARE = 0.25
+
+
+def _opened(scene: Scene, job: Job) -> int:
+    return (scene.connections[job] or {}).get("finalize", 0)
+
+
+def has_storm(scene: Scene, job: Job) -> bool:
+    size = len(job.ranks)
+    barrier = size * math.ceil(math.log2(size))
+    return _opened(scene, job) > max(barrier, LARGE_SHARE * math.comb(size, 2))
+
+
+def find(scene: Scene) -> list[Finding]:
+    if not (jobs := [job for job in scene.run.jobs if has_storm(scene, job)]):
+        return []
+    job = max(jobs, key=lambda each: _opened(scene, each))
+    opened, pairs = _opened(scene, job), math.comb(len(job.ranks), 2)
+    earlier = sum((scene.connections[job] or {}).values()) - opened
+    return [
+        Finding(
+            rule=NAME,
+            severity="problem",
+            where=locate(rank for each in jobs for rank in each.ranks),
+            summary=f"MPI_Finalize connects {opened:,} of {pairs:,} pairs of ranks",
+            cost_s=round(sum(phases_s(each)["finalize"] or 0.0 for each in jobs), 3),
+            evidence={"connections": opened, "pairs": pairs, "connections_before": earlier},
+            observations=[
+                f"The program itself needed {wording.count(earlier, 'connection')}. "
+                "Ten times the ranks would open a hundred times as many."
+            ],
+            why="A transport, a profiler or a callback on MPI_COMM_SELF sends to every peer.",
+            fixes=[
+                Fix(
+                    "Replace that exchange by a barrier; if it is the library's, change the "
+                    "transport (in MPICH, from ch3's OFI module to ch4)"
+                )
+            ],
+        )
+    ]
