@@ -12,14 +12,14 @@ import msgspec
 
 from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
-from mpiwhy.guard.inspection import inspect
 from mpiwhy.libraries.mpi import library_among
 from mpiwhy.libraries.pool_sizes import asked_size
 from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
+from mpiwhy.predict.inspection import inspect
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording, new_directory, new_run_id
-from mpiwhy.report.result import Result, diagnose
+from mpiwhy.results.run import Result, diagnose
 from mpiwhy.rules.finding import Finding, Fix
 
 __all__ = ["Finding", "Fix", "Result", "UserError", "check", "load", "run"]

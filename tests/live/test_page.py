@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from mpiwhy import wording
-from mpiwhy.report.page.html import html_of
+from mpiwhy.report.html.page import html_of
 from tests.support.jobs import execute, offline, require
 from tests.support.judging import stored
 from tests.support.reports import HOSTILE, renamed, result_and_run

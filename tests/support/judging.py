@@ -3,8 +3,8 @@ import io
 import msgspec
 
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.report.result import diagnose
-from mpiwhy.report.terminal import show
+from mpiwhy.report.terminal.run import show
+from mpiwhy.results.run import diagnose
 from tests.support.store_recordings import unpack
 
 

@@ -4,7 +4,7 @@ import msgspec
 
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.records import KINDS
-from mpiwhy.report.result import result_of
+from mpiwhy.results.run import result_of
 from tests.support.store_recordings import with_texts
 
 HOSTILE = (

@@ -4,13 +4,13 @@ import math
 import random
 from dataclasses import dataclass, field
 
-from mpiwhy.experiments.conclusion import conclude
+from mpiwhy.experiments.fix.candidates import Candidate, Line
+from mpiwhy.experiments.fix.conclusion import conclude
+from mpiwhy.experiments.fix.search import Search
 from mpiwhy.experiments.runner import Observation
 from mpiwhy.experiments.runs import Timing
-from mpiwhy.experiments.search import Search
-from mpiwhy.report.progress import Progress
-from mpiwhy.report.result import JobResult, Result
-from mpiwhy.rules.candidates import Candidate, Line
+from mpiwhy.report.terminal.progress_bar import Progress
+from mpiwhy.results.run import JobResult, Result
 from tests.support.simulated_runs import problem
 
 # Each gives the factor for a run, from a generator and the number of runs before it.

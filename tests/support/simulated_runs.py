@@ -1,8 +1,8 @@
 """The traits of runs that never took place, for the logic of comparisons and bisections."""
 
-from mpiwhy.report.regressions import COUNTS
-from mpiwhy.report.traits import TIMES, WALL, JobTraits, Traits
-from mpiwhy.report.verdict import verdict_from
+from mpiwhy.results.metrics import TIMES, WALL, JobTraits, Traits
+from mpiwhy.results.regressions import COUNTS
+from mpiwhy.results.verdict import verdict_from
 from mpiwhy.rules.finding import Finding
 
 USUAL = dict.fromkeys(COUNTS, 0) | {"ranks": 4, "fences.init": 2, "yielding": "yes", "oversubscribed": "yes"}  # fmt: skip

@@ -10,10 +10,10 @@ import pytest
 
 from mpiwhy.cli.commands.bisect import main
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.git import Repository
-from mpiwhy.experiments.relocation import Relocation
-from mpiwhy.experiments.workshop import Recipe, Untestable, Workshop
-from mpiwhy.experiments.worktree import worktree
+from mpiwhy.experiments.bisect.builder import Recipe, Untestable, Workshop
+from mpiwhy.experiments.bisect.git import Repository
+from mpiwhy.experiments.bisect.paths import Relocation
+from mpiwhy.experiments.bisect.worktree import worktree
 from tests.support.history import History
 from tests.support.jobs import MPIWHY, environment, execute, is_alive, started, wait_for
 

@@ -6,13 +6,13 @@ from itertools import cycle
 
 import pytest
 
-from mpiwhy.experiments.bisection import Bisection
-from mpiwhy.experiments.git import Repository
-from mpiwhy.experiments.workshop import Untestable
-from mpiwhy.experiments.worktree import worktree
-from mpiwhy.report.bisected import Bisected
-from mpiwhy.report.bisected_terminal import layout
-from mpiwhy.report.progress import Progress
+from mpiwhy.experiments.bisect.builder import Untestable
+from mpiwhy.experiments.bisect.git import Repository
+from mpiwhy.experiments.bisect.search import Bisection
+from mpiwhy.experiments.bisect.worktree import worktree
+from mpiwhy.report.terminal.bisect import layout
+from mpiwhy.report.terminal.progress_bar import Progress
+from mpiwhy.results.schemas.bisect import Bisected
 from tests.support.history import History
 from tests.support.simulated_runs import job, problem, simulated
 

@@ -11,15 +11,15 @@ import pytest
 from mpiwhy.cli.commands.compare import main
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of
-from mpiwhy.experiments.interleaving import Interleaving
+from mpiwhy.experiments.compare import Interleaving
 from mpiwhy.model.build.run import build_run
-from mpiwhy.report.comparison import compare_series
-from mpiwhy.report.comparison_terminal import layout
-from mpiwhy.report.matching import match_jobs
-from mpiwhy.report.progress import Progress
-from mpiwhy.report.regressions import regressions
-from mpiwhy.report.result import result_of
-from mpiwhy.report.traits import traits_of
+from mpiwhy.report.terminal.compare import layout
+from mpiwhy.report.terminal.progress_bar import Progress
+from mpiwhy.results.comparison import compare_series
+from mpiwhy.results.matching import match_jobs
+from mpiwhy.results.metrics import traits_of
+from mpiwhy.results.regressions import regressions
+from mpiwhy.results.run import result_of
 from tests.support.jobs import MPIWHY, is_alive, started, wait_for
 from tests.support.judging import stored
 from tests.support.simulated_runs import job, problem, simulated

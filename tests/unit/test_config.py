@@ -185,7 +185,7 @@ def test_a_plain_command_obeys_the_config_and_says_so():
 def test_a_plain_command_imports_nothing_for_gates_or_configs():
     write("pyproject.toml", '[project]\ndependencies = [\n  "mpiwhy",\n]\n')
     said = execute([sys.executable, "-X", "importtime", "-m", "mpiwhy", "true"]).stderr.decode()
-    assert "mpiwhy.report.terminal" in said
+    assert "mpiwhy.report.terminal.run" in said
     assert re.findall(r"\| +(tomllib|argparse|mpiwhy\S*(?:gat|config|annot)\S*)", said) == []
 
 

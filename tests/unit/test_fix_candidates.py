@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
+from mpiwhy.experiments.fix.candidates import Line, candidates_for
 from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
 from mpiwhy.model.build.run import build_run
-from mpiwhy.rules.candidates import Line, candidates_for
 from mpiwhy.rules.context import Scene
 from mpiwhy.wording import shell_line
 from tests.support.judging import judged, stored

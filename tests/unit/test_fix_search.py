@@ -4,10 +4,10 @@ import io
 
 import pytest
 
-from mpiwhy.experiments.trials import changed_job
-from mpiwhy.report.proof_terminal import layout, show
-from mpiwhy.report.result import diagnose
-from mpiwhy.report.verdict import GRAVEST_FIRST
+from mpiwhy.experiments.fix.trials import changed_job
+from mpiwhy.report.terminal.fix import layout, show
+from mpiwhy.results.run import diagnose
+from mpiwhy.results.verdict import GRAVEST_FIRST
 from tests.support.judging import stored
 from tests.support.simulated_machine import Job, one_fault, simulate
 

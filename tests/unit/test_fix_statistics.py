@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from mpiwhy.experiments.speedup import Batch, Shape, cheapest_shape, speedup
+from mpiwhy.experiments.stats import Batch, Shape, cheapest_shape, speedup
 from tests.support.simulated_machine import NOISES, Job, one_fault, simulate
 
 SEARCHES = 1000

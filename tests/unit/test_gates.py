@@ -7,11 +7,11 @@ import pytest
 from mpiwhy.cli.commands import run as run_command
 from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.errors import UserError
-from mpiwhy.gates.judging import gates_of_run
+from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.model.build.run import build_run
 from mpiwhy.redaction.recording import redact_alike
-from mpiwhy.report.result import result_of
-from mpiwhy.report.traits import traits_of
+from mpiwhy.results.metrics import traits_of
+from mpiwhy.results.run import result_of
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
 from tests.support.judging import judged, stored

@@ -4,9 +4,9 @@ from urllib.parse import unquote
 import msgspec
 import pytest
 
-from mpiwhy.report.annotations import annotations_of
-from mpiwhy.report.result import Gate, diagnose
+from mpiwhy.report.github import annotations_of
 from mpiwhy.report.step_summary import MOST_BYTES, append_summary
+from mpiwhy.results.run import Gate, diagnose
 from tests.support.jobs import MPIWHY, environment, execute
 from tests.support.judging import stored
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import pytest
 
-from mpiwhy.experiments.laws import Fit, Unclear, fit
+from mpiwhy.experiments.scale.fit import Fit, Unclear, fit
 
 SHAPES = {
     "constant": lambda n: 0,

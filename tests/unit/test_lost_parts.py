@@ -5,7 +5,7 @@ import pytest
 
 from mpiwhy import debug
 from mpiwhy.cli.commands import report
-from mpiwhy.report import result as result_module
+from mpiwhy.results import run as result_module
 from mpiwhy.rules import context
 from mpiwhy.rules.cpu import busy_wait
 from mpiwhy.rules.lifecycle import slow_start

@@ -12,7 +12,7 @@ from mpiwhy.errors import UserError
 from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.run_log import RunLog
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.output_file import open_to_append, write_file, write_output
+from mpiwhy.report.files import open_to_append, write_file, write_output
 from tests.support.jobs import IS_ROOT, NOBODY, require
 
 

@@ -14,7 +14,7 @@ from mpiwhy.logs.lines import plain
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.recording.framing import file_head
 from mpiwhy.recording.records import Log, Message
-from mpiwhy.report.reading import reading_of_log, reading_of_trace
+from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 from mpiwhy.rules.environment.log_flood import floods_in
 from tests.support.jobs import MPIWHY, execute
 from tests.unit.test_log_folding import fold

@@ -7,8 +7,8 @@ import pytest
 from mpiwhy.libraries import failure_messages as said
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.lines import BLOCK
-from mpiwhy.report.reading import reading_of_log
-from mpiwhy.report.reading_terminal import layout
+from mpiwhy.report.terminal.read import layout
+from mpiwhy.results.schemas.read import reading_of_log
 from tests.support.jobs import MPIWHY, execute
 from tests.unit.test_github import commands_in, under_github
 from tests.unit.test_read import DATAGRAMS, log_of, rows, traced

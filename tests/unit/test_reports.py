@@ -19,12 +19,12 @@ from mpiwhy.errors import UserError
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.report import timeline
-from mpiwhy.report.lines import paragraph
+from mpiwhy.report.html import cores, lanes
+from mpiwhy.report.html.page import html_of
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.markdown_text import prose
-from mpiwhy.report.page import cores, lanes
-from mpiwhy.report.page.html import html_of
-from mpiwhy.report.trace import trace_of
+from mpiwhy.report.perfetto import trace_of
+from mpiwhy.report.terminal.widgets import paragraph
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
 from tests.support.judging import stored
@@ -249,5 +249,5 @@ def test_a_full_stdout_gets_a_message(tmp_path):
 def test_a_plain_run_imports_no_other_format(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "mpiwhy", "run", "--", "true"]
     imported = execute(command, cwd=tmp_path).stderr.decode()
-    assert "mpiwhy.report.terminal" in imported
+    assert "mpiwhy.report.terminal.run" in imported
     assert not re.search(r"jinja2|redaction|report\.(page|trace|markdown|output_file)", imported)

@@ -13,11 +13,11 @@ import pytest
 
 from mpiwhy.experiments import runs
 from mpiwhy.experiments.runs import Outcome, observed_run
-from mpiwhy.experiments.scaling import summarise
-from mpiwhy.experiments.sweep import Sweep, Trial
-from mpiwhy.report.growth_plot import write_plot
-from mpiwhy.report.growth_terminal import show
-from mpiwhy.report.result import ByPhase, JobResult, Result
+from mpiwhy.experiments.scale.scaling import summarise
+from mpiwhy.experiments.scale.sweep import Sweep, Trial
+from mpiwhy.report.plot import write_plot
+from mpiwhy.report.terminal.scale import show
+from mpiwhy.results.run import ByPhase, JobResult, Result
 from mpiwhy.rules.finding import Finding, Group, Where
 from tests.support.jobs import MPIWHY, execute, is_alive, started, wait_for
 

@@ -2,10 +2,10 @@ from mpiwhy.agent.collectors.ctest_files import name_of, read_tests
 from mpiwhy.agent.collectors.ctest_log import CtestLog
 from mpiwhy.model.build.tests import _match
 from mpiwhy.recording.records import Ancestor, CtestEntry
-from mpiwhy.report import terminal
-from mpiwhy.report.lines import as_text
-from mpiwhy.report.result import diagnose
 from mpiwhy.report.suite import brief_line
+from mpiwhy.report.terminal import run
+from mpiwhy.report.terminal.widgets import as_text
+from mpiwhy.results.run import diagnose
 from tests.support.judging import judged, stored
 
 CTEST = (1, 0.0)
@@ -101,7 +101,7 @@ def test_a_note_names_its_tests(tmp_path):
     result = diagnose(stored("spin-two-launches", tmp_path), None)
     finding = result.findings[0]
     finding.severity, finding.where, result.jobs[0].test = "note", finding.where[:1], "halo"
-    assert "Where: test `halo`." in as_text(terminal.layout(result))
+    assert "Where: test `halo`." in as_text(run.layout(result))
 
 
 def test_a_long_line_loses_its_directories_before_its_program():
@@ -112,7 +112,7 @@ def test_a_long_line_loses_its_directories_before_its_program():
 def test_a_suite_that_hangs_in_its_first_launch_names_the_test(tmp_path):
     result = diagnose(stored("deadlock", tmp_path), None)
     result.jobs[0].test = "halo"
-    assert "(test halo, " in as_text(terminal.layout(result))
+    assert "(test halo, " in as_text(run.layout(result))
 
 
 def test_the_daemon_of_a_singleton_is_no_thread_pool_to_shrink(tmp_path):

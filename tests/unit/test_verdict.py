@@ -8,11 +8,12 @@ import pytest
 import mpiwhy
 from mpiwhy.cli.commands import report
 from mpiwhy.cli.commands.run_options import parse
-from mpiwhy.gates.judging import gates_of_run
+from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.recording import records
-from mpiwhy.report import gates_terminal, terminal
-from mpiwhy.report.annotations import annotations_of, verdict_lines
-from mpiwhy.report.traits import traits_of
+from mpiwhy.report.github import annotations_of, verdict_lines
+from mpiwhy.report.terminal import gates as gates_terminal
+from mpiwhy.report.terminal import run as terminal
+from mpiwhy.results.metrics import traits_of
 from tests.support.judging import stored
 from tests.support.reports import result_and_run
 from tests.support.store_recordings import unpack

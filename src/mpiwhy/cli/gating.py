@@ -10,20 +10,20 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
 from mpiwhy.cli.main import say
-from mpiwhy.gates.judging import gates_without_a_run
+from mpiwhy.gates.evaluate import gates_without_a_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.gates.reasons import denied
 from mpiwhy.model.run import Run
-from mpiwhy.report import gates_terminal
-from mpiwhy.report.annotations import annotations_of, verdict_lines
+from mpiwhy.report.github import annotations_of, verdict_lines
 from mpiwhy.report.markdown import markdown_of
-from mpiwhy.report.result import Result
 from mpiwhy.report.step_summary import append_summary
-from mpiwhy.report.verdict import Verdict
+from mpiwhy.report.terminal import gates
+from mpiwhy.results.run import Result
+from mpiwhy.results.verdict import Verdict
 
 if TYPE_CHECKING:
-    from mpiwhy.report.checked import CheckResult
-    from mpiwhy.report.reading import Reading
+    from mpiwhy.predict.check import CheckResult
+    from mpiwhy.results.schemas.read import Reading
 
 
 def _summarise(result: Result, run: Run) -> None:
@@ -38,7 +38,7 @@ def _verdict_of(result: Result | CheckResult | Reading) -> tuple[Verdict, list[s
     """And what an annotation says of it. A prediction has seen no run, so it has none."""
     if isinstance(result, Result):
         return result.verdict, verdict_lines(result)
-    from mpiwhy.report.reading import Reading  # `run` does without what reads files
+    from mpiwhy.results.schemas.read import Reading  # `run` does without what reads files
 
     if isinstance(result, Reading):
         lines = [f"The job {result.failure}:", result.failure_line] if result.failure_line else []
@@ -57,7 +57,7 @@ def announce(
     verdict, lines = _verdict_of(result)
     with suppress(OSError):  # the exit status still tells
         if result.gates and stream:
-            gates_terminal.show(result.gates, verdict, stream)
+            gates.show(result.gates, verdict, stream)
         if annotate and sys.stderr:  # the runner reads both streams, and stdout is the job's
             ignore = policy.ignore if policy else ()
             text = annotations_of(

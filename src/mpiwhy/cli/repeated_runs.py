@@ -8,7 +8,7 @@ from typing import TextIO, TypeVar
 from msgspec import Struct
 
 from mpiwhy.cli.option_values import seconds
-from mpiwhy.report.json_file import write_json
+from mpiwhy.report.json import write_json
 
 Answer = TypeVar("Answer", bound=Struct)
 

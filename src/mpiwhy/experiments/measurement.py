@@ -5,11 +5,11 @@ from pathlib import Path
 
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.runs import Terms, observed_run
-from mpiwhy.experiments.speedup import Batch, Speedup, speedup
+from mpiwhy.experiments.stats import Batch, Speedup, speedup
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.report.result import result_of
-from mpiwhy.report.traits import TIMES, Traits, traits_of
+from mpiwhy.results.metrics import TIMES, Traits, traits_of
+from mpiwhy.results.run import result_of
 
 # Of each side. With fewer, no order of the runs is proof once the risk is shared among the times.
 RUNS_FOR_A_VERDICT = 5

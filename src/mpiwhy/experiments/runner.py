@@ -11,13 +11,13 @@ from typing import Protocol
 
 from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
+from mpiwhy.experiments.fix.candidates import Candidate, Line, candidates_for
 from mpiwhy.experiments.runs import Terms, Timing, bare_run, environment_with, observed_run
 from mpiwhy.launchers.settings import steering
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.result import Result
-from mpiwhy.rules.candidates import Candidate, Line, candidates_for
+from mpiwhy.results.run import Result
 from mpiwhy.rules.context import Scene
 from mpiwhy.rules.cpu import foreign_load
 

@@ -24,7 +24,7 @@ from mpiwhy.linux import procfs
 from mpiwhy.recording.location import new_run_id
 from mpiwhy.recording.opening import remove_from
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.result import Result, failed_launches
+from mpiwhy.results.run import Result, failed_launches
 from mpiwhy.supervisor.command import original_environment
 from mpiwhy.supervisor.options import RunOptions
 from mpiwhy.supervisor.stopping import stop_command

@@ -11,10 +11,10 @@ from mpiwhy.gates.soundness import why_unsound
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording
-from mpiwhy.report.comparison import compare_series
-from mpiwhy.report.regressions import COUNTS, Regression, regressions
-from mpiwhy.report.result import Gate, result_of
-from mpiwhy.report.traits import WALL, Traits, traits_of
+from mpiwhy.results.comparison import compare_series
+from mpiwhy.results.metrics import WALL, Traits, traits_of
+from mpiwhy.results.regressions import COUNTS, Regression, regressions
+from mpiwhy.results.run import Gate, result_of
 
 BASELINE = "baseline"
 _RECORD_ONE = "Record one with: mpiwhy run --no-config --out DIR -- COMMAND"

@@ -3,8 +3,8 @@
 from mpiwhy.gates.measures import measure
 from mpiwhy.gates.reasons import figure, job_names, unobserved
 from mpiwhy.model.run import Run
-from mpiwhy.report.result import Gate, Result
-from mpiwhy.report.traits import WALL
+from mpiwhy.results.metrics import WALL
+from mpiwhy.results.run import Gate, Result
 
 
 def budget_gate(metric: str, limit: float, result: Result, run: Run) -> Gate:

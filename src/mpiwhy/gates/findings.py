@@ -7,7 +7,7 @@ from mpiwhy.gates.policy import ANY_PROBLEM, Policy
 from mpiwhy.gates.reasons import job_names, unobserved
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Gap
-from mpiwhy.report.result import Gate, JobResult, Result
+from mpiwhy.results.run import Gate, JobResult, Result
 from mpiwhy.rules.environment import log_flood
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.lifecycle import extra_fences

@@ -6,8 +6,8 @@ from mpiwhy.analysis import coverage, missing
 from mpiwhy.gates.reasons import job_names
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.records import Gap
-from mpiwhy.report.result import JobResult, Result
-from mpiwhy.report.traits import WALL, whole_count
+from mpiwhy.results.metrics import WALL, whole_count
+from mpiwhy.results.run import JobResult, Result
 
 _DROP_IT = "Drop this gate, or run such jobs without it."
 _WHY_UNKNOWN = {

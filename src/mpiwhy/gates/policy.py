@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mpiwhy.probe.layout import PHASES
 
 if TYPE_CHECKING:
-    from mpiwhy.report.traits import Traits
+    from mpiwhy.results.metrics import Traits
 
 ANY_PROBLEM = "problem"
 # Named as in the JSON. All but the first are a job's.

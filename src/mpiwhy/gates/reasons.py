@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
-from mpiwhy.report.result import Gate, JobResult
 from mpiwhy.report.suite import brief_line
+from mpiwhy.results.run import Gate, JobResult
 
 MOST_NAMED = 5
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from mpiwhy.analysis.job_ends import left_running
 from mpiwhy.gates.reasons import job_names
 from mpiwhy.model.run import Run
-from mpiwhy.report.result import Result, failed_launches
+from mpiwhy.results.run import Result, failed_launches
 from mpiwhy.rules.failures import failed_rank
 
 

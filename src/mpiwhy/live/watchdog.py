@@ -27,8 +27,8 @@ from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.reader import Stream, read_files, read_heartbeat
-from mpiwhy.report.result import result_of
-from mpiwhy.report.terminal import show
+from mpiwhy.report.terminal.run import show
+from mpiwhy.results.run import result_of
 from mpiwhy.supervisor.session import Session
 
 STACKS_PATIENCE_S = 15.0

@@ -13,12 +13,12 @@ _READ_TICKET = (
     " for f in sys.argv[2].split(':')];"
     "sys.path+=path;"
 )
-_AGENT_BOOTSTRAP = _READ_TICKET + "from mpiwhy.live.node import main;main(run,out,options)"
+_AGENT_BOOTSTRAP = _READ_TICKET + "from mpiwhy.live.agent_main import main;main(run,out,options)"
 # A broken installation must not put a traceback into every job of a site.
 _GUARD_BOOTSTRAP = (
     _READ_TICKET
     + f"os.getenv('{debug.VARIABLE}')=='1' or setattr(sys,'excepthook',lambda *_:0);"
-    + "from mpiwhy.guard.verdict import main;main(*sys.argv[3:])"
+    + "from mpiwhy.predict.guard import main;main(*sys.argv[3:])"
 )
 
 

@@ -1,11 +1,11 @@
 """The first line of a comparison, which must agree with every figure below it."""
 
 from mpiwhy import wording
-from mpiwhy.report.comparison import Comparison, Time, plainly_differ
-from mpiwhy.report.lines import Line
-from mpiwhy.report.regressions import regressions
-from mpiwhy.report.traits import WALL
-from mpiwhy.report.verdict import COLOURS, Verdict
+from mpiwhy.report.terminal.widgets import Line
+from mpiwhy.results.comparison import Comparison, Time, plainly_differ
+from mpiwhy.results.metrics import WALL
+from mpiwhy.results.regressions import regressions
+from mpiwhy.results.verdict import COLOURS, Verdict
 
 NOTABLE_YIELDS = 10  # as a ratio, and a second
 _OF_BOTH: dict[Verdict, str] = {

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sized
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report import circumstances, outcome, phrases
+from mpiwhy.report import environment, outcome, phrases
 from mpiwhy.report.markdown_text import block, code, prose, table
-from mpiwhy.report.result import Result
 from mpiwhy.report.suite import change_summary, suite_cure, suite_sentences
+from mpiwhy.results.run import Result
 from mpiwhy.rules.finding import Finding, Fix, Group
 
 MOST_ITEMS = 12
@@ -88,10 +88,10 @@ def _table(
 
 def _circumstances(run: Run) -> Iterator[str]:
     yield "### Versions and settings"
-    yield "\n".join(f"- {name}: {prose(t)}" for name, t in circumstances.versions(run).items())
+    yield "\n".join(f"- {name}: {prose(t)}" for name, t in environment.versions(run).items())
     if run.start and not run.settings:
         yield "The caller set no variable that steers MPI or threads."
-    for title, lines in circumstances.settings(run).items():
+    for title, lines in environment.settings(run).items():
         yield from (f"<details><summary>{title}</summary>", block(lines), "</details>")
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.report.result import JobResult, Result
 from mpiwhy.report.suite import LONGEST_NAME, brief_line, name_jobs
-from mpiwhy.report.verdict import COLOURS, in_words
+from mpiwhy.results.run import JobResult, Result
+from mpiwhy.results.verdict import COLOURS, in_words
 from mpiwhy.rules.failures import failed_rank
 from mpiwhy.rules.finding import Finding, Group, Where
 

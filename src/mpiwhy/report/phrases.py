@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.analysis.phases import PHASES
-from mpiwhy.report import terminal
-from mpiwhy.report.result import ByPhase, JobResult, Result
 from mpiwhy.report.suite import brief_line
+from mpiwhy.report.terminal import run
+from mpiwhy.results.run import ByPhase, JobResult, Result
 from mpiwhy.rules.finding import Finding, Group
 
 MOST_JOBS = 20
@@ -20,21 +20,21 @@ class Table(NamedTuple):
 
 
 def headline(result: Result) -> str:
-    return "".join(text for text, _ in terminal.headline_of(result)[1:])
+    return "".join(text for text, _ in run.headline_of(result)[1:])
 
 
 def place(finding: Finding, result: Result) -> str:
-    return terminal.place_of(finding, result) if finding.where and not finding.groups else ""
+    return run.place_of(finding, result) if finding.where and not finding.groups else ""
 
 
 def proof(finding: Finding, result: Result) -> str:
     """Said once, since one search covers all findings."""
-    is_first = finding is terminal.first_provable(result)
-    return terminal.proof_line(finding, result)[1][0] if is_first else ""
+    is_first = finding is run.first_provable(result)
+    return run.proof_line(finding, result)[1][0] if is_first else ""
 
 
 def group_title(group: Group, result: Result) -> str:
-    return "".join(text for text, _ in terminal.group_lines([group], result)[0]).strip()
+    return "".join(text for text, _ in run.group_lines([group], result)[0]).strip()
 
 
 def cost(finding: Finding) -> str:

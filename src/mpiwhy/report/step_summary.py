@@ -2,7 +2,7 @@
 
 import os
 
-from mpiwhy.report.output_file import open_to_append
+from mpiwhy.report.files import open_to_append
 
 MOST_BYTES = 1 << 20  # the runner drops a larger summary whole, with what others wrote to it
 _TOO_LONG = b"\nmpiwhy's report does not fit into this summary; see the log.\n"

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from mpiwhy import wording
-from mpiwhy.report.result import Result
 from mpiwhy.results.changes import Alteration
+from mpiwhy.results.run import Result
 from mpiwhy.rules.finding import Fix
 
 MOST_NAMES = 3

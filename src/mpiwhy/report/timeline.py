@@ -9,7 +9,7 @@ from mpiwhy.analysis.hangs import SHORTEST_S, gone_at
 from mpiwhy.analysis.phases import PHASES
 from mpiwhy.libraries.stack_patterns import fence_caller
 from mpiwhy.model.run import Node, Rank, Run
-from mpiwhy.report.result import Result
+from mpiwhy.results.run import Result
 
 _ENDED_BY = ("init_entered", "init_left", "finalize_entered", "finalize_left")
 

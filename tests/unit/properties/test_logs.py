@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
-from mpiwhy.report.json_file import json_text
-from mpiwhy.report.reading import reading_of_log, reading_of_trace
-from mpiwhy.report.reading_terminal import show
+from mpiwhy.report.json import json_text
+from mpiwhy.report.terminal.read import show
+from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 from tests.support.refusals import answer_or_refusal
 from tests.support.texts import damaged, jumbles
 from tests.unit.test_log_folding import LABELS, WARNING

@@ -8,9 +8,9 @@ from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
 from mpiwhy.cli.parser import Parser
 from mpiwhy.recording.directories import read_run
-from mpiwhy.report.json_file import write_json
-from mpiwhy.report.result import diagnose
-from mpiwhy.report.terminal import show
+from mpiwhy.report.json import write_json
+from mpiwhy.report.terminal.run import show
+from mpiwhy.results.run import diagnose
 
 
 def main(arguments: list[str]) -> int:

@@ -12,22 +12,22 @@ from mpiwhy.cli.names import known_name
 from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import add_options, deliver, positive_seconds
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.bisection import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
+from mpiwhy.experiments.bisect.builder import Recipe, Workshop
+from mpiwhy.experiments.bisect.criteria import ENDING
+from mpiwhy.experiments.bisect.git import Repository
+from mpiwhy.experiments.bisect.search import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
+from mpiwhy.experiments.bisect.worktree import worktree
 from mpiwhy.experiments.command_lines import argv_of
 from mpiwhy.experiments.directory import make_directory
-from mpiwhy.experiments.git import Repository
 from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.runs import endings_as_interrupts
-from mpiwhy.experiments.signals import ENDING
-from mpiwhy.experiments.workshop import Recipe, Workshop
-from mpiwhy.experiments.worktree import worktree
 from mpiwhy.recording.opening import hide_from_git, open_directory
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.bisected import Bisected
-from mpiwhy.report.bisected_terminal import show
-from mpiwhy.report.progress import progress
-from mpiwhy.report.regressions import COUNTS
-from mpiwhy.report.traits import TIMES
+from mpiwhy.report.terminal.bisect import show
+from mpiwhy.report.terminal.progress_bar import progress
+from mpiwhy.results.metrics import TIMES
+from mpiwhy.results.regressions import COUNTS
+from mpiwhy.results.schemas.bisect import Bisected
 from mpiwhy.rules.registry import PAGES
 
 EXAMPLE = "mpiwhy bisect v1.0 HEAD --build make -- mpirun -n 8 ./app"

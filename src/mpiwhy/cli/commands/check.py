@@ -26,11 +26,11 @@ from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.linux.procfs import readable
 from mpiwhy.placement.predict import forecast, launch_of, repinned
+from mpiwhy.predict import check
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report import checked
-from mpiwhy.report.json_file import write_json
-from mpiwhy.report.lines import write
+from mpiwhy.report.json import write_json
+from mpiwhy.report.terminal.widgets import write
 from mpiwhy.topology.machine import Machine
 
 MOST_FLAWS = 4
@@ -75,20 +75,20 @@ def _file_gaps(complaints: Sequence[Complaint]) -> list[Gap]:
 
 def _for_flawed_files(
     command: list[str], software: Software, machine: Machine, complaints: Sequence[Complaint]
-) -> checked.CheckResult:
+) -> check.CheckResult:
     first, *others = complaints
     if first.flaw.is_fatal:
         reason: Unpredictable = Refused(str(first), first.flaw.mend)
     else:
         reason = Unpredictable(f"{software} would misread a file, as {first}", first.flaw.mend)
-    result = checked.unpredicted(command, software, machine, reason)
+    result = check.unpredicted(command, software, machine, reason)
     result.not_observed += _file_gaps(others)
     return result
 
 
 def _check(
     command: list[str], options: argparse.Namespace, site: Site
-) -> tuple[checked.CheckResult, Machine]:
+) -> tuple[check.CheckResult, Machine]:
     software = None
     try:
         prefix = read_prefix(command)
@@ -112,7 +112,7 @@ def _check(
     except Unpredictable as reason:
         if isinstance(reason, Refused) and options.topology is None:
             reason.remedy += " If the job's nodes differ from this one, give --topology."
-        return checked.unpredicted(command, software, site.machine, reason), site.machine
+        return check.unpredicted(command, software, site.machine, reason), site.machine
     except ValueError as error:
         raise UserError(wording.sentence(str(error)), "Correct the launch line.") from error
     gaps = _file_gaps(files.for_the_site)
@@ -120,7 +120,7 @@ def _check(
         cause = "this machine's was used for it"
         gaps.append(Gap(f"the hardware of {seen.binding.share.host}", cause, "Give --topology."))
     seen = replace(seen, launch=replace(seen.launch, caller_settings=steering(os.environ)))
-    return checked.check_result(command, seen, site, gaps), seen.machine
+    return check.check_result(command, seen, site, gaps), seen.machine
 
 
 def main(arguments: list[str]) -> int:
@@ -137,11 +137,11 @@ def main(arguments: list[str]) -> int:
     result, machine = _check(command, options, site)
     result = Secrets(os.environ).masked(result)
     if options.json != "-":
-        write(lambda width, _: checked.layout(result, machine, width), sys.stdout)
+        write(lambda width, _: check.layout(result, machine, width), sys.stdout)
     if policy:
         from mpiwhy.cli.gating import gate_without_a_run
 
-        gate_without_a_run(policy, result, checked.PREDICTED_RULES, options)
+        gate_without_a_run(policy, result, check.PREDICTED_RULES, options)
     if options.json:
         write_json(result, options.json)
     return 0 if result.placement and all(gate.passed for gate in result.gates) else 1

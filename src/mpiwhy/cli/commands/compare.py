@@ -15,17 +15,17 @@ from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of, program_of
+from mpiwhy.experiments.compare import NAMES, Interleaving, Source
 from mpiwhy.experiments.directory import make_directory
-from mpiwhy.experiments.interleaving import NAMES, Interleaving, Source
 from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, measure, read_traits
 from mpiwhy.experiments.runs import Terms, endings_as_interrupts
 from mpiwhy.recording.framing import SUFFIX
 from mpiwhy.recording.location import find_recording
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.comparison_terminal import show
-from mpiwhy.report.progress import Progress, progress
-from mpiwhy.report.traits import Traits
+from mpiwhy.report.terminal.compare import show
+from mpiwhy.report.terminal.progress_bar import Progress, progress
+from mpiwhy.results.metrics import Traits
 
 EXAMPLE = "mpiwhy compare 'mpirun -n 8 ./old' 'mpirun -n 8 ./new'"
 Named = Traits | list[str]  # a recording, or a command

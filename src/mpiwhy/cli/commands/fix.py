@@ -10,16 +10,16 @@ from mpiwhy.cli.option_values import seconds
 from mpiwhy.cli.parser import Parser
 from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.conclusion import conclude
 from mpiwhy.experiments.directory import make_directory
+from mpiwhy.experiments.fix.conclusion import conclude
+from mpiwhy.experiments.fix.search import DEFAULT_BUDGET_RUNS, Search
 from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.runner import RealRunner
 from mpiwhy.experiments.runs import Terms
-from mpiwhy.experiments.search import DEFAULT_BUDGET_RUNS, Search
 from mpiwhy.launchers.settings import steering
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.progress import progress
-from mpiwhy.report.proof_terminal import show
+from mpiwhy.report.terminal.fix import show
+from mpiwhy.report.terminal.progress_bar import progress
 
 EXAMPLE = "mpiwhy fix -- mpirun -n 8 ./app"
 

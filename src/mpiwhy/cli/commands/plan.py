@@ -12,11 +12,11 @@ from mpiwhy.errors import UserError
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, line_for, rankfile_text
 from mpiwhy.placement.planner import Plan, plan_node
+from mpiwhy.predict import plan as planned
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report import planned
-from mpiwhy.report.json_file import write_json
-from mpiwhy.report.lines import write
-from mpiwhy.report.output_file import write_file
+from mpiwhy.report.files import write_file
+from mpiwhy.report.json import write_json
+from mpiwhy.report.terminal.widgets import write
 from mpiwhy.topology.machine import Machine
 
 _INSTALLED_AS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich", "mpiexec.hydra")

@@ -10,9 +10,9 @@ from mpiwhy.cli.parser import Parser
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.json_file import write_json
-from mpiwhy.report.reading import reading_of_log, reading_of_trace
-from mpiwhy.report.reading_terminal import show
+from mpiwhy.report.json import write_json
+from mpiwhy.report.terminal.read import show
+from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 
 
 def main(arguments: list[str]) -> int:

@@ -10,7 +10,7 @@ from mpiwhy.cli.gating import announce
 from mpiwhy.cli.main import say
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.gates.judging import gates_of_run
+from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Run
@@ -19,14 +19,15 @@ from mpiwhy.recording.framing import SUFFIX
 from mpiwhy.recording.location import HOME, find_recording
 from mpiwhy.recording.reader import Recording
 from mpiwhy.redaction.recording import redact, redact_alike
-from mpiwhy.report import gates_terminal, terminal
-from mpiwhy.report.json_file import json_text, write_json
-from mpiwhy.report.lines import as_text
+from mpiwhy.report.files import explaining_failure, write_output
+from mpiwhy.report.json import json_text, write_json
 from mpiwhy.report.markdown import markdown_of
-from mpiwhy.report.output_file import explaining_failure, write_output
-from mpiwhy.report.result import Result, result_of
-from mpiwhy.report.trace import trace_of
-from mpiwhy.report.traits import traits_of
+from mpiwhy.report.perfetto import trace_of
+from mpiwhy.report.terminal import gates
+from mpiwhy.report.terminal import run as terminal
+from mpiwhy.report.terminal.widgets import as_text
+from mpiwhy.results.metrics import traits_of
+from mpiwhy.results.run import Result, result_of
 from mpiwhy.wording import printable, shell_word
 
 ENDINGS = {  # the first that matches decides
@@ -92,13 +93,11 @@ def _refuse_misplaced(named: str) -> None:
 
 def _document(name: str, result: Result, run: Run) -> str:
     if name == "html":
-        from mpiwhy.report.page.html import html_of  # Jinja2 is slow to import
+        from mpiwhy.report.html.page import html_of  # Jinja2 is slow to import
 
         return html_of(result, run)
     if name == "text":
-        return as_text(
-            terminal.layout(result) + gates_terminal.layout(result.gates, result.verdict)
-        )
+        return as_text(terminal.layout(result) + gates.layout(result.gates, result.verdict))
     if name == "json":
         return json_text(result)
     return trace_of(result, run) if name == "trace" else markdown_of(result, run)

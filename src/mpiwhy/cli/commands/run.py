@@ -12,7 +12,7 @@ from mpiwhy import debug
 from mpiwhy.cli import main as entrance
 from mpiwhy.cli.main import say, say_error, with_variables
 from mpiwhy.errors import UserError
-from mpiwhy.live.node import equip
+from mpiwhy.live.agent_main import equip
 from mpiwhy.supervisor.command import become, die_by, original_environment, refusal
 from mpiwhy.supervisor.options import RunOptions, config_candidates
 from mpiwhy.supervisor.session import Session
@@ -41,8 +41,8 @@ def _has_more_to_say(options: RunOptions) -> bool:
 
 
 def _import_report(options: RunOptions) -> None:
-    import mpiwhy.report.json_file
-    import mpiwhy.report.terminal
+    import mpiwhy.report.json
+    import mpiwhy.report.terminal.run
 
     if _has_more_to_say(options):
         import mpiwhy.cli.gating  # noqa: F401
@@ -68,9 +68,9 @@ def _gather(session: Session) -> tuple[Run, str | None]:
 
 def _report(session: Session, options: RunOptions) -> bool:
     """Whether the gates passed."""
-    from mpiwhy.report.json_file import write_json
-    from mpiwhy.report.result import result_of
-    from mpiwhy.report.terminal import show
+    from mpiwhy.report.json import write_json
+    from mpiwhy.report.terminal.run import show
+    from mpiwhy.results.run import result_of
     from mpiwhy.wording import printable
 
     run, loss = _gather(session)
@@ -90,7 +90,7 @@ def _report(session: Session, options: RunOptions) -> bool:
         say(f"options were taken from {printable(options.config)}")
     if _has_more_to_say(options):
         from mpiwhy.cli.gating import announce
-        from mpiwhy.gates.judging import gates_of_run
+        from mpiwhy.gates.evaluate import gates_of_run
 
         result.gates = gates_of_run(options.policy, result, run) if options.policy else []
         announce(result, run, options.policy, sys.stderr, options.annotations)

@@ -13,12 +13,12 @@ from mpiwhy.cli.repeated_runs import add_hang_after, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.job_input import take_input
-from mpiwhy.experiments.laws import too_few
 from mpiwhy.experiments.runs import Terms
-from mpiwhy.experiments.scaling import summarise
-from mpiwhy.experiments.sweep import PLACEHOLDER, Sweep, run_sweep
-from mpiwhy.report.growth_terminal import show
-from mpiwhy.report.progress import progress
+from mpiwhy.experiments.scale.fit import too_few
+from mpiwhy.experiments.scale.scaling import summarise
+from mpiwhy.experiments.scale.sweep import PLACEHOLDER, Sweep, run_sweep
+from mpiwhy.report.terminal.progress_bar import progress
+from mpiwhy.report.terminal.scale import show
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 EXAMPLE = "mpiwhy scale --ranks 2,4,8,16 -- mpirun -n {n} ./app"
@@ -95,7 +95,7 @@ def main(arguments: list[str]) -> int:
         deliver(result, show, options.json)
     finally:  # the plot is wanted even if nobody reads the report
         if options.output:
-            from mpiwhy.report.growth_plot import write_plot
+            from mpiwhy.report.plot import write_plot
 
             write_plot(result, {name: fit.predict for name, fit in fits.items()}, options.output)
     return 130 if sweep.interrupted else int(any(trial.flaw for trial in sweep.trials))

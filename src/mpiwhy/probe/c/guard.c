@@ -1,5 +1,5 @@
 /* The guard's tripwire: do the threads that the ranks will start fit the CPUs that they may use?
-   Only rank 0 asks. If they may not, guard/verdict.py decides, and words the one warning. */
+   Only rank 0 asks. If they may not, predict/guard.py decides, and words the one warning. */
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>

@@ -1,0 +1,161 @@
+"""What tells a bad commit from a good one, chosen from the runs of the two ends."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from mpiwhy import wording
+from mpiwhy.experiments.measurement import Series, seconds_of, slowdowns
+from mpiwhy.results.comparison import compare_series
+from mpiwhy.results.matching import match_jobs
+from mpiwhy.results.metrics import TIMES, WALL, Traits
+from mpiwhy.results.regressions import COUNTS, NOISY_RULES, Regression, badness, regressions
+from mpiwhy.results.schemas.bisect import SignalKind
+from mpiwhy.rules.cpu import foreign_load
+
+ENDING: SignalKind = "ending"
+# A run weighs up to +1 for bad and -1 for good. Runs are repeated until their sum reaches either.
+DOUBTFUL = 0.34
+DOUBTFUL_COST = 0.25  # of BAD's
+ODDS = math.log(200)  # on a verdict by time
+LEAST_SPREAD = 0.05  # a few runs can agree by luck
+LEAST_SLOWDOWN = 1.05
+LEAST_GAP_S = 0.03
+PLAIN_SLOWDOWN, PLAIN_GAP_S = 2.0, 0.5
+
+
+@dataclass(frozen=True)
+class Signal:
+    kind: SignalKind
+    name: str
+    description: str
+    weigh: Callable[[Traits], float | None]  # None for a run that cannot tell
+
+
+def was_seen_as_well(run: Traits, good: Sequence[Traits]) -> bool:
+    has_no_more_gaps = len(run.gaps) <= max(len(each.gaps) for each in good)
+    return has_no_more_gaps and bool(run.jobs) >= bool(good[0].jobs)
+
+
+def _is_comparable(run: Traits, good: Sequence[Traits]) -> bool:
+    """A run that broke off, or was not seen, may only have had no chance to be bad."""
+    return run.ending == good[0].ending and was_seen_as_well(run, good)
+
+
+def _is_problem(rule: str, run: Traits) -> bool:
+    return rule in run.findings and run.findings[rule].severity == "problem"
+
+
+def _finding(rule: str, good: list[Traits], bad: list[Traits]) -> Signal:
+    doubtful_s = DOUBTFUL_COST * min(run.findings[rule].cost_s or 0 for run in bad)
+
+    def weigh(run: Traits) -> float | None:
+        cost_s = run.findings[rule].cost_s or 0 if rule in run.findings else 0
+        if _is_problem(rule, run):
+            return 1 if cost_s >= doubtful_s else DOUBTFUL
+        if not _is_comparable(run, good):
+            return None
+        # A neighbour can take the blame for what the job would have suffered anyway.
+        is_masked = rule != foreign_load.NAME and _is_problem(foreign_load.NAME, run)
+        return -DOUBTFUL if cost_s > doubtful_s or is_masked else -1
+
+    return Signal("finding", rule, f"the problem {rule} ({bad[-1].findings[rule].summary})", weigh)
+
+
+def _count(worse: Regression, bad: Traits) -> Signal:
+    metric, most = worse.metric, badness(worse.before) or 0
+    alike = ((job.name, job.value(metric)) for job in bad.jobs)
+    place = next((at for at, job in enumerate(alike) if job == (worse.jobs[0], worse.after)), 0)
+
+    def weigh(run: Traits) -> float | None:
+        at = match_jobs(bad.jobs, run.jobs).get(place)
+        value = None if at is None else badness(run.jobs[at].value(metric))
+        return None if value is None else 1 if value > most else -1
+
+    where = f" in `{wording.shorten(worse.jobs[0], 60)}`" * (len(bad.jobs) > 1)
+    return Signal(
+        "count", metric, f"{COUNTS[metric]}{where} ({worse.before} -> {worse.after})", weigh
+    )
+
+
+def _ending(good: str | None, bad: str | None) -> Signal:
+    weights = {good: -1.0, bad: 1.0}
+    return Signal(
+        ENDING,
+        ENDING,
+        f"how the command ends ({good} -> {bad})",
+        lambda run: weights.get(run.ending),
+    )
+
+
+def exact_signals(good: list[Traits], bad: list[Traits], asked: str | None) -> Iterator[Signal]:
+    """Those that need no statistics, best first."""
+    for rule in bad[-1].findings if good[-1].jobs else ():
+        is_new = all(_is_problem(rule, r) for r in bad) and not any(
+            _is_problem(rule, r) for r in good
+        )
+        if is_new and (rule == asked or rule not in NOISY_RULES):
+            signal = _finding(rule, good, bad)
+            if rule == asked or all(signal.weigh(run) == -1 for run in good):
+                yield signal
+    for each in regressions(compare_series(good, bad)):
+        if each.kind == "worse" and each.metric in COUNTS:
+            yield _count(each, bad[-1])
+    endings = {run.ending for run in bad}
+    if len(endings) == 1 and bad[0].ending != good[0].ending and bad[0].stopped != "timeout":
+        yield _ending(good[0].ending, bad[0].ending)
+
+
+def _time(metric: str, good: list[Traits], bad: list[Traits]) -> tuple[float, Signal]:
+    """With how far apart the ends are, in units of their noise. Wald's sequential test."""
+    logs = [[math.log(s) for s in seconds_of(runs, metric)] for runs in (good, bad)]
+    low, high = map(statistics.median, logs)
+    spread = max(LEAST_SPREAD, *map(statistics.stdev, logs))
+
+    def weigh(run: Traits) -> float | None:
+        # Noise only ever adds time, so one quick run acquits, but one slow run does not convict.
+        if run.stopped == "timeout":
+            return 0.5
+        if not (_is_comparable(run, good) and (seconds := seconds_of([run], metric))):
+            return None
+        odds = (high - low) * (math.log(seconds[0]) - (low + high) / 2) / spread**2
+        return max(-1.0, min(0.5, odds / ODDS))
+
+    what = "the whole time" if metric == WALL else f"the time in {metric.partition('.')[2]}"
+    cut = "over " * any(run.stopped for run in bad)
+    times = f"{wording.duration(math.exp(low))} -> {cut}{wording.duration(math.exp(high))}"
+    return (high - low) / spread, Signal("time", metric, f"{what} ({times})", weigh)
+
+
+def _clearest(metrics: list[str], good: list[Traits], bad: list[Traits]) -> Signal | None:
+    timed = (_time(metric, good, bad) for metric in metrics)
+    return max(timed, key=lambda each: each[0], default=(0, None))[1]
+
+
+def plain_slowdown(
+    good: list[Traits], bad: list[Traits], metrics: Sequence[str] = TIMES
+) -> Signal | None:
+    """So large that more runs of the ends would only cost time."""
+    plain = []
+    for metric in metrics:
+        old, new = seconds_of(good, metric), seconds_of(bad, metric)
+        if old and new and min(new) >= max(PLAIN_SLOWDOWN * max(old), max(old) + PLAIN_GAP_S):
+            plain.append(metric)
+    return _clearest(plain, good, bad)
+
+
+def tested_slowdown(
+    batches: list[Series], metrics: Sequence[str], risk: float
+) -> tuple[Signal | None, bool]:
+    """And whether more runs could still prove one."""
+    good, bad = ([run for batch in batches for run in batch[side]] for side in (0, 1))
+    least_s = max(LEAST_GAP_S, (LEAST_SLOWDOWN - 1) * statistics.median(seconds_of(good, WALL)))
+    material = {
+        metric: ratio
+        for metric, ratio in slowdowns(batches, risk).items()
+        if metric in metrics
+        and statistics.median(seconds_of(good, metric)) * (ratio.value - 1) >= least_s
+    }
+    proven = [metric for metric, ratio in material.items() if ratio.low > LEAST_SLOWDOWN]
+    return _clearest(proven, good, bad), bool(material)

@@ -1,0 +1,1 @@
+"""Runs a job at several sizes, and fits how it grows."""

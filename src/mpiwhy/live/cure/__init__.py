@@ -1,0 +1,1 @@
+"""Repairs the ranks of a node while they run."""

@@ -1,0 +1,1 @@
+"""Judges a launch before it runs, or as it starts."""

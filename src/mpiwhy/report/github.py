@@ -1,0 +1,94 @@
+"""A failure, findings and failed gates as workflow commands of GitHub Actions.
+
+The escapes and limits are those of actions/runner: ActionCommand.cs and ExecutionContext.cs.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from mpiwhy import wording
+from mpiwhy.recording.records import Gap
+from mpiwhy.report import outcome, phrases
+from mpiwhy.results.run import Gate, Result
+from mpiwhy.results.verdict import Verdict
+from mpiwhy.rules.finding import Finding
+
+MOST_OF_A_LEVEL = 10
+LONGEST_MESSAGE = 4096
+
+
+class _Annotation(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+def _of_finding(finding: Finding) -> _Annotation:
+    cost = f" (cost: about {wording.duration(finding.cost_s)})" if finding.cost_s else ""
+    lines = [finding.summary + cost, *finding.observations, finding.why]
+    for fix in finding.fixes[:1]:
+        lines.append(f"Fix: {fix.title}" + " (not safe)" * (fix.safety != "safe"))
+        lines += [wording.shell_line(fix.argv, fix.env)] if fix.argv else []
+    return _Annotation(finding.rule, lines)
+
+
+def _message(lines: Sequence[str]) -> str:
+    """Whole lines are dropped from a long one, since half a command must not be pasted."""
+    first, *rest = map(wording.printable, lines)
+    kept, more = [wording.shorten(first, LONGEST_MESSAGE // 2)], "... see the log"
+    for line in rest:
+        if len("\n".join([*kept, line, more])) > LONGEST_MESSAGE:
+            return "\n".join([*kept, more])
+        kept.append(line)
+    return "\n".join(kept)
+
+
+def _as_data(text: str) -> str:
+    return text.replace("%", "%25").replace("\n", "%0A")
+
+
+def _as_property(text: str) -> str:
+    return _as_data(wording.printable(text)).replace(":", "%3A").replace(",", "%2C")
+
+
+def _commands(level: str, annotations: list[_Annotation]) -> Iterator[str]:
+    if len(annotations) > MOST_OF_A_LEVEL:  # the runner would drop the rest in silence
+        rest = annotations[MOST_OF_A_LEVEL - 1 :]
+        listed = _Annotation(f"{len(rest)} more", [f"{a.title}: {a.lines[0]}" for a in rest])
+        annotations = [*annotations[: MOST_OF_A_LEVEL - 1], listed]
+    for title, lines in annotations:
+        yield f"::{level} title={_as_property(f'mpiwhy: {title}')}::{_as_data(_message(lines))}\n"
+
+
+def verdict_lines(result: Result) -> list[str]:
+    """Empty where the findings and the gaps say all."""
+    sentences = outcome.bad_end_sentences(result)
+    if result.verdict != "failed" and not sentences:
+        return []
+    places = [phrases.group_title(group, result) for group in result.present]
+    title = [f"{wording.capitalised(outcome.groups_title(result))}:"] if places else []
+    return [phrases.headline(result), *sentences, *title, *places]
+
+
+def annotations_of(
+    findings: Sequence[Finding],
+    gaps: Sequence[Gap],
+    gates: Sequence[Gate],
+    ignore: Collection[str],
+    verdict: Verdict = "unknown",
+    about_the_verdict: Sequence[str] = (),
+) -> str:
+    """Only a failed run and a failed gate are errors, as only they fail a step."""
+    heeded = [finding for finding in findings if finding.rule not in ignore]
+    levels = {
+        "error": [_Annotation(f"gate {g.what} failed", [g.why]) for g in gates if not g.passed],
+        "warning": [
+            *(_of_finding(finding) for finding in heeded if finding.severity == "problem"),
+            *(_Annotation("not observed", [f"{g.what}: {g.cause}.", g.remedy]) for g in gaps),
+        ],
+        "notice": [_of_finding(finding) for finding in heeded if finding.severity == "note"],
+    }
+    if about_the_verdict and verdict == "failed":
+        levels["error"].insert(0, _Annotation("the run failed", [*about_the_verdict]))
+    elif about_the_verdict:
+        levels["warning"].insert(0, _Annotation("a launch ended badly", [*about_the_verdict]))
+    return "".join(line for level, each in levels.items() for line in _commands(level, each))

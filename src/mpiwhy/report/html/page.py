@@ -1,0 +1,77 @@
+"""Fills the templates. The page needs no other file and no network."""
+
+import base64
+import hashlib
+import re
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from mpiwhy import wording
+from mpiwhy.model.run import Run
+from mpiwhy.report import environment as circumstances
+from mpiwhy.report import outcome, phrases, suite, timeline
+from mpiwhy.report.html import cores, lanes, queueing
+from mpiwhy.results.run import Result
+
+MOST_ITEMS = 40
+MOST_TESTS = 1000
+
+
+def _as_text(value: object) -> object:
+    """Escaping keeps markup out. This keeps out controls, such as those that reverse a line."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return wording.printable(str(value)) if is_text else value
+
+
+def _prose(text: str) -> Markup:
+    parts = re.split(r"`([^`]+)`", wording.printable(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts)
+    )
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+
+
+def html_of(result: Result, run: Run) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(prose=_prose, dots=cores.dots)
+    environment.globals.update(
+        result=result,
+        wording=wording,
+        phrases=phrases,
+        change_summary=suite.change_summary,
+        most=MOST_ITEMS,
+        moments=timeline.moments_of(result, run)[:MOST_ITEMS],
+    )
+    script = _asset("copy.js")
+    pictures, other_hosts = cores.pictures(result, run.nodes)
+    return environment.get_template("page.html").render(
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        verdict=outcome.headline(result),
+        bad_ends=outcome.bad_end_sentences(result),
+        present=outcome.untold_groups(result, result.findings),
+        present_title=wording.capitalised(outcome.groups_title(result)),
+        suite_sentences=suite.suite_sentences(result),
+        suite_cure=suite.suite_cure(result),
+        tests=phrases.suite_table(result, MOST_TESTS),
+        pictures=pictures,
+        other_hosts=other_hosts,
+        timelines=lanes.timelines(result, run),
+        loads=queueing.charts(run),
+        versions=circumstances.versions(run),
+        settings=circumstances.settings(run),
+    )

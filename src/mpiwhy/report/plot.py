@@ -1,0 +1,109 @@
+"""Draws a sweep: a panel for each kind of metric, with each law carried on to its forecast."""
+
+import io
+import os
+import warnings
+from collections.abc import Callable, Mapping
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from mpiwhy import wording
+from mpiwhy.analysis.phases import PHASES
+from mpiwhy.errors import UserError
+from mpiwhy.report.files import write_file
+from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult, quantity
+
+Predict = Callable[[float], Estimate]
+_PANELS = {
+    "phases_s": ("Phases", "seconds"),
+    "fences": ("Fences", "for each rank"),
+    "connections": ("Connections", "pairs of ranks"),
+    "hand_off_us": ("Thread hand-off", "microseconds"),
+}
+_LINEAR_BELOW = {"s": 0.01, "us": 1.0, "count": 1.0}  # a logarithmic axis has no zero
+_STEPS = 60
+_MOST_TICKS = 7
+
+
+def _series(axes: Axes, name: str, growth: Growth, predict: Predict | None) -> None:
+    phase = name.partition(".")[2]
+    at = PHASES.index(phase) if phase else 0
+    colour, marker = f"C{at}", "vos^D"[at]
+    label = f"{phase or 'round trip'}: {growth.law}"
+    known = [(p.ranks, p.value, p.used) for p in growth.points if p.value is not None]
+    if predict:
+        first = min(ranks for ranks, _, used in known if used)
+        last = max(ranks for ranks, _, used in known if used)
+        targets = sorted(map(int, growth.forecast))
+        for start, end, style in ((first, last, "-"), (last, max([last, *targets]), "--")):
+            sizes = [start * (end / start) ** (step / _STEPS) for step in range(_STEPS + 1)]
+            values, lows, highs = zip(*map(predict, sizes), strict=True)
+            axes.plot(sizes, values, style, color=colour, linewidth=1.2)
+            axes.fill_between(sizes, lows, highs, color=colour, alpha=0.12, linewidth=0)
+        axes.plot(targets, [predict(ranks).value for ranks in targets], "x", color=colour)
+        if targets:
+            label += f", {quantity(predict(targets[-1]).value, growth.unit)} at {targets[-1]:,}"
+    for ranks, value, used in known:
+        axes.plot(ranks, value, marker, color=colour, markerfacecolor=colour if used else "none")
+    axes.plot([], [], marker, color=colour, label=label)
+
+
+def _panel(axes: Axes, metrics: dict[str, Growth], laws: Mapping[str, Predict]) -> None:
+    ticks: set[int] = set()
+    for name, growth in metrics.items():
+        _series(axes, name, growth, laws.get(name))
+        ticks |= {point.ranks for point in growth.points}
+        ticks |= {int(ranks) for ranks in growth.forecast if name in laws}
+    linear_below = _LINEAR_BELOW[next(iter(metrics.values())).unit]
+    top = max(axes.dataLim.ymax, linear_below)
+    if top > 30 * linear_below:
+        axes.set_yscale("symlog", linthresh=linear_below)
+        axes.set_ylim(-0.3 * linear_below, 3 * top)
+    else:
+        axes.set_ylim(-0.04 * top, 1.4 * top)
+    axes.set_xscale("log", base=2)
+    labelled = [max(ticks)]
+    for tick in sorted(ticks, reverse=True):
+        if labelled[-1] / tick > (max(ticks) / min(ticks)) ** (0.5 / _MOST_TICKS):
+            labelled.append(tick)
+    axes.set_xticks(labelled, [f"{tick:,}" for tick in labelled])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel("ranks")
+    axes.grid(alpha=0.25)
+    axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(0, -0.16), frameon=False)
+
+
+def _figure(result: SweepResult, laws: Mapping[str, Predict]) -> Figure:
+    panels: dict[str, dict[str, Growth]] = {}
+    for name, growth in result.growth.items():
+        if any(point.value is not None for point in growth.points):
+            panels.setdefault(name.partition(".")[0], {})[name] = growth
+    figure = Figure(figsize=(max(9.0, 4.4 * len(panels)), 5.6), layout="constrained")
+    line = wording.shorten(wording.printable(wording.shell_line(result.command)), 100)
+    figure.suptitle(line, parse_math=False, family="monospace", size="medium")
+    for at, (group, metrics) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), at)
+        axes.set(title=_PANELS[group][0], ylabel=_PANELS[group][1])
+        _panel(axes, metrics, laws)
+    key = (
+        "Dashed: forecast. Shaded: its range. Hollow: the machine was oversubscribed, so not used."
+    )
+    figure.supxlabel(key if panels else "No run gave a figure.", size="small", color="0.35")
+    return figure
+
+
+def write_plot(result: SweepResult, laws: Mapping[str, Predict], path: str) -> None:
+    # A matplotlibrc may ask for TeX, which would read the command as its source.
+    settings = matplotlib.rc_context({"text.usetex": False, "svg.fonttype": "none"})
+    picture, kind = io.BytesIO(), os.path.splitext(path)[1][1:].lower()
+    try:
+        with settings, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            _figure(result, laws).savefig(picture, dpi=130, format=kind)
+        write_file(picture.getvalue(), path)
+    except OSError as error:
+        step = "Check the room and the permissions there. The report above is complete."
+        raise UserError(f"Could not write {path}: {error.strerror}.", step) from error

@@ -1,0 +1,1 @@
+"""The reports for a terminal, one module for each command."""

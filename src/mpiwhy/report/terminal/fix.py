@@ -1,0 +1,145 @@
+"""A search's report for people: all that was tried, then the line to paste and its other forms."""
+
+import math
+import statistics
+import textwrap
+from typing import TextIO
+
+from mpiwhy import wording
+from mpiwhy.report.terminal.run import FULL_PROBLEMS, MOST_GAPS, fix_lines, title_line
+from mpiwhy.report.terminal.widgets import Line, paragraph, printable_lines, write
+from mpiwhy.results.schemas.fix import Best, FixResult, TrialResult
+from mpiwhy.rules.registry import is_about_speed
+
+_STYLES = {"faster": "bold green", "failed": "red", "cannot tell": "yellow"}
+_WITHOUT_GAIN = {
+    "no better": "No better: nothing that was tried beat the original.",
+    "cannot tell": "Cannot tell: no gain is proven.",
+    "nothing to try": "Nothing to try: no finding has a command that may be timed.",
+}
+_NOTHING_TO_TRY = {
+    "healthy": "Nothing to try: no problem was found.",
+    "unknown": "Nothing to try, and no verdict: not all of the job was observed.",
+}
+
+
+def _style_of(verdict: str, result: FixResult) -> str:
+    """A job that fails sooner, or was not all seen, is nothing to show in green."""
+    is_in_doubt = result.verdict in ("failed", "unknown") or result.not_observed
+    return "bold" if verdict == "faster" and is_in_doubt else _STYLES.get(verdict, "")
+
+
+def _factor(value: float, low: float, high: float) -> tuple[str, str]:
+    """The ends are rounded outwards, and with enough digits to show a low end above 1."""
+    digits = next((n for n in range(1 if low >= 2 else 2, 5) if not 1 < low < 1 + 10**-n), 5)
+    low, high = math.floor(low * 10**digits), math.ceil(high * 10**digits)
+    ends = " to ".join(f"{end / 10**digits:.{digits}f}" for end in (low, high))
+    return f"{value:.{digits}f}", ends
+
+
+def _cells(trial: TrialResult) -> list[str]:
+    gain = ""
+    if trial.speedup and trial.interval:
+        gain = "{} ({})".format(*_factor(trial.speedup, *trial.interval))
+    return [
+        "and then: " * (trial.step > 1) + trial.title,
+        str(trial.runs),
+        wording.duration(trial.wall_s) if trial.wall_s else "",
+        gain,
+        trial.verdict,
+    ]
+
+
+def _table(result: FixResult, width: int) -> list[Line]:
+    timed = [s for trial in result.trials if trial.step == 1 for s in trial.rival_times_s]
+    original_s = statistics.median(timed or [result.wall_s])
+    rows = [
+        ["Tried", "Runs", "Median", "Speed-up", "Verdict"],
+        ["The original", str(len(timed) + 1), wording.duration(original_s), "", ""],
+        *map(_cells, result.trials),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths[0] = min(widths[0], max(20, width - sum(widths[1:]) - 2 * len(widths)))
+    lines: list[Line] = []
+    reasons = [None, None, *(trial.reason for trial in result.trials)]
+    for (title, runs, median, gain, verdict), reason in zip(rows, reasons, strict=True):
+        start, *rest = textwrap.wrap(title, widths[0], subsequent_indent="  ")
+        figures = f"{runs:>{widths[1]}}  {median:>{widths[2]}}  {gain:{widths[3]}}"
+        text, style = f"  {start:{widths[0]}}  {figures}  ", "" if lines else "bold"
+        lines.append([(text if verdict else text.rstrip(), style)])
+        lines[-1].append((verdict, _style_of(verdict, result) or style))
+        lines += [[(f"  {part}", "")] for part in rest]
+        lines += [[(f"    ({reason})", "dim")]] if reason else []
+    return lines
+
+
+def _remaining(result: FixResult, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for finding in result.remaining[:FULL_PROBLEMS]:
+        lead = "still there, " * bool(result.best)
+        lines.append([(lead, ""), *title_line(finding, width - len(lead))])
+        untimed = [fix for fix in finding.fixes if not (fix.argv and is_about_speed(finding))]
+        for fix in untimed[:1]:
+            lines += fix_lines(fix, "  Not timed: ", width)
+    return lines
+
+
+def _pasted(heading: str, texts: list[str]) -> list[Line]:
+    """Never wrapped."""
+    return [[(heading, "")], *([("    ", ""), (text, "green")] for text in texts)]
+
+
+def _other_forms(best: Best) -> list[Line]:
+    if best.needs_mpiwhy:
+        return [[("No switch of the launcher did as well, so this line needs mpiwhy.", "")]]
+    if not best.variables:
+        return [[("Variables cannot do the same: the command's own words override them.", "")]]
+    exports = [
+        f"unset {name}" if value is None else f"export {name}={wording.shell_word(value)}"
+        for name, value in best.variables.items()
+    ]
+    lines = _pasted("Or keep the command, and set in a job script or a CI file:", exports)
+    for at, (path, entries) in enumerate(best.parameter_files.items()):
+        lines += _pasted(f"{'and' if at else 'Or, for all your jobs,'} in {path}:", entries)
+    return lines
+
+
+def _conclusion(result: FixResult, width: int) -> list[Line]:
+    if not (best := result.best):
+        text = _WITHOUT_GAIN[result.answer] if result.answer else f"No answer: {result.no_answer}"
+        if result.answer == "nothing to try":
+            text = _NOTHING_TO_TRY.get(result.verdict, text)
+        return paragraph(text, width, "")
+    value, ends = _factor(best.speedup, *best.interval)
+    unsafe = "; not safe, see `mpiwhy explain`" * (best.safety != "safe")
+    heading = f"Proven: {value} times as fast ({ends}){unsafe}"
+    _, line = _pasted(heading, [wording.shell_line(best.argv, best.env)])
+    return [[(heading, _style_of("faster", result))], line, *_other_forms(best)]
+
+
+def _caveats(result: FixResult, width: int) -> list[Line]:
+    notes = [f"not observed: {gap.what}: {gap.cause}." for gap in result.not_observed[:MOST_GAPS]]
+    if result.trials and result.verdict == "failed":
+        notes.append("The original failed too, so a line counts only if it fails in the same way.")
+    if result.interrupted:
+        notes.append("Interrupted: this is what was known by then.")
+    elif result.out_of_time:
+        budget = wording.duration(result.budget_s or 0)
+        notes.append(f"The budget of {budget} ended the search; --budget SECONDS gives it more.")
+    return [line for note in notes for line in paragraph(note, width, "")]
+
+
+def layout(result: FixResult, width: int) -> list[Line]:
+    took = f"took {wording.duration(result.search_s)}; the runs' output is in {result.directory}"
+    parts = [
+        [[("mpiwhy fix: ", "bold"), (took, "")]],
+        _table(result, width) if result.trials else [],
+        _remaining(result, width) + _caveats(result, width),
+        _conclusion(result, width),
+    ]
+    lines = [line for part in parts if part for line in ([], *part)]
+    return printable_lines(lines)
+
+
+def show(result: FixResult, stream: TextIO) -> None:
+    write(lambda width, _: layout(result, width), stream)

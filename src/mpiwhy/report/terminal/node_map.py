@@ -1,0 +1,137 @@
+"""A node as text: a row for each NUMA node, a cell for each core, and in it the ranks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import groupby
+
+from msgspec import Struct
+
+from mpiwhy import wording
+from mpiwhy.cpulist import format_list
+from mpiwhy.report.terminal.widgets import Line, paragraph
+from mpiwhy.topology.machine import Cpus, Machine
+
+MOST_ROWS = 16
+_STYLES = ("cyan", "green", "yellow", "magenta")
+
+
+class Placed(Struct):
+    rank: int
+    cpus: list[int] | None  # None where only their number is known
+    threads: int | None
+    cpu_count: int
+
+
+class MachineResult(Struct):
+    packages: int
+    numa_nodes: int
+    cores: int
+    cpus: int
+    allowed_cpus: list[int]
+    quota_cpus: float | None
+
+
+def placement_of(
+    ranks: Iterable[tuple[int, Cpus, int | None]], knows_masks: bool = True
+) -> list[Placed]:
+    """From each rank's number, mask and threads. Thousands can share one wide mask and its list."""
+    listed = cache(lambda mask: sorted(mask) if knows_masks else None)
+    return [Placed(rank, listed(mask), threads, len(mask)) for rank, mask, threads in ranks]
+
+
+def machine_result(machine: Machine) -> MachineResult:
+    counts = len(machine.packages), len(machine.numa_nodes) or 1, len(machine.cores)
+    return MachineResult(*counts, len(machine.cpus), sorted(machine.allowed), machine.quota_cpus)
+
+
+def in_words(machine: MachineResult) -> str:
+    parts = [wording.count(machine.packages, "package")] * (machine.packages > 1)
+    parts += [wording.count(machine.numa_nodes, "NUMA node")] * (machine.numa_nodes > 1)
+    parts += [wording.count(machine.cores, "core")]
+    parts += [f"{machine.cpus:,} hardware threads"] * (machine.cpus > machine.cores)
+    if len(machine.allowed_cpus) < machine.cpus:
+        parts.append(f"{wording.numbered('CPU', machine.allowed_cpus)} allowed")
+    return ", ".join(parts + ([f"a quota of {machine.quota_cpus:g}"] if machine.quota_cpus else []))
+
+
+def _cells(machine: Machine, placed: Sequence[Placed]) -> dict[Cpus, tuple[str, str]]:
+    by_mask: dict[tuple[int, ...], list[int]] = {}
+    for each in placed:
+        by_mask.setdefault(tuple(each.cpus or ()), []).append(each.rank)
+    ranks: dict[int, list[int]] = {}
+    for mask, numbers in by_mask.items():
+        for first in set(map(machine.core_of, mask)):
+            ranks.setdefault(first, []).extend(numbers[:3])
+    cells = {}
+    for core in machine.cores:
+        if not (own := sorted(ranks.get(min(core), []))):
+            cells[core] = "x" if core.isdisjoint(machine.allowed) else ".", "dim"
+        elif len(own) > 2:
+            cells[core] = "*", "bold"
+        else:
+            cells[core] = "+".join(map(str, own)), _STYLES[own[0] % len(_STYLES)]
+    return cells
+
+
+def _rows(cells: list[list[tuple[str, str]]], size: int, room: int) -> Iterator[Line]:
+    """`cells` are grouped by cache. A row ends between caches where it can."""
+    row: Line = []
+    for group in cells:
+        pieces = [(" " + text.rjust(size), style) for text, style in group]
+        pieces = [(" [", "dim"), *pieces, (" ]", "dim")]
+        for at, piece in enumerate(pieces):
+            coming = [piece] if at else pieces
+            if row and sum(len(text) for text, _ in row + coming) > room:
+                yield row
+                row = [("  ", "")] if at else []
+            row.append(piece)
+    yield row
+
+
+def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line]:
+    cells = _cells(machine, placed)
+    size = max(len(text) for text, _ in cells.values())
+    level = max(machine.caches, default=0)
+    cache_of = {cpu: at for at, each in enumerate(machine.caches.get(level, ())) for cpu in each}
+    package_of = {
+        cpu: at for at, each in enumerate(machine.in_order(machine.packages)) for cpu in each
+    }
+    numa_of = {cpu: n for n, cpus in reversed(list(machine.numa_nodes.items())) for cpu in cpus}
+
+    def label(core: Cpus) -> str:
+        return f"  package {package_of.get(min(core), 0)}  NUMA {numa_of.get(min(core), 0)} "
+
+    cores = machine.in_order(machine.cores)
+    lead, lines = max(map(len, map(label, cores))), []
+    for name, members in groupby(cores, label):
+        caches = groupby(members, lambda core: cache_of.get(min(core)))
+        rows = _rows([[cells[core] for core in own] for _, own in caches], size, width - lead)
+        lines += [[(("" if at else name).ljust(lead), ""), *row] for at, row in enumerate(rows)]
+    if bare := [number for number, cpus in machine.numa_nodes.items() if not cpus]:
+        lines.append([(f"  NUMA {format_list(bare)}: memory and no CPUs", "")])
+    marks = {".": "idle", "x": "not allowed", "*": "three ranks or more"}
+    shown = {text for text, _ in cells.values()}
+    key = [f"{mark} {meaning}" for mark, meaning in marks.items() if mark in shown]
+    key += [f"[ ] an L{level} cache"] * bool(level)
+    return lines + paragraph("; ".join(["Each core shows its rank", *key]), width)
+
+
+def rank_table(placed: Sequence[Placed]) -> list[Line]:
+    groups: dict[tuple[tuple[int, ...], int, int | None], list[int]] = {}
+    for each in placed:
+        key = tuple(each.cpus or ()), each.cpu_count, each.threads
+        groups.setdefault(key, []).append(each.rank)
+    rows = [
+        (
+            wording.numbered("rank", ranks),
+            wording.numbered("CPU", cpus) if cpus else wording.count(count, "CPU"),
+            wording.count(threads, "thread") if threads else "threads unknown",
+        )
+        for (cpus, count, threads), ranks in list(groups.items())[:MOST_ROWS]
+    ]
+    first, second = (max((len(row[at]) for row in rows), default=0) for at in (0, 1))
+    lines = [
+        [(f"  {who:{first}}  {where:{second}}  {threads}", "")] for who, where, threads in rows
+    ]
+    more = [[(f"  ... and {len(groups) - MOST_ROWS:,} more; see --json", "dim")]]
+    return lines + more * (len(groups) > MOST_ROWS)

@@ -1,0 +1,128 @@
+"""A sweep's report for people: a table of laws and forecasts, then each finding once."""
+
+from statistics import median
+from typing import TextIO
+
+from msgspec.structs import replace
+
+from mpiwhy import wording
+from mpiwhy.report.terminal.run import FULL_PROBLEMS, finding_lines, gap_lines, title_line
+from mpiwhy.report.terminal.widgets import WIDTH, Line, paragraph, printable_lines, write
+from mpiwhy.results.schemas.scale import Growth, SweepResult, quantity
+from mpiwhy.results.verdict import COLOURS
+
+MOST_SIZES_SHOWN = 6
+_STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}
+
+
+def _sizes(sizes: list[int]) -> str:
+    return wording.series(map(str, sizes)) + (" rank" if sizes == [1] else " ranks")
+
+
+def _measured(growth: Growth, ranks: int) -> tuple[str, str]:
+    known = [(p.value, p.used) for p in growth.points if p.ranks == ranks and p.value is not None]
+    if used := [value for value, is_used in known if is_used]:
+        return quantity(median(used), growth.unit) + " ", ""
+    if known:
+        return quantity(median(value for value, _ in known), growth.unit) + "*", "dim"
+    return "- ", "dim"
+
+
+def _forecast(growth: Growth, ranks: str) -> str:
+    value, bounds = growth.forecast[ranks], growth.range[ranks]
+    if value is None or bounds is None:
+        return "-"
+    text, low, high = (quantity(each, growth.unit) for each in (value, *bounds))
+    return text if low == high else f"{text} ({low} to {high})"
+
+
+def _table(measured: dict[str, Growth], sizes: list[int]) -> list[Line]:
+    shown = sizes[:1] + sizes[1:][1 - MOST_SIZES_SHOWN :]
+    targets = list(next(iter(measured.values())).forecast)
+    heads = ["ranks", *(f"{n:,} " for n in shown), "law", *(f"at {int(n):,}" for n in targets)]
+    rows = [[(head, "bold") for head in heads]]
+    for name, growth in measured.items():
+        style = _STYLES.get(growth.law, "")
+        rows.append([(name, ""), *(_measured(growth, n) for n in shown), (growth.law, style)])
+        rows[-1] += [(_forecast(growth, n), style) for n in targets]
+    widths = [max(len(text) for text, _ in column) for column in zip(*rows, strict=True)]
+    widths[-1] = 0
+    return [
+        [
+            ("  " * bool(at) + (text.rjust if 0 < at <= len(shown) else text.ljust)(width), style)
+            for at, ((text, style), width) in enumerate(zip(row, widths, strict=True))
+        ]
+        for row in rows
+    ]
+
+
+def _caveats(result: SweepResult, width: int) -> list[Line]:
+    lines = []
+    if crowded := [run for run in result.runs if run.crowded and not run.left_out]:
+        causes = "; ".join(dict.fromkeys(run.crowded or "" for run in crowded))
+        text = (
+            f"Runs of {_sizes(sorted({run.ranks for run in crowded}))} oversubscribed the machine "
+            f"({causes}), so no law or forecast rests on their times. Counts are not affected. "
+            "For times, sweep where each rank has an idle CPU."
+        )
+        lines += paragraph(text, width, "* ", "yellow")
+    by_reason: dict[str, list[str]] = {}
+    for name, growth in result.growth.items():
+        if growth.withheld:
+            by_reason.setdefault(growth.withheld, []).append(name)
+    for reason, names in by_reason.items():
+        lines += paragraph(f"{wording.series(names)}: {reason}.", width, "unclear: ", "dim")
+    if any(any(growth.forecast.values()) for growth in result.growth.values()):
+        text = "Forecasts assume that the job keeps its law, its transport and its algorithms."
+        lines += paragraph(text, width, "")
+    return lines
+
+
+def _findings(result: SweepResult, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for at, finding in enumerate(result.findings):
+        # Seen beside the other sizes' jobs, every finding would be worded as a local one.
+        jobs = [result.jobs[where.job] for where in finding.where]
+        alone = replace(finding, where=[replace(w, job=i) for i, w in enumerate(finding.where)])
+        title, *body = (
+            finding_lines(alone, replace(result, jobs=jobs, findings=[alone]), width)
+            if finding.severity == "problem" and at < FULL_PROBLEMS
+            else [title_line(alone, width)]
+        )
+        seen = paragraph(f"Seen at {_sizes(result.finding_ranks[finding.rule])}.", width)
+        lines += [[], title, *seen, *body]
+    return lines
+
+
+def _verdict(result: SweepResult) -> tuple[str, str]:
+    """Problems have lines of their own below, but a table of laws alone looks like success."""
+    if result.interrupted:
+        return "interrupted; ", "bold yellow"
+    words = {"failed": "a run failed; ", "unknown": "no verdict, as not all was observed; "}
+    return words.get(result.verdict, ""), f"bold {COLOURS[result.verdict]}"
+
+
+def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
+    usable = [run for run in result.runs if not run.left_out]
+    sizes = sorted({run.ranks for run in usable})
+    what = f"{wording.count(len(usable), 'run')} at {_sizes(sizes)}" if usable else "no usable run"
+    lines: list[Line] = [
+        [
+            ("mpiwhy scale: ", "bold"),
+            _verdict(result),
+            (f"{what} in {wording.duration(result.wall_s)} (kept in {result.recording})", ""),
+        ]
+    ]
+    if measured := {
+        name: growth
+        for name, growth in result.growth.items()
+        if any(point.value is not None for point in growth.points)
+    }:
+        lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
+    lines += gap_lines(result.not_observed, width)
+    lines += _findings(result, width)
+    return printable_lines(lines)
+
+
+def show(result: SweepResult, stream: TextIO) -> None:
+    write(lambda width, _: layout(result, width), stream)

@@ -1,0 +1,1 @@
+"""The JSON of the commands that make several runs, or none."""

@@ -1,0 +1,62 @@
+"""Everything that a sweep's report says. As JSON, this is the output of `scale --json`."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from mpiwhy import wording
+from mpiwhy.results.run import Result
+
+Law = Literal["constant", "log", "linear", "nlogn", "quadratic", "unclear"]
+Unit = Literal["s", "us", "count"]
+_YEAR_S = 365.25 * 86400
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Point(Struct):
+    ranks: int
+    value: float | None
+    used: bool  # by the fit
+
+
+class Growth(Struct):
+    law: Law
+    forecast: dict[str, float | None]
+    range: dict[str, tuple[float, float] | None]
+    unit: Unit
+    points: list[Point]
+    withheld: str | None  # why there is no law and no forecast
+
+
+class SweepRun(Struct):
+    ranks: int
+    job: int | None  # its place in `jobs`
+    recording: str | None
+    output: str
+    left_out: str | None  # why nothing of it is used
+    crowded: str | None  # why its times are not used
+
+
+class SweepResult(Result, kw_only=True):
+    growth: dict[str, Growth]
+    runs: list[SweepRun]
+    finding_ranks: dict[str, list[int]]  # for each rule, the sizes at which it fired
+    interrupted: bool
+
+
+def quantity(value: float, unit: Unit) -> str:
+    if unit == "s":
+        if value >= _YEAR_S:
+            return f"{value / _YEAR_S:.2g} years"
+        return f"{value * 1000:.1f} ms" if value < 0.01 else wording.duration(value)
+    if unit == "us":
+        return f"{value:,.1f} us"
+    if value < 1e6:
+        return f"{value:,.0f}"
+    mantissa, exponent = f"{value:.1e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
