@@ -9,7 +9,7 @@ from mpiwhy.experiments.fix.candidates import Line, candidates_for
 from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from tests.cases import CASES, CHATTY, MPICH40, OMPI4, OMPI5
 from tests.support.jobs import (
     MPIWHY,
@@ -76,7 +76,7 @@ def test_a_healthy_job_is_run_once(tmp_path):
 )  # fmt: skip
 def test_variables_and_file_entries_cure_the_unchanged_command(name, tmp_path):
     case, run = next(each for each in CASES if each.name == name), build_run(stored(name, tmp_path))
-    variables = candidates_for(Scene(run), Line(run.command))[0].variables
+    variables = candidates_for(RuleContext(run), Line(run.command))[0].variables
     assert not any(problems_with(stack_named(case.stack), case.line, variables, tmp_path))
 
 
@@ -88,7 +88,7 @@ def test_each_alternative_runs_and_cures(tmp_path):
         stack, (settings, _) = stack_named(case.stack), split_settings(case.line)
         first = observe(stack, case.line, tmp_path)
         run = build_run(read_directories([str(first.directory)]))
-        for each in candidates_for(Scene(run), Line(run.command)):
+        for each in candidates_for(RuleContext(run), Line(run.command)):
             if each.finding.rule == case.rule and not each.line.under_cure:
                 seen = observe(stack, each.line.argv, tmp_path, variables=settings | each.line.env)
                 assert (seen.status, case.rule in seen.problems) == (0, False), each.title

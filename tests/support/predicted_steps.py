@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.errors import Refused, Unpredictable
 from mpiwhy.placement.predict import launch_of, predict_binding
 from tests.support import pretend_nodes
@@ -33,7 +33,7 @@ _OPTIONS = {  # with the share of lines that have one
 
 def _predicted(words, env):
     """The count of tasks, and the sizes of the masks on the fullest node."""
-    site = Site(MACHINE, MACHINE.allowed, env=env)
+    site = LaunchContext(MACHINE, MACHINE.allowed, env=env)
     try:
         binding = predict_binding(launch_of(words, SOFTWARE["srun"], site), site)
     except Refused:

@@ -1,6 +1,6 @@
 """Predictions for a launch line on a made-up machine, with no launcher installed."""
 
-from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.errors import Refused
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.predict import launch_of, predict_binding
@@ -21,7 +21,7 @@ SOFTWARE = {
 def predicted_masks(stack, machine, line):
     """In the form of `dry_runs`."""
     variables, flags = split_settings(line)
-    site = Site(machine, machine.allowed, env=variables)
+    site = LaunchContext(machine, machine.allowed, env=variables)
     launch = launch_of(["mpiexec", *flags, "./app"], SOFTWARE[stack], site)
     try:
         return [sorted(mask) for mask in predict_binding(launch, site).masks]

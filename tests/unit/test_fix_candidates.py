@@ -7,14 +7,14 @@ import pytest
 from mpiwhy.experiments.fix.candidates import Line, candidates_for
 from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
 from mpiwhy.model.build.run import build_run
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.wording import shell_line
 from tests.support.judging import judged, stored
 
 
 def candidates(name, tmp_path):
     run = build_run(stored(name, tmp_path))
-    return candidates_for(Scene(run), Line(run.command))
+    return candidates_for(RuleContext(run), Line(run.command))
 
 
 @pytest.mark.parametrize(

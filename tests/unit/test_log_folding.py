@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy.logs import lines, tally
-from mpiwhy.logs.dedup import Folder
+from mpiwhy.logs.dedup import Deduplicator
 from mpiwhy.logs.repeats import SHOWN, Repeats
 from mpiwhy.supervisor.output import fold_part
 
@@ -32,7 +32,7 @@ LABELS = [
 
 
 def fold(text, step=1 << 20):
-    data, folder = text.encode() if isinstance(text, str) else text, Folder()
+    data, folder = text.encode() if isinstance(text, str) else text, Deduplicator()
     for start in range(0, len(data), step):
         folder.feed(data[start : start + step])
     return folder.finish("test")

@@ -15,7 +15,7 @@ from mpiwhy.agent.collectors.tests import Naming
 from mpiwhy.agent.collectors.wakeups import cpus_of_a_pair_apart, time_round_trip
 from mpiwhy.agent.events import Events
 from mpiwhy.agent.isolation import gap_for
-from mpiwhy.agent.process_table import LAUNCHER_FACTS, Census
+from mpiwhy.agent.process_table import LAUNCHER_FACTS, ProcessTable
 from mpiwhy.agent.server import Reception
 from mpiwhy.linux import procfs
 from mpiwhy.linux.sysfs import read_topology
@@ -63,7 +63,7 @@ class Agent:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         self.events = Events()
-        self.census = Census(writer.add, self.events, env)
+        self.census = ProcessTable(writer.add, self.events, env)
         self.census.naming = Naming(writer.add, env) if root else None
         self.census.own_time.owns_ancestors = bool(root and listener)
         self.reception = Reception(listener, self.census, self.events, self.note, writer.flush)

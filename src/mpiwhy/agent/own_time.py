@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import ProcessId
 
@@ -13,14 +13,14 @@ class OwnTime:
         self._ancestors_s: dict[ProcessId, float] = {}
         self._departed_s = self._departed_lanes_s = self._total_s = 0.0
 
-    def rank_left(self, watched: Watched) -> None:
+    def rank_left(self, watched: TrackedProcess) -> None:
         self._departed_s += watched.reaped_cpu_s
         self._departed_lanes_s += sum(row.run_us for row in watched.rows()) / 1e6
 
     def ancestor_left(self, process: ProcessId) -> None:
         self._departed_s += self._ancestors_s.pop(process, 0.0)
 
-    def total_s(self, ancestors: list[procfs.Stat], ranks: Iterable[Watched]) -> float:
+    def total_s(self, ancestors: list[procfs.Stat], ranks: Iterable[TrackedProcess]) -> float:
         """The larger of two lower bounds. A suite's launchers come and go between two samples,
         and only what their driver has reaped shows them."""
         self._ancestors_s |= {stat.id: stat.cpu_s for stat in ancestors}

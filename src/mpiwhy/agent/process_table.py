@@ -17,7 +17,7 @@ from mpiwhy.agent.events import Events
 from mpiwhy.agent.isolation import Isolation
 from mpiwhy.agent.own_time import OwnTime
 from mpiwhy.agent.probe_memory import Described, Description, RankRecord
-from mpiwhy.agent.tracked_process import Seen, Watched, lacks_probe
+from mpiwhy.agent.tracked_process import Seen, TrackedProcess, lacks_probe
 from mpiwhy.launchers import programs, settings
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
@@ -62,11 +62,11 @@ def describe(pid: int) -> Description:
     return Description(lineage, procfs.read_text(f"/proc/{pid}/cgroup"), procfs.environ(pid))
 
 
-class Census:
+class ProcessTable:
     def __init__(
         self, emit: Callable[[Struct], object], events: Events, env: Mapping[str, str]
     ) -> None:
-        self.watched: dict[int, Watched] = {}
+        self.watched: dict[int, TrackedProcess] = {}
         self.isolated = Isolation(emit)
         self.ancestors: dict[ProcessId, procfs.SmallFile] = {}
         self.cgroups = Cgroups(procfs.read_text("/proc/self/mountinfo"))
@@ -75,7 +75,7 @@ class Census:
         self.dealings = Dealings(emit, self.traces)
         self.departed: list[tuple[float, Process]] = []  # until leftovers.py has seen them
         self.executables: dict[ProcessId, str] = {}  # of the ancestors
-        self.on_leaving: Callable[[Watched], None] | None = None
+        self.on_leaving: Callable[[TrackedProcess], None] | None = None
         self.naming: Naming | None = None  # on the node where the test drivers run
         self.own_time = OwnTime()
         self._endings = Endings()
@@ -111,7 +111,7 @@ class Census:
         debug.note(f"watching {own.stat.pid}, {own.executable}; it has the probe: {bool(record)}")
         seen_before = self._take_over(own.stat.pid)
         self._emit(process)
-        self.watched[own.stat.pid] = watched = Watched(
+        self.watched[own.stat.pid] = watched = TrackedProcess(
             process,
             record,
             self._emit,
@@ -191,7 +191,7 @@ class Census:
             self.versions.ask(path)
             self._note_files(Ancestor((0, 0.0), None, os.path.realpath(path), command[start:], ""))
 
-    def staying(self) -> list[Watched]:
+    def staying(self) -> list[TrackedProcess]:
         """The processes that an agent stays for. A daemon counts only until its ranks come."""
         for watched in self.watched.values():
             watched.catch_up()
@@ -216,7 +216,7 @@ class Census:
         self._look_for_own_launcher(watched)
         return seen
 
-    def _look_for_own_launcher(self, watched: Watched) -> None:
+    def _look_for_own_launcher(self, watched: TrackedProcess) -> None:
         if watched.status.world_size == 1 and watched.status.library_path:
             identity = identify(watched.process.settings, self._env)
             if identity and identity.size != 1 and identity.launcher != "srun":

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from mpiwhy.agent import socket
 from mpiwhy.agent.events import Events
 from mpiwhy.agent.probe_memory import RankRecord
-from mpiwhy.agent.process_table import Census
-from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.agent.process_table import ProcessTable
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.launchers.identity import slurm_step
 from mpiwhy.linux import procfs
 from mpiwhy.probe import MESSAGE_FAREWELL, MESSAGE_LAUNCHER, MESSAGE_RECORD, MESSAGE_STANDBY
@@ -41,7 +41,7 @@ class Reception:
     def __init__(
         self,
         listener: socket.Connection | None,
-        census: Census,
+        census: ProcessTable,
         events: Events,
         note: Callable[[Gap], None],
         flush: Callable[[], None],
@@ -104,7 +104,7 @@ class Reception:
         else:
             self._note(_IN_CONTAINER)
 
-    def _supply(self, standby: _Standby, members: list[Watched]) -> None:
+    def _supply(self, standby: _Standby, members: list[TrackedProcess]) -> None:
         for each in members:
             if each.record and each.process.number not in standby.supplied:
                 standby.supplied.add(each.process.number)

@@ -55,7 +55,7 @@ class _Guest(ThreadTracker):
         self.follow(0, 0)
 
 
-class Watched:
+class TrackedProcess:
     def __init__(
         self,
         process: Process,

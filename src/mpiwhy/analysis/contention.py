@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
-from mpiwhy.analysis.episode import IDLE_CPU, Cause, Episode
-from mpiwhy.analysis.intervals import Stretch, Window, stretches
+from mpiwhy.analysis.episode import IDLE_CPU, Cause, Contention
+from mpiwhy.analysis.intervals import Interval, Window, stretches
 from mpiwhy.analysis.usage import (
     Usage,
     code_spin_shares,
@@ -42,7 +42,7 @@ def _discount_hand_offs(usages: list[Usage]) -> None:
             usage.queue, usage.demand = 0.0, usage.run
 
 
-def _discount_passing_pins(stretch: Stretch) -> None:
+def _discount_passing_pins(stretch: Interval) -> None:
     """A library made them, so no launch line would spare that queueing."""
     for usage in stretch.usages:
         if is_pinned_in_passing(usage.rank, usage.thread, usage.cpus, stretch.end):
@@ -87,7 +87,7 @@ class _Judge:
 
     def __init__(
         self,
-        stretch: Stretch,
+        stretch: Interval,
         usages: list[Usage],
         allowed: Cpus,
         code_spin: dict[tuple[thread_pools.Pool, bool], float],
@@ -128,11 +128,13 @@ class _Judge:
         active = max(in_use, *(usage.demand for usage in usages))
         return max(0.0, min(active - needed, sum(usage.queue for usage in usages)))
 
-    def episode(self, cause: Cause, usages: list[Usage], saving: float) -> Episode:
+    def episode(self, cause: Cause, usages: list[Usage], saving: float) -> Contention:
         cost_s = saving * self.stretch.seconds
-        return Episode(cause, self.stretch, usages, self.busy, _union(usages), self.allowed, cost_s)
+        return Contention(
+            cause, self.stretch, usages, self.busy, _union(usages), self.allowed, cost_s
+        )
 
-    def episodes(self) -> list[Episode]:
+    def episodes(self) -> list[Contention]:
         if not self.busy:
             return []
         if throttled := self._throttled():
@@ -142,7 +144,7 @@ class _Judge:
             return self._pinned(crowd) or self._oversubscribed(crowd)
         return self._displaced()
 
-    def _throttled(self) -> Episode | None:
+    def _throttled(self) -> Contention | None:
         cgroups = {cgroup for usage in self.busy for cgroup in usage.rank.process.quotas}
         quotas = [
             t for t in self.stretch.throttled if t.cgroup in cgroups and t.share > THROTTLED_PERIODS
@@ -161,7 +163,7 @@ class _Judge:
         episode.quota = quota
         return episode
 
-    def _pinned(self, crowd: list[Usage]) -> list[Episode]:
+    def _pinned(self, crowd: list[Usage]) -> list[Contention]:
         cpus = _union(crowd)
         elsewhere = self.allowed - cpus
         excess = sum(usage.demand for usage in crowd) - len(cpus)
@@ -183,7 +185,7 @@ class _Judge:
             return [episode]
         return []
 
-    def _oversubscribed(self, crowd: list[Usage]) -> list[Episode]:
+    def _oversubscribed(self, crowd: list[Usage]) -> list[Contention]:
         cpus = len(_union(crowd))
         ranks = len({usage.rank for usage in crowd})
         episodes, left = [], self.saving(crowd, cpus)
@@ -203,7 +205,9 @@ class _Judge:
             episodes.append(self.episode(Cause.SURPLUS_RANKS, crowd, max(0.0, saving)))
         return episodes
 
-    def _surplus_threads(self, crowd: list[Usage], saving: float, owed_to_ranks: float) -> Episode:
+    def _surplus_threads(
+        self, crowd: list[Usage], saving: float, owed_to_ranks: float
+    ) -> Contention:
         wasted = sum(usage.run - self.work(usage) for usage in crowd)
         unmeasured = [
             usage.thread.pool
@@ -229,7 +233,7 @@ class _Judge:
         episode.busiest_rank_cpus = max(work.values())
         return episode
 
-    def _displaced(self) -> list[Episode]:
+    def _displaced(self) -> list[Contention]:
         """Threads that would fit their masks, and queue all the same."""
         queueing = [
             usage
@@ -255,7 +259,7 @@ class _Judge:
         return [self.episode(Cause.UNEXPLAINED, queueing, max(0.0, saving - ours))]
 
 
-def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Episode]:
+def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Contention]:
     threads = [thread for rank in node.ranks for thread in rank.threads]
     if not any(thread.total.queue_us > 0.01 * thread.total.run_us + 10_000 for thread in threads):
         return
@@ -273,6 +277,6 @@ def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Episode]:
             yield from _Judge(stretch, usages, cpus | _union(usages), code_spin).episodes()
 
 
-def find_episodes(run: Run, window: Window) -> list[Episode]:
+def find_episodes(run: Run, window: Window) -> list[Contention]:
     finely = sum(len(node.ranks) for node in run.nodes) < 1000 * len(run.jobs)
     return [episode for node in run.nodes for episode in _episodes_on(node, window, finely)]

@@ -11,7 +11,7 @@ from enum import StrEnum
 from mpiwhy.analysis.fences import PROTOCOLS
 from mpiwhy.launchers import programs
 from mpiwhy.libraries.stack_patterns import Activity, activity_in
-from mpiwhy.model.processes import Frames, Sight
+from mpiwhy.model.processes import Frames, StackSnapshot
 from mpiwhy.model.run import Job, Rank, Run
 
 SMALLEST_S = 0.3
@@ -66,7 +66,7 @@ def _tree_s(job: Job) -> float:
     return PER_DOUBLING_S * math.log2(len(job.hosts))
 
 
-def _explain(delay: Delay, sights: list[Sight]) -> Delay:
+def _explain(delay: Delay, sights: list[StackSnapshot]) -> Delay:
     """By the stacks that were taken meanwhile."""
     stacks = [sight.native for sight in sights if sight.native]
     votes = Counter(filter(None, map(activity_in, stacks)))
@@ -79,7 +79,7 @@ def _explain(delay: Delay, sights: list[Sight]) -> Delay:
 def _wrapped(job: Job, rank: Rank, phase: str, start: float) -> list[Delay]:
     """Its sleeps and name lookups in a phase, as far as they lie after `start`."""
     delays = []
-    for wait, frames in rank.chief.waits:
+    for wait, frames in rank.mpi_process.waits:
         if wait.phase == phase and wait.kind not in PROTOCOLS and wait.seconds:
             earlier = max(0.0, start - wait.at - rank.node.shift)
             seconds, names = max(0.0, wait.seconds - earlier), [wait.detail] if wait.detail else []
@@ -93,7 +93,7 @@ def _wrapped(job: Job, rank: Rank, phase: str, start: float) -> list[Delay]:
 def _in_fences_s(rank: Rank, start: float, end: float) -> float:
     spans = (
         (wait.at + rank.node.shift, wait.seconds or end - start)
-        for wait, _ in rank.chief.waits
+        for wait, _ in rank.mpi_process.waits
         if wait.kind in PROTOCOLS
     )
     return sum(max(0.0, min(end, at + seconds) - max(start, at)) for at, seconds in spans)
@@ -137,7 +137,7 @@ def _before_init(job: Job, rank: Rank, entered: float) -> list[Delay]:
     rest_s = entered - start - queue_s - sum(delay.seconds for delay in wrapped)
     is_python = programs.is_python(rank.process.executable)
     was_late = loaded - rank.first.process.id[1] - shift > rest_s / 2
-    is_loading = rank.chief is rank.first if was_late else is_python
+    is_loading = rank.mpi_process is rank.first if was_late else is_python
     place = Place.LOADING if is_loading else Place.PROGRAM
     rest_s -= PYTHON_S if is_python else PROGRAM_S
     share = run_s / max(entered - start, 0.01)
@@ -181,7 +181,7 @@ def start_delays(run: Run, job: Job) -> list[Delay]:
 
 
 def finalize_delays(job: Job) -> list[Delay]:
-    ranks = [rank for rank in job.ranks if rank.uses_mpi and rank.chief is rank.latest]
+    ranks = [rank for rank in job.ranks if rank.uses_mpi and rank.mpi_process is rank.latest]
     ordinary_s = FINALIZE_S + FINALIZE_CPU_PER_RANK_S * job.ranks_per_cpu
     delays = _inside_mpi(job, ranks, "finalize", ordinary_s) if ranks and job.is_whole else []
     return [delay for delay in delays if delay.seconds >= SMALLEST_S]

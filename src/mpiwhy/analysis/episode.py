@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mpiwhy.analysis.intervals import Stretch, Throttled
+from mpiwhy.analysis.intervals import Interval, Throttled
 from mpiwhy.analysis.usage import Usage
 from mpiwhy.model.run import Cpus, Rank
 
@@ -22,9 +22,9 @@ class Cause(Enum):
 
 
 @dataclass
-class Episode:
+class Contention:
     cause: Cause
-    stretch: Stretch
+    stretch: Interval
     usages: list[Usage]  # the busy threads that suffered
     present: list[Usage]  # all the busy threads that share `allowed`
     cpus: Cpus  # on which they queued

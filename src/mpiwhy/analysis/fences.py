@@ -32,7 +32,9 @@ class Fence:
 
 def count_fences(job: Job) -> dict[str, int] | None:
     """The most that any rank made."""
-    counts = {tuple(r.chief.fences.items()) for r in job.ranks if r.chief.fences is not None}
+    counts = {
+        tuple(r.mpi_process.fences.items()) for r in job.ranks if r.mpi_process.fences is not None
+    }
     most = dict.fromkeys(COUNTED_IN.values(), 0)
     for phase in most:
         totals = (sum(n for seen, n in each if COUNTED_IN.get(seen) == phase) for each in counts)
@@ -41,7 +43,7 @@ def count_fences(job: Job) -> dict[str, int] | None:
 
 
 def fences_in(rank: Rank) -> list[tuple[Wait, Frames]]:
-    return [each for each in rank.chief.waits if each[0].kind in PROTOCOLS]
+    return [each for each in rank.mpi_process.waits if each[0].kind in PROTOCOLS]
 
 
 def fences_of(job: Job) -> list[Fence]:

@@ -32,7 +32,7 @@ class Throttled:
 
 
 @dataclass
-class Stretch:
+class Interval:
     node: Node
     start: float
     end: float
@@ -96,7 +96,7 @@ def _samples_around(
     return pairs
 
 
-def _add_node_activity(stretch: Stretch, pairs: list[tuple[Sample, Sample, float]]) -> None:
+def _add_node_activity(stretch: Interval, pairs: list[tuple[Sample, Sample, float]]) -> None:
     throttled: dict[str, Throttled] = {}
     for before, after, share in pairs:
         weight = share / (after.at - before.at)
@@ -122,7 +122,7 @@ def _active_threads(rank: Rank) -> list[Thread]:
     return [t for t in rank.threads if t.total.run_us + t.total.queue_us > least_us]
 
 
-def stretches(node: Node, window: Window, finely: bool = True) -> Iterator[Stretch]:
+def stretches(node: Node, window: Window, finely: bool = True) -> Iterator[Interval]:
     """`finely` also cuts at the ends of Init and at Finalize."""
     if not node.ranks:
         return
@@ -133,7 +133,7 @@ def stretches(node: Node, window: Window, finely: bool = True) -> Iterator[Stret
         while waiting and waiting[-1].started < end:
             rank = waiting.pop()
             live += [(rank, thread, thread.at(start)) for thread in _active_threads(rank)]
-        stretch = Stretch(node, start, end, [], {}, {}, 0.0, [])
+        stretch = Interval(node, start, end, [], {}, {}, 0.0, [])
         still_live = []
         for rank, thread, before in live:
             after = thread.at(end)

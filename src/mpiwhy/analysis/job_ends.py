@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.analysis.hangs import gone_at
-from mpiwhy.model.processes import Observed
+from mpiwhy.model.processes import ProcessHistory
 from mpiwhy.model.run import Job, Rank, Run
 
 # Ctrl-C reaches the ranks together with mpiwhy, and they can be gone before it has noticed.
@@ -32,12 +32,12 @@ class BadEnd(NamedTuple):
     is_a_failure: bool  # a program that only forgets MPI_Finalize may well have done its work
 
 
-def _is_inside_mpi(process: Observed) -> bool:
+def _is_inside_mpi(process: ProcessHistory) -> bool:
     moments = process.status.moments
     return "init_entered" in moments and "finalize_left" not in moments
 
 
-def _end_of(process: Observed) -> tuple[Way, str] | None:
+def _end_of(process: ProcessHistory) -> tuple[Way, str] | None:
     status, is_inside = process.status, _is_inside_mpi(process)
     place = " in MPI_Init" if is_inside and "init_left" not in status.moments else ""
     if status.call == "MPI_Abort":
@@ -69,7 +69,7 @@ def bad_end(run: Run, job: Job) -> BadEnd | None:
     ranks = [rank for rank in job.ranks if not outlived_interruption(run, rank)]
     ends: dict[tuple[Way, str], set[int]] = {}
     for rank in sorted(ranks, key=lambda rank: gone_at(rank) or float("inf")):
-        for process in (rank.chief, rank.latest, rank.outermost):
+        for process in (rank.mpi_process, rank.latest, rank.outermost):
             if end := _end_of(process):
                 ends.setdefault(end, set()).add(rank.number)
                 break

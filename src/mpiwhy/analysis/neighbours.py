@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable
 
-from mpiwhy.analysis.episode import IDLE_CPU, Cause, Episode
+from mpiwhy.analysis.episode import IDLE_CPU, Cause, Contention
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.recording.records import Neighbour, Neighbours
 
 
-def _nearest_scan(episode: Episode) -> Neighbours | None:
+def _nearest_scan(episode: Contention) -> Neighbours | None:
     middle = (episode.stretch.start + episode.stretch.end) / 2
     scans = episode.stretch.node.neighbours
     return min(scans, key=lambda scan: max(scan.since - middle, middle - scan.at), default=None)
 
 
-def neighbours_during(episodes: Iterable[Episode]) -> list[tuple[Neighbour, float]]:
+def neighbours_during(episodes: Iterable[Contention]) -> list[tuple[Neighbour, float]]:
     """Each with the CPUs that it used on average, the busiest first."""
     used: dict[int, tuple[Neighbour, float]] = {}
     seconds = 0.0
@@ -31,11 +31,11 @@ def neighbours_during(episodes: Iterable[Episode]) -> list[tuple[Neighbour, floa
     return [(neighbour, cpu_s / seconds) for neighbour, cpu_s in ranked]
 
 
-def can_move_away(episode: Episode) -> bool:
+def can_move_away(episode: Contention) -> bool:
     return episode.stretch.idle_on(episode.allowed - episode.cpus) >= IDLE_CPU
 
 
-def crowded_by_other_ranks(episode: Episode) -> bool:
+def crowded_by_other_ranks(episode: Contention) -> bool:
     """Foreign load that is another MPI launch, pinned to the same CPUs while others idle."""
     if episode.cause is not Cause.FOREIGN_LOAD or not can_move_away(episode):
         return False

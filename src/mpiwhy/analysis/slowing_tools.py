@@ -24,7 +24,7 @@ def _runs_under_a_tool(run: Run, job: Job) -> bool:
     """Valgrind shows a program its own name, so it is known by what came before."""
     names = set(job.launch.programs)
     for rank in job.ranks:
-        names.update(ancestor.executable for ancestor in rank.chief.ancestors)
+        names.update(ancestor.executable for ancestor in rank.mpi_process.ancestors)
         names.update(each.status.unprobed_program or "" for each in (rank, rank.outermost))
     names.update(_in_front_of(run.command, job.ranks[0].process.argv))
     return any(_TOOL.fullmatch(os.path.basename(name)) for name in names)

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mpiwhy.analysis.episode import Cause, Episode
-from mpiwhy.analysis.intervals import Stretch, Window, stretches
+from mpiwhy.analysis.episode import Cause, Contention
+from mpiwhy.analysis.intervals import Interval, Window, stretches
 from mpiwhy.analysis.usage import Usage
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.model.masks import mask_of
@@ -22,7 +22,7 @@ def _core_of(mask: Cpus, cores: dict[int, Cpus]) -> Cpus | None:
     return core if core and mask <= core else None
 
 
-def _episode(stretch: Stretch, cores: dict[int, Cpus]) -> Episode | None:
+def _episode(stretch: Interval, cores: dict[int, Cpus]) -> Contention | None:
     busy = [usage for usage in stretch.usages if usage.run > RUNNING]
     on_core: dict[Cpus | None, list[Usage]] = {}
     for usage in busy:
@@ -37,12 +37,12 @@ def _episode(stretch: Stretch, cores: dict[int, Cpus]) -> Episode | None:
     cost_s = (
         SAVED_BY_OWN_CORE * max(usage.run - usage.mpi_spin for usage in crowd) * stretch.seconds
     )
-    return Episode(
+    return Contention(
         Cause.SIBLINGS, stretch, crowd, busy, frozenset().union(*shared), allowed, cost_s
     )
 
 
-def _episodes_on(node: Node, window: Window) -> Iterator[Episode]:
+def _episodes_on(node: Node, window: Window) -> Iterator[Contention]:
     cores = {cpu: core for core in node.cores if len(core) > 1 for cpu in core}
     if not cores:
         return
@@ -57,5 +57,5 @@ def _episodes_on(node: Node, window: Window) -> Iterator[Episode]:
         yield from filter(None, (_episode(each, cores) for each in stretches(node, window, False)))
 
 
-def sibling_episodes(run: Run, window: Window) -> list[Episode]:
+def sibling_episodes(run: Run, window: Window) -> list[Contention]:
     return [episode for node in run.nodes for episode in _episodes_on(node, window)]

@@ -36,7 +36,7 @@ def _uses_sockets(job: Job, crosses_nodes: bool) -> bool:
 
 def count_pairs(job: Job) -> dict[str, int] | None:
     """By the phase of each pair's first connection; None where messages take no sockets."""
-    ranks = [(rank, sockets) for rank in job.ranks if (sockets := rank.chief.connections)]
+    ranks = [(rank, sockets) for rank in job.ranks if (sockets := rank.mpi_process.connections)]
     if not job.is_whole or not any(sockets.ports for _, sockets in ranks):
         return None
     nodes, size = _nodes_by_address(job), job.ranks[-1].number + 1

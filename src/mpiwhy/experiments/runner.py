@@ -18,7 +18,7 @@ from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.results.run import Result
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu import foreign_load
 
 
@@ -103,7 +103,7 @@ class RealRunner:
         if not result.recording:
             step = "Check that there is room, or name another directory with --out DIR."
             raise UserError(f"The recording {place} could not be stored.", step, 1)
-        scene = Scene(build_run(read_directories([str(place)])))
+        scene = RuleContext(build_run(read_directories([str(place)])))
         status = -result.signal if result.signal else result.exit_code
         candidates = _with_real_values(candidates_for(scene, line), line)
         return Observation(Timing(result.wall_s, status), result, candidates)

@@ -9,7 +9,7 @@ from mpiwhy.topology.machine import Cpus, Machine
 
 
 @dataclass(frozen=True)
-class Site:
+class LaunchContext:
     machine: Machine  # its allowed CPUs are the cgroup's, since binding ignores the caller's mask
     inherited: Cpus  # the mask of an unbound rank
     host: str = "localhost"

@@ -62,7 +62,7 @@ def places_memory(command: Sequence[str], launch: Launch) -> bool:
 
 
 @dataclass
-class Draft:
+class EditedCommand:
     """The new command. While anything is `left_to_user`, it is not the whole cure."""
 
     argv: list[str]
@@ -229,9 +229,9 @@ def spell(
     command: Sequence[str],
     caller_settings: Mapping[str, str],
     remedies: Sequence[tuple[Launch, Remedy]],
-) -> Draft:
+) -> EditedCommand:
     """Where two launches want different values for a variable, the first has its way."""
-    draft = Draft(list(command), caller_settings, remedies=list(remedies))
+    draft = EditedCommand(list(command), caller_settings, remedies=list(remedies))
     # A launcher can keep its own variables from the ranks, as PRRTE does.
     assignments = re.findall(r"(?<!\S)(\w+)=([\w:,.=+-]+)(?!\S)", " ".join(command))
     in_command = {name: value for name, value in assignments if name.startswith(_KEPT_FROM_RANKS)}

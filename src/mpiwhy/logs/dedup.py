@@ -21,7 +21,7 @@ def _grouped(keys: Iterable[bytes], lines: Iterable[bytes]) -> dict[bytes, list[
     return groups
 
 
-class Folder:
+class Deduplicator:
     def __init__(self) -> None:
         self._streams: dict[int, tuple[Blocks, Mender]] = defaultdict(lambda: (Blocks(), Mender()))
         self._layouts = Layouts()

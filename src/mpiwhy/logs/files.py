@@ -9,7 +9,7 @@ from typing import BinaryIO
 from msgspec.structs import asdict
 
 from mpiwhy.errors import UserError
-from mpiwhy.logs.dedup import Folder
+from mpiwhy.logs.dedup import Deduplicator
 from mpiwhy.logs.documents import document_kind, is_prose
 from mpiwhy.logs.failure_lines import FailureFinder, FailureLine
 from mpiwhy.logs.lines import BLOCK, CONTROLS, Blocks, plain
@@ -70,7 +70,7 @@ def _read(file: BinaryIO, name: str) -> Log | Trace:
         raise _refusal(name, "a header with no rows", step)
     if kind := document_kind(opening):
         raise _refusal(name, kind, _NAME_THE_LOG)
-    folder, finder = Folder(), FailureFinder()
+    folder, finder = Deduplicator(), FailureFinder()
     for chunk in chunks:
         folder.feed(chunk)
         finder.feed(chunk)

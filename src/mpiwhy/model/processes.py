@@ -12,7 +12,7 @@ Frames = tuple[records.Frame, ...]
 
 
 @dataclass(slots=True)
-class Sight:
+class StackSnapshot:
     """A look, with its stacks."""
 
     look: records.Look
@@ -21,7 +21,7 @@ class Sight:
 
 
 @dataclass(slots=True, eq=False)
-class Observed:
+class ProcessHistory:
     process: records.Process
     status: records.Status
     ancestors: list[records.Ancestor]  # nearest first
@@ -56,7 +56,7 @@ def _lineage(
     return lineage
 
 
-def _add_readings(observed: dict[int, Observed], stream: Stream) -> None:
+def _add_readings(observed: dict[int, ProcessHistory], stream: Stream) -> None:
     readings = [(s.at, n, rows) for s in stream.all(records.Sample) for n, rows in s.rows.items()]
     readings += [(c.at, c.process, c.rows) for c in stream.all(records.Checkpoint)]
     finals = {final.process: final for final in stream.all(records.Final)}
@@ -75,10 +75,13 @@ def _traces(stream: Stream) -> dict[int | None, Frames]:
     return {trace.number: trace.frames for trace in stream.all(records.Trace)}
 
 
-def sights_in(stream: Stream) -> list[Sight]:
+def sights_in(stream: Stream) -> list[StackSnapshot]:
     traces = _traces(stream)
     looks = stream.all(records.Look)
-    return [Sight(look, traces.get(look.native, ()), traces.get(look.python, ())) for look in looks]
+    return [
+        StackSnapshot(look, traces.get(look.native, ()), traces.get(look.python, ()))
+        for look in looks
+    ]
 
 
 def ends_in(stream: Stream) -> dict[records.ProcessId, float]:
@@ -86,7 +89,7 @@ def ends_in(stream: Stream) -> dict[records.ProcessId, float]:
     return {each.id: each.at for each in reversed(stream.all(records.Gone))}
 
 
-def _add_dealings(observed: dict[int, Observed], stream: Stream) -> None:
+def _add_dealings(observed: dict[int, ProcessHistory], stream: Stream) -> None:
     traces = _traces(stream)
     for number, waits in {each.process: each for each in stream.all(records.Waits)}.items():
         if each := observed.get(number):
@@ -104,7 +107,7 @@ def _add_dealings(observed: dict[int, Observed], stream: Stream) -> None:
             each.leftovers.append(leftover)
 
 
-def observed_processes(stream: Stream) -> list[Observed]:
+def observed_processes(stream: Stream) -> list[ProcessHistory]:
     ancestors = {each.id: each for each in stream.all(records.Ancestor)}
     statuses = {each.process: each for each in stream.all(records.Status)}
     gone = ends_in(stream)
@@ -113,7 +116,7 @@ def observed_processes(stream: Stream) -> list[Observed]:
         status = statuses.get(process.number) or records.Status(process.number, {})
         ended = status.moments.get("exited", gone.get(process.id))
         lineage = _lineage(process.parent, ancestors)
-        observed[process.number] = Observed(process, status, lineage, ended, process.id[1])
+        observed[process.number] = ProcessHistory(process, status, lineage, ended, process.id[1])
     for lanes in stream.all(records.Lanes):
         if lanes.process in observed:
             observed[lanes.process].threads += [

@@ -10,7 +10,7 @@ from functools import cached_property
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.model.processes import Observed, Sight
+from mpiwhy.model.processes import ProcessHistory, StackSnapshot
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
 
@@ -32,7 +32,7 @@ class Node:
     is_launch_node: bool = False
     is_closed: bool = False  # its last agent ended in good order
     network: records.Network | None = None
-    sights: dict[records.ProcessId, list[Sight]] = field(default_factory=dict)
+    sights: dict[records.ProcessId, list[StackSnapshot]] = field(default_factory=dict)
     kernel: str = ""
     round_trip: records.RoundTrip | None = None
 
@@ -65,10 +65,10 @@ class Rank:
     moments: dict[str, float]
     memory: dict[int, int]  # KiB by NUMA node
     launched_cpus: str  # the mask that the launcher gave, before any wrapper
-    chief: Observed  # of `process`
-    latest: Observed  # differs in a script that runs several MPI programs
-    outermost: Observed  # the one that the launcher waits for
-    first: Observed  # differs from that where a wrapper replaces itself by the program
+    mpi_process: ProcessHistory  # of `process`
+    latest: ProcessHistory  # differs in a script that runs several MPI programs
+    outermost: ProcessHistory  # the one that the launcher waits for
+    first: ProcessHistory  # differs from that where a wrapper replaces itself by the program
     changes: list[records.Change]
     job: Job = field(init=False)
     yields_when_idle: bool = field(init=False)  # by its library's own word, or its settings
@@ -146,7 +146,7 @@ class Unstarted:
     launch: Launch
     started: float
     ended: float | None
-    sights: list[Sight]
+    sights: list[StackSnapshot]
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from mpiwhy.cpulist import format_cpus, format_list
-from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.errors import Unpredictable
 from mpiwhy.launchers.prefix_commands import LOCAL_RANKS, PIN_BY_LOCAL_RANK, pin_in_blocks
 from mpiwhy.libraries import mpi, mvapich
@@ -145,7 +145,7 @@ def _with_masks(shape: _Shape, software: Software, rankfile: str | None) -> Way:
 
 def _gives(shape: _Shape, software: Software, words: list[str], env: dict[str, str]) -> bool:
     for view in shape.views:
-        site = Site(view, shape.machine.allowed, env=env)
+        site = LaunchContext(view, shape.machine.allowed, env=env)
         try:
             binding = predict_binding(launch_of([*words, "./app"], software, site), site)
         except Unpredictable:

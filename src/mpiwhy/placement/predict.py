@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.cmdline import Context, Option
-from mpiwhy.launchers.context import Binding, Site
+from mpiwhy.launchers.context import Binding, LaunchContext
 from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers.hydra import binding as hydra
 from mpiwhy.launchers.hydra.launcher import Hydra
@@ -82,7 +82,9 @@ def _settings(launcher: Launcher, context: Context, prefix: Prefix) -> dict[str,
     return steering({name: value for name, value in merged.items() if value is not None})
 
 
-def launch_of(words: Sequence[str], software: Software, site: Site, place: int = 0) -> Launch:
+def launch_of(
+    words: Sequence[str], software: Software, site: LaunchContext, place: int = 0
+) -> Launch:
     """What can be said before the ranks are placed."""
     env, cpus_per_core = steering(site.env), max(map(len, site.machine.usable_cores))
     library = None if software.name == "srun" else software
@@ -99,7 +101,7 @@ def launch_of(words: Sequence[str], software: Software, site: Site, place: int =
     return replace(launch, settings=_settings(launcher, launcher.line.contexts[0], Prefix([])))
 
 
-def predict_binding(launch: Launch, site: Site) -> Binding:
+def predict_binding(launch: Launch, site: LaunchContext) -> Binding:
     """Raises Unpredictable, or ValueError for a value that no launcher would take."""
     if name := next((n for n in ("HWLOC_XMLFILE", "HWLOC_SYNTHETIC") if n in site.env), None):
         raise Unpredictable(f"{name} gives the launcher another topology", "Use --topology for it.")
@@ -116,7 +118,7 @@ def predict_binding(launch: Launch, site: Site) -> Binding:
 
 
 def would_be_refused(
-    command: Sequence[str], changes: Mapping[str, str | None], launch: Launch, site: Site
+    command: Sequence[str], changes: Mapping[str, str | None], launch: Launch, site: LaunchContext
 ) -> bool:
     """For an edited form of the launch, with these changes to its variables."""
     if not launch.launcher:
@@ -192,7 +194,9 @@ def _library(launch: Launch, program: _Program) -> tuple[Software | None, str | 
     return launch.library or (Software("openmpi", None) if family == ("openmpi",) else None), None
 
 
-def forecast(launch: Launch, site: Site, linker: Linker, threads: int | None = None) -> Forecast:
+def forecast(
+    launch: Launch, site: LaunchContext, linker: Linker, threads: int | None = None
+) -> Forecast:
     """`threads`: how many each rank starts, whatever it links."""
     binding, launcher = predict_binding(launch, site), launcher_of(launch)
     share = binding.share

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from mpiwhy import wording
-from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.errors import Refused, Unpredictable
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.predict import Forecast, would_be_refused
@@ -76,7 +76,7 @@ def unpredicted(
     )
 
 
-def _findings(command: Sequence[str], seen: Forecast, site: Site) -> list[Finding]:
+def _findings(command: Sequence[str], seen: Forecast, site: LaunchContext) -> list[Finding]:
     binding = seen.binding
     layout = Layout(
         seen.machine,
@@ -103,7 +103,7 @@ def _findings(command: Sequence[str], seen: Forecast, site: Site) -> list[Findin
 
 
 def check_result(
-    command: Sequence[str], seen: Forecast, site: Site, gaps: list[Gap]
+    command: Sequence[str], seen: Forecast, site: LaunchContext, gaps: list[Gap]
 ) -> CheckResult:
     vague, software = seen.binding.only_sizes, seen.launch.launcher
     return CheckResult(

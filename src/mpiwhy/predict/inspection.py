@@ -7,7 +7,7 @@ from dataclasses import replace
 from mpiwhy.agent import attach
 from mpiwhy.agent.agent import describe_node
 from mpiwhy.agent.events import Events
-from mpiwhy.agent.process_table import Census
+from mpiwhy.agent.process_table import ProcessTable
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.identity import LOCAL_SIZE_VARIABLES, identify
 from mpiwhy.libraries import mpi, pool_sizes, thread_pools
@@ -28,7 +28,7 @@ def _snapshot(pid: int) -> tuple[Run, float | None]:
     ranks = attach.ranks_of(root, env) if root != pid else []
     ranks = ranks or (attach.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
     stream, events = Stream(), Events()
-    census = Census(stream.add, events, env or procfs.environ(pid))
+    census = ProcessTable(stream.add, events, env or procfs.environ(pid))
     if not start.argv and (job := procfs.environ(pid).get("SLURM_JOB_ID")):
         start.settings = {"SLURM_JOB_ID": job}  # so that only the allocation's CPUs count
     stream.add(describe_node("", root))

@@ -6,7 +6,7 @@ from mpiwhy.libraries.thread_pools import GUARDED, KOKKOS, OPENBLAS, Pool, sizin
 from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 
-# Reads the ticket of supervisor/bootstrap_env.py. The rank's own Python settings must not reach the agent.
+# Reads what supervisor/bootstrap_env.py wrote. The rank's Python settings must not reach the agent.
 _READ_TICKET = (
     "import codecs,os,sys;"
     "run,_,out,options,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"

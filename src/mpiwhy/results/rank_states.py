@@ -3,7 +3,7 @@
 from mpiwhy.analysis.hangs import gone_at, is_silent
 from mpiwhy.analysis.job_ends import Way, left_running, outlived_interruption
 from mpiwhy.model.run import Job, Rank, Run
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures.groups import group_ranks
 from mpiwhy.rules.finding import Group, locate
 
@@ -61,7 +61,7 @@ def _place_apart(run: Run, rank: Rank, now: float, is_there: bool) -> tuple[str,
     return None if status.call or status.waiting else ("outside MPI", _activity(rank, now))
 
 
-def _cut_at(scene: Scene, job: Job, is_left_running: bool) -> tuple[float, set[Rank]] | None:
+def _cut_at(scene: RuleContext, job: Job, is_left_running: bool) -> tuple[float, set[Rank]] | None:
     """When, and the ranks that were there. None for a launch that came to its own end."""
     run = scene.run
     if run.interrupted_at:
@@ -77,7 +77,7 @@ def _cut_at(scene: Scene, job: Job, is_left_running: bool) -> tuple[float, set[R
     return min(filter(None, map(gone_at, killed)), default=run.seen_until), killed
 
 
-def present_groups(scene: Scene) -> list[Group]:
+def present_groups(scene: RuleContext) -> list[Group]:
     """The smallest first."""
     run = scene.run
     running = set(left_running(run))

@@ -20,7 +20,7 @@ from mpiwhy.results.changes import Alteration, alterations
 from mpiwhy.results.rank_states import present_groups
 from mpiwhy.results.suite import Suite, suite_of
 from mpiwhy.results.verdict import Verdict, verdict_from
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Group
 from mpiwhy.rules.registry import judge, unexplained
 
@@ -116,7 +116,7 @@ def _fence(fence: Fence) -> FenceResult:
     return FenceResult(fence.phase, fence.protocol, fence.caller, fence.collects, *times)
 
 
-def _hand_off_us(job: Job, scene: Scene) -> float | None:
+def _hand_off_us(job: Job, scene: RuleContext) -> float | None:
     pairs = filter(None, (find_pair(rank, scene.window) for rank in job.ranks[:64]))
     round_trips_us = [pair.round_trip_us for pair in pairs]
     return _rounded(sum(round_trips_us) / len(round_trips_us)) if round_trips_us else None
@@ -136,7 +136,7 @@ def _bare_job(job: Job) -> JobResult:
     )
 
 
-def _job(job: Job, scene: Scene) -> JobResult:
+def _job(job: Job, scene: RuleContext) -> JobResult:
     fences, connections = count_fences(job), scene.connections[job]
     return replace(
         _bare_job(job),
@@ -152,7 +152,7 @@ def _job(job: Job, scene: Scene) -> JobResult:
     )
 
 
-def _jobs(scene: Scene) -> list[JobResult]:
+def _jobs(scene: RuleContext) -> list[JobResult]:
     jobs = []
     for job in scene.run.jobs:
         told = scene.attempt("the figures of a job", partial(_job, job, scene), _bare_job(job))
@@ -162,7 +162,7 @@ def _jobs(scene: Scene) -> list[JobResult]:
     return jobs
 
 
-def _failure(scene: Scene) -> str | None:
+def _failure(scene: RuleContext) -> str | None:
     run = scene.run
     if run.stop:
         return "hung, and was stopped" if run.stop.reason == "hang" else "was stopped by --timeout"
@@ -184,7 +184,7 @@ def diagnose(recording: Recording, directory: str | None) -> Result:
 
 
 def result_of(run: Run, directory: str | None) -> Result:
-    scene = Scene(run)
+    scene = RuleContext(run)
     findings, jobs = judge(scene), _jobs(scene)
     present: list[Group] = scene.attempt("where the ranks were", lambda: present_groups(scene), [])
     changes: list[Alteration] = scene.attempt(

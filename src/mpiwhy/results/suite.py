@@ -8,7 +8,7 @@ from mpiwhy.analysis.phases import phases_s
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.model.run import Run
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.registry import is_about_speed
 
@@ -55,7 +55,7 @@ def _cure(run: Run, findings: list[Finding]) -> tuple[Fix | None, list[str], lis
     return cure, list(dict.fromkeys(cures)), left
 
 
-def suite_of(scene: Scene, findings: list[Finding]) -> Suite | None:
+def suite_of(scene: RuleContext, findings: list[Finding]) -> Suite | None:
     jobs, overlaps = scene.run.jobs, scene.overlaps
     launches = {job.launcher_id or job: job for job in reversed(jobs)}.values()  # not the spawned
     if len(launches) < 2:

@@ -7,9 +7,9 @@ from mpiwhy.analysis.episode import Cause
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.placement.remedy import Load, balance
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu import busy_wait, confined_threads, shared_cores, thread_oversubscription
-from mpiwhy.rules.cpu.summary import Trouble, trouble_of
+from mpiwhy.rules.cpu.summary import ContentionSummary, trouble_of
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fixes_for, shared_memory_fixes
 from mpiwhy.rules.lifecycle import slow_start
@@ -19,13 +19,13 @@ from mpiwhy.rules.network import slow_transport
 SLEEPS_NS = (1, 100_000)
 
 
-def _spelled(trouble: Trouble, *choices: Callable[[Load], Remedy]) -> list[Fix]:
+def _spelled(trouble: ContentionSummary, *choices: Callable[[Load], Remedy]) -> list[Fix]:
     loads, run = trouble.loads(), trouble.scene.run
     plans = ([(job, choose(load)) for job, load in loads] for choose in choices)
     return [fix for plan in plans for fix in fixes_for(run, plan)]
 
 
-def _sleeping(trouble: Trouble) -> list[Fix]:
+def _sleeping(trouble: ContentionSummary) -> list[Fix]:
     jobs = [job for job, _ in trouble.loads()]
     plans = (
         [
@@ -57,15 +57,15 @@ def _resting(load: Load) -> Remedy:
     return Remedy(rest_idle_threads=any(pool in thread_pools.OPENMP for pool in load.threads))
 
 
-def _other_pools(trouble: Trouble) -> list[Fix]:
+def _other_pools(trouble: ContentionSummary) -> list[Fix]:
     return _spelled(trouble, _bound, _half_the_threads, _resting)
 
 
-def _other_masks(trouble: Trouble) -> list[Fix]:
+def _other_masks(trouble: ContentionSummary) -> list[Fix]:
     return _spelled(trouble, _unbound)
 
 
-def _other_masks_or_pools(trouble: Trouble) -> list[Fix]:
+def _other_masks_or_pools(trouble: ContentionSummary) -> list[Fix]:
     fitting = max(1, len(trouble.typical.cpus) // len(trouble.typical.ranks))
     return _spelled(
         trouble, _unbound, lambda load: Remedy(threads=dict.fromkeys(load.threads, fitting))
@@ -80,7 +80,7 @@ _FOR_CPUS = {
 }
 
 
-def alternatives(scene: Scene, finding: Finding) -> list[Fix]:
+def alternatives(scene: RuleContext, finding: Finding) -> list[Fix]:
     if not finding.fixes:  # true, but there is nothing to cure
         return []
     if finding.rule in (slow_start.NAME, slow_transport.NAME):

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from mpiwhy import debug
 from mpiwhy.analysis.contention import find_episodes
-from mpiwhy.analysis.episode import Episode
+from mpiwhy.analysis.episode import Contention
 from mpiwhy.analysis.failures import Failure, find_failures
 from mpiwhy.analysis.fences import Fence, fences_of
 from mpiwhy.analysis.hangs import Hang, find_hangs, gone_at
@@ -21,15 +21,15 @@ from mpiwhy.recording.records import Gap
 
 MATERIAL_SHARE = 0.1
 MATERIAL_S = 0.5
-Part = TypeVar("Part")
+T = TypeVar("T")
 
 
-def _is_during(episode: Episode, hung_since: dict[Job, float]) -> bool:
+def _is_during(episode: Contention, hung_since: dict[Job, float]) -> bool:
     end = episode.stretch.end + episode.stretch.node.shift
     return any(end > hung_since.get(usage.rank.job, end) for usage in episode.usages)
 
 
-def _was_cured(episode: Episode) -> bool:
+def _was_cured(episode: Contention) -> bool:
     """What --cure then repaired is told with its change."""
     ranks = (usage.rank for usage in episode.usages if usage.rank.changes)
     return any(
@@ -38,12 +38,12 @@ def _was_cured(episode: Episode) -> bool:
 
 
 @dataclass
-class Scene:
+class RuleContext:
     run: Run
     window: Window = field(default_factory=Window)
     lost: dict[str, Gap] = field(default_factory=dict)  # the parts of the judging that raised
 
-    def attempt(self, what: str, work: Callable[[], Part], otherwise: Part) -> Part:
+    def attempt(self, what: str, work: Callable[[], T], otherwise: T) -> T:
         """A fault in one part costs only that part, which is then listed as not observed."""
         try:
             return work()
@@ -54,10 +54,10 @@ class Scene:
             return otherwise
 
     @cached_property
-    def episodes(self) -> list[Episode]:
+    def episodes(self) -> list[Contention]:
         return self.attempt("contention for CPUs", self._episodes, [])
 
-    def _episodes(self) -> list[Episode]:
+    def _episodes(self) -> list[Contention]:
         """Time spent hung raises no CPU finding."""
         hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
         for failure in self.failures:

@@ -12,11 +12,11 @@ from mpiwhy.launchers.cmdline import LONGEST_WORD
 from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.openmpi import ignored
-from mpiwhy.launchers.rewrite import Draft, spell
+from mpiwhy.launchers.rewrite import EditedCommand, spell
 from mpiwhy.libraries import mpi, transports
 from mpiwhy.model.run import Job, Run
 from mpiwhy.placement.remedy import balance
-from mpiwhy.rules.cpu.summary import Trouble
+from mpiwhy.rules.cpu.summary import ContentionSummary
 from mpiwhy.rules.finding import Fix
 from mpiwhy.topology.machine import machine_of
 
@@ -51,7 +51,7 @@ def _title(remedy: Remedy) -> str:
     return wording.series(steps)
 
 
-def fix_from(run: Invocation, draft: Draft, title: str) -> list[Fix]:
+def fix_from(run: Invocation, draft: EditedCommand, title: str) -> list[Fix]:
     """Nothing, if the draft changes nothing."""
     assignments = (f"{name}={value}" for name, value in draft.env.items())
     if any(len(os.fsencode(word)) > LONGEST_WORD for word in (*draft.argv, *assignments)):
@@ -116,6 +116,6 @@ def shared_memory_fixes(run: Run, jobs: Sequence[Job]) -> list[Fix]:
     return setting_fixes(run, settings, title)
 
 
-def balancing_fixes(trouble: Trouble, move: bool) -> list[Fix]:
+def balancing_fixes(trouble: ContentionSummary, move: bool) -> list[Fix]:
     remedies = [(job, balance(load, move)) for job, load in trouble.loads()]
     return fixes_for(trouble.scene.run, remedies)

@@ -5,7 +5,7 @@ from functools import partial
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.recording.records import Gap
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu import (
     busy_wait,
     confined_threads,
@@ -64,7 +64,7 @@ def _order(finding: Finding) -> tuple[bool, int, float]:
     return finding.severity != "problem", place, -(finding.cost_s or 0)
 
 
-def unexplained(scene: Scene) -> list[Gap]:
+def unexplained(scene: RuleContext) -> list[Gap]:
     """Costly queueing that no rule accounts for."""
     trouble = trouble_of(scene, Cause.UNEXPLAINED)
     if not trouble or scene.severity(trouble.cost_s) != "problem":
@@ -77,7 +77,7 @@ def unexplained(scene: Scene) -> list[Gap]:
     return [Gap("why the ranks queued", cause, remedy)]
 
 
-def judge(scene: Scene) -> list[Finding]:
+def judge(scene: RuleContext) -> list[Finding]:
     findings: list[Finding] = []
     for module in _MODULES:
         findings += scene.attempt(f"the rule {module.NAME}", partial(module.find, scene), [])

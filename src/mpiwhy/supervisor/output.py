@@ -37,10 +37,10 @@ def _stderr_position() -> int | None:
 
 def fold_part(descriptor: int, start: int, end: int, patience_s: float) -> Log:
     """If time is short, its two ends are read: floods come with start-up and with shutdown."""
-    from mpiwhy.logs.dedup import Folder
+    from mpiwhy.logs.dedup import Deduplicator
     from mpiwhy.logs.lines import BLOCK
 
-    folder, at, skipped, began = Folder(), start, 0, time.monotonic()
+    folder, at, skipped, began = Deduplicator(), start, 0, time.monotonic()
     while data := os.pread(descriptor, min(BLOCK, end - at), at):
         folder.feed(data, stream=bool(skipped))
         at += len(data)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from mpiwhy.agent.backtraces import Traces
 from mpiwhy.agent.probe_memory import RankRecord, RawWait, Tally
-from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.linux import sock_diag
 from mpiwhy.linux.address_space import AddressSpace
@@ -40,19 +40,19 @@ class Dealings:
         self._written: dict[tuple[type, int], Struct] = {}
         self._due: dict[int, tuple[float, Tally]] = {}
         self._addresses: set[str] | None = None
-        self._listeners: dict[int, Watched] = {}  # by port
+        self._listeners: dict[int, TrackedProcess] = {}  # by port
         self._called: dict[int, set[int]] = {}  # by process, the ports on this node
         self._counted: dict[int, sock_diag.Socket] = {}
         self._traffic_due = 0.0
 
-    def _trace(self, watched: Watched, record: RankRecord, raw: RawWait) -> int:
+    def _trace(self, watched: TrackedProcess, record: RankRecord, raw: RawWait) -> int:
         objects = record.objects(raw.objects, watched.process.executable)
         space = AddressSpace.of_listing(watched.root, objects)
         most = FENCE_FRAMES if WAIT_KINDS[raw.kind] in ("fence", "barrier") else SLEEP_FRAMES
         frames = map(space.frame_at, unwind(raw.snapshot, space, most=most))
         return self._traces.number(tuple(frame for frame in frames if not is_ours(frame.file)))
 
-    def _waits(self, watched: Watched, record: RankRecord, tally: Tally) -> Waits:
+    def _waits(self, watched: TrackedProcess, record: RankRecord, tally: Tally) -> Waits:
         waits, traces = [], self._traces_of.setdefault(watched.process.number, [])
         for index, raw in enumerate(record.waits()):
             kind = WAIT_KINDS[raw.kind]
@@ -74,7 +74,7 @@ class Dealings:
         fences = {phase: n for phase, n in zip(PHASES, tally.fences, strict=True) if n}
         return Waits(watched.process.number, fences if tally.sees_fences else None, waits)
 
-    def _write(self, watched: Watched, record: RankRecord) -> None:
+    def _write(self, watched: TrackedProcess, record: RankRecord) -> None:
         number, tally = watched.process.number, record.tally()
         if "init_entered" not in watched.status.moments:
             return
@@ -96,7 +96,7 @@ class Dealings:
                 self._written[type(each), number] = each
                 self._emit(each)
 
-    def update(self, everyone: list[Watched], at: float) -> None:
+    def update(self, everyone: list[TrackedProcess], at: float) -> None:
         """Each process's records are renewed ever more rarely, and at its end."""
         for watched in everyone:
             if not (record := watched.record) or "init_entered" not in watched.status.moments:
@@ -130,7 +130,7 @@ class Dealings:
                 counted[each.inode] = each
         self._counted = counted
 
-    def close(self, watched: Watched) -> None:
+    def close(self, watched: TrackedProcess) -> None:
         number = watched.process.number
         if watched.record:
             watched.catch_up()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from mpiwhy.agent.process_table import Census
+from mpiwhy.agent.process_table import ProcessTable
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
@@ -33,7 +33,7 @@ def _holds_a_pipe(pid: int, env: dict[str, str]) -> bool:
 
 
 class Leftovers:
-    def __init__(self, census: Census, emit: Callable[[Struct], object], run_id: str) -> None:
+    def __init__(self, census: ProcessTable, emit: Callable[[Struct], object], run_id: str) -> None:
         self._census = census
         self._emit = emit
         self._run_id = run_id

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from mpiwhy import debug
 from mpiwhy.agent.probe_memory import LaneState
-from mpiwhy.agent.process_table import Census
-from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.agent.process_table import ProcessTable
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs, sock_diag
 from mpiwhy.recording.records import Examination, Look, ProcessId
@@ -36,7 +36,7 @@ def _unanswered(held: list[sock_diag.Socket]) -> list[str]:
     return sorted({f"{s.address}:{s.port}" for s in held if s.state == sock_diag.SYN_SENT})[:8]
 
 
-def _entered(watched: Watched) -> float | None:
+def _entered(watched: TrackedProcess) -> float | None:
     """When it entered the Init or Finalize that it is in."""
     moments = watched.status.moments
     phases = [p for p in ("init", "finalize") if f"{p}_left" not in moments]
@@ -45,7 +45,7 @@ def _entered(watched: Watched) -> float | None:
 
 class Looks:
     def __init__(
-        self, census: Census, emit: Callable[[Struct], object], takes_stacks: bool
+        self, census: ProcessTable, emit: Callable[[Struct], object], takes_stacks: bool
     ) -> None:
         self.at_idle_launchers: list[Look] = []
         self._census = census

@@ -17,7 +17,7 @@ from mpiwhy.cli.node_options import add_node_options, count, node_of
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs
-from mpiwhy.launchers.context import Site
+from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers.files.checks import Complaint, read_files
 from mpiwhy.launchers.prefixes import read_prefix
@@ -87,7 +87,7 @@ def _for_flawed_files(
 
 
 def _check(
-    command: list[str], options: argparse.Namespace, site: Site
+    command: list[str], options: argparse.Namespace, site: LaunchContext
 ) -> tuple[check.CheckResult, Machine]:
     software = None
     try:
@@ -133,7 +133,7 @@ def main(arguments: list[str]) -> int:
     check_spared("--json", options.json, options.topology, "the topology")
     policy = policy_of(vars(options), {})
     env = {readable(name): readable(value) for name, value in os.environ.items()}
-    site = Site(*node_of(options), host=os.uname().nodename, env=env)
+    site = LaunchContext(*node_of(options), host=os.uname().nodename, env=env)
     result, machine = _check(command, options, site)
     result = Secrets(os.environ).masked(result)
     if options.json != "-":

@@ -7,7 +7,7 @@ from typing import Literal
 from mpiwhy import wording
 from mpiwhy.launchers.rewrite import spell_as_variables
 from mpiwhy.rules.alternatives import alternatives
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu import (
     busy_wait,
     confined_threads,
@@ -56,7 +56,7 @@ class Candidate:
     variables: Mapping[str, str | None] | None = None  # the same change, with no edit of the line
 
 
-def _proposals(scene: Scene, line: Line) -> Iterator[Candidate]:
+def _proposals(scene: RuleContext, line: Line) -> Iterator[Candidate]:
     run, findings = scene.run, list(filter(is_about_speed, judge(scene)))
     for finding in findings:
         for fix in [*finding.fixes, *alternatives(scene, finding)]:
@@ -70,7 +70,7 @@ def _proposals(scene: Scene, line: Line) -> Iterator[Candidate]:
             yield Candidate("Let mpiwhy cure the job while it runs", finding, cured)
 
 
-def candidates_for(scene: Scene, line: Line) -> list[Candidate]:
+def candidates_for(scene: RuleContext, line: Line) -> list[Candidate]:
     """`scene` is a run of `line`."""
     distinct: list[Candidate] = []
     for candidate in _proposals(scene, line):

@@ -4,7 +4,7 @@ import re
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import hosts
-from mpiwhy.launchers.context import Binding, Site, objects, union
+from mpiwhy.launchers.context import Binding, LaunchContext, objects, union
 from mpiwhy.launchers.errors import (
     Refused,
     Unpredictable,
@@ -27,7 +27,7 @@ _LEVELS = {"socket": "package", "numanode": "numa"} | {
 }
 
 
-def hosts_of(launcher: Hydra, site: Site) -> list[hosts.Host]:
+def hosts_of(launcher: Hydra, site: LaunchContext) -> list[hosts.Host]:
     line = launcher.line
     lists, named = line.find("hosts"), line.find("hostfile", "machinefile")
     for name, text in site.defaults.items():
@@ -84,7 +84,7 @@ def _by_level(machine: Machine, binding: str, mapping: str, ranks: int) -> list[
     return masks
 
 
-def _by_user(site: Site, entries: str, ranks: int) -> list[Cpus]:
+def _by_user(site: LaunchContext, entries: str, ranks: int) -> list[Cpus]:
     """Ranks beyond the list stay unbound."""
     if not re.fullmatch(r"\d+([-+,]\d+)*", entries):
         raise not_modelled(f"`user:{entries}`")
@@ -94,7 +94,7 @@ def _by_user(site: Site, entries: str, ranks: int) -> list[Cpus]:
     return masks + [site.inherited] * (ranks - len(masks))
 
 
-def predict(launcher: Hydra, site: Site) -> Binding:
+def predict(launcher: Hydra, site: LaunchContext) -> Binding:
     line = launcher.line
     require_known_options(line, [*OPTIONS.split(), "bind-to", "map-by", "report-bindings"])
     if "HYDRA_HOST_FILE" in site.env:

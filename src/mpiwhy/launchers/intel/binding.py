@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 
 from mpiwhy.launchers import hosts
-from mpiwhy.launchers.context import Binding, Site, masks_in_hex, objects, union
+from mpiwhy.launchers.context import Binding, LaunchContext, masks_in_hex, objects, union
 from mpiwhy.launchers.errors import (
     Refused,
     Unpredictable,
@@ -97,7 +97,7 @@ def _in_domains(machine: Machine, domains: list[Cpus], ranks: int) -> list[Cpus]
     ]
 
 
-def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
+def _masks(launcher: Intel, site: LaunchContext, ranks: int) -> list[Cpus]:
     settings = launcher.launch.settings
     if not launcher.pins:
         return [site.inherited] * ranks
@@ -119,7 +119,7 @@ def _masks(launcher: Intel, site: Site, ranks: int) -> list[Cpus]:
     return masks
 
 
-def _share(launcher: Intel, site: Site, per_host: int | None) -> hosts.Share:
+def _share(launcher: Intel, site: LaunchContext, per_host: int | None) -> hosts.Share:
     """Only a machine file counts ranks, and then it beats `-ppn`."""
     line, entries = launcher.line, hosts_of(launcher, site)
     if line.find("machinefile"):
@@ -131,7 +131,7 @@ def _share(launcher: Intel, site: Site, per_host: int | None) -> hosts.Share:
     return share_of(launcher, entries, per_host, len(site.as_inherited.usable_cores))
 
 
-def predict(launcher: Intel, site: Site) -> Binding:
+def predict(launcher: Intel, site: LaunchContext) -> Binding:
     require_known_options(launcher.line, [*OPTIONS.split(), "print-rank-map"])
     for name, value in launcher.launch.settings.items():
         if _PLACING.match(name) and name not in _MODELLED:

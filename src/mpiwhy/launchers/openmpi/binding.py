@@ -5,7 +5,7 @@ from collections import Counter
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import hosts
-from mpiwhy.launchers.context import Binding, Site, objects, union
+from mpiwhy.launchers.context import Binding, LaunchContext, objects, union
 from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled, rank_count
 from mpiwhy.launchers.openmpi import orte, prrte
 from mpiwhy.launchers.openmpi.launcher import OpenMpi
@@ -15,7 +15,7 @@ from mpiwhy.topology.machine import Cpus
 _RANKFILE_LINE = re.compile(r"rank\s+(\d+)\s*=\s*(\S+)\s+slots?\s*=\s*(?:(\d+):)?([\d,-]+)")
 
 
-def _slots(launcher: OpenMpi, site: Site, cpus: int) -> Counter[str]:
+def _slots(launcher: OpenMpi, site: LaunchContext, cpus: int) -> Counter[str]:
     lists, named = launcher.line.find("host"), launcher.line.find("hostfile", "machinefile")
     allocated = hosts.in_allocation(site.env)
     if len(lists) + len(named) + bool(allocated) > 1:
@@ -36,7 +36,7 @@ def _slots(launcher: OpenMpi, site: Site, cpus: int) -> Counter[str]:
     return slots or Counter({site.host: cpus})
 
 
-def _share(launcher: OpenMpi, site: Site, policy: Policy) -> hosts.Share:
+def _share(launcher: OpenMpi, site: LaunchContext, policy: Policy) -> hosts.Share:
     cpus = len(objects(site.machine, policy.cpu_level))
     slots = _slots(launcher, site, cpus)
     ranks = rank_count(launcher.line, launcher.rank_count_options)
@@ -72,7 +72,7 @@ def _pick(cores: list[Cpus], numbers: str, source: str) -> Cpus:
     return union([cores[number] for number in chosen])
 
 
-def _from_rankfile(site: Site, policy: Policy, share: hosts.Share) -> list[Cpus]:
+def _from_rankfile(site: LaunchContext, policy: Policy, share: hosts.Share) -> list[Cpus]:
     name, machine = policy.rankfile or "", site.machine
     if name not in site.files:
         raise ValueError(f"the rankfile {name} is missing or larger than 1 MiB")
@@ -94,7 +94,9 @@ def _from_rankfile(site: Site, policy: Policy, share: hosts.Share) -> list[Cpus]
     return chosen
 
 
-def _from_cpu_list(launcher: OpenMpi, site: Site, policy: Policy, ranks: int) -> list[Cpus]:
+def _from_cpu_list(
+    launcher: OpenMpi, site: LaunchContext, policy: Policy, ranks: int
+) -> list[Cpus]:
     mask = _pick(site.machine.usable_cores, policy.cpu_list or "", "`--cpu-set`")
     if ranks > site.machine.count_cores(mask) or policy.may_oversubscribe:
         raise not_modelled("a `--cpu-set` that is or may be oversubscribed")
@@ -103,7 +105,7 @@ def _from_cpu_list(launcher: OpenMpi, site: Site, policy: Policy, ranks: int) ->
     return [mask] * ranks
 
 
-def predict(launcher: OpenMpi, site: Site) -> Binding:
+def predict(launcher: OpenMpi, site: LaunchContext) -> Binding:
     software = launcher.launch.launcher
     if not software or software.release[:1] not in ((4,), (5,)):
         raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")

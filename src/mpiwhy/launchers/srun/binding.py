@@ -6,7 +6,7 @@ from math import ceil
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import hosts
-from mpiwhy.launchers.context import Binding, Site, masks_in_hex, union
+from mpiwhy.launchers.context import Binding, LaunchContext, masks_in_hex, union
 from mpiwhy.launchers.errors import (
     Refused,
     Unpredictable,
@@ -43,19 +43,19 @@ _BY_SITE = Unpredictable(
 )
 
 
-def _text(launcher: Srun, site: Site, option: str, *variables: str) -> str:
+def _text(launcher: Srun, site: LaunchContext, option: str, *variables: str) -> str:
     if options := launcher.line.find(option):
         return options[-1].value
     return next((site.env[name] for name in variables if name in site.env), "")
 
 
-def _count(launcher: Srun, site: Site, option: str, *variables: str) -> int | None:
+def _count(launcher: Srun, site: LaunchContext, option: str, *variables: str) -> int | None:
     name = next((name for name in variables if site.env.get(name)), None)
     by_variable = positive(site.env[name], f"{name}={site.env[name]}") if name else None
     return last_count(launcher.line, option) or by_variable
 
 
-def _refuse_rivals(launcher: Srun, site: Site) -> None:
+def _refuse_rivals(launcher: Srun, site: LaunchContext) -> None:
     line, remedy = launcher.line, "Leave one of them out."
     counts = line.find("cpus-per-task")[-1:] + line.find("cpus-per-gpu")[-1:]
     if launcher.reads_cpus_in_tres:
@@ -78,7 +78,7 @@ def _refuse_rivals(launcher: Srun, site: Site) -> None:
         )
 
 
-def _require_modelled(launcher: Srun, site: Site, has_cpus: bool) -> None:
+def _require_modelled(launcher: Srun, site: LaunchContext, has_cpus: bool) -> None:
     line = launcher.line
     gpus = _GPUS if has_cpus and line.find("ntasks", "ntasks-per-node") else ()
     require_known_options(line, [*_MODELLED.split(), *_WITHOUT_EFFECT.split(), *gpus])
@@ -94,7 +94,7 @@ def _require_modelled(launcher: Srun, site: Site, has_cpus: bool) -> None:
         raise not_modelled(f"the distribution {text}")
 
 
-def _granted(site: Site) -> int | None:
+def _granted(site: LaunchContext) -> int | None:
     """The CPUs that the allocation has on its largest node, as Slurm counts them."""
     if granted := slurm.cpus_granted(site.env):
         return granted
@@ -103,7 +103,7 @@ def _granted(site: Site) -> int | None:
     return slots * positive(each, f"SLURM_CPUS_PER_TASK={each}") or None
 
 
-def _share(launcher: Srun, site: Site, asked: int | None, cpus: int) -> hosts.Share:
+def _share(launcher: Srun, site: LaunchContext, asked: int | None, cpus: int) -> hosts.Share:
     """`cpus`: those of a node that the step can have."""
     line, allocated = launcher.line, hosts.in_allocation(site.env)
     if "-" in (text := _text(launcher, site, "nodes")).strip("-"):
@@ -155,7 +155,7 @@ def _share(launcher: Srun, site: Site, asked: int | None, cpus: int) -> hosts.Sh
     return hosts.deal(turns, tasks, dict(turns))
 
 
-def _listed(binding: str, site: Site, tasks: int) -> list[Cpus]:
+def _listed(binding: str, site: LaunchContext, tasks: int) -> list[Cpus]:
     kind, _, entries = binding.partition(":")
     if "*" in entries or (kind == "map_cpu" and "x" in entries):
         raise not_modelled(f"`--cpu-bind={binding}`")
@@ -168,7 +168,7 @@ def _listed(binding: str, site: Site, tasks: int) -> list[Cpus]:
     return [masks[task % len(masks)] for task in range(tasks)]
 
 
-def _usable(launcher: Srun, site: Site) -> Machine:
+def _usable(launcher: Srun, site: LaunchContext) -> Machine:
     """The node with as many CPUs allowed as the step can have."""
     machine = site.machine
     granted = _granted(site)
@@ -202,7 +202,7 @@ def _in_whole_step(machine: Machine, binding: str, tasks: int) -> list[Cpus]:
     return next(matching, [machine.allowed] * tasks)
 
 
-def predict(launcher: Srun, site: Site) -> Binding:
+def predict(launcher: Srun, site: LaunchContext) -> Binding:
     line, context = launcher.line, launcher.line.contexts[0]
     if len(line.contexts) > 1:
         raise not_modelled("a heterogeneous step")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 
-from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.cpulist import format_cpus
 from mpiwhy.linux import procfs
 from mpiwhy.live.cure.spin_limits import find_spin_limits
@@ -21,7 +21,7 @@ WAKE_UPS_PER_S = 1000  # at which sleeping between them costs a pool much
 @dataclass
 class Move:
     change: Change
-    processes: list[Watched]
+    processes: list[TrackedProcess]
     apply: Callable[[bool], None]  # False takes it back
     pace: Callable[[list[Row]], int]  # a count that grows faster the better a process fares
     is_needless: Callable[[Sample, Sample], bool] | None = None  # by a later window
@@ -31,7 +31,7 @@ def _calls(rows: list[Row]) -> int:
     return sum(row.calls for row in rows)
 
 
-def _threads_of(watched: Watched) -> list[int]:
+def _threads_of(watched: TrackedProcess) -> list[int]:
     """Listed afresh under a process that is still the one we know, so none is a stranger's."""
     if not procfs.stat_of(watched.process.id):
         return []
@@ -54,7 +54,7 @@ def _set_masks(masks: Iterable[tuple[int, Cpus]]) -> None:
             continue  # it has ended, or its cpuset has none of these
 
 
-def yielding(processes: list[Watched]) -> Move:
+def yielding(processes: list[TrackedProcess]) -> Move:
     records = [each.record for each in processes if each.record]
 
     def apply(is_on: bool) -> None:
@@ -76,7 +76,7 @@ def _could_spin_again(cpus: int, first: Sample, last: Sample) -> bool:
     return wanted_us < 1e6 * seconds * cpus and most_sleeps > WAKE_UPS_PER_S * seconds
 
 
-def letting_pools_sleep(processes: list[Watched], cpus: int) -> Move | None:
+def letting_pools_sleep(processes: list[TrackedProcess], cpus: int) -> Move | None:
     """None if no pool of theirs is known to spin."""
     found = {p: find_spin_limits(p.pid, p.record.entries()) for p in processes if p.record}
     if not (limits := {process: each for process, each in found.items() if each}):
@@ -93,7 +93,7 @@ def letting_pools_sleep(processes: list[Watched], cpus: int) -> Move | None:
     return Move(change, list(limits), apply, _calls, partial(_could_spin_again, cpus))
 
 
-def spreading(masks: dict[Watched, Cpus], busy_threads: int) -> Move:
+def spreading(masks: dict[TrackedProcess, Cpus], busy_threads: int) -> Move:
     before = {each: {tid: _mask(tid) for tid in _threads_of(each)} for each in masks}
 
     def apply(is_on: bool) -> None:
@@ -110,7 +110,7 @@ def spreading(masks: dict[Watched, Cpus], busy_threads: int) -> Move:
     return Move(change, list(masks), apply, _calls)
 
 
-def pairing(watched: Watched, lanes: tuple[int, int], core: Cpus, has_workers: bool) -> Move:
+def pairing(watched: TrackedProcess, lanes: tuple[int, int], core: Cpus, has_workers: bool) -> Move:
     """`lanes` are the caller's and the helper's."""
     ids = watched.thread_ids()
     before = {ids[lane]: _mask(ids[lane]) for lane in lanes if ids[lane]}

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from mpiwhy import debug
 from mpiwhy.agent.agent import Agent
 from mpiwhy.agent.isolation import gap_for
-from mpiwhy.agent.tracked_process import Watched
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.analysis.intervals import Window
 from mpiwhy.analysis.wakeups import FEWEST_PER_S
 from mpiwhy.cpulist import parse_cpus
@@ -17,7 +17,7 @@ from mpiwhy.live.cure.policy import prescribe
 from mpiwhy.live.cure.recent import Recent
 from mpiwhy.live.cure.trial import Trial
 from mpiwhy.recording.records import Change, Row, Sample
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 
 WINDOW_S = 0.1
 QUEUEING = 0.05
@@ -27,7 +27,7 @@ PROMPT_S = 0.04  # of CPU time that judging may take before it is held to that s
 MOST_MOVES = 4  # of a kind for one process, so that it never chases a program that pins itself
 
 
-def _is_starting(watched: Watched) -> bool:
+def _is_starting(watched: TrackedProcess) -> bool:
     return "init_entered" in watched.status.moments and "init_left" not in watched.status.moments
 
 
@@ -73,7 +73,7 @@ class Cure:
             self._agent.on_sample = None
             self._agent.note(gap_for("the cure", error))
 
-    def _note_start(self, watched: Watched) -> None:
+    def _note_start(self, watched: TrackedProcess) -> None:
         """What the probe did by itself."""
         number, moments = watched.process.number, watched.status.moments
         made = self._made.setdefault(number, {})
@@ -144,7 +144,7 @@ class Cure:
     def _judge(self, first: Sample, last: Sample) -> None:
         run = self._recent.run(first.at)
         shift = run.nodes[0].shift
-        scene = Scene(run, Window(first.at + shift, last.at + shift))
+        scene = RuleContext(run, Window(first.at + shift, last.at + shift))
         watched = {each.process.number: each for each in self._agent.census.watched.values()}
         on_trial = {number for trial in self._trials for number in trial.move.change.processes}
         for move in prescribe(scene, watched):

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from mpiwhy.agent.tracked_process import Watched
-from mpiwhy.analysis.episode import IDLE_CPU, Cause, Episode
+from mpiwhy.agent.tracked_process import TrackedProcess
+from mpiwhy.analysis.episode import IDLE_CPU, Cause, Contention
 from mpiwhy.analysis.smt import sibling_episodes
 from mpiwhy.analysis.usage import spins_without_yielding
 from mpiwhy.analysis.wakeups import find_pair
@@ -15,7 +15,7 @@ from mpiwhy.live.cure import actions
 from mpiwhy.live.cure.actions import Move
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.placement.planner import plan_node
-from mpiwhy.rules.context import MATERIAL_SHARE, Scene
+from mpiwhy.rules.context import MATERIAL_SHARE, RuleContext
 from mpiwhy.topology.machine import machine_of
 
 _MISPLACED = (Cause.PINNED_RANKS, Cause.CONFINED_THREADS, Cause.SIBLINGS)
@@ -39,7 +39,7 @@ def _is_running(rank: Rank) -> bool:
     return not rank.uses_mpi or ("init_left" in moments and "finalize_entered" not in moments)
 
 
-def _spread(episode: Episode, watched: Mapping[int, Watched]) -> Move | None:
+def _spread(episode: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
     stretch, ranks = episode.stretch, episode.ranks
     given = frozenset.intersection(*map(given_cpus, ranks))
     idle = frozenset(cpu for cpu in given if stretch.idle.get(cpu, 0.0) > IDLE_CPU)
@@ -59,12 +59,12 @@ def _spread(episode: Episode, watched: Mapping[int, Watched]) -> Move | None:
     return actions.spreading({watched[r.latest.process.number]: m for r, m in masks.items()}, busy)
 
 
-def _is_pinned_beside_a_neighbour(episode: Episode) -> bool:
+def _is_pinned_beside_a_neighbour(episode: Contention) -> bool:
     own = frozenset().union(*(usage.cpus for usage in episode.usages))
     return episode.cause is Cause.FOREIGN_LOAD and own == episode.cpus and own < episode.allowed
 
 
-def _for_pools(episode: Episode, watched: Mapping[int, Watched]) -> Move | None:
+def _for_pools(episode: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
     """Only for more threads than CPUs: two that met on one core, as the agent woke, soon part."""
     started = max(usage.rank.moments.get("init_left", 0.0) for usage in episode.present)
     wanted = sum(usage.demand for usage in episode.present)
@@ -75,7 +75,9 @@ def _for_pools(episode: Episode, watched: Mapping[int, Watched]) -> Move | None:
     return actions.letting_pools_sleep(processes, len(episode.allowed))
 
 
-def _for_queueing(scene: Scene, watched: Mapping[int, Watched]) -> Iterator[Move | None]:
+def _for_queueing(
+    scene: RuleContext, watched: Mapping[int, TrackedProcess]
+) -> Iterator[Move | None]:
     for episode in scene.episodes + sibling_episodes(scene.run, scene.window):
         is_costly = episode.cost_s > MATERIAL_SHARE * episode.stretch.seconds
         if not is_costly or not all(map(_is_running, episode.ranks)):
@@ -95,7 +97,7 @@ def _for_queueing(scene: Scene, watched: Mapping[int, Watched]) -> Iterator[Move
             yield actions.yielding(spinning) if spinning else None
 
 
-def _for_hand_offs(scene: Scene, watched: Mapping[int, Watched]) -> Iterator[Move]:
+def _for_hand_offs(scene: RuleContext, watched: Mapping[int, TrackedProcess]) -> Iterator[Move]:
     for node in scene.run.nodes:
         masks = [parse_cpus(t.total.cpus) for rank in node.ranks for t in rank.threads if t.main]
         taken = {core for core in node.cores for mask in masks if mask <= core}
@@ -113,6 +115,6 @@ def _for_hand_offs(scene: Scene, watched: Mapping[int, Watched]) -> Iterator[Mov
                 yield actions.pairing(process, lanes, core & usable, pair.has_other_busy_threads)
 
 
-def prescribe(scene: Scene, watched: Mapping[int, Watched]) -> list[Move]:
+def prescribe(scene: RuleContext, watched: Mapping[int, TrackedProcess]) -> list[Move]:
     """`watched` is by process number. One kind at a time, as each changes what the next sees."""
     return list(filter(None, _for_queueing(scene, watched))) or list(_for_hand_offs(scene, watched))

@@ -5,14 +5,14 @@ a node that seems late or early at both has a clock that is off.
 """
 
 from mpiwhy.model.build.launches import Group
-from mpiwhy.model.build.parts import Part
+from mpiwhy.model.build.parts import NodeGroup
 from mpiwhy.model.run import Node
 
 AGREEMENT_S = 0.05
 ONE_WITNESS_S = 1.0  # a difference at one moment alone can be a slow node
 
 
-def _last(part: Part, moment: str) -> float | None:
+def _last(part: NodeGroup, moment: str) -> float | None:
     times = [
         rank.moments[moment]
         for rank in part.ranks
@@ -21,7 +21,7 @@ def _last(part: Part, moment: str) -> float | None:
     return max(times) + part.node.shift if times else None
 
 
-def _error(part: Part, reference: Part) -> float | None:
+def _error(part: NodeGroup, reference: NodeGroup) -> float | None:
     """How far the part's clock is ahead; None if they share no moment."""
     pairs = [
         (_last(part, moment), _last(reference, moment)) for moment in ("init_left", "finalize_left")
@@ -36,7 +36,7 @@ def _error(part: Part, reference: Part) -> float | None:
     )
 
 
-def _outside_launcher(group: Group, part: Part) -> float:
+def _outside_launcher(group: Group, part: NodeGroup) -> float:
     """How far the ranks seem to live before their launcher starts or after it ends."""
     if not group.launcher:
         return 0.0

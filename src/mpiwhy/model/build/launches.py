@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 
 from mpiwhy.launchers import programs
-from mpiwhy.model.build.parts import LauncherProcess, Part
+from mpiwhy.model.build.parts import LauncherProcess, NodeGroup
 
 CLOCK_SLACK_S = 0.25
 
@@ -13,23 +13,23 @@ CLOCK_SLACK_S = 0.25
 class Group:
     """The parts of one job."""
 
-    parts: list[Part] = field(default_factory=list)
+    parts: list[NodeGroup] = field(default_factory=list)
     launcher: LauncherProcess | None = None
     rank_numbers: set[int] = field(default_factory=set)
     clock_is_doubtful: bool = False
 
-    def accepts(self, part: Part) -> bool:
+    def accepts(self, part: NodeGroup) -> bool:
         """Ids recur, but one job has each rank once, and one launcher."""
         has_room = self.rank_numbers.isdisjoint(rank.number for rank in part.ranks)
         return has_room and not (self.launcher and part.launcher)
 
-    def add(self, part: Part) -> None:
+    def add(self, part: NodeGroup) -> None:
         self.parts.append(part)
         self.launcher = self.launcher or part.launcher
         self.rank_numbers.update(rank.number for rank in part.ranks)
 
 
-def _launch_id(part: Part) -> object:
+def _launch_id(part: NodeGroup) -> object:
     if not part.identity:
         return part
     known_as = part.identity.job or programs.hydra_launch(part.daemon.argv if part.daemon else [])
@@ -65,7 +65,7 @@ def _adopt_launcher(group: Group, free: list[LauncherProcess]) -> None:
 
 
 def group_parts(
-    parts: list[Part], launchers: list[LauncherProcess]
+    parts: list[NodeGroup], launchers: list[LauncherProcess]
 ) -> tuple[list[Group], list[LauncherProcess]]:
     """The jobs in order of their start, and the launchers of which no rank was seen."""
     groups: list[Group] = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.model.processes import Observed, ends_in, observed_processes, sights_in
+from mpiwhy.model.processes import ProcessHistory, ends_in, observed_processes, sights_in
 from mpiwhy.model.run import Node
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
@@ -21,9 +21,9 @@ _SAMPLED = (
 
 
 @dataclass(eq=False)
-class Sighting:
+class NodeBuilder:
     node: Node
-    observed: dict[object, Observed] = field(default_factory=dict)
+    observed: dict[object, ProcessHistory] = field(default_factory=dict)
     gone: dict[records.ProcessId, float] = field(default_factory=dict)
 
 
@@ -37,7 +37,7 @@ def _continue_thread(thread: Thread, later: Thread) -> None:
             )
 
 
-def _continue_process(earlier: Observed, later: Observed) -> None:
+def _continue_process(earlier: ProcessHistory, later: ProcessHistory) -> None:
     threads = {(thread.born, thread.main): thread for thread in earlier.threads}
     for thread in later.threads:
         if known := threads.pop((thread.born, thread.main), None):
@@ -54,7 +54,7 @@ def _continue_process(earlier: Observed, later: Observed) -> None:
         earlier.connections = later.connections
 
 
-def _absorb(sighting: Sighting, stream: Stream) -> None:
+def _absorb(sighting: NodeBuilder, stream: Stream) -> None:
     node = sighting.node
     since = node.samples[-1].at if node.samples else float("-inf")
     node.samples += [sample for sample in stream.all(records.Sample) if sample.at > since]
@@ -74,14 +74,14 @@ def _absorb(sighting: Sighting, stream: Stream) -> None:
             sighting.observed[key] = each
 
 
-def sightings(streams: list[Stream]) -> list[Sighting]:
-    by_host: dict[str, list[Sighting]] = {}
+def sightings(streams: list[Stream]) -> list[NodeBuilder]:
+    by_host: dict[str, list[NodeBuilder]] = {}
     for stream in sorted(streams, key=lambda each: each.all(records.Node)[0].at):
         head = stream.all(records.Node)[0]
         shift, namesakes = head.wall_clock - head.at, by_host.setdefault(head.host, [])
         sighting = next((s for s in namesakes if abs(s.node.shift - shift) < SAME_CLOCK_S), None)
         if not sighting:
-            sighting = Sighting(
+            sighting = NodeBuilder(
                 Node(
                     head.host,
                     shift,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import Identity, identify
-from mpiwhy.model.build.nodes import Sighting
-from mpiwhy.model.processes import Observed
+from mpiwhy.model.build.nodes import NodeBuilder
+from mpiwhy.model.processes import ProcessHistory
 from mpiwhy.model.run import Node, Rank
 from mpiwhy.recording import records
 
@@ -17,7 +17,7 @@ class LauncherProcess:
     """Its times are the run's."""
 
     process: records.Ancestor
-    sighting: Sighting
+    sighting: NodeBuilder
 
     @property
     def started(self) -> float:
@@ -30,7 +30,7 @@ class LauncherProcess:
 
 
 @dataclass(eq=False)
-class Part:
+class NodeGroup:
     """The ranks that one launcher or daemon started on one node."""
 
     node: Node
@@ -47,12 +47,12 @@ class Part:
         return min(rank.started for rank in self.ranks) + self.node.shift
 
 
-def _rank(number: int, node: Node, members: list[Observed]) -> Rank:
+def _rank(number: int, node: Node, members: list[ProcessHistory]) -> Rank:
     with_mpi = [each for each in members if "init_entered" in each.status.moments]
     unprobed = [each for each in members if each.status.unprobed_program]
     outermost = [each for each in members if each.process.id == members[0].process.id]
-    chief = (with_mpi or unprobed or outermost[-1:])[0]
-    moments = dict(chief.status.moments)
+    mpi_process = (with_mpi or unprobed or outermost[-1:])[0]
+    moments = dict(mpi_process.status.moments)
     for name in ("finalize_entered", "finalize_left") if len(with_mpi) > 1 else ():
         moments.pop(name, None)  # a script that runs several MPI programs ends with the last
         if name in with_mpi[-1].status.moments:
@@ -61,17 +61,17 @@ def _rank(number: int, node: Node, members: list[Observed]) -> Rank:
     return Rank(
         number,
         node,
-        chief.process,
-        chief.status,
+        mpi_process.process,
+        mpi_process.status,
         [thread for each in members for thread in each.threads],
         min((t.born for each in members for t in each.threads), default=members[0].process.id[1]),
         max(ends) if len(ends) == len(members) else None,
         max(each.seen_until for each in members),
         moments,
-        chief.memory,
+        mpi_process.memory,
         members[0].process.cpus,
-        chief,
-        (with_mpi or [chief])[-1],
+        mpi_process,
+        (with_mpi or [mpi_process])[-1],
         outermost[-1],
         members[0],
         [change for each in members for change in each.changes],
@@ -85,7 +85,7 @@ def _starters(lineage: list[records.Ancestor]) -> tuple[records.Ancestor | None,
     )
 
 
-def _outermost_id(observed: Observed) -> records.ProcessId:
+def _outermost_id(observed: ProcessHistory) -> records.ProcessId:
     """Of the process that the launcher or its daemon started."""
     top = observed.process.id
     for ancestor in observed.ancestors:
@@ -95,7 +95,7 @@ def _outermost_id(observed: Observed) -> records.ProcessId:
     return top
 
 
-def _daemon_starters(sighting: Sighting) -> set[records.ProcessId | None]:
+def _daemon_starters(sighting: NodeBuilder) -> set[records.ProcessId | None]:
     """Under srun, a launch agent carries a rank's variables until it has started the daemon."""
     daemons: list[records.Process | records.Ancestor] = []
     for each in sighting.observed.values():
@@ -104,7 +104,7 @@ def _daemon_starters(sighting: Sighting) -> set[records.ProcessId | None]:
     return {each.id for each in daemons} | {each.parent for each in daemons}
 
 
-def _identity_in_its_world(observed: Observed) -> Identity | None:
+def _identity_in_its_world(observed: ProcessHistory) -> Identity | None:
     """For a rank whose launcher sets no variable that we know."""
     rank, size = observed.status.world_rank, observed.status.world_size
     if rank is None or not size or size == 1 or identify(observed.process.settings, {}):
@@ -112,10 +112,10 @@ def _identity_in_its_world(observed: Observed) -> Identity | None:
     return Identity("unknown", "", rank, size)
 
 
-def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
+def parts_on(sighting: NodeBuilder, inherited: Mapping[str, str]) -> list[NodeGroup]:
     node = sighting.node
-    parts: dict[object, Part] = {}
-    members: dict[tuple[Part, int], list[Observed]] = {}
+    parts: dict[object, NodeGroup] = {}
+    members: dict[tuple[NodeGroup, int], list[ProcessHistory]] = {}
     outermost: dict[object, dict[records.ProcessId | None, int]] = {}
     launched: set[Identity | None] = set()
     daemon_starters = _daemon_starters(sighting)
@@ -143,7 +143,7 @@ def parts_on(sighting: Sighting, inherited: Mapping[str, str]) -> list[Part]:
         if key not in parts:
             process = LauncherProcess(launcher, sighting) if launcher else None
             ids = [ancestor.id for ancestor in each.ancestors if node.is_launch_node]
-            parts[key] = Part(node, identity, process, daemon, ids, each.process.argv)
+            parts[key] = NodeGroup(node, identity, process, daemon, ids, each.process.argv)
         parts[key].programs.update(map(os.path.basename, each.process.argv[:2]))
         members.setdefault((parts[key], identity.rank if identity else 0), []).append(each)
     for (part, number), group in members.items():

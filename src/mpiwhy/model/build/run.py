@@ -5,7 +5,7 @@ from mpiwhy.launchers import programs
 from mpiwhy.model.build.clocks import align_clocks
 from mpiwhy.model.build.jobs import Caller, make_job
 from mpiwhy.model.build.launches import group_parts
-from mpiwhy.model.build.nodes import Sighting, sightings
+from mpiwhy.model.build.nodes import NodeBuilder, sightings
 from mpiwhy.model.build.parts import LauncherProcess, parts_on
 from mpiwhy.model.build.tests import name_jobs
 from mpiwhy.model.run import Run, Unstarted
@@ -26,7 +26,7 @@ def _started_nothing(launcher: LauncherProcess) -> bool:
     return is_brief and programs.is_a_question(launcher.process.argv)
 
 
-def _launchers(recording: Recording, seen: list[Sighting]) -> list[LauncherProcess]:
+def _launchers(recording: Recording, seen: list[NodeBuilder]) -> list[LauncherProcess]:
     home = next((each for each in seen if each.node.is_launch_node), None)
     ancestors = {
         ancestor.id: ancestor

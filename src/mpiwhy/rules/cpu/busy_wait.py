@@ -36,8 +36,8 @@ from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.usage import spins_without_yielding
 from mpiwhy.libraries import mpi
-from mpiwhy.rules.context import Scene
-from mpiwhy.rules.cpu.summary import Trouble, trouble_of
+from mpiwhy.rules.context import RuleContext
+from mpiwhy.rules.cpu.summary import ContentionSummary, trouble_of
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import balancing_fixes
 
@@ -45,7 +45,7 @@ NAME = "busy-wait"
 NOTICEABLE_SPIN = 0.2
 
 
-def _busiest_call(trouble: Trouble) -> str | None:
+def _busiest_call(trouble: ContentionSummary) -> str | None:
     time_in: Counter[str] = Counter()
     for rank in trouble.typical.ranks:
         time_in.update(rank.status.ms_in_call)
@@ -53,7 +53,7 @@ def _busiest_call(trouble: Trouble) -> str | None:
     return next(calls, None)
 
 
-def _fixes(trouble: Trouble, call: str | None) -> list[Fix]:
+def _fixes(trouble: ContentionSummary, call: str | None) -> list[Fix]:
     library, cpus = trouble.launcher.launch.library, len(trouble.typical.cpus)
     fewer = f"run at most {wording.count(cpus, 'rank')} at a time on these CPUs"
     if mpi.never_yields_in(library, call):
@@ -72,7 +72,7 @@ def _fixes(trouble: Trouble, call: str | None) -> list[Fix]:
     return [Fix(f"No switch is known for {library or 'this library'}: {fewer}")]
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     if not (trouble := trouble_of(scene, Cause.SURPLUS_RANKS)):
         return []
     episode = trouble.typical

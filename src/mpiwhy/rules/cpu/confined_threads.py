@@ -30,7 +30,7 @@ Safe. Where the threads would not fit even then, the fix also lowers their numbe
 
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.pinning import others_idle, unpinning_fixes, why_pinned
 from mpiwhy.rules.cpu.summary import threads_by_pool, trouble_of
 from mpiwhy.rules.finding import Finding
@@ -38,7 +38,7 @@ from mpiwhy.rules.finding import Finding
 NAME = "confined-threads"
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     if not (trouble := trouble_of(scene, Cause.CONFINED_THREADS)):
         return []
     episode = trouble.typical

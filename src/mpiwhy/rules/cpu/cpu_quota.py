@@ -31,7 +31,7 @@ from dataclasses import replace
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.placement.remedy import balance
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.summary import trouble_of
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fixes_for
@@ -39,7 +39,7 @@ from mpiwhy.rules.fixes import fixes_for
 NAME = "cpu-quota"
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     trouble = trouble_of(scene, Cause.QUOTA)
     if not trouble or not (quota := trouble.typical.quota):
         return []

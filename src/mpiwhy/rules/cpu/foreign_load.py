@@ -34,7 +34,7 @@ from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.neighbours import can_move_away, crowded_by_other_ranks, neighbours_during
 from mpiwhy.placement.remedy import balance
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.summary import trouble_from
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import fixes_for
@@ -43,7 +43,7 @@ NAME = "foreign-load"
 NAMED = 3
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     episodes = [
         e for e in scene.episodes if e.cause is Cause.FOREIGN_LOAD and not crowded_by_other_ranks(e)
     ]

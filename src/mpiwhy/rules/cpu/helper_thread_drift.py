@@ -40,7 +40,7 @@ from mpiwhy.analysis.wakeups import USUAL_ROUND_TRIP, Pair, find_pair
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.model.run import by_job
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
 
@@ -62,7 +62,7 @@ def _basis_of_cost(pair: Pair) -> str:
     return f"{opening} takes {empty.together_us:.0f} µs on one core, {empty.apart_us:.0f} on two."
 
 
-def _fixes(scene: Scene, pairs: list[Pair]) -> list[Fix]:
+def _fixes(scene: RuleContext, pairs: list[Pair]) -> list[Fix]:
     jobs = by_job(pair.rank for pair in pairs)
     fits = all(job.has_a_core_for_each_rank for job in jobs)
     spans = sorted(job.span for job in scene.run.jobs)
@@ -74,7 +74,7 @@ def _fixes(scene: Scene, pairs: list[Pair]) -> list[Fix]:
     return fixes_for(scene.run, [(job, Remedy(cores_per_rank=1)) for job in jobs])
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     pairs = [
         pair
         for job in scene.run.jobs

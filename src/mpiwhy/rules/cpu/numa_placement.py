@@ -34,7 +34,7 @@ from mpiwhy.analysis.numa import Locality, locality_of
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper
 from mpiwhy.libraries import thread_pools
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
 
@@ -69,7 +69,7 @@ def _by_node(shares: dict[int, float]) -> str:
     )
 
 
-def _why(scene: Scene, worst: Locality) -> str:
+def _why(scene: RuleContext, worst: Locality) -> str:
     job = worst.rank.job
     if wrapper := pinning_wrapper(scene.run.command, job.launch, or_memory=_is_away(worst)):
         return f"`{wording.shorten(wrapper, 120)}` decides the placement."
@@ -79,7 +79,7 @@ def _why(scene: Scene, worst: Locality) -> str:
     )
 
 
-def _fixes(scene: Scene, found: list[Locality]) -> list[Fix]:
+def _fixes(scene: RuleContext, found: list[Locality]) -> list[Fix]:
     advice = [
         Fix("Start a rank for each NUMA node, or have each thread be the first to touch its data")
     ]
@@ -99,7 +99,7 @@ def _fixes(scene: Scene, found: list[Locality]) -> list[Fix]:
     return fixes_for(scene.run, [(job, remedy)]) or advice
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     ranks = [rank for node in scene.run.nodes if len(node.numa_cpus) > 1 for rank in node.ranks]
     localities = (
         locality_of(rank, scene.window) for rank in ranks if rank.seen_until - rank.started > 1

@@ -4,18 +4,18 @@ from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.rewrite import pinning_wrapper
 from mpiwhy.libraries import mvapich, thread_pools
-from mpiwhy.rules.cpu.summary import Trouble
+from mpiwhy.rules.cpu.summary import ContentionSummary
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.fixes import balancing_fixes
 
 
-def _why_pinned_by_mpi(trouble: Trouble) -> str | None:
+def _why_pinned_by_mpi(trouble: ContentionSummary) -> str | None:
     launch = trouble.launcher.launch
     is_in_effect = trouble.typical.usages[0].rank.uses_mpi
     return mvapich.why_pinned(launch.library, launch.settings) if is_in_effect else None
 
 
-def _pinned_by_program(trouble: Trouble) -> bool:
+def _pinned_by_program(trouble: ContentionSummary) -> bool:
     if _why_pinned_by_mpi(trouble):
         return False
     usage = trouble.typical.usages[0]
@@ -23,7 +23,7 @@ def _pinned_by_program(trouble: Trouble) -> bool:
     return narrowed and not thread_pools.openmp_binding(usage.rank.process.settings)
 
 
-def _pinning_script(trouble: Trouble) -> str | None:
+def _pinning_script(trouble: ContentionSummary) -> str | None:
     """A script that changed the masks which the launcher had given."""
     moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
     launch = trouble.launcher.launch
@@ -31,14 +31,14 @@ def _pinning_script(trouble: Trouble) -> str | None:
     return trouble.launcher.wrapper if moved and not explained else None
 
 
-def others_idle(trouble: Trouble) -> str:
+def others_idle(trouble: ContentionSummary) -> str:
     elsewhere = len(trouble.typical.allowed - trouble.typical.cpus)
     return wording.count(
         max(1, min(round(trouble.idle_cpus), elsewhere)), "other idles", "others idle"
     )
 
 
-def why_pinned(trouble: Trouble) -> str:
+def why_pinned(trouble: ContentionSummary) -> str:
     episode, launcher = trouble.typical, trouble.launcher
     usage = episode.usages[0]
     if by_mpi := _why_pinned_by_mpi(trouble):  # it overrides whatever came before
@@ -66,7 +66,7 @@ def why_pinned(trouble: Trouble) -> str:
     return "The masks were set before the program started, by a wrapper or a configuration file."
 
 
-def unpinning_fixes(trouble: Trouble) -> list[Fix]:
+def unpinning_fixes(trouble: ContentionSummary) -> list[Fix]:
     if wrapper := _pinning_script(trouble):
         return [
             Fix(f"Remove the pinning from {wrapper}, or have it give each rank CPUs of its own")

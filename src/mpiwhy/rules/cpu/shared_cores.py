@@ -35,7 +35,7 @@ from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.neighbours import crowded_by_other_ranks
 from mpiwhy.placement.remedy import balance
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.pinning import others_idle, unpinning_fixes, why_pinned
 from mpiwhy.rules.cpu.summary import trouble_from
 from mpiwhy.rules.finding import Finding
@@ -44,7 +44,7 @@ from mpiwhy.rules.fixes import fixes_for
 NAME = "shared-cores"
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     episodes = [
         e for e in scene.episodes if e.cause is Cause.PINNED_RANKS or crowded_by_other_ranks(e)
     ]

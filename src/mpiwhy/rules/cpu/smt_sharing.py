@@ -30,7 +30,7 @@ cores, so time the fix.
 
 from mpiwhy import wording
 from mpiwhy.analysis.smt import SAVED_BY_OWN_CORE, sibling_episodes
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.pinning import unpinning_fixes, why_pinned
 from mpiwhy.rules.cpu.summary import trouble_from
 from mpiwhy.rules.finding import Finding
@@ -38,7 +38,7 @@ from mpiwhy.rules.finding import Finding
 NAME = "smt-sharing"
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     if not (trouble := trouble_from(scene, sibling_episodes(scene.run, scene.window))):
         return []
     episode = trouble.typical

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mpiwhy import wording
-from mpiwhy.analysis.episode import Cause, Episode
+from mpiwhy.analysis.episode import Cause, Contention
 from mpiwhy.analysis.usage import Usage, spins_without_yielding
 from mpiwhy.cpulist import format_list
 from mpiwhy.launchers.base import Launcher
@@ -14,7 +14,7 @@ from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.libraries.thread_pools import SERVICES, Pool
 from mpiwhy.model.run import Job, Rank
 from mpiwhy.placement.remedy import Load
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.topology.machine import machine_of
 
@@ -32,11 +32,11 @@ def threads_by_pool(usages: Iterable[Usage]) -> dict[Pool, int]:
     return {pool: size for pool, size in most.items() if size > 1 and pool not in SERVICES}
 
 
-def _weight(episode: Episode) -> float:
+def _weight(episode: Contention) -> float:
     return episode.cost_s + 0.01 * episode.stretch.seconds
 
 
-def _major(episodes: list[Episode], key: Callable[[Episode], object]) -> list[Episode]:
+def _major(episodes: list[Contention], key: Callable[[Contention], object]) -> list[Contention]:
     weights: dict[object, float] = {}
     for episode in episodes:
         weights[key(episode)] = weights.get(key(episode), 0.0) + _weight(episode)
@@ -45,15 +45,15 @@ def _major(episodes: list[Episode], key: Callable[[Episode], object]) -> list[Ep
 
 
 @dataclass
-class Trouble:
-    scene: Scene
-    episodes: list[Episode]
+class ContentionSummary:
+    scene: RuleContext
+    episodes: list[Contention]
 
     @cached_property
-    def typical(self) -> Episode:
+    def typical(self) -> Contention:
         """The costliest episode of the shape that cost most."""
 
-        def shape(episode: Episode) -> tuple[int, int]:
+        def shape(episode: Contention) -> tuple[int, int]:
             return len(episode.usages), len(episode.cpus)
 
         weights: dict[tuple[int, int], float] = {}
@@ -74,7 +74,7 @@ class Trouble:
     def jobs_at_once(self) -> int:
         return len({usage.rank.job for usage in self.typical.usages})
 
-    def _longest_on_a_node(self, amount: Callable[[Episode], float]) -> float:
+    def _longest_on_a_node(self, amount: Callable[[Contention], float]) -> float:
         # The nodes of a job wait for each other, so their losses overlap.
         totals: dict[str, float] = {}
         for episode in self.episodes:
@@ -90,7 +90,7 @@ class Trouble:
     def lasted_s(self) -> float:
         return self._longest_on_a_node(lambda episode: episode.stretch.seconds)
 
-    def mean(self, amount: Callable[[Episode], float]) -> float:
+    def mean(self, amount: Callable[[Contention], float]) -> float:
         """Over time, on the typical node."""
         episodes = [e for e in self.episodes if e.stretch.node is self.typical.stretch.node]
         return sum(amount(e) * e.stretch.seconds for e in episodes) / sum(
@@ -121,13 +121,13 @@ class Trouble:
 
     def loads(self) -> list[tuple[Job, Load]]:
         """For each job what it met in its worst episode, the costliest job first."""
-        worst: dict[Job, Episode] = {}
+        worst: dict[Job, Contention] = {}
         for episode in [self.typical, *sorted(self.episodes, key=_weight, reverse=True)]:
             for job in {usage.rank.job for usage in episode.usages}:
                 worst.setdefault(job, episode)
         return [(job, self._load(job, episode)) for job, episode in worst.items()]
 
-    def _load(self, job: Job, episode: Episode) -> Load:
+    def _load(self, job: Job, episode: Contention) -> Load:
         node, own = episode.stretch.node, [u for u in episode.present if u.rank.job is job]
         cpuset = own[0].rank.process.cpuset
         whole = format_list(episode.allowed) in (cpuset, format_list(episode.stretch.idle))
@@ -199,14 +199,14 @@ class Trouble:
         )
 
 
-def trouble_from(scene: Scene, episodes: list[Episode]) -> Trouble | None:
+def trouble_from(scene: RuleContext, episodes: list[Contention]) -> ContentionSummary | None:
     if not episodes:
         return None
-    trouble = Trouble(scene, _major(episodes, lambda episode: episode.stretch.node.host))
+    trouble = ContentionSummary(scene, _major(episodes, lambda episode: episode.stretch.node.host))
     # That a job is oversubscribed is worth knowing even where it costs nothing.
     is_crowding = episodes[0].cause in (Cause.SURPLUS_RANKS, Cause.SURPLUS_THREADS)
     return trouble if scene.worth_saying(trouble.cost_s, trouble.lasted_s * is_crowding) else None
 
 
-def trouble_of(scene: Scene, cause: Cause) -> Trouble | None:
+def trouble_of(scene: RuleContext, cause: Cause) -> ContentionSummary | None:
     return trouble_from(scene, [episode for episode in scene.episodes if episode.cause is cause])

@@ -33,15 +33,15 @@ from collections import Counter
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.libraries import thread_pools
-from mpiwhy.rules.context import Scene
-from mpiwhy.rules.cpu.summary import Trouble, threads_by_pool, trouble_of
+from mpiwhy.rules.context import RuleContext
+from mpiwhy.rules.cpu.summary import ContentionSummary, threads_by_pool, trouble_of
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import balancing_fixes
 
 NAME = "thread-oversubscription"
 
 
-def _is_sized_by_program(trouble: Trouble, pool: thread_pools.Pool, size: int) -> bool:
+def _is_sized_by_program(trouble: ContentionSummary, pool: thread_pools.Pool, size: int) -> bool:
     process = trouble.typical.usages[0].rank.process
     asked = (thread_pools.size_setting(pool, process.settings) or "").partition("=")[2]
     if asked:
@@ -51,7 +51,7 @@ def _is_sized_by_program(trouble: Trouble, pool: thread_pools.Pool, size: int) -
     return pool in thread_pools.OPENMP and size > len(trouble.typical.allowed)
 
 
-def _why(trouble: Trouble, pool: thread_pools.Pool) -> str:
+def _why(trouble: ContentionSummary, pool: thread_pools.Pool) -> str:
     settings = trouble.launcher.launch.settings
     if setting := thread_pools.size_setting(pool, settings):
         return f"{setting} applies to every rank, whatever CPUs it has."
@@ -67,7 +67,7 @@ def _why(trouble: Trouble, pool: thread_pools.Pool) -> str:
     return f"These threads come from {pool.name}; no variable is known that sets their number."
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     if not (trouble := trouble_of(scene, Cause.SURPLUS_THREADS)):
         return []
     episode = trouble.typical

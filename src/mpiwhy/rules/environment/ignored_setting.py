@@ -43,7 +43,7 @@ from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.openmpi import ignored, parameter_file
 from mpiwhy.launchers.rewrite import launcher_of, spell
 from mpiwhy.model.run import Job, Rank, Run
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 
@@ -121,7 +121,7 @@ def _never_arrived(run: Run, job: Job) -> Iterator[_Lapse]:
             )
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     run = scene.run
     if run.is_attached:
         return []

@@ -39,7 +39,7 @@ from mpiwhy import wording
 from mpiwhy.libraries.messages import recognise
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Log, Message
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, Where, locate
 
 NAME = "log-flood"
@@ -161,6 +161,6 @@ def _place(run: Run, message: Message) -> list[Where]:
     return locate(named if named and len(run.jobs) == 1 else ranks)
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     run = scene.run
     return floods_in(run.log, run.wall_s, lambda message: _place(run, message)) if run.log else []

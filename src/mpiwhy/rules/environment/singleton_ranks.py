@@ -30,10 +30,10 @@ counts, hosts and variables, and drops the options that only the old launcher kn
 """
 
 from mpiwhy import wording
-from mpiwhy.launchers.rewrite import Draft
+from mpiwhy.launchers.rewrite import EditedCommand
 from mpiwhy.launchers.translate import with_own_launcher
 from mpiwhy.model.run import Job, Run
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 
@@ -50,7 +50,7 @@ def _is_split(job: Job) -> bool:
 
 
 def _fixes(run: Run, jobs: list[Job]) -> list[Fix]:
-    draft = Draft(list(run.command), run.settings)
+    draft = EditedCommand(list(run.command), run.settings)
     library = jobs[0].launch.library
     for job in jobs:
         fits = job.has_a_core_for_each_rank
@@ -66,7 +66,7 @@ def _fixes(run: Run, jobs: list[Job]) -> list[Fix]:
     return fix_from(run, draft, f"start it in the way that {library} expects")
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     if not (jobs := list(filter(_is_split, scene.run.jobs))):
         return []
     job = jobs[0]

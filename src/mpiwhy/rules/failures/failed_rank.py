@@ -41,7 +41,7 @@ from mpiwhy.launchers import programs
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.model.run import Run
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures import groups
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
@@ -93,7 +93,7 @@ def _prevention(run: Run, failure: Failure, kind: str) -> list[Fix]:
     return fix_from(run, draft, title)
 
 
-def _finding(scene: Scene, failures: list[Failure]) -> Finding:
+def _finding(scene: RuleContext, failures: list[Failure]) -> Finding:
     run, failure = scene.run, failures[0]
     rank, hang, (kind, how) = failure.rank, failure.hang, _how(failure)
     left_at = (kind == "early-finalize" and rank.moment("finalize_entered")) or gone_at(rank)
@@ -143,7 +143,7 @@ def _finding(scene: Scene, failures: list[Failure]) -> Finding:
     )
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     ended = [failure for failure in scene.failures if not failure.hang]
     separate = [[failure] for failure in scene.failures if failure.hang] + [ended] * bool(ended)
     return [_finding(scene, failures) for failures in separate]

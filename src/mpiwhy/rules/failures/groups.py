@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mpiwhy import wording
 from mpiwhy.analysis.hangs import waiting_since
 from mpiwhy.libraries import stack_patterns
-from mpiwhy.model.processes import Frames, Sight
+from mpiwhy.model.processes import Frames, StackSnapshot
 from mpiwhy.model.run import Rank
 from mpiwhy.recording.records import Frame
 from mpiwhy.rules.finding import Group, locate
@@ -31,7 +31,7 @@ def named_frames(frames: Frames) -> list[Frame]:
     return [f for f in frames if f.function and not os.path.basename(f.file).startswith(files)]
 
 
-def latest_sight(rank: Rank) -> Sight | None:
+def latest_sight(rank: Rank) -> StackSnapshot | None:
     """Of its present wait."""
     waiting, sights = rank.latest.status.waiting, rank.node.sights.get(rank.latest.process.id, [])
     return next((s for s in reversed(sights) if waiting and s.look.at >= waiting.since), None)

@@ -38,7 +38,7 @@ from mpiwhy.analysis.hangs import Hang, stuck_launchers
 from mpiwhy.launchers import programs
 from mpiwhy.libraries import stack_patterns
 from mpiwhy.model.run import Unstarted
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures import groups
 from mpiwhy.rules.finding import Finding, Fix, Group, locate
 
@@ -92,7 +92,7 @@ def _of_ranks(hang: Hang) -> Finding:
     )
 
 
-def _of_launcher(scene: Scene, launcher: Unstarted) -> Finding:
+def _of_launcher(scene: RuleContext, launcher: Unstarted) -> Finding:
     seconds = (launcher.ended or scene.run.seen_until) - launcher.started
     name = os.path.basename("".join(launcher.launch.words[:1]))
     frames = next((sight.native for sight in reversed(launcher.sights) if sight.native), ())
@@ -123,7 +123,7 @@ def _of_launcher(scene: Scene, launcher: Unstarted) -> Finding:
     )
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     explained = [failure.hang for failure in scene.failures]
     return [_of_ranks(hang) for hang in scene.hangs if hang not in explained] + [
         _of_launcher(scene, launcher) for launcher in stuck_launchers(scene.run)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from mpiwhy import wording
 from mpiwhy.analysis.delays import Delay, Place
 from mpiwhy.launchers import programs
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures.groups import describe_frame, named_frames
 from mpiwhy.rules.finding import Finding, Fix, locate
 
@@ -74,7 +74,7 @@ def _overlap(delays: list[Delay]) -> float:
 
 
 def delay_finding(
-    scene: Scene,
+    scene: RuleContext,
     rule: str,
     delays: list[Delay],
     remedy: Callable[[list[Delay]], tuple[str, list[Fix]]],

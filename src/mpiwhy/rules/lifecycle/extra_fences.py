@@ -32,7 +32,7 @@ from mpiwhy import wording
 from mpiwhy.analysis.fences import Fence
 from mpiwhy.libraries import transports
 from mpiwhy.model.run import Job
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes
 
@@ -56,7 +56,7 @@ def _describe(fence: Fence) -> str:
     return f"{fence.caller or '?'} ({'data' if fence.collects else 'barrier'}{took})"
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     counted = {
         job: fences for job, made in scene.fences.items() if _surplus(fences := _counted(job, made))
     }

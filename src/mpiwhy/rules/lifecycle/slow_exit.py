@@ -34,7 +34,7 @@ There is only advice. Switches that skip Finalize's barrier can lose messages.
 from mpiwhy.analysis.delays import Delay, Place, finalize_delays, launcher_delay
 from mpiwhy.analysis.slowing_tools import without_those_of_tools
 from mpiwhy.libraries.stack_patterns import Activity
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.lifecycle.delay_findings import delay_finding
 from mpiwhy.rules.network.finalize_connection_storm import has_storm
@@ -57,7 +57,7 @@ def _remedy(delays: list[Delay]) -> tuple[str, list[Fix]]:
     return "", [Fix("Check the callbacks on MPI_COMM_SELF and any profiler, then the transport")]
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     jobs = scene.sound_jobs
     delays = [d for job in jobs if not has_storm(scene, job) for d in finalize_delays(job)]
     delays += [delay for job in jobs for delay in launcher_delay(scene.run, job)]

@@ -38,7 +38,7 @@ from mpiwhy.analysis.slowing_tools import without_those_of_tools
 from mpiwhy.libraries import transports
 from mpiwhy.libraries.stack_patterns import Activity
 from mpiwhy.model.run import Run
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 from mpiwhy.rules.lifecycle.delay_findings import delay_finding
@@ -80,7 +80,7 @@ def _remedy(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
     return "", [Fix(_ADVICE[worst.place])]
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     delays = [delay for job in scene.run.jobs for delay in start_delays(scene.run, job)]
     delays = without_those_of_tools(scene.run, delays)
     return delay_finding(scene, NAME, delays, lambda worst: _remedy(scene.run, worst))

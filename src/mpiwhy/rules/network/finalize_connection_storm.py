@@ -32,24 +32,24 @@ import math
 from mpiwhy import wording
 from mpiwhy.analysis.phases import phases_s
 from mpiwhy.model.run import Job
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 
 NAME = "finalize-connection-storm"
 LARGE_SHARE = 0.25
 
 
-def _opened(scene: Scene, job: Job) -> int:
+def _opened(scene: RuleContext, job: Job) -> int:
     return (scene.connections[job] or {}).get("finalize", 0)
 
 
-def has_storm(scene: Scene, job: Job) -> bool:
+def has_storm(scene: RuleContext, job: Job) -> bool:
     size = len(job.ranks)
     barrier = size * math.ceil(math.log2(size))
     return _opened(scene, job) > max(barrier, LARGE_SHARE * math.comb(size, 2))
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     if not (jobs := [job for job in scene.run.jobs if has_storm(scene, job)]):
         return []
     job = max(jobs, key=lambda each: _opened(scene, each))

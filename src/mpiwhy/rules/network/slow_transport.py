@@ -35,7 +35,7 @@ from mpiwhy import wording
 from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.libraries import transports
 from mpiwhy.model.run import Job, Node, Rank
-from mpiwhy.rules.context import Scene
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes
 
@@ -78,7 +78,7 @@ def _by_node(job: Job) -> list[_Traffic]:
     return [_traffic(ranks) for ranks in busy if len(ranks) > 1]
 
 
-def find(scene: Scene) -> list[Finding]:
+def find(scene: RuleContext) -> list[Finding]:
     found = {job: nodes for job in scene.run.jobs if (nodes := _by_node(job))}
     worst = {job: max(nodes, key=lambda each: each.cost_s) for job, nodes in found.items()}
     cost_s = min(sum(each.cost_s for each in worst.values()), scene.seconds)

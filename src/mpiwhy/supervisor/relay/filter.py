@@ -12,7 +12,7 @@ from mpiwhy.recording.opening import open_in
 
 TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
 if TYPE_CHECKING:
-    from mpiwhy.logs.dedup import Folder
+    from mpiwhy.logs.dedup import Deduplicator
     from mpiwhy.logs.repeats import Repeats
     from mpiwhy.recording.secrets import Secrets
 
@@ -29,10 +29,10 @@ class Tap:
         self._unended: dict[int, bytes] = {}  # by stream; a credential may straddle two reads
 
     @cached_property
-    def _folder(self) -> Folder:
-        from mpiwhy.logs.dedup import Folder
+    def _folder(self) -> Deduplicator:
+        from mpiwhy.logs.dedup import Deduplicator
 
-        return Folder()
+        return Deduplicator()
 
     @cached_property
     def _repeats(self) -> Repeats:
