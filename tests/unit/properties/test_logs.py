@@ -14,8 +14,8 @@ from mpiwhy.report.terminal.read import show
 from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 from tests.support.refusals import answer_or_refusal
 from tests.support.texts import damaged, jumbles
-from tests.unit.test_log_folding import LABELS, WARNING
-from tests.unit.test_read import rows
+from tests.unit.logs.test_dedup import LABELS, WARNING
+from tests.unit.logs.test_read import rows
 
 PIECES = (
     *("[1] ", "3: ", "[1,0]<stderr>:", "rank ", "[node1:77] ", "12:00:01 ", "\x1b[31m", "{", "<"),

@@ -24,7 +24,7 @@ from tests.support.jobs import MPIWHY, is_alive, started, wait_for
 from tests.support.judging import stored
 from tests.support.simulated_runs import job, problem, simulated
 from tests.support.store_recordings import unpack
-from tests.unit.test_cli import mpiwhy
+from tests.unit.cli.test_main import mpiwhy
 
 
 def compare(before, after):

@@ -17,7 +17,7 @@ from mpiwhy.recording.records import Log, Message
 from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 from mpiwhy.rules.environment.log_flood import floods_in
 from tests.support.jobs import MPIWHY, execute
-from tests.unit.test_log_folding import fold
+from tests.unit.logs.test_dedup import fold
 
 DATAGRAMS = "libfabric:gni:ep_ctrl:_gnix_cm_nic_send():9<warn> [7:1] _gnix_dgram_alloc returned x"
 

@@ -17,7 +17,7 @@ from mpiwhy.results.metrics import traits_of
 from tests.support.judging import stored
 from tests.support.reports import result_and_run
 from tests.support.store_recordings import unpack
-from tests.unit.test_github import commands_in
+from tests.unit.report.test_github import commands_in
 
 ONE, SCRIPT = "one-rank-per-core", "launches-in-turn"
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mpiwhy.cli.main import dispatch
-from tests.unit.test_cli import mpiwhy
+from tests.unit.cli.test_main import mpiwhy
 
 NODE = "pack:2 numa:1 l3:2 core:2 pu:2"
 

@@ -8,7 +8,7 @@ import pytest
 
 from mpiwhy.experiments.runs import bare_run
 from tests.support.jobs import MPIWHY, is_alive, started, wait_for
-from tests.unit.test_cli import mpiwhy
+from tests.unit.cli.test_main import mpiwhy
 
 
 @pytest.mark.parametrize(
