@@ -180,9 +180,9 @@ def test_debug_shows_what_the_guard_did():
 @pytest.mark.parametrize(
     ("collector", "lost"),
     [
-        ("dealings.Dealings._write", "fences, sleeps and connections"),
-        ("progress.Progress.look", "hangs"),
-        ("looks.Looks.attend", "stacks"),
+        ("fences.Dealings._write", "fences, sleeps and connections"),
+        ("hangs.Progress.look", "hangs"),
+        ("stack_snapshots.Looks.attend", "stacks"),
         pytest.param(
             "neighbours.NeighbourScanner.scan_if_suspicious",
             "other processes on the node",
@@ -197,7 +197,7 @@ def test_debug_shows_what_the_guard_did():
 )
 def test_a_collector_that_raises_loses_only_its_own_part(collector, lost, tmp_path):
     stack = stack_named("mpich-5.0")
-    code = f"from mpiwhy.observe import {collector.partition('.')[0]}; {collector} = lambda *_: 1 / 0; "
+    code = f"from mpiwhy.agent.collectors import {collector.partition('.')[0]}; {collector} = lambda *_: 1 / 0; "
     code += "from mpiwhy.cli.main import main; main()"
     job = ["mpiexec", "-n", "5", stack.build("chatty"), "100", "20000"]
     command = offline([sys.executable, "-c", code, "--debug", "--json", "-", *job])

@@ -149,7 +149,7 @@ def on_a_kernel_whose(name, reads):
     """A lab that starts mpiwhy with each file of this name in /proc reading so."""
     code = f"""
 import sys
-from mpiwhy.observe import procfs
+from mpiwhy.linux import procfs
 from mpiwhy.cli.main import main
 read, read_again = procfs.read, procfs.SmallFile.read
 procfs.read = lambda path: {reads!r} if path.endswith({name!r}) else read(path)
