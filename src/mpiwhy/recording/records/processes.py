@@ -1,0 +1,85 @@
+"""Ranks and the processes above them, from start to exit status."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from mpiwhy.recording.records.hangs import Waiting
+from mpiwhy.recording.records.run import (
+    ProcessId,
+    Real,
+)
+
+
+class Phase(StrEnum):
+    """The parts of a rank's life, in the order in which the probe numbers them."""
+
+    LAUNCH = "launch"
+    INIT = "init"
+    RUN = "run"
+    FINALIZE = "finalize"
+    EXIT = "exit"
+
+
+class Timestamp(StrEnum):
+    """The bounds of the phases, in the same order."""
+
+    LOADED = "loaded"
+    INIT_ENTERED = "init_entered"
+    INIT_LEFT = "init_left"
+    FINALIZE_ENTERED = "finalize_entered"
+    FINALIZE_LEFT = "finalize_left"
+    EXITED = "exited"
+
+
+class Ancestor(Struct):
+    """A process above a rank: a launcher, its daemon, a shell."""
+
+    id: ProcessId
+    parent: ProcessId | None
+    executable: str
+    argv: list[str]
+    cpus: str
+
+
+class Process(Struct):
+    """A process that started MPI or carries a rank variable. An exec starts a new one."""
+
+    number: int
+    id: ProcessId
+    parent: ProcessId | None
+    executable: str
+    argv: list[str]
+    cpus: str  # its mask when it was loaded
+    cpuset: str | None  # what its cgroup allows
+    quotas: list[str]  # the cgroups above it that limit CPU time
+    settings: dict[str, str]
+    probed: bool
+
+
+class Status(Struct, omit_defaults=True):
+    """What a process has reached. A later one replaces an earlier one."""
+
+    process: int
+    moments: dict[str, Real]  # by Timestamp
+    library_path: str = ""
+    library_version: str = ""
+    world_rank: int | None = None
+    world_size: int | None = None
+    yields_when_idle: bool | None = None
+    ms_in_call: dict[str, int] = {}  # without yields and sleeps
+    threads_untracked: int = 0
+    unprobed_program: str | None = None  # it ran a program that the probe cannot enter
+    call: str = ""  # in flight at the last sample, or at its death
+    waiting: Waiting | None = None
+    exit_status: int | None = None
+    exit_signal: int | None = None
+    out_of_memory: bool = False
+    has_joined: bool = False  # it spawned a job, or connected to one
+    is_stopped: bool = False  # by a signal or a debugger
+    local_tcp: tuple[int, int] = (0, 0)  # segments and bytes, on what its node's ranks opened to it
+
+
+class Gone(Struct):
+    id: ProcessId
+    at: Real
