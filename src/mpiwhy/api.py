@@ -77,8 +77,11 @@ def run(
     if cwd is not None and not os.path.isdir(cwd):
         raise UserError(f"There is no directory {cwd}.", "Give `cwd` one that exists.")
     out = out or os.path.join(cwd or "", new_directory(new_run_id()))
-    options = ["--cure"] * cure + [f"--timeout={timeout}"] * (timeout is not None)
-    options += [f"--out={os.path.abspath(out)}", "--no-config", "--no-annotations"]
+    options = [f"--out={os.path.abspath(out)}", "--no-config", "--no-annotations"]
+    if cure:
+        options.append("--cure")
+    if timeout is not None:
+        options.append(f"--timeout={timeout}")
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "result.json")
         mpiwhy = [

@@ -1,11 +1,10 @@
-"""The options that set gates. The rules are slow to import, so only a rule's name does that."""
+"""The options that set gates. A run that has none starts without importing gates or config."""
 
 from __future__ import annotations
 
 import argparse
-import re
 
-from mpiwhy.cli.names import known_name, suggestion
+from mpiwhy.cli.options import budgets, percent, rules, rules_or_problem
 from mpiwhy.errors import UserError
 from mpiwhy.supervisor.options import config_candidates
 
@@ -17,59 +16,6 @@ if TYPE_CHECKING:
     from mpiwhy.gates.policy import Policy
 
 NAMES = ("fail_on", "ignore", "max", "baseline", "tolerance")
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
-
-
-def _items(text: str) -> list[str]:
-    if not (items := re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()):
-        raise argparse.ArgumentTypeError("it is empty")  # an unset variable must not open a gate
-    return items
-
-
-def _rule(typed: str, others: list[str]) -> str:
-    from mpiwhy.rules.registry import PAGES
-
-    if name := known_name(typed, names := [*others, *PAGES]):
-        return name
-    hint = f"{suggestion(typed, names)}`mpiwhy explain` lists them all"
-    raise argparse.ArgumentTypeError(f"there is no rule named {typed!r}. {hint}")
-
-
-def rules(text: str) -> list[str]:
-    return [_rule(typed, []) for typed in _items(text)]
-
-
-def rules_or_problem(text: str) -> list[str]:
-    from mpiwhy.gates.policy import ANY_PROBLEM
-
-    names = [ANY_PROBLEM]
-    return [known_name(typed, names) or _rule(typed, names) for typed in _items(text)]
-
-
-def budget(typed: str, limit: str) -> tuple[str, float]:
-    from mpiwhy.gates.policy import METRICS
-
-    if not (metric := known_name(typed, METRICS)):
-        hint = f"{suggestion(typed, METRICS)}There are {', '.join(METRICS)}"
-        raise argparse.ArgumentTypeError(f"there is no metric named {typed!r}. {hint}")
-    if not re.fullmatch(_NUMBER, limit.strip()) or len(limit) > 30:
-        raise argparse.ArgumentTypeError(
-            f"the limit of {metric} must be a number with no unit, as in {metric}=2, not {limit!r}"
-        )
-    return metric, int(value) if (value := float(limit)).is_integer() and value < 1e15 else value
-
-
-def budgets(text: str) -> list[tuple[str, float]]:
-    if re.search(r"[0-9],[0-9]", text):
-        raise argparse.ArgumentTypeError(f"{text!r} has a comma in a number; write 1.5 or 1500")
-    return [budget(*item.partition("=")[::2]) for item in _items(text)]
-
-
-def percent(text: str) -> float:
-    """The sign is required, since 0.2 could mean either."""
-    if not (match := re.fullmatch(rf"({_NUMBER}) ?%", text.strip())) or len(text) > 30:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 50%")
-    return float(match[1])
 
 
 def add_gate_options(parser: argparse.ArgumentParser, for_a_run: bool = True) -> None:
@@ -118,7 +64,7 @@ def configured_options(given: Mapping[str, Any]) -> tuple[str | None, dict[str, 
     candidates = [] if given["no_config"] or named is not None else config_candidates()
     if named is None and not candidates:
         return None, {}
-    from mpiwhy.cli.config_file import named_config, nearest_config
+    from mpiwhy.cli.config import named_config, nearest_config
 
     return (nearest_config(candidates) if named is None else named_config(named)) or (None, {})
 

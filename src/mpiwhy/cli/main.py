@@ -1,4 +1,4 @@
-"""Chooses the command. Whatever is imported here delays the start of every job."""
+"""Chooses the subcommand. Whatever is imported here delays the start of every job."""
 
 from __future__ import annotations
 
@@ -13,31 +13,31 @@ TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-VERBS = {
+SUBCOMMANDS = {
     "run": "run COMMAND, then report on stderr (the word `run` may be left out)",
-    "fix": "try the fixes, and print the line that is proven faster",
-    "report": "report on a recording again; by default the latest",
-    "attach": "watch a job that was started without mpiwhy, by its PID",
-    "read": "fold a job's log, or judge the text of `perf sched timehist`",
-    "check": "judge a launch line without running the program",
-    "plan": "place ranks and threads on a node, and spell that for a launcher",
+    "fix": "time the possible fixes, and print the launch line that is proven faster",
+    "report": "report again on a run that was recorded; by default the latest",
+    "attach": "watch a job that was started without mpiwhy, given its process id",
+    "read": "say what a job's log shows, or a trace from `perf sched timehist`",
+    "check": "predict what is wrong with a launch line, without running the program",
+    "plan": "choose the CPUs for ranks and threads, and print the launch line for that",
     "guard": "print the shell lines that make every job check itself as it starts",
-    "scale": "run a job at several sizes, fit how it grows, and forecast",
-    "compare": "what changed between two recordings, or two quoted command lines",
-    "bisect": "find the commit that brought a finding, a higher count or a slowdown",
-    "explain": "a rule's page, or the list of rules",
-    "demo": "a slow job, diagnosed, and its fix proven",
+    "scale": "run a job with several numbers of ranks, and forecast larger runs",
+    "compare": "show what changed between two runs, or two command lines",
+    "bisect": "find the git commit that made a job slower or brought a problem",
+    "explain": "explain a problem by its name or a symptom, or a term; try `explain hang`",
+    "demo": "run a slow job, diagnose it and prove the fix",
 }
 USAGE = f"""\
 usage: mpiwhy [run] [OPTIONS] [--] COMMAND...
-       mpiwhy {{{",".join(list(VERBS)[1:])}}} ...
+       mpiwhy SUBCOMMAND ...
 
 Says why an MPI job is slow or hangs, what that costs, and which launch line cures it:
 
     mpiwhy mpirun -n 8 ./app
 
-{"".join(f"  {verb:9}{purpose}{os.linesep}" for verb, purpose in VERBS.items())}
-`mpiwhy VERB --help` says more, and `mpiwhy --version` gives the version.
+{"".join(f"  {name:9}{purpose}{os.linesep}" for name, purpose in SUBCOMMANDS.items())}
+`mpiwhy SUBCOMMAND --help` says more, and `mpiwhy --version` gives the version.
 In scripts write `mpiwhy run -- COMMAND`. With --debug, mpiwhy shows what it does itself.
 """
 has_a_job = False  # once set, a fault must never lead to a second start of the job
@@ -70,11 +70,11 @@ def with_variables(command: list[str]) -> list[str]:
     return ["env", *variables, *(["nice", "-n0"] if "=" in rest[0] else []), *rest]
 
 
-def _verb_of(arguments: list[str]) -> list[str]:
-    """The verb, and then its arguments."""
-    if arguments[:1] == ["--debug"] and arguments[1:2] and arguments[1] in VERBS:
+def _subcommand_of(arguments: list[str]) -> list[str]:
+    """The subcommand, and then its arguments."""
+    if arguments[:1] == ["--debug"] and arguments[1:2] and arguments[1] in SUBCOMMANDS:
         return [arguments[1], "--debug", *arguments[2:]]
-    return arguments if arguments[:1] and arguments[0] in VERBS else ["run", *arguments]
+    return arguments if arguments[:1] and arguments[0] in SUBCOMMANDS else ["run", *arguments]
 
 
 def dispatch(arguments: list[str]) -> int:
@@ -84,8 +84,8 @@ def dispatch(arguments: list[str]) -> int:
     if not arguments:
         print(USAGE, end="", file=sys.stderr)
         return 2
-    verb, *rest = _verb_of(arguments)
-    status: int = __import__(f"mpiwhy.cli.commands.{verb}", fromlist=["main"]).main(rest)
+    name, *rest = _subcommand_of(arguments)
+    status: int = __import__(f"mpiwhy.cli.commands.{name}", fromlist=["main"]).main(rest)
     return status
 
 
@@ -106,7 +106,7 @@ def main(cannot_start: Callable[[Exception], None] | None = None) -> None:
         status = 141
     except Exception as error:
         debug.note_traceback(error)
-        is_run = _verb_of(sys.argv[1:])[0] == "run"
+        is_run = _subcommand_of(sys.argv[1:])[0] == "run"
         if is_run and cannot_start and not has_a_job:
             cannot_start(error)
         step = (

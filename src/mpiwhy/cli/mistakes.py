@@ -1,42 +1,76 @@
-"""What a user may have meant by a command or an option that does not exist."""
+"""What a user may have meant by a name, an option or a subcommand that does not exist.
 
-import difflib
+The parser imports this before the job starts, so what only a mistake needs is imported then.
+"""
+
 import os
+from collections.abc import Collection
 
-from mpiwhy.cli.main import VERBS
-from mpiwhy.rules.registry import PAGES
+from mpiwhy.cli.main import SUBCOMMANDS
 
 _COUNTS_RANKS = ("-n", "-np", "--np", "--ntasks")
 _OF_REPORT = ("--output", "--format", "--redact")
 
 
-def hint_for_option(flag: str, verb: str, flags: list[str]) -> str:
-    """`verb` is as typed, such as `mpiwhy run`, and `flags` are those that it has."""
-    if verb in ("mpiwhy run", "mpiwhy fix", "mpiwhy check") and flag in _COUNTS_RANKS:
-        return f"A launcher's flags follow the launcher: {verb} -- mpirun -n 8 ./app"
-    if verb == "mpiwhy run" and flag in _OF_REPORT:
+def _plain(name: str) -> str:
+    return name.strip(" :").lower().replace("_", "-").replace(" ", "-")
+
+
+def known_name(typed: str, names: Collection[str]) -> str | None:
+    """Letter case and the choice of `-` or `_` do not matter."""
+    return next((name for name in names if _plain(name) == _plain(typed)), None)
+
+
+def closest(typed: str, names: Collection[str], likeness: float = 0.65) -> str | None:
+    """The name of which `typed` may be a slip: letters swapped, lost or added."""
+    import difflib
+
+    by_plain = {_plain(name): name for name in names}
+    swapped = [name for name in by_plain if sorted(name) == sorted(_plain(typed))]
+    near = swapped or difflib.get_close_matches(_plain(typed), by_plain, n=1, cutoff=likeness)
+    return by_plain[near[0]] if near else None
+
+
+def suggestion(typed: str, names: Collection[str]) -> str:
+    """A question with a space after it, or nothing."""
+    starts = [name for name in names if len(typed) > 2 and _plain(name).startswith(_plain(typed))]
+    name = closest(typed, starts, 0) if starts else closest(typed, names)
+    return f"Did you mean {name}? " if name else ""
+
+
+def hint_for_option(flag: str, prog: str, flags: list[str]) -> str:
+    """`prog` is as typed, such as `mpiwhy run`, and `flags` are those that it has."""
+    if prog in ("mpiwhy run", "mpiwhy fix", "mpiwhy check") and flag in _COUNTS_RANKS:
+        return f"A launcher's flags follow the launcher: {prog} -- mpirun -n 8 ./app"
+    if prog == "mpiwhy run" and flag in _OF_REPORT:
         return f"{flag} belongs to `mpiwhy report`, which comes after the run."
-    close = difflib.get_close_matches(flag, flags, 1, cutoff=0.75) if flag.startswith("--") else []
-    question = f"Did you mean {close[0]}? " if close else ""
-    return f"{question}`{verb} --help` lists the options."
+    close = closest(flag, flags, 0.75) if flag.startswith("--") else None
+    question = f"Did you mean {close}? " if close else ""
+    return f"{question}`{prog} --help` lists the options."
 
 
-def hint_for(command: list[str]) -> str | None:
+def hint_for_command(command: list[str], follows_option: bool = False) -> str | None:
+    """For a command that was not found. `follows_option` says that mpiwhy's options precede it."""
+    from mpiwhy.rules.registry import PAGES
+
     word = command[0]
-    if word in VERBS:
-        return f"If you mean the verb, it comes before the options: mpiwhy {word} ..."
-    if "--" in command[1:3] and "/" not in word:
-        return "If it is another value of an option, join the values by commas."
+    if word in SUBCOMMANDS:
+        return f"If you mean the subcommand, it comes before the options: mpiwhy {word} ..."
     if word in ("help", "version"):
-        verb = [each for each in command[1:2] if word == "help" and each in VERBS]
-        return f"Did you mean `{' '.join(['mpiwhy', *verb, f'--{word}'])}`?"
+        topic = [each for each in command[1:2] if word == "help" and each in SUBCOMMANDS]
+        return f"Did you mean `{' '.join(['mpiwhy', *topic, f'--{word}'])}`?"
     if len(command) == 1 and " -" in word:
         return "Leave out the quotes around the command, or write: sh -c 'COMMAND'"
-    if "/" not in word and os.path.isfile(word):
+    if "/" in word:
+        return None
+    if os.path.isfile(word):
         return f"A program in this directory needs its path: ./{word}"
+    # A missing srun or prun is no slip for `run`.
+    subcommands = [each for each in SUBCOMMANDS if each != "run" or not word.endswith("run")]
+    if close := closest(word, subcommands, 0.8):
+        return f"Did you mean `mpiwhy {close}`?"
+    if follows_option and "--" in command[1:3]:
+        return f"If {word} is one more value of the option before it, join them with a comma: A,B"
     if word in PAGES:
         return f"Did you mean `mpiwhy explain {word}`?"
-    verbs = [verb for verb in VERBS if verb != "run"]  # a missing srun is no slip
-    if close := difflib.get_close_matches(word, verbs, 1, cutoff=0.8):
-        return f"Did you mean `mpiwhy {close[0]}`?"
     return None

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from mpiwhy import wording
 from mpiwhy.agent.limits import own_limits
+from mpiwhy.cli.options import add_json
 from mpiwhy.cpulist import format_list, parse_cpus
 from mpiwhy.errors import UserError
 from mpiwhy.launchers.errors import MOST_RANKS_ON_A_NODE
@@ -51,7 +52,7 @@ def _launcher(text: str) -> Software:
             "a version may follow: openmpi-4.1"
         )
     name = re.sub("[ -]", "", match[1])
-    version = match[2] and match[2] + ".0" * ("." not in match[2])
+    version = f"{match[2]}.0" if match[2] and "." not in match[2] else match[2]
     aliases = {"hydra": "mpich", "slurm": "srun", "mvapich2": "mvapich"}
     return Software(aliases.get(name, name), version)
 
@@ -64,7 +65,7 @@ def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> Non
     )
     add("--cpus", type=_cpus, metavar="LIST", help="the CPUs that the job may use, such as 0-7,16")
     add("--quota", type=_quota, metavar="CPUS", help="the job's CPU quota, such as 1.5")
-    add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
+    add_json(parser)
 
 
 def _given_machine(text: str) -> Machine:

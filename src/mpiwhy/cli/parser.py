@@ -1,4 +1,4 @@
-"""The parser of every verb. argparse says what is wrong; this adds what to do next."""
+"""The parser of every subcommand. argparse says what is wrong; this adds what to do next."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import argparse
 import os
 
 from mpiwhy import debug
+from mpiwhy.cli.mistakes import hint_for_option
 from mpiwhy.errors import UserError
 from mpiwhy.launchers.programs import is_launcher
 
@@ -54,8 +55,6 @@ class Parser(argparse.ArgumentParser):
         return self.parse_args(arguments)
 
     def error(self, message: str) -> NoReturn:
-        from mpiwhy.cli.mistakes import hint_for_option
-
         if message.startswith(_UNKNOWN):
             flag = message.removeprefix(_UNKNOWN).partition(" ")[0].partition("=")[0]
             # Without the rest, which may hold a credential.

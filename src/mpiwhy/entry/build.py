@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mpiwhy import entry
-from mpiwhy.cli.main import VERBS
+from mpiwhy.cli.main import SUBCOMMANDS
 from mpiwhy.probe.build import compiler
 
 HERE = Path(__file__).parent
@@ -22,7 +22,7 @@ OPTIONS_WITH_VALUES = (
 def _header() -> str:
     lists = {
         "HIDDEN_FROM_PYTHON": entry.HIDDEN_FROM_PYTHON,
-        "OTHER_VERBS": [*(verb for verb in VERBS if verb != "run"), "--version"],
+        "OTHER_VERBS": [*(verb for verb in SUBCOMMANDS if verb != "run"), "--version"],
         "OPTIONS_WITH_VALUES": OPTIONS_WITH_VALUES,
         "GATE_OPTIONS": GATE_OPTIONS,
     }

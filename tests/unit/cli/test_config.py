@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mpiwhy.cli.commands.run_options import parse
-from mpiwhy.cli.config_keys import KEYS
+from mpiwhy.cli.config import KEYS
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.runs import observed_run
 from tests.support.jobs import IS_ROOT, MPIWHY, execute, require

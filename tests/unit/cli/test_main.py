@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from mpiwhy.cli.main import VERBS, dispatch
-from mpiwhy.cli.mistakes import hint_for
+from mpiwhy.cli.main import SUBCOMMANDS, dispatch
+from mpiwhy.cli.mistakes import hint_for_command
 from mpiwhy.rules.registry import PAGES, headline
 from tests.support.jobs import MPIWHY, execute
 from tests.support.stacks import ROOT
@@ -50,8 +50,8 @@ def test_wrong_usage_gets_a_message_and_status_2(arguments, message, tmp_path):
     assert message in err
 
 
-@pytest.mark.parametrize("verb", VERBS)
-def test_each_verb_has_its_help(verb, capsys):
+@pytest.mark.parametrize("verb", SUBCOMMANDS)
+def test_each_subcommand_has_its_help(verb, capsys):
     with pytest.raises(SystemExit, match="0"):
         dispatch([verb, "--help"])
     assert capsys.readouterr().out.startswith("usage: mpiwhy ")
@@ -60,9 +60,11 @@ def test_each_verb_has_its_help(verb, capsys):
 def test_a_command_that_is_not_found_may_be_a_slip(tmp_path):
     status, _, err = mpiwhy("reprot", cwd=tmp_path)
     assert (status, "Did you mean `mpiwhy report`?" in err) == (127, True)
-    assert "before the options" in hint_for(["report", "a"])
-    assert "by commas" in hint_for(["stall", "--", "true"])
-    assert hint_for(["srun", "./app"]) is hint_for(["mpirun"]) is None
+    assert "before the options" in hint_for_command(["report", "a"])
+    status, _, err = mpiwhy("--fail-on", "problem", "stall", "--", "true", cwd=tmp_path)
+    assert (status, "join them with a comma" in err) == (127, True)
+    assert hint_for_command(["srun", "./app"]) is hint_for_command(["mpirun"]) is None
+    assert hint_for_command(["solver", "--", "input"]) is None
 
 
 @pytest.mark.parametrize(
@@ -73,13 +75,17 @@ def test_a_command_that_is_not_found_may_be_a_slip(tmp_path):
         (["version"], "`mpiwhy --version`"),
         (["mpirun -n 2 ./app"], "Leave out the quotes"),
         (["app"], "./app"),
+        (["chek", "--", "mpirun", "./app"], "`mpiwhy check`"),
+        (["fxi", "--", "mpirun", "./app"], "`mpiwhy fix`"),
+        (["runn", "--", "mpirun", "./app"], "`mpiwhy run`"),
+        (["Check", "mpirun", "./app"], "`mpiwhy check`"),
         (["busy-wait"], "`mpiwhy explain busy-wait`"),
     ],
 )
 def test_what_a_missing_command_may_have_meant(command, hint, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "app").touch()
-    assert hint in hint_for(command)
+    assert hint in hint_for_command(command)
 
 
 def test_report_points_into_the_directory_of_an_experiment(tmp_path):

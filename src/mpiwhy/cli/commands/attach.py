@@ -4,8 +4,8 @@ import math
 import sys
 
 from mpiwhy.agent.attach import attach
-from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
+from mpiwhy.cli.options import add_json, add_out, check_destinations
 from mpiwhy.cli.parser import Parser
 from mpiwhy.recording.directories import read_run
 from mpiwhy.report.json import write_json
@@ -25,10 +25,8 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--seconds", metavar="N", type=float, default=5.0, help="how long to watch (default: 5)"
     )
-    parser.add_argument(
-        "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
-    )
-    parser.add_argument("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
+    add_json(parser)
+    add_out(parser)
     options = parser.parse_args(arguments)
     if not 1 <= options.seconds < math.inf:
         parser.error("--seconds must be 1 or more")

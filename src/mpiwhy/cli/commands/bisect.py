@@ -1,16 +1,19 @@
 """mpiwhy bisect: the commit that brought a finding, a higher count or a slowdown."""
 
 import argparse
-import difflib
 import os
 import sys
 from pathlib import Path
 
-from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
-from mpiwhy.cli.names import known_name
+from mpiwhy.cli.mistakes import known_name, suggestion
+from mpiwhy.cli.options import (
+    add_experiment_options,
+    check_destinations,
+    positive_seconds,
+)
+from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
-from mpiwhy.cli.repeated_runs import add_options, deliver, positive_seconds
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.bisect.builder import Recipe, Workshop
 from mpiwhy.experiments.bisect.criteria import ENDING
@@ -54,7 +57,7 @@ def _parser() -> Parser:
     build_limit = "skip a commit whose build takes longer (default: 10 times GOOD's; at least 600)"
     add("--build-timeout", metavar="SECONDS", type=positive_seconds, help=build_limit)
     default = f"{LIMIT_FACTOR} times GOOD's time, and {LIMIT_MARGIN_S:.0f} more"
-    add_options(parser, f"stop a run that takes longer (default: {default})")
+    add_experiment_options(parser, default)
     return parser
 
 
@@ -72,8 +75,7 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         )
     options.by = options.by and (known_name(options.by, SIGNALS) or options.by)
     if options.by is not None and options.by not in SIGNALS:
-        close = difflib.get_close_matches(options.by, SIGNALS, 1)
-        step = f"Did you mean {close[0]}?" if close else f"Name one of: {', '.join(SIGNALS)}."
+        step = suggestion(options.by, SIGNALS).strip() or f"Name one of: {', '.join(SIGNALS)}."
         raise UserError(f"--by {options.by}: no rule, count or time has that name.", step)
     check_destinations(options.json, options.out)
     return options, command

@@ -10,10 +10,10 @@ from dataclasses import replace
 from mpiwhy import wording
 from mpiwhy.agent.collectors.launch_files import read_text
 from mpiwhy.agent.limits import identify_launchers
-from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count, node_of
+from mpiwhy.cli.options import after_dashes, check_file, check_spared
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs
@@ -125,7 +125,7 @@ def _check(
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_before_command(arguments)
-    command = [readable(word) for word in options.command[options.command[:1] == ["--"] :]]
+    command = [readable(word) for word in after_dashes(options.command)]
     command = with_variables(command)
     if programs.find_launcher(command) is None:
         raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
@@ -139,7 +139,7 @@ def main(arguments: list[str]) -> int:
     if options.json != "-":
         write(lambda width, _: check.layout(result, machine, width), sys.stdout)
     if policy:
-        from mpiwhy.cli.gating import gate_without_a_run
+        from mpiwhy.cli.output import gate_without_a_run
 
         gate_without_a_run(policy, result, check.PREDICTED_RULES, options)
     if options.json:

@@ -1,7 +1,6 @@
 """mpiwhy compare: what changed between two recordings, or two command lines."""
 
 import argparse
-import difflib
 import itertools
 import os
 import shutil
@@ -9,10 +8,14 @@ import sys
 from pathlib import Path
 
 from mpiwhy import wording
-from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say
+from mpiwhy.cli.mistakes import closest
+from mpiwhy.cli.options import (
+    add_experiment_options,
+    check_destinations,
+)
+from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
-from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.command_lines import argv_of, program_of
 from mpiwhy.experiments.compare import NAMES, Interleaving, Source
@@ -46,7 +49,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--repeat", metavar="K", type=int, help=f"{repeat}time; 1 against a recording)"
     )
-    add_options(parser, "stop a run that takes longer")
+    add_experiment_options(parser)
     return parser
 
 
@@ -54,8 +57,8 @@ def _neither(text: str, program: str) -> UserError:
     folder, name = os.path.split(text.rstrip("/"))
     beside = [each.name for each in Path(folder).glob("*") if os.path.isdir(each)]
     step = f"Name a directory that `mpiwhy run` wrote, or quote a command line: {EXAMPLE}"
-    if close := difflib.get_close_matches(name, beside, 1):
-        step = f"Did you mean {os.path.join(folder, close[0])}?"
+    if close := closest(name, beside, 0.6):
+        step = f"Did you mean {os.path.join(folder, close)}?"
     if program == text:
         return UserError(f"There is no recording at {text}, nor a program of that name.", step)
     return UserError(f"'{text}' is no recording, and there is no program '{program}' to run.", step)

@@ -8,7 +8,7 @@ import sysconfig
 
 from mpiwhy import demo, wording
 from mpiwhy.cli.commands import fix, run
-from mpiwhy.cli.destinations import check_destinations
+from mpiwhy.cli.options import check_destinations
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.supervisor.options import RunOptions

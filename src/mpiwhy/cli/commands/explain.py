@@ -2,8 +2,8 @@
 
 import sys
 
-from mpiwhy.cli.main import VERBS
-from mpiwhy.cli.names import known_name, suggestion
+from mpiwhy.cli.main import SUBCOMMANDS
+from mpiwhy.cli.mistakes import known_name, suggestion
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.rules.registry import PAGES, headline
@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> int:
             print(f"{rule:27}{headline(rule)}")
         return 0
     if not (name := known_name(typed, PAGES)):
-        if typed in VERBS:
+        if typed in SUBCOMMANDS:
             raise UserError(f"{typed} is a verb, not a rule.", f"Try `mpiwhy {typed} --help`.")
         step = f"{suggestion(typed, PAGES)}`mpiwhy explain` lists them all."
         raise UserError(f"There is no rule named {typed}.", step)

@@ -4,11 +4,15 @@ import argparse
 import os
 import sys
 
-from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.main import say, with_variables
-from mpiwhy.cli.option_values import seconds
+from mpiwhy.cli.options import (
+    add_experiment_options,
+    after_dashes,
+    check_destinations,
+    seconds,
+)
+from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
-from mpiwhy.cli.repeated_runs import add_options, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.fix.conclusion import conclude
@@ -37,14 +41,14 @@ def _parser() -> Parser:
     budget = f"for the whole search (default: {DEFAULT_BUDGET_RUNS} times the first run)"
     add("--budget", metavar="SECONDS", type=seconds, help=budget)
     add("--unsafe", action="store_true", help="also try the fixes that are not safe")
-    add_options(parser, "stop a run that takes longer")
+    add_experiment_options(parser)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_before_command(arguments)
-    command = options.command[options.command[:1] == ["--"] :]
+    command = after_dashes(options.command)
     if not command:
         raise UserError("There is no command to run.", f"Try: {EXAMPLE}")
     if options.budget == 0:

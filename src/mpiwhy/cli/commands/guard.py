@@ -34,5 +34,6 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     print("\n".join(shell_lines(options.kokkos)))
     if sys.stdout.isatty():
-        say(f'to turn it on, run: eval "$(mpiwhy guard{" --kokkos" * options.kokkos})"')
+        typed = "mpiwhy guard --kokkos" if options.kokkos else "mpiwhy guard"
+        say(f'to turn it on, run: eval "$({typed})"')
     return 0

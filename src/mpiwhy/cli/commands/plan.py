@@ -5,8 +5,8 @@ import sys
 from dataclasses import replace
 
 from mpiwhy.agent.limits import identify_launchers
-from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.node_options import add_node_options, count, node_of
+from mpiwhy.cli.options import check_file, check_spared
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.libraries.mpi import Software

@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 
-from mpiwhy.cli.destinations import check_file, check_spared
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
+from mpiwhy.cli.options import add_json, check_file, check_spared
 from mpiwhy.cli.parser import Parser
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
@@ -23,9 +23,7 @@ def main(arguments: list[str]) -> int:
         "ran.",
     )
     parser.add_argument("file", metavar="FILE", help="the log or the trace; - for stdin")
-    parser.add_argument(
-        "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
-    )
+    add_json(parser)
     add_gate_options(parser, for_a_run=False)
     options = parser.parse_args(arguments)
     policy = policy_of(vars(options), {})
@@ -37,7 +35,7 @@ def main(arguments: list[str]) -> int:
     if options.json != "-":
         show(reading, sys.stdout)
     if policy:
-        from mpiwhy.cli.gating import gate_without_a_run
+        from mpiwhy.cli.output import gate_without_a_run
 
         gate_without_a_run(policy, reading, reading.rules, options, reading.failure)
     if options.json:

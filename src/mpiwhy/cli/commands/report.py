@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
-from mpiwhy.cli.gating import announce
 from mpiwhy.cli.main import say
+from mpiwhy.cli.options import add_json
+from mpiwhy.cli.output import announce
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.gates.evaluate import gates_of_run
@@ -61,9 +62,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--redact", action="store_true", help="replace hosts, users, paths and addresses"
     )
-    parser.add_argument(
-        "--json", metavar="FILE", help="also write the result as JSON; - for stdout"
-    )
+    add_json(parser)
     add_gate_options(parser)
     return parser
 

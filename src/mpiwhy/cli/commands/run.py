@@ -45,7 +45,7 @@ def _import_report(options: RunOptions) -> None:
     import mpiwhy.report.terminal.run
 
     if _has_more_to_say(options):
-        import mpiwhy.cli.gating  # noqa: F401
+        import mpiwhy.cli.output  # noqa: F401
     if sys.stderr and sys.stderr.isatty():
         import rich.console  # noqa: F401
 
@@ -89,7 +89,7 @@ def _report(session: Session, options: RunOptions) -> bool:
     if options.config:
         say(f"options were taken from {printable(options.config)}")
     if _has_more_to_say(options):
-        from mpiwhy.cli.gating import announce
+        from mpiwhy.cli.output import announce
         from mpiwhy.gates.evaluate import gates_of_run
 
         result.gates = gates_of_run(options.policy, result, run) if options.policy else []
@@ -188,9 +188,10 @@ def main(arguments: list[str]) -> int:
     except UserError as error:
         if error.status != NOT_FOUND:
             raise
-        from mpiwhy.cli.mistakes import hint_for
+        from mpiwhy.cli.mistakes import hint_for_command
 
-        raise UserError(error.problem, hint_for(command) or error.next_step, NOT_FOUND) from error
+        hint = hint_for_command(command, follows_option=arguments[0].startswith("-"))
+        raise UserError(error.problem, hint or error.next_step, NOT_FOUND) from error
     if status < 0:
         die_by(-status)
     return status if status >= 0 else 128 - status

@@ -2,9 +2,8 @@
 
 import argparse
 
-from mpiwhy.cli.destinations import check_destinations
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
-from mpiwhy.cli.option_values import idle, seconds
+from mpiwhy.cli.options import add_json, add_out, after_dashes, check_destinations, idle, seconds
 from mpiwhy.cli.parser import Parser
 from mpiwhy.supervisor.options import RunOptions
 from mpiwhy.supervisor.output import FOLD, WATCH
@@ -34,8 +33,8 @@ def _parser() -> Parser:
         argument_default=argparse.SUPPRESS,  # so that a config file can supply what is not given
     )
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
-    add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
-    add("--out", metavar="DIR", help="for the recording (default: under .mpiwhy/)")
+    add_json(parser)
+    add_out(parser)
     add("--cure", action=switch, help="repair the job as it runs: yield, move, let pools sleep")
     add("--idle", metavar="yield|sleep[:NS]", type=idle, help="how ranks wait, from the start")
     add(
@@ -66,7 +65,7 @@ def parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     parser = _parser()
     given = vars(parser.parse_before_command(arguments))
     command = given.pop("command", [])
-    if not (command := command[command[:1] == ["--"] :]):
+    if not (command := after_dashes(command)):
         parser.error("no command to run; try: mpiwhy mpirun -n 2 ./app")
     options = RunOptions()
     options.config, configured = configured_options(given)

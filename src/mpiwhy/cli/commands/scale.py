@@ -1,15 +1,19 @@
 """mpiwhy scale: run a job at several sizes, fit how it grows, and forecast."""
 
 import argparse
-import math
 import os
 import re
 import sys
 
-from mpiwhy.cli.destinations import check_destinations, check_file
 from mpiwhy.cli.main import say
+from mpiwhy.cli.options import (
+    add_experiment_options,
+    after_dashes,
+    check_destinations,
+    check_file,
+)
+from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
-from mpiwhy.cli.repeated_runs import add_hang_after, deliver
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.job_input import take_input
@@ -37,11 +41,8 @@ def _parser() -> Parser:
     add("--ranks", metavar="N,N,...", required=True, help="the sizes to run; a law needs three")
     add("--forecast", metavar="N[,N...]", help="the sizes to forecast")
     add("--repeat", metavar="K", type=int, default=1, help="runs of each size (default: 1)")
-    add("--timeout", metavar="SECONDS", type=float, help="stop a run that takes longer")
-    add_hang_after(parser)
     add("--output", metavar="PLOT", help="also write a plot: .png, .svg or .pdf")
-    add("--json", metavar="FILE", help="also write the result as JSON; - for stdout")
-    add("--out", metavar="DIR", help="for recordings and jobs' output (default: under .mpiwhy/)")
+    add_experiment_options(parser)
     add("line", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 
@@ -67,8 +68,6 @@ def _check(options: argparse.Namespace, line: list[str]) -> None:
         )
     if options.repeat < 1:
         raise UserError(f"--repeat {options.repeat}: not a number of runs.", "Give 1 or more.")
-    if options.timeout is not None and not 0 < options.timeout < math.inf:
-        raise UserError(f"--timeout {options.timeout:g}: not a time.", "Give seconds, above 0.")
     check_destinations(options.json, options.out)
     if options.output is not None:
         if os.path.splitext(options.output)[1].lower() not in PLOT_SUFFIXES:
@@ -79,7 +78,7 @@ def _check(options: argparse.Namespace, line: list[str]) -> None:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_before_command(arguments)
-    line = options.line[options.line[:1] == ["--"] :]
+    line = after_dashes(options.line)
     sizes = _sizes("--ranks", options.ranks, "2,4,8,16")
     forecast = [] if options.forecast is None else _sizes("--forecast", options.forecast, "8000")
     _check(options, line)

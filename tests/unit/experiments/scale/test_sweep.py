@@ -165,7 +165,7 @@ def scale(*arguments, cwd):
         ("--ranks 2-16 -- touch {n}", "'2-16' is not a number of ranks"),
         ("--ranks 2 --forecast 8k -- touch {n}", "--forecast 8k"),
         ("--ranks 2 --repeat 0 -- touch {n}", "--repeat 0"),
-        ("--ranks 2 --timeout nan -- touch {n}", "--timeout nan"),
+        ("--ranks 2 --timeout nan -- touch {n}", "--timeout: 'nan' is not a number of seconds"),
         ("--ranks 2 --output plot.gif -- touch {n}", ".png, .svg or .pdf"),
         ("--ranks 2 --output no/plot.png -- touch {n}", "not a file in an existing directory"),
         ("--ranks 2 --json . -- touch {n}", "not a file in an existing directory"),

@@ -1,13 +1,15 @@
-"""Says how the gates went, and what was found: to people, and to GitHub Actions."""
+"""Delivers a result and how its gates went: to people, to a JSON file and to GitHub Actions."""
 
 from __future__ import annotations
 
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, TextIO, TypeVar
+
+from msgspec import Struct
 
 from mpiwhy.cli.main import say
 from mpiwhy.gates.evaluate import gates_without_a_run
@@ -15,6 +17,7 @@ from mpiwhy.gates.policy import Policy
 from mpiwhy.gates.reasons import denied
 from mpiwhy.model.run import Run
 from mpiwhy.report.github import annotations_of, verdict_lines
+from mpiwhy.report.json import write_json
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.step_summary import append_summary
 from mpiwhy.report.terminal import gates
@@ -24,6 +27,17 @@ from mpiwhy.results.verdict import Verdict
 if TYPE_CHECKING:
     from mpiwhy.predict.check import CheckResult
     from mpiwhy.results.schemas.read import Reading
+
+Answer = TypeVar("Answer", bound=Struct)
+
+
+def deliver(answer: Answer, show: Callable[[Answer, TextIO], None], json_path: str | None) -> None:
+    try:
+        if json_path != "-":
+            show(answer, sys.stdout)
+    finally:  # the file is wanted even if nobody reads the report
+        if json_path:
+            write_json(answer, json_path)
 
 
 def _summarise(result: Result, run: Run) -> None:

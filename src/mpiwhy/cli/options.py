@@ -1,0 +1,150 @@
+"""The options that several subcommands share, and how their values are read and checked.
+
+This is imported before the job starts, so the rules and metrics are imported only when named.
+"""
+
+import argparse
+import os
+import re
+
+from mpiwhy.cli.mistakes import known_name, suggestion
+from mpiwhy.errors import UserError
+from mpiwhy.probe import OPTION_SLEEP, OPTION_YIELD
+
+LONGEST_S = 1e9
+SLEEP_NS = 1000
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 <= (value := float(text)) < LONGEST_S:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 90")
+
+
+def positive_seconds(text: str) -> float:
+    if not (value := seconds(text)):
+        raise argparse.ArgumentTypeError("0 leaves no time; give seconds, such as 90")
+    return value
+
+
+def idle(text: str) -> str:
+    name, _, nanoseconds = text.strip().lower().partition(":")
+    if name == OPTION_YIELD and not nanoseconds:
+        return name
+    if name == OPTION_SLEEP and re.fullmatch(r"|0*[1-9][0-9]{0,8}", nanoseconds):
+        return f"{name}{int(nanoseconds or SLEEP_NS)}"
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not yield, sleep, or sleep:NS with 1 to 999999999 nanoseconds"
+    )
+
+
+def _items(text: str) -> list[str]:
+    if not (items := re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()):
+        raise argparse.ArgumentTypeError("it is empty")  # an unset variable must not open a gate
+    return items
+
+
+def _rule(typed: str, others: list[str]) -> str:
+    from mpiwhy.rules.registry import PAGES
+
+    if name := known_name(typed, names := [*others, *PAGES]):
+        return name
+    hint = f"{suggestion(typed, names)}`mpiwhy explain` lists them all"
+    raise argparse.ArgumentTypeError(f"there is no rule named {typed!r}. {hint}")
+
+
+def rules(text: str) -> list[str]:
+    return [_rule(typed, []) for typed in _items(text)]
+
+
+def rules_or_problem(text: str) -> list[str]:
+    from mpiwhy.gates.policy import ANY_PROBLEM
+
+    names = [ANY_PROBLEM]
+    return [known_name(typed, names) or _rule(typed, names) for typed in _items(text)]
+
+
+def budget(typed: str, limit: str) -> tuple[str, float]:
+    from mpiwhy.gates.policy import METRICS
+
+    if not (metric := known_name(typed, METRICS)):
+        hint = f"{suggestion(typed, METRICS)}There are {', '.join(METRICS)}"
+        raise argparse.ArgumentTypeError(f"there is no metric named {typed!r}. {hint}")
+    if not re.fullmatch(_NUMBER, limit.strip()) or len(limit) > 30:
+        raise argparse.ArgumentTypeError(
+            f"the limit of {metric} must be a number with no unit, as in {metric}=2, not {limit!r}"
+        )
+    return metric, int(value) if (value := float(limit)).is_integer() and value < 1e15 else value
+
+
+def budgets(text: str) -> list[tuple[str, float]]:
+    if re.search(r"[0-9],[0-9]", text):
+        raise argparse.ArgumentTypeError(f"{text!r} has a comma in a number; write 1.5 or 1500")
+    return [budget(*item.partition("=")[::2]) for item in _items(text)]
+
+
+def percent(text: str) -> float:
+    """The sign is required, since 0.2 could mean either."""
+    if not (match := re.fullmatch(rf"({_NUMBER}) ?%", text.strip())) or len(text) > 30:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 50%")
+    return float(match[1])
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    purpose = "also write the result as JSON; - for stdout"
+    parser.add_argument("--json", metavar="FILE", help=purpose)
+
+
+def add_out(parser: argparse.ArgumentParser, what: str = "the recording") -> None:
+    purpose = f"keep {what} in this directory (default: a new one under .mpiwhy/)"
+    parser.add_argument("--out", metavar="DIR", help=purpose)
+
+
+def add_experiment_options(parser: argparse.ArgumentParser, default_timeout: str = "none") -> None:
+    """For the subcommands that run a job several times."""
+    add = parser.add_argument
+    purpose = f"stop a run that takes longer than this (default: {default_timeout})"
+    add("--timeout", metavar="SECONDS", type=positive_seconds, help=purpose)
+    purpose = "stop a run whose ranks have all been stuck in MPI for this long (default: 60)"
+    add("--hang-after", metavar="SECONDS", type=positive_seconds, help=purpose)
+    add_json(parser)
+    add_out(parser, "the runs' recordings and output")
+
+
+def after_dashes(words: list[str]) -> list[str]:
+    """The user's command, without the `--` that may stand before it."""
+    return words[1:] if words[:1] == ["--"] else words
+
+
+def check_file(option: str, path: str | None, made_by_us: str | None = None) -> None:
+    """A typing mistake should cost a second, and not the run.
+
+    `made_by_us` is a directory that will exist by the time the file is written.
+    """
+    if path is None or path == "-":
+        return
+    folder = os.path.dirname(path) or "."
+    is_coming = made_by_us and os.path.abspath(folder) == os.path.abspath(made_by_us)
+    is_taken = made_by_us and os.path.abspath(path) == os.path.abspath(made_by_us)
+    if not path or os.path.isdir(path) or is_taken or not (is_coming or os.path.isdir(folder)):
+        raise UserError(f"{option} {path}: not a file in an existing directory.", "Name one.")
+    written = path if os.path.exists(path) else folder
+    if os.path.isdir(folder) and not os.access(written, os.W_OK, effective_ids=True):
+        raise UserError(f"{option} {path}: you may not write there.", "Name another file.")
+
+
+def check_spared(option: str, path: str | None, source: str | None, what: str) -> None:
+    """`source` is a file that the command reads, and `what` its name in a sentence."""
+    both = [each for each in (path, source) if each and each != "-" and os.path.exists(each)]
+    if len(both) == 2 and os.path.samefile(*both):
+        raise UserError(f"{option} {path} would overwrite {what}.", "Name another file.")
+
+
+def check_destinations(json_path: str | None, directory: str | None) -> None:
+    check_file("--json", json_path, directory)
+    if directory and os.path.exists(directory) and not os.path.isdir(directory):
+        raise UserError(f"--out {directory}: not a directory.", "Name a new or an empty one.")
