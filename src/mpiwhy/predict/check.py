@@ -16,33 +16,12 @@ from mpiwhy.report.terminal.node_map import MachineResult, Placed
 from mpiwhy.report.terminal.run import alternative_lines, gap_lines, title_line
 from mpiwhy.report.terminal.widgets import Line, paragraph, printable_lines
 from mpiwhy.results.run import FORMAT, Gate, Version, version_of
-from mpiwhy.rules.cpu import (
-    busy_wait,
-    confined_threads,
-    cpu_quota,
-    numa_placement,
-    shared_cores,
-    smt_sharing,
-    thread_oversubscription,
-)
-from mpiwhy.rules.environment import ignored_setting, singleton_ranks
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.predicted import findings_of
-from mpiwhy.rules.predicted_launch import ignored_settings, wrong_launcher
-from mpiwhy.rules.predicted_node import Layout
+from mpiwhy.rules.predicted_node import PredictedNode
+from mpiwhy.rules.registry import RULES, predict
 from mpiwhy.topology.machine import Machine
 
-_NEED_EXACT_MASKS = (numa_placement.NAME, smt_sharing.NAME)
-PREDICTED_RULES = (
-    busy_wait.NAME,
-    confined_threads.NAME,
-    cpu_quota.NAME,
-    ignored_setting.NAME,
-    shared_cores.NAME,
-    singleton_ranks.NAME,
-    thread_oversubscription.NAME,
-    *_NEED_EXACT_MASKS,
-)
+PREDICTED_RULES = [name for name, rule in RULES.items() if rule.predict]
 
 
 class CheckResult(Struct):
@@ -78,28 +57,24 @@ def unpredicted(
 
 def _findings(command: Sequence[str], seen: Forecast, site: LaunchContext) -> list[Finding]:
     binding = seen.binding
-    layout = Layout(
-        seen.machine,
-        seen.ranks,
-        seen.yields,
-        seen.launch,
-        list(command),
-        binding.share.host,
+    node = PredictedNode(
+        machine=seen.machine,
+        ranks=seen.ranks,
+        yields=seen.yields,
+        launch=seen.launch,
+        command=list(command),
+        host=binding.share.host,
         may_bind=site.inherited == site.machine.allowed,
         why_bound=binding.why_bound,
+        knows_masks=not binding.only_sizes,
+        foreign_library=seen.foreign_library if binding.share.job_ranks > 1 else None,
+        site=site,
     )
-    found = findings_of(layout)
-    fixes = (fix for finding in found for fix in finding.fixes)
-    if any(fix.argv and would_be_refused(fix.argv, fix.env, seen.launch, site) for fix in fixes):
-        found = findings_of(replace(layout, may_bind=False))
-    found = [
-        finding
-        for finding in found
-        if not (binding.only_sizes and finding.rule in _NEED_EXACT_MASKS)
-    ]
-    if seen.foreign_library and binding.share.job_ranks > 1:
-        found.insert(0, wrong_launcher(layout, seen.foreign_library))
-    return found + ignored_settings(layout, site.defaults, site.env)
+    found = predict(node)
+    moves = (fix for finding in found for fix in finding.fixes if fix.moves_ranks)
+    if any(fix.argv and would_be_refused(fix.argv, fix.env, seen.launch, site) for fix in moves):
+        return predict(replace(node, may_bind=False))
+    return found
 
 
 def check_result(

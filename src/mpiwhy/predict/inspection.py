@@ -17,7 +17,8 @@ from mpiwhy.model.run import Cpus, Rank, Run
 from mpiwhy.placement.predict import LocalRank
 from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.predicted import judge_layout
+from mpiwhy.rules.predicted_node import PredictedNode
+from mpiwhy.rules.registry import predict
 from mpiwhy.topology.machine import Machine, machine_of
 
 
@@ -125,6 +126,13 @@ def inspect(
     announced = (procfs.environ(pid).get(name, "") for name in LOCAL_SIZE_VARIABLES)
     is_whole = all(int(size) <= len(ranks) for size in announced if size.isdecimal())
     may_bind = is_whole and machine.allowed == machine.cpus
-    return judge_layout(
-        machine, local, yields, launch, command=command, host=os.uname().nodename, may_bind=may_bind
+    node = PredictedNode(
+        machine=machine,
+        ranks=local,
+        yields=yields,
+        launch=launch,
+        command=list(command),
+        host=os.uname().nodename,
+        may_bind=may_bind,
     )
+    return predict(node)

@@ -1,1 +1,1 @@
-"""The rules. Each is one module with a `NAME`, a `find` function, and its page as its docstring."""
+"""The rules. Each is one module with a `RULE` (see base.py), and one line in registry.py."""

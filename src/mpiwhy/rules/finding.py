@@ -27,6 +27,10 @@ class Fix(Struct, dict=True):
         """What it spells. Not a field, so that it stays out of the JSON."""
         return []
 
+    @property
+    def moves_ranks(self) -> bool:
+        return any(remedy.moves_ranks for _, remedy in self.remedies)
+
 
 class Group(Struct):
     """Ranks that are in the same place."""

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Protocol
@@ -14,9 +14,8 @@ from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.openmpi import ignored
 from mpiwhy.launchers.rewrite import EditedCommand, spell
 from mpiwhy.libraries import mpi, transports
+from mpiwhy.libraries.thread_pools import Pool, size_setting
 from mpiwhy.model.run import Job, Run
-from mpiwhy.placement.remedy import balance
-from mpiwhy.rules.cpu.summary import ContentionSummary
 from mpiwhy.rules.finding import Fix
 from mpiwhy.topology.machine import machine_of
 
@@ -116,6 +115,6 @@ def shared_memory_fixes(run: Run, jobs: Sequence[Job]) -> list[Fix]:
     return setting_fixes(run, settings, title)
 
 
-def balancing_fixes(trouble: ContentionSummary, move: bool) -> list[Fix]:
-    remedies = [(job, balance(load, move)) for job, load in trouble.loads()]
-    return fixes_for(trouble.scene.run, remedies)
+def unsized_pools(pools: Iterable[Pool], settings: Mapping[str, str]) -> list[Pool]:
+    """Those that would grow with a new mask, unless the fix gives them a size."""
+    return [pool for pool in pools if pool.sized_by and not size_setting(pool, settings)]

@@ -1,29 +1,53 @@
-"""Ranks with their masks and threads on one machine, before they run."""
+"""What a prediction looks at: ranks with their masks and threads on one node, before they run.
+
+The masks may be predicted, as by `check`, or read from live ranks. What the threads will do is not
+known, so every thread counts as busy, and no finding has a cost.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 
+from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.libraries import thread_pools
 from mpiwhy.placement.predict import LocalRank
-from mpiwhy.placement.remedy import Load
+from mpiwhy.placement.remedy import Load, balance
 from mpiwhy.rules.finding import Finding, Fix, Where
-from mpiwhy.rules.fixes import launch_fixes
+from mpiwhy.rules.fixes import launch_fixes, unsized_pools
 from mpiwhy.topology.machine import Cpus, Machine
 
+ROUNDING = 1e-6
 
-@dataclass
-class Layout:
-    machine: Machine
+
+class Crowding(Enum):
+    """Why threads would share CPUs."""
+
+    PINNED_RANKS = auto()
+    SURPLUS_THREADS = auto()
+    CONFINED_THREADS = auto()
+    PINNED_BY_OPENMP = auto()
+    SURPLUS_RANKS = auto()
+    SIBLINGS = auto()
+
+
+@dataclass(kw_only=True)
+class PredictedNode:
+    machine: Machine  # it allows every CPU that the job may use, not only those of the masks
     ranks: Sequence[LocalRank]
     yields: bool | None
     launch: Launch
-    command: list[str]
-    host: str
-    may_bind: bool = True
+    command: list[str]  # what the fixes edit
+    host: str = "localhost"
+    may_bind: bool = True  # not if binding from the node's first core would leave the job's CPUs
     why_bound: str | None = None
+    knows_masks: bool = True  # or only their sizes
+    foreign_library: str | None = (
+        None  # an MPI that the program links and the launcher cannot start
+    )
+    site: LaunchContext | None = None  # unknown once the ranks have started
 
     @property
     def settings(self) -> dict[str, str]:
@@ -68,6 +92,54 @@ class Layout:
     def ranks_in(self, masks: Sequence[Cpus]) -> list[LocalRank]:
         return list({rank.number: rank for mask in masks for rank in self.inside[mask]}.values())
 
+    @cached_property
+    def short_of_cpus(self) -> list[LocalRank]:
+        """The ranks with several threads, in masks that have fewer CPUs than threads."""
+        ranks = self.ranks_in(self.overfull(count_threads=True))
+        return [rank for rank in ranks if rank.threads > 1]
+
+    @cached_property
+    def pinned_by_openmp(self) -> list[LocalRank]:
+        """Each rank's OpenMP starts from the first place of its mask."""
+        binding = thread_pools.openmp_binding(self.launch.settings)
+        if not (binding and thread_pools.openmp_binding_follows_mask(binding)):
+            return []
+        return [
+            rank
+            for mask, group in self.by_mask.items()
+            for rank in group
+            if len(group) > 1
+            and rank.threads < len(mask)
+            and rank.pools.keys() & thread_pools.OPENMP
+        ]
+
+    @cached_property
+    def overfull_cores(self) -> dict[int, float]:
+        """The threads on each core that has more than one, while other cores have none."""
+        if self.machine.count_cores(self.used) == len(self.machine.usable_cores):
+            return {}
+        threads: dict[int, float] = {}
+        for mask, ranks in self.by_mask.items():
+            cores = set(map(self.machine.core_of, mask))
+            for core in cores:
+                threads[core] = threads.get(core, 0.0) + threads_of(ranks) / len(cores)
+        return {core: count for core, count in threads.items() if count > 1 + ROUNDING}
+
+    @cached_property
+    def crowding(self) -> Crowding | None:
+        """Only the first cause, since its fix chooses binding, threads and yielding together."""
+        cpus, uses_all = len(self.machine.allowed), self.used == self.machine.allowed
+        if self.overfull(count_threads=False) and not (uses_all and len(self.ranks) > cpus):
+            return Crowding.PINNED_RANKS
+        if self.short_of_cpus:
+            is_full = uses_all and threads_of(self.ranks) > cpus
+            return Crowding.SURPLUS_THREADS if is_full else Crowding.CONFINED_THREADS
+        if self.pinned_by_openmp:
+            return Crowding.PINNED_BY_OPENMP
+        if len(self.ranks) > cpus:
+            return Crowding.SURPLUS_RANKS
+        return Crowding.SIBLINGS if self.overfull_cores else None
+
     @property
     def load(self) -> Load:
         sizes: Counter[thread_pools.Pool] = Counter()
@@ -88,10 +160,20 @@ class Layout:
     def fixes(self, remedy: Remedy) -> list[Fix]:
         return launch_fixes(self, [(self.launch, remedy)])
 
+    def moving_fixes(self) -> list[Fix]:
+        load = self.load
+        remedy = balance(load, move=True)
+        if remedy.cores_per_rank and load.cpus > load.cores:  # or pools grow onto the siblings
+            unsized = unsized_pools(load.threads, load.settings)
+            threads = {**remedy.threads, **dict.fromkeys(unsized, remedy.cores_per_rank)}
+            remedy = replace(remedy, threads=threads)
+        return self.fixes(remedy) or [Fix("Give each rank CPUs of its own")]
+
     def finding(
         self,
         rule: str,
         ranks: Sequence[LocalRank],
+        *,
         summary: str,
         why: str,
         fixes: list[Fix],

@@ -1,84 +1,97 @@
-"""Every rule, and the order of their findings."""
+"""Every rule, and what can be asked of them all."""
 
 from functools import partial
+from importlib import import_module
 
-from mpiwhy import wording
-from mpiwhy.analysis.episode import Cause
-from mpiwhy.recording.records import Gap
+from mpiwhy.logs.timehist import Trace
+from mpiwhy.recording.records import Log
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu import (
-    busy_wait,
-    confined_threads,
-    cpu_quota,
-    foreign_load,
-    helper_thread_drift,
-    numa_placement,
-    shared_cores,
-    smt_sharing,
-    thread_oversubscription,
-)
-from mpiwhy.rules.cpu.summary import trouble_of
-from mpiwhy.rules.environment import ignored_setting, log_flood, singleton_ranks
-from mpiwhy.rules.failures import failed_rank, stall
-from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.lifecycle import extra_fences, slow_exit, slow_start
-from mpiwhy.rules.network import finalize_connection_storm, slow_transport
+from mpiwhy.rules.cpu.summary import unexplained as unexplained
+from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.predicted_node import PredictedNode
 
+# In the order of `mpiwhy explain`, which is also that of findings that are equally grave.
 _MODULES = (
-    busy_wait,
-    thread_oversubscription,
-    confined_threads,
-    shared_cores,
-    helper_thread_drift,
-    cpu_quota,
-    foreign_load,
-    singleton_ranks,
-    smt_sharing,
-    numa_placement,
-    ignored_setting,
-    slow_transport,
-    slow_start,
-    extra_fences,
-    finalize_connection_storm,
-    slow_exit,
-    failed_rank,
-    stall,
-    log_flood,
+    "cpu.busy_wait",
+    "cpu.thread_oversubscription",
+    "cpu.confined_threads",
+    "cpu.shared_cores",
+    "cpu.helper_thread_drift",
+    "cpu.cpu_quota",
+    "cpu.foreign_load",
+    "environment.singleton_ranks",
+    "cpu.smt_sharing",
+    "cpu.numa_placement",
+    "environment.ignored_setting",
+    "network.slow_transport",
+    "lifecycle.slow_start",
+    "lifecycle.extra_fences",
+    "network.finalize_connection_storm",
+    "lifecycle.slow_exit",
+    "failures.failed_rank",
+    "failures.stall",
+    "environment.log_flood",
 )
-PAGES: dict[str, str] = {module.NAME: module.__doc__ or "" for module in _MODULES}
-# These break the job, so they come before whatever only slows it.
-_FIRST = (failed_rank.NAME, stall.NAME, singleton_ranks.NAME, finalize_connection_storm.NAME)
+RULES: dict[str, Rule] = {
+    rule.name: rule for rule in (import_module(f"mpiwhy.rules.{name}").RULE for name in _MODULES)
+}
+PAGES = {name: rule.page for name, rule in RULES.items()}
+_BREAKS_THE_JOB = (Tag.FAILED, Tag.STUCK, Tag.SPLIT)
 
 
 def headline(rule: str) -> str:
-    return " ".join(PAGES[rule].split("\n\n")[1].split())
+    return RULES[rule].headline
+
+
+def has_tag(name: str, tag: Tag) -> bool:
+    """A stored result can name a rule that this version lacks, which has no tags."""
+    return name in RULES and tag in RULES[name].tags
+
+
+def names_with(tag: Tag) -> list[str]:
+    return [name for name, rule in RULES.items() if tag in rule.tags]
 
 
 def is_about_speed(finding: Finding) -> bool:
     """The fix for a broken job changes what the job does, so no timing can prove it."""
-    return finding.rule not in (failed_rank.NAME, stall.NAME, singleton_ranks.NAME)
+    return not any(has_tag(finding.rule, tag) for tag in _BREAKS_THE_JOB)
 
 
-def _order(finding: Finding) -> tuple[bool, int, float]:
-    place = _FIRST.index(finding.rule) if finding.rule in _FIRST else len(_FIRST)
-    return finding.severity != "problem", place, -(finding.cost_s or 0)
+def _gravest_first(findings: list[Finding], *leading: Tag) -> list[Finding]:
+    """Problems before notes; then what breaks the job, the `leading` tags, and the costliest."""
+    tags = (*_BREAKS_THE_JOB, *leading)
+
+    def order(finding: Finding) -> tuple[bool, list[bool], float]:
+        lacks = [not has_tag(finding.rule, tag) for tag in tags]
+        return finding.severity != "problem", lacks, -(finding.cost_s or 0)
+
+    return sorted(findings, key=order)
 
 
-def unexplained(scene: RuleContext) -> list[Gap]:
-    """Costly queueing that no rule accounts for."""
-    trouble = trouble_of(scene, Cause.UNEXPLAINED)
-    if not trouble or scene.severity(trouble.cost_s) != "problem":
-        return []
-    cause = (
-        f"they waited for a CPU {wording.percent(trouble.queue_share)} of the time, "
-        "though their masks had room and no other process took it"
-    )
-    remedy = "Look for a CPU quota outside this container, or an overloaded virtual machine."
-    return [Gap("why the ranks queued", cause, remedy)]
-
-
-def judge(scene: RuleContext) -> list[Finding]:
+def judge(context: RuleContext) -> list[Finding]:
     findings: list[Finding] = []
-    for module in _MODULES:
-        findings += scene.attempt(f"the rule {module.NAME}", partial(module.find, scene), [])
-    return sorted(findings, key=_order)
+    for name, rule in RULES.items():
+        findings += context.attempt(f"the rule {name}", partial(rule.find, context), [])
+    return _gravest_first(findings, Tag.SCALES_BADLY)
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    findings = [each for rule in RULES.values() if rule.predict for each in rule.predict(node)]
+    return _gravest_first(findings, Tag.LIMIT)
+
+
+def judge_log(log: Log) -> list[Finding]:
+    finders = filter(None, (rule.find_in_log for rule in RULES.values()))
+    return _gravest_first([finding for find in finders for finding in find(log)])
+
+
+def judge_trace(trace: Trace) -> list[Finding]:
+    finders = filter(None, (rule.find_in_trace for rule in RULES.values()))
+    return _gravest_first([finding for find in finders for finding in find(trace)])
+
+
+def alternatives(context: RuleContext, finding: Finding) -> list[Fix]:
+    """A finding with no fix is true, but there is nothing to cure."""
+    propose = RULES[finding.rule].alternatives
+    return propose(context) if propose and finding.fixes else []

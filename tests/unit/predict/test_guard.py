@@ -6,7 +6,8 @@ from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.libraries import thread_pools
 from mpiwhy.placement.predict import LocalRank
-from mpiwhy.rules.predicted import judge_layout
+from mpiwhy.rules.predicted_node import PredictedNode
+from mpiwhy.rules.registry import predict
 from mpiwhy.topology.synthetic import parse_description
 
 
@@ -27,6 +28,9 @@ def test_masks_are_judged_with_no_launch_line(masks, threads, yields, expected):
         for at, cpus in enumerate(masks.split())
     ]
     launch = Launch(None, None, [], None, "", frozenset(), {}, 1, len(ranks))
-    findings = judge_layout(parse_description("core:4"), ranks, yields, launch)
+    machine = parse_description("core:4")
+    findings = predict(
+        PredictedNode(machine=machine, ranks=ranks, yields=yields, launch=launch, command=[])
+    )
     assert [(each.rule, each.severity, each.where[0].ranks) for each in findings] == expected
     assert all(each.fixes for each in findings if each.severity == "problem")

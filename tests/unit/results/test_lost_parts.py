@@ -7,13 +7,12 @@ from mpiwhy import debug
 from mpiwhy.cli.commands import report
 from mpiwhy.results import run as result_module
 from mpiwhy.rules import context
-from mpiwhy.rules.cpu import busy_wait
-from mpiwhy.rules.lifecycle import slow_start
+from mpiwhy.rules.registry import RULES
 from tests.support.judging import judged, stored
 from tests.support.store_recordings import unpack
 
 PARTS = [
-    (slow_start, "find", "the rule slow-start"),
+    (RULES["slow-start"], "find", "the rule slow-start"),
     (context, "find_hangs", "hangs"),
     (context, "find_failures", "which rank failed"),
     (context, "bad_ends", "how the launches ended"),
@@ -58,7 +57,7 @@ class TestInTheProduct:
         assert (result["verdict"], lost(result)) == ("unknown", [what])
 
     def test_the_traceback_is_shown_for_debugging(self, tmp_path, monkeypatch, capfd):
-        monkeypatch.setattr(busy_wait, "find", broken)
+        monkeypatch.setattr(RULES["busy-wait"], "find", broken)
         recording = stored("inflated-slots", tmp_path)
         assert "ZeroDivisionError" in judged(recording)[1]
         assert capfd.readouterr().err == ""
@@ -68,6 +67,6 @@ class TestInTheProduct:
 
 
 def test_in_any_other_test_it_raises(tmp_path, monkeypatch):
-    monkeypatch.setattr(busy_wait, "find", broken)
+    monkeypatch.setattr(RULES["busy-wait"], "find", broken)
     with pytest.raises(ZeroDivisionError):
         judged(stored("inflated-slots", tmp_path))

@@ -35,14 +35,21 @@ from collections import Counter
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.usage import spins_without_yielding
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.libraries import mpi
+from mpiwhy.placement.remedy import balance
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import ContentionSummary, trouble_of
+from mpiwhy.rules.cpu.summary import ContentionSummary, rebalanced, trouble_of
 from mpiwhy.rules.finding import Finding, Fix
-from mpiwhy.rules.fixes import balancing_fixes
+from mpiwhy.rules.fixes import fixes_for
+from mpiwhy.rules.predicted_node import Crowding, PredictedNode
 
 NAME = "busy-wait"
 NOTICEABLE_SPIN = 0.2
+# Linux adds 50 µs of timer slack to each, so times below that differ little.
+SLEEPS_NS = (1, 100_000)
 
 
 def _busiest_call(trouble: ContentionSummary) -> str | None:
@@ -59,9 +66,7 @@ def _fixes(trouble: ContentionSummary, call: str | None) -> list[Fix]:
     if mpi.never_yields_in(library, call):
         return [Fix(f"No switch makes {library} yield in {call}: {fewer}")]
     if mpi.yield_switch(library):
-        return balancing_fixes(trouble, move=False) or [
-            Fix(f"Yielding is already asked for: {fewer}")
-        ]
+        return trouble.fixes(rebalanced) or [Fix(f"Yielding is already asked for: {fewer}")]
     if library and library.name == "mpich":
         return [
             Fix(
@@ -103,6 +108,58 @@ def find(scene: RuleContext) -> list[Finding]:
         observed += "."
     return [
         trouble.finding(
-            NAME, summary, observed, why, fixes, call=call, yields_per_s=round(yields_per_s)
+            NAME,
+            summary=summary,
+            observed=observed,
+            why=why,
+            fixes=fixes,
+            call=call,
+            yields_per_s=round(yields_per_s),
         )
     ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if node.crowding is not Crowding.SURPLUS_RANKS:
+        return []
+    cpus = len(node.machine.allowed)
+    summary = f"{len(node.ranks)} ranks would share {wording.count(cpus, 'CPU')}"
+    if node.yields:
+        why = "They yield while they wait, so this costs little."
+        return [
+            node.finding(NAME, node.ranks, summary=summary, why=why, fixes=[], is_problem=False)
+        ]
+    fixes = node.fixes(balance(node.load, move=node.used != node.machine.allowed))
+    if not mpi.yield_switch(node.launch.library):
+        fixes.append(Fix(f"Run at most {wording.count(cpus, 'rank')} on this node"))
+    if node.yields is None:
+        summary, why = f"{summary}, and may spin without yielding", "Most MPI libraries poll."
+    else:
+        summary, why = (
+            f"{summary} and spin without yielding",
+            launcher_of(node.launch).why_spinning(),
+        )
+    return [node.finding(NAME, node.ranks, summary=summary, why=why, fixes=fixes)]
+
+
+def alternatives(scene: RuleContext) -> list[Fix]:
+    """Sleeping in place of yielding."""
+    trouble = trouble_of(scene, Cause.SURPLUS_RANKS)
+    jobs = [job for job, _ in trouble.loads()] if trouble else []
+    fixes = []
+    for nanoseconds in SLEEPS_NS:
+        sleep = Remedy(yield_when_idle=True, sleep_ns=nanoseconds)
+        able = [job for job in jobs if mpi.sleep_switch(job.launch.library, nanoseconds)]
+        fixes += fixes_for(scene.run, [(job, sleep) for job in able])
+    return fixes
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="oversubscribed, 100% cpu, spin, polling, yield, too many ranks, slots",
+    tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
+    find=find,
+    predict=predict,
+    alternatives=alternatives,
+)

@@ -30,10 +30,19 @@ Safe. Where the threads would not fit even then, the fix also lowers their numbe
 
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.pinning import others_idle, unpinning_fixes, why_pinned
-from mpiwhy.rules.cpu.summary import threads_by_pool, trouble_of
-from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.cpu.pinning import (
+    others_idle,
+    unpinning_fixes,
+    why_pinned,
+    why_so_many_threads,
+    why_would_be_pinned,
+)
+from mpiwhy.rules.cpu.summary import threads_by_pool, trouble_of, unbound
+from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.predicted_node import Crowding, PredictedNode, threads_of
 
 NAME = "confined-threads"
 
@@ -54,6 +63,46 @@ def find(scene: RuleContext) -> list[Finding]:
     pools = {pool.name: size for pool, size in sizes.items()}
     return [
         trouble.finding(
-            NAME, summary, observed, why_pinned(trouble), unpinning_fixes(trouble), pools=pools
+            NAME,
+            summary=summary,
+            observed=observed,
+            why=why_pinned(trouble),
+            fixes=unpinning_fixes(trouble),
+            pools=pools,
         )
     ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if node.crowding is not Crowding.CONFINED_THREADS:
+        return []
+    worst = node.overfull(count_threads=True)[0]
+    return [
+        node.finding(
+            NAME,
+            node.short_of_cpus,
+            summary=f"{threads_of(node.inside[worst])} threads would queue for "
+            f"{wording.count(len(worst), 'CPU')} while others idle",
+            why=f"{why_so_many_threads(node)} {why_would_be_pinned(node)}",
+            fixes=node.moving_fixes(),
+        )
+    ]
+
+
+def alternatives(scene: RuleContext) -> list[Fix]:
+    """No masks at all, or as many threads as the present masks hold."""
+    if not (trouble := trouble_of(scene, Cause.CONFINED_THREADS)):
+        return []
+    fitting = max(1, len(trouble.typical.cpus) // len(trouble.typical.ranks))
+    return trouble.fixes(unbound, lambda load: Remedy(threads=dict.fromkeys(load.threads, fitting)))
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="one core, no speedup, openmp, hybrid, affinity, pinning, binding",
+    tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
+    find=find,
+    predict=predict,
+    alternatives=alternatives,
+)

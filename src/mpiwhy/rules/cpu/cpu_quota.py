@@ -30,13 +30,28 @@ from dataclasses import replace
 
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
-from mpiwhy.placement.remedy import balance
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.placement.remedy import Load
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import trouble_of
+from mpiwhy.rules.cpu.summary import rebalanced, trouble_of
 from mpiwhy.rules.finding import Finding, Fix
-from mpiwhy.rules.fixes import fixes_for
+from mpiwhy.rules.predicted_node import ROUNDING, PredictedNode, threads_of
 
 NAME = "cpu-quota"
+
+
+def _named(quota_cpus: float) -> str:
+    return f"a quota of {quota_cpus:g} {'CPUs' if quota_cpus > 1 else 'CPU'}"
+
+
+def _why(visible_cpus: int) -> str:
+    return f"Launchers and thread pools count CPUs, and see {visible_cpus}."
+
+
+def _smaller_pools(load: Load, quota_cpus: float) -> Remedy:
+    machine = replace(load.machine, quota_cpus=quota_cpus)
+    return rebalanced(replace(load, machine=machine, spins=False, settings={}))
 
 
 def find(scene: RuleContext) -> list[Finding]:
@@ -46,11 +61,6 @@ def find(scene: RuleContext) -> list[Finding]:
     episode = trouble.typical
     wanted = min(len(episode.usages), len(episode.cpus))
     throttled = min(1.0, trouble.mean(lambda each: each.quota.share if each.quota else 0.0))
-    smaller_pools = [
-        (job, balance(replace(load, machine=machine, spins=False, settings={}), move=False))
-        for job, load in trouble.loads()
-        for machine in [replace(load.machine, quota_cpus=quota.quota_cpus)]
-    ]
     raise_it = Fix(
         f"Raise the quota to {wording.count(wanted, 'CPU')} "
         f"(docker run --cpus {wanted}, a Kubernetes limit, or systemd's CPUQuota={wanted * 100}%)"
@@ -58,15 +68,41 @@ def find(scene: RuleContext) -> list[Finding]:
     return [
         trouble.finding(
             NAME,
-            f"a quota of {quota.quota_cpus:g} CPU{'s' if quota.quota_cpus > 1 else ''} "
+            summary=f"{_named(quota.quota_cpus)} "
             f"throttles {wording.count(len(episode.usages), 'busy thread')}",
-            f"The cgroup was throttled in {wording.percent(throttled)} of its periods; "
+            observed=f"The cgroup was throttled in {wording.percent(throttled)} of its periods; "
             f"each thread was held back {wording.percent(trouble.queue_share)} of the time.",
-            f"The quota is set in {quota.cgroup}. Launchers and thread pools count CPUs, "
-            f"and see {len(episode.allowed)}.",
-            [raise_it, *fixes_for(scene.run, smaller_pools)],
+            why=f"The quota is set in {quota.cgroup}. {_why(len(episode.allowed))}",
+            fixes=[raise_it, *trouble.fixes(lambda load: _smaller_pools(load, quota.quota_cpus))],
             quota_cpus=quota.quota_cpus,
             cgroup=quota.cgroup,
             throttled_share=round(throttled, 3),
         )
     ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    quota_cpus, threads = node.machine.quota_cpus, threads_of(node.ranks)
+    wanted = min(threads, len(node.used))
+    if not quota_cpus or wanted <= quota_cpus + ROUNDING:
+        return []
+    raise_it = Fix(f"Raise the quota to {wording.count(wanted, 'CPU')}")
+    return [
+        node.finding(
+            NAME,
+            node.ranks,
+            summary=f"{_named(quota_cpus)} would throttle {wording.count(threads, 'busy thread')}",
+            why=_why(len(node.machine.allowed)),
+            fixes=[*node.fixes(_smaller_pools(node.load, quota_cpus)), raise_it],
+        )
+    ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="throttled, cgroup, container, docker, kubernetes, cpu limit",
+    tags={Tag.LIMIT, Tag.SHORT_OF_CPUS, Tag.NOISY},
+    find=find,
+    predict=predict,
+)

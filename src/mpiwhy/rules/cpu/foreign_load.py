@@ -28,16 +28,13 @@ advice; mpiwhy never touches another process.
 - https://docs.kernel.org/scheduler/sched-stats.html
 """
 
-from dataclasses import replace
-
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.neighbours import can_move_away, crowded_by_other_ranks, neighbours_during
-from mpiwhy.placement.remedy import balance
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import trouble_from
+from mpiwhy.rules.cpu.summary import trouble_from, unbound
 from mpiwhy.rules.finding import Finding, Fix
-from mpiwhy.rules.fixes import fixes_for
 
 NAME = "foreign-load"
 NAMED = 3
@@ -61,19 +58,25 @@ def find(scene: RuleContext) -> list[Finding]:
         if named
         else ("They could not be named: short-lived, in another container, or hidden in /proc.")
     )
-    fixes = []
-    if can_move_away(episode):
-        loads = [(job, replace(load, may_bind=False)) for job, load in trouble.loads()]
-        fixes = fixes_for(scene.run, [(job, balance(load, move=True)) for job, load in loads])
+    fixes = trouble.fixes(unbound) if can_move_away(episode) else []
     return [
         trouble.finding(
             NAME,
-            f"other processes took {taken:.1f} of the job's "
+            summary=f"other processes took {taken:.1f} of the job's "
             f"{wording.count(len(episode.allowed), 'CPU')}",
-            f"The threads beside them queued for a CPU "
+            observed="The threads beside them queued for a CPU "
             f"{wording.percent(trouble.queue_share)} of the time.",
-            why,
-            fixes or [Fix("Wait until they end, or run on CPUs that are the job's alone")],
+            why=why,
+            fixes=fixes or [Fix("Wait until they end, or run on CPUs that are the job's alone")],
             processes=[{"pid": n.pid, "name": n.name, "cpus": round(cpus, 2)} for n, cpus in named],
         )
     ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="noisy neighbour, other processes, shared node, jitter, varying times",
+    tags={Tag.NEIGHBOUR, Tag.SHORT_OF_CPUS, Tag.NOISY},
+    find=find,
+)

@@ -33,18 +33,27 @@ finding gives advice and no command.
 - https://github.com/open-mpi/ompi/issues/4799
 """
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 from mpiwhy import wording
-from mpiwhy.analysis.wakeups import USUAL_ROUND_TRIP, Pair, find_pair
+from mpiwhy.analysis.wakeups import MOST_CPUS, USUAL_ROUND_TRIP, Pair, find_pair, share_lost_apart
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.logs.timehist import Trace, TracedThread, Turns
 from mpiwhy.model.run import by_job
-from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.base import Rule, Tag
+from mpiwhy.rules.context import MATERIAL_SHARE, RuleContext
+from mpiwhy.rules.finding import Finding, Fix, Where, locate
 from mpiwhy.rules.fixes import fixes_for
 
 NAME = "helper-thread-drift"
+MOST_ROWS_OF_AN_EXCERPT = 500
+FEWEST_TURNS_IN_AN_EXCERPT = 3
+FEWEST_TURNS = 400
+LEAST_TIME_SHARE = 0.02
+LEAST_APART_SHARE = 0.2
+_SUMMARY = "a helper thread runs on another core than its caller"
 
 
 def _cost_s(pairs: list[Pair]) -> float:
@@ -95,7 +104,7 @@ def find(scene: RuleContext) -> list[Finding]:
             rule=NAME,
             severity=scene.severity(cost_s),
             where=locate(pair.rank for pair in pairs),
-            summary="a helper thread runs on another core than its caller",
+            summary=_SUMMARY,
             cost_s=round(cost_s, 3),
             evidence={
                 "helper": worst.helper.pool.name,
@@ -117,3 +126,105 @@ def find(scene: RuleContext) -> list[Finding]:
             fixes=_fixes(scene, pairs),
         )
     ]
+
+
+@dataclass
+class _TracedPair:
+    caller: TracedThread
+    helper: TracedThread
+    turns: Turns
+
+    @property
+    def migrations(self) -> int:
+        return self.caller.migrations + self.helper.migrations
+
+    @property
+    def apart_share(self) -> float:
+        return min(1.0, max(self.turns.apart, self.migrations) / self.turns.count)
+
+    @property
+    def cost_s(self) -> float:
+        if not (seconds := self.turns.seconds):
+            return 0.0
+        lost = share_lost_apart(self.turns.count / 2 / seconds, USUAL_ROUND_TRIP)
+        return self.apart_share * lost * seconds
+
+
+def _is_excerpt(trace: Trace) -> bool:
+    return trace.rows <= MOST_ROWS_OF_AN_EXCERPT
+
+
+def _drifts(pair: _TracedPair, trace: Trace) -> bool:
+    turns = pair.turns
+    slices = pair.caller.slices_by_cpu.total() + pair.helper.slices_by_cpu.total()
+    if turns.count < slices / 2 or turns.run_s > MOST_CPUS * turns.seconds:
+        return False
+    # Whoever cut an excerpt chose the rows that matter; a whole trace has bursts at every start.
+    is_lasting = (
+        turns.count >= FEWEST_TURNS_IN_AN_EXCERPT
+        if _is_excerpt(trace)
+        else turns.count >= FEWEST_TURNS and turns.seconds >= LEAST_TIME_SHARE * trace.seconds
+    )
+    return is_lasting and pair.apart_share >= LEAST_APART_SHARE
+
+
+def _whereabouts(thread: TracedThread) -> str:
+    return f"{thread.name}[{thread.tid}] ran on {wording.numbered('CPU', thread.slices_by_cpu)}"
+
+
+def _traced_pairs(trace: Trace) -> list[_TracedPair]:
+    pairs = []
+    for tids, turns in trace.turns.items():
+        threads = (trace.threads[tid] for tid in tids)
+        caller, helper = sorted(threads, key=lambda thread: thread.tid != thread.pid)
+        pairs.append(_TracedPair(caller, helper, turns))
+    return pairs
+
+
+def find_in_trace(trace: Trace) -> list[Finding]:
+    if not (pairs := [pair for pair in _traced_pairs(trace) if _drifts(pair, trace)]):
+        return []
+    worst = max(pairs, key=lambda pair: pair.cost_s)
+    turns, pids = worst.turns, sorted({pair.caller.pid for pair in pairs})
+    round_trip_us = 2e6 * turns.seconds / turns.count
+    is_material = turns.seconds * worst.apart_share >= MATERIAL_SHARE * trace.seconds
+    return [
+        Finding(
+            rule=NAME,
+            severity="problem" if is_material or _is_excerpt(trace) else "note",
+            where=[Where(0, [], [])],
+            summary=f"{_SUMMARY}, in {len(pids):,} processes" if len(pids) > 1 else _SUMMARY,
+            cost_s=None if _is_excerpt(trace) else round(worst.cost_s, 3),
+            evidence={
+                "caller": worst.caller.tid,
+                "helper": worst.helper.tid,
+                "pids": pids,
+                "hand_offs_per_s": round(1e6 / round_trip_us) if round_trip_us else None,
+                "round_trip_us": round(round_trip_us, 1),
+                "apart_share": round(worst.apart_share, 2),
+                "migrations": worst.migrations,
+            },
+            observations=[
+                f"{_whereabouts(worst.caller)}, and its helper {_whereabouts(worst.helper)}.",
+                f"They took {turns.count:,} turns, {round_trip_us:.0f} µs a round trip; they were "
+                f"apart {wording.percent(turns.apart / turns.count)} of the time and migrated "
+                f"{wording.count(worst.migrations, 'time')}.",
+            ],
+            why="A hand-off across cores wakes an idle CPU, and takes at least twice as long. "
+            "A rank that is bound to a socket, or not at all, lets the kernel pull the two apart.",
+            fixes=[
+                Fix("If a rank has no other busy threads, bind it to a core: `--bind-to core`"),
+                Fix("Pin only these two threads to one core, with taskset -p"),
+            ],
+        )
+    ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="progress thread, migration, context switch, wakeup, pmix, binding",
+    tags={Tag.CURABLE},
+    find=find,
+    find_in_trace=find_in_trace,
+)

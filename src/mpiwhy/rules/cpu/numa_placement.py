@@ -32,11 +32,12 @@ more than one NUMA node gets advice.
 from mpiwhy import wording
 from mpiwhy.analysis.numa import Locality, locality_of
 from mpiwhy.launchers.launch import Remedy
-from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper
-from mpiwhy.libraries import thread_pools
+from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper, places_memory
+from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
-from mpiwhy.rules.fixes import fixes_for
+from mpiwhy.rules.fixes import fixes_for, unsized_pools
+from mpiwhy.rules.predicted_node import PredictedNode
 
 NAME = "numa-placement"
 REMOTE = 1 / 3
@@ -86,15 +87,11 @@ def _fixes(scene: RuleContext, found: list[Locality]) -> list[Fix]:
     if not all(map(_fits_one_node, found)) or len(scene.run.jobs) > 1:
         return advice
     job, threads = found[0].rank.job, found[0].busy_threads
-    sized = [
-        t.pool
-        for t in threads
-        if t.pool.sized_by and not thread_pools.size_setting(t.pool, job.launch.settings)
-    ]
+    unsized = unsized_pools((thread.pool for thread in threads), job.launch.settings)
     remedy = Remedy(
         numa_node_each=True,
         unbind_memory=any(map(_is_away, found)),
-        threads=dict.fromkeys(sized, len(threads)),
+        threads=dict.fromkeys(unsized, len(threads)),
     )
     return fixes_for(scene.run, [(job, remedy)]) or advice
 
@@ -131,3 +128,41 @@ def find(scene: RuleContext) -> list[Finding]:
             fixes=_fixes(scene, found),
         )
     ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if node.crowding or not node.knows_masks:
+        return []
+    machine = node.machine
+    domains = machine.usable(machine.numa_domains)
+    smallest = min(map(machine.count_cores, domains), default=0)
+    ranks = [
+        rank
+        for mask, group in node.by_mask.items()
+        if not any(mask <= domain for domain in domains)
+        for rank in group
+        if rank.threads <= smallest
+    ]
+    fitting = sum(machine.count_cores(d) // max(r.threads for r in node.ranks) for d in domains)
+    if not ranks or fitting < len(node.ranks) or places_memory(node.command, node.launch):
+        return []
+    return [
+        node.finding(
+            NAME,
+            ranks,
+            summary=f"{wording.count(len(ranks), 'rank')} could move between NUMA nodes, "
+            "and would fit in one",
+            why="A rank that moves leaves its memory behind.",
+            fixes=node.fixes(Remedy(numa_node_each=True)) if node.may_bind else [],
+            is_problem=False,
+        )
+    ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="remote memory, memory bandwidth, socket, numactl, first touch, affinity",
+    find=find,
+    predict=predict,
+)

@@ -1,12 +1,23 @@
-"""Who narrowed the masks of the threads in an episode."""
+"""Who narrowed the CPU masks, as measured or as predicted, and how to undo that."""
+
+from collections.abc import Mapping
 
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.launchers.rewrite import pinning_wrapper
+from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper
 from mpiwhy.libraries import mvapich, thread_pools
-from mpiwhy.rules.cpu.summary import ContentionSummary
+from mpiwhy.rules.cpu.summary import ContentionSummary, moved
 from mpiwhy.rules.finding import Fix
-from mpiwhy.rules.fixes import balancing_fixes
+from mpiwhy.rules.predicted_node import PredictedNode
+
+
+def _confines(command: str) -> str:
+    return f"`{wording.shorten(command, 120)}` confines the ranks."
+
+
+def why_openmp_pins(binding: Mapping[str, str]) -> str:
+    setting = wording.shell_line([], binding)
+    return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."
 
 
 def _why_pinned_by_mpi(trouble: ContentionSummary) -> str | None:
@@ -25,10 +36,10 @@ def _pinned_by_program(trouble: ContentionSummary) -> bool:
 
 def _pinning_script(trouble: ContentionSummary) -> str | None:
     """A script that changed the masks which the launcher had given."""
-    moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
+    has_moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
     launch = trouble.launcher.launch
     explained = thread_pools.openmp_binding(launch.settings) or pinning_wrapper([], launch)
-    return trouble.launcher.wrapper if moved and not explained else None
+    return trouble.launcher.wrapper if has_moved and not explained else None
 
 
 def others_idle(trouble: ContentionSummary) -> str:
@@ -44,7 +55,7 @@ def why_pinned(trouble: ContentionSummary) -> str:
     if by_mpi := _why_pinned_by_mpi(trouble):  # it overrides whatever came before
         return wording.sentence(by_mpi)
     if command := pinning_wrapper(trouble.scene.run.command, launcher.launch):
-        return f"`{wording.shorten(command, 120)}` confines the ranks."
+        return _confines(command)
     if wrapper := _pinning_script(trouble):
         return f"{wrapper} sets the masks after the launcher has started it."
     if _pinned_by_program(trouble):
@@ -54,8 +65,7 @@ def why_pinned(trouble: ContentionSummary) -> str:
         return f"{wording.capitalised(bound)}, and every launch starts from the same core."
     openmp = thread_pools.openmp_binding(usage.rank.process.settings)
     if openmp and not (bound and len(episode.ranks) <= len(episode.cpus)):
-        setting = wording.shell_line([], openmp)
-        return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."
+        return why_openmp_pins(openmp)
     if bound:
         return wording.sentence(bound)
     if usage.cpus == episode.allowed:
@@ -64,6 +74,13 @@ def why_pinned(trouble: ContentionSummary) -> str:
     if launcher_cpus and launcher_cpus < episode.allowed:
         return f"{launcher.name} was itself started on {wording.numbered('CPU', launcher_cpus)}."
     return "The masks were set before the program started, by a wrapper or a configuration file."
+
+
+def why_would_be_pinned(node: PredictedNode) -> str:
+    if command := pinning_wrapper(node.command, node.launch):
+        return _confines(command)
+    bound = node.why_bound or launcher_of(node.launch).why_bound()
+    return wording.sentence(bound) if bound else "The masks are set before the program starts."
 
 
 def unpinning_fixes(trouble: ContentionSummary) -> list[Fix]:
@@ -75,5 +92,17 @@ def unpinning_fixes(trouble: ContentionSummary) -> list[Fix]:
         return [
             Fix("Turn off the program's own pinning, or have it take the other ranks into account")
         ]
-    fixes = balancing_fixes(trouble, move=True)
+    fixes = trouble.fixes(moved)
     return fixes or [Fix("Remove the pinning where it is set, or give each rank CPUs of its own")]
+
+
+def why_so_many_threads(node: PredictedNode) -> str:
+    rank = max(node.short_of_cpus, key=lambda each: each.threads)
+    pool = max(rank.pools, key=lambda each: rank.pools[each])
+    if not pool.sized_by:
+        return f"Each rank starts {wording.count(rank.threads, 'thread')}."
+    if setting := thread_pools.size_setting(pool, node.launch.settings):
+        return f"{setting} sizes {pool.name} in every rank."
+    if rank.threads not in (len(rank.cpus), node.machine.count_cores(rank.cpus)):
+        return f"{pool.name} has {rank.threads} threads in each rank."
+    return f"{pool.name} starts {pool.default_size}, with no regard to other ranks."

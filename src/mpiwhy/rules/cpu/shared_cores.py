@@ -29,17 +29,22 @@ Safe. A single launch gets cores of its own for each rank; several are left unbo
 - https://github.com/kokkos/kokkos/issues/6180
 """
 
-from dataclasses import replace
-
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.neighbours import crowded_by_other_ranks
-from mpiwhy.placement.remedy import balance
+from mpiwhy.libraries import thread_pools
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.pinning import others_idle, unpinning_fixes, why_pinned
-from mpiwhy.rules.cpu.summary import trouble_from
-from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.fixes import fixes_for
+from mpiwhy.rules.cpu.pinning import (
+    others_idle,
+    unpinning_fixes,
+    why_openmp_pins,
+    why_pinned,
+    why_would_be_pinned,
+)
+from mpiwhy.rules.cpu.summary import trouble_from, trouble_of, unbound
+from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.predicted_node import Crowding, PredictedNode
 
 NAME = "shared-cores"
 
@@ -56,10 +61,40 @@ def find(scene: RuleContext) -> list[Finding]:
     if episode.cause is not Cause.PINNED_RANKS:
         who += " and the ranks of a launch outside this command"
         why += " The other launch chose the same CPUs."
-        loads = [(job, replace(load, may_bind=False)) for job, load in trouble.loads()]
-        fixes = fixes_for(scene.run, [(job, balance(load, move=True)) for job, load in loads])
+        fixes = trouble.fixes(unbound)
     elif trouble.jobs_at_once > 1:
         who += f" of {trouble.jobs_at_once} launches"
     summary = f"{who} share {wording.numbered('CPU', episode.cpus)} while {others_idle(trouble)}"
     observed = f"Each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
-    return [trouble.finding(NAME, summary, observed, why, fixes)]
+    return [trouble.finding(NAME, summary=summary, observed=observed, why=why, fixes=fixes)]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if node.crowding is Crowding.PINNED_RANKS:
+        masks = node.overfull(count_threads=False)
+        ranks, why = node.ranks_in(masks), why_would_be_pinned(node)
+        what = f"{len(node.inside[masks[0]])} ranks would share {wording.numbered('CPU', masks[0])}"
+    elif node.crowding is Crowding.PINNED_BY_OPENMP:
+        ranks = node.pinned_by_openmp
+        why = why_openmp_pins(thread_pools.openmp_binding(node.launch.settings))
+        what = f"OpenMP would pin the threads of {len(ranks)} ranks to the same CPUs"
+    else:
+        return []
+    summary = f"{what} while others idle"
+    return [node.finding(NAME, ranks, summary=summary, why=why, fixes=node.moving_fixes())]
+
+
+def alternatives(scene: RuleContext) -> list[Fix]:
+    trouble = trouble_of(scene, Cause.PINNED_RANKS)
+    return trouble.fixes(unbound) if trouble else []
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="same core, idle cores, affinity, pinning, binding, taskset, ctest",
+    tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
+    find=find,
+    predict=predict,
+    alternatives=alternatives,
+)

@@ -28,12 +28,16 @@ cores, so time the fix.
 - https://github.com/open-mpi/ompi/issues/11726
 """
 
+from math import ceil
+
 from mpiwhy import wording
 from mpiwhy.analysis.smt import SAVED_BY_OWN_CORE, sibling_episodes
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.pinning import unpinning_fixes, why_pinned
+from mpiwhy.rules.cpu.pinning import unpinning_fixes, why_pinned, why_would_be_pinned
 from mpiwhy.rules.cpu.summary import trouble_from
 from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.predicted_node import ROUNDING, Crowding, PredictedNode, threads_of
 
 NAME = "smt-sharing"
 
@@ -49,11 +53,40 @@ def find(scene: RuleContext) -> list[Finding]:
     return [
         trouble.finding(
             NAME,
-            f"{who} share the hardware threads of {cores} while other cores idle",
-            f"They ran side by side on {wording.numbered('CPU', episode.cpus)}. The cost assumes "
-            f"that a core of its own saves each {wording.percent(SAVED_BY_OWN_CORE)} of its work.",
-            why_pinned(trouble),
-            unpinning_fixes(trouble),
+            summary=f"{who} share the hardware threads of {cores} while other cores idle",
+            observed=f"They ran side by side on {wording.numbered('CPU', episode.cpus)}. "
+            "The cost assumes that a core of its own saves each "
+            f"{wording.percent(SAVED_BY_OWN_CORE)} of its work.",
+            why=why_pinned(trouble),
+            fixes=unpinning_fixes(trouble),
             assumed_saving=SAVED_BY_OWN_CORE,
         )
     ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if node.crowding is not Crowding.SIBLINGS or not node.knows_masks:
+        return []
+    machine, cores = node.machine, node.overfull_cores
+    return [
+        node.finding(
+            NAME,
+            [rank for rank in node.ranks if cores.keys() & map(machine.core_of, rank.cpus)],
+            summary=f"{ceil(sum(cores.values()) - ROUNDING)} threads would share "
+            f"{wording.count(len(cores), 'core')} while whole cores idle",
+            why=why_would_be_pinned(node),
+            fixes=node.moving_fixes(),
+            # A pool that takes its size from the mask uses the siblings that it is given.
+            is_problem=threads_of(node.ranks) <= len(machine.usable_cores),
+        )
+    ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="hyperthreading, hardware threads, siblings, affinity, pinning, binding",
+    tags={Tag.CURABLE},
+    find=find,
+    predict=predict,
+)

@@ -10,12 +10,15 @@ from mpiwhy.analysis.episode import Cause, Contention
 from mpiwhy.analysis.usage import Usage, spins_without_yielding
 from mpiwhy.cpulist import format_list
 from mpiwhy.launchers.base import Launcher
+from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.libraries.thread_pools import SERVICES, Pool
 from mpiwhy.model.run import Job, Rank
-from mpiwhy.placement.remedy import Load
+from mpiwhy.placement.remedy import Load, balance
+from mpiwhy.recording.records import Gap
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.topology.machine import machine_of
 
 MINOR = 0.05  # of the cost: less than this does not implicate a node
@@ -30,6 +33,18 @@ def threads_by_pool(usages: Iterable[Usage]) -> dict[Pool, int]:
     for (pool, rank), workers in counts.most_common():
         most[pool] = max(most.get(pool, 0), workers + (rank in mains or pool.computes))
     return {pool: size for pool, size in most.items() if size > 1 and pool not in SERVICES}
+
+
+def rebalanced(load: Load) -> Remedy:
+    return balance(load, move=False)
+
+
+def moved(load: Load) -> Remedy:
+    return balance(load, move=True)
+
+
+def unbound(load: Load) -> Remedy:
+    return moved(replace(load, may_bind=False))
 
 
 def _weight(episode: Contention) -> float:
@@ -144,6 +159,12 @@ class ContentionSummary:
             may_bind=len(self.scene.run.jobs) == 1 and whole and job.launch.launcher is not None,
         )
 
+    def fixes(self, *choices: Callable[[Load], Remedy]) -> list[Fix]:
+        """One for each way to choose a job's remedy, unless it would change nothing."""
+        loads = self.loads()
+        plans = ([(job, choose(load)) for job, load in loads] for choose in choices)
+        return [fix for plan in plans for fix in fixes_for(self.scene.run, plan)]
+
     def cpu_map(self) -> str:
         """`cpu 0  ranks 0-4  100% busy`, for each group of CPUs that have the same ranks."""
         episode = self.typical
@@ -172,7 +193,14 @@ class ContentionSummary:
         return " | ".join([*cells, *more, f"other processes {others}"])
 
     def finding(
-        self, rule: str, summary: str, observed: str, why: str, fixes: list[Fix], **evidence: object
+        self,
+        rule: str,
+        *,
+        summary: str,
+        observed: str,
+        why: str,
+        fixes: list[Fix],
+        **evidence: object,
     ) -> Finding:
         episode = self.typical
         return Finding(
@@ -210,3 +238,16 @@ def trouble_from(scene: RuleContext, episodes: list[Contention]) -> ContentionSu
 
 def trouble_of(scene: RuleContext, cause: Cause) -> ContentionSummary | None:
     return trouble_from(scene, [episode for episode in scene.episodes if episode.cause is cause])
+
+
+def unexplained(scene: RuleContext) -> list[Gap]:
+    """Costly waiting for CPUs that no rule accounts for."""
+    trouble = trouble_of(scene, Cause.UNEXPLAINED)
+    if not trouble or scene.severity(trouble.cost_s) != "problem":
+        return []
+    cause = (
+        f"they waited for a CPU {wording.percent(trouble.queue_share)} of the time, "
+        "though their masks had room and no other process took it"
+    )
+    remedy = "Look for a CPU quota outside this container, or an overloaded virtual machine."
+    return [Gap("why the ranks queued", cause, remedy)]

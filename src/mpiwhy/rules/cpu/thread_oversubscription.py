@@ -29,14 +29,26 @@ Safe. With another thread count a floating-point sum can differ in its last digi
 """
 
 from collections import Counter
+from dataclasses import replace
 
 from mpiwhy import wording
 from mpiwhy.analysis.episode import Cause
+from mpiwhy.launchers.launch import Remedy
 from mpiwhy.libraries import thread_pools
+from mpiwhy.placement.planner import most_threads
+from mpiwhy.placement.remedy import Load
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import ContentionSummary, threads_by_pool, trouble_of
+from mpiwhy.rules.cpu.pinning import why_so_many_threads
+from mpiwhy.rules.cpu.summary import (
+    ContentionSummary,
+    moved,
+    rebalanced,
+    threads_by_pool,
+    trouble_of,
+)
 from mpiwhy.rules.finding import Finding, Fix
-from mpiwhy.rules.fixes import balancing_fixes
+from mpiwhy.rules.predicted_node import Crowding, PredictedNode, threads_of
 
 NAME = "thread-oversubscription"
 
@@ -88,20 +100,68 @@ def find(scene: RuleContext) -> list[Finding]:
         observed += " The cost is a rough estimate: their spinning could not be sampled."
     pool, size = next(iter(sizes.items()))
     why = _why(trouble, pool)
-    fixes = balancing_fixes(trouble, move=False) or [
-        Fix("Give the job more CPUs, or fewer threads")
-    ]
+    fixes = trouble.fixes(rebalanced) or [Fix("Give the job more CPUs, or fewer threads")]
     if _is_sized_by_program(trouble, pool, size):
         why = f"The program asks {pool.name} for {size} threads, whatever {pool.sized_by[0]} says."
         fixes = [Fix("Lower the thread count in the program, its input or its options")]
     return [
         trouble.finding(
             NAME,
-            summary,
-            observed,
-            why,
-            fixes,
+            summary=summary,
+            observed=observed,
+            why=why,
+            fixes=fixes,
             pools={pool.name: size for pool, size in sizes.items()},
             spin_sampled=measured,
         )
     ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if node.crowding is not Crowding.SURPLUS_THREADS:
+        return []
+    ranks, cpus = len(node.ranks), len(node.machine.allowed)
+    share, masks = most_threads(node.machine, ranks), node.overfull(count_threads=True)
+    is_uneven = any(len(node.inside[mask]) * share > len(mask) for mask in masks)
+    must_move = is_uneven and ranks <= cpus
+    return [
+        node.finding(
+            NAME,
+            node.short_of_cpus,
+            summary=f"{wording.count(ranks, 'rank')} would run {threads_of(node.ranks):,} threads "
+            f"on {wording.count(cpus, 'CPU')}",
+            why=why_so_many_threads(node),
+            fixes=node.moving_fixes() if must_move else node.fixes(rebalanced(node.load)),
+        )
+    ]
+
+
+def _bound(load: Load) -> Remedy:
+    remedy = moved(load)
+    return remedy if remedy.cores_per_rank else Remedy()
+
+
+def _half_the_threads(load: Load) -> Remedy:
+    """Hardware threads and memory bandwidth often run out before the CPUs do."""
+    remedy = rebalanced(load)
+    return replace(remedy, threads={pool: max(1, n // 2) for pool, n in remedy.threads.items()})
+
+
+def _resting(load: Load) -> Remedy:
+    return Remedy(rest_idle_threads=any(pool in thread_pools.OPENMP for pool in load.threads))
+
+
+def alternatives(scene: RuleContext) -> list[Fix]:
+    trouble = trouble_of(scene, Cause.SURPLUS_THREADS)
+    return trouble.fixes(_bound, _half_the_threads, _resting) if trouble else []
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="oversubscribed, too many threads, openmp, blas, mkl, numpy, load average",
+    tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
+    find=find,
+    predict=predict,
+    alternatives=alternatives,
+)

@@ -32,7 +32,7 @@ Safe: the fix does what the setting asked for.
 - https://docs.open-mpi.org/en/v5.0.x/mca.html
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from mpiwhy import wording
@@ -42,10 +42,13 @@ from mpiwhy.launchers.files.flaws import Reading
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.openmpi import ignored, parameter_file
 from mpiwhy.launchers.rewrite import launcher_of, spell
+from mpiwhy.launchers.srun import launcher as slurm
 from mpiwhy.model.run import Job, Rank, Run
+from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
-from mpiwhy.rules.fixes import fix_from
+from mpiwhy.rules.fixes import Invocation, fix_from
+from mpiwhy.rules.predicted_node import PredictedNode
 
 NAME = "ignored-setting"
 NAMED = 3
@@ -55,9 +58,25 @@ NAMED = 3
 class _Lapse:
     setting: str
     reason: str
-    ranks: list[Rank]
-    variables: dict[str, str | None] = field(default_factory=dict)
+    variables: Mapping[str, str | None] = field(default_factory=dict)  # that do what was meant
     mend: str = ""  # for a line of a file, which no variable can stand in for
+    ranks: list[Rank] | None = None  # if it is not all of them
+
+    @property
+    def name(self) -> str:
+        return wording.shorten(self.setting.partition(" (")[0], 70)
+
+    def __str__(self) -> str:
+        return f"{self.setting}: {self.reason}."
+
+
+def _fixes(run: Invocation, by_launch: Iterable[tuple[Launch, list[_Lapse]]]) -> list[Fix]:
+    remedies = [
+        (launch, Remedy(variables={k: v for lapse in lapses for k, v in lapse.variables.items()}))
+        for launch, lapses in by_launch
+        if lapses
+    ]
+    return fix_from(run, spell(run.command, run.settings, remedies), "do what was meant")
 
 
 def _parameter_files(run: Run, launch: Launch) -> dict[str, Reading]:
@@ -73,12 +92,12 @@ def _parameter_files(run: Run, launch: Launch) -> dict[str, Reading]:
     }
 
 
-def _ignored_by_version(run: Run, launch: Launch, ranks: list[Rank]) -> Iterator[_Lapse]:
+def _ignored_by_version(run: Run, launch: Launch) -> Iterator[_Lapse]:
     readings, launcher = _parameter_files(run, launch), launcher_of(launch)
     for file, reading in readings.items():
         for each in complaints_about(file, reading):
             place = f"line {each.lines[0]} of {file}"
-            yield _Lapse(place, f"it {each.flaw.cause}", ranks, mend=each.flaw.mend)
+            yield _Lapse(place, f"it {each.flaw.cause}", mend=each.flaw.mend)
     entries = ignored.entries_in([(file, reading.text) for file, reading in readings.items()])
     variables = {**run.settings, **launch.settings}
     settings = {name: entry.value for name, entry in entries.items()} | variables
@@ -88,13 +107,12 @@ def _ignored_by_version(run: Run, launch: Launch, ranks: list[Rank]) -> Iterator
             yield _Lapse(
                 launcher.setting(name) or f"{name}={settings[name]}",
                 reason,
-                ranks,
                 {**unset, **instead},
             )
         else:
-            yield _Lapse(entries[name].place, reason, ranks, dict(instead))
+            yield _Lapse(entries[name].place, reason, instead)
     for place, reason, instead in ignored.misspelt_among(entries, settings):
-        yield _Lapse(place, reason, ranks, dict(instead))
+        yield _Lapse(place, reason, instead)
 
 
 def _never_arrived(run: Run, job: Job) -> Iterator[_Lapse]:
@@ -116,8 +134,8 @@ def _never_arrived(run: Run, job: Job) -> Iterator[_Lapse]:
             yield _Lapse(
                 f"{name}={meant[name]}",
                 f"it never reached {where}, as {reason}",
-                ranks,
                 {name: meant[name]},
+                ranks=ranks,
             )
 
 
@@ -125,47 +143,86 @@ def find(scene: RuleContext) -> list[Finding]:
     run = scene.run
     if run.is_attached:
         return []
-    by_launch = [
-        (job.launch, [*_ignored_by_version(run, job.launch, job.ranks), *_never_arrived(run, job)])
-        for job in run.jobs
-    ]
+    by_job = {
+        job: [*_ignored_by_version(run, job.launch), *_never_arrived(run, job)] for job in run.jobs
+    }
+    by_launch = [(job.launch, found) for job, found in by_job.items()]
     # An ignored setting can be why a launch was refused.
-    by_launch += [(launch, list(_ignored_by_version(run, launch, []))) for launch in run.unseen]
-    lapses = {lapse.setting: lapse for _, found in by_launch for lapse in found}
+    by_launch += [(launch, list(_ignored_by_version(run, launch))) for launch in run.unseen]
+    lapses = list({lapse.setting: lapse for _, found in by_launch for lapse in found}.values())
     if not lapses:
         return []
-    first = next(iter(lapses.values()))
-    remedies = [
-        (
-            launch,
-            Remedy(variables={k: v for lapse in found for k, v in lapse.variables.items()}),
-        )
-        for launch, found in by_launch
-        if found
-    ]
-    fixes = fix_from(run, spell(run.command, run.settings, remedies), "do what was meant")
-    mends = [
-        Fix(f"Mend {e.setting}. {e.mend.removesuffix('.')}") for e in lapses.values() if e.mend
-    ]
-    more = f", as {'has' if len(lapses) == 2 else 'have'} {len(lapses) - 1} more" * (
-        len(lapses) > 1
-    )
+    mends = [Fix(f"Mend {e.setting}. {e.mend.removesuffix('.')}") for e in lapses if e.mend]
+    summary = f"{lapses[0].name} has no effect"
+    if more := len(lapses) - 1:
+        summary += f", as {'has' if more == 1 else 'have'} {more} more"
     return [
         Finding(
             rule=NAME,
             severity="note",
-            where=locate(rank for _, found in by_launch for lapse in found for rank in lapse.ranks),
-            summary=f"{wording.shorten(first.setting.partition(' (')[0], 70)} has no effect{more}",
+            where=locate(
+                rank for job in by_job for lapse in by_job[job] for rank in lapse.ranks or job.ranks
+            ),
+            summary=summary,
             cost_s=None,
-            evidence={
-                "settings": [
-                    {"setting": each.setting, "reason": each.reason} for each in lapses.values()
-                ]
-            },
-            observations=[
-                f"{each.setting}: {each.reason}." for each in list(lapses.values())[:NAMED]
-            ],
+            evidence={"settings": [{"setting": e.setting, "reason": e.reason} for e in lapses]},
+            observations=[str(lapse) for lapse in lapses[:NAMED]],
             why="",
-            fixes=[*fixes, *mends[:NAMED]] or [Fix("Remove it")],
+            fixes=[*_fixes(run, by_launch), *mends[:NAMED]] or [Fix("Remove it")],
         )
     ]
+
+
+def _would_be_ignored(launch: Launch, defaults: Mapping[str, str]) -> Iterator[_Lapse]:
+    entries = ignored.entries_in(list(defaults.items()))
+    settings = {name: entry.value for name, entry in entries.items()} | dict(launch.settings)
+    for name, reason, instead in ignored.ignored_among(launch, settings):
+        if name in launch.settings:
+            yield _Lapse(f"{name}={settings[name]}", reason, {**instead, name: None})
+        else:
+            yield _Lapse(entries[name].place, reason, instead)
+    for place, reason, instead in ignored.misspelt_among(entries, settings):
+        yield _Lapse(place, reason, instead)
+
+
+def _would_not_arrive(launch: Launch, env: Mapping[str, str]) -> list[_Lapse]:
+    launcher = launcher_of(launch)
+    reason = launcher.why_not_forwarded(launch.leaves_node)
+    if not reason or slurm.in_allocation(env) or "OMPI_MCA_mca_base_env_list" in launch.settings:
+        return []
+    passed = {"".join(option.values).partition("=")[0] for option in launcher.line.find("x")}
+    return [
+        _Lapse(f"{name}={value}", f"it would not reach other nodes, as {reason}", {name: value})
+        for name, value in sorted(env.items())
+        if ignored.is_meant_for_ranks(name)
+        and name not in passed
+        and not launcher.line.find("fwd-environment")
+    ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if not node.site:
+        return []
+    launch, site = node.launch, node.site
+    lapses = [*_would_be_ignored(launch, site.defaults), *_would_not_arrive(launch, site.env)]
+    if not lapses:
+        return []
+    return [
+        node.finding(
+            NAME,
+            node.ranks,
+            summary=f"{lapses[0].name} would have no effect",
+            why=" ".join(map(str, lapses)),
+            fixes=_fixes(node, [(launch, lapses)]) or [Fix("Remove it")],
+            is_problem=False,
+        )
+    ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="no effect, environment variable, mca, export, omp_num_threads, upgrade",
+    find=find,
+    predict=predict,
+)

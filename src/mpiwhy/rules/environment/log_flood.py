@@ -39,6 +39,7 @@ from mpiwhy import wording
 from mpiwhy.libraries.messages import recognise
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Log, Message
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, Where, locate
 
@@ -164,3 +165,17 @@ def _place(run: Run, message: Message) -> list[Where]:
 def find(scene: RuleContext) -> list[Finding]:
     run = scene.run
     return floods_in(run.log, run.wall_s, lambda message: _place(run, message)) if run.log else []
+
+
+def find_in_log(log: Log) -> list[Finding]:
+    return floods_in(log, None, lambda message: [Where(0, message.hosts, [*message.by_rank])])
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="huge log, too much output, repeated warning, spam, noisy output",
+    tags={Tag.NEEDS_OUTPUT},
+    find=find,
+    find_in_log=find_in_log,
+)

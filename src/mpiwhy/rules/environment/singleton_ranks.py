@@ -29,13 +29,17 @@ counts, hosts and variables, and drops the options that only the old launcher kn
 - https://github.com/pmodels/mpich/issues/7064
 """
 
+import os
+
 from mpiwhy import wording
 from mpiwhy.launchers.rewrite import EditedCommand
 from mpiwhy.launchers.translate import with_own_launcher
 from mpiwhy.model.run import Job, Run
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fix_from
+from mpiwhy.rules.predicted_node import PredictedNode
 
 NAME = "singleton-ranks"
 
@@ -89,3 +93,28 @@ def find(scene: RuleContext) -> list[Finding]:
             fixes=_fixes(scene.run, jobs),
         )
     ]
+
+
+def predict(node: PredictedNode) -> list[Finding]:
+    if not (library := node.foreign_library):
+        return []
+    return [
+        node.finding(
+            NAME,
+            node.ranks,
+            summary="each process would be rank 0 of a world of 1, or fail to start",
+            why=f"The program links {os.path.basename(library)}, which {node.launch.launcher} "
+            "cannot start.",
+            fixes=[Fix(f"Use the launcher that was installed with {library}")],
+        )
+    ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="all rank 0, size 1, duplicate output, wrong mpirun, mismatch, pmi",
+    tags={Tag.SPLIT},
+    find=find,
+    predict=predict,
+)

@@ -41,6 +41,7 @@ from mpiwhy.launchers import programs
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.model.run import Run
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures import groups
 from mpiwhy.rules.finding import Finding, Fix, locate
@@ -147,3 +148,12 @@ def find(scene: RuleContext) -> list[Finding]:
     ended = [failure for failure in scene.failures if not failure.hang]
     separate = [[failure] for failure in scene.failures if failure.hang] + [ended] * bool(ended)
     return [_finding(scene, failures) for failures in separate]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="crash, segfault, killed, died, abort, exception, out of memory, oom, exit code, hang",
+    tags={Tag.FAILED},
+    find=find,
+)

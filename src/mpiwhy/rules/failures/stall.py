@@ -38,6 +38,7 @@ from mpiwhy.analysis.hangs import Hang, stuck_launchers
 from mpiwhy.launchers import programs
 from mpiwhy.libraries import stack_patterns
 from mpiwhy.model.run import Unstarted
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures import groups
 from mpiwhy.rules.finding import Finding, Fix, Group, locate
@@ -128,3 +129,12 @@ def find(scene: RuleContext) -> list[Finding]:
     return [_of_ranks(hang) for hang in scene.hangs if hang not in explained] + [
         _of_launcher(scene, launcher) for launcher in stuck_launchers(scene.run)
     ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="hang, deadlock, stuck, frozen, never ends, no output, timeout, firewall",
+    tags={Tag.STUCK},
+    find=find,
+)

@@ -32,6 +32,7 @@ from mpiwhy import wording
 from mpiwhy.analysis.fences import Fence
 from mpiwhy.libraries import transports
 from mpiwhy.model.run import Job
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes
@@ -82,3 +83,13 @@ def find(scene: RuleContext) -> list[Finding]:
             fixes=(fixes if made["init"] > needed["init"] else []) or [Fix("Report it upstream")],
         )
     ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="fence, barrier, modex, pmix, slow init, mpi_init, startup",
+    tags={Tag.NOISY},
+    needs_metric="fences.init",
+    find=find,
+)

@@ -34,6 +34,7 @@ There is only advice. Switches that skip Finalize's barrier can lose messages.
 from mpiwhy.analysis.delays import Delay, Place, finalize_delays, launcher_delay
 from mpiwhy.analysis.slowing_tools import without_those_of_tools
 from mpiwhy.libraries.stack_patterns import Activity
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.lifecycle.delay_findings import delay_finding
@@ -62,3 +63,12 @@ def find(scene: RuleContext) -> list[Finding]:
     delays = [d for job in jobs if not has_storm(scene, job) for d in finalize_delays(job)]
     delays += [delay for job in jobs for delay in launcher_delay(scene.run, job)]
     return delay_finding(scene, NAME, without_those_of_tools(scene.run, delays), _remedy)
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="slow finalize, mpi_finalize, does not exit, shutdown, background process",
+    tags={Tag.NOISY},
+    find=find,
+)

@@ -38,6 +38,7 @@ from mpiwhy.analysis.slowing_tools import without_those_of_tools
 from mpiwhy.libraries import transports
 from mpiwhy.libraries.stack_patterns import Activity
 from mpiwhy.model.run import Run
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
@@ -84,3 +85,17 @@ def find(scene: RuleContext) -> list[Finding]:
     delays = [delay for job in scene.run.jobs for delay in start_delays(scene.run, job)]
     delays = without_those_of_tools(scene.run, delays)
     return delay_finding(scene, NAME, delays, lambda worst: _remedy(scene.run, worst))
+
+
+def alternatives(scene: RuleContext) -> list[Fix]:
+    return shared_memory_fixes(scene.run, scene.run.jobs)
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="startup, slow launch, slow init, mpi_init, dns, imports, ssh",
+    tags={Tag.NOISY},
+    find=find,
+    alternatives=alternatives,
+)

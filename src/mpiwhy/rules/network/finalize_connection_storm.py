@@ -32,6 +32,7 @@ import math
 from mpiwhy import wording
 from mpiwhy.analysis.phases import phases_s
 from mpiwhy.model.run import Job
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 
@@ -76,3 +77,13 @@ def find(scene: RuleContext) -> list[Finding]:
             ],
         )
     ]
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="slow finalize, mpi_finalize, connections, all to all, large job",
+    tags={Tag.SCALES_BADLY},
+    needs_metric="connections.finalize",
+    find=find,
+)

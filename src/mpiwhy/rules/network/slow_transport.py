@@ -35,9 +35,10 @@ from mpiwhy import wording
 from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.libraries import transports
 from mpiwhy.model.run import Job, Node, Rank
+from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
-from mpiwhy.rules.fixes import setting_fixes
+from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 
 NAME = "slow-transport"
 MESSAGE_S, BYTES_PER_S = 18e-6, 2e9
@@ -109,3 +110,16 @@ def find(scene: RuleContext) -> list[Finding]:
             fixes=setting_fixes(scene.run, settings, "add shared memory") or [Fix(advice)],
         )
     ]
+
+
+def alternatives(scene: RuleContext) -> list[Fix]:
+    return shared_memory_fixes(scene.run, scene.run.jobs)
+
+
+RULE = Rule(
+    name=NAME,
+    page=__doc__,
+    symptoms="tcp, shared memory, latency, slow communication, network, btl, ucx",
+    find=find,
+    alternatives=alternatives,
+)

@@ -1,0 +1,64 @@
+"""What a rule is. The rest of mpiwhy asks for its tags and abilities, and never for its name."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from mpiwhy.logs.timehist import Trace
+from mpiwhy.recording.records import Log
+from mpiwhy.rules.context import RuleContext
+from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.predicted_node import PredictedNode
+
+
+class Tag(Enum):
+    """What a finding of the rule means, to the commands that must treat it differently."""
+
+    # A launch died. The finding stands for its exit status: `--ignore` of the rule excuses the
+    # launch in gates, and `fix` rejects a line that brings such a finding about.
+    FAILED = auto()
+    # The job does not end.
+    STUCK = auto()
+    # The processes ran as separate copies and not as one job, so `scale` cannot use the run.
+    SPLIT = auto()
+    # It is a problem whatever it costs at this size, so it comes before the costlier findings.
+    SCALES_BADLY = auto()
+    # A limit that holds wherever the ranks are placed, so its prediction comes before the others.
+    LIMIT = auto()
+    # Threads lacked CPUs, so the run's times tell of the machine, and `scale` sets them aside.
+    SHORT_OF_CPUS = auto()
+    # Other processes disturbed the run. `fix` says so, and `bisect` doubts what the run lacks.
+    NEIGHBOUR = auto()
+    # A busy or a slow machine is enough to raise it, so it is no regression against a baseline.
+    NOISY = auto()
+    # `--cure` can repair it while the job runs, and `fix` tries that too.
+    CURABLE = auto()
+    # It reads the job's output, so a gate on it cannot pass unless that went through mpiwhy.
+    NEEDS_OUTPUT = auto()
+
+
+@dataclass(kw_only=True)
+class Rule:
+    name: str
+    page: str  # Markdown for `mpiwhy explain`: a title, a headline, then sections
+    symptoms: str  # what a user might type to look for it: lower case, with commas between
+    tags: Collection[Tag] = ()
+    # A metric without which the rule cannot fire, though the report lists nothing as not observed.
+    needs_metric: str | None = None
+
+    find: Callable[[RuleContext], list[Finding]]
+    # For `check` and the guard, before the ranks have run.
+    predict: Callable[[PredictedNode], list[Finding]] | None = None
+    # Other cures than the finding's own fixes. Which is best only `mpiwhy fix` can tell.
+    alternatives: Callable[[RuleContext], list[Fix]] | None = None
+    # For `mpiwhy read`, which has a log or a trace of the scheduler in place of a recording.
+    find_in_log: Callable[[Log], list[Finding]] | None = None
+    find_in_trace: Callable[[Trace], list[Finding]] | None = None
+
+    @property
+    def headline(self) -> str:
+        return " ".join(self.page.split("\n\n")[1].split())
+
+    @property
+    def search_terms(self) -> list[str]:
+        return self.symptoms.split(", ")
