@@ -1,0 +1,174 @@
+"""The thresholds that decide a verdict, and the costs that are assumed where none was measured.
+
+A name ends in its unit. `_CPUS` is CPU time for each second of wall time, so 1.0 is one CPU kept
+busy; `_SHARE` is a fraction of what the comment names. The thresholds of one rule stand together.
+"""
+
+# Any finding
+
+# A problem costs this share of the run and this long. Less is lost in the spread between runs.
+MATERIAL_SHARE = 0.1
+MATERIAL_S = 0.5
+
+# Contention for CPUs
+
+# A thread is busy if it runs or waits for a CPU this much. Timers and progress threads want less.
+BUSY_THREAD_CPUS = 0.15
+# A thread that wants less than this over its rank's life cannot change a verdict, and is skipped.
+NEGLIGIBLE_THREAD_CPUS = 0.002
+# A node is examined if a thread waited for this share of its run time, plus this long. Threads on
+# a quiet machine wait less.
+NOISE_WAIT_SHARE = 0.01
+NOISE_WAIT_US = 10_000
+# Waiting for a CPU needs a cause from here on: half of what makes a thread busy.
+WAITING_CPUS = 0.075
+# A mask is overloaded if its threads want this much more than it has: one more busy thread.
+OVERLOAD_CPUS = 0.15
+# A thread adds to an overload if it ran this share of the others' mean. In a long queue, even one
+# that wakes for a moment waits most of the time.
+CONTENDER_RUN_SHARE = 0.15
+# Other processes are blamed if they took as much as one busy thread.
+FOREIGN_LOAD_CPUS = 0.15
+# There is room to move to if this much is idle. Less is a few hundredths on each of many CPUs.
+IDLE_CPUS = 0.5
+# Binding is blamed if other CPUs could take this share of the overload, or else it helps little.
+RELIEF_SHARE = 0.25
+# Threads that were last on one CPU have shared it if each waited this much. Two would wait 0.5.
+STACKED_WAIT_CPUS = 0.3
+# A quota is blamed if it throttled this share of its periods; bursts graze one now and then.
+THROTTLED_PERIOD_SHARE = 0.05
+# If the CPUs are overloaded too, the quota must have withheld this share of the time.
+QUOTA_LOSS_SHARE = 0.15
+# More starting ranks than this starve the agent, whose readings then show load that is not there.
+STARTING_RANKS_PER_CPU = 4
+# A library that pins its caller to probe a CPU lets go within this time; a binding stays.
+BRIEF_PIN_S = 1.0
+
+# Spinning
+
+# Polls that are closer together than this leave no room for work between them.
+TIGHT_POLL_US = 5
+# A looser loop waits too if it gets on about once a time slice, which is when its peer has run.
+LOOSE_POLL_US = 200
+LOOSE_POLL_CALLS_PER_SLICE = 0.25
+# A rank that yields this often does so on every idle pass, and such a pass takes at most this long.
+YIELDS_PER_CALL = 0.25
+IDLE_PASS_US = 20
+# Assumed for each yield: about one system call.
+YIELD_CPU_US = 1.0
+# Longer spins do not yield: a library that yields while it waits does so every few microseconds.
+SPIN_BETWEEN_YIELDS_US = 50
+# Ranks are told to yield if this share of their spinning does not; below it, most already does.
+UNYIELDING_SPIN_SHARE = 0.25
+# With fewer samples of a pool's code, one sample moves its spinning share by over 5 points.
+FEWEST_CODE_SAMPLES = 20
+
+# Threads that take turns
+
+# Threads that the timer preempts run for milliseconds; shorter slices end in a sleep.
+HAND_OFF_SLICE_US = 500
+# A pool whose slices are shorter still sleeps between its tasks, and so does not spin.
+TASK_SLICE_US = 250
+# A thread sleeps often if this share of its switches are sleeps. Otherwise they are forced on it
+# by a neighbour that keeps waking.
+SLEEP_SWITCH_SHARE = 0.2
+# At some 10 µs for each, fewer hand-offs than this cannot cost more than 1 % of the time.
+HAND_OFFS_PER_S = 1000
+# Two threads wake each other if one wakes at least this share as often as the other.
+PAIR_WAKEUP_SHARE = 0.5
+# Two threads that use more than this together work side by side, and need a core each.
+PAIR_CPUS = 1.35
+# If the rank's other threads use more than this, the rank cannot be bound to the pair's one core.
+BESIDE_PAIR_CPUS = 0.25
+# Assumed for an empty round trip on one core and on two, where the node's own was not timed.
+ROUND_TRIP_TOGETHER_US = 12
+ROUND_TRIP_APART_US = 24
+
+# Hardware threads of one core
+
+# A thread that runs this much, most of the time, slows the other on its core.
+SMT_BUSY_CPUS = 0.6
+# A core is free if it idles for this share of the time, which leaves room for daemons.
+SMT_IDLE_CORE_SHARE = 0.8
+# Threads that ran less than this in all are helpers, whose binding does not matter.
+SMT_LEAST_RUN_US = 100_000
+# Assumed saving of a core of its own: two threads on one core do about 1.4 times the work of one,
+# and the kernel counts both as running.
+SMT_SAVED_SHARE = 0.3
+
+# NUMA
+
+# Only threads that ran this much over their rank's life say where it ran; helpers wander.
+NUMA_BUSY_CPUS = 0.25
+
+# Start and exit
+
+# A shorter delay is within what a cold file cache adds.
+SHORTEST_DELAY_S = 0.3
+# What is ordinary, and so costs nothing. Each is generous, so that a healthy job stays below it.
+ORDINARY_LAUNCHER_S = 0.3
+ORDINARY_LAUNCHER_PER_RANK_S = 0.01  # on the fullest node
+ORDINARY_REMOTE_START_S = 0.4  # for daemons on other nodes
+ORDINARY_PROGRAM_START_S = 0.1  # up to MPI_Init
+ORDINARY_PYTHON_START_S = 0.5
+ORDINARY_INIT_S = 0.3
+ORDINARY_INIT_PER_RANK_S = 0.15  # for each rank that shares a CPU
+ORDINARY_FINALIZE_S = 0.1
+ORDINARY_FINALIZE_PER_RANK_S = 0.03  # likewise
+ORDINARY_PER_DOUBLING_S = 0.1  # of the number of nodes, in every step that they all take
+# One rank or one step is blamed for a delay if it accounts for this share of it: most of it.
+DELAY_BLAME_SHARE = 0.5
+# A launch was waiting its turn if another ran this much meanwhile, and ended at most this long
+# before the scheduler handed its CPUs on.
+TASK_FARM_BUSY_CPUS = 0.1
+TASK_FARM_HANDOVER_S = 2.0
+
+# Hangs and failures
+
+# An agent reports this often, and a rank is no longer observed after four reports were missed.
+HEARTBEAT_S = 2.0
+SILENT_S = 4 * HEARTBEAT_S
+# A shorter wait is an ordinary call, and two readings of one wait's start differ by less.
+SHORTEST_HANG_S = 1.0
+# A job that was ended before --hang-after had passed hung if it waited this share of its life.
+ENDED_HANG_SHARE = 0.25
+# A rank outside MPI works if it uses this much; one that only sleeps and checks uses less.
+WORKING_CPUS = 0.01
+# A launcher ends its ranks within this of each other, and begins at most this long after a failure.
+TEARDOWN_S = 0.5
+SLOWEST_TEARDOWN_S = 5.0
+# Killed ranks that end this close have no sure order: the first can take longer to go.
+SIMULTANEOUS_END_S = 0.05
+# A spawned job that finished this long before a wait began owes its parent nothing.
+FINISHED_EARLIER_S = 4.0
+# Ctrl-C reaches the ranks together with mpiwhy, and they can be gone this long before it notices.
+SIGNAL_LAG_S = 0.1
+# A job is stopped after this many examinations in a row without a doubt, as one is an instant.
+EXAMINATIONS_BEFORE_A_STOP = 2
+
+# What was not observed
+
+# A node's CPUs count as not observed if its agent missed this share of the job, and this long.
+# Starting Python takes less, unless storage is slow.
+LATE_AGENT_SHARE = 0.5
+LATE_AGENT_S = 2.0
+
+# The cure
+
+# It builds the model only if a thread waits for a CPU, or sleeps, this much. Both are below the
+# thresholds that it then judges by, so that nothing is missed.
+CURE_WAITING_CPUS = 0.05
+CURE_SLEEPS_PER_S = HAND_OFFS_PER_S / 2
+# The agent's own CPU time excuses waiting up to this much, so that it never hides a real overload.
+CURE_AGENT_CPUS = 0.25
+# Pools are put to sleep if their threads want this much more than there is. Two that met on one
+# core, as the agent woke, want no more and soon part.
+CURE_OVERLOAD_CPUS = 0.5
+# Workers may spin again if they wake this often, as sleeping between tasks then costs them much.
+CURE_POOL_WAKEUPS_PER_S = 1000
+# A change is tried for this long, several windows, and undone if the pace falls below this share
+# of what it was. A program's own pace varies by less.
+CURE_TRIAL_S = 0.5
+CURE_WORSE_PACE_SHARE = 0.8
+# A count of fewer calls or wake-ups says little about the pace, and CPU time decides instead.
+CURE_FEWEST_STEPS = 10
