@@ -18,7 +18,7 @@ from mpiwhy.recording.records.launcher_info import Program, TextFile
 from mpiwhy.recording.records.neighbours import Neighbour, Neighbours
 from mpiwhy.recording.records.numa import Memory
 from mpiwhy.recording.records.orphans import Leftover
-from mpiwhy.recording.records.processes import Ancestor, Gone, Phase, Process, Status, Timestamp
+from mpiwhy.recording.records.processes import Ancestor, Gone, Process, Status
 from mpiwhy.recording.records.run import (
     Closed,
     Gap,

@@ -1,7 +1,5 @@
 """Ranks and the processes above them, from start to exit status."""
 
-from enum import StrEnum
-
 from msgspec import Struct
 
 from mpiwhy.recording.records.hangs import Waiting
@@ -9,27 +7,6 @@ from mpiwhy.recording.records.run import (
     ProcessId,
     Real,
 )
-
-
-class Phase(StrEnum):
-    """The parts of a rank's life, in the order in which the probe numbers them."""
-
-    LAUNCH = "launch"
-    INIT = "init"
-    RUN = "run"
-    FINALIZE = "finalize"
-    EXIT = "exit"
-
-
-class Timestamp(StrEnum):
-    """The bounds of the phases, in the same order."""
-
-    LOADED = "loaded"
-    INIT_ENTERED = "init_entered"
-    INIT_LEFT = "init_left"
-    FINALIZE_ENTERED = "finalize_entered"
-    FINALIZE_LEFT = "finalize_left"
-    EXITED = "exited"
 
 
 class Ancestor(Struct):
