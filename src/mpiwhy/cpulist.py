@@ -4,11 +4,19 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 MAX_CPU = 8191
+MOST_RANKS = 1_000_000
 
 
 def whole_number(text: str | None) -> int | None:
     """Plain digits only: `int` also takes `1_0`, and fails on some of what `isdigit` takes."""
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
+def positive(text: str, source: object) -> int:
+    """A count of ranks or CPUs that `source`, such as an option, gives."""
+    if not (count := whole_number(text.strip())) or count > MOST_RANKS:
+        raise ValueError(f"{source} does not give a count from 1 to {MOST_RANKS:,}")
+    return count
 
 
 @lru_cache(maxsize=4096)

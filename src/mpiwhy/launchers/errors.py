@@ -1,28 +1,16 @@
 """The two ways in which a launch line has no masks to predict."""
 
-import re
 from collections.abc import Collection
 
+from mpiwhy.cpulist import MOST_RANKS as MOST_RANKS
+from mpiwhy.cpulist import positive as positive
+from mpiwhy.errors import MEASURE_IT as MEASURE_IT
+from mpiwhy.errors import Refused as Refused
+from mpiwhy.errors import Unpredictable as Unpredictable
+from mpiwhy.errors import not_modelled as not_modelled
 from mpiwhy.launchers.cmdline import LaunchLine
 
-MOST_RANKS = 1_000_000
 MOST_RANKS_ON_A_NODE = 16_384
-MEASURE_IT = "Run the line under `mpiwhy run`, which measures the masks."
-
-
-class Unpredictable(Exception):
-    def __init__(self, cause: str, remedy: str = MEASURE_IT) -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.remedy = remedy
-
-
-class Refused(Unpredictable):
-    """The launcher itself would not start the job."""
-
-
-def not_modelled(source: object) -> Unpredictable:
-    return Unpredictable(f"mpiwhy cannot predict the effect of {source}")
 
 
 def require_known_options(line: LaunchLine, known: Collection[str]) -> None:
@@ -30,12 +18,6 @@ def require_known_options(line: LaunchLine, known: Collection[str]) -> None:
         for option in context.options:
             if option.name and option.name not in known:
                 raise not_modelled(f"`{option.words[0]}`")
-
-
-def positive(text: str, source: object) -> int:
-    if not re.fullmatch(r"[0-9]{1,7}", text.strip()) or not 0 < int(text) <= MOST_RANKS:
-        raise ValueError(f"{source} does not give a count from 1 to {MOST_RANKS:,}")
-    return int(text)
 
 
 def last_count(line: LaunchLine, *names: str) -> int | None:
