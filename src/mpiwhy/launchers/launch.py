@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mpiwhy.libraries.mpi import Software
+from mpiwhy.libraries.base import MpiLibrary
+from mpiwhy.libraries.mpi import Software, library_of
 from mpiwhy.libraries.thread_pools import Pool
 
 
@@ -25,6 +26,10 @@ class Launch:
     # For "package", "numa", "l3cache" and "l2cache": the cores of each on a node, if known.
     cores_in: Mapping[str, Sequence[int]] = field(default_factory=dict)
     file_settings: Mapping[str, str] = field(default_factory=dict)  # by the variable of each entry
+
+    @property
+    def mpi(self) -> MpiLibrary:
+        return library_of(self.library)
 
 
 @dataclass(frozen=True)

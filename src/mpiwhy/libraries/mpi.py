@@ -1,33 +1,28 @@
-"""MPI libraries: how each is recognised, and how it waits."""
+"""The MPI libraries that are known, and how each is recognised."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
-_VERSION_TEXTS = (
-    ("intel", r"Intel\(R\) MPI Library (\d[\w.]*)"),
-    ("openmpi", r"Open MPI v?(\d[\w.]*)"),
-    ("mvapich", r"MVAPICH2? Version\s*:\s*(\d[\w.]*)"),
-    ("cray-mpich", r"CRAY MPICH version (\d[\w.]*)"),
-    ("mpich", r"MPICH Version:\s*(\d[\w.]*)"),
-)
-_TITLES = {
-    "intel": "Intel MPI",
-    "openmpi": "Open MPI",
-    "mvapich": "MVAPICH",
-    "cray-mpich": "Cray MPICH",
-    "mpich": "MPICH",
-    "srun": "Slurm",
-    "unknown": "an unknown launcher",
+from mpiwhy.libraries.base import MpiLibrary
+from mpiwhy.libraries.mpich import CRAY_FILE, CrayLibrary, IntelLibrary, MpichLibrary
+from mpiwhy.libraries.mvapich import MvapichLibrary
+from mpiwhy.libraries.openmpi import OpenMpiLibrary
+
+# MPICH is last, since those that are built on it may quote its version.
+LIBRARIES = {
+    library.name: library
+    for library in (IntelLibrary, OpenMpiLibrary, MvapichLibrary, CrayLibrary, MpichLibrary)
 }
-_MPI_FILE = re.compile(
+_TITLES = {name: library.title for name, library in LIBRARIES.items()}
+_TITLES |= {"srun": "Slurm", "unknown": "an unknown launcher"}
+_MAIN_FILE = re.compile(rf"libmpi(ch|_abi|_ibm|_mt)?\.so|libopen_mpi\.so|{CRAY_FILE}")
+_ANY_FILE = re.compile(
     r"libmpi|libopen(_mpi|-pal|-rte)|(lib)?mca_|libuc[cpstm]\b|libfabric|lib.*-fi\.so|libpsm"
     r"|lib(pmi2?|pals|cxi|hcoll)\b"
 )
-# Cray builds its library for each compiler, and names it for that compiler and its version.
-_CRAY_FILE = r"libmpi(ch)?_(gnu|cray|crayclang|intel|nvidia|nvhpc|pgi|aocc|amd)(_\d+)?\.so"
-_MAIN_FILE = re.compile(rf"libmpi(ch|_abi|_ibm|_mt)?\.so|libopen_mpi\.so|{_CRAY_FILE}")
 
 
 class Software(NamedTuple):
@@ -44,26 +39,29 @@ class Software(NamedTuple):
         return tuple(map(int, re.findall(r"\d{1,6}", self.version or "")[:2]))
 
 
+@lru_cache(maxsize=64)
+def library_of(software: Software | None) -> MpiLibrary:
+    if not software:
+        return MpiLibrary()
+    return LIBRARIES.get(software.name, MpiLibrary)(str(software), software.release)
+
+
 def family_of(path: str) -> tuple[str, ...]:
     """The libraries that have a file of this name and ABI number; empty for any other."""
-    name = os.path.basename(path)
-    if re.match(_CRAY_FILE, name):
-        return ("cray-mpich",)
-    if name.startswith("libopen_mpi."):  # from version 6, the part below both of its ABIs
-        return ("openmpi",)
-    number = name.partition(".so.")[2].partition(".")[0]
-    return {"40": ("openmpi",), "12": ("mpich", "intel", "mvapich")}.get(number, ())
+    file = os.path.basename(path)
+    return tuple(name for name, library in LIBRARIES.items() if re.match(library.file, file))
 
 
 def identify_library(version_text: str, path: str, launcher: Software | None) -> Software | None:
-    for name, pattern in _VERSION_TEXTS:
-        if match := re.search(pattern, version_text):
+    for name, library in LIBRARIES.items():
+        if match := re.search(library.version_text, version_text):
             return Software(name, match[1])
     # Without the probe only its file is known, which tells the family.
-    if launcher and launcher.name in family_of(path) and not version_text:
+    family = family_of(path)
+    if launcher and launcher.name in family and not version_text:
         return launcher
-    if family_of(path) == ("cray-mpich",):
-        return Software("cray-mpich", None)
+    if family == (CrayLibrary.name,):
+        return Software(CrayLibrary.name, None)
     return Software(os.path.basename(path), None) if path else None
 
 
@@ -74,57 +72,24 @@ def library_among(paths: Iterable[str]) -> str:
 
 
 def is_part_of_mpi(path: str) -> bool:
-    return bool(_MPI_FILE.match(os.path.basename(path)))
+    return bool(_ANY_FILE.match(os.path.basename(path)))
 
 
 def yield_switch(library: Software | None) -> dict[str, str]:
-    """The variables that make it yield while it waits; empty where none is known to work."""
-    if library and library.name == "mpich" and library.release >= (5, 0):
-        throttle = "MPIR_CVAR_CH4_PROGRESS_THROTTLE"
-        return {throttle: "1", f"{throttle}_NO_PROGRESS_COUNT": "1"}
-    switches = {
-        "openmpi": {"OMPI_MCA_mpi_yield_when_idle": "1"},
-        "intel": {"I_MPI_THREAD_YIELD": "2", "I_MPI_SPIN_COUNT": "1"},
-        "mvapich": {"MV2_USE_BLOCKING": "1"} if library and library.release < (3,) else {},
-    }
-    return switches.get(library.name, {}) if library else {}
+    return library_of(library).yield_switch
 
 
 def sleep_switch(library: Software | None, nanoseconds: int) -> dict[str, str]:
-    """The variables that turn its yield into a sleep. They do not turn yielding on."""
-    if not (library and library.name == "openmpi" and library.release >= (5,)):
-        return {}
-    return {
-        "OMPI_MCA_threads_pthreads_nanosleep_time": str(nanoseconds),
-        "OMPI_MCA_threads_pthreads_yield_strategy": "nanosleep",
-    }
+    return library_of(library).sleep_switch(nanoseconds)
 
 
 def is_set_to_yield(library: Software | None, settings: Mapping[str, str]) -> bool:
-    if library and library.name == "intel":  # it decides by itself
-        return settings.get("I_MPI_THREAD_YIELD") not in ("0", "1")
-    switch = yield_switch(library)
-    return bool(switch) and switch.items() <= settings.items()
+    return library_of(library).is_set_to_yield(settings)
 
 
 def never_yields_in(library: Software | None, call: str | None) -> bool:
-    """Whatever its switches say."""
-    return bool(library and library.name == "intel" and re.search("(?i)probe|test", call or ""))
+    return library_of(library).never_yields_in(call)
 
 
 def why_it_spins(library: Software | None, settings: Mapping[str, str]) -> str:
-    """For the libraries whose waiting does not depend on the launcher."""
-    if not library:
-        return "The ranks poll for messages and do not give up their CPUs meanwhile."
-    if library.name == "mpich" and library.release >= (5, 0):
-        return f"{library} does not detect oversubscription, and by default yields too rarely."
-    if library.name == "mpich":
-        return (
-            f"{library} never yields while it waits and has no working switch for it: "
-            "MPIR_CVAR_POLLS_BEFORE_YIELD and MPIR_CVAR_ENABLE_HEAVY_YIELD do not help."
-        )
-    if library.name == "intel" and not is_set_to_yield(library, settings):
-        return f"I_MPI_THREAD_YIELD={settings['I_MPI_THREAD_YIELD']} keeps Intel MPI from yielding."
-    if library.name == "intel":
-        return "Intel MPI yields only in some calls, and only if it sees more ranks than cores."
-    return f"{library} polls while it waits."
+    return library_of(library).why_spinning(settings, "")

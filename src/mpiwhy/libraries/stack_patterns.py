@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Protocol
 
-from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.libraries.mpi import is_part_of_mpi
 
 
@@ -54,6 +53,7 @@ _SIGNS = (
     (Activity.CALLBACK, r"ompi_attr_delete|MPIR_(Attr_delete|Call_attr_delete)"),
     (Activity.SLURM, r"slurm_step_ctx_create|step_ctx_create|launch_common_create_job_step"),
 )
+_PROBE = "libmpiwhy"
 _TRANSPORTS = {"UCX": "libuc", "libfabric": "libfabric", "PSM": "libpsm"}
 _FENCE_GLUE = re.compile(r"(?i)pmi|ext\dx|opal_common")
 _RUNTIME = re.compile(r"libc[.-]|ld-linux|libpthread|libpython|libpmix|libevent|MPI\.")
@@ -92,7 +92,7 @@ def is_library_code(frame: Frame) -> bool:
     """MPI's, the C library's, the interpreter's or the probe's."""
     name = os.path.basename(frame.file)
     is_runtime = _RUNTIME.match(name) or _NOT_THE_PROGRAMS.match(frame.function)
-    return bool(is_runtime) or is_ours(name) or is_part_of_mpi(name)
+    return bool(is_runtime) or _PROBE in name or is_part_of_mpi(name)
 
 
 def is_mpi_or_system(frame: Frame) -> bool:
@@ -119,7 +119,7 @@ def outside_call(frames: Sequence[Frame], call: str) -> int:
     inside = [
         at
         for at, f in enumerate(frames)
-        if f.function.lower().rstrip("_") in names or is_ours(f.file)
+        if f.function.lower().rstrip("_") in names or _PROBE in f.file
     ]
     in_a_row = [at for at in inside if frames[at].function != "run_thread"]
     return max(in_a_row, default=-1) + 1

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.recording import records
+
+if TYPE_CHECKING:
+    from mpiwhy.recording import records
 
 Cpus = frozenset[int]
 
@@ -78,7 +81,7 @@ def _first_of_group(groups: Iterable[Cpus]) -> dict[int, int]:
 
 
 def machine_of(
-    topology: records.Topology, allowed: frozenset[int], quota_cpus: float | None = None
+    topology: "records.Topology", allowed: frozenset[int], quota_cpus: float | None = None
 ) -> Machine:
     cores = [cpus for core in topology.cores if (cpus := parse_cpus(core))]
     cores += [frozenset({cpu}) for cpu in sorted(allowed.difference(*cores))]  # sysfs was hidden

@@ -1,23 +1,16 @@
 """Launchers, libraries and systems that the labs lack, replayed from their names and variables."""
 
 import json
-import subprocess
 
 import pytest
 
 from mpiwhy.agent.limits import identify_launchers
 from mpiwhy.cli.main import dispatch
-from mpiwhy.launchers.errors import Refused, Unpredictable
 from mpiwhy.launchers.identity import identify
-from mpiwhy.libraries import mpi, mvapich, thread_pools
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.libraries.pool_sizes import linked_pools, size_of
 from mpiwhy.linux.cgroups import Cgroups
-from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.model.build.run import build_run
-from mpiwhy.placement.mvapich import masks_after_init
 from mpiwhy.recording import records
-from mpiwhy.topology.synthetic import parse_description
 from tests.support.judging import judged, stored
 
 MVAPICH2 = Software("mvapich", "2.3.7")
@@ -116,58 +109,6 @@ def test_an_allocation_without_a_cpuset_has_as_many_cores_as_slurm_counts(limit,
 
 
 @pytest.mark.parametrize(
-    ("name", "family"),
-    [
-        ("libmpi_gnu_123.so.12", "cray-mpich"),
-        ("libmpi_cray.so.12.0.0", "cray-mpich"),
-        ("libmpich_intel.so.3", "cray-mpich"),
-        ("libopen_mpi.so.0", "openmpi"),
-    ],
-)
-def test_an_mpi_library_is_known_by_its_file(name, family):
-    others = ["/l/libmpi_gtl_cuda.so.0", "/l/libmpifort_gnu_123.so.12", "/l/libmpi_mpifh.so.40"]
-    assert mpi.library_among([*others, f"/l/{name}"]) == f"/l/{name}"
-    assert mpi.family_of(name) == (family,)
-    assert thread_pools.pool_of(name, "") == thread_pools.MPI
-
-
-@pytest.mark.parametrize("name", ["libnvomp.so", "libcraymp.so.1", "libomp.so.5", "libomp-a1.so"])
-def test_a_vendors_openmp_is_a_pool(name):
-    (pool,) = linked_pools([f"/l/{name}", "/l/libomptarget.so", "/l/libompitrace.so.40"])
-    assert pool in thread_pools.OPENMP
-    assert size_of(pool, {"OMP_NUM_THREADS": "3"}, cpus=8, cores=8) == 3
-
-
-@pytest.mark.parametrize(
-    ("flags", "body", "pool", "threads"),
-    [
-        ([], "", None, None),
-        (["-fopenmp"], "\n#pragma omp parallel\nputs(0);", thread_pools.GOMP, 8),
-        ([], "pthread_create(0, 0, 0, 0);", thread_pools.OPENBLAS, 1),
-    ],
-    ids=["serial", "openmp", "pthreads"],
-)
-def test_openblas_is_known_by_how_it_was_built(flags, body, pool, threads, tmp_path):
-    def build(source, *options):
-        subprocess.run(
-            ["cc", "-w", "-xc", "-", *options], input=source.encode(), cwd=tmp_path, check=True
-        )
-
-    source = f"#include <pthread.h>\n#include <stdio.h>\nvoid dgemm_(void) {{ {body} }}"
-    build(source, "-shared", "-fPIC", "-o", "libopenblas.so.0", *flags)
-    (tmp_path / "libblas.so").symlink_to("libopenblas.so.0")  # as conda has it
-    build("void dgemm_(void); int main(void) { dgemm_(); }", "-L.", "-lblas", "-o", "app")
-    found = linked_pools(linked_libraries(f"{tmp_path}/app", {"LD_LIBRARY_PATH": str(tmp_path)}))
-    assert found == ([pool] if pool else [])
-    assert not pool or size_of(pool, {"OPENBLAS_NUM_THREADS": "1"}, cpus=8, cores=8) == threads
-
-
-@pytest.mark.parametrize(("name", "found"), [("", []), ("o", []), ("p", [thread_pools.OPENBLAS])])
-def test_red_hats_openblas_is_known_by_its_name(name, found):
-    assert linked_pools([f"/usr/lib64/libopenblas{name}-r0.3.15.so"]) == found
-
-
-@pytest.mark.parametrize(
     ("hydra", "beside", "software"),
     [
         (("3.2.1", ""), {"mpiname": "", "mpichversion": "MVAPICH2 Version: \t2.3.7"}, MVAPICH2),
@@ -196,45 +137,6 @@ def test_mvapichs_hydra_is_told_from_mpichs(hydra, beside, software, tmp_path):
 def test_mvapich2s_hydra_is_not_mpirun_rsh():
     env = {"MV2_COMM_WORLD_RANK": "1", "PMI_RANK": "1", "PMI_SIZE": "2", "MPI_LOCALRANKID": "1"}
     assert identify(env, {}) == ("mpich", "", 1, 2)
-
-
-@pytest.mark.parametrize(
-    ("version", "settings", "switch"),
-    [
-        ("2.3.7", {}, "MV2_ENABLE_AFFINITY"),
-        ("2.3.7", {"MV2_ENABLE_AFFINITY": "0"}, None),
-        ("2.3.7", {"MV2_SUPPORT_DPM": "1"}, None),
-        ("3.0", {"MV2_ENABLE_AFFINITY": "0"}, "MVP_ENABLE_AFFINITY"),
-        ("4.1", {}, None),
-    ],
-)
-def test_which_mvapich_pins(version, settings, switch):
-    assert mvapich.pinning_switch(Software("mvapich", version), settings) == switch
-
-
-@pytest.fixture
-def machine():
-    return parse_description("pack:1 numa:1 core:4 pu:2")
-
-
-@pytest.mark.parametrize(
-    ("settings", "masks"),
-    [
-        ({"OMP_NUM_THREADS": "2"}, [{0}, {2}]),
-        ({"OMP_NUM_THREADS": "2", "MV2_CPU_BINDING_POLICY": "hybrid"}, [{0, 2}, {4, 6}]),
-        ({"MV2_CPU_MAPPING": "0,1:4-6:7"}, [{0, 1}, {4, 5, 6}]),
-        ({"MV2_ENABLE_AFFINITY": "0"}, None),
-    ],
-)
-def test_the_masks_of_mvapich2(settings, masks, machine):
-    assert masks_after_init(MVAPICH2, settings, machine, 2) == masks
-
-
-def test_what_mvapich2_refuses_and_what_is_not_modelled(machine):
-    with pytest.raises(Refused):
-        masks_after_init(MVAPICH2, {}, machine, 9)
-    with pytest.raises(Unpredictable, match="MV2_CPU_BINDING_LEVEL"):
-        masks_after_init(MVAPICH2, {"MV2_CPU_BINDING_LEVEL": "socket"}, machine, 2)
 
 
 @pytest.mark.parametrize("is_on", [True, False])

@@ -1,0 +1,97 @@
+"""What may be asked of any MPI library. The base class answers for one that is not known."""
+
+import re
+from collections.abc import Mapping
+
+from mpiwhy.topology.machine import Cpus, Machine
+
+Settings = Mapping[str, str]
+
+# Whatever the library is called, since vendors build theirs on MPICH and keep its variables.
+_NO_SHARED_MEMORY = {
+    "MPIR_CVAR_NOLOCAL": "1|y.*|t.*|on",
+    "MPIR_CVAR_NO_LOCAL": "1|y.*|t.*|on",
+    "MPICH_NO_LOCAL": "1|y.*|t.*|on",
+    "I_MPI_SHM": "0|off|no|disable",
+}
+WITHOUT_DISPLAYS = {"HWLOC_COMPONENTS": "-gl,-opencl"}  # every library asks hwloc for its node
+
+
+class MpiLibrary:
+    """A "switch" is the variables that turn something on; it is empty where none is known."""
+
+    name = ""  # as in recordings and in the JSON
+    title = ""
+    version_text = ""  # finds the version in what MPI_Get_library_version gives
+    file = ""  # matches the base name of its main file
+    is_told_to_yield = False  # by its own launcher, so that its variables do not show if it does
+    first_to_yield = ""  # for a version that cannot yield, the first that can
+    needed_fences: Mapping[str, int] = {}  # by phase, beside those that UCX makes
+    fewer_fences: Settings = {}
+
+    def __init__(self, label: str = "", release: tuple[int, ...] = ()) -> None:
+        self.label = label  # its title and version; empty if no library was seen
+        self.release = release
+
+    @property
+    def yield_switch(self) -> dict[str, str]:
+        return {}
+
+    def sleep_switch(self, nanoseconds: int) -> dict[str, str]:
+        """Turns its yield into a sleep, but does not turn yielding on."""
+        return {}
+
+    def is_set_to_yield(self, settings: Settings) -> bool:
+        switch = self.yield_switch
+        return bool(switch) and switch.items() <= settings.items()
+
+    def never_yields_in(self, call: str | None) -> bool:
+        """Whatever its switches say."""
+        return False
+
+    def why_spinning(self, settings: Settings, launcher: str) -> str:
+        if not self.label:
+            return "The ranks poll for messages and do not give up their CPUs meanwhile."
+        return f"{self.label} polls while it waits."
+
+    @property
+    def without_network(self) -> dict[str, str]:
+        """For a job on one node: no network transport is even opened."""
+        return {}
+
+    def _shared_memory_changes(self, settings: Settings) -> dict[str, str | None]:
+        return {}
+
+    def with_shared_memory(self, settings: Settings) -> dict[str, str | None]:
+        """Undoes what keeps the ranks of one node from sharing memory; the network stays."""
+        changes: dict[str, str | None] = {
+            name: None
+            for name, on in _NO_SHARED_MEMORY.items()
+            if re.fullmatch(on, settings.get(name, "").lower())
+        }
+        changes |= self._shared_memory_changes(settings)
+        if "UCX_TLS" in settings:
+            changes["UCX_TLS"] = including(settings["UCX_TLS"], "sm", "shm", "mm", "posix", "all")
+        if settings.get("I_MPI_FABRICS") == "ofi":
+            changes["I_MPI_FABRICS"] = "shm:ofi"
+        return {name: value for name, value in changes.items() if value != settings[name]}
+
+    def without_pinning(self, settings: Settings) -> dict[str, str]:
+        """The switch with which the launcher's binding outlasts MPI_Init."""
+        return {}
+
+    def why_pinned(self, settings: Settings) -> str | None:
+        return None
+
+    def masks_after_init(self, settings: Settings, node: Machine, ranks: int) -> list[Cpus] | None:
+        """None if it leaves the launcher's masks alone. Raises Unpredictable."""
+        return None
+
+
+def including(choice: str, *names: str) -> str | None:
+    """A list such as `tcp,self` or `^sm`, changed to allow the first name; None for no list."""
+    entries = choice.lstrip("^").split(",")
+    if choice.startswith("^"):
+        kept = [entry for entry in entries if entry not in names]
+        return "^" + ",".join(kept) if kept else None
+    return choice if set(entries) & set(names) else f"{names[0]},{choice}"

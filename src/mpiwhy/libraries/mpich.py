@@ -1,0 +1,68 @@
+"""MPICH, and the libraries that Intel and Cray build on it."""
+
+import re
+
+from mpiwhy.libraries.base import MpiLibrary, Settings
+
+# Cray builds its library for each compiler, and names it for that compiler and its version.
+CRAY_FILE = r"libmpi(ch)?_(gnu|cray|crayclang|intel|nvidia|nvhpc|pgi|aocc|amd)(_\d+)?\.so"
+MPICH_ABI = rf"(?!{CRAY_FILE}).*\.so\.12(\.|$)"
+_THROTTLE = "MPIR_CVAR_CH4_PROGRESS_THROTTLE"
+_INTEL_YIELD = "I_MPI_THREAD_YIELD"
+
+
+class MpichLibrary(MpiLibrary):
+    name = "mpich"
+    title = "MPICH"
+    version_text = r"MPICH Version:\s*(\d[\w.]*)"
+    file = MPICH_ABI
+    first_to_yield = "5.0"
+
+    @property
+    def yield_switch(self) -> dict[str, str]:
+        switch = {_THROTTLE: "1", f"{_THROTTLE}_NO_PROGRESS_COUNT": "1"}
+        return switch if self.release >= (5, 0) else {}
+
+    def why_spinning(self, settings: Settings, launcher: str) -> str:
+        if self.yield_switch:
+            return (
+                f"{self.label} does not detect oversubscription, and by default yields too rarely."
+            )
+        return (
+            f"{self.label} never yields while it waits and has no working switch for it: "
+            "MPIR_CVAR_POLLS_BEFORE_YIELD and MPIR_CVAR_ENABLE_HEAVY_YIELD do not help."
+        )
+
+
+class IntelLibrary(MpiLibrary):
+    name = "intel"
+    title = "Intel MPI"
+    version_text = r"Intel\(R\) MPI Library (\d[\w.]*)"
+    file = MPICH_ABI
+
+    @property
+    def yield_switch(self) -> dict[str, str]:
+        return {_INTEL_YIELD: "2", "I_MPI_SPIN_COUNT": "1"}
+
+    def is_set_to_yield(self, settings: Settings) -> bool:
+        """It decides by itself, unless it is told not to."""
+        return settings.get(_INTEL_YIELD) not in ("0", "1")
+
+    def never_yields_in(self, call: str | None) -> bool:
+        return bool(re.search("(?i)probe|test", call or ""))
+
+    def why_spinning(self, settings: Settings, launcher: str) -> str:
+        if not self.is_set_to_yield(settings):
+            return f"{_INTEL_YIELD}={settings[_INTEL_YIELD]} keeps Intel MPI from yielding."
+        return "Intel MPI yields only in some calls, and only if it sees more ranks than cores."
+
+    @property
+    def without_network(self) -> dict[str, str]:
+        return {"I_MPI_FABRICS": "shm"}
+
+
+class CrayLibrary(MpiLibrary):
+    name = "cray-mpich"
+    title = "Cray MPICH"
+    version_text = r"CRAY MPICH version (\d[\w.]*)"
+    file = CRAY_FILE
