@@ -7,8 +7,9 @@ RUN_VARIABLE = "MPIWHY_RUN"
 GUARD_VARIABLE, GUARD_OFF_VARIABLE = "MPIWHY_GUARD", "MPIWHY_GUARD_OFF"
 
 # The first byte of what the probe tells the agent.
-MESSAGE_RECORD, MESSAGE_STANDBY, MESSAGE_FAREWELL, MESSAGE_LAUNCHER = b"R", b"S", b"F", b"L"
+MESSAGE_RECORD, MESSAGE_STANDBY, MESSAGE_EXIT, MESSAGE_LAUNCHER = b"R", b"S", b"F", b"L"
 
 # What the run's variable can ask of the probe and the agents.
 OPTION_STACKS, OPTION_CURE, OPTION_YIELD, OPTION_SLEEP = "stacks", "cure", "yield", "sleep"
 OPTION_DEBUG = "debug"
+MESSAGE_FAREWELL = MESSAGE_EXIT

@@ -14,13 +14,13 @@ from mpiwhy.probe import LIBRARY, generate
 SOURCES = Path(__file__).parent / "c"
 # The probe's own calls are bound at load time, as lazy binding inside a hook could take a lock.
 # The rest undoes defaults of some compilers that would tie it to the libc that it was built on.
-_PROBE_FLAGS = """
+_COMPILE_FLAGS = """
     -std=gnu11 -O2 -D_GNU_SOURCE -Wall -Wextra -fPIC -fvisibility=hidden
     -fasynchronous-unwind-tables -U_FORTIFY_SOURCE -fno-stack-protector -fno-lto
-    -shared -nostdlib -Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--hash-style=both
 """
+_LINK_FLAGS = "-shared -nostdlib -Wl,-z,now,-z,nodelete,-z,defs,-Bsymbolic,--hash-style=both"
 # All that the probe may use of libc. glibc 2.17 and musl have each, and the oldest version of each
-# will do. It is linked against a stand-in with only these names, so that it needs no version.
+# will do. It is linked against a stub with only these names, so that it needs no version.
 LIBC_FUNCTIONS = """
     __errno_location syscall clone clock_gettime getauxval dl_iterate_phdr read write setenv
     snprintf memcmp memcpy memset strlen strchr strrchr strcmp strncmp strncasecmp strcspn strstr
@@ -34,7 +34,7 @@ def compiler() -> list[str]:
     return words
 
 
-def _link_stand_in_for_libc(scratch: str) -> tuple[Path, list[str]]:
+def _link_stub_libc(scratch: str) -> tuple[Path, list[str]]:
     """The library, and the flag that turns off packed relocations if the linker knows of them.
     Loaders before glibc 2.36 would skip those."""
     source, library = Path(scratch, "libc.c"), Path(scratch, "libc.so")
@@ -49,15 +49,20 @@ def _link_stand_in_for_libc(scratch: str) -> tuple[Path, list[str]]:
     return library, []
 
 
+def compile_command(scratch: Path) -> list[str]:
+    """The compiler, its flags and all the sources. It writes the generated ones to `scratch`."""
+    (scratch / "tables.h").write_text(generate.tables_header())
+    (scratch / "wrappers.c").write_text(generate.wrappers_source())
+    sources = [*sorted(SOURCES.glob("*.c")), scratch / "wrappers.c"]
+    flags = [*_COMPILE_FLAGS.split(), f"-I{SOURCES}", f"-I{scratch}"]
+    return [*compiler(), *flags, *map(str, sources)]
+
+
 def build(output: str = LIBRARY, extra_flags: Sequence[str] = ()) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "tables.h").write_text(generate.tables_header())
-        wrappers = Path(scratch, "wrappers.c")
-        wrappers.write_text(generate.wrappers_source())
-        sources = [*sorted(SOURCES.glob("*.c")), wrappers]
-        libc, link_flags = _link_stand_in_for_libc(scratch)
-        flags = [*_PROBE_FLAGS.split(), *link_flags, *extra_flags, f"-I{SOURCES}", f"-I{scratch}"]
-        subprocess.run([*compiler(), *flags, *sources, "-o", output, libc, "-lgcc"], check=True)
+        libc, link_flags = _link_stub_libc(scratch)
+        command = [*compile_command(Path(scratch)), *_LINK_FLAGS.split(), *link_flags, *extra_flags]
+        subprocess.run([*command, "-o", output, libc, "-lgcc"], check=True)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import struct
 
 LAYOUT = 0x6D70_6977_6879_0008  # changes whenever the record or the table of calls does
-MAX_LANES = 1024
+MAX_SLOTS = 1024
 MAX_ORIGINS = 64
 NO_ORIGIN = 0xFFFF_FFFF
 MASK_WORDS = 16
@@ -15,27 +15,27 @@ MAX_OBJECTS = 2048
 OBJECT_PATH_BYTES = 256 * 1024
 MAX_PORTS = 32
 IPV6_PORT = 1 << 16  # added to a port, as the two families count theirs apart
-MAX_LINKS = 320
+MAX_CONNECTIONS = 320
 MAX_CALLS = 256
 DETAIL_BYTES = 64
 TEXT_BYTES = 256 * 1024
-MOMENTS = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_left", "exited")
+TIMESTAMPS = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_left", "exited")
 PHASES = ("launch", "init", "run", "finalize", "exit")
 WAIT_KINDS = ("fence", "barrier", "sleep", "lookup")
 
-HEADER = struct.Struct(f"=Q5i5I{len(MOMENTS)}Q")
+HEADER = struct.Struct(f"=Q5i5I{len(TIMESTAMPS)}Q")
 LIBRARY = struct.Struct(f"={PATH_BYTES}s{VERSION_BYTES}s")
-LANE_STATE = struct.Struct("=HBB")
-LANE = struct.Struct("=HBBi5QI4xQ3Q")
+SLOT_STATE = struct.Struct("=HBB")
+SLOT = struct.Struct("=HBBi5QI4xQ3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
-TALLY = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
+TOTALS = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
 IDLE_YIELDS = -1  # other values are nanoseconds of sleep
 CONTROL = struct.Struct("=i2I4x")
 MOVE_PINS, MOVE_SPREADS = 1, 2
 WAIT = struct.Struct(f"=3BxI2Q{DETAIL_BYTES}s3Q2IQ")
 OBJECT = struct.Struct("=3Q16xQ")
-LINK = struct.Struct("=16sHBB")
+CONNECTION = struct.Struct("=16sHBB")
 FIELD_HEAD = struct.Struct("=cI")
 
 
@@ -43,18 +43,22 @@ def _padded(size: int) -> int:
     return -(-size // 128) * 128
 
 
-MASK_AT = LANE.size + len(MOMENTS) * COUNTERS.size
+MASK_AT = SLOT.size + len(TIMESTAMPS) * COUNTERS.size
 MASK_BYTES = 8 * MASK_WORDS
 HEADER_BYTES = _padded(HEADER.size + LIBRARY.size)
-LANE_BYTES = _padded(MASK_AT + MASK_BYTES + 4 * 8)
-ORIGINS_AT = HEADER_BYTES + MAX_LANES * LANE_BYTES
-TALLY_AT = ORIGINS_AT + MAX_ORIGINS * ORIGIN.size
-CONTROL_AT = TALLY_AT + -(-TALLY.size // 8) * 8
+SLOT_BYTES = _padded(MASK_AT + MASK_BYTES + 4 * 8)
+ORIGINS_AT = HEADER_BYTES + MAX_SLOTS * SLOT_BYTES
+TOTALS_AT = ORIGINS_AT + MAX_ORIGINS * ORIGIN.size
+CONTROL_AT = TOTALS_AT + -(-TOTALS.size // 8) * 8
 WAITS_AT = CONTROL_AT + CONTROL.size + 2 * MASK_BYTES
 STACKS_AT = WAITS_AT + MAX_WAITS * WAIT.size
 OBJECTS_AT = STACKS_AT + STACK_BYTES + 8
 OBJECT_PATHS_AT = OBJECTS_AT + MAX_OBJECTS * OBJECT.size
-LINKS_AT = OBJECT_PATHS_AT + OBJECT_PATH_BYTES
-YIELDED_AT = LINKS_AT + MAX_LINKS * LINK.size
+CONNECTIONS_AT = OBJECT_PATHS_AT + OBJECT_PATH_BYTES
+YIELDED_AT = CONNECTIONS_AT + MAX_CONNECTIONS * CONNECTION.size
 TEXT_AT = YIELDED_AT + MAX_CALLS + 8
 RECORD_BYTES = _padded(TEXT_AT + TEXT_BYTES)
+
+MAX_LANES, LANE, LANE_STATE, LANE_BYTES = MAX_SLOTS, SLOT, SLOT_STATE, SLOT_BYTES
+MOMENTS, TALLY, TALLY_AT = TIMESTAMPS, TOTALS, TOTALS_AT
+MAX_LINKS, LINK, LINKS_AT = MAX_CONNECTIONS, CONNECTION, CONNECTIONS_AT

@@ -1,12 +1,15 @@
 /* A copy of the environment that the process started with. The program may change or free the real
    one at any moment, so no hook looks at that. */
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "probe.h"
 
-char *first_environment;
-size_t first_environment_size;
+enum { ENVIRON_BYTES = 6 << 20 };
+
+char *initial_environment;
+size_t initial_environment_size;
 
 static bool is_entry_of(const char *entry, const char *name) {
     size_t length = strlen(name);
@@ -24,40 +27,57 @@ bool copy_environment(void) {
     if (!is_wanted) return false;
     char *copy = (char *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
     if (copy == MAP_FAILED) return false;
-    first_environment = copy;
-    for (char **entry = environ; *entry && first_environment_size + strlen(*entry) < size; entry++) {
-        memcpy(copy + first_environment_size, *entry, strlen(*entry));
-        first_environment_size += strlen(*entry) + 1;
+    initial_environment = copy;
+    for (char **entry = environ; *entry && initial_environment_size + strlen(*entry) < size; entry++) {
+        memcpy(copy + initial_environment_size, *entry, strlen(*entry));
+        initial_environment_size += strlen(*entry) + 1;
     }
     return true;
 }
 
 /* `entries` are as in /proc/PID/environ. Returns NAME=VALUE, or null. */
-char *entry_in(char *entries, size_t size, const char *name) {
+static char *entry_in(char *entries, size_t size, const char *name) {
     for (size_t at = 0; at < size; at += strlen(entries + at) + 1)
         if (entries[at] == *name && is_entry_of(entries + at, name)) return entries + at;
     return NULL;
 }
 
-const char *setting(const char *name) {
-    const char *entry = entry_in(first_environment, first_environment_size, name);
+const char *initial_value(const char *name) {
+    const char *entry = entry_in(initial_environment, initial_environment_size, name);
     return entry ? entry + strlen(name) + 1 : NULL;
 }
 
-long number_in(const char *variable) { return next_number(&(const char *){setting(variable) ?: ""}); }
+long number_in(const char *variable) { return next_number(&(const char *){initial_value(variable) ?: ""}); }
 
 long launched_rank(void) {
     static const struct { const char *name, *needs; } variables[] = RANK_VARIABLES;
     for (size_t i = 0; i < COUNT(variables); i++)
-        if (setting(variables[i].name) && setting(variables[i].needs)) return number_in(variables[i].name);
+        if (initial_value(variables[i].name) && initial_value(variables[i].needs)) return number_in(variables[i].name);
     return -1;
+}
+
+/* The children of a rank inherit its variables; only the outermost process stands for the rank. */
+bool has_same_rank(pid_t pid) {
+    static const char *const identity[] = IDENTITY_VARIABLES;
+    char path[40];
+    char *entries = (char *)syscall(SYS_mmap, NULL, (long)ENVIRON_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
+    if (entries == MAP_FAILED) return false;
+    snprintf(path, sizeof path, "/proc/%d/environ", pid);
+    ssize_t size = read_file(path, entries, ENVIRON_BYTES);
+    bool same = size > 0;
+    for (size_t i = 0; same && i < COUNT(identity); i++) {
+        const char *ours = entry_in(initial_environment, initial_environment_size, identity[i]);
+        same = !ours || !strcmp(ours, entry_in(entries, (size_t)size, identity[i]) ?: "");
+    }
+    syscall(SYS_munmap, entries, (long)ENVIRON_BYTES);
+    return same;
 }
 
 static int hex_digit(char digit) { return digit <= '9' ? digit - '0' : digit - 'A' + 10; }
 
-/* A field of the run's or the guard's variable, which supervisor/bootstrap_env.py writes. %XX stands for a byte. */
-void read_ticket(const char *variable, enum ticket_field field, char *text, size_t size) {
-    const char *at = setting(variable) ?: "";
+/* A field of the run's or the guard's variable, which supervisor/start/preload.py writes. %XX stands for a byte. */
+void read_bootstrap_field(const char *variable, enum bootstrap_field field, char *text, size_t size) {
+    const char *at = initial_value(variable) ?: "";
     for (unsigned skipped = 0; skipped < field && *at; at++) skipped += *at == ':';
     for (; *at && *at != ':' && size > 1; size--) {
         bool escaped = at[0] == '%' && at[1] && at[2];
@@ -67,14 +87,20 @@ void read_ticket(const char *variable, enum ticket_field field, char *text, size
     *text = 0;
 }
 
-/* The one variable that the ticket's interpreter gets, as one from a module may need it; or null. */
-char *interpreter_setting(void) { return entry_in(first_environment, first_environment_size, "LD_LIBRARY_PATH"); }
+/* The one variable that mpiwhy's interpreter gets, as one from a module may need it; or null. */
+char *interpreter_variable(void) { return entry_in(initial_environment, initial_environment_size, "LD_LIBRARY_PATH"); }
 
 /* Options are words between dots, each with an optional number: `stacks.sleep1000`. */
 bool has_option(const char *name, long *value) {
     char options[128];
-    read_ticket(RUN_VARIABLE, OPTIONS, options, sizeof options);
+    read_bootstrap_field(RUN_VARIABLE, OPTIONS, options, sizeof options);
     const char *found = strstr(options, name);
     if (found && value) *value = next_number(&(const char *){found + strlen(name)});
     return found;
+}
+
+int32_t initial_idle_mode(void) {
+    long nanoseconds = 0;
+    if (has_option(OPTION_SLEEP, &nanoseconds)) return (int32_t)nanoseconds;
+    return has_option(OPTION_YIELD, NULL) ? IDLE_YIELDS : 0;
 }

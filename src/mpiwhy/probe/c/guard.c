@@ -1,6 +1,7 @@
-/* The guard's tripwire: do the threads that the ranks will start fit the CPUs that they may use?
+/* The guard's quick test: do the threads that the ranks will start fit the CPUs that they may use?
    Only rank 0 asks. If they may not, predict/guard.py decides, and words the one warning. */
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -30,7 +31,7 @@ static mask launch_mask; /* before OpenMP narrows the main thread's */
 static char library_version[VERSION_BYTES];
 static int library_yields = -1;
 static pid_t started_pid; /* this process, once MPI or Kokkos has started in it */
-static bool has_tripped;
+static bool has_run_full_check;
 
 /* Only libgomp answers without starting its threads. */
 static struct {
@@ -45,7 +46,11 @@ static mask mask_of(pid_t tid) {
     return found;
 }
 
-static long size_of(const mask *cpus) { return count_cpus(cpus->words); }
+static long size_of(const mask *cpus) {
+    long count = 0;
+    for (int cpu = 0; cpu < 64 * MASK_WORDS; cpu++) count += cpus->words[cpu / 64] >> cpu % 64 & 1;
+    return count;
+}
 
 static bool is_inside(const mask *inner, const mask *outer) {
     for (int i = 0; i < MASK_WORDS; i++)
@@ -58,8 +63,8 @@ static void widen(mask *cpus, mask by) {
 }
 
 void start_guard(void) {
-    bool was_spawned = setting("PMI_SPAWNED") || setting("OMPI_PARENT_PORT"); /* one warning to a launch */
-    guard_is_on = launched_rank() <= 0 && !was_spawned && strncasecmp(setting(GUARD_OFF_VARIABLE) ?: "", "all", sizeof "all");
+    bool was_spawned = initial_value("PMI_SPAWNED") || initial_value("OMPI_PARENT_PORT"); /* one warning to a launch */
+    guard_is_on = launched_rank() <= 0 && !was_spawned && strncasecmp(initial_value(GUARD_OFF_VARIABLE) ?: "", "all", sizeof "all");
     is_debugging = number_in(DEBUG_VARIABLE);
     launch_mask = mask_of(0);
 }
@@ -168,7 +173,7 @@ static long ranks_inside(const mask *cpus, const struct siblings *siblings, long
 }
 
 /* The launcher or its daemon: the nearest ancestor that is no part of this rank. */
-static pid_t starter(void) {
+static pid_t launcher_pid(void) {
     char path[40], stat[1024];
     pid_t pid = (pid_t)syscall(SYS_getppid);
     for (int depth = 0; depth < MOST_WRAPPERS && has_same_rank(pid); depth++) {
@@ -179,14 +184,50 @@ static pid_t starter(void) {
     return pid;
 }
 
+/* 0 if no launcher says. Daemons that run as a Slurm step pass its variables on, so those come last. */
+static long local_ranks(void) {
+    static const char *const variables[] = LOCAL_SIZE_VARIABLES;
+    for (size_t i = 0; i < COUNT(variables); i++)
+        if (number_in(variables[i]) > 0) return number_in(variables[i]);
+    return slurm_tasks_here();
+}
+
+static long read_number(const char *directory, const char *name, long *second) {
+    char path[PATH_MAX + 32], text[64];
+    const char *at = text;
+    snprintf(path, sizeof path, "%s/%s", directory, name);
+    if (read_file(path, text, sizeof text) <= 0) return 0;
+    long first = next_number(&at); /* 0 for `max` and for -1 */
+    *second = next_number(&at);
+    return first;
+}
+
+/* The tightest quota above this process, in whole CPUs and at least one; LONG_MAX if there is none. */
+static long quota_cpus(void) {
+    char cgroups[4096], directory[PATH_MAX];
+    long least = LONG_MAX;
+    if (read_file("/proc/self/cgroup", cgroups, sizeof cgroups) <= 0) return least;
+    const char *v1 = strstr(cgroups, ":cpu:") ?: strstr(cgroups, ":cpu,"), *line = v1 ?: strstr(cgroups, "0::");
+    const char *path = line ? strchr(line, '/') : NULL;
+    if (!path) return least;
+    snprintf(directory, sizeof directory, "/sys/fs/cgroup%s%.*s", v1 ? "/cpu" : "", (int)strcspn(path, "\n"), path);
+    for (; strlen(directory) >= strlen("/sys/fs/cgroup"); *strrchr(directory, '/') = 0) {
+        long period = 0, unused, quota = read_number(directory, v1 ? "cpu.cfs_quota_us" : "cpu.max", &period);
+        if (v1 && quota > 0) period = read_number(directory, "cpu.cfs_period_us", &unused);
+        if (quota > 0 && period > 0 && quota / period < least) least = quota / period ?: 1;
+    }
+    return least;
+}
+
 static bool fits(void) {
     static struct siblings siblings;
     for_each(own_pid(), false, add_thread, &launch_mask);
     long threads = largest_pool(), quota = quota_cpus(), cpus = size_of(&launch_mask);
-    pid_t daemon = launched_rank() >= 0 ? starter() : 0;
+    pid_t daemon = launched_rank() >= 0 ? launcher_pid() : 0;
     siblings.count = 0;
     if (daemon) for_each(daemon, true, add_sibling, &siblings);
-    long node = daemon && cpus_of(daemon) > cpus ? cpus_of(daemon) : cpus, ranks = daemon ? local_ranks() ?: 1 : 1;
+    mask daemon_mask = daemon ? mask_of(daemon) : launch_mask;
+    long node = size_of(&daemon_mask) > cpus ? size_of(&daemon_mask) : cpus, ranks = daemon ? local_ranks() ?: 1 : 1;
     if (is_debugging) {
         char line[160];
         const char *form = "mpiwhy debug: the guard sees %ld ranks of %ld threads, on %ld of %ld CPUs\n";
@@ -202,46 +243,45 @@ struct command {
     char **argv, **env;
 };
 
-static int become_judge(void *data) {
+static int exec_checker(void *data) {
     const struct command *command = data;
     set_signal_mask(0);
     return (int)syscall(SYS_execve, command->argv[0], command->argv, command->env);
 }
 
-/* A process between the rank and the judge, so that the rank gets no SIGCHLD and has no child that
+/* A process between the rank and the checker, so that the rank gets no SIGCHLD and has no child that
    its own wait could find. It shares the rank's memory, as a fork can break a network card's. */
-static int run_judge(void *command) {
+static int run_checker(void *command) {
     static char stack[8192] __attribute__((aligned(16)));
-    const uint64_t default_action[4] = {0};
-    for (int number = 1; number < NSIG; number++) syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
-    pid_t judge = clone(become_judge, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, command);
-    for (int waited_ms = 0; judge > 0 && syscall(SYS_wait4, judge, NULL, WNOHANG, NULL) == 0; waited_ms++, pause_briefly())
-        if (waited_ms == PATIENCE_MS) syscall(SYS_kill, judge, SIGKILL);
+    reset_signal_actions();
+    pid_t checker = clone(exec_checker, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, command);
+    for (int waited_ms = 0; checker > 0 && syscall(SYS_wait4, checker, NULL, WNOHANG, NULL) == 0; waited_ms++, pause_briefly())
+        if (waited_ms == PATIENCE_MS) syscall(SYS_kill, checker, SIGKILL);
     return 0;
 }
 
-/* It waits, because the judge reads these ranks, and a launcher would wait for its stderr anyway. */
-static void ask_for_verdict(void) {
+/* It waits, because the checker reads these ranks, and a launcher would wait for its stderr anyway. */
+static void run_full_check(void) {
     static char stack[16384] __attribute__((aligned(16)));
     char python[4096], sizes[24 * COUNT(pools)] = "", pid[16], yields[16], cpus[2 * sizeof launch_mask + 1];
-    read_ticket(GUARD_VARIABLE, INTERPRETER, python, sizeof python);
+    read_bootstrap_field(GUARD_VARIABLE, INTERPRETER, python, sizeof python);
     snprintf(pid, sizeof pid, "%d", own_pid());
     snprintf(yields, sizeof yields, "%d", library_yields);
     for (size_t i = 0; i < sizeof launch_mask; i++) snprintf(cpus + 2 * i, 3, "%02x", ((uint8_t *)&launch_mask)[i]);
     for (size_t at = 0; at < COUNT(pools); at++) snprintf(sizes + strlen(sizes), 24, "%ld ", pool_sizes[at]);
-    char *env[] = {is_debugging ? DEBUG_VARIABLE "=1" : DEBUG_VARIABLE "=0", interpreter_setting(), NULL};
-    char *argv[] = {python, "-ISB", "-c", GUARD_BOOTSTRAP, "mpiwhy-guard", (char *)setting(GUARD_VARIABLE), pid, cpus, sizes, yields, library_version, NULL};
+    char *env[] = {is_debugging ? DEBUG_VARIABLE "=1" : DEBUG_VARIABLE "=0", interpreter_variable(), NULL};
+    char *argv[] = {python, "-ISB", "-c", GUARD_BOOTSTRAP, "mpiwhy-guard", (char *)initial_value(GUARD_VARIABLE), pid, cpus, sizes, yields, library_version, NULL};
     uint64_t before = set_signal_mask(~0ULL);
-    pid_t between = clone(run_judge, stack + sizeof stack, CLONE_VM, &(struct command){argv, env});
+    pid_t between = clone(run_checker, stack + sizeof stack, CLONE_VM, &(struct command){argv, env});
     if (between > 0) syscall(SYS_wait4, between, NULL, __WCLONE, NULL);
     set_signal_mask(before);
 }
 
 static void check(void) {
     static bool is_busy;
-    if (has_tripped || __atomic_exchange_n(&is_busy, true, __ATOMIC_ACQUIRE)) return;
+    if (has_run_full_check || __atomic_exchange_n(&is_busy, true, __ATOMIC_ACQUIRE)) return;
     has_new_pool = false;
-    if ((has_tripped = !fits())) ask_for_verdict();
+    if ((has_run_full_check = !fits())) run_full_check();
     __atomic_store_n(&is_busy, false, __ATOMIC_RELEASE);
 }
 
@@ -252,7 +292,7 @@ void guard_sees_new_objects(void) {
 
 /* Intel MPI decides by itself, unless it is told; see is_set_to_yield in libraries/mpi.py. */
 static bool is_set_to_yield(void) {
-    if (strstr(library_version, "Intel(R)")) return !setting("I_MPI_THREAD_YIELD") || number_in("I_MPI_THREAD_YIELD") > 1;
+    if (strstr(library_version, "Intel(R)")) return !initial_value("I_MPI_THREAD_YIELD") || number_in("I_MPI_THREAD_YIELD") > 1;
     return number_in("MPIR_CVAR_CH4_PROGRESS_THROTTLE");
 }
 

@@ -1,12 +1,15 @@
 /* Asks the kernel directly. Raw system calls take no lock, are no cancellation points, and are not
    counted by I/O profilers. */
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <time.h>
 
 #include "probe.h"
+
+enum { PAUSE_MS = 1 };
 
 uint64_t now_ns(void) {
     struct timespec now;
@@ -64,3 +67,16 @@ uint64_t set_signal_mask(uint64_t blocked) {
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, &before, sizeof blocked);
     return before;
 }
+
+void reset_signal_actions(void) {
+    const uint64_t default_action[4] = {0};
+    for (int number = 1; number < NSIG; number++) syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+}
+
+void await_hang_up(int connection, int milliseconds) {
+    struct timespec limit = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
+    struct pollfd awaited = {.fd = connection, .events = POLLRDHUP};
+    syscall(SYS_ppoll, &awaited, 1, milliseconds < 0 ? NULL : &limit, NULL, 0);
+}
+
+void pause_briefly(void) { await_hang_up(-1, PAUSE_MS); }

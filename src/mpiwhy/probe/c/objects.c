@@ -41,7 +41,7 @@ void list_object(const loaded_object *object) {
 }
 
 /* Brings the record's copy up to date, and returns its length. One thread at a time. */
-uint32_t share_objects(void) {
+uint32_t copy_objects_to_record(void) {
     struct objects *shared = &record->objects;
     for (uint32_t count = __atomic_load_n(&listed.count, __ATOMIC_ACQUIRE); shared->count < count; shared->count++) {
         const struct object *entry = &listed.entries[shared->count];

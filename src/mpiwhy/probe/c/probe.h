@@ -1,4 +1,7 @@
-/* What the probe's files offer each other. docs/architecture.md says what a hook may do. */
+/* What the probe's files offer each other. docs/architecture.md says what a hook may do.
+
+   Calls run one way, from the hooks down to the record: a file uses only those that are listed
+   before it here. tests/unit/probe/test_build.py holds the compiled files to that order. */
 #ifndef MPIWHY_PROBE_H
 #define MPIWHY_PROBE_H
 
@@ -48,9 +51,7 @@ struct hook {
 
 #pragma GCC visibility push(hidden)
 
-/* Lists that end with null. */
-extern struct hook *const mpi_hooks[], *const mpi_init_hooks[], *const ucx_hooks[];
-extern struct hook *const thread_hooks[], *const rest_hooks[], *const jump_hooks[], *const network_hooks[], *const mask_hooks[];
+/* ---- What the process can find out about itself ---- */
 
 /* kernel.c */
 uint64_t now_ns(void);
@@ -61,25 +62,35 @@ long next_number(const char **text);
 bool read_mask(pid_t tid, uint64_t mask[MASK_WORDS]);
 pid_t parent_in(const char *stat);
 uint64_t set_signal_mask(uint64_t blocked);
+void reset_signal_actions(void);
+void await_hang_up(int connection, int milliseconds);
+void pause_briefly(void);
 static inline pid_t own_pid(void) { return (pid_t)syscall(SYS_getpid); }
+static inline pid_t own_tid(void) { return (pid_t)syscall(SYS_gettid); }
 
 /* environment.c; everything here is as the process was started */
-enum ticket_field { INTERPRETER = 1, OPTIONS = 3 };
+enum bootstrap_field { INTERPRETER = 1, OPTIONS = 3 };
 bool copy_environment(void);
-extern char *first_environment;
-extern size_t first_environment_size;
-char *entry_in(char *entries, size_t size, const char *name);
-const char *setting(const char *name);
+extern char *initial_environment;
+extern size_t initial_environment_size;
+const char *initial_value(const char *name);
 long number_in(const char *variable);
 long launched_rank(void); /* by the launcher's variables; -1 if it has none */
-void read_ticket(const char *variable, enum ticket_field field, char *text, size_t size);
+bool has_same_rank(pid_t pid);
+void read_bootstrap_field(const char *variable, enum bootstrap_field field, char *text, size_t size);
+char *interpreter_variable(void);
 bool has_option(const char *name, long *value);
-char *interpreter_setting(void);
+int32_t initial_idle_mode(void);
+
+/* slurm.c */
+bool in_slurm_step(const char **job, const char **step);
+bool slurm_kills_orphans(void);
+long slurm_tasks_here(void);
+void keep_preload_of_srun(const char *program, char **argv);
 
 /* symbols.c; only for code that the loader runs */
 typedef struct dl_phdr_info loaded_object;
 const char *soname_of(const loaded_object *object);
-bool object_holds(const loaded_object *object, uintptr_t address);
 void *symbol_in(const loaded_object *object, const char *name);
 void *symbol_anywhere(const char *name);
 bool imports(const loaded_object *object, const char *name);
@@ -88,61 +99,62 @@ bool is_wrapped(const loaded_object *object, const char *name);
 void redirect_import(const loaded_object *object, const char *name, void *replacement);
 void finish_wrapping(void);
 
+/* ---- The record, and its way to the agent ---- */
+
+/* record.c */
+extern struct record *record; /* null until this process turns out to be a rank, or part of one */
+extern bool has_wrapped_mpi;  /* kept here until there is a record */
+struct record *new_record(int *descriptor);
+size_t record_size(void);
+bool owns_record(void);
+enum phase present_phase(void);
+void note_exit(int status, void *unused);
+static inline bool asked_to_idle(void) { return record && record->control.idle; }
+
 /* objects.c */
 void list_object(const loaded_object *object);
 const struct object *object_at(uintptr_t address);
 const char *path_of(const struct object *object);
 void copy_path(char into[PATH_BYTES], const char *path);
-uint32_t share_objects(void);
+uint32_t copy_objects_to_record(void);
 
-/* record.c */
-extern struct record *record; /* null until this process turns out to be a rank, or part of one */
-bool owns_record(void);
-bool open_record(void);
-void announce_launcher(void);
-void note_exit(int status, void *unused);
-
-/* announce.c */
-void announce(int record_descriptor);
-void say_farewell(void);
-int claim_node(void);
-int tell_agent(char kind, int descriptor, int patience_s);
-void await_hang_up(int connection, int milliseconds);
-void pause_briefly(void);
-
-/* agent_start.c; either descriptor may be -1 */
-void start_agent(int listener, int step_lock);
-void announce_later(int record_descriptor);
-
-/* ancestry.c */
-bool has_same_rank(pid_t pid);
-void describe_process(struct record *into);
-
-/* srun.c */
-void keep_preload_of_srun(char **argv);
-
-/* lanes.c */
-extern THREAD_LOCAL struct lane *my_lane;
-struct lane *own_lane(void);
-struct lane *adopt_thread(void);
-void open_main_lane(void);
+/* sched.c */
+extern THREAD_LOCAL struct thread_slot *my_slot;
+struct thread_slot *own_slot(void);
+struct thread_slot *take_slot(uintptr_t entry);
+void occupy_slot(struct thread_slot *slot);
+struct thread_slot *adopt_thread(void);
+void open_main_slot(void);
 void watch_thread_ends(const loaded_object *threads_library);
-void mark(enum moment moment);
+void take_timestamp(enum timestamp timestamp);
 
-/* rests.c */
-void stand_aside(void);
+/* socket.c */
+int claim_node(void);
+int claim_step(void);
+int send_to_agent(char kind, int descriptor, int patience_s);
 
-/* waits.c */
-enum phase present_phase(void);
-bool is_starting_or_ending(void);
-struct wait_entry *open_wait(enum wait_kind kind, struct call_site site);
-void add_wait(enum wait_kind kind, uint64_t began_ns, struct call_site site, const char *detail);
+/* agent.c */
+bool open_record(void);
+void report_launcher(void);
+void await_agent_exit(void);
+
+/* ---- The hooks. Each list of them ends with null. ---- */
+
+/* tcp.c */
+extern struct hook *const tcp_hooks[];
 
 /* fences.c */
+extern struct hook *const lookup_hooks[];
+bool is_starting_or_ending(void);
+void add_wait(enum wait_kind kind, uint64_t began_ns, struct call_site site, const char *detail);
 void watch_fences_of(const loaded_object *object);
 void confirm_fences_are_seen(void);
 
-/* lifecycle.c */
+/* yields.c */
+extern struct hook *const yield_hooks[];
+void give_up_cpu(void);
+
+/* cure.c */
 struct mpi_library {
     uintptr_t anchor; /* an address inside it */
     int (*get_version)(char *, int *), (*comm_rank)(word, int *), (*comm_size)(word, int *);
@@ -153,27 +165,10 @@ struct mpi_library {
     bool (*set_yielding)(bool);
     int (*start_async)(int (*)(void *), void *, int);
 };
-extern bool has_wrapped_mpi;
-void meet_mpi(const loaded_object *object);
-void entering_init(const void *real_init);
-void left_init(int error, bool has_world, const void *real_init);
-void entering_finalize(void);
-void left_finalize(void);
-
-/* idle.c */
-static inline bool asked_to_idle(void) { return record && record->control.idle; }
-int32_t idle_from_the_start(void);
+extern struct hook *const ucx_hooks[], *const mask_hooks[];
 bool may_idle(void);
 void prepare_to_idle(const struct mpi_library *library);
-
-/* masks.c */
 void leave_pinned_mask(void);
-
-/* share.c */
-long local_ranks(void);
-long count_cpus(const uint64_t mask[MASK_WORDS]);
-long cpus_of(pid_t pid);
-long quota_cpus(void);
 
 /* guard.c */
 extern bool guard_is_on;
@@ -181,6 +176,23 @@ void start_guard(void);
 void guard_sees_object(const loaded_object *object);
 void guard_sees_new_objects(void);
 void guard_sees_start(const char *library_version, int yields);
+
+/* threads.c */
+extern struct hook *const thread_hooks[];
+
+/* mpi.c */
+extern struct hook *const jump_hooks[];
+void register_mpi_library(const loaded_object *object);
+void entering_init(const void *real_init);
+void left_init(int error, bool has_world, const void *real_init);
+void entering_finalize(void);
+void left_finalize(void);
+int on_unwinding(int version, int actions);
+
+/* wrappers.c; generate.py writes it from wrappers.h */
+extern struct hook *const mpi_hooks[], *const mpi_init_hooks[];
+
+/* loader.c; it places the hooks, and only the loader calls it */
 
 #pragma GCC visibility pop
 

@@ -7,7 +7,7 @@
 
 #include "tables.h"
 
-enum moment { LOADED, INIT_ENTERED, INIT_LEFT, FINALIZE_ENTERED, FINALIZE_LEFT, EXITED, MOMENTS };
+enum timestamp { LOADED, INIT_ENTERED, INIT_LEFT, FINALIZE_ENTERED, FINALIZE_LEFT, EXITED, TIMESTAMPS };
 
 enum phase { LAUNCH, INIT, RUN, FINALIZE, EXIT, PHASES };
 enum wait_kind { FENCE, BARRIER, SLEEP, LOOKUP };
@@ -17,22 +17,22 @@ struct counters {
 };
 
 /* A thread, and the later threads that replace it with the same entry function. Thousands of
-   short threads so take as many lanes as were alive at once. */
-struct lane {
-    /* Written by the lane's thread alone, and sampled by the agent. */
+   short threads so take as many slots as were alive at once. */
+struct thread_slot {
+    /* Written by the slot's thread alone, and sampled by the agent. */
     volatile uint16_t call;  /* the outermost MPI call in flight, or 0 */
-    volatile uint8_t resting; /* inside a yield or a sleep */
+    volatile uint8_t yielding; /* inside a yield or a sleep */
     volatile uint8_t polling; /* the last MPI call was a poll that found nothing */
     volatile int32_t tid;     /* 0 between threads */
     volatile uint64_t call_site, call_stack, calls, empty_polls, yields;
 
     uint32_t origin, unused;
-    uint64_t born_ns;
-    struct counters retired; /* of the threads that have ended */
-    struct counters marks[MOMENTS];
+    uint64_t first_used_ns;
+    struct counters ended; /* of the threads that have ended */
+    struct counters counters_at[TIMESTAMPS];
     uint64_t mask[MASK_WORDS];
 
-    uint64_t taken, asked_ns; /* when its present thread was asked for */
+    uint64_t taken, created_ns; /* when its present thread was asked for */
     void *(*start)(void *);
     void *argument;
 } __attribute__((aligned(128)));
@@ -45,14 +45,14 @@ struct origin {
 struct header {
     uint64_t layout;
     int32_t pid, sender, world_rank, world_size, yields_when_idle;
-    uint32_t has_wrapped_mpi, lanes_used, origins_used, text_used, threads_untracked;
-    uint64_t at_ns[MOMENTS];
+    uint32_t has_wrapped_mpi, slots_used, origins_used, text_used, threads_untracked;
+    uint64_t at_ns[TIMESTAMPS];
     char library_path[PATH_BYTES], library_version[VERSION_BYTES];
 } __attribute__((aligned(128)));
 
-struct tally {
+struct totals {
     int32_t exit_status; /* -1 until exit() */
-    uint32_t has_aborted, has_joined, sees_fences, waits_used, stack_bytes_used, ports_used, links_used;
+    uint32_t has_aborted, has_joined, sees_fences, waits_used, stack_bytes_used, ports_used, connections_used;
     uint32_t fences[PHASES], connects[PHASES];
     uint32_t ports[MAX_PORTS]; /* on which the rank listens */
 };
@@ -93,7 +93,7 @@ struct objects {
 };
 
 /* Where a TCP connection went. IPv4 addresses are mapped into IPv6. */
-struct link {
+struct connection {
     uint8_t address[16];
     uint16_t port;
     uint8_t phase, unused;
@@ -101,22 +101,22 @@ struct link {
 
 struct record {
     struct header header;
-    struct lane lanes[MAX_LANES];
+    struct thread_slot slots[MAX_SLOTS];
     struct origin origins[MAX_ORIGINS];
-    struct tally tally;
+    struct totals totals;
     struct control control;
     struct wait_entry waits[MAX_WAITS];
     char stacks[STACK_BYTES];
     struct objects objects;
-    struct link links[MAX_LINKS];
+    struct connection connections[MAX_CONNECTIONS];
     volatile uint8_t has_yielded_in[MAX_CALLS]; /* by call; 0 is outside MPI */
-    uint32_t lanes_are_locked, waits_are_locked;
-    char text[TEXT_BYTES]; /* see ancestry.c; the environment follows the record */
+    uint32_t slots_are_locked, waits_are_locked;
+    char text[TEXT_BYTES]; /* see record.c; the environment follows the record */
 };
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "layout.py disagrees");
-_Static_assert(sizeof(struct lane) == LANE_BYTES, "layout.py disagrees");
-_Static_assert(offsetof(struct lane, mask) == MASK_AT, "layout.py disagrees");
+_Static_assert(sizeof(struct thread_slot) == SLOT_BYTES, "layout.py disagrees");
+_Static_assert(offsetof(struct thread_slot, mask) == MASK_AT, "layout.py disagrees");
 _Static_assert(offsetof(struct record, text) == TEXT_AT, "layout.py disagrees");
 _Static_assert(sizeof(struct record) == RECORD_BYTES, "layout.py disagrees");
 

@@ -40,7 +40,7 @@ static const ElfW(Phdr) *segment_of(const loaded_object *object, uintptr_t addre
     return NULL;
 }
 
-bool object_holds(const loaded_object *object, uintptr_t address) { return segment_of(object, address); }
+static bool object_holds(const loaded_object *object, uintptr_t address) { return segment_of(object, address); }
 
 /* The loader relocates some of these entries, and none where the section is read-only. */
 static void *dynamic_table(const loaded_object *object, ElfW(Sxword) tag) {
@@ -201,16 +201,16 @@ bool wrap(const loaded_object *object, struct hook *const *hooks) {
 }
 
 /* Calls `visit` with each place in which the loader stores the address of a named symbol. */
-static void for_each_slot(const loaded_object *object, void (*visit)(const loaded_object *, uintptr_t *, const char *, void *), void *data) {
+static void for_each_import(const loaded_object *object, void (*visit)(const loaded_object *, uintptr_t *, const char *, void *), void *data) {
     static const ElfW(Sxword) tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
     struct table table = table_of(object);
     for (size_t kind = 0; kind < COUNT(tags) && table.symbols && table.names; kind++) {
         const ElfW(Rela) *entries = dynamic_table(object, tags[kind][0]);
         size_t count = entries ? dynamic_value(object, tags[kind][1]) / sizeof *entries : 0;
         for (size_t i = tags[kind][0] == DT_RELA ? dynamic_value(object, DT_RELACOUNT) : 0; i < count; i++) {
-            uintptr_t type = ELF64_R_TYPE(entries[i].r_info), slot = object->dlpi_addr + entries[i].r_offset;
-            if ((type == JUMP_SLOT || type == GLOB_DAT || type == POINTER) && slot % sizeof slot == 0)
-                visit(object, (uintptr_t *)slot, table.names + table.symbols[ELF64_R_SYM(entries[i].r_info)].st_name, data);
+            uintptr_t type = ELF64_R_TYPE(entries[i].r_info), place = object->dlpi_addr + entries[i].r_offset;
+            if ((type == JUMP_SLOT || type == GLOB_DAT || type == POINTER) && place % sizeof place == 0)
+                visit(object, (uintptr_t *)place, table.names + table.symbols[ELF64_R_SYM(entries[i].r_info)].st_name, data);
         }
     }
 }
@@ -219,17 +219,17 @@ struct span {
     uintptr_t lowest, highest;
 };
 
-static void follow_redirects(const loaded_object *object, uintptr_t *slot, const char *name, void *data) {
+static void follow_redirects(const loaded_object *object, uintptr_t *place, const char *name, void *data) {
     (void)name;
     const struct span *span = data;
-    if (*slot < span->lowest || *slot > span->highest) return;
+    if (*place < span->lowest || *place > span->highest) return;
     for (size_t i = 0; i < redirect_count; i++)
-        if (*slot == redirects[i].real) store(object, slot, redirects[i].wrapper);
+        if (*place == redirects[i].real) store(object, place, redirects[i].wrapper);
 }
 
 static int rebind(loaded_object *object, size_t size, void *span) {
     (void)size;
-    if (!object_holds(object, (uintptr_t)rebind)) for_each_slot(object, follow_redirects, span);
+    if (!object_holds(object, (uintptr_t)rebind)) for_each_import(object, follow_redirects, span);
     return 0;
 }
 
@@ -245,21 +245,21 @@ void finish_wrapping(void) {
     close_pages();
 }
 
-static void notice_import(const loaded_object *object, uintptr_t *slot, const char *name, void *data) {
+static void notice_import(const loaded_object *object, uintptr_t *place, const char *name, void *data) {
     (void)object;
     struct search *search = data;
-    if (!strcmp(name, search->name)) search->address = slot;
+    if (!strcmp(name, search->name)) search->address = place;
 }
 
 bool imports(const loaded_object *object, const char *name) {
     struct search search = {name, NULL};
-    for_each_slot(object, notice_import, &search);
+    for_each_import(object, notice_import, &search);
     return search.address;
 }
 
 /* For this caller alone. */
 void redirect_import(const loaded_object *object, const char *name, void *replacement) {
     struct search search = {name, NULL};
-    for_each_slot(object, notice_import, &search);
+    for_each_import(object, notice_import, &search);
     if (search.address && !symbol_in(object, name)) store(object, search.address, (uintptr_t)replacement);
 }

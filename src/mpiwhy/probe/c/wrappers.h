@@ -10,37 +10,37 @@
 /* A call from deeper in the stack is the library's or a callback's. Any other shows that the one in
    flight was left, as by a switch of fibers. */
 #define TRACK(id, arguments, before, after)                                          \
-    struct lane *lane = my_lane;                                                     \
-    if (unlikely(!lane)) lane = adopt_thread();                                      \
-    if (unlikely(lane->call) && CALLERS_STACK < lane->call_stack) return real arguments; \
-    lane->call_stack = CALLERS_STACK;                                                \
-    lane->call_site = CALLER;                                                        \
-    lane->call = id;                                                                 \
+    struct thread_slot *slot = my_slot;                                                     \
+    if (unlikely(!slot)) slot = adopt_thread();                                      \
+    if (unlikely(slot->call) && CALLERS_STACK < slot->call_stack) return real arguments; \
+    slot->call_stack = CALLERS_STACK;                                                \
+    slot->call_site = CALLER;                                                        \
+    slot->call = id;                                                                 \
     before;                                                                          \
     NOTICE_EXCEPTIONS;                                                               \
     int error = real arguments;                                                      \
     after;                                                                           \
-    lane->call = 0;                                                                  \
+    slot->call = 0;                                                                  \
     return error
 
-static inline void found_nothing(struct lane *lane) {
-    lane->empty_polls++;
-    lane->polling = 1;
-    if (unlikely(asked_to_idle())) stand_aside(); /* in the program's own loop */
+static inline void found_nothing(struct thread_slot *slot) {
+    slot->empty_polls++;
+    slot->polling = 1;
+    if (unlikely(asked_to_idle())) give_up_cpu(); /* in the program's own loop */
 }
 
-#define ADVANCED (lane->calls++, lane->polling = 0)
-#define POLLED(flag) (!error && (flag) && !*(int *)(flag) ? found_nothing(lane) : (void)ADVANCED)
+#define ADVANCED (slot->calls++, slot->polling = 0)
+#define POLLED(flag) (!error && (flag) && !*(int *)(flag) ? found_nothing(slot) : (void)ADVANCED)
 
 #define PLAIN(id, arguments) TRACK(id, arguments, (void)0, ADVANCED)
 #define POLL(id, arguments, flag) TRACK(id, arguments, (void)0, POLLED(flag))
 #define FINALIZE(id, arguments) TRACK(id, arguments, entering_finalize(), left_finalize())
 /* MPICH 5 can return from it and run on until it is killed. */
 #define ABORT(id, arguments)                          \
-    if (owns_record()) record->tally.has_aborted = 1; \
+    if (owns_record()) record->totals.has_aborted = 1; \
     PLAIN(id, arguments)
 #define JOIN(id, arguments)                          \
-    if (owns_record()) record->tally.has_joined = 1; \
+    if (owns_record()) record->totals.has_joined = 1; \
     PLAIN(id, arguments)
 #define INIT(id, arguments, has_world) \
     entering_init(real);               \

@@ -13,10 +13,15 @@ static void begin(void) {
     if (has_begun || !gnu_get_libc_version || !environ) return; /* the last before libc's own start */
     has_begun = true;
     if (!copy_environment()) return;
-    observes = setting(RUN_VARIABLE);
+    observes = initial_value(RUN_VARIABLE);
     carries_rank = launched_rank() >= 0;
     if (!observes) start_guard();
 }
+
+/* It runs no exit handler, and without a status it would look like a crash. */
+HOOK(void, _exit, (int status), note_exit(status, NULL); real(status))
+
+static struct hook *const exit_hooks[] = {&_exit_hook, NULL};
 
 static void wrap_libc(const loaded_object *object) {
     static bool sees_exit;
@@ -24,20 +29,22 @@ static void wrap_libc(const loaded_object *object) {
     if (on_exit && !sees_exit) sees_exit = on_exit(note_exit, NULL) == 0;
     watch_thread_ends(object);
     wrap(object, thread_hooks);
-    wrap(object, rest_hooks);
+    wrap(object, yield_hooks);
     wrap(object, jump_hooks);
-    wrap(object, network_hooks);
+    wrap(object, exit_hooks);
+    wrap(object, tcp_hooks);
+    wrap(object, lookup_hooks);
     if (has_option(OPTION_CURE, NULL)) wrap(object, mask_hooks);
 }
 
 /* A library of stubs has no profiling names, and a profiler only calls them. */
 static bool is_mpi(const loaded_object *object) { return symbol_in(object, "PMPI_Init") && symbol_in(object, "PMPI_Comm_rank"); }
 
-static void meet(const loaded_object *object) {
+static void on_new_object(const loaded_object *object) {
     const char *soname = soname_of(object);
     list_object(object);
     if (is_mpi(object) && !is_wrapped(object, "PMPI_Init")) {
-        meet_mpi(object);
+        register_mpi_library(object);
         has_wrapped_mpi |= wrap(object, observes ? mpi_hooks : mpi_init_hooks);
         if (owns_record()) record->header.has_wrapped_mpi = has_wrapped_mpi;
     }
@@ -62,15 +69,15 @@ static int look_for_mpi(loaded_object *object, size_t size, void *data) {
     return 0;
 }
 
-static int meet_if_new(loaded_object *object, size_t size, void *data) {
+static int visit_if_new(loaded_object *object, size_t size, void *data) {
     (void)size;
     struct walk *walk = data;
-    if (walk->passed++ >= walk->first_new) meet(object);
+    if (walk->passed++ >= walk->first_new) on_new_object(object);
     return 0;
 }
 
 /* As the callback of a walk of its own, so that the loader's list stays as it is meanwhile. */
-static int catch_up(loaded_object *first, size_t size, void *unused) {
+static int handle_new_objects(loaded_object *first, size_t size, void *unused) {
     static unsigned long long loads, unloads;
     static unsigned known;
     static bool is_active;
@@ -84,7 +91,7 @@ static int catch_up(loaded_object *first, size_t size, void *unused) {
         if (!(is_active = walk.finds_mpi || (observes && carries_rank))) return 1;
         walk = (struct walk){0};
     }
-    dl_iterate_phdr(meet_if_new, &walk);
+    dl_iterate_phdr(visit_if_new, &walk);
     known = walk.passed;
     finish_wrapping();
     return 1;
@@ -96,7 +103,7 @@ static int catch_up(loaded_object *first, size_t size, void *unused) {
 EXPORT void __gmon_start__(void) {
     KEEP_ERRNO;
     begin();
-    if (observes || guard_is_on) dl_iterate_phdr(catch_up, NULL);
+    if (observes || guard_is_on) dl_iterate_phdr(handle_new_objects, NULL);
     if (guard_is_on) guard_sees_new_objects();
 }
 
@@ -114,15 +121,15 @@ __attribute__((constructor)) static void on_load(int argc, char **argv) {
     __gmon_start__();
     if (!observes) return;
     const char *path = argc > 0 ? argv[0] : "", *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    if (!strcmp(name, "srun")) keep_preload_of_srun(argv);
-    if (!carries_rank && may_be_a_launcher(name)) announce_launcher();
+    keep_preload_of_srun(name, argv);
+    if (!carries_rank && may_be_a_launcher(name)) report_launcher();
     if (carries_rank && !has_same_rank((pid_t)syscall(SYS_getppid))) open_record();
 }
 
 __attribute__((destructor)) static void on_unload(void) {
     KEEP_ERRNO;
-    mark(EXITED);
-    say_farewell();
+    take_timestamp(EXITED);
+    await_agent_exit();
 }
 
 /* AddressSanitizer otherwise ends a program in which any library is loaded before its own. */

@@ -1,18 +1,19 @@
-/* The start and end of MPI, and what the library says about itself. No message is sent. */
+/* What the MPI wrappers call on: the start and end of MPI, what the library says about itself, and
+   calls that never return. No message is sent. */
 #include <stdio.h>
 #include <string.h>
 
 #include "probe.h"
 
 enum { MPICH_COMM_WORLD = 0x44000000, STANDARD_ABI_COMM_WORLD = 0x101, LONGEST_VERSION = 8192, MOST_LIBRARIES = 16 };
+enum { CLEANUP_PHASE = 2, CONTINUE_UNWINDING = 8 }; /* of the unwinder */
 
-bool has_wrapped_mpi;
 static struct mpi_library libraries[MOST_LIBRARIES];
-static size_t libraries_met;
+static size_t library_count;
 static int instances; /* the world model and each session */
 
 /* Looks up now what the hooks will need, as they may not. */
-void meet_mpi(const loaded_object *object) {
+void register_mpi_library(const loaded_object *object) {
     const char *soname = soname_of(object);
     bool is_open_mpi = symbol_in(object, "ompi_mpi_comm_world");
     struct mpi_library library = {
@@ -31,14 +32,14 @@ void meet_mpi(const loaded_object *object) {
     }
     if (!strncmp(soname, "libmpi_abi.so", 13)) library.comm_world = STANDARD_ABI_COMM_WORLD;
     else if (library.has_mpich_abi) library.comm_world = MPICH_COMM_WORLD;
-    libraries[libraries_met++ % MOST_LIBRARIES] = library;
+    libraries[library_count++ % MOST_LIBRARIES] = library;
 }
 
 /* The newest first: another one may have lain there before. */
 static const struct mpi_library *library_of(const void *real_init) {
     const struct object *object = object_at((uintptr_t)real_init);
-    for (size_t age = 1; object && age <= libraries_met && age <= MOST_LIBRARIES; age++) {
-        const struct mpi_library *library = &libraries[(libraries_met - age) % MOST_LIBRARIES];
+    for (size_t age = 1; object && age <= library_count && age <= MOST_LIBRARIES; age++) {
+        const struct mpi_library *library = &libraries[(library_count - age) % MOST_LIBRARIES];
         if (object_at(library->anchor) == object) return library;
     }
     return NULL;
@@ -52,12 +53,12 @@ static const char *version_of(const struct mpi_library *library) {
 void entering_init(const void *real_init) {
     KEEP_ERRNO;
     if (!open_record()) return;
-    if (!own_lane()) my_lane = NULL; /* it may be the parent's */
+    if (!own_slot()) my_slot = NULL; /* it may be the parent's */
     if (record->header.at_ns[INIT_ENTERED]) return;
     const struct object *object = object_at((uintptr_t)real_init);
     if (object) copy_path(record->header.library_path, path_of(object));
     instances = 0;
-    mark(INIT_ENTERED);
+    take_timestamp(INIT_ENTERED);
 }
 
 static void describe_library(const struct mpi_library *library, bool has_world) {
@@ -79,15 +80,41 @@ void left_init(int error, bool has_world, const void *real_init) {
     if (library) describe_library(library, has_world);
     if (library && is_first) prepare_to_idle(library);
     confirm_fences_are_seen();
-    if (!record->header.at_ns[INIT_LEFT]) mark(INIT_LEFT);
+    if (!record->header.at_ns[INIT_LEFT]) take_timestamp(INIT_LEFT);
 }
 
 void entering_finalize(void) {
     KEEP_ERRNO;
-    if (__atomic_sub_fetch(&instances, 1, __ATOMIC_RELAXED) == 0) mark(FINALIZE_ENTERED);
+    if (__atomic_sub_fetch(&instances, 1, __ATOMIC_RELAXED) == 0) take_timestamp(FINALIZE_ENTERED);
 }
 
 void left_finalize(void) {
     KEEP_ERRNO;
-    if (__atomic_load_n(&instances, __ATOMIC_RELAXED) == 0) mark(FINALIZE_LEFT);
+    if (__atomic_load_n(&instances, __ATOMIC_RELAXED) == 0) take_timestamp(FINALIZE_LEFT);
 }
+
+/* An error handler or a signal handler can leave a call by an exception or by longjmp. It must not
+   count as in flight for ever. */
+static void leave_call(void) {
+    KEEP_ERRNO;
+    struct thread_slot *slot = own_slot();
+    /* Libraries jump within themselves as they try out the hardware. */
+    if (!slot || present_phase() == INIT) return;
+    if (slot->call) slot->calls++;
+    slot->call = slot->yielding = 0;
+}
+
+/* The personality routine of the MPI wrappers; see wrappers.h. */
+__attribute__((used)) int on_unwinding(int version, int actions) {
+    (void)version;
+    if (actions & CLEANUP_PHASE) leave_call();
+    return CONTINUE_UNWINDING;
+}
+
+#define JUMP(name) HOOK(void, name, (void *target, int value), leave_call(); real(target, value))
+JUMP(longjmp)
+JUMP(_longjmp)
+JUMP(siglongjmp)
+JUMP(__longjmp_chk)
+
+struct hook *const jump_hooks[] = {&longjmp_hook, &_longjmp_hook, &siglongjmp_hook, &__longjmp_chk_hook, NULL};
