@@ -1,19 +1,21 @@
-"""Reads a recording, as far as it can be read."""
+"""Reads a recording from its files or directories, as far as it can be read."""
 
 import io
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import msgspec
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.errors import UserError
-from mpiwhy.recording import framing, records
+from mpiwhy.recording import records
+from mpiwhy.recording.format import FILE_HEAD, Frame, fault_in_head, frames_in
 from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
 from mpiwhy.recording.secrets import Secrets
+from mpiwhy.recording.store import LATEST_SUFFIX, SUFFIX, files_of_run, node_files
 
 MAX_FILE_BYTES = 1 << 30
 # Samples hold totals, so a large recording can be read at a coarser grain and lose none.
@@ -63,30 +65,7 @@ class Recording(NamedTuple):
         return [record for stream in self.streams for record in stream.all(kind)]
 
 
-class _Frame(msgspec.Struct, frozen=True, gc=False):
-    kind: int
-    at: int
-    length: int
-    checksum: int
-
-
-def _frames(file: BinaryIO, size: int) -> Iterator[_Frame]:
-    at, head_bytes, unpack = (
-        framing.FILE_HEAD.size,
-        framing.FRAME_HEAD.size,
-        framing.FRAME_HEAD.unpack,
-    )
-    while at + head_bytes <= size:
-        file.seek(at)
-        kind, length, checksum = unpack(file.read(head_bytes))
-        at += head_bytes
-        if not length or at + length > size:
-            return
-        yield _Frame(kind, at, length, checksum)
-        at += length
-
-
-def _thinned(frames: list[_Frame], budget: int) -> list[_Frame]:
+def _thinned(frames: list[Frame], budget: int) -> list[Frame]:
     samples = [frame for frame in frames if frame.kind == _SAMPLE]
     detail = sum(frame.length for frame in frames if frame.kind in (_SAMPLE, _CHECKPOINT))
     if detail <= budget or not samples:
@@ -94,20 +73,6 @@ def _thinned(frames: list[_Frame], budget: int) -> list[_Frame]:
     step = -(-detail // budget)
     kept = {samples[0], *samples[::-step]}
     return [frame for frame in frames if frame.kind not in (_SAMPLE, _CHECKPOINT) or frame in kept]
-
-
-def _check_head(head: bytes, name: str) -> str | None:
-    if len(head) < framing.FILE_HEAD.size:
-        return "it is empty or cut short"
-    magic, version = framing.FILE_HEAD.unpack(head)
-    if magic != framing.MAGIC:
-        return "it is not a file of mpiwhy's"
-    if version > framing.FORMAT:
-        raise UserError(
-            f"{name} has recording format {version}; this mpiwhy reads up to {framing.FORMAT}.",
-            "Upgrade mpiwhy.",
-        )
-    return None
 
 
 def _decoded(kind: int, payload: bytes) -> msgspec.Struct:
@@ -130,10 +95,10 @@ def _read_stream(
             "Keep its beginning, which can be read alone: truncate a copy to 1G.",
         )
     file.seek(0)
-    if damage := _check_head(file.read(framing.FILE_HEAD.size), name):
+    if damage := fault_in_head(file.read(FILE_HEAD.size), name):
         return stream, damage
-    frames = list(_frames(file, size))
-    end = frames[-1].at + frames[-1].length if frames else framing.FILE_HEAD.size
+    frames = list(frames_in(file, size))
+    end = frames[-1].at + frames[-1].length if frames else FILE_HEAD.size
     for frame in _thinned(frames, budget):
         file.seek(frame.at)
         payload = file.read(frame.length)
@@ -153,7 +118,7 @@ def _open(path: str, in_memory: Mapping[str, bytes]) -> BinaryIO:
 
 def read_heartbeat(path: str, in_memory: Mapping[str, bytes]) -> Stream:
     """What an agent that still runs, or was killed, had seen since its last stored sample."""
-    path += framing.LATEST_SUFFIX
+    path += LATEST_SUFFIX
     try:
         if path in in_memory or os.path.isfile(path):
             with _open(path, in_memory) as file:
@@ -179,7 +144,7 @@ def _add_latest(stream: Stream, latest: Stream) -> None:
 
 def read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recording:
     """`in_memory` stands in for the files at its paths, whether or not they exist."""
-    paths = list(dict.fromkeys([*(p for p in in_memory if p.endswith(framing.SUFFIX)), *paths]))
+    paths = list(dict.fromkeys([*(p for p in in_memory if p.endswith(SUFFIX)), *paths]))
     recording = Recording([], [])
     secrets = Secrets(os.environ)  # version 0.1.0 stored credentials as they were
     for path in paths:
@@ -198,13 +163,52 @@ def read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recordin
     return recording
 
 
-def read_head(path: str) -> Node | None:
+def _read_head(path: str) -> Node | None:
     """Whose file it is, without reading the rest."""
     try:
         with open(path, "rb") as file:
-            first = next(_frames(file, os.fstat(file.fileno()).st_size), None)
+            first = next(frames_in(file, os.fstat(file.fileno()).st_size), None)
             file.seek(0)
             head = file.read(min(first.at + first.length, DETAIL_BYTES) if first else 0)
     except OSError:
         return None
     return next(iter(_read_stream(io.BytesIO(head), path, DETAIL_BYTES)[0].all(Node)), None)
+
+
+def read_run(directory: str, run_id: str, in_memory: Mapping[str, bytes]) -> Recording:
+    return read_files(files_of_run(directory, run_id), in_memory)
+
+
+def _files_named_by(directory: str) -> list[str]:
+    try:
+        paths = [directory] if os.path.isfile(directory) else node_files(directory)
+    except OSError as error:
+        raise UserError(
+            f"Cannot read {directory}: {error.strerror}.", "Check the path and its permissions."
+        ) from error
+    if not paths:
+        raise UserError(
+            f"{directory} holds no recording: it has no *{SUFFIX} file.",
+            "Name a directory that `mpiwhy run` wrote, such as one inside .mpiwhy/.",
+        )
+    return paths
+
+
+def read_directories(directories: Sequence[str]) -> Recording:
+    """Of several runs in a directory the latest is taken, and of copies of a file the longest."""
+    copies: dict[object, list[str]] = {}
+    runs = set()
+    for directory in directories:
+        heads = {path: _read_head(path) for path in _files_named_by(directory)}
+        latest = max((head.run_id for head in heads.values() if head), default=None)
+        runs.add(latest)
+        for path, head in heads.items():
+            if not head or head.run_id == latest:
+                copies.setdefault((head.host, head.at) if head else path, []).append(path)
+    if len(runs - {None}) > 1:
+        raise UserError("These directories hold different runs.", "Report one run at a time.")
+    chosen = {key: max(paths, key=os.path.getsize) for key, paths in copies.items()}
+    whole = {os.path.basename(path) for key, path in chosen.items() if key != path}
+    return read_files(
+        [p for key, p in chosen.items() if key != p or os.path.basename(p) not in whole], {}
+    )

@@ -6,19 +6,19 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from mpiwhy.recording import framing
-from mpiwhy.recording.opening import open_in, remove_from
+from mpiwhy.recording.format import FRAME_HEAD, file_head, frame
 from mpiwhy.recording.records import Node
 from mpiwhy.recording.secrets import Secrets
+from mpiwhy.recording.store import LATEST_SUFFIX, SUFFIX, open_in, own_file_name, remove_from
 
 MAX_UNSAVED_BYTES = 32 << 20
 
 
 class Writer:
     def __init__(self, directory: str, node: Node) -> None:
-        name = f"{node.run_id}.{node.host.replace('/', '_')}.{os.getpid()}{framing.SUFFIX}"
+        name = own_file_name(node.run_id, node.host, SUFFIX)
         self.path = os.path.join(directory, name)
-        self._directory, self._latest_name = directory, name + framing.LATEST_SUFFIX
+        self._directory, self._latest_name = directory, name + LATEST_SUFFIX
         self.node = node
         self.owner = os.geteuid()  # as this file system shows it
         self.listener: Callable[[Struct], None] | None = None  # hears of every record
@@ -29,7 +29,7 @@ class Writer:
         self.failure: OSError | None = None
         self._descriptor: int | None = None
         self._saved = 0
-        self._unsaved = bytearray(framing.file_head() + framing.frame(node))
+        self._unsaved = bytearray(file_head() + frame(node))
         try:
             self._descriptor = open_in(directory, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o700)
             self.owner = os.fstat(self._descriptor).st_uid
@@ -39,13 +39,13 @@ class Writer:
     def add(self, record: Struct) -> int:
         """Returns its size."""
         record = self.secrets.masked(record)
-        frame = framing.frame(record)
+        data = frame(record)
         if self.listener:
             self.listener(record)
         with self._lock:
             if len(self._unsaved) < MAX_UNSAVED_BYTES:
-                self._unsaved += frame
-        return len(frame)
+                self._unsaved += data
+        return len(data)
 
     def flush(self) -> None:
         try:
@@ -60,8 +60,8 @@ class Writer:
     def publish(self, records: list[Struct]) -> None:
         """Keeps the newest totals beside the file, for a kill without warning. They are written
         over the last, since creating files is what shared storage is slowest at."""
-        frames = b"".join(framing.frame(self.secrets.masked(record)) for record in records)
-        self._heartbeat = framing.file_head() + frames + bytes(framing.FRAME_HEAD.size)
+        frames = b"".join(frame(self.secrets.masked(record)) for record in records)
+        self._heartbeat = file_head() + frames + bytes(FRAME_HEAD.size)
         try:
             if self._latest is None and not self.failure:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -93,4 +93,4 @@ class Writer:
         return {self.path: saved + unsaved, **self.heartbeat_in_memory()}
 
     def heartbeat_in_memory(self) -> dict[str, bytes]:
-        return {self.path + framing.LATEST_SUFFIX: self._heartbeat}
+        return {self.path + LATEST_SUFFIX: self._heartbeat}

@@ -269,5 +269,5 @@ def test_a_job_without_a_credential_is_spared_the_search():
 import sys
 from mpiwhy.recording.secrets import Secrets
 Secrets({"SSH_AUTH_SOCK": "/tmp/a", "HF_TOKEN": "made-up-42"}).masked(["mpirun", "--path", "./app"])
-print("mpiwhy.recording.secret_spans" in sys.modules)"""
+print("mpiwhy.recording.secrets.spans" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", script]) == b"False\n"

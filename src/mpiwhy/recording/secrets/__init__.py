@@ -3,24 +3,26 @@
 Every record passes through here as it is stored, and again as it is read.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, structs
 
 from mpiwhy import wording
 from mpiwhy.recording import records
-from mpiwhy.recording.secret_names import Sign, has_hint, is_secret, looks_random, sign_of
-
-if TYPE_CHECKING:  # its patterns are slow to compile, and few jobs need them
-    from mpiwhy.recording.secret_spans import Span
+from mpiwhy.recording.secrets.names import (
+    Suspicion,
+    has_hint,
+    is_secret,
+    looks_random,
+    suspicion_of,
+)
 
 MOST_NAMED = 1000  # a log can have another token in every line
-MOST_SOUGHT = 200
+MOST_SEARCHED_FOR = 200
 T = TypeVar("T")
+_Span = tuple[int, int, str]  # where a credential starts and ends, and its name
 # The bulk of a recording. These hold counters, and names from the kernel or from programs' files.
 _WITHOUT_USERS_TEXT = (
     *(records.Node, records.Sample, records.Checkpoint, records.Memory, records.Gone),
@@ -34,8 +36,8 @@ def _blanked(text: str) -> str:
     return wording.MASKED.sub(lambda found: "\0" * len(found[0]), text) if "${" in text else text
 
 
-def _merged(places: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
-    merged: list[tuple[int, int, str]] = []
+def _merged(places: Sequence[_Span]) -> list[_Span]:
+    merged: list[_Span] = []
     for start, end, name in sorted(places, key=lambda place: (place[0], -place[1])):
         if merged and start < merged[-1][1]:
             merged[-1] = merged[-1][0], max(end, merged[-1][1]), merged[-1][2]
@@ -52,12 +54,9 @@ class Secrets:
         self._env = env
         self._variables: dict[str, str] = {}  # by value
         self._values: dict[str, str] = {}  # by variable
-        self._sought: list[str] = []  # values that are masked wherever they stand
-        self.learn(env)
-
-    def learn(self, env: Mapping[str, str]) -> None:
-        """`./app $TOKEN` passes a credential with nothing to tell it by."""
-        for name in filter(sign_of, env):
+        self._searched_for: list[str] = []  # values that are masked wherever they stand
+        # `./app $TOKEN` passes a credential with nothing else to tell it by.
+        for name in filter(suspicion_of, env):
             if is_secret(name, env[name]) and not wording.MASKED.search(env[name]):
                 self._variable_for(env[name], name)
 
@@ -72,17 +71,17 @@ class Secrets:
             number += 1
             variable = f"{name}_{number}"
         self._variables[value], self._values[variable] = variable, value
-        shortest = 8 if sign_of(name) >= Sign.STRONG else 16
-        if looks_random(value, shortest) and len(self._sought) < MOST_SOUGHT:
-            self._sought.append(value)
+        shortest = 8 if suspicion_of(name) >= Suspicion.STRONG else 16
+        if looks_random(value, shortest) and len(self._searched_for) < MOST_SEARCHED_FOR:
+            self._searched_for.append(value)
         return variable
 
     def _is_suspect(self, text: str) -> bool:
-        return has_hint(text) or any(value in text for value in self._sought)
+        return has_hint(text) or any(value in text for value in self._searched_for)
 
-    def _replaced(self, text: str, spans: Sequence[Span]) -> str:
-        places, blanked = list[tuple[int, int, str]](spans), _blanked(text)
-        for value in filter(blanked.__contains__, self._sought):
+    def _replaced(self, text: str, spans: Sequence[_Span]) -> str:
+        places, blanked = list(spans), _blanked(text)
+        for value in filter(blanked.__contains__, self._searched_for):
             places += [(*each.span(), "SECRET") for each in re.finditer(re.escape(value), blanked)]
         pieces, at = [], 0
         for start, end, name in _merged(places):
@@ -90,55 +89,49 @@ class Secrets:
             at = end
         return "".join(pieces) + text[at:]
 
-    def _all_replaced(self, texts: Sequence[str], found: Sequence[Sequence[Span]]) -> list[str]:
-        """Names them all first, since a value can stand bare before it stands under a name."""
-        for text, spans in zip(texts, found, strict=True):
-            for start, end, name in _merged(list(spans)):
+    def _mask(
+        self,
+        syntax: Literal["prose", "file", "words", "settings"],
+        texts: list[str],
+        names: Sequence[str] = (),
+    ) -> list[str]:
+        """Settings are the values of `names`."""
+        if not self._is_suspect(" ".join([*names, *texts])):
+            return texts
+        from mpiwhy.recording.secrets import spans  # slow to compile, and few jobs need it
+
+        blanked = [*map(_blanked, texts)]
+        if syntax == "words":
+            found = spans.in_words(blanked)
+        elif syntax == "settings":
+            found = [*map(spans.in_value, names, blanked)]
+        else:
+            found = [*map(spans.in_file if syntax == "file" else spans.in_prose, blanked)]
+        # All are named first, since a value can stand bare before it stands under a name.
+        for text, places in zip(texts, found, strict=True):
+            for start, end, name in _merged(places):
                 self._variable_for(text[start:end], name)
         return list(map(self._replaced, texts, found))
 
     def in_prose(self, text: str) -> str:
-        if not self._is_suspect(text):
-            return text
-        from mpiwhy.recording.secret_spans import in_prose
+        return self._mask("prose", [text])[0]
 
-        return self._all_replaced([text], [in_prose(_blanked(text))])[0]
+    def in_words(self, words: list[str]) -> list[str]:
+        return self._mask("words", words)
 
     def in_script(self, text: str) -> str:
         return self.in_words(["-c", text])[1]
-
-    def _in_file(self, text: str) -> str:
-        if not self._is_suspect(text):
-            return text
-        from mpiwhy.recording.secret_spans import in_file
-
-        return self._all_replaced([text], [in_file(_blanked(text))])[0]
 
     def in_output(self, lines: bytes) -> bytes:
         """Changes no other byte, whatever the encoding."""
         text = lines.decode(errors="surrogateescape")
         return self.in_prose(text).encode(errors="surrogateescape")
 
-    def in_words(self, words: list[str]) -> list[str]:
-        if not self._is_suspect(" ".join(words)):
-            return words
-        from mpiwhy.recording.secret_spans import in_words
-
-        return self._all_replaced(words, in_words([*map(_blanked, words)]))
-
-    def _in_settings(self, settings: dict[str, str]) -> dict[str, str]:
-        if not self._is_suspect(" ".join([*settings, *settings.values()])):
-            return settings
-        from mpiwhy.recording.secret_spans import in_value
-
-        found = [in_value(name, _blanked(value)) for name, value in settings.items()]
-        return dict(zip(settings, self._all_replaced([*settings.values()], found), strict=True))
-
     def _in_struct(self, struct: Struct) -> Struct:
         if isinstance(struct, _WITHOUT_USERS_TEXT):
             return struct
         if isinstance(struct, records.TextFile):
-            struct = structs.replace(struct, text=self._in_file(struct.text))
+            struct = structs.replace(struct, text=self._mask("file", [struct.text])[0])
         changes = {}
         for name in struct.__struct_fields__:
             old = getattr(struct, name)
@@ -159,7 +152,7 @@ class Secrets:
         if not isinstance(value, dict):
             return value
         texts = {k: v for k, v in value.items() if isinstance(k, str) and isinstance(v, str)}
-        texts = self._in_settings(texts)
+        texts = dict(zip(texts, self._mask("settings", [*texts.values()], [*texts]), strict=True))
         return {key: texts[key] if key in texts else self._in(each) for key, each in value.items()}
 
     def masked(self, value: T) -> T:

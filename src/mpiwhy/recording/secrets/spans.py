@@ -8,7 +8,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from mpiwhy.recording.secret_names import Sign, has_hint, is_secret, looks_random, sign_of
+from mpiwhy.recording.secrets.names import (
+    Suspicion,
+    has_hint,
+    is_secret,
+    looks_random,
+    suspicion_of,
+)
 
 MOST_NESTING = 6  # of quotes in quotes
 BLANK = "\0"  # stands for what is masked already
@@ -47,7 +53,7 @@ _QUOTED_VALUE = re.compile(
 )
 _AFTER_A_COLON = re.compile(r"""(?<![\w./:@-])([\w-]{1,200}+):(?![:/])([^\s"',]{6,})""")
 _URL_USER = r"""://[^\s/:@"']*+"""
-_FORMS = [
+_PATTERNS = [
     (name, re.compile(form))
     for name, form in (
         ("PASSWORD", _URL_USER + r""":(?!\d+[/:;,])([^\s"']{1,256}?)@(?![^\s/,;"']*@)"""),
@@ -72,7 +78,7 @@ _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[^-]|-(?!----))*+(?:-----END [A-Z ]*-----)?"
 )
 # Programs whose option for a password has no telling name, and how its value is written.
-_TERSE_OPTIONS = {
+_PASSWORD_OPTIONS = {
     "sshpass": (("-p",), re.compile(r"(.+)")),
     "mysql": (("-p",), re.compile(r"(?<=-p)(.+)")),
     "curl": (("-u", "--user=", "--user", "-U", "--proxy-user"), re.compile(r"[^:]*:(.+)")),
@@ -86,13 +92,13 @@ def _shifted(spans: list[Span], by: int) -> list[Span]:
     return [Span(span.start + by, span.end + by, span.name) for span in spans]
 
 
-def _is_spelled_out(value: str) -> bool:
+def _is_literal(value: str) -> bool:
     """`$TOKEN` in a script gives nothing away."""
     return bool(value) and not value.startswith(BLANK) and not _REFERENCE.fullmatch(value)
 
 
 def _holds_a_secret(name: str, value: str) -> bool:
-    return is_secret(name, value) and _is_spelled_out(value)
+    return is_secret(name, value) and _is_literal(value)
 
 
 def _delimiter(name: str) -> str | None:
@@ -102,12 +108,12 @@ def _delimiter(name: str) -> str | None:
     return ";" if name.endswith(("env_list", "env_list_internal")) else None
 
 
-def _by_form(text: str) -> list[Span]:
+def _by_pattern(text: str) -> list[Span]:
     spans = [
         Span(*found.span(1), name)
-        for name, form in _FORMS
+        for name, form in _PATTERNS
         for found in form.finditer(text)
-        if _is_spelled_out(found[1])
+        if _is_literal(found[1])
     ]
     for found in _QUOTED_VALUE.finditer(text):
         is_pair = not found[2] or found[1].startswith("-")  # as in ["--token", "..."]
@@ -122,15 +128,15 @@ def _by_form(text: str) -> list[Span]:
 
 def _follows_a_heading(name: str, value: str) -> bool:
     """`PASS: test_io` is none."""
-    is_telling = sign_of(name) >= Sign.STRONG or looks_random(value, 20)
-    return is_telling and value.lower() not in _SCHEMES and _holds_a_secret(name, value)
+    is_likely = suspicion_of(name) >= Suspicion.STRONG or looks_random(value, shortest=20)
+    return is_likely and value.lower() not in _SCHEMES and _holds_a_secret(name, value)
 
 
 def _in_inner_assignments(word: str) -> list[Span]:
     """Such as those of a URL's query."""
     spans, end = [], 0
     for found in _INNER_ASSIGNMENT.finditer(word):
-        if found.start() >= end and sign_of(found[1]):
+        if found.start() >= end and suspicion_of(found[1]):
             following = _NEXT_ENTRY.search(word, found.end())
             end = following.start() if following else len(word)
             if _holds_a_secret(found[1], word[found.end() : end]):
@@ -142,14 +148,14 @@ def _in_word(word: str, depth: int) -> list[Span]:
     if not has_hint(word):
         return []
     if depth > MOST_NESTING:
-        return _in_inner_assignments(word) + _by_form(word)
+        return _in_inner_assignments(word) + _by_pattern(word)
     if found := _ASSIGNMENT.match(word):
         name, value = found[1], word[found.end() :]
         if _delimiter(name) or is_secret(name, value) or _RUNS_TEXT.fullmatch(name):
             return _shifted(in_value(name, value, depth + 1), found.end())
     if re.search(r"""[\s"']""", word):
         return in_prose(word, depth + 1)
-    return _in_inner_assignments(word) + _by_form(word)
+    return _in_inner_assignments(word) + _by_pattern(word)
 
 
 def in_value(name: str, value: str, depth: int = 0) -> list[Span]:
@@ -174,11 +180,15 @@ def _name_before(second_last: str, last: str, word: str) -> str:
     if (heading := _HEADING.search(last)) and _follows_a_heading(heading[1], word):
         return heading[1]
     is_header = last.lower() in _SCHEMES and second_last.lower().endswith("authorization:")
-    return "TOKEN" if is_header or (last.lower() == "bearer" and looks_random(word, 8)) else ""
+    return (
+        "TOKEN"
+        if is_header or (last.lower() == "bearer" and looks_random(word, shortest=8))
+        else ""
+    )
 
 
-def _after_a_terse_option(program: str, last: str, word: str) -> list[Span]:
-    options, form = _TERSE_OPTIONS[program]
+def _after_a_password_option(program: str, last: str, word: str) -> list[Span]:
+    options, form = _PASSWORD_OPTIONS[program]
     glued = next((option for option in options if word.startswith(option)), "")
     found = form.match(word, len(glued)) if glued or last in options else None
     return [Span(*found.span(1), "PASSWORD")] if found else []
@@ -189,10 +199,10 @@ def in_words(words: Sequence[str], depth: int = 0) -> list[list[Span]]:
     found, program, second_last, last = [], "", "", ""
     for word in words:
         spans = in_value(_name_before(second_last, last, word), word, depth)
-        if program and (terse := _after_a_terse_option(program, last, word)):
-            spans += [span for span in terse if _is_spelled_out(word[span.start :])]
+        if program and (passwords := _after_a_password_option(program, last, word)):
+            spans += [span for span in passwords if _is_literal(word[span.start :])]
             program = ""
-        if (name := word.rpartition("/")[2]) in _TERSE_OPTIONS:
+        if (name := word.rpartition("/")[2]) in _PASSWORD_OPTIONS:
             program = name
         found.append(spans)
         second_last, last = last, word
@@ -220,7 +230,7 @@ def _unquoted(text: str, start: int, end: int) -> tuple[str, Sequence[tuple[int,
 def _in_quoted_words(text: str, extents: list[tuple[int, int]], depth: int) -> list[Span]:
     words = [_unquoted(text, *extent) for extent in extents]
     found = in_words([word for word, _ in words], depth)
-    spans = _by_form(text)
+    spans = _by_pattern(text)
     for (start, _), (_, places), inner in zip(extents, words, found, strict=True):
         if places is None:
             spans += _shifted(inner, start)

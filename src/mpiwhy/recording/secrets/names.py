@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from functools import lru_cache
 
-# Every name below, and every form of secret_spans.py, has one of these in lower case. Most texts
+# Every name below, and every form of spans.py, has one of these in lower case. Most texts
 # have none, and are spared all further work.
 _HINTS = (
     *("pass", "secret", "token", "key", "cred", "auth", "pw", "pat", "jwt", "bearer", "cookie"),
@@ -13,8 +13,8 @@ _HINTS = (
 )
 
 
-class Sign(IntEnum):
-    """How much a name says."""
+class Suspicion(IntEnum):
+    """How strongly a name suggests a credential."""
 
     NONE = 0
     FAINT = 1  # KEY_PROD, PASS_ORDER, WANDBKEY
@@ -35,15 +35,17 @@ _OTHER_SENSE = (
     r"|(^|_)(sort|primary|foreign|partition|group|join|split|cache|public|pub|hot|input|output"
     r"|label|text|json|data|index|lookup|metric|color|colour)_key$"
 )
-_SIGNS = {
-    Sign.SURE: r"(pass_?(word|phrase|code)|passwd|secret)$"
-    r"|(^|_)(db|pg|mysql|sql|redis|mongo|ldap|user|admin|root|ssh|smtp|mail|ftp|proxy)_?(pass|pwd?)$",
-    Sign.STRONG: r"(pass_?(word|phrase)s?|passwd|secrets?|token|credentials?|authorization|webhook"
+_NAME_PATTERNS = {
+    Suspicion.SURE: r"(pass_?(word|phrase|code)|passwd|secret)$"
+    r"|(^|_)(db|pg|mysql|sql|redis|mongo|ldap"
+    r"|user|admin|root|ssh|smtp|mail|ftp|proxy)_?(pass|pwd?)$",
+    Suspicion.STRONG: r"(pass_?(word|phrase)s?|passwd|"
+    r"secrets?|token|credentials?|authorization|webhook"
     r"|(api|access|auth)_?tokens"
     r"|(api|access|secret|priv|private|auth|app|master|licen[cs]e|encryption|signing)_?keys?"
     r"|(^|_)(creds?|jwt|bearer|cookie))(_|$)",
-    Sign.WEAK: r"(^|_)(key|pass|pwd?|auth|pat|sig|signature)$",
-    Sign.FAINT: r"(^|_)(key|pass|pwd?|auth|pat)_|(key|pass|pwd)$",
+    Suspicion.WEAK: r"(^|_)(key|pass|pwd?|auth|pat|sig|signature)$",
+    Suspicion.FAINT: r"(^|_)(key|pass|pwd?|auth|pat)_|(key|pass|pwd)$",
 }
 _SWITCH = {"", "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null"}
 _NUMBER = r"[-+]?(\d{1,5}|\d{1,3}0{3,9}|\d*\.\d+)([eE][-+]?\d+|[kKMG])?"
@@ -56,20 +58,23 @@ def has_hint(text: str) -> bool:
     return any(hint in lowered for hint in _HINTS)
 
 
-def _sign_of_words(words: list[str]) -> Sign:
+def _suspicion_of_words(words: list[str]) -> Suspicion:
     name = "_".join(words).lower()
     if re.search(_ABOUT_ONE, name) or re.search(_OTHER_SENSE, name):
-        return Sign.NONE
-    return next((sign for sign, form in _SIGNS.items() if re.search(form, name)), Sign.NONE)
+        return Suspicion.NONE
+    return next(
+        (suspicion for suspicion, form in _NAME_PATTERNS.items() if re.search(form, name)),
+        Suspicion.NONE,
+    )
 
 
 @lru_cache(maxsize=4096)  # every rank has much the same names
-def sign_of(name: str) -> Sign:
+def suspicion_of(name: str) -> Suspicion:
     if name in ("PWD", "OLDPWD") or not has_hint(f"{name}="):
-        return Sign.NONE
+        return Suspicion.NONE
     in_any_case = re.findall(r"[A-Za-z]+", name)
     in_camel_case = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return max(_sign_of_words(in_any_case), _sign_of_words(in_camel_case))
+    return max(_suspicion_of_words(in_any_case), _suspicion_of_words(in_camel_case))
 
 
 def looks_random(value: str, shortest: int) -> bool:
@@ -79,13 +84,13 @@ def looks_random(value: str, shortest: int) -> bool:
 
 
 def is_secret(name: str, value: str) -> bool:
-    sign = sign_of(name)
-    if not sign or value.strip().lower() in _SWITCH or value.startswith(_RELATIVE_PATH):
+    suspicion = suspicion_of(name)
+    if not suspicion or value.strip().lower() in _SWITCH or value.startswith(_RELATIVE_PATH):
         return False
-    if sign == Sign.SURE:
+    if suspicion == Suspicion.SURE:
         return True
     if re.fullmatch(_NUMBER, value) or re.match(_ABSOLUTE_PATH, value):
         return False
     if name.lstrip("-").lower() in ("key", "auth", "sig", "signature"):  # as in `--key name`
         return not re.fullmatch(r"[A-Za-z][a-z_]{0,15}", value)
-    return sign > Sign.FAINT or looks_random(value, 16)
+    return suspicion > Suspicion.FAINT or looks_random(value, shortest=16)
