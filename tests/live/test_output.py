@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from mpiwhy.linux import procfs
-from mpiwhy.logs.repeats import SHOWN
+from mpiwhy.logs.dedup import SHOWN
 from mpiwhy.supervisor.output import WATCH, Output
 from mpiwhy.supervisor.relay.copying import ready
 from tests.support.jobs import (
@@ -140,8 +140,8 @@ def test_a_closed_stream_stays_closed(tmp_path):
     assert done.stderr.startswith(b"closed\nmpiwhy: ")
 
 
-def test_a_fault_in_the_folder_is_reported_and_harms_nothing(tmp_path):
-    code = "from mpiwhy.logs.dedup import Folder; Folder.feed = None; "
+def test_a_fault_in_the_deduplicator_is_reported_and_harms_nothing(tmp_path):
+    code = "from mpiwhy.logs.dedup import Deduplicator as D; D.feed = None; "
     code += "from mpiwhy.cli.main import main; main()"
     done = execute([sys.executable, "-c", code, *shell(MODES[0], "seq 50000")[1:]], cwd=tmp_path)
     assert (done.returncode, len(done.stdout.split())) == (0, 50_000)

@@ -5,7 +5,7 @@ import re
 
 from mpiwhy.libraries.messages import recognise
 from mpiwhy.logs.labels import LABEL
-from mpiwhy.logs.lines import BLOCK, plain
+from mpiwhy.logs.lines import BLOCK, without_controls
 from mpiwhy.recording.records import Log
 
 _MARKUP = re.compile(r"<(?:\?xml|!doctype|html|svg)\b", re.IGNORECASE)
@@ -30,8 +30,8 @@ _REPEATED_SHARE_IN_A_LOG = 0.2
 _REPEATS_IN_A_LOG = 100
 
 
-def _text(opening: bytes) -> str:
-    return plain(opening).decode(errors="replace").strip()
+def _text(head: bytes) -> str:
+    return without_controls(head).decode(errors="replace").strip()
 
 
 def _is_one_json_value(text: str, is_cut: bool) -> bool:
@@ -47,22 +47,22 @@ def _is_one_json_value(text: str, is_cut: bool) -> bool:
     return True
 
 
-def document_kind(opening: bytes) -> str | None:
-    text = _text(opening)
-    if _is_one_json_value(text, is_cut=len(opening) == BLOCK):
+def document_kind(head: bytes) -> str | None:
+    text = _text(head)
+    if _is_one_json_value(text, is_cut=len(head) == BLOCK):
         return "a JSON document"
     if _MARKUP.match(text):
         return "an XML or HTML document"
     return "a PDF document" if text.startswith("%PDF-") else None
 
 
-def is_prose(opening: bytes, log: Log) -> bool:
+def is_prose(head: bytes, log: Log) -> bool:
     counts = [message.count for message in log.messages]
     if sum(counts) >= _REPEATED_SHARE_IN_A_LOG * log.lines:
         return False
     if max(counts, default=0) >= _REPEATS_IN_A_LOG:
         return False
-    text = _text(opening)
+    text = _text(head)
     lowered = text.lower()
     words = len(_WORD.findall(lowered))
     return (
@@ -70,5 +70,5 @@ def is_prose(opening: bytes, log: Log) -> bool:
         and len(_NUMBER_OR_STATUS.findall(lowered)) < _NUMBERS_AND_STATUSES_IN_A_LOG * words
         and not _JOB_OUTPUT.search(lowered)
         and not recognise(text)
-        and not any(map(LABEL.match, plain(opening).splitlines()))
+        and not any(map(LABEL.match, without_controls(head).splitlines()))
     )

@@ -12,7 +12,7 @@ from mpiwhy.libraries.failure_messages import (
 )
 from mpiwhy.logs.fields import without_label
 from mpiwhy.logs.labels import DATE_AND_TIME
-from mpiwhy.logs.lines import Blocks
+from mpiwhy.logs.lines import BlockBuffer
 
 LONGEST_LINE = 500
 _ORDER = {failure: at for at, row in enumerate(CAUSES_FIRST) for failure in row}
@@ -33,7 +33,7 @@ def _bare(line: bytes) -> str:
 
 class FailureFinder:
     def __init__(self) -> None:
-        self._blocks = Blocks()
+        self._blocks = BlockBuffer()
         self._found: FailureLine | None = None
         self._last_line = b""
 

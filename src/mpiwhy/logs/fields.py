@@ -10,13 +10,22 @@ from operator import itemgetter
 from typing import Any
 
 from mpiwhy.libraries.messages import recognise
-from mpiwhy.logs.hosts import BARE_HOST, BARE_NODE, NO_OTHER_NAME, NODE
-from mpiwhy.logs.labels import CLOCK, DATE_AND_TIME, LABEL
+from mpiwhy.logs.labels import (
+    BARE_HOST,
+    BARE_NODE,
+    CLOCK,
+    DATE_AND_TIME,
+    LABEL,
+    NO_OTHER_NAME,
+    NODE,
+)
 
 SHAPE = bytes.maketrans(b"123456789abcdef", b"0" * 15)
-GAP = b"\0"  # stands for a field in a message's key
+FIELD_MARK = b"\0"  # stands for a field in a message's key
 _SEARCHED = 1000
 _MOST_CACHED_BYTES = 8 << 20
+_TEMPLATE_BYTES = 1200
+_ROLES = {"tag": "rank", "hydra": "rank", "slurm": "rank", "host": "host", "pals_host": "host"}
 _TIME = rb"(?:%b|%b|1\d{9}(?:\.\d+)?(?!\d))" % (DATE_AND_TIME, CLOCK)
 _LEVEL = rb"(?:DEBUG|INFO|WARN|ERROR|FATAL|CRITICAL)"
 # A bare number after the time is a pid only before a level or a place in the source.
@@ -60,18 +69,20 @@ _FIELDS = re.compile(
 _NUMBER = re.compile(rb"0x[0-9a-f]+|\d+")
 _WORD = re.compile(rb"[A-Za-z]{3}|[\x80-\xff]{6}")
 
-Cut = Callable[[bytes], bytes]
+Extractor = Callable[[bytes], bytes]
 
 
-class Layout:
-    def __init__(self, fixed: list[slice], rank: Cut | None, host: Cut | None) -> None:
+class Template:
+    """Which columns of a line are its message, and which its rank and host."""
+
+    def __init__(self, fixed: list[slice], rank: Extractor | None, host: Extractor | None) -> None:
         self.rank, self.host = rank, host
         self._fixed = fixed
-        self._cut: Callable[[bytes], Any] = itemgetter(*fixed)  # a tuple if there are several
+        self._extract: Callable[[bytes], Any] = itemgetter(*fixed)  # a tuple if there are several
 
     def keys(self, lines: Iterable[bytes]) -> Iterator[bytes]:
-        pieces = map(self._cut, lines)
-        return map(GAP.join, pieces) if len(self._fixed) > 1 else pieces
+        pieces = map(self._extract, lines)
+        return map(FIELD_MARK.join, pieces) if len(self._fixed) > 1 else pieces
 
     def common_key(self, lines: list[bytes]) -> bytes | None:
         """The key that many lines of this shape all have, found by columns and not by lines."""
@@ -97,18 +108,12 @@ def without_label(line: bytes) -> bytes:
     return line[label.end() if label else 0 :].strip()
 
 
-def _layout_of(line: bytes) -> Layout:
-    named: dict[str, Cut] = {}
+def _template_of(line: bytes) -> Template:
+    named: dict[str, Extractor] = {}
     start = len(line) - len(line.lstrip())
     if label := LABEL.match(line):
         start = len(line) - len(line[label.end() :].lstrip())
-        for group, role in (
-            ("tag", "rank"),
-            ("hydra", "rank"),
-            ("slurm", "rank"),
-            ("host", "host"),
-            ("pals_host", "host"),
-        ):
+        for group, role in _ROLES.items():
             if label[group]:
                 named[role] = itemgetter(slice(*label.span(group)))
     text = line[start : start + _SEARCHED]
@@ -127,19 +132,19 @@ def _layout_of(line: bytes) -> Layout:
             fixed.append(slice(at, start + low))
         at = max(at, start + high)
     fixed.append(slice(at, max(at, len(line.rstrip()))))
-    return Layout(fixed, named.get("rank"), named.get("host"))
+    return Template(fixed, named.get("rank"), named.get("host"))
 
 
-class Layouts(dict[bytes, Layout]):
+class TemplateCache(dict[bytes, Template]):
     """By shape."""
 
     _size = 0
 
-    def of(self, shape: bytes, line: bytes) -> Layout:
-        if not (layout := self.get(shape)):
+    def of(self, shape: bytes, line: bytes) -> Template:
+        if not (template := self.get(shape)):
             if self._size > _MOST_CACHED_BYTES:
                 self.clear()
                 self._size = 0
-            self._size += 2 * len(shape) + 1200
-            layout = self[shape] = _layout_of(line)
-        return layout
+            self._size += 2 * len(shape) + _TEMPLATE_BYTES
+            template = self[shape] = _template_of(line)
+        return template

@@ -12,9 +12,9 @@ from mpiwhy.errors import UserError
 from mpiwhy.logs.dedup import Deduplicator
 from mpiwhy.logs.documents import document_kind, is_prose
 from mpiwhy.logs.failure_lines import FailureFinder, FailureLine
-from mpiwhy.logs.lines import BLOCK, CONTROLS, Blocks, plain
-from mpiwhy.logs.timehist import Trace, is_timehist
-from mpiwhy.recording.framing import MAGIC
+from mpiwhy.logs.lines import BLOCK, CONTROLS, BlockBuffer, without_controls
+from mpiwhy.logs.timehist import SchedTrace, is_timehist
+from mpiwhy.recording.format import MAGIC
 from mpiwhy.recording.records import Log
 
 EXPECTED = "Expected a job's log or the text of `perf sched timehist`."
@@ -36,60 +36,60 @@ class LogFile(Log, kw_only=True):
     failure: FailureLine | None
 
 
-def _refusal(name: str, kind: str, next_step: str) -> UserError:
+def _wrong_kind(name: str, kind: str, next_step: str) -> UserError:
     return UserError(f"{name} is {kind}. {EXPECTED}", next_step)
 
 
-def _check(opening: bytes, name: str) -> None:
+def _refuse_other_kinds(head: bytes, name: str) -> None:
     for magic, kind, next_step in _OTHER_FILES:
-        if opening.startswith(magic):
-            raise _refusal(name, kind, next_step)
-    stray = len(opening) - len(opening.translate(None, _STRAY))
-    if opening.startswith(b"\x7fELF") or stray > max(8, _MOST_STRAY_SHARE * len(opening)):
-        raise _refusal(name, "not text", _NAME_THE_LOG)
-    if opening.count(b" sched:sched_switch: ") > 1:
-        raise _refusal(name, "the text of `perf script`", f"Use: {_TO_TEXT}")
+        if head.startswith(magic):
+            raise _wrong_kind(name, kind, next_step)
+    stray = len(head) - len(head.translate(None, _STRAY))
+    if head.startswith(b"\x7fELF") or stray > max(8, _MOST_STRAY_SHARE * len(head)):
+        raise _wrong_kind(name, "not text", _NAME_THE_LOG)
+    if head.count(b" sched:sched_switch: ") > 1:
+        raise _wrong_kind(name, "the text of `perf script`", f"Use: {_TO_TEXT}")
 
 
-def _trace(chunks: Iterator[bytes]) -> Trace:
-    trace, blocks = Trace(), Blocks()
+def _trace(chunks: Iterator[bytes]) -> SchedTrace:
+    trace, blocks = SchedTrace(), BlockBuffer()
     for chunk in chunks:
         trace.read(blocks.add(chunk))
     trace.read(blocks.rest())
     return trace
 
 
-def _read(file: BinaryIO, name: str) -> Log | Trace:
-    opening = file.read(BLOCK)
-    _check(opening, name)
-    chunks = chain([opening], iter(partial(file.read, BLOCK), b""))
-    if is_timehist(plain(opening)):
+def _read(file: BinaryIO, name: str) -> Log | SchedTrace:
+    head = file.read(BLOCK)
+    _refuse_other_kinds(head, name)
+    chunks = chain([head], iter(partial(file.read, BLOCK), b""))
+    if is_timehist(without_controls(head)):
         return _trace(chunks)
-    if b"wait time  sch delay" in opening[:1000]:
+    if b"wait time  sch delay" in head[:1000]:
         step = "Record the job with `perf sched record`, and paste some rows below the header."
-        raise _refusal(name, "a header with no rows", step)
-    if kind := document_kind(opening):
-        raise _refusal(name, kind, _NAME_THE_LOG)
-    folder, finder = Deduplicator(), FailureFinder()
+        raise _wrong_kind(name, "a header with no rows", step)
+    if kind := document_kind(head):
+        raise _wrong_kind(name, kind, _NAME_THE_LOG)
+    deduplicator, finder = Deduplicator(), FailureFinder()
     for chunk in chunks:
-        folder.feed(chunk)
+        deduplicator.feed(chunk)
         finder.feed(chunk)
-    log = LogFile(**asdict(folder.finish(name)), failure=finder.finish())
-    if not log.lines or (len(opening) < BLOCK and not plain(opening).strip()):
-        raise _refusal(name, "empty", "Check that the job's stderr went there too: 2>&1")
-    if not log.failure and is_prose(opening, log):
-        raise _refusal(name, "prose, with no sign of a job's output", _NAME_THE_LOG)
+    log = LogFile(**asdict(deduplicator.finish(name)), failure=finder.finish())
+    if not log.lines or (len(head) < BLOCK and not without_controls(head).strip()):
+        raise _wrong_kind(name, "empty", "Check that the job's stderr went there too: 2>&1")
+    if not log.failure and is_prose(head, log):
+        raise _wrong_kind(name, "prose, with no sign of a job's output", _NAME_THE_LOG)
     return log
 
 
-def read_file(path: str) -> Log | Trace:
+def read_file(path: str) -> Log | SchedTrace:
     """`-` is standard input."""
     name = "standard input" if path == "-" else os.fsencode(path).decode(errors="replace")
     try:
         with open(0 if path == "-" else path, "rb") as file:
             return _read(file, name)
     except IsADirectoryError as error:
-        raise _refusal(name, "a directory", "For a recording use `mpiwhy report`.") from error
+        raise _wrong_kind(name, "a directory", "For a recording use `mpiwhy report`.") from error
     except OSError as error:
         step = "Check the path and its permissions."
         raise UserError(f"Cannot read {name}: {error.strerror}.", step) from error

@@ -1,8 +1,21 @@
-"""The labels that launchers put before a rank's output, and the mending of lines between them."""
+"""The labels that launchers put before a rank's output, and the joining of split lines."""
 
 import re
 
-from mpiwhy.logs.hosts import BARE_HOST
+# These tell a host's name from the other words with a digit that a log holds.
+_COUNTER = rb"(?i:step|iter|it\d|test|case|epoch|cycle|level|frame|run|file|block|batch|stage|task)"
+_WRITER = rb"(?i:(?:my)?rank|pe|proc|process|processor|pid|tid|thread)[_-]?\d*(?![\w.-])"
+_SOURCE_FILE = rb"[\w.-]+\.(?i:c|cc|cpp|cxx|cu|h|hpp|f|f\d\d|py|jl|rs|sh|so)(?![\w.-])"
+_SOFTWARE = (
+    rb"(?i:python|pypy|hdf|h5|netcdf|mlx|hfi|psm|ipv|mpi4py|cp2k|namd|fftw|adios|mvapich|sha|md5"
+    rb"|lib[a-z]+|default)[a-z]*[\d.]*(?![\w.-])"  # `default0` is torchrun's name for a worker
+)
+_DOMAIN = rb"(?:\.[A-Za-z][\w-]*)"
+NO_OTHER_NAME = rb"(?!%b|%b)" % (_WRITER, _SOURCE_FILE)
+NODE = rb"(?!%b)%b[A-Za-z][A-Za-z_-]{0,30}\d[\w-]*%b*" % (_COUNTER, NO_OTHER_NAME, _DOMAIN)
+# Where nothing around it says that it is a host, `HDF5-DIAG`, `mlx5_0` and `python3` are none.
+BARE_NODE = rb"(?!%b)(?=[a-z][a-z\d.-]*+(?!\w)|[A-Z-]+\d{3})%b" % (_SOFTWARE, NODE)
+BARE_HOST = rb"(?:%b|localhost|%b[a-z][a-z-]+%b+)" % (BARE_NODE, NO_OTHER_NAME, _DOMAIN)
 
 CLOCK = rb"\d\d?:\d\d:\d\d(?:[.,]\d+)?"
 MONTH = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
@@ -21,19 +34,19 @@ LABEL = re.compile(
     % (DATE_AND_TIME, _OPEN_MPI, BARE_HOST)
 )
 
-_OPEN_MPI_TEAR = re.compile(rb"<std[^\n<]*+(?:<(?!std)[^\n<]*+)*+<std")
+_OPEN_MPI_INNER_LABEL = re.compile(rb"<std[^\n<]*+(?:<(?!std)[^\n<]*+)*+<std")
 _TAG = rb"\[\d+,(\d{1,7}\]<std...)>:"
 _OPEN_MPI_PIECE = re.compile(rb"(%b)" % _TAG)
 _STAMP = re.compile(rb":\d\d \d{4}\[")
 _STAMPED_PIECE = re.compile(rb"((?:\w{3} %b [ \d]\d [\d:]{8} \d{4})?%b)" % (MONTH, _TAG))
-# `a[1] = 2` is no tear, nor is a number in brackets straight after the label.
-_HYDRA_TEAR = re.compile(rb"\[(?<=[^\n]\[)(?<!\] \[)(\d{1,7})\] (?!= )")
+# `a[1] = 2` is no label, nor is a number in brackets straight after the label.
+_HYDRA_INNER_LABEL = re.compile(rb"\[(?<=[^\n]\[)(?<!\] \[)(\d{1,7})\] (?!= )")
 _HYDRA_START = re.compile(rb"\n\[(\d{1,7})\] ")
 _HYDRA_PIECE = re.compile(rb"(\[(?<!\] \[)(\d{1,7})\] (?!= ))")
 _MOST_UNFINISHED_BYTES = 4 << 20
 
 
-class Mender:
+class LineJoiner:
     """Open MPI 4 and Hydra label each piece that they read, so a line that a rank writes in
     pieces comes out with other ranks' output inside it."""
 
@@ -41,18 +54,18 @@ class Mender:
         self._unfinished: dict[bytes, bytes] = {}
         self._highest_rank = -1
 
-    def mend(self, block: bytes) -> list[bytes]:
+    def join(self, block: bytes) -> list[bytes]:
         lines = block.split(b"\n")
         if b"<std" in block:
-            if self._unfinished or _OPEN_MPI_TEAR.search(block):
-                lines = self._join(
+            if self._unfinished or _OPEN_MPI_INNER_LABEL.search(block):
+                lines = self._rejoin(
                     lines, _STAMPED_PIECE if _STAMP.search(block) else _OPEN_MPI_PIECE
                 )
-        elif self._unfinished or _HYDRA_TEAR.search(block):
+        elif self._unfinished or _HYDRA_INNER_LABEL.search(block):
             ranks = map(int, set(_HYDRA_START.findall(b"\n" + block)))
             self._highest_rank = max(self._highest_rank, max(ranks, default=-1))
             if self._highest_rank >= 0:
-                lines = self._join(lines, _HYDRA_PIECE)
+                lines = self._rejoin(lines, _HYDRA_PIECE)
         held = sum(map(len, self._unfinished.values())) + 100 * len(self._unfinished)
         return lines + self.rest() if held > _MOST_UNFINISHED_BYTES else lines
 
@@ -60,7 +73,7 @@ class Mender:
         lines, self._unfinished = list(self._unfinished.values()), {}
         return lines
 
-    def _join(self, lines: list[bytes], piece: re.Pattern[bytes]) -> list[bytes]:
+    def _rejoin(self, lines: list[bytes], piece: re.Pattern[bytes]) -> list[bytes]:
         split, is_hydra = piece.split, piece is _HYDRA_PIECE
         unfinished, whole = self._unfinished, []
         for line in lines:

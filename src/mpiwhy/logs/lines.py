@@ -10,7 +10,7 @@ _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|\
 _CR_AS_LF = bytes.maketrans(b"\r", b"\n")
 
 
-def plain(text: bytes) -> bytes:
+def without_controls(text: bytes) -> bytes:
     """A CR ends a line too, so CRLF leaves an empty one."""
     if b"\x1b" in text:
         text = _ESCAPE.sub(b"", text)
@@ -19,7 +19,7 @@ def plain(text: bytes) -> bytes:
     return text.removeprefix(BOM_UTF8).translate(_CR_AS_LF, CONTROLS)
 
 
-class Blocks:
+class BlockBuffer:
     def __init__(self) -> None:
         self._waiting = bytearray()
 
@@ -32,8 +32,8 @@ class Blocks:
         block = bytes(self._waiting[:end])
         del self._waiting[:end]
         del self._waiting[LONGEST_LINE:]
-        return plain(block)
+        return without_controls(block)
 
     def rest(self) -> bytes:
         block, self._waiting = bytes(self._waiting), bytearray()
-        return plain(block)
+        return without_controls(block)

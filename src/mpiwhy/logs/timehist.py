@@ -39,16 +39,16 @@ class Turns:
     run_s: float = 0.0
 
 
-def is_timehist(opening: bytes) -> bool:
-    rows = len(_ROW.findall(opening))
-    return rows > 0 and rows * _LINES_OF_PROSE_TO_A_ROW >= opening.count(b"\n")
+def is_timehist(head: bytes) -> bool:
+    rows = len(_ROW.findall(head))
+    return rows > 0 and rows * _LINES_OF_PROSE_TO_A_ROW >= head.count(b"\n")
 
 
 def _number(text: bytes) -> float:
     return float(text.replace(b",", b"."))
 
 
-class Trace:
+class SchedTrace:
     def __init__(self) -> None:
         self.threads: dict[int, TracedThread] = {}
         self.turns: dict[tuple[int, int], Turns] = {}  # by the two tids, the lower first
@@ -93,3 +93,6 @@ class Trace:
             turns.apart += cpu != other.last_cpu
             turns.seconds += at - before
             turns.run_s += run_s
+
+
+Trace = SchedTrace

@@ -1,4 +1,4 @@
-"""Rewrites text so that the same name always gets the same stand-in."""
+"""Rewrites text so that the same name always gets the same pseudonym."""
 
 import ipaddress
 import re
@@ -27,7 +27,7 @@ def _any_of(patterns: Iterable[str]) -> str:
     return "|".join(sorted(set(patterns), key=lambda each: (-len(each), each))) or "(?!)"
 
 
-def _family(host: str) -> str:
+def _with_any_number(host: str) -> str:
     """Also its siblings, which a log or a list can name without their having had a rank."""
     return _NUMBER.join(map(re.escape, re.split(r"\d+", host)))
 
@@ -37,7 +37,7 @@ def _in_natural_order(name: str) -> str:
 
 
 def _name_pattern(short_hosts: set[str], names: Names) -> str:
-    hosts, users = _any_of(map(_family, short_hosts)), _any_of(map(re.escape, names.users))
+    hosts, users = _any_of(map(_with_any_number, short_hosts)), _any_of(map(re.escape, names.users))
     domains = {re.escape(host.partition(".")[2]) for host in names.hosts if "." in host}
     long_domains = _any_of(domain for domain in domains if "." in domain)
     return (
@@ -49,7 +49,7 @@ def _name_pattern(short_hosts: set[str], names: Names) -> str:
     )
 
 
-class StandIns:
+class Pseudonyms:
     def __init__(self, names: Names) -> None:
         self._programs = names.programs
         self._given: dict[str, dict[str, int]] = {}

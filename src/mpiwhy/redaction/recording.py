@@ -11,7 +11,7 @@ from msgspec import Struct
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.redaction.names import names_in, usable
-from mpiwhy.redaction.pseudonyms import StandIns
+from mpiwhy.redaction.pseudonyms import Pseudonyms
 
 _COUNTERS = (records.Checkpoint, records.Final, records.Memory)
 # mpiwhy's own vocabulary, and the bulk of a recording.
@@ -41,8 +41,8 @@ def _redacted(value: Any, rewrite: Callable[[str], str], in_prose: Callable[[str
     return type(value)(**fields)
 
 
-def _rewritten(recording: Recording, stand_ins: StandIns) -> Recording:
-    in_word, in_prose = cache(stand_ins.in_word), cache(stand_ins.in_prose)
+def _rewritten(recording: Recording, pseudonyms: Pseudonyms) -> Recording:
+    in_word, in_prose = cache(pseudonyms.in_word), cache(pseudonyms.in_prose)
     streams = [Stream() for _ in recording.streams]
     for stream, original in zip(streams, recording.streams, strict=True):
         for kind in records.KINDS:
@@ -54,12 +54,12 @@ def _rewritten(recording: Recording, stand_ins: StandIns) -> Recording:
 
 
 def redact_alike(*recordings: Recording) -> list[Recording]:
-    """With one set of stand-ins, so that they can still be compared."""
+    """With one set of pseudonyms, so that they can still be compared."""
     names = names_in(Recording([stream for each in recordings for stream in each.streams], []))
     with suppress(KeyError, OSError):  # whoever asks has usually made the recording too
         names.users |= usable({getpass.getuser()})
-    stand_ins = StandIns(names)
-    return [_rewritten(each, stand_ins) for each in recordings]
+    pseudonyms = Pseudonyms(names)
+    return [_rewritten(each, pseudonyms) for each in recordings]
 
 
 def redact(recording: Recording) -> Recording:

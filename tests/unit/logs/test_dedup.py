@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiwhy.logs import lines, tally
-from mpiwhy.logs.dedup import Deduplicator
-from mpiwhy.logs.repeats import SHOWN, Repeats
+from mpiwhy.logs import dedup, lines
+from mpiwhy.logs.dedup import SHOWN, Deduplicator, RepeatFilter
 from mpiwhy.supervisor.output import fold_part
 
 WARNING = "warning: the queue is full"
@@ -32,10 +31,10 @@ LABELS = [
 
 
 def fold(text, step=1 << 20):
-    data, folder = text.encode() if isinstance(text, str) else text, Deduplicator()
+    data, deduplicator = text.encode() if isinstance(text, str) else text, Deduplicator()
     for start in range(0, len(data), step):
-        folder.feed(data[start : start + step])
-    return folder.finish("test")
+        deduplicator.feed(data[start : start + step])
+    return deduplicator.finish("test")
 
 
 def counted(text):
@@ -158,7 +157,7 @@ def test_any_bytes_fold_and_their_cutting_does_not_matter(pieces):
 
 
 def test_a_flood_is_counted_exactly_after_more_messages_than_fit(monkeypatch):
-    monkeypatch.setattr(tally, "MOST_MESSAGES", 100)
+    monkeypatch.setattr(dedup, "MOST_MESSAGES", 100)
     ranks = random.Random(0).choices(range(2000), k=20_000)
     text = "".join(f"step {n}\n" for n in range(40_000))
     text += "".join(f"[{rank}] {WARNING}\n[0] energy {n}\n" for n, rank in enumerate(ranks))
@@ -166,7 +165,7 @@ def test_a_flood_is_counted_exactly_after_more_messages_than_fit(monkeypatch):
 
 
 def test_a_huge_line_is_not_kept():
-    blocks = lines.Blocks()
+    blocks = lines.BlockBuffer()
     ready = [blocks.add(b"x" * lines.BLOCK) for _ in range(20)]
     assert len(b"".join(ready) + blocks.rest()) == lines.LONGEST_LINE
     assert counted(b"x" * 3_000_000 + b"\nbad \xff byte\n" * 2)[0][:2] == ("bad � byte", 2)
@@ -183,6 +182,6 @@ def test_with_no_time_the_two_ends_of_a_file_are_read(tmp_path):
 
 def test_only_repeats_with_words_are_held_back():
     text = b"".join(b"[%d] \x1b[1mfull\r\n----\nstep %d\n" % (n, n) for n in range(50))
-    shown, named = Repeats().sift(text)
+    shown, named = RepeatFilter().filter(text)
     assert [shown.count(each) for each in (b"\x1b[1mfull\r\n", b"----", b"step")] == [SHOWN, 50, 50]
     assert named == ["full"]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mpiwhy.errors import UserError
 from mpiwhy.logs.files import read_file
-from mpiwhy.logs.lines import plain
-from mpiwhy.logs.timehist import Trace
+from mpiwhy.logs.lines import without_controls
+from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.framing import file_head
 from mpiwhy.recording.records import Log, Message
 from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
@@ -34,8 +34,8 @@ def rows(cpus, gap_us=8, run_us=7, tids=("41", "45/41")):
 
 
 def traced(lines):
-    trace = Trace()
-    trace.read(plain("\n".join(lines).encode()))
+    trace = SchedTrace()
+    trace.read(without_controls("\n".join(lines).encode()))
     return reading_of_trace(trace)
 
 

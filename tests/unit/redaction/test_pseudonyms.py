@@ -5,7 +5,7 @@ import pytest
 from mpiwhy.cli.commands import report
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.redaction.names import Names, names_in
-from mpiwhy.redaction.pseudonyms import StandIns
+from mpiwhy.redaction.pseudonyms import Pseudonyms
 from mpiwhy.redaction.recording import redact
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
@@ -36,9 +36,9 @@ PRIVATE |= {"/project": "/home/alice/top secret"}
         ("127.0.0.1 v4.1.4.1 12:30:01 a::b malice", "127.0.0.1 v4.1.4.1 12:30:01 a::b malice"),
     ],
 )
-def test_stand_ins(text, redacted):
+def test_pseudonyms(text, redacted):
     names = Names({"n1", "n2.hpc.example"}, {"alice"}, {"app"}, {"/home/alice/my runs/app"})
-    assert StandIns(names).in_word(text) == redacted
+    assert Pseudonyms(names).in_word(text) == redacted
 
 
 @pytest.mark.parametrize(

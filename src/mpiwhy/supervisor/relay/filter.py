@@ -12,8 +12,7 @@ from mpiwhy.recording.opening import open_in
 
 TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
 if TYPE_CHECKING:
-    from mpiwhy.logs.dedup import Deduplicator
-    from mpiwhy.logs.repeats import Repeats
+    from mpiwhy.logs.dedup import Deduplicator, RepeatFilter
     from mpiwhy.recording.secrets import Secrets
 
 LONGEST_LINE = 1 << 16
@@ -35,10 +34,10 @@ class Tap:
         return Deduplicator()
 
     @cached_property
-    def _repeats(self) -> Repeats:
-        from mpiwhy.logs.repeats import Repeats
+    def _repeats(self) -> RepeatFilter:
+        from mpiwhy.logs.dedup import RepeatFilter
 
-        return Repeats()
+        return RepeatFilter()
 
     @cached_property
     def _secrets(self) -> Secrets:
@@ -93,7 +92,7 @@ class Tap:
 
         start = data.find(b"\n") + 1 if is_inside_a_line else 0
         end = data.rfind(b"\n") + 1
-        shown, messages = self._repeats.sift(data[start:end])
+        shown, messages = self._repeats.filter(data[start:end])
         self._held = self._repeats.held
         messages = [self._secrets.in_prose(message) for message in messages]
         notices = [f"holding back repeats of: {printable(shorten(m, 70))}" for m in messages]
