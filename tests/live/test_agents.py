@@ -10,7 +10,7 @@ import pytest
 
 from mpiwhy.probe import LIBRARY
 from mpiwhy.recording import records
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from tests.support import labs
 from tests.support.jobs import MPIWHY, environment, execute, observe, offline, stack_named
 

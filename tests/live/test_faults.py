@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mpiwhy.recording import records
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from tests.live.test_agents import LIST_AGENTS, until
 from tests.live.test_signals import LOGGER
 from tests.support import labs

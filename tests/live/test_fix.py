@@ -8,7 +8,7 @@ import pytest
 from mpiwhy.experiments.fix.candidates import Line, candidates_for
 from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
 from mpiwhy.model.build.run import build_run
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from mpiwhy.rules.context import RuleContext
 from tests.cases import CASES, CHATTY, MPICH40, OMPI4, OMPI5
 from tests.support.jobs import (

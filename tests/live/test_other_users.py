@@ -14,7 +14,7 @@ import pytest
 import mpiwhy
 from mpiwhy.agent.collectors import stacks
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
-from mpiwhy.recording.opening import open_directory
+from mpiwhy.recording.store import open_directory
 from tests.support import labs
 from tests.support.halting import STATUS, halted, launch_line
 from tests.support.jobs import (

@@ -8,7 +8,7 @@ import pytest
 from mpiwhy.model.build.run import build_run
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.recording import records
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from tests.support.jobs import observe, require, stack_named
 from tests.support.stacks import STACKS
 

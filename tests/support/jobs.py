@@ -18,7 +18,7 @@ from mpiwhy.errors import OWN_FAULT
 from mpiwhy.launchers.settings import steering
 from mpiwhy.linux.procfs import children, descendants
 from mpiwhy.linux.sysfs import read_topology
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from tests.support.stacks import PROGRAMS, ROOT, STACKS
 
 MPIWHY = os.environ.get("MPIWHY_UNDER_TEST") or str(Path(sys.executable).with_name("mpiwhy"))

@@ -2,7 +2,7 @@ import io
 
 import msgspec
 
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from mpiwhy.report.terminal.run import show
 from mpiwhy.results.run import diagnose
 from tests.support.store_recordings import unpack

@@ -6,9 +6,10 @@ from functools import cache
 import msgspec
 from msgspec import inspect
 
-from mpiwhy.recording import framing
+from mpiwhy.recording.format import file_head, frame
 from mpiwhy.recording.reader import read_files
 from mpiwhy.recording.records import KINDS
+from mpiwhy.recording.store import SUFFIX
 from tests.support.store_recordings import STORE, payloads
 
 NAMES = sorted({path.name.rsplit(".", 2)[0] for path in STORE.glob("*.gz")})
@@ -40,8 +41,8 @@ def decoded(name):
 
 
 def reread(files):
-    contents = (framing.file_head() + b"".join(map(framing.frame, records)) for records in files)
-    return read_files([], {f"{at}{framing.SUFFIX}": data for at, data in enumerate(contents)})
+    contents = (file_head() + b"".join(map(frame, records)) for records in files)
+    return read_files([], {f"{at}{SUFFIX}": data for at, data in enumerate(contents)})
 
 
 def _changed_items(items, item_type, chance):

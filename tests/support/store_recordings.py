@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from mpiwhy.recording import framing
-from mpiwhy.recording.reader import _frames
+from mpiwhy.recording.format import file_head, frame, frames_in
 from mpiwhy.recording.records import KINDS
+from mpiwhy.recording.store import SUFFIX
 from tests.cases import CASES
 from tests.support.running_cases import check, observe_case
 from tests.support.stacks import ROOT
@@ -38,7 +38,7 @@ def _neutral(text):
 
 def payloads(data):
     """The kind and the bytes of each record of a node's file."""
-    frames = _frames(io.BytesIO(data), len(data))
+    frames = frames_in(io.BytesIO(data), len(data))
     return [(frame.kind, data[frame.at : frame.at + frame.length]) for frame in frames]
 
 
@@ -47,22 +47,20 @@ def packed(path):
         msgspec.convert(with_texts(msgspec.msgpack.decode(payload), _neutral), KINDS[kind])
         for kind, payload in payloads(path.read_bytes())
     )
-    return gzip.compress(framing.file_head() + b"".join(map(framing.frame, records)), mtime=0)
+    return gzip.compress(file_head() + b"".join(map(frame, records)), mtime=0)
 
 
 def store(name, directory):
     for old in STORE.glob(f"{name}.*.gz"):
         old.unlink()
-    for number, path in enumerate(sorted(directory.glob(f"*{framing.SUFFIX}"))):
+    for number, path in enumerate(sorted(directory.glob(f"*{SUFFIX}"))):
         (STORE / f"{name}.{number}.gz").write_bytes(packed(path))
 
 
 def unpack(name, directory):
     directory.mkdir(exist_ok=True)
     for number, path in enumerate(sorted(STORE.glob(f"{name}.*.gz"))):
-        (directory / f"stored.{number}{framing.SUFFIX}").write_bytes(
-            gzip.decompress(path.read_bytes())
-        )
+        (directory / f"stored.{number}{SUFFIX}").write_bytes(gzip.decompress(path.read_bytes()))
     return directory
 
 

@@ -4,7 +4,7 @@ import os
 
 from mpiwhy import debug
 from mpiwhy.linux import procfs
-from mpiwhy.recording.opening import open_in, remove_from
+from mpiwhy.recording.store import open_in, remove_from
 
 _SUFFIX = ".debug"
 MOST_BYTES = 1 << 20

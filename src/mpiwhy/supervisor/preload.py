@@ -5,7 +5,7 @@ import zlib
 
 from mpiwhy.errors import UserError
 from mpiwhy.probe import LIBRARY
-from mpiwhy.recording.opening import is_stranger, open_directory
+from mpiwhy.recording.store import is_another_user, open_directory
 
 _WITH_THE_PROBE = ("libmpiwhy.so", "preload_daemon.sh", "preload_daemon.csh")
 
@@ -26,7 +26,7 @@ def _link_to(target: str, link: str) -> bool:
             pass  # another run was first
         finally:
             os.close(place)
-        return not is_stranger(os.lstat(link).st_uid) and os.readlink(link) == target
+        return not is_another_user(os.lstat(link).st_uid) and os.readlink(link) == target
     except OSError:
         return False
 

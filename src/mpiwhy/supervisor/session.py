@@ -16,8 +16,13 @@ from mpiwhy.agent import socket
 from mpiwhy.errors import UserError
 from mpiwhy.launchers.forwarding import forward
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
-from mpiwhy.recording.location import new_directory, new_run_id, owner_of
-from mpiwhy.recording.opening import prepare_home, remove_unused_home
+from mpiwhy.recording.store import (
+    new_directory,
+    new_run_id,
+    owner_of,
+    prepare_home,
+    remove_unused_home,
+)
 from mpiwhy.supervisor.bootstrap_env import write_ticket
 from mpiwhy.supervisor.command import Command, original_environment
 from mpiwhy.supervisor.options import RunOptions
@@ -161,7 +166,7 @@ class Session:
 
     def node_files(self) -> list[str]:
         """Only this user's: where others may write, they could add one under this run's name."""
-        from mpiwhy.recording.directories import files_of_run
+        from mpiwhy.recording.store import files_of_run
 
         owner = self._writer.owner if self._writer else os.geteuid()
         return [p for p in files_of_run(self.directory, self.run_id) if owner_of(p) == owner]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from mpiwhy.recording.opening import open_directory, prepare_home
+from mpiwhy.recording.store import open_directory, prepare_home
 from tests.support.history import History
 from tests.support.jobs import MPIWHY, execute
 

@@ -12,7 +12,7 @@ from mpiwhy.errors import UserError
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.lines import without_controls
 from mpiwhy.logs.timehist import SchedTrace
-from mpiwhy.recording.framing import file_head
+from mpiwhy.recording.format import file_head
 from mpiwhy.recording.records import Log, Message
 from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 from mpiwhy.rules.environment.log_flood import floods_in

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpiwhy.errors import UserError
-from mpiwhy.recording import framing, records
+from mpiwhy.recording import records
+from mpiwhy.recording.format import FRAME_HEAD, file_head, frame
 from mpiwhy.recording.reader import read_files
 from tests.support.judging import judged
 from tests.support.mutation import NAMES, decoded, mutant, reread
@@ -32,8 +33,8 @@ def test_every_stored_record_is_read_as_it_was_written():
 )
 def test_a_frame_with_any_payload_leaves_what_came_before(kind, payload):
     node = records.Node("run", "a", "6.1", 1.0, 2.0, "0", records.Topology(["0"], ["0"], {}))
-    frame = framing.FRAME_HEAD.pack(kind, len(payload), zlib.crc32(payload, kind)) + payload
-    recording = read_files([], {"a.node": framing.file_head() + framing.frame(node) + frame})
+    other = FRAME_HEAD.pack(kind, len(payload), zlib.crc32(payload, kind)) + payload
+    recording = read_files([], {"a.node": file_head() + frame(node) + other})
     assert recording.all(records.Node) == [node]
     assert len(recording.gaps) == (kind < len(records.KINDS))  # later versions may add kinds
 

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from mpiwhy.errors import UserError
-from mpiwhy.recording import framing, reader, records
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording import reader, records
+from mpiwhy.recording.format import FILE_HEAD, MAGIC
+from mpiwhy.recording.reader import read_directories
 from tests.support.generated import write_cluster
 from tests.support.judging import judged
 from tests.support.store_recordings import unpack
@@ -45,9 +46,7 @@ def test_a_flipped_bit_is_never_taken_for_data(file):
 
 
 def test_a_newer_format_is_refused_by_name(file):
-    file.write_bytes(
-        framing.FILE_HEAD.pack(framing.MAGIC, 7) + file.read_bytes()[framing.FILE_HEAD.size :]
-    )
+    file.write_bytes(FILE_HEAD.pack(MAGIC, 7) + file.read_bytes()[FILE_HEAD.size :])
     with pytest.raises(UserError, match="recording format 7"):
         judge(file)
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from mpiwhy.cli.commands import report
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from mpiwhy.redaction.names import Names, names_in
 from mpiwhy.redaction.pseudonyms import Pseudonyms
 from mpiwhy.redaction.recording import redact

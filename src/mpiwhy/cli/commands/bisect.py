@@ -24,8 +24,8 @@ from mpiwhy.experiments.command_lines import argv_of
 from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.runs import endings_as_interrupts
-from mpiwhy.recording.opening import hide_from_git, open_directory
 from mpiwhy.recording.secrets import Secrets
+from mpiwhy.recording.store import hide_from_git, open_directory
 from mpiwhy.report.terminal.bisect import show
 from mpiwhy.report.terminal.progress_bar import progress
 from mpiwhy.results.metrics import TIMES

@@ -23,9 +23,8 @@ from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.job_input import take_input
 from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, measure, read_traits
 from mpiwhy.experiments.runs import Terms, endings_as_interrupts
-from mpiwhy.recording.framing import SUFFIX
-from mpiwhy.recording.location import find_recording
 from mpiwhy.recording.secrets import Secrets
+from mpiwhy.recording.store import SUFFIX, find_recording
 from mpiwhy.report.terminal.compare import show
 from mpiwhy.report.terminal.progress_bar import Progress, progress
 from mpiwhy.results.metrics import Traits

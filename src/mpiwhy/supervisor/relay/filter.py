@@ -8,7 +8,7 @@ import threading
 from functools import cached_property
 
 from mpiwhy import debug
-from mpiwhy.recording.opening import open_in
+from mpiwhy.recording.store import open_in
 
 TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
 if TYPE_CHECKING:
