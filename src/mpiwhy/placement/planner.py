@@ -1,19 +1,25 @@
 """Places ranks and their threads on one node."""
 
 import heapq
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from math import ceil
 from operator import eq
 from typing import NamedTuple
 
-from mpiwhy.placement.partition import choose_seats
 from mpiwhy.topology.machine import Cpus, Machine
+
+# Idling more than a third of a rank's cores costs more than crossing a NUMA node once does.
+_LEAST_SHARE_USED = 2 / 3
+
+Domain = tuple[int, ...]  # a package, NUMA node, cache or core, as the start of an address
 
 
 class Slot(NamedTuple):
     rank: int
-    cpus: frozenset[int]
+    cpus: Cpus
     threads: int
 
 
@@ -34,46 +40,98 @@ def most_threads(machine: Machine, ranks: int) -> int:
     return max(1, int(cpus / ranks))
 
 
+class _Block(NamedTuple):
+    """Neighbouring cores or CPUs, enough for one rank."""
+
+    domain: Domain
+    units: Sequence[Cpus]
+
+
+def _units_by_domain(machine: Machine, units: Iterable[Cpus]) -> Counter[Domain]:
+    addresses = (machine.addresses[min(unit)] for unit in units)
+    return Counter(each[:depth] for each in addresses for depth in range(len(each) + 1))
+
+
+def _cut(machine: Machine, free: Sequence[Cpus], depth: int, width: int) -> list[_Block]:
+    blocks = []
+    for domain, members in groupby(free, lambda unit: machine.addresses[min(unit)][:depth]):
+        units = list(members)
+        starts = range(0, len(units) - width + 1, width)
+        blocks += [_Block(domain, units[at : at + width]) for at in starts]
+    return blocks
+
+
+def _spread(
+    blocks: list[_Block], wanted: int, sizes: Counter[Domain], used: Counter[Domain], depth: int = 1
+) -> list[_Block]:
+    """Each next block comes from the domain of which the least share is taken."""
+    if not 0 < wanted < len(blocks) or depth > len(blocks[0].domain):
+        return blocks[:wanted]
+    offers = {key: list(own) for key, own in groupby(blocks, lambda block: block.domain[:depth])}
+    width, taken = len(blocks[0].units), dict.fromkeys(offers, 0)
+
+    def priority(domain: Domain) -> tuple[float, int, Domain]:
+        return (used[domain] + taken[domain] * width) / sizes[domain], -sizes[domain], domain
+
+    queue = sorted(map(priority, offers))
+    for _ in range(wanted):
+        domain = heapq.heappop(queue)[-1]
+        taken[domain] += 1
+        if taken[domain] < len(offers[domain]):
+            heapq.heappush(queue, priority(domain))
+    parts = (_spread(own, taken[domain], sizes, used, depth + 1) for domain, own in offers.items())
+    return [block for part in parts for block in part]
+
+
+def _partition(machine: Machine, units: Sequence[Cpus], count: int, width: int) -> list[Cpus]:
+    """`count` masks of `width` units each. A wider domain is used once the smaller are full."""
+    sizes, used = _units_by_domain(machine, units), Counter[Domain]()
+    free, masks = list(units), list[Cpus]()
+    for depth in range(len(machine.addresses[min(units[0])]), -1, -1):
+        blocks = _spread(_cut(machine, free, depth, width), count - len(masks), sizes, used)
+        masks += [frozenset().union(*block.units) for block in blocks]
+        taken = {unit for block in blocks for unit in block.units}
+        used += _units_by_domain(machine, taken)
+        free = [unit for unit in free if unit not in taken]
+    return machine.in_order(masks)
+
+
 def _widest_share(machine: Machine, ranks: int, least: int, most: int) -> int:
     """The most cores for a rank at which none has to cross a NUMA node or a package that it
     would fit in."""
-    levels = [
-        [machine.count_cores(domain) for domain in machine.usable(level)]
-        for level in (machine.numa_domains, machine.packages)
-    ]
+    levels = (machine.cores_in["numa"], machine.cores_in["package"])
 
-    def is_tidy(width: int) -> bool:
+    def fits_domains(width: int) -> bool:
         return all(
             width > max(sizes, default=0) or sum(size // width for size in sizes) >= ranks
             for sizes in levels
         )
 
-    # Idling more than a third of a share costs more than one crossing does.
-    least = max(least, ceil(most * 2 / 3))
-    return next(filter(is_tidy, range(most, least - 1, -1)), most)
+    least = max(least, ceil(most * _LEAST_SHARE_USED))
+    return next(filter(fits_domains, range(most, least - 1, -1)), most)
 
 
 def _add_idle_cores(machine: Machine, masks: list[Cpus], threads: int, far: bool) -> list[Cpus]:
     """No two threads share a core while one is idle in their NUMA node or, if `far`, anywhere."""
     used = frozenset().union(*masks)
     counts = [machine.count_cores(mask) for mask in masks]
-    homes = [machine.addresses[min(mask)] for mask in masks]
+    addresses = [machine.addresses[min(mask)] for mask in masks]
     for core in (core for core in machine.usable_cores if core.isdisjoint(used)):
         domain = next((each for each in machine.numa_domains if core <= each), machine.cpus)
         address = machine.addresses[min(core)]
-        takers = [
-            (domain.isdisjoint(mask), counts[at], -sum(map(eq, homes[at], address)), -at)
+        candidates = [
+            (domain.isdisjoint(mask), counts[at], -sum(map(eq, addresses[at], address)), -at)
             for at, mask in enumerate(masks)
             if counts[at] < threads and (far or not domain.isdisjoint(mask))
         ]
-        if takers:
-            at = -min(takers)[-1]
+        if candidates:
+            at = -min(candidates)[-1]
             masks[at] |= core
             counts[at] += 1
     return masks
 
 
-def _crowd(domains: Sequence[Cpus], ranks: int) -> list[Cpus]:
+def _oversubscribe(domains: Sequence[Cpus], ranks: int) -> list[Cpus]:
     """Surplus ranks float in a NUMA node: the kernel evens out what fixed CPUs cannot."""
     counts = [ranks * len(domain) // sum(map(len, domains)) for domain in domains]
     least_loaded = heapq.nsmallest(
@@ -89,17 +147,18 @@ def _crowd(domains: Sequence[Cpus], ranks: int) -> list[Cpus]:
 def _masks(machine: Machine, ranks: int, threads: int) -> list[Cpus]:
     cores = machine.usable_cores
     if ranks * threads <= len(cores):
-        return choose_seats(machine, cores, ranks, threads)
+        return _partition(machine, cores, ranks, threads)
     if ranks > len(machine.allowed):
-        domains = machine.usable(machine.numa_domains)
+        domains = machine.levels["numa"]
         is_partition = sum(map(len, domains)) == len(machine.allowed)
-        return _crowd(domains if is_partition else [machine.allowed], ranks)
+        return _oversubscribe(domains if is_partition else [machine.allowed], ranks)
     least = ceil(threads / min(map(len, cores)))
     if ranks * least <= len(cores):
         width = _widest_share(machine, ranks, least, len(cores) // ranks)
-        return _add_idle_cores(machine, choose_seats(machine, cores, ranks, width), threads, False)
-    masks = choose_seats(machine, machine.usable_cpus, ranks, threads)
-    return _add_idle_cores(machine, masks, threads + 1, True)
+        masks = _partition(machine, cores, ranks, width)
+        return _add_idle_cores(machine, masks, threads, far=False)
+    masks = _partition(machine, machine.usable_cpus, ranks, threads)
+    return _add_idle_cores(machine, masks, threads + 1, far=True)
 
 
 def plan_node(machine: Machine, ranks: int, threads: int | None = None) -> Plan:

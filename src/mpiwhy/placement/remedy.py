@@ -9,7 +9,8 @@ from mpiwhy.libraries import thread_pools
 from mpiwhy.placement.planner import most_threads, plan_node
 from mpiwhy.topology.machine import Machine
 
-UNEVEN = 1.15
+# A rank that works on more than this many times its share of the CPUs does others' work too.
+_UNEVEN = 1.15
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,7 @@ class Load:
     launch: Launch
     ranks: int  # busy ones, of all the jobs there
     machine: Machine
-    threads: Mapping[
-        thread_pools.Pool, int
-    ]  # by pool: a rank's busy threads, its main one included
+    threads: Mapping[thread_pools.Pool, int]  # a rank's busy ones, its main thread included
     settings: Mapping[str, str]
     spins: bool
     busiest_rank_cpus: float  # of useful work
@@ -49,7 +48,7 @@ def _cores_to_bind(load: Load, threads: int) -> int | None:
 def balance(load: Load, move: bool) -> Remedy:
     """`move`: the present masks are part of the fault."""
     share = most_threads(load.machine, load.ranks)
-    if not move and load.busiest_rank_cpus > UNEVEN * share:
+    if not move and load.busiest_rank_cpus > _UNEVEN * share:
         # One rank does the work while others wait; a smaller pool would only slow it.
         return Remedy(yield_when_idle=load.spins)
     pinned_by_openmp = bool(thread_pools.openmp_binding(load.settings))
@@ -63,9 +62,7 @@ def balance(load: Load, move: bool) -> Remedy:
     keeps_openmp_binding = (
         cores is not None
         and thread_pools.openmp_binding_follows_mask(load.settings)
-        and all(
-            pool in thread_pools.OPENMP for pool in load.threads
-        )  # others inherit the main's CPU
+        and all(pool.is_openmp for pool in load.threads)  # others inherit the main thread's CPU
     )
     # A pool with no set size grows with its mask.
     grows = move and cores is None and load.ranks > 1

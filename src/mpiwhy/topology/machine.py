@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Cpus = frozenset[int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Machine:
     """CPUs have the kernel's numbers. The parts cover the whole node, allowed or not."""
 
@@ -59,13 +59,15 @@ class Machine:
         return self.usable(frozenset({cpu}) for cpu in self.allowed)
 
     @cached_property
-    def cores_in(self) -> dict[str, tuple[int, ...]]:
-        """For each kind of object above the core, the usable cores of each."""
+    def levels(self) -> dict[str, list[Cpus]]:
+        """For each kind of object above the core, by hwloc's name, the usable part of each."""
         levels = {"package": self.packages, "numa": self.numa_domains}
         levels |= {f"l{level}cache": caches for level, caches in self.caches.items()}
-        return {
-            name: tuple(map(self.count_cores, self.usable(each))) for name, each in levels.items()
-        }
+        return {name: self.usable(objects) for name, objects in levels.items()}
+
+    @cached_property
+    def cores_in(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(map(self.count_cores, each)) for name, each in self.levels.items()}
 
     def core_of(self, cpu: int) -> int:
         return self.addresses[cpu][-2]
