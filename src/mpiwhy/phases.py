@@ -14,7 +14,7 @@ class Phase(StrEnum):
 
 
 class Timestamp(StrEnum):
-    """Likewise. Each but the last is taken as the phase of the same number begins."""
+    """In the order in which a rank reaches them, and the probe stores them."""
 
     LOADED = "loaded"
     INIT_ENTERED = "init_entered"
@@ -25,7 +25,7 @@ class Timestamp(StrEnum):
 
 
 # Fences and connections are counted for three phases, by the phase in which the probe saw them.
-COUNTED_IN = {
+COUNTED_IN: dict[str, Phase] = {
     Phase.LAUNCH: Phase.INIT,
     Phase.INIT: Phase.INIT,
     Phase.RUN: Phase.RUN,

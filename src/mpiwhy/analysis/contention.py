@@ -1,55 +1,117 @@
-"""Why threads queued for a CPU, stretch by stretch, and how much sooner they could have finished.
+"""Why threads waited for a CPU, interval by interval, and how much sooner they could have finished.
 
-Each second of queueing gets one cause, so that one fault makes one finding. The cost is the time
+Each second of waiting gets one cause, so that one fault makes one finding. The cost is the time
 that was spent, less the time that the work done in it needs once spinning is taken out.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
 from functools import lru_cache
+from itertools import pairwise
+from math import inf
 
-from mpiwhy.analysis.episode import IDLE_CPU, Cause, Contention
-from mpiwhy.analysis.intervals import Interval, Window, stretches
-from mpiwhy.analysis.usage import (
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.sched import (
+    CodeSpin,
+    Interval,
+    Throttled,
     Usage,
+    Window,
     code_spin_shares,
-    hands_off,
-    sleeps_between_tasks,
+    intervals_of,
+    sleeps_often,
     spin_without_yielding,
-    yield_cpu,
 )
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.libraries import thread_pools
-from mpiwhy.model.masks import is_pinned_in_passing
-from mpiwhy.model.run import Cpus, Node, Rank, Run
+from mpiwhy.model.run import Cpus, Node, Rank, Run, Timestamps
+from mpiwhy.model.thread import Thread
 
-BUSY = 0.15  # of a CPU: wanted by a thread, queued for by a job, or taken by other processes
-THROTTLED_PERIODS = 0.05
+LARGE_JOB_RANKS = 1000  # from here on, cutting intervals at the phases too would slow the report
 
 
-def _union(usages: list[Usage]) -> Cpus:
+class Cause(Enum):
+    QUOTA = auto()
+    FOREIGN_LOAD = auto()
+    PINNED_RANKS = auto()
+    CONFINED_THREADS = auto()
+    SURPLUS_THREADS = auto()
+    SURPLUS_RANKS = auto()
+    SIBLINGS = auto()
+    UNEXPLAINED = auto()
+
+
+@dataclass(kw_only=True)
+class Contention:
+    """An interval in which threads waited for a CPU, with its cause and its cost."""
+
+    cause: Cause
+    interval: Interval
+    usages: list[Usage]  # the busy threads that suffered
+    present: list[Usage]  # all the busy threads that share `allowed`
+    cpus: Cpus  # for which they waited
+    allowed: Cpus
+    cost_s: float
+    spin_is_measured: bool = True
+    busiest_rank_cpus: float = 0.0  # of useful work, where that was measured
+    quota: Throttled | None = None
+
+    @property
+    def ranks(self) -> list[Rank]:
+        return list(dict.fromkeys(usage.rank for usage in self.usages))
+
+
+def cpus_of(usages: list[Usage]) -> Cpus:
     return frozenset().union(*{usage.cpus for usage in usages})
 
 
-def _discount_hand_offs(usages: list[Usage]) -> None:
-    """Two threads that take turns queue behind each other, yet could not use a second CPU."""
+def _is_busy(usage: Usage) -> bool:
+    return usage.demand > thresholds.BUSY_THREAD_CPUS
+
+
+def _hands_off(usage: Usage) -> bool:
+    has_short_slices = usage.wakeups_per_s * thresholds.HAND_OFF_SLICE_US > usage.run * 1e6
+    return has_short_slices and not usage.thread.pool.computes
+
+
+def _sleeps_between_tasks(usage: Usage) -> bool:
+    has_short_slices = usage.slices_per_s * thresholds.TASK_SLICE_US > usage.run * 1e6
+    return has_short_slices and usage.thread.pool.computes and sleeps_often(usage.thread)
+
+
+def _ranks_that_take_turns(usages: list[Usage]) -> set[Rank]:
+    """Two threads that take turns wait behind each other, yet could not use a second CPU."""
     if not any(usage.thread.rows[-1].sleeps for usage in usages):
-        return
-    switching = [usage for usage in usages if usage.demand > BUSY and hands_off(usage)]
+        return set()
+    switching = [usage for usage in usages if _is_busy(usage) and _hands_off(usage)]
     ranks = {usage.rank for usage in switching if not usage.thread.main}
-    ranks &= {usage.rank for usage in switching if usage.thread.sleeps_often}
-    for usage in usages if ranks else ():
-        if usage.rank in ranks and hands_off(usage):
+    return ranks & {usage.rank for usage in switching if sleeps_often(usage.thread)}
+
+
+def is_pinned_briefly(times: Timestamps, thread: Thread, cpus: Cpus, at: float) -> bool:
+    """By a library that probes a CPU in Init or Finalize, which no launch line would prevent."""
+    is_in_init = (times.init_entered or inf) < at <= (times.init_left or inf)
+    if not (is_in_init or (times.finalize_entered or inf) < at <= (times.finalize_left or inf)):
+        return False
+    brief_s = thresholds.BRIEF_PIN_S
+    near = range(bisect_left(thread.times, at - brief_s), bisect_right(thread.times, at + brief_s))
+    wider = [thread.times[each] for each in near if cpus < parse_cpus(thread.rows[each].cpus)]
+    return any(before < at < after <= before + brief_s for before, after in pairwise(wider))
+
+
+def _discount_harmless_waiting(interval: Interval) -> None:
+    taking_turns = _ranks_that_take_turns(interval.usages)
+    for usage in interval.usages:
+        if (usage.rank in taking_turns and _hands_off(usage)) or is_pinned_briefly(
+            usage.rank.timestamps, usage.thread, usage.cpus, interval.end
+        ):
             usage.queue, usage.demand = 0.0, usage.run
 
 
-def _discount_passing_pins(stretch: Interval) -> None:
-    """A library made them, so no launch line would spare that queueing."""
-    for usage in stretch.usages:
-        if is_pinned_in_passing(usage.rank, usage.thread, usage.cpus, stretch.end):
-            usage.queue, usage.demand = 0.0, usage.run
-
-
-@lru_cache(maxsize=64)  # most nodes and stretches have the same masks
+@lru_cache(maxsize=64)  # most nodes and intervals have the same masks
 def _nesting(masks: tuple[Cpus, ...]) -> dict[Cpus, list[Cpus]]:
     """For each mask and for their union, those that lie strictly inside."""
     return {
@@ -58,225 +120,208 @@ def _nesting(masks: tuple[Cpus, ...]) -> dict[Cpus, list[Cpus]]:
     }
 
 
-def _crowded(usages: list[Usage]) -> list[Usage]:
+def _contenders(usages: list[Usage]) -> list[Usage]:
     """The threads inside each mask that holds more demand than CPUs."""
     demand: defaultdict[Cpus, float] = defaultdict(float)
     for usage in usages:
         demand[usage.cpus] += usage.demand
-    nesting = _nesting(tuple(filter(None, demand)))
+    nesting, margin = _nesting(tuple(filter(None, demand))), thresholds.OVERLOAD_CPUS
     overloaded = {
         mask
         for mask, within in nesting.items()
-        if mask and demand[mask] + sum(demand[inner] for inner in within) > len(mask) + BUSY
+        if mask and demand[mask] + sum(demand[inner] for inner in within) > len(mask) + margin
     }
     inside: set[Cpus] = set()
     for mask in overloaded:
         # A wide mask that is overloaded only by a narrow one inside it has idle CPUs of its own.
         within = nesting[mask]
         relieved = demand[mask] + sum(min(demand[inner], len(inner)) for inner in within)
-        if overloaded.isdisjoint(within) or relieved > len(mask) + BUSY:
+        if overloaded.isdisjoint(within) or relieved > len(mask) + margin:
             inside.update([mask], within)
-    wanting = [usage for usage in usages if usage.cpus in inside and usage.demand > BUSY]
-    # In a long queue even a thread that wakes for a moment waits most of the time.
-    least_run = BUSY * sum(usage.run for usage in wanting) / max(len(wanting), 1)
-    return [usage for usage in wanting if usage.run >= least_run]
+    busy = [usage for usage in usages if usage.cpus in inside and _is_busy(usage)]
+    least_run = thresholds.CONTENDER_RUN_SHARE * sum(u.run for u in busy) / max(len(busy), 1)
+    return [usage for usage in busy if usage.run >= least_run]
 
 
-class _Judge:
-    """One stretch, on one set of allowed CPUs."""
+class _CauseFinder:
+    """For one interval, on one set of allowed CPUs."""
 
     def __init__(
-        self,
-        stretch: Interval,
-        usages: list[Usage],
-        allowed: Cpus,
-        code_spin: dict[tuple[thread_pools.Pool, bool], float],
+        self, interval: Interval, usages: list[Usage], allowed: Cpus, code_spin: CodeSpin
     ) -> None:
-        self.stretch = stretch
-        self.usages = usages
-        self.busy = [usage for usage in usages if usage.demand > BUSY]
-        self.allowed = allowed
-        self.code_spin = code_spin
+        self._interval = interval
+        self._usages = usages
+        self._busy = list(filter(_is_busy, usages))
+        self._allowed = allowed
+        self._code_spin = code_spin
 
-    def _has_stopped_spinning(self, usage: Usage) -> bool:
-        """By the cure, which the samples of its code predate. OpenBLAS also spins as it works."""
-        if not 0 < usage.rank.cured_at("pool-sleep") <= self.stretch.start:
-            return False
-        return usage.thread.pool != thread_pools.MPI and all(
-            thread.pool != thread_pools.OPENBLAS for thread in usage.rank.threads
-        )
-
-    def _code_spin(self, usage: Usage) -> float:
-        if self._has_stopped_spinning(usage):
-            return 0.0
-        thread = usage.thread
-        return (
-            1.0
-            if thread.pool == thread_pools.MPI
-            else self.code_spin.get((thread.pool, thread.main), 0.0)
-        )
-
-    def work(self, usage: Usage) -> float:
-        awake = usage.run - usage.mpi_spin - (yield_cpu(usage) if usage.yields_per_s else 0.0)
-        return awake * (1 - self._code_spin(usage))
-
-    def saving(self, usages: list[Usage], room: float) -> float:
-        """The share of the stretch saved if each thread had a CPU, as far as `room` goes."""
-        work = [self.work(usage) for usage in usages]
-        needed = max(sum(work) / max(room, 1.0), *work)
-        in_use = sum(usage.run for usage in usages) / max(len(_union(usages)), 1)
-        active = max(in_use, *(usage.demand for usage in usages))
-        return max(0.0, min(active - needed, sum(usage.queue for usage in usages)))
-
-    def episode(self, cause: Cause, usages: list[Usage], saving: float) -> Contention:
-        cost_s = saving * self.stretch.seconds
-        return Contention(
-            cause, self.stretch, usages, self.busy, _union(usages), self.allowed, cost_s
-        )
-
-    def episodes(self) -> list[Contention]:
-        if not self.busy:
+    def find(self) -> list[Contention]:
+        if not self._busy:
             return []
         if throttled := self._throttled():
             return [throttled]
-        crowd = _crowded(self.usages)
-        if crowd:
-            return self._pinned(crowd) or self._oversubscribed(crowd)
+        if contenders := _contenders(self._usages):
+            return self._pinned(contenders) or self._oversubscribed(contenders)
         return self._displaced()
 
-    def _throttled(self) -> Contention | None:
-        cgroups = {cgroup for usage in self.busy for cgroup in usage.rank.process.quotas}
-        quotas = [
-            t for t in self.stretch.throttled if t.cgroup in cgroups and t.share > THROTTLED_PERIODS
-        ]
-        if not quotas:
-            return None
-        quota = max(quotas, key=lambda each: each.share)
-        held = [usage for usage in self.busy if quota.cgroup in usage.rank.process.quotas]
-        could_run = min(sum(usage.demand for usage in held), len(_union(held)))
-        lost = max(usage.demand for usage in held) * (
-            1 - sum(usage.run for usage in held) / could_run
-        )
-        if lost < BUSY and _crowded(self.usages):  # it only grazed the quota
-            return None
-        episode = self.episode(Cause.QUOTA, held, max(0.0, min(lost, quota.share)))
-        episode.quota = quota
-        return episode
+    def _spin_share(self, usage: Usage) -> float:
+        """Of its time outside MPI's calls."""
+        thread, rank = usage.thread, usage.rank
+        if thread.pool == thread_pools.MPI:
+            return 1.0
+        # The samples of its code predate the cure. OpenBLAS also spins as it works.
+        is_cured = 0 < rank.cured_at("pool-sleep") <= self._interval.start
+        if is_cured and all(each.pool != thread_pools.OPENBLAS for each in rank.threads):
+            return 0.0
+        return self._code_spin.get((thread.pool, thread.main), 0.0)
 
-    def _pinned(self, crowd: list[Usage]) -> list[Contention]:
-        cpus = _union(crowd)
-        elsewhere = self.allowed - cpus
-        excess = sum(usage.demand for usage in crowd) - len(cpus)
-        enough = max(IDLE_CPU, min(len(cpus), excess) / 4)
-        if (idle := self.stretch.idle_on(elsewhere)) >= enough:
+    def _work(self, usage: Usage) -> float:
+        in_yields = usage.yields_per_s * thresholds.YIELD_CPU_US / 1e6
+        return max(0.0, usage.run - usage.mpi_spin - in_yields) * (1 - self._spin_share(usage))
+
+    def _saving(self, usages: list[Usage], room: float) -> float:
+        """The share of the interval saved if each thread had a CPU, as far as `room` goes."""
+        work = list(map(self._work, usages))
+        needed = max(sum(work) / max(room, 1.0), *work)
+        in_use = sum(usage.run for usage in usages) / max(len(cpus_of(usages)), 1)
+        active = max(in_use, *(usage.demand for usage in usages))
+        return max(0.0, min(active - needed, sum(usage.queue for usage in usages)))
+
+    def _blame(
+        self, cause: Cause, usages: list[Usage], saving: float, cpus: Cpus | None = None
+    ) -> Contention:
+        return Contention(
+            cause=cause,
+            interval=self._interval,
+            usages=usages,
+            present=self._busy,
+            cpus=cpus or cpus_of(usages),
+            allowed=self._allowed,
+            cost_s=saving * self._interval.seconds,
+        )
+
+    def _throttled(self) -> Contention | None:
+        if not self._interval.throttled:
+            return None
+        cgroups = {cgroup for usage in self._busy for cgroup in usage.rank.process.quotas}
+        quotas = (each for each in self._interval.throttled if each.cgroup in cgroups)
+        quota = max(quotas, key=lambda each: each.share, default=None)
+        if not quota or quota.share <= thresholds.THROTTLED_PERIOD_SHARE:
+            return None
+        held = [usage for usage in self._busy if quota.cgroup in usage.rank.process.quotas]
+        could_run = min(sum(usage.demand for usage in held), len(cpus_of(held)))
+        lost = max(u.demand for u in held) * (1 - sum(u.run for u in held) / could_run)
+        if lost < thresholds.QUOTA_LOSS_SHARE and _contenders(self._usages):
+            return None
+        contention = self._blame(Cause.QUOTA, held, max(0.0, min(lost, quota.share)))
+        contention.quota = quota
+        return contention
+
+    def _pinned(self, usages: list[Usage]) -> list[Contention]:
+        cpus = cpus_of(usages)
+        elsewhere = self._allowed - cpus
+        excess = sum(usage.demand for usage in usages) - len(cpus)
+        enough = max(thresholds.IDLE_CPUS, thresholds.RELIEF_SHARE * min(len(cpus), excess))
+        if (idle := self._interval.idle_on(elsewhere)) >= enough:
             ranks_in: dict[Cpus, set[Rank]] = {}
-            for usage in crowd:
+            for usage in usages:
                 ranks_in.setdefault(usage.cpus, set()).add(usage.rank)
-            shared = len({usage.rank for usage in crowd}) > len(cpus) or any(
+            is_shared = len({usage.rank for usage in usages}) > len(cpus) or any(
                 len(ranks) > len(mask) for mask, ranks in ranks_in.items()
             )
-            cause = Cause.PINNED_RANKS if shared else Cause.CONFINED_THREADS
-            return [self.episode(cause, crowd, self.saving(crowd, len(cpus) + idle))]
-        if (foreign := self.stretch.foreign_on(elsewhere)) >= enough:
-            episode = self.episode(
-                Cause.FOREIGN_LOAD, crowd, self.saving(crowd, len(cpus) + foreign)
-            )
-            episode.cpus = elsewhere
-            return [episode]
+            cause = Cause.PINNED_RANKS if is_shared else Cause.CONFINED_THREADS
+            return [self._blame(cause, usages, self._saving(usages, len(cpus) + idle))]
+        if (foreign := self._interval.foreign_on(elsewhere)) >= enough:
+            saving = self._saving(usages, len(cpus) + foreign)
+            return [self._blame(Cause.FOREIGN_LOAD, usages, saving, elsewhere)]
         return []
 
-    def _oversubscribed(self, crowd: list[Usage]) -> list[Contention]:
-        cpus = len(_union(crowd))
-        ranks = len({usage.rank for usage in crowd})
-        episodes, left = [], self.saving(crowd, cpus)
-        if (foreign := self.stretch.foreign_on(_union(crowd))) > BUSY:
+    def _oversubscribed(self, usages: list[Usage]) -> list[Contention]:
+        cpus, ranks = len(cpus_of(usages)), len({usage.rank for usage in usages})
+        found, left = [], self._saving(usages, cpus)
+        if (foreign := self._interval.foreign_on(cpus_of(usages))) > thresholds.FOREIGN_LOAD_CPUS:
             taken = min(left, foreign / cpus)
-            episodes.append(self.episode(Cause.FOREIGN_LOAD, crowd, taken))
+            found.append(self._blame(Cause.FOREIGN_LOAD, usages, taken))
             left -= taken
-        mpi_spin = spin_without_yielding(crowd)
-        if sum(usage.thread.pool not in thread_pools.SERVICES for usage in crowd) > ranks:
-            threads = self._surplus_threads(crowd, left, mpi_spin if ranks > cpus else 0.0)
-            episodes.append(threads)
-            left = max(0.0, left - threads.cost_s / self.stretch.seconds)
+        mpi_spin = spin_without_yielding(usages)
+        if sum(usage.thread.pool not in thread_pools.SERVICES for usage in usages) > ranks:
+            found.append(self._surplus_threads(usages, left, mpi_spin if ranks > cpus else 0.0))
+            left = max(0.0, left - found[-1].cost_s / self._interval.seconds)
         if ranks > cpus:
             # Ranks that yield stay runnable, so the CPU with the most of them still sets the pace.
-            work = sum(map(self.work, crowd)) / ranks * -(-ranks // cpus)
-            saving = min(left, mpi_spin / cpus, max(usage.demand for usage in crowd) - work)
-            episodes.append(self.episode(Cause.SURPLUS_RANKS, crowd, max(0.0, saving)))
-        return episodes
+            work = sum(map(self._work, usages)) / ranks * -(-ranks // cpus)
+            saving = min(left, mpi_spin / cpus, max(usage.demand for usage in usages) - work)
+            found.append(self._blame(Cause.SURPLUS_RANKS, usages, max(0.0, saving)))
+        return found
 
-    def _surplus_threads(
-        self, crowd: list[Usage], saving: float, owed_to_ranks: float
-    ) -> Contention:
-        wasted = sum(usage.run - self.work(usage) for usage in crowd)
-        unmeasured = [
-            usage.thread.pool
-            for usage in crowd
-            if usage.thread.pool.spins and (usage.thread.pool, False) not in self.code_spin
-        ]
+    def _surplus_threads(self, usages: list[Usage], most: float, of_ranks: float) -> Contention:
+        """`of_ranks` is the spinning that surplus ranks are blamed for."""
+        saving, wasted = 0.0, sum(usage.run - self._work(usage) for usage in usages)
         if wasted > 0:
-            saving = min(saving, wasted / len(_union(crowd))) * (1 - owed_to_ranks / wasted)
-        else:
-            saving = 0.0
-        if any(pool != thread_pools.MPI for pool in unmeasured) and not any(
-            sleeps_between_tasks(usage) for usage in crowd
-        ):
-            # The truth lies between nothing and the whole stretch.
-            guess = sum(usage.queue for usage in crowd) / len(crowd)
-            episode = self.episode(Cause.SURPLUS_THREADS, crowd, max(saving, guess))
-            episode.spin_is_measured = False
-            return episode
-        work: dict[Rank, float] = {}
-        for usage in crowd:
-            work[usage.rank] = work.get(usage.rank, 0.0) + self.work(usage)
-        episode = self.episode(Cause.SURPLUS_THREADS, crowd, saving)
-        episode.busiest_rank_cpus = max(work.values())
-        return episode
+            saving = min(most, wasted / len(cpus_of(usages))) * (1 - of_ranks / wasted)
+        pools = {usage.thread.pool for usage in usages} - {thread_pools.MPI}
+        is_unmeasured = any(pool.spins and (pool, False) not in self._code_spin for pool in pools)
+        if is_unmeasured and not any(map(_sleeps_between_tasks, usages)):
+            # The truth lies between nothing and the whole interval.
+            guess = sum(usage.queue for usage in usages) / len(usages)
+            contention = self._blame(Cause.SURPLUS_THREADS, usages, max(saving, guess))
+            contention.spin_is_measured = False
+            return contention
+        work: defaultdict[Rank, float] = defaultdict(float)
+        for usage in usages:
+            work[usage.rank] += self._work(usage)
+        contention = self._blame(Cause.SURPLUS_THREADS, usages, saving)
+        contention.busiest_rank_cpus = max(work.values())
+        return contention
 
     def _displaced(self) -> list[Contention]:
-        """Threads that would fit their masks, and queue all the same."""
-        queueing = [
+        """Threads that would fit their masks, and wait all the same."""
+        interval = self._interval
+        waiting = [
             usage
-            for usage in self.busy
-            if usage.queue > BUSY / 2  # nobody waits for a rank that is already in Finalize
-            and usage.rank.moments.get("finalize_entered", self.stretch.end) > self.stretch.start
+            for usage in self._busy
+            if usage.queue > thresholds.WAITING_CPUS
+            # Nobody waits for a rank that is already in Finalize.
+            and (usage.rank.timestamps.finalize_entered or inf) > interval.start
         ]
-        if not queueing:
+        if not waiting:
             return []
-        cpus = _union(queueing)
-        saving = self.saving(queueing, len(queueing))
-        if (foreign := self.stretch.foreign_on(cpus)) > BUSY:
-            return [self.episode(Cause.FOREIGN_LOAD, queueing, min(saving, foreign))]
-        on_cpu = Counter(usage.last_cpu for usage in queueing if usage.last_cpu >= 0)
+        cpus, saving = cpus_of(waiting), self._saving(waiting, len(waiting))
+        if (foreign := interval.foreign_on(cpus)) > thresholds.FOREIGN_LOAD_CPUS:
+            return [self._blame(Cause.FOREIGN_LOAD, waiting, min(saving, foreign))]
+        on_cpu = Counter(usage.last_cpu for usage in waiting if usage.last_cpu >= 0)
         stacked = [
-            usage for usage in queueing if on_cpu[usage.last_cpu] > 1 and usage.queue > 2 * BUSY
+            u for u in waiting if on_cpu[u.last_cpu] > 1 and u.queue > thresholds.STACKED_WAIT_CPUS
         ]
-        if len({usage.rank for usage in stacked}) > 1 and self.stretch.idle_on(cpus) > IDLE_CPU:
-            episode = self.episode(Cause.PINNED_RANKS, stacked, saving)
-            episode.cpus = frozenset(usage.last_cpu for usage in stacked)
-            return [episode]
-        ours = self.stretch.overhead if self.stretch.idle_on(cpus) < IDLE_CPU else 0.0
-        return [self.episode(Cause.UNEXPLAINED, queueing, max(0.0, saving - ours))]
+        idle = interval.idle_on(cpus)
+        if len({usage.rank for usage in stacked}) > 1 and idle > thresholds.IDLE_CPUS:
+            shared = frozenset(usage.last_cpu for usage in stacked)
+            return [self._blame(Cause.PINNED_RANKS, stacked, saving, shared)]
+        ours = interval.overhead if idle < thresholds.IDLE_CPUS else 0.0
+        return [self._blame(Cause.UNEXPLAINED, waiting, max(0.0, saving - ours))]
 
 
-def _episodes_on(node: Node, window: Window, finely: bool) -> Iterator[Contention]:
+def _has_waited(thread: Thread) -> bool:
+    noise_us = thresholds.NOISE_WAIT_SHARE * thread.total.run_us + thresholds.NOISE_WAIT_US
+    return thread.total.queue_us > noise_us
+
+
+def _contention_on(node: Node, window: Window, at_phases: bool) -> Iterator[Contention]:
     threads = [thread for rank in node.ranks for thread in rank.threads]
-    if not any(thread.total.queue_us > 0.01 * thread.total.run_us + 10_000 for thread in threads):
+    if not any(map(_has_waited, threads)):
         return
     code_spin = code_spin_shares(threads)
-    allowed = {rank: rank.allowed_cpus for rank in node.ranks}
-    for stretch in stretches(node, window, finely):
-        _discount_hand_offs(stretch.usages)
-        _discount_passing_pins(stretch)
-        if sum(usage.queue for usage in stretch.usages) < BUSY / 2:
+    for interval in intervals_of(node, window, at_phases=at_phases):
+        _discount_harmless_waiting(interval)
+        if sum(usage.queue for usage in interval.usages) < thresholds.WAITING_CPUS:
             continue
-        domains: dict[Cpus, list[Usage]] = {}
-        for usage in stretch.usages:
-            domains.setdefault(allowed[usage.rank], []).append(usage)
-        for cpus, usages in domains.items():
-            yield from _Judge(stretch, usages, cpus | _union(usages), code_spin).episodes()
+        by_allowed: dict[Cpus, list[Usage]] = {}
+        for usage in interval.usages:
+            by_allowed.setdefault(usage.rank.allowed_cpus, []).append(usage)
+        for cpus, usages in by_allowed.items():
+            yield from _CauseFinder(interval, usages, cpus | cpus_of(usages), code_spin).find()
 
 
-def find_episodes(run: Run, window: Window) -> list[Contention]:
-    finely = sum(len(node.ranks) for node in run.nodes) < 1000 * len(run.jobs)
-    return [episode for node in run.nodes for episode in _episodes_on(node, window, finely)]
+def find_contention(run: Run, window: Window) -> list[Contention]:
+    at_phases = sum(len(node.ranks) for node in run.nodes) < LARGE_JOB_RANKS * len(run.jobs)
+    return [each for node in run.nodes for each in _contention_on(node, window, at_phases)]

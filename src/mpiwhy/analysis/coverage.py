@@ -1,16 +1,30 @@
 """What was not seen. A job is called healthy only where this list is empty."""
 
 import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from mpiwhy import wording
-from mpiwhy.analysis import missing
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.exit_status import is_the_command, left_running
 from mpiwhy.analysis.hangs import is_silent
-from mpiwhy.analysis.job_ends import is_the_command, left_running
+from mpiwhy.cpulist import runs_without
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.identity import identify
+from mpiwhy.launchers.srun import launcher
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
 
-LATE_S = 2.0
+_SHARED_FILE_SYSTEMS = re.compile(
+    r"nfs|lustre|gpfs|beegfs|ceph|panfs|weka|cifs|smb|fuse|dvs|9p|virtiofs"
+)
+_CONTAINERS = re.compile(
+    r"(singularity|apptainer|docker|podman|shifter|enroot|ch-run)\b|--container"
+)
+_CUTS = re.compile(r"--?(g?envnone|g?envlist|export(?!=ALL))\b.*|LD_PRELOAD(=.*)?")
+_HOST_OPTIONS = ("H", "host", "hosts", "hostlist", "w", "nodelist")
 _NO_RANKS = Gap(
     "the ranks",
     "no process of the command started MPI or carried a rank variable with the probe loaded",
@@ -41,13 +55,152 @@ _ATTACHED = Gap(
 )
 
 
+@dataclass(kw_only=True)
+class _Absence:
+    words: list[str]  # the launch line
+    ranks: list[tuple[int, int]]  # as runs; empty if none at all was seen
+    hosts: list[str]
+    is_hidden: bool  # inside a script, where mpiwhy cannot edit it
+    is_remote: bool
+
+
+def _short(host: str) -> str:
+    return host.partition(".")[0]
+
+
+def _texts(run: Run, role: str, words: list[str]) -> list[str]:
+    named = set(sources.named_on_line(words))
+    return [file.text for file in run.files if file.role == role and (role, file.name) in named]
+
+
+def _words_in_files(run: Run, words: list[str]) -> list[str]:
+    """App files continue the launch line."""
+    return [word for text in _texts(run, sources.CONTEXTS, words) for word in text.split()]
+
+
+def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> list[str]:
+    words = words + _words_in_files(run, words)
+    if listed := settings.get("SLURM_STEP_NODELIST"):
+        return sources.hosts_in_list(listed)
+    hosts = [
+        host for text in _texts(run, sources.HOSTS, words) for host in sources.hosts_in_file(text)
+    ]
+    for flag, following in zip(words, [*words[1:], ""], strict=False):
+        name, _, value = flag.lstrip("-").partition("=")
+        if flag.startswith("-") and name in _HOST_OPTIONS:
+            hosts += sources.hosts_in_list(value or following)
+    return hosts
+
+
+def _absence(
+    run: Run,
+    words: list[str],
+    ranks: list[tuple[int, int]],
+    settings: Mapping[str, str],
+    seen: list[str],
+) -> _Absence:
+    here = {_short(node.host) for node in run.nodes if node.is_launch_node} | {"localhost", "127"}
+    known = {*map(_short, seen), *here}
+    hosts = [
+        host
+        for host in dict.fromkeys(_hosts_meant(run, words, settings))
+        if _short(host) not in known
+    ]
+    is_remote = bool(
+        hosts
+        or any(map(programs.is_srun, words[:1]))
+        or launcher.in_allocation(run.settings)
+        or "salloc" in map(os.path.basename, run.command)
+        or any(not node.is_launch_node for node in run.nodes)
+    )
+    is_hidden = run.command[-len(words) :] != words
+    return _Absence(words=words, ranks=ranks, hosts=hosts, is_hidden=is_hidden, is_remote=is_remote)
+
+
+def _absences(run: Run) -> list[_Absence]:
+    found = [_absence(run, each.words, [], {}, []) for each in run.unseen if each.words]
+    for job in run.jobs:
+        if job.size and len(job.ranks) < job.size:
+            ranks = runs_without((rank.number for rank in job.ranks), job.size)
+            found.append(_absence(run, job.launch.words, ranks, job.launch.settings, job.hosts))
+    return found
+
+
+def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
+    if cut := next((w for w in absence.words if absence.is_hidden and _CUTS.fullmatch(w)), None):
+        return (
+            f"`{cut}` keeps the probe from the ranks, on a line inside a script",
+            "Put mpiwhy on that line, in front of the launcher.",
+        )
+    if cut := next(filter(_CUTS.fullmatch, _words_in_files(run, absence.words)), None):
+        return (
+            f"`{cut}` keeps the probe from the ranks, inside a file that the launcher reads",
+            "Move that option to the launch line.",
+        )
+    texts = [*absence.words, *run.settings, *(file.text for file in run.files)]
+    if absence.is_remote and any(re.search("launch[_-]agent", text) for text in texts):
+        return (
+            "no record arrived; perhaps your own launch agent for Open MPI keeps the probe out",
+            "Add `-x LD_PRELOAD -x MPIWHY_RUN` to the launch line.",
+        )
+    if run.is_damaged:
+        return "their records are probably in a file that cannot be read", "See above."
+    if any(_CONTAINERS.match(os.path.basename(word)) for word in absence.words):
+        return (
+            "they run in a container, which does not have the probe",
+            "Bind mpiwhy's installation and the recording into it, at the same paths.",
+        )
+    if not absence.is_remote:
+        return (
+            "no record arrived",
+            "Check that they started, are linked dynamically and keep LD_PRELOAD.",
+        )
+    systems = run.start.file_systems if run.start else {}
+    local = [name for name, kind in systems.items() if not _SHARED_FILE_SYSTEMS.match(kind)]
+    causes = {
+        "recording": "the recording's directory is not shared",
+        "probe": "mpiwhy is not installed there",
+    }
+    likely = [cause for name, cause in causes.items() if name in local]
+    return (
+        "no record arrived; perhaps "
+        + ", or ".join([*likely, "the ranks never started or have no probe"]),
+        "Install mpiwhy and put --out where every node sees them, or copy the directory from each "
+        "node and run `mpiwhy report DIR DIR...`.",
+    )
+
+
+def _could_be_elsewhere(run: Run) -> bool:
+    """A script or a wrapper may give a launch an allocation or a network namespace of its own."""
+    return any(
+        each.is_remote or (each.words != run.command and not each.ranks) for each in _absences(run)
+    )
+
+
+def missing_ranks(run: Run) -> list[Gap]:
+    """Ranks and nodes of which no record arrived, with the likeliest reason."""
+    by_reason: dict[tuple[str, str], list[_Absence]] = {}
+    for absence in _absences(run):
+        by_reason.setdefault(_reason(run, absence), []).append(absence)
+    found = []
+    for (cause, advice), absences in by_reason.items():
+        first, hosts = absences[0], {host for each in absences for host in each.hosts}
+        what = wording.numbered_runs("rank", first.ranks) if first.ranks else "the ranks"
+        if first.is_hidden and first.words:
+            what += f" of `{wording.shorten(wording.shell_line(first.words), 60)}`"
+        if len(absences) > 1:
+            what += f" and of {wording.count(len(absences) - 1, 'more launch', 'more launches')}"
+        found.append(Gap(f"{wording.hosts(hosts)} ({what})" if hosts else what, cause, advice))
+    return found
+
+
 def _vanished(rank: Rank) -> bool:
     """It never reached exit, as in a crash, and its parent took its status before we could."""
     last = rank.outermost if rank.outermost.process.id == rank.latest.process.id else rank.latest
     status = last.status
-    has_left_a_sign = "exited" in status.moments or status.exit_signal
+    has_left_a_sign = last.timestamps.exited or status.exit_signal
     is_unknown = status.exit_status is None and not has_left_a_sign
-    return bool(last.ended) and "finalize_left" in rank.moments and is_unknown
+    return bool(last.ended and rank.timestamps.finalize_left) and is_unknown
 
 
 def _rank_gaps(run: Run, job: Job) -> list[tuple[list[int], str, str]]:
@@ -76,15 +229,15 @@ def _rank_gaps(run: Run, job: Job) -> list[tuple[list[int], str, str]]:
 def _partly_seen(run: Run) -> list[Gap]:
     by_cause: dict[tuple[str, str], list[tuple[Job, list[int]]]] = {}
     for job in run.jobs:
-        for ranks, cause, remedy in _rank_gaps(run, job):
+        for ranks, cause, advice in _rank_gaps(run, job):
             if ranks:
-                by_cause.setdefault((cause, remedy), []).append((job, ranks))
+                by_cause.setdefault((cause, advice), []).append((job, ranks))
     gaps = []
-    for (cause, remedy), affected in by_cause.items():
+    for (cause, advice), affected in by_cause.items():
         what = wording.numbered("rank", {rank for _, ranks in affected for rank in ranks})
         if len(run.jobs) > 1:
             what += " of " + wording.numbered("job", [job.number for job, _ in affected])
-        gaps.append(Gap(what, cause, remedy))
+        gaps.append(Gap(what, cause, advice))
     return gaps
 
 
@@ -92,7 +245,7 @@ def _abandoned(run: Run) -> list[Rank]:
     """Ranks of other nodes that were last seen alive."""
     nodes = [node for node in run.nodes if not node.is_launch_node]
     return [
-        r for node in nodes for r in node.ranks if not r.ended and "finalize_left" not in r.moments
+        r for node in nodes for r in node.ranks if not r.ended and not r.timestamps.finalize_left
     ]
 
 
@@ -124,12 +277,12 @@ def _came_late(run: Run) -> list[Gap]:
     for node in run.nodes:
         if node.ranks:
             start, end = min(r.started for r in node.ranks), max(r.seen_until for r in node.ranks)
-            unwatched_s = min(node.samples[0].at if node.samples else end, end) - start
-            if unwatched_s > max(LATE_S, (end - start) / 2):
+            missed_s = min(node.samples[0].at if node.samples else end, end) - start
+            if missed_s > max(thresholds.LATE_AGENT_S, thresholds.LATE_AGENT_SHARE * (end - start)):
                 hosts.add(node.host)
     cause = "the agent started so late that it missed most of the job"
-    remedy = "Install mpiwhy on faster storage, or watch a longer job."
-    return [Gap(f"the CPUs of {wording.hosts(hosts)}", cause, remedy)] if hosts else []
+    advice = "Install mpiwhy on faster storage, or watch a longer job."
+    return [Gap(f"the CPUs of {wording.hosts(hosts)}", cause, advice)] if hosts else []
 
 
 def _behind_the_launcher(run: Run) -> list[Gap]:
@@ -146,7 +299,7 @@ def _behind_the_launcher(run: Run) -> list[Gap]:
 def may_still_arrive(run: Run) -> bool:
     """Agents on other nodes finish a moment after their ranks."""
     unclosed = any(not node.is_closed for node in run.nodes if not node.is_launch_node)
-    return unclosed or ((run.exit_code == 0 or bool(run.jobs)) and missing.could_be_elsewhere(run))
+    return unclosed or ((run.exit_code == 0 or bool(run.jobs)) and _could_be_elsewhere(run))
 
 
 def not_observed(run: Run) -> list[Gap]:
@@ -159,7 +312,7 @@ def not_observed(run: Run) -> list[Gap]:
         return [*gaps, _NOT_STARTED]
     if not run.jobs and run.has_ended and run.exit_code != 0:
         return [*gaps, _STOPPED_EARLY if run.stop else _FAILED_EARLY]
-    gaps += missing.gaps(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
+    gaps += missing_ranks(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
     gaps += _outlived_the_command(run)
     is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
     if not run.jobs and not run.unseen and not is_elsewhere:

@@ -2,24 +2,25 @@
 
 import signal
 from dataclasses import dataclass, field
+from math import inf
 
-from mpiwhy.analysis.hangs import SILENT_S, TEARDOWN_S, Hang, gone_at, waiting_since
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.hangs import Hang
 from mpiwhy.model.run import Job, Rank, Run
 
 ABORT = "MPI_Abort"
 FINALIZES = ("MPI_Finalize", "MPI_Session_finalize")
-CLOSE_S = 0.05  # a killed process can take longer to end than one that is killed after it
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL, signal.SIGPIPE)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Failure:
     rank: Rank
     with_it: list[Rank]  # all that left in the same way, itself included
     others: list[Rank]
     signal: int | None
-    hang: Hang | None  # None if the launcher ended the job
-    rivals: list[Rank] = field(default_factory=list)  # any of these may have gone first instead
+    hang: Hang | None = None  # None if the launcher ended the job
+    also_suspect: list[Rank] = field(default_factory=list)  # may have gone first instead
 
 
 def _failed_by_itself(rank: Rank) -> bool:
@@ -34,29 +35,31 @@ def _failed_by_itself(rank: Rank) -> bool:
 def _passed_on(run: Run) -> int | None:
     """The signal that the command's exit status stands for, as launchers report a rank's."""
     code = (run.exit_code or 0) & 0x7F
-    return code if len(run.jobs) == 1 and 3 < code < signal.SIGRTMIN else None
+    return code if len(run.jobs) == 1 and signal.SIGQUIT < code < signal.SIGRTMIN else None
 
 
 def _in_a_hang(hang: Hang) -> Failure | None:
     finalizing = [r for r in hang.waiting if r.latest.status.call in FINALIZES]
     others = list(set(hang.waiting) - set(finalizing))
-    died = [rank for rank in hang.gone if "finalize_left" not in rank.latest.status.moments]
-    # A spawned job that finished long before the wait began owes its parent nothing.
-    began = min(filter(None, map(waiting_since, hang.waiting))) - SILENT_S / 2
+    died = [rank for rank in hang.gone if not rank.latest.timestamps.finalize_left]
+    began = min(rank.waiting_since or inf for rank in hang.waiting) - thresholds.FINISHED_EARLIER_S
     jobs = {rank.job for rank in others}
-    finished = [rank for rank in hang.gone if rank.job in jobs or (gone_at(rank) or 0) > began]
+    finished = [rank for rank in hang.gone if rank.job in jobs or (rank.gone_at or 0) > began]
     early = died or (finished + finalizing if others else [])
     if not early:
         return None
-    first = min(early, key=lambda r: r.moment("finalize_entered") or gone_at(r) or hang.until)
+    first = min(early, key=lambda r: r.timestamps.finalize_entered or r.gone_at or hang.until)
     waiting = [rank for rank in hang.waiting if rank not in set(early)]
-    return Failure(first, early, waiting, first.latest.status.exit_signal, hang)
+    killed_by = first.latest.status.exit_signal
+    return Failure(rank=first, with_it=early, others=waiting, signal=killed_by, hang=hang)
 
 
 def _first_to_go(run: Run, ends: dict[Rank, float]) -> tuple[Rank, int | None] | None:
     """And its signal. The launcher can end the others before the one that failed has gone."""
     earliest = min(ends.values())
-    early = sorted((r for r in ends if ends[r] < earliest + TEARDOWN_S), key=ends.__getitem__)
+    early = sorted(
+        (r for r in ends if ends[r] < earliest + thresholds.TEARDOWN_S), key=ends.__getitem__
+    )
     passed_on, first = _passed_on(run), early[0].latest.status
     culprits = sorted(filter(_failed_by_itself, early), key=lambda r: r.latest.status.call != ABORT)
     # SIGTERM for all at once came from outside.
@@ -74,23 +77,25 @@ def _first_to_go(run: Run, ends: dict[Rank, float]) -> tuple[Rank, int | None] |
     return None
 
 
-def _rivals(first: Rank, killed_by: int | None, ends: dict[Rank, float]) -> list[Rank]:
+def _also_suspect(first: Rank, killed_by: int | None, ends: dict[Rank, float]) -> list[Rank]:
     """Hydra ends the others with SIGKILL too, so only the order tells them apart."""
     if killed_by != signal.SIGKILL or _failed_by_itself(first):
         return []
-    close = (r for r in ends if r is not first and ends[r] < ends[first] + CLOSE_S)
+    close = (
+        r for r in ends if r is not first and ends[r] < ends[first] + thresholds.SIMULTANEOUS_END_S
+    )
     return [r for r in close if r.latest.status.exit_signal in (None, signal.SIGKILL)]
 
 
 def _at_its_end(run: Run, job: Job) -> Failure | None:
-    unfinished = [r for r in job.ranks if "finalize_left" not in r.latest.status.moments]
+    unfinished = [r for r in job.ranks if not r.latest.timestamps.finalize_left]
     if len(unfinished) < 2 or not any(rank.uses_mpi for rank in job.ranks):
         return None
-    if not (run.has_ended or job.ended or all(map(gone_at, unfinished))):
+    if not (run.has_ended or job.ended or all(rank.gone_at for rank in unfinished)):
         return None
     # Those that were still dying when the launcher left come last.
-    ends = {r: gone_at(r) or r.seen_until + r.node.shift for r in unfinished}
-    ends = {r: at for r, at in ends.items() if gone_at(r) or r.latest.status.call == ABORT}
+    ends = {r: r.gone_at or r.seen_until for r in unfinished}
+    ends = {r: at for r, at in ends.items() if r.gone_at or r.latest.status.call == ABORT}
     if not ends or not (found := _first_to_go(run, ends)):
         return None
     first, killed_by = found
@@ -100,9 +105,12 @@ def _at_its_end(run: Run, job: Job) -> Failure | None:
         rank.latest.status.call != first.latest.status.call or not _failed_by_itself(rank)
         for rank in others
     )
-    if not was_awaited or ends[first] >= (run.interrupted_at or float("inf")):
+    if not was_awaited or ends[first] >= (run.interrupted_at or inf):
         return None
-    return Failure(first, [first], others, killed_by, None, _rivals(first, killed_by, ends))
+    suspects = _also_suspect(first, killed_by, ends)
+    return Failure(
+        rank=first, with_it=[first], others=others, signal=killed_by, also_suspect=suspects
+    )
 
 
 def find_failures(run: Run, hangs: list[Hang]) -> list[Failure]:

@@ -2,27 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.sched import time_used
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.srun import launcher
 from mpiwhy.model.run import Job, Rank, Run, Unstarted
 from mpiwhy.recording.records import ProcessId
 
-HEARTBEAT_S = 2.0
-SILENT_S = 4 * HEARTBEAT_S
-WORKING = 0.01  # of a CPU
-TEARDOWN_S = 0.5  # a launcher ends its ranks within this of each other
-SHORTEST_S = 1.0
-SLOWEST_TEARDOWN_S = 5.0
 _COUPLED = "coupled"
 HAS_MOVED = "some ranks have just moved"
-ENDED_SHARE = 0.25  # of its life, for a job that was ended before the watchdog's time
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Hang:
-    """Its times are the run's."""
-
     jobs: list[Job]
     waiting: list[Rank]
     gone: list[Rank]
@@ -47,21 +41,8 @@ def _key(job: Job) -> object:
     return _COUPLED if is_coupled else job.launcher_id or job.ranks[0].process.id
 
 
-def gone_at(rank: Rank) -> float | None:
-    """A wrapper can outlive an MPI program that died; after a sound end it may start another."""
-    program, wrapper = rank.latest, rank.outermost
-    has_died = rank.uses_mpi and "finalize_left" not in program.status.moments
-    ended = (has_died and program.ended) or wrapper.ended
-    return ended + rank.node.shift if ended else None
-
-
-def waiting_since(rank: Rank) -> float | None:
-    waiting = rank.latest.status.waiting
-    return waiting.since + rank.node.shift if waiting else None
-
-
 def is_silent(run: Run, rank: Rank) -> bool:
-    return not gone_at(rank) and rank.seen_until + rank.node.shift < run.seen_until - SILENT_S
+    return not rank.gone_at and rank.seen_until < run.seen_until - thresholds.SILENT_S
 
 
 def _families(run: Run) -> dict[object, list[Job]]:
@@ -76,28 +57,29 @@ def _families(run: Run) -> dict[object, list[Job]]:
 def _patience_s(run: Run, lived_s: float, is_over: bool) -> float:
     asked = run.start.hang_after_s if run.start else 0.0
     if is_over and asked:
-        return min(asked, max(SHORTEST_S, ENDED_SHARE * lived_s))
-    return asked or float("inf")
+        return min(asked, max(thresholds.SHORTEST_HANG_S, thresholds.ENDED_HANG_SHARE * lived_s))
+    return asked or inf
 
 
 def _hang_of(run: Run, jobs: list[Job], ranks: list[Rank], is_ending: bool) -> Hang | None:
-    last_seen = {rank: gone_at(rank) or rank.seen_until + rank.node.shift for rank in ranks}
-    is_over = run.has_ended or all(map(gone_at, ranks))
+    last_seen = {rank: rank.gone_at or rank.seen_until for rank in ranks}
+    is_over = run.has_ended or all(rank.gone_at for rank in ranks)
     if is_over:
-        ended = min(max(last_seen.values()), run.interrupted_at or float("inf"))
-        live = [r for r in ranks if not gone_at(r) or last_seen[r] > ended - TEARDOWN_S]
+        ended = min(max(last_seen.values()), run.interrupted_at or inf)
+        live = [r for r in ranks if not r.gone_at or last_seen[r] > ended - thresholds.TEARDOWN_S]
     else:
-        live = [rank for rank in ranks if not gone_at(rank)]
-    starts = [since for rank in live if (since := waiting_since(rank))]
+        live = [rank for rank in ranks if not rank.gone_at]
+    starts = [since for rank in live if (since := rank.waiting_since)]
     if not live or len(starts) < len(live):
         return None
     gone = list(set(ranks) - set(live))
     until = min(last_seen[rank] for rank in live)
     until = min(until, (is_over and run.interrupted_at) or until)
-    hang = Hang(jobs, live, gone, max(starts + [last_seen[rank] for rank in gone]), until)
+    began = max(starts + [last_seen[rank] for rank in gone])
+    hang = Hang(jobs=jobs, waiting=live, gone=gone, began=began, until=until)
     patience_s = _patience_s(run, until - jobs[0].span[0], is_over or is_ending)
     if is_over and gone and not run.interrupted_at:  # the launcher may only have been slow
-        patience_s = max(patience_s, SLOWEST_TEARDOWN_S)
+        patience_s = max(patience_s, thresholds.SLOWEST_TEARDOWN_S)
     return hang if hang.seconds >= patience_s else None
 
 
@@ -132,9 +114,10 @@ def has_moved(run: Run, key: object, since: float) -> bool:
     if isinstance(key, float):  # a launcher, known by its start
         return all(each.started != key for each in run.unstarted)
     ranks = [rank for job in _families(run).get(key, []) for rank in job.ranks]
-    live = [rank for rank in ranks if not gone_at(rank)]
-    finished = any((rank.moment("finalize_left") or 0) > since + SHORTEST_S for rank in ranks)
-    return finished or any((waiting_since(r) or float("inf")) > since + SHORTEST_S for r in live)
+    live = [rank for rank in ranks if not rank.gone_at]
+    later = since + thresholds.SHORTEST_HANG_S
+    has_finished = any((rank.timestamps.finalize_left or -inf) > later for rank in ranks)
+    return has_finished or any((rank.waiting_since or inf) > later for rank in live)
 
 
 def doubt_about(
@@ -143,7 +126,7 @@ def doubt_about(
     """What may yet release it, by the agents' examinations, which are by host and process.
     Empty if nothing can, and None while some are missing."""
     hang = next((each for each in find_hangs(run) if each.key == earlier.key), None)
-    if not hang or hang.began > earlier.began + SHORTEST_S:
+    if not hang or hang.began > earlier.began + thresholds.SHORTEST_HANG_S:
         return HAS_MOVED
     doubts = {rank: answers.get((rank.node.host, rank.latest.process.id)) for rank in hang.waiting}
     if first := next((rank for rank, doubt in doubts.items() if doubt), None):
@@ -153,13 +136,13 @@ def doubt_about(
 
 def _has_worked(run: Run, start: float, end: float) -> bool:
     """The steps of a task farm wait their turn behind those that run."""
+    start -= thresholds.HEARTBEAT_S
+    busy_s = thresholds.WORKING_CPUS * (end - start)
+    last_own_end = end - thresholds.STOPPED_TOGETHER_S
     for rank in (rank for job in run.jobs for rank in job.ranks):
-        first, last = start - HEARTBEAT_S - rank.node.shift, end - rank.node.shift
-        used_us = sum(t.at(last).run_us - t.at(first).run_us for t in rank.threads)
-        has_come_or_gone = first < rank.started < last or first < (rank.ended or 0) < last - 1
-        if has_come_or_gone or (
-            used_us > WORKING * 1e6 * (last - first) and not waiting_since(rank)
-        ):
+        if start < rank.started < end or start < (rank.ended or inf) < last_own_end:
+            return True
+        if not rank.waiting_since and time_used(rank.threads, start, end)[0] > busy_s:
             return True
     return bool(run.jobs) and not all(job.is_whole for job in run.jobs)
 

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from mpiwhy.analysis.intervals import Window
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.sched import Window
 from mpiwhy.model.run import Rank
 from mpiwhy.model.thread import Thread
 
-BUSY = 0.25
 
-
-@dataclass
+@dataclass(kw_only=True)
 class Locality:
     """Shares by NUMA node. Nodes with memory and no CPUs are used on purpose, and left out."""
 
@@ -32,16 +31,21 @@ def _shares(amounts: dict[int, int]) -> dict[int, float]:
 
 def locality_of(rank: Rank, window: Window) -> Locality:
     numa_of = rank.node.numa_of
-    least_us = BUSY * 1e6 * (rank.seen_until - rank.started)
+    least_us = thresholds.NUMA_BUSY_CPUS * 1e6 * (rank.seen_until - rank.started)
     busy = [thread for thread in rank.threads if thread.total.run_us > least_us]
     ran: dict[int, int] = {}
     for thread in busy:
         before = 0
         for time, row in zip(thread.times, thread.rows, strict=True):
-            if row.cpu in numa_of and window.start <= time + rank.node.shift <= window.end:
+            if row.cpu in numa_of and window.start <= time <= window.end:
                 ran[numa_of[row.cpu]] = ran.get(numa_of[row.cpu], 0) + max(0, row.run_us - before)
             before = row.run_us
-    memory = {
-        numa: kib for numa, kib in rank.memory.items() if rank.node.topology.numa_nodes.get(numa)
-    }
-    return Locality(rank, busy, _shares(ran), _shares(memory), sum(memory.values()))
+    with_cpus = rank.node.topology.numa_nodes
+    kib = {n: kib for n, kib in rank.mpi_process.kib_by_numa_node.items() if with_cpus.get(n)}
+    return Locality(
+        rank=rank,
+        busy_threads=busy,
+        ran=_shares(ran),
+        memory=_shares(kib),
+        memory_kib=sum(kib.values()),
+    )

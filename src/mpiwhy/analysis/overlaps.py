@@ -15,11 +15,8 @@ class Overlaps:
 
 def _life(job: Job) -> tuple[float, float]:
     """Of its ranks. A launcher's start and end are too coarse to tell it from its successor."""
-    first = min(rank.moment("loaded") or rank.started + rank.node.shift for rank in job.ranks)
-    last = max(
-        rank.outermost.status.moments.get("exited", rank.seen_until) + rank.node.shift
-        for rank in job.ranks
-    )
+    first = min(rank.timestamps.loaded or rank.started for rank in job.ranks)
+    last = max(rank.outermost.timestamps.exited or rank.seen_until for rank in job.ranks)
     return first, max(first, last)
 
 
@@ -28,14 +25,17 @@ def find_overlaps(jobs: list[Job]) -> Overlaps:
     found = Overlaps({job: [] for job in jobs})
     events = [(at, ends, job.number) for job in jobs for ends, at in enumerate(_life(job))]
     running: dict[Job, None] = {}
-    crowded: set[Job] = set()
+    overlapping: set[Job] = set()
     before = 0.0
     for at, ends, number in sorted(events):
-        found.seconds += (at - before) * bool(crowded)
+        if overlapping:
+            found.seconds += at - before
         job, before = jobs[number], at
         if ends:
             del running[job]
-            crowded = {a for a in crowded - {job} if any(b in running for b in found.company[a])}
+            overlapping = {
+                a for a in overlapping - {job} if any(b in running for b in found.company[a])
+            }
             continue
         hosts = set(job.hosts)
         near = [other for other in running if not hosts.isdisjoint(other.hosts)]
@@ -43,7 +43,7 @@ def find_overlaps(jobs: list[Job]) -> Overlaps:
         for other in others:
             found.company[job].append(other)
             found.company[other].append(job)
-            crowded |= {job, other}
+            overlapping |= {job, other}
         running[job] = None
         for host in hosts:
             here = [each for each in (job, *near) if host in each.ranks_on]

@@ -3,18 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mpiwhy.analysis.episode import Cause, Contention
-from mpiwhy.analysis.intervals import Interval, Window, stretches
-from mpiwhy.analysis.usage import Usage
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.contention import Cause, Contention
+from mpiwhy.analysis.sched import Interval, Usage, Window, intervals_of
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.model.masks import mask_of
 from mpiwhy.model.run import Cpus, Node, Run, by_job
-
-RUNNING = 0.6
-IDLE = 0.8
-# Two threads on one core do about 1.4 times the work of one. The kernel counts both as running,
-# so this part of the cost is assumed and not measured.
-SAVED_BY_OWN_CORE = 0.3
 
 
 def _core_of(mask: Cpus, cores: dict[int, Cpus]) -> Cpus | None:
@@ -22,40 +15,44 @@ def _core_of(mask: Cpus, cores: dict[int, Cpus]) -> Cpus | None:
     return core if core and mask <= core else None
 
 
-def _episode(stretch: Interval, cores: dict[int, Cpus]) -> Contention | None:
-    busy = [usage for usage in stretch.usages if usage.run > RUNNING]
+def _contention_in(interval: Interval, cores: dict[int, Cpus]) -> Contention | None:
+    busy = [usage for usage in interval.usages if usage.run > thresholds.SMT_BUSY_CPUS]
     on_core: dict[Cpus | None, list[Usage]] = {}
     for usage in busy:
         on_core.setdefault(_core_of(usage.cpus, cores), []).append(usage)
     shared = {core: usages for core, usages in on_core.items() if core and len(usages) > 1}
-    if not (crowd := [usage for usages in shared.values() for usage in usages]):
+    if not (siblings := [usage for usages in shared.values() for usage in usages]):
         return None
-    allowed = crowd[0].rank.allowed_cpus
-    idle = [c for c in stretch.node.cores if c <= allowed and stretch.idle_on(c) > IDLE * len(c)]
-    if len(idle) < len(crowd) - len(shared):  # the threads left together would set the pace
+    allowed, least = siblings[0].rank.allowed_cpus, thresholds.SMT_IDLE_CORE_SHARE
+    idle = [c for c in interval.node.cores if c <= allowed and interval.idle_on(c) > least * len(c)]
+    if len(idle) < len(siblings) - len(shared):  # the threads left together would set the pace
         return None
-    cost_s = (
-        SAVED_BY_OWN_CORE * max(usage.run - usage.mpi_spin for usage in crowd) * stretch.seconds
-    )
+    work = max(usage.run - usage.mpi_spin for usage in siblings)
     return Contention(
-        Cause.SIBLINGS, stretch, crowd, busy, frozenset().union(*shared), allowed, cost_s
+        cause=Cause.SIBLINGS,
+        interval=interval,
+        usages=siblings,
+        present=busy,
+        cpus=frozenset().union(*shared),
+        allowed=allowed,
+        cost_s=thresholds.SMT_SAVED_SHARE * work * interval.seconds,
     )
 
 
-def _episodes_on(node: Node, window: Window) -> Iterator[Contention]:
-    cores = {cpu: core for core in node.cores if len(core) > 1 for cpu in core}
-    if not cores:
+def _contention_on(node: Node, window: Window) -> Iterator[Contention | None]:
+    if not (cores := {cpu: core for core in node.cores if len(core) > 1 for cpu in core}):
         return
-    masks = Counter(
-        mask_of(rank, t) for rank in node.ranks for t in rank.threads if t.total.run_us > 100_000
+    threads_on = Counter(
+        _core_of(parse_cpus(rank.mask_of(thread)), cores)
+        for rank in node.ranks
+        for thread in rank.threads
+        if thread.total.run_us > thresholds.SMT_LEAST_RUN_US
     )
-    pinned: Counter[Cpus | None] = Counter()
-    for mask, threads in masks.items():
-        pinned[_core_of(parse_cpus(mask), cores)] += threads
-    crowded = any(core and threads > 1 for core, threads in pinned.items())
-    if crowded and (len(pinned) < len(node.cores) or len(by_job(node.ranks)) > 1):
-        yield from filter(None, (_episode(each, cores) for each in stretches(node, window, False)))
+    is_shared = any(core and threads > 1 for core, threads in threads_on.items())
+    if is_shared and (len(threads_on) < len(node.cores) or len(by_job(node.ranks)) > 1):
+        for interval in intervals_of(node, window, at_phases=False):
+            yield _contention_in(interval, cores)
 
 
-def sibling_episodes(run: Run, window: Window) -> list[Contention]:
-    return [episode for node in run.nodes for episode in _episodes_on(node, window)]
+def find_smt_contention(run: Run, window: Window) -> list[Contention]:
+    return [each for node in run.nodes for each in _contention_on(node, window) if each]

@@ -1,9 +1,7 @@
 """Pairs of ranks that TCP joined. A connection goes to a peer if a peer listened there."""
 
-from collections import Counter
-
-from mpiwhy.analysis.fences import COUNTED_IN
 from mpiwhy.model.run import Job, Node, Rank
+from mpiwhy.phases import COUNTED_IN, COUNTED_PHASES
 from mpiwhy.recording.records import ports_that_answer
 
 
@@ -43,7 +41,7 @@ def count_pairs(job: Job) -> dict[str, int] | None:
     listeners: dict[Node, dict[int, int]] = {rank.node: {} for rank in job.ranks}
     for rank, sockets in ranks:
         listeners[rank.node] |= dict.fromkeys(sockets.ports, rank.number)
-    counts = Counter(dict.fromkeys(COUNTED_IN.values(), 0))
+    counts: dict[str, int] = dict.fromkeys(COUNTED_PHASES, 0)
     pairs: set[int] = set()
     unlisted, crosses_nodes = 0, False
     for seen_in, phase in COUNTED_IN.items():
@@ -52,8 +50,8 @@ def count_pairs(job: Job) -> dict[str, int] | None:
             own = rank.number
             for address, ports in sockets.opened.get(seen_in, {}).items():
                 peers = _peers(rank, address, nodes, listeners)
-                shifts = ports_that_answer(address, 0)
-                first, second = shifts[0], shifts[-1]
+                offsets = ports_that_answer(address, 0)
+                first, second = offsets[0], offsets[-1]
                 reached = {peers.get(p + first, peers.get(p + second, own)) for p in ports} - {own}
                 pairs.update(min(own, peer) * size + max(own, peer) for peer in reached)
                 crosses_nodes |= bool(reached) and peers is not listeners[rank.node]
@@ -61,4 +59,4 @@ def count_pairs(job: Job) -> dict[str, int] | None:
         # Those that are not listed may come in twos, one from each end.
         unlisted = min(unlisted, len(ranks) * (len(ranks) - 1) // 2 - len(pairs))
         counts[phase] += max(0, len(pairs) + unlisted - before)
-    return dict(counts) if _uses_sockets(job, crosses_nodes) else None
+    return counts if _uses_sockets(job, crosses_nodes) else None

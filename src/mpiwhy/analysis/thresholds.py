@@ -137,6 +137,8 @@ WORKING_CPUS = 0.01
 # A launcher ends its ranks within this of each other, and begins at most this long after a failure.
 TEARDOWN_S = 0.5
 SLOWEST_TEARDOWN_S = 5.0
+# A rank that ended this shortly before a launcher was stopped was stopped with it.
+STOPPED_TOGETHER_S = 1.0
 # Killed ranks that end this close have no sure order: the first can take longer to go.
 SIMULTANEOUS_END_S = 0.05
 # A spawned job that finished this long before a wait began owes its parent nothing.

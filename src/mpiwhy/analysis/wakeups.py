@@ -3,20 +3,17 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mpiwhy.analysis.intervals import Window
-from mpiwhy.analysis.usage import usage_between
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.sched import Window, sleeps_often, usage_between
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording.records import RoundTrip
 
-FEWEST_PER_S = 1000
-MOST_CPUS = 1.35  # used by the two together; more means that they work side by side
-USUAL_ROUND_TRIP = RoundTrip(together_us=12, apart_us=24)  # where the node's own was not timed
-OTHER_BUSY = 0.25
+USUAL_ROUND_TRIP = RoundTrip(thresholds.ROUND_TRIP_TOGETHER_US, thresholds.ROUND_TRIP_APART_US)
 
 
 @dataclass
-class Pair:
+class ThreadPair:
     rank: Rank
     caller: Thread
     helper: Thread
@@ -51,17 +48,18 @@ def _same_core(rank: Rank, a: int, b: int) -> bool:
     return a == b or min(a, b) < 0 or any(a in core and b in core for core in rank.node.cores)
 
 
-def find_pair(rank: Rank, window: Window) -> Pair | None:
+def find_pair(rank: Rank, window: Window) -> ThreadPair | None:
     """Its cost is 0 while the two share a core."""
-    candidates = [t for t in rank.threads if t.total.slices > FEWEST_PER_S and not t.pool.computes]
+    fewest = thresholds.HAND_OFFS_PER_S
+    candidates = [t for t in rank.threads if t.total.slices > fewest and not t.pool.computes]
     if len(candidates) < 2:
         return None
     caller, helper = sorted(sorted(candidates, key=_wakeups)[-2:], key=lambda thread: thread.born)
-    if not (caller.sleeps_often and helper.sleeps_often):
+    if not (sleeps_often(caller) and sleeps_often(helper)):
         return None
-    pair, empty = Pair(rank, caller, helper), rank.node.round_trip or USUAL_ROUND_TRIP
-    first = max(helper.born, window.start - rank.node.shift, rank.cured_at("pair"))
-    times = [t for t in helper.times if first <= t <= window.end - rank.node.shift]
+    pair, empty = ThreadPair(rank, caller, helper), rank.node.round_trip or USUAL_ROUND_TRIP
+    first = max(helper.born, window.start, rank.cured_at("pair"))
+    times = [t for t in helper.times if first <= t <= window.end]
     is_apart = False
     for start, end in pairwise(dict.fromkeys([first, *times])):
         seconds = end - start
@@ -69,7 +67,8 @@ def find_pair(rank: Rank, window: Window) -> Pair | None:
             usage_between(rank, t, t.at(start), t.at(end), seconds) for t in (caller, helper)
         )
         slower, faster = sorted((one.wakeups_per_s, other.wakeups_per_s))
-        if slower < max(FEWEST_PER_S, faster / 2) or one.run + other.run > MOST_CPUS:
+        wake_each_other = slower >= max(fewest, thresholds.PAIR_WAKEUP_SHARE * faster)
+        if not wake_each_other or one.run + other.run > thresholds.PAIR_CPUS:
             continue
         pair.seconds += seconds
         pair.hand_offs += slower * seconds
@@ -77,10 +76,11 @@ def find_pair(rank: Rank, window: Window) -> Pair | None:
         migrations = sum(t.at(end).migrations - t.at(start).migrations for t in (caller, helper))
         pair.migrations += migrations
         was_apart, is_apart = is_apart, not _same_core(rank, one.last_cpu, other.last_cpu)
-        # The agent takes a CPU to look, which can itself push the two together for that moment.
+        # The agent takes a CPU to sample, which can itself briefly push the two together.
         apart = 1.0 if was_apart or is_apart else min(1.0, migrations / (slower * seconds))
         pair.seconds_apart += seconds * apart
         pair.cost_s += seconds * apart * share_lost_apart(slower, empty)
     others_us = sum(t.total.run_us for t in rank.threads if t not in (caller, helper))
-    pair.has_other_busy_threads = others_us / 1e6 > OTHER_BUSY * (rank.seen_until - rank.started)
+    busy_s = thresholds.BESIDE_PAIR_CPUS * (rank.seen_until - rank.started)
+    pair.has_other_busy_threads = others_us / 1e6 > busy_s
     return pair if pair.hand_offs else None

@@ -49,8 +49,8 @@ def _longest_wait_s(heartbeat: Stream) -> float:
 def _looks_taken(run: Run, hangs: list[Hang]) -> list[int]:
     """For each rank that waits, and each launcher that has started none."""
     ranks = [rank for hang in hangs for rank in hang.waiting]
-    sights = [rank.node.sights.get(rank.latest.process.id, []) for rank in ranks]
-    return [len(each) for each in sights + [launcher.sights for launcher in run.unstarted]]
+    sights = [rank.node.stacks.get(rank.latest.process.id, []) for rank in ranks]
+    return [len(each) for each in sights + [launcher.stacks for launcher in run.unstarted]]
 
 
 def _stuck(run: Run) -> dict[object, float]:

@@ -1,39 +1,93 @@
-"""A run, its nodes, its jobs and their ranks."""
+"""A run: its nodes, its jobs, their ranks, and the ranks' processes.
+
+Every time is in seconds on one clock, which is the boot clock of the launch node. Only the start
+time inside a ProcessId stays on its own node's clock, since it serves as a name.
+"""
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
+from typing import NamedTuple
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.model.processes import ProcessHistory, StackSnapshot
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
 
 Cpus = frozenset[int]
+Frames = tuple[records.Frame, ...]
 
 
-@dataclass(eq=False)
+class Timestamps(NamedTuple):
+    """The bounds of the phases. None for one that was not reached."""
+
+    loaded: float | None = None
+    init_entered: float | None = None
+    init_left: float | None = None
+    finalize_entered: float | None = None
+    finalize_left: float | None = None
+    exited: float | None = None
+
+
+class Wait(records.Wait):
+    frames: Frames
+
+    @property
+    def is_fence(self) -> bool:
+        return self.kind in ("fence", "barrier")
+
+
+@dataclass(slots=True, kw_only=True)
+class StackSnapshot:
+    at: float
+    native: Frames
+    python: Frames
+    obstacle: str  # why a stack is missing
+    unanswered: list[str]  # connections that the process still tried to open
+    is_connected: bool | None  # of a launcher: whether any daemon or rank had called back
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class ProcessHistory:
+    process: records.Process
+    status: records.Status
+    ancestors: list[records.Ancestor]  # nearest first
+    started: float
+    ended: float | None
+    seen_until: float
+    threads: list[Thread] = field(default_factory=list)
+    kib_by_numa_node: dict[int, int] = field(default_factory=dict)
+    fence_counts: dict[str, int] | None = None  # by phase
+    waits: list[Wait] = field(default_factory=list)
+    connections: records.Connections | None = None
+    changes: list[records.Change] = field(default_factory=list)
+    orphans: list[records.Leftover] = field(default_factory=list)
+
+    @property
+    def timestamps(self) -> Timestamps:
+        return Timestamps._make(map(self.status.moments.get, Timestamps._fields))
+
+
+@dataclass(eq=False, kw_only=True)
 class Node:
-    """One host. Its times are on its own clock; adding `shift` gives the run's."""
-
     host: str
-    shift: float
+    kernel: str
     cpus: Cpus  # those that mpiwhy was started with
     topology: records.Topology
-    samples: list[records.Sample]
-    neighbours: list[records.Neighbours]
-    ranks: list[Rank] = field(default_factory=list)
-    other_threads: list[Thread] = field(default_factory=list)  # of launchers' daemons
     is_launch_node: bool = False
     is_closed: bool = False  # its last agent ended in good order
+    ranks: list[Rank] = field(default_factory=list)
+    other_threads: list[Thread] = field(default_factory=list)  # of launchers' daemons
+    samples: list[records.Sample] = field(default_factory=list)
+    neighbours: list[records.Neighbours] = field(default_factory=list)
+    stacks: dict[records.ProcessId, list[StackSnapshot]] = field(default_factory=dict)
     network: records.Network | None = None
-    sights: dict[records.ProcessId, list[StackSnapshot]] = field(default_factory=dict)
-    kernel: str = ""
     round_trip: records.RoundTrip | None = None
 
     @cached_property
@@ -52,59 +106,91 @@ class Node:
         return sum(not core.isdisjoint(cpus) for core in self.cores) or len(cpus)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, kw_only=True)
 class Rank:
+    """All the processes that carry one rank number."""
+
     number: int
     node: Node
-    process: records.Process  # the one that started MPI, or else the outermost
-    status: records.Status
+    processes: list[ProcessHistory]  # in the order of their start
     threads: list[Thread]
     started: float
     ended: float | None
     seen_until: float
-    moments: dict[str, float]
-    memory: dict[int, int]  # KiB by NUMA node
-    launched_cpus: str  # the mask that the launcher gave, before any wrapper
-    mpi_process: ProcessHistory  # of `process`
+    timestamps: Timestamps
+    mpi_process: ProcessHistory  # the one that started MPI, or else the outermost
     latest: ProcessHistory  # differs in a script that runs several MPI programs
     outermost: ProcessHistory  # the one that the launcher waits for
-    first: ProcessHistory  # differs from that where a wrapper replaces itself by the program
-    changes: list[records.Change]
     job: Job = field(init=False)
     yields_when_idle: bool = field(init=False)  # by its library's own word, or its settings
     allowed_cpus: Cpus = field(init=False)  # those that its job was given on this node
 
     @property
+    def process(self) -> records.Process:
+        return self.mpi_process.process
+
+    @property
+    def status(self) -> records.Status:
+        return self.mpi_process.status
+
+    @property
+    def launched_cpus(self) -> str:
+        """The mask that the launcher gave, before any wrapper."""
+        return self.processes[0].process.cpus
+
+    @property
     def uses_mpi(self) -> bool:
-        return "init_entered" in self.moments
+        return self.timestamps.init_entered is not None
 
     @property
     def is_unprobed(self) -> bool:
         """Its program could not be entered, so only /proc tells of it."""
         return bool(self.status.unprobed_program) and not self.uses_mpi
 
+    @property
+    def gone_at(self) -> float | None:
+        """A wrapper can outlive an MPI program that died, or start another after a good end."""
+        has_died = self.uses_mpi and not self.latest.timestamps.finalize_left
+        return (has_died and self.latest.ended) or self.outermost.ended
+
+    @property
+    def waiting_since(self) -> float | None:
+        waiting = self.latest.status.waiting
+        return waiting.since if waiting else None
+
+    @property
+    def fences(self) -> list[Wait]:
+        return [wait for wait in self.mpi_process.waits if wait.is_fence]
+
+    @property
+    def changes(self) -> list[records.Change]:
+        return [change for process in self.processes for change in process.changes]
+
     def cured_at(self, *kinds: str) -> float:
-        """When the last change of these kinds was made, if it stayed; on the node's clock."""
+        """When the last change of these kinds was made, if it stayed; otherwise 0."""
         last = max((c for c in self.changes if c.kind in kinds), key=lambda c: c.at, default=None)
         return last.at if last and not last.is_undo else 0.0
 
-    def moment(self, name: str) -> float | None:
-        """In the run's time."""
-        return self.moments[name] + self.node.shift if name in self.moments else None
+    def mask_of(self, thread: Thread, by: float = inf) -> str:
+        """While the program ran. In Init and Finalize, libraries briefly pin their caller."""
+        times = self.timestamps
+        last = min(max(by, times.init_left or by), times.finalize_entered or inf)
+        readings = bisect_right(thread.times, last)
+        return thread.rows[readings - 1].cpus if readings else thread.total.cpus
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Job:
-    """One invocation of a launcher. Its times are the run's."""
+    """One invocation of a launcher."""
 
     ranks: list[Rank]
     launch: Launch
     size: int | None  # as the launcher announced it
-    started: float | None
-    ended: float | None
-    launcher_cpus: Cpus | None
-    number: int = 0
+    started: float | None = None
+    ended: float | None = None
+    launcher_cpus: Cpus | None = None
     launcher_id: records.ProcessId | None = None  # jobs that are spawned share their parent's
+    number: int = 0
     test: str | None = None  # that started it
 
     @cached_property
@@ -129,61 +215,58 @@ class Job:
     @property
     def is_whole(self) -> bool:
         """Every rank was seen, from the inside."""
-        is_blind = any(rank.is_unprobed for rank in self.ranks)
-        return len(self.ranks) >= (self.size or 0) and not is_blind
+        return len(self.ranks) >= (self.size or 0) and not any(r.is_unprobed for r in self.ranks)
 
     @cached_property
     def span(self) -> tuple[float, float]:
-        first = min(rank.started + rank.node.shift for rank in self.ranks)
-        last = max(rank.seen_until + rank.node.shift for rank in self.ranks)
+        first = min(rank.started for rank in self.ranks)
+        last = max(rank.seen_until for rank in self.ranks)
         return min(first, self.started or first), max(last, self.ended or last)
 
 
 @dataclass(eq=False)
 class Unstarted:
-    """A launcher that was seen to have neither a rank nor a daemon. Its times are the run's."""
+    """A launcher that was seen to have neither a rank nor a daemon."""
 
     launch: Launch
     started: float
     ended: float | None
-    sights: list[StackSnapshot]
+    stacks: list[StackSnapshot]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Run:
     command: list[str]
     settings: dict[str, str]  # the caller's
+    start: records.Run | None  # None without the launch node's file
+    stop: records.Stop | None
     exit_code: int | None
     signal: int | None
     wall_s: float
+    interrupted_at: float | None  # by a stop, or by a signal to mpiwhy
     nodes: list[Node]
     jobs: list[Job]
-    launchers_nearby: list[tuple[Software, str]]
-    gaps: list[records.Gap]
-    start: records.Run | None
     unseen: list[Launch]  # of which no rank was seen
-    files: list[records.TextFile]
-    is_damaged: bool
-    log: records.Log | None
     unstarted: list[Unstarted]
-    stop: records.Stop | None
-    interrupted_at: float | None = None  # by a stop, or by a signal to mpiwhy
+    launchers_nearby: list[tuple[Software, str]]
+    files: list[records.TextFile]
+    log: records.Log | None
+    gaps: list[records.Gap]
+    is_damaged: bool
 
     @cached_property
     def home(self) -> Node | None:
         return next((node for node in self.nodes if node.is_launch_node), None)
 
     @cached_property
+    def started(self) -> float:
+        return self.start.at if self.start else min((j.span[0] for j in self.jobs), default=0.0)
+
+    @cached_property
     def seen_until(self) -> float:
         """By the launch node, whose agent sees the whole run."""
         nodes = [self.home] if self.home else self.nodes
-        return max((s.at + node.shift for node in nodes for s in node.samples[-1:]), default=0.0)
-
-    @cached_property
-    def started(self) -> float:
-        if self.start and self.home:
-            return self.start.at + self.home.shift
-        return min((job.span[0] for job in self.jobs), default=0.0)
+        return max((node.samples[-1].at for node in nodes if node.samples), default=0.0)
 
     @property
     def is_attached(self) -> bool:

@@ -25,11 +25,6 @@ class Thread:
     def total(self) -> Row:
         return self.rows[-1] if self.rows else _NOTHING
 
-    @property
-    def sleeps_often(self) -> bool:
-        """Frequent switches that are not its own doing come from a neighbour that keeps waking."""
-        return self.total.sleeps > (self.total.slices - self.total.yields) / 5
-
     def at(self, time: float) -> Row:
         """The totals at that time, between two readings if need be."""
         after = bisect_left(self.times, time)
@@ -43,8 +38,8 @@ class Thread:
             return early
         if time == end or (early.slices == late.slices and early.run_us == late.run_us):
             return late
-        part = (time - start) / (end - start)
+        share = (time - start) / (end - start)
         counters = zip(astuple(early)[:-2], astuple(late)[:-2], strict=True)
-        row = Row(*[old + int((new - old) * part) for old, new in counters])
+        row = Row(*[old + int((new - old) * share) for old, new in counters])
         row.cpu, row.cpus = late.cpu, late.cpus
         return row

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpiwhy.analysis.missing import _hosts_meant
+from mpiwhy.analysis.coverage import _hosts_meant
 from mpiwhy.launchers.files import sources
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording import records

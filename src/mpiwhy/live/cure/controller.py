@@ -9,8 +9,8 @@ from mpiwhy import debug
 from mpiwhy.agent.agent import Agent
 from mpiwhy.agent.isolation import gap_for
 from mpiwhy.agent.tracked_process import TrackedProcess
-from mpiwhy.analysis.intervals import Window
-from mpiwhy.analysis.wakeups import FEWEST_PER_S
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.sched import Window
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.live.cure import actions
 from mpiwhy.live.cure.policy import prescribe
@@ -36,7 +36,7 @@ def _looks_troubled(first: Sample, last: Sample) -> bool:
     Queueing behind the agent does not count, or judging would keep giving cause to judge."""
     seconds = last.at - first.at
     least_us = 1e6 * (QUEUEING * seconds + min(last.overhead_s - first.overhead_s, seconds / 4))
-    fewest_sleeps = FEWEST_PER_S / 2 * seconds
+    fewest_sleeps = thresholds.CURE_SLEEPS_PER_S * seconds
     return any(
         now.queue_us - before.queue_us > least_us or now.sleeps - before.sleeps > fewest_sleeps
         for number, rows in last.rows.items()
@@ -143,8 +143,7 @@ class Cure:
 
     def _judge(self, first: Sample, last: Sample) -> None:
         run = self._recent.run(first.at)
-        shift = run.nodes[0].shift
-        scene = RuleContext(run, Window(first.at + shift, last.at + shift))
+        scene = RuleContext(run, Window(first.at, last.at))
         watched = {each.process.number: each for each in self._agent.census.watched.values()}
         on_trial = {number for trial in self._trials for number in trial.move.change.processes}
         for move in prescribe(scene, watched):

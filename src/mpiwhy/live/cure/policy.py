@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from mpiwhy.agent.tracked_process import TrackedProcess
-from mpiwhy.analysis.episode import IDLE_CPU, Cause, Contention
-from mpiwhy.analysis.smt import sibling_episodes
-from mpiwhy.analysis.usage import spins_without_yielding
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.contention import Cause, Contention
+from mpiwhy.analysis.sched import spins_without_yielding
+from mpiwhy.analysis.smt import find_smt_contention
 from mpiwhy.analysis.wakeups import find_pair
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import programs
@@ -15,7 +16,7 @@ from mpiwhy.live.cure import actions
 from mpiwhy.live.cure.actions import Move
 from mpiwhy.model.run import Cpus, Rank
 from mpiwhy.placement.planner import plan_node
-from mpiwhy.rules.context import MATERIAL_SHARE, RuleContext
+from mpiwhy.rules.context import RuleContext
 from mpiwhy.topology.machine import machine_of
 
 _MISPLACED = (Cause.PINNED_RANKS, Cause.CONFINED_THREADS, Cause.SIBLINGS)
@@ -35,60 +36,67 @@ def given_cpus(rank: Rank) -> Cpus:
 
 def _is_running(rank: Rank) -> bool:
     """Init and Finalize are brief, and not like the rest."""
-    moments = rank.latest.status.moments
-    return not rank.uses_mpi or ("init_left" in moments and "finalize_entered" not in moments)
+    times = rank.latest.timestamps
+    return not rank.uses_mpi or bool(times.init_left and not times.finalize_entered)
 
 
-def _spread(episode: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
-    stretch, ranks = episode.stretch, episode.ranks
+def _spread(contention: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
+    interval, ranks = contention.interval, contention.ranks
     given = frozenset.intersection(*map(given_cpus, ranks))
-    idle = frozenset(cpu for cpu in given if stretch.idle.get(cpu, 0.0) > IDLE_CPU)
-    own = frozenset().union(*(usage.cpus for usage in episode.usages))
+    idle = frozenset(cpu for cpu in given if interval.idle.get(cpu, 0.0) > thresholds.IDLE_CPUS)
+    own = frozenset().union(*(usage.cpus for usage in contention.usages))
     # A thread that was born in the window is only partly counted, and looks like a neighbour.
     began = [thread.born for rank in ranks for thread in rank.threads]
-    began += [rank.moments.get("init_left", 0.0) for rank in ranks]
-    if not idle - episode.cpus or max(began) > stretch.start:
+    began += [rank.timestamps.init_left or 0.0 for rank in ranks]
+    if not idle - contention.cpus or max(began) > interval.start:
         return None
-    busy = max(Counter(usage.rank for usage in episode.usages).values())
-    if episode.cause is Cause.FOREIGN_LOAD:  # the neighbour may be on the move too
+    busy = max(Counter(usage.rank for usage in contention.usages).values())
+    if contention.cause is Cause.FOREIGN_LOAD:  # the neighbour may be on the move too
         masks = dict.fromkeys(ranks, (own | idle) & given)
     else:
-        machine = machine_of(stretch.node.topology, (own | idle) & given)
+        machine = machine_of(interval.node.topology, (own | idle) & given)
         slots = plan_node(machine, len(ranks), busy).slots
         masks = {rank: slot.cpus for rank, slot in zip(ranks, slots, strict=True)}
     return actions.spreading({watched[r.latest.process.number]: m for r, m in masks.items()}, busy)
 
 
-def _is_pinned_beside_a_neighbour(episode: Contention) -> bool:
-    own = frozenset().union(*(usage.cpus for usage in episode.usages))
-    return episode.cause is Cause.FOREIGN_LOAD and own == episode.cpus and own < episode.allowed
+def _is_pinned_beside_a_neighbour(contention: Contention) -> bool:
+    own = frozenset().union(*(usage.cpus for usage in contention.usages))
+    return (
+        contention.cause is Cause.FOREIGN_LOAD
+        and own == contention.cpus
+        and own < contention.allowed
+    )
 
 
-def _for_pools(episode: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
+def _for_pools(contention: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
     """Only for more threads than CPUs: two that met on one core, as the agent woke, soon part."""
-    started = max(usage.rank.moments.get("init_left", 0.0) for usage in episode.present)
-    wanted = sum(usage.demand for usage in episode.present)
-    if wanted < len(episode.allowed) + actions.SURPLUS_CPUS or started > episode.stretch.start:
+    started = max(usage.rank.timestamps.init_left or 0.0 for usage in contention.present)
+    wanted = sum(usage.demand for usage in contention.present)
+    if (
+        wanted < len(contention.allowed) + actions.SURPLUS_CPUS
+        or started > contention.interval.start
+    ):
         return None
-    ranks = dict.fromkeys(usage.rank for usage in episode.usages if usage.thread.pool.computes)
+    ranks = dict.fromkeys(usage.rank for usage in contention.usages if usage.thread.pool.computes)
     processes = [watched[rank.latest.process.number] for rank in ranks]
-    return actions.letting_pools_sleep(processes, len(episode.allowed))
+    return actions.letting_pools_sleep(processes, len(contention.allowed))
 
 
 def _for_queueing(
     scene: RuleContext, watched: Mapping[int, TrackedProcess]
 ) -> Iterator[Move | None]:
-    for episode in scene.episodes + sibling_episodes(scene.run, scene.window):
-        is_costly = episode.cost_s > MATERIAL_SHARE * episode.stretch.seconds
-        if not is_costly or not all(map(_is_running, episode.ranks)):
+    for contention in scene.episodes + find_smt_contention(scene.run, scene.window):
+        is_costly = contention.cost_s > thresholds.MATERIAL_SHARE * contention.interval.seconds
+        if not is_costly or not all(map(_is_running, contention.ranks)):
             continue
-        if episode.cause in _MISPLACED or _is_pinned_beside_a_neighbour(episode):
-            yield _spread(episode, watched)
-        elif episode.cause in _CROWDED and (move := _for_pools(episode, watched)):
+        if contention.cause in _MISPLACED or _is_pinned_beside_a_neighbour(contention):
+            yield _spread(contention, watched)
+        elif contention.cause in _CROWDED and (move := _for_pools(contention, watched)):
             yield move
-        elif episode.cause in _CROWDED and spins_without_yielding(episode.usages):
+        elif contention.cause in _CROWDED and spins_without_yielding(contention.usages):
             # Also those that sleep just now: their turn to spin will come.
-            jobs = {rank.job for rank in episode.ranks}
+            jobs = {rank.job for rank in contention.ranks}
             ranks = [rank for job in jobs for rank in job.ranks if rank.uses_mpi]
             processes = [watched[rank.latest.process.number] for rank in ranks]
             spinning = [
@@ -103,7 +111,7 @@ def _for_hand_offs(scene: RuleContext, watched: Mapping[int, TrackedProcess]) ->
         taken = {core for core in node.cores for mask in masks if mask <= core}
         for rank in filter(_is_running, node.ranks):
             pair = find_pair(rank, scene.window)
-            if not pair or pair.cost_s < MATERIAL_SHARE * pair.seconds:
+            if not pair or pair.cost_s < thresholds.MATERIAL_SHARE * pair.seconds:
                 continue
             threads, caller = rank.latest.threads, pair.caller.total
             usable = parse_cpus(caller.cpus) & given_cpus(rank)

@@ -1,4 +1,4 @@
-"""Makes a job out of its parts: its launch line, its software and the CPUs that it was given."""
+"""Makes a job out of its ranks: its launch line, its software and the CPUs that it was given."""
 
 import os
 from collections import Counter
@@ -12,8 +12,8 @@ from mpiwhy.launchers.identity import Identity
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.srun import launcher as slurm
 from mpiwhy.libraries.mpi import Software, identify_library, is_set_to_yield
-from mpiwhy.model.build.launches import Group
-from mpiwhy.model.build.parts import LauncherProcess
+from mpiwhy.model.build.launches import JobGroup
+from mpiwhy.model.build.ranks import LauncherProcess
 from mpiwhy.model.run import Cpus, Job, Rank
 
 
@@ -98,10 +98,10 @@ def _size(identity: Identity, ranks: list[Rank]) -> int | None:
     return identity.size or (highest + 1 if len(ranks) <= highest < MOST_RANKS else None)
 
 
-def make_job(group: Group, caller: Caller) -> Job:
-    parts, process = group.parts, group.launcher
-    ranks = sorted((rank for part in parts for rank in part.ranks), key=lambda rank: rank.number)
-    identity, settings = parts[0].identity, ranks[0].process.settings
+def make_job(found: JobGroup, caller: Caller) -> Job:
+    groups, process = found.groups, found.launcher
+    ranks = sorted((rank for group in groups for rank in group.ranks), key=lambda rank: rank.number)
+    identity, settings = groups[0].identity, ranks[0].process.settings
     launcher = _launcher(identity, caller.software_of(process), settings) if identity else None
     status = max(
         (r.status for r in ranks), key=lambda s: (bool(s.library_version), bool(s.library_path))
@@ -114,29 +114,29 @@ def make_job(group: Group, caller: Caller) -> Job:
         words,
         place,
         next(
-            (each.executable for each in (process and process.process, parts[0].daemon) if each), ""
+            (each.executable for each in (process and process.process, groups[0].daemon) if each),
+            "",
         ),
-        frozenset(name for part in parts for name in part.programs if not name.startswith("-")),
+        frozenset(name for group in groups for name in group.programs if not name.startswith("-")),
         settings,
         len(on_host),
         max(on_host.values()),
-        leaves_node=any(not part.node.is_launch_node for part in parts),
+        leaves_node=any(not group.builder.node.is_launch_node for group in groups),
         rank_program=frozenset(map(os.path.basename, ranks[0].process.argv[:2])),
         caller_settings=caller.settings,
         cpus_per_core=max(map(len, ranks[0].node.cores), default=1),
     )
-    job = Job(ranks, launch, _size(identity, ranks) if identity else 1, None, None, None)
+    job = Job(ranks=ranks, launch=launch, size=_size(identity, ranks) if identity else 1)
     if process:
         job.launcher_id = process.process.id
         job.launcher_cpus = parse_cpus(process.process.cpus)
-        if not group.clock_is_doubtful:
+        if not found.clock_is_doubtful:
             job.started, job.ended = process.started, process.ended
     elif not identity:
-        job.started = parts[0].started
-        job.ended = ranks[0].ended and ranks[0].ended + parts[0].node.shift
-    for part in parts:
-        allowed = _allowed_cpus(part.ranks, launcher, caller)
-        for rank in part.ranks:
+        job.started, job.ended = ranks[0].started, ranks[0].ended
+    for group in groups:
+        allowed = _allowed_cpus(group.ranks, launcher, caller)
+        for rank in group.ranks:
             rank.job, rank.allowed_cpus = job, allowed
             is_made_to = bool(rank.cured_at("yield", "sleep"))
             rank.yields_when_idle = (

@@ -1,17 +1,20 @@
 """Makes one node out of the files of its agents, of which there can be several in turn."""
 
 from dataclasses import dataclass, field
+from math import inf
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.model.processes import ProcessHistory, ends_in, observed_processes, sights_in
-from mpiwhy.model.run import Node
+from mpiwhy.launchers.programs import is_daemon
+from mpiwhy.libraries.thread_pools import CHILDREN, DAEMON, PROGRAM, Pool, pool_of
+from mpiwhy.model.run import Frames, Node, ProcessHistory, StackSnapshot, Wait
 from mpiwhy.model.thread import Thread
+from mpiwhy.phases import Timestamp
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
 
-SAME_CLOCK_S = 5.0
+SAME_BOOT_S = 5.0  # hosts of one name that booted further apart are different machines
 # The agent counts these itself, so its successor starts them from zero.
 _SAMPLED = (
     *("migrations", "sleeps"),
@@ -22,9 +25,97 @@ _SAMPLED = (
 
 @dataclass(eq=False)
 class NodeBuilder:
+    """Its times are on the node's own clock, until clocks.py converts those of the model."""
+
     node: Node
-    observed: dict[object, ProcessHistory] = field(default_factory=dict)
+    booted: float  # in Unix time
+    clock_offset: float = 0.0  # adding it gives the run's time
+    processes: dict[object, ProcessHistory] = field(default_factory=dict)
     gone: dict[records.ProcessId, float] = field(default_factory=dict)
+
+
+def ends_in(stream: Stream) -> dict[records.ProcessId, float]:
+    """When each process was first seen to have gone."""
+    return {each.id: each.at for each in reversed(stream.all(records.Gone))}
+
+
+def _pool(slot: records.Lane) -> Pool:
+    if slot.main:
+        return PROGRAM
+    if slot.in_child and is_daemon(slot.name):
+        return DAEMON
+    if slot.in_child and not slot.library:
+        return CHILDREN
+    return pool_of(slot.library, slot.symbol, slot.client)
+
+
+def _ancestors(
+    parent: records.ProcessId | None, known: dict[records.ProcessId, records.Ancestor]
+) -> list[records.Ancestor]:
+    found: list[records.Ancestor] = []
+    while parent in known and len(found) < len(known):
+        found.append(known[parent])
+        parent = found[-1].parent
+    return found
+
+
+def _add_threads(processes: dict[int, ProcessHistory], stream: Stream) -> None:
+    for slots in stream.all(records.Lanes):
+        if each := processes.get(slots.process):
+            each.threads += [Thread(_pool(slot), slot.main, slot.born) for slot in slots.lanes]
+    readings = [(s.at, n, rows) for s in stream.all(records.Sample) for n, rows in s.rows.items()]
+    readings += [(c.at, c.process, c.rows) for c in stream.all(records.Checkpoint)]
+    finals = {final.process: final for final in stream.all(records.Final)}
+    readings = [r for r in readings if r[1] not in finals or r[0] < finals[r[1]].at]
+    readings += [(final.at, final.process, final.rows) for final in finals.values()]
+    for at, number, rows in sorted(readings, key=lambda reading: reading[0]):
+        if each := processes.get(number):
+            each.seen_until = max(each.seen_until, at)
+            for thread, row in zip(each.threads, rows, strict=False):
+                if at > thread.born:
+                    thread.times.append(at)
+                    thread.rows.append(row)
+
+
+def _add_facts(
+    processes: dict[int, ProcessHistory], stream: Stream, traces: dict[int | None, Frames]
+) -> None:
+    for memory in stream.all(records.Memory):
+        if (each := processes.get(memory.process)) and memory.kib_by_numa_node:
+            each.kib_by_numa_node = memory.kib_by_numa_node
+    for number, waits in {each.process: each for each in stream.all(records.Waits)}.items():
+        if each := processes.get(number):
+            each.fence_counts = waits.fences
+            each.waits = [Wait(*astuple(w), frames=traces.get(w.trace, ())) for w in waits.waits]
+    for connections in stream.all(records.Connections):
+        if each := processes.get(connections.process):
+            each.connections = connections
+    for change in stream.all(records.Change):
+        for each in filter(None, map(processes.get, change.processes)):
+            each.changes.append(change)
+    for orphan in stream.all(records.Leftover):
+        if each := processes.get(orphan.process):
+            each.orphans.append(orphan)
+
+
+def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[ProcessHistory]:
+    ancestors = {each.id: each for each in stream.all(records.Ancestor)}
+    statuses = {each.process: each for each in stream.all(records.Status)}
+    gone = ends_in(stream)
+    processes = {}
+    for process in stream.all(records.Process):
+        status = statuses.get(process.number) or records.Status(process.number, {})
+        processes[process.number] = ProcessHistory(
+            process=process,
+            status=status,
+            ancestors=_ancestors(process.parent, ancestors),
+            started=process.id[1],
+            ended=status.moments.get(Timestamp.EXITED, gone.get(process.id)),
+            seen_until=process.id[1],
+        )
+    _add_threads(processes, stream)
+    _add_facts(processes, stream, traces)
+    return list(processes.values())
 
 
 def _continue_thread(thread: Thread, later: Thread) -> None:
@@ -46,52 +137,54 @@ def _continue_process(earlier: ProcessHistory, later: ProcessHistory) -> None:
             earlier.threads.append(thread)
     earlier.status, earlier.ended = later.status, later.ended
     earlier.seen_until = max(earlier.seen_until, later.seen_until)
-    earlier.memory = later.memory or earlier.memory
+    earlier.kib_by_numa_node = later.kib_by_numa_node or earlier.kib_by_numa_node
     earlier.changes += later.changes
-    earlier.leftovers += later.leftovers
+    earlier.orphans += later.orphans
     if later.connections:
-        earlier.fences, earlier.waits = later.fences, later.waits
+        earlier.fence_counts, earlier.waits = later.fence_counts, later.waits
         earlier.connections = later.connections
 
 
-def _absorb(sighting: NodeBuilder, stream: Stream) -> None:
-    node = sighting.node
-    since = node.samples[-1].at if node.samples else float("-inf")
+def _add_stream(builder: NodeBuilder, stream: Stream) -> None:
+    node = builder.node
+    since = node.samples[-1].at if node.samples else -inf
     node.samples += [sample for sample in stream.all(records.Sample) if sample.at > since]
     node.neighbours += stream.all(records.Neighbours)
     node.network = next(iter(stream.all(records.Network)), node.network)
     node.round_trip = next(iter(stream.all(records.RoundTrip)), node.round_trip)
-    for sight in sights_in(stream):
-        node.sights.setdefault(sight.look.id, []).append(sight)
     node.is_launch_node |= bool(stream.all(records.Run))
     node.is_closed = bool(stream.all(records.Closed))
-    sighting.gone |= ends_in(stream)
-    for each in observed_processes(stream):
-        key = each.process.id, each.status.moments.get("loaded")
-        if key in sighting.observed:
-            _continue_process(sighting.observed[key], each)
-        else:
-            sighting.observed[key] = each
+    traces: dict[int | None, Frames] = {t.number: t.frames for t in stream.all(records.Trace)}
+    for stored in stream.all(records.Look):
+        snapshot = StackSnapshot(
+            at=stored.at,
+            native=traces.get(stored.native, ()),
+            python=traces.get(stored.python, ()),
+            obstacle=stored.obstacle,
+            unanswered=stored.unanswered,
+            is_connected=stored.is_connected,
+        )
+        node.stacks.setdefault(stored.id, []).append(snapshot)
+    builder.gone |= ends_in(stream)
+    for each in _processes_in(stream, traces):
+        known = builder.processes.setdefault((each.process.id, each.timestamps.loaded), each)
+        if known is not each:
+            _continue_process(known, each)
 
 
-def sightings(streams: list[Stream]) -> list[NodeBuilder]:
+def read_nodes(streams: list[Stream]) -> list[NodeBuilder]:
     by_host: dict[str, list[NodeBuilder]] = {}
     for stream in sorted(streams, key=lambda each: each.all(records.Node)[0].at):
         head = stream.all(records.Node)[0]
-        shift, namesakes = head.wall_clock - head.at, by_host.setdefault(head.host, [])
-        sighting = next((s for s in namesakes if abs(s.node.shift - shift) < SAME_CLOCK_S), None)
-        if not sighting:
-            sighting = NodeBuilder(
-                Node(
-                    head.host,
-                    shift,
-                    parse_cpus(head.cpus),
-                    head.topology,
-                    [],
-                    [],
-                    kernel=head.kernel,
-                )
-            )
-            namesakes.append(sighting)
-        _absorb(sighting, stream)
-    return [sighting for host in sorted(by_host) for sighting in by_host[host]]
+        booted, namesakes = head.wall_clock - head.at, by_host.setdefault(head.host, [])
+        builder = next((b for b in namesakes if abs(b.booted - booted) < SAME_BOOT_S), None)
+        if not builder:
+            cpus = parse_cpus(head.cpus)
+            node = Node(host=head.host, kernel=head.kernel, cpus=cpus, topology=head.topology)
+            namesakes.append(builder := NodeBuilder(node, booted))
+        _add_stream(builder, stream)
+    builders = [builder for host in sorted(by_host) for builder in by_host[host]]
+    reference = min(builders, key=lambda each: (not each.node.is_launch_node, each.booted))
+    for builder in builders:
+        builder.clock_offset = builder.booted - reference.booted
+    return builders

@@ -1,62 +1,72 @@
 """Builds the model of a run from its recording."""
 
+from math import inf
+
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs
 from mpiwhy.model.build.clocks import align_clocks
 from mpiwhy.model.build.jobs import Caller, make_job
-from mpiwhy.model.build.launches import group_parts
-from mpiwhy.model.build.nodes import NodeBuilder, sightings
-from mpiwhy.model.build.parts import LauncherProcess, parts_on
+from mpiwhy.model.build.launches import JobGroup, group_jobs
+from mpiwhy.model.build.nodes import NodeBuilder, read_nodes
+from mpiwhy.model.build.ranks import LauncherProcess, group_ranks
 from mpiwhy.model.build.tests import name_jobs
-from mpiwhy.model.run import Run, Unstarted
+from mpiwhy.model.run import Job, Node, Run, Unstarted
 from mpiwhy.recording import records
-from mpiwhy.recording.reader import Recording
+from mpiwhy.recording.reader import Recording, Stream
 
 _NO_LAUNCH_NODE = records.Gap(
     "the command and its end",
     "the file of the node where mpiwhy ran is missing or cut short",
     "Name its directory too: mpiwhy report DIR DIR...",
 )
-BRIEF_S = 0.2
+QUESTION_S = 0.2  # a launcher that is asked for its version or its help ends within this
 
 
 def _started_nothing(launcher: LauncherProcess) -> bool:
     """Such as `mpirun --version`. A launch on other nodes can be as brief, but names a program."""
-    is_brief = (launcher.ended or float("inf")) - launcher.started <= BRIEF_S
+    is_brief = (launcher.ended or inf) - launcher.started <= QUESTION_S
     return is_brief and programs.is_a_question(launcher.process.argv)
 
 
-def _launchers(recording: Recording, seen: list[NodeBuilder]) -> list[LauncherProcess]:
-    home = next((each for each in seen if each.node.is_launch_node), None)
-    ancestors = {
-        ancestor.id: ancestor
-        for stream in recording.streams
-        if stream.all(records.Run)
-        for ancestor in stream.all(records.Ancestor)
-    }
+def _launchers(streams: list[Stream], home: NodeBuilder) -> list[LauncherProcess]:
+    ancestors = {each.id: each for stream in streams for each in stream.all(records.Ancestor)}
     return [
-        LauncherProcess(a, home)
-        for a in ancestors.values()
-        if home and programs.is_launcher(a.executable)
+        LauncherProcess(a, home) for a in ancestors.values() if programs.is_launcher(a.executable)
     ]
 
 
-def _wall_s(run: Run, start: records.Run | None, end: records.RunEnd | None) -> float:
-    if start and end:
-        return end.at - start.at
-    times = [sample.at + node.shift for node in run.nodes for sample in node.samples[-1:]]
-    starts = [start.at + node.shift for node in run.nodes if start and node.is_launch_node]
-    starts = starts or [job.span[0] for job in run.jobs]
-    return max(times + starts, default=0.0) - min(starts or times, default=0.0)
+def _end_with_the_command(home: NodeBuilder, end: float) -> None:
+    """The agent can find a process gone only some time after the command has ended."""
+    home.gone = {process: min(at, end) for process, at in home.gone.items()}
+    for process in home.processes.values():
+        process.ended = process.ended and min(process.ended, end)
+
+
+def _jobs(groups: list[JobGroup], caller: Caller) -> list[Job]:
+    jobs = [make_job(group, caller) for group in groups]
+    parents = {job.launcher_id: job for job in reversed(jobs)}
+    for job in jobs:
+        if job.launcher_id and job is not parents[job.launcher_id]:  # it was spawned
+            job.started = job.ended = None
+    jobs.sort(key=lambda job: job.span)
+    for number, job in enumerate(jobs):
+        job.number = number
+    return jobs
+
+
+def _seen_for_s(start: records.Run | None, nodes: list[Node], jobs: list[Job]) -> float:
+    ends = [node.samples[-1].at for node in nodes if node.samples]
+    starts = [start.at] if start else [job.span[0] for job in jobs]
+    return max(ends + starts, default=0.0) - min(starts or ends, default=0.0)
 
 
 def _unstarted(launchers: list[LauncherProcess], caller: Caller) -> list[Unstarted]:
     found = []
     for launcher in launchers:
-        sights = launcher.sighting.node.sights.get(launcher.process.id, [])
-        if {sight.look.is_connected for sight in sights} - {None} == {False}:
+        stacks = launcher.builder.node.stacks.get(launcher.process.id, [])
+        if {each.is_connected for each in stacks} - {None} == {False}:
             launch = caller.unseen_launch(launcher)
-            found.append(Unstarted(launch, launcher.started, launcher.ended, sights))
+            found.append(Unstarted(launch, launcher.started, launcher.ended, stacks))
     return found
 
 
@@ -69,53 +79,48 @@ def build_run(recording: Recording) -> Run:
         )
     start = next(iter(recording.all(records.Run)), None)
     end = next(iter(recording.all(records.RunEnd)), None)
+    stop = next(iter(recording.all(records.Stop)), None)
     command, settings = (start.argv, start.settings) if start else ([], {})
-    seen = sightings(recording.streams)
-    launchers = _launchers(recording, seen)
-    for each in seen:
-        if end and each.node.is_launch_node:  # the command ended before the agent looked
-            each.gone = {process: min(at, end.at) for process, at in each.gone.items()}
-            for observed in each.observed.values():
-                observed.ended = observed.ended and min(observed.ended, end.at)
-    nodes = [each.node for each in seen]
-    groups, unused = group_parts([p for each in seen for p in parts_on(each, settings)], launchers)
+    builders = read_nodes(recording.streams)
+    home = next((each for each in builders if each.node.is_launch_node), None)
+    home_streams = [stream for stream in recording.streams if stream.all(records.Run)]
+    if home and end:
+        _end_with_the_command(home, end.at)
+
+    node_groups = [group for each in builders for group in group_ranks(each, settings)]
+    job_groups, unused = group_jobs(node_groups, _launchers(home_streams, home) if home else [])
     unused = [each for each in unused if not _started_nothing(each)]
-    align_clocks(groups, nodes)
-    told = recording.all(records.Program)
-    versions = {program.path: program.version_text for program in told}
-    caller = Caller(command, settings, versions, len(groups) + len(unused) <= 1)
-    jobs = [make_job(group, caller) for group in groups]
-    parents = {job.launcher_id: job for job in reversed(jobs)}
-    for job in jobs:
-        if job.launcher_id and job is not parents[job.launcher_id]:  # it was spawned
-            job.started = job.ended = None
-    jobs.sort(key=lambda job: job.span)
-    for number, job in enumerate(jobs):
-        job.number = number
-    for stream in recording.streams:
-        if stream.all(records.Run):
-            name_jobs(jobs, stream)
-    run = Run(
-        command,
-        settings,
-        end.exit_code if end else None,
-        end.signal if end else None,
-        0.0,
-        nodes,
-        jobs,
-        [(v, p.command) for p in told if (v := programs.parse_version(p.version_text))],
-        recording.gaps + recording.all(records.Gap) + ([] if start else [_NO_LAUNCH_NODE]),
-        start,
-        [caller.unseen_launch(each) for each in unused]
-        or ([] if jobs else caller.refused_launch()),
-        recording.all(records.TextFile),
-        bool(recording.gaps),
-        next(reversed(recording.all(records.Log)), None),
-        _unstarted(unused, caller),
-        stop := next(iter(recording.all(records.Stop)), None),
-    )
+    align_clocks(job_groups, builders)
+
+    asked = recording.all(records.Program)
+    versions = {program.path: program.version_text for program in asked}
+    caller = Caller(command, settings, versions, len(job_groups) + len(unused) <= 1)
+    nodes, jobs = [each.node for each in builders], _jobs(job_groups, caller)
+    for stream in home_streams:
+        name_jobs(jobs, stream)
+    unseen = [caller.unseen_launch(each) for each in unused]
     # A command that mpiwhy had to stop was not ended by any signal that came before.
-    if run.home and (interrupted_at := stop.at if stop else end and end.interrupted_at):
-        run.interrupted_at = interrupted_at + run.home.shift
-    run.wall_s = _wall_s(run, start, end)
-    return run
+    interrupted_at = stop.at if stop else end.interrupted_at if end else None
+    return Run(
+        command=command,
+        settings=settings,
+        start=start,
+        stop=stop,
+        exit_code=end.exit_code if end else None,
+        signal=end.signal if end else None,
+        wall_s=end.at - start.at if start and end else _seen_for_s(start, nodes, jobs),
+        interrupted_at=interrupted_at if home else None,
+        nodes=nodes,
+        jobs=jobs,
+        unseen=unseen if unseen or jobs else caller.refused_launch(),
+        unstarted=_unstarted(unused, caller),
+        launchers_nearby=[
+            (software, program.command)
+            for program in asked
+            if (software := programs.parse_version(program.version_text))
+        ],
+        files=recording.all(records.TextFile),
+        log=next(reversed(recording.all(records.Log)), None),
+        gaps=recording.gaps + recording.all(records.Gap) + ([] if start else [_NO_LAUNCH_NODE]),
+        is_damaged=bool(recording.gaps),
+    )

@@ -5,13 +5,14 @@ from bisect import bisect_left, bisect_right
 from functools import lru_cache
 from itertools import accumulate
 
-from mpiwhy.model.processes import ends_in
+from mpiwhy.model.build.nodes import ends_in
 from mpiwhy.model.run import Job
 from mpiwhy.recording.reader import Stream
 from mpiwhy.recording.records import Ancestor, CtestEntry, Named, Process, ProcessId
 
 SLACK_S = 0.3  # CTest can queue for a CPU before it starts a test or writes its entry
 SAME_LENGTH_S = 0.05
+LONGER_S = 1.0  # a process that lived this much longer than an entry says is another test
 
 
 @lru_cache(maxsize=256)
@@ -20,7 +21,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(re.findall(r'[^\s"/]+(?![^\s"])', text))
 
 
-def _misfit(entry: CtestEntry, argv: list[str], seconds: float | None) -> tuple[bool, int, float]:
+def _mismatch(entry: CtestEntry, argv: list[str], seconds: float | None) -> tuple[bool, int, float]:
     """An exec may have replaced the command, and several tests may share one."""
     program, _, arguments = entry.command[1:].partition('"')
     is_same = arguments == "".join(f' "{word}"' for word in argv[1:]) and bool(
@@ -28,7 +29,7 @@ def _misfit(entry: CtestEntry, argv: list[str], seconds: float | None) -> tuple[
     )
     shared = _words(entry.command) & _words(" ".join(argv))
     difference_s = 0.0 if seconds is None else abs(entry.seconds - seconds)
-    # Among equal commands the log's order is surer than a length, and one wrong pick shifts many.
+    # Among equal commands the log's order is surer than a length, and one wrong pick spoils many.
     return not is_same, -len(shared), max(difference_s, SLACK_S if is_same else SAME_LENGTH_S)
 
 
@@ -45,7 +46,7 @@ def _match(
         seconds = gone[test.id] - started if test.id in gone else None
         near = range(bisect_left(written_by, started), bisect_right(earliest, started + SLACK_S))
         fits = {
-            at: _misfit(entry, test.argv, seconds)
+            at: _mismatch(entry, test.argv, seconds)
             for at in near
             if at not in taken
             and (entry := entries[at]).since - SLACK_S <= started + entry.seconds
@@ -53,7 +54,7 @@ def _match(
         }
         best = min(fits, key=fits.__getitem__, default=None)
         # A test that never ended has no entry, and must not take its neighbour's.
-        if best is not None and seconds is not None and seconds < entries[best].seconds + 1:
+        if best is not None and seconds is not None and seconds < entries[best].seconds + LONGER_S:
             taken.add(best)
             names[test.id] = entries[best].name
     return names

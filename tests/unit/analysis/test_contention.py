@@ -2,9 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from mpiwhy.model.masks import is_pinned_in_passing
+from mpiwhy.analysis.contention import is_pinned_briefly
+from mpiwhy.model.run import Timestamps
 
-MOMENTS = {"init_entered": 2, "init_left": 5, "finalize_entered": 8, "finalize_left": 9}
+TIMES = Timestamps(init_entered=2, init_left=5, finalize_entered=8, finalize_left=9)
 
 
 @pytest.mark.parametrize(
@@ -23,5 +24,4 @@ MOMENTS = {"init_entered": 2, "init_left": 5, "finalize_entered": 8, "finalize_l
 def test_only_a_brief_pin_inside_init_or_finalize_is_passed_over(readings, passes):
     rows = [SimpleNamespace(cpus=cpus) for cpus in readings.values()]
     thread = SimpleNamespace(times=list(readings), rows=rows)
-    rank = SimpleNamespace(moments=MOMENTS)
-    assert is_pinned_in_passing(rank, thread, frozenset({0}), thread.times[1]) == passes
+    assert is_pinned_briefly(TIMES, thread, frozenset({0}), thread.times[1]) == passes

@@ -2,20 +2,18 @@
 
 import signal
 from enum import IntEnum
+from math import inf
 from typing import NamedTuple
 
 from mpiwhy import wording
-from mpiwhy.analysis.hangs import gone_at
-from mpiwhy.model.processes import ProcessHistory
-from mpiwhy.model.run import Job, Rank, Run
+from mpiwhy.analysis import thresholds
+from mpiwhy.model.run import Job, ProcessHistory, Rank, Run
 
-# Ctrl-C reaches the ranks together with mpiwhy, and they can be gone before it has noticed.
-SIGNAL_LAG_S = 0.1
 _SENT_TO_END_IT = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL)
 
 
-class Way(IntEnum):
-    """The earlier ways bring about the later ones in the other ranks."""
+class Ending(IntEnum):
+    """The earlier ones bring about the later ones in the other ranks."""
 
     ABORT = 0
     OUT_OF_MEMORY = 1
@@ -26,33 +24,32 @@ class Way(IntEnum):
 
 
 class BadEnd(NamedTuple):
-    way: Way
+    ending: Ending
     text: str  # such as "rank 1 was killed by SIGSEGV"
     was_cut_short: bool  # some rank never finished
     is_a_failure: bool  # a program that only forgets MPI_Finalize may well have done its work
 
 
 def _is_inside_mpi(process: ProcessHistory) -> bool:
-    moments = process.status.moments
-    return "init_entered" in moments and "finalize_left" not in moments
+    return bool(process.timestamps.init_entered) and not process.timestamps.finalize_left
 
 
-def _end_of(process: ProcessHistory) -> tuple[Way, str] | None:
+def _end_of(process: ProcessHistory) -> tuple[Ending, str] | None:
     status, is_inside = process.status, _is_inside_mpi(process)
-    place = " in MPI_Init" if is_inside and "init_left" not in status.moments else ""
+    place = " in MPI_Init" if is_inside and not process.timestamps.init_left else ""
     if status.call == "MPI_Abort":
-        return Way.ABORT, "called MPI_Abort"
+        return Ending.ABORT, "called MPI_Abort"
     if status.out_of_memory and (is_inside or status.exit_signal):
-        return Way.OUT_OF_MEMORY, "ran out of memory"
+        return Ending.OUT_OF_MEMORY, "ran out of memory"
     if status.exit_signal:
-        way = Way.KILLED if status.exit_signal in _SENT_TO_END_IT else Way.CRASH
-        return way, f"died of {wording.signal_name(status.exit_signal)}{place}"
+        ending = Ending.KILLED if status.exit_signal in _SENT_TO_END_IT else Ending.CRASH
+        return ending, f"died of {wording.signal_name(status.exit_signal)}{place}"
     if status.exit_status:
-        return Way.BAD_STATUS, f"exited with status {status.exit_status}{place}"
+        return Ending.BAD_STATUS, f"exited with status {status.exit_status}{place}"
     if is_inside and status.exit_status == 0:
-        return Way.NO_FINALIZE, "exited without MPI_Finalize"
+        return Ending.NO_FINALIZE, "exited without MPI_Finalize"
     if is_inside and process.ended:  # before Linux 6.15, its parent may take the status first
-        return Way.KILLED, f"died{place or ' before the end of MPI_Finalize'}"
+        return Ending.KILLED, f"died{place or ' before the end of MPI_Finalize'}"
     return None
 
 
@@ -60,27 +57,27 @@ def outlived_interruption(run: Run, rank: Rank) -> bool:
     """It was there when the run was stopped or signalled, so its end is not its own."""
     if not run.interrupted_at:
         return False
-    lag_s = 0.0 if run.stop else SIGNAL_LAG_S
-    return (gone_at(rank) or run.interrupted_at) >= run.interrupted_at - lag_s
+    lag_s = 0.0 if run.stop else thresholds.SIGNAL_LAG_S
+    return (rank.gone_at or run.interrupted_at) >= run.interrupted_at - lag_s
 
 
 def bad_end(run: Run, job: Job) -> BadEnd | None:
-    """Names the ranks that went in the way that explains the rest; of equal ways, the first."""
+    """Names the ranks whose ending explains the rest; of equal endings, the first."""
     ranks = [rank for rank in job.ranks if not outlived_interruption(run, rank)]
-    ends: dict[tuple[Way, str], set[int]] = {}
-    for rank in sorted(ranks, key=lambda rank: gone_at(rank) or float("inf")):
+    ends: dict[tuple[Ending, str], set[int]] = {}
+    for rank in sorted(ranks, key=lambda rank: rank.gone_at or inf):
         for process in (rank.mpi_process, rank.latest, rank.outermost):
             if end := _end_of(process):
                 ends.setdefault(end, set()).add(rank.number)
                 break
     if not ends:
         return None
-    way, how = min(ends, key=lambda end: end[0])
+    ending, how = min(ends, key=lambda end: end[0])
     return BadEnd(
-        way,
-        f"{wording.numbered('rank', ends[way, how])} {how}",
-        was_cut_short=way == Way.KILLED or any(_is_inside_mpi(rank.latest) for rank in ranks),
-        is_a_failure=any(each != Way.NO_FINALIZE for each, _ in ends),
+        ending,
+        f"{wording.numbered('rank', ends[ending, how])} {how}",
+        was_cut_short=ending == Ending.KILLED or any(_is_inside_mpi(rank.latest) for rank in ranks),
+        is_a_failure=any(each != Ending.NO_FINALIZE for each, _ in ends),
     )
 
 
@@ -101,7 +98,7 @@ def left_running(run: Run) -> list[Job]:
         return []
 
     def is_at_work(rank: Rank) -> bool:
-        has_finished = gone_at(rank) or "finalize_left" in rank.moments
+        has_finished = rank.gone_at or rank.timestamps.finalize_left
         return rank.node.is_launch_node and not has_finished
 
     return [job for job in run.jobs if not job.ended and any(map(is_at_work, job.ranks))]

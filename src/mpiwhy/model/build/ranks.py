@@ -1,0 +1,152 @@
+"""Groups the processes of one node into ranks, and the ranks by who started them."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.identity import Identity, identify
+from mpiwhy.model.build.nodes import NodeBuilder
+from mpiwhy.model.run import Node, ProcessHistory, Rank
+from mpiwhy.recording import records
+
+
+@dataclass(eq=False)
+class LauncherProcess:
+    """Its times are the run's."""
+
+    process: records.Ancestor
+    builder: NodeBuilder
+
+    @property
+    def started(self) -> float:
+        return self.process.id[1] + self.builder.clock_offset
+
+    @property
+    def ended(self) -> float | None:
+        gone = self.builder.gone.get(self.process.id)
+        return gone and gone + self.builder.clock_offset
+
+
+@dataclass(eq=False, kw_only=True)
+class NodeGroup:
+    """The ranks that one launcher or daemon started on one node."""
+
+    builder: NodeBuilder
+    identity: Identity | None
+    launcher: LauncherProcess | None
+    daemon: records.Ancestor | None
+    ancestor_ids: list[records.ProcessId]
+    argv: list[str]  # of its first rank
+    ranks: list[Rank] = field(default_factory=list)
+    programs: set[str] = field(default_factory=set)
+
+    @property
+    def started(self) -> float:
+        """In the run's time, for as long as the ranks' times are the node's."""
+        return min(rank.started for rank in self.ranks) + self.builder.clock_offset
+
+
+def _rank(number: int, node: Node, members: list[ProcessHistory]) -> Rank:
+    with_mpi = [each for each in members if each.timestamps.init_entered]
+    unprobed = [each for each in members if each.status.unprobed_program]
+    outermost = [each for each in members if each.process.id == members[0].process.id][-1]
+    mpi_process = (with_mpi or unprobed or [outermost])[0]
+    latest = with_mpi[-1] if with_mpi else mpi_process
+    timestamps = mpi_process.timestamps
+    if latest is not mpi_process:  # a script that runs several MPI programs ends with the last
+        timestamps = timestamps._replace(
+            finalize_entered=latest.timestamps.finalize_entered,
+            finalize_left=latest.timestamps.finalize_left,
+        )
+    threads = [thread for each in members for thread in each.threads]
+    ends = [each.ended for each in members if each.ended is not None]
+    return Rank(
+        number=number,
+        node=node,
+        processes=members,
+        threads=threads,
+        started=min((thread.born for thread in threads), default=members[0].started),
+        ended=max(ends) if len(ends) == len(members) else None,
+        seen_until=max(each.seen_until for each in members),
+        timestamps=timestamps,
+        mpi_process=mpi_process,
+        latest=latest,
+        outermost=outermost,
+    )
+
+
+def _nearest(process: ProcessHistory, test: Callable[[str], bool]) -> records.Ancestor | None:
+    return next((each for each in process.ancestors if test(each.executable)), None)
+
+
+def _outermost_id(process: ProcessHistory) -> records.ProcessId:
+    """Of the process that the launcher or its daemon started."""
+    top = process.process.id
+    for ancestor in process.ancestors:
+        if programs.is_launcher_or_daemon(ancestor.executable):
+            break
+        top = ancestor.id
+    return top
+
+
+def _daemon_starters(builder: NodeBuilder) -> set[records.ProcessId | None]:
+    """Under srun, a launch agent carries a rank's variables until it has started the daemon."""
+    seen: list[records.Process | records.Ancestor] = []
+    for each in builder.processes.values():
+        seen += [each.process, *each.ancestors]
+    daemons = [each for each in seen if programs.is_daemon(each.executable)]
+    return {each.id for each in daemons} | {each.parent for each in daemons}
+
+
+def _identity_in_its_world(process: ProcessHistory) -> Identity | None:
+    """For a rank whose launcher sets no variable that we know."""
+    rank, size = process.status.world_rank, process.status.world_size
+    if rank is None or not size or size == 1 or identify(process.process.settings, {}):
+        return None
+    return Identity("unknown", "", rank, size)
+
+
+def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[NodeGroup]:
+    node = builder.node
+    groups: dict[object, NodeGroup] = {}
+    members: dict[tuple[NodeGroup, int], list[ProcessHistory]] = {}
+    outermost: dict[object, dict[records.ProcessId | None, int]] = {}
+    launched: set[Identity | None] = set()
+    daemon_starters = _daemon_starters(builder)
+    for each in builder.processes.values():
+        identity = identify(each.process.settings, inherited) or _identity_in_its_world(each)
+        uses_mpi = bool(each.timestamps.init_entered)
+        may_be_a_rank = uses_mpi or (identity and each.process.id not in daemon_starters)
+        if programs.is_launcher_or_daemon(each.process.executable) or not may_be_a_rank:
+            node.other_threads += each.threads
+            continue
+        launcher = _nearest(each, programs.is_launcher) if identity else None
+        daemon = _nearest(each, programs.is_daemon) if identity else None
+        if starter := launcher or daemon:
+            launched.add(identity)
+        elif identity in launched and not uses_mpi:
+            node.other_threads += each.threads  # a child that a rank has left to init
+            continue
+        key: object = each.process.id
+        if identity:
+            # Under Hydra a spawned job has its parent's variables, and may have its daemon too.
+            kind = identity[:2], identity.size, starter and starter.id
+            tops = outermost.setdefault((kind, identity.rank), {})
+            top = _outermost_id(each) if starter else None
+            key = kind, tops.setdefault(top, len(tops))
+        if key not in groups:
+            groups[key] = NodeGroup(
+                builder=builder,
+                identity=identity,
+                launcher=launcher and LauncherProcess(launcher, builder),
+                daemon=daemon,
+                ancestor_ids=[ancestor.id for ancestor in each.ancestors if node.is_launch_node],
+                argv=each.process.argv,
+            )
+        groups[key].programs.update(map(os.path.basename, each.process.argv[:2]))
+        members.setdefault((groups[key], identity.rank if identity else 0), []).append(each)
+    for (group, number), processes in members.items():
+        group.ranks.append(rank := _rank(number, node, processes))
+        node.ranks.append(rank)
+    return list(groups.values())
