@@ -60,6 +60,10 @@ class Contention:
     quota: Throttled | None = None
 
     @property
+    def stretch(self) -> Interval:
+        return self.interval
+
+    @property
     def ranks(self) -> list[Rank]:
         return list(dict.fromkeys(usage.rank for usage in self.usages))
 
@@ -325,3 +329,7 @@ def _contention_on(node: Node, window: Window, at_phases: bool) -> Iterator[Cont
 def find_contention(run: Run, window: Window) -> list[Contention]:
     at_phases = sum(len(node.ranks) for node in run.nodes) < LARGE_JOB_RANKS * len(run.jobs)
     return [each for node in run.nodes for each in _contention_on(node, window, at_phases)]
+
+
+# Old names, until their last user has switched.
+find_episodes = find_contention

@@ -232,3 +232,12 @@ def exit_delays(run: Run, job: Job) -> list[Delay]:
     ordinary_s = thresholds.ORDINARY_FINALIZE_S + ranks_s
     delays = _inside_mpi(job, ranks, Phase.FINALIZE, ordinary_s) if ranks else []
     return _worth_telling(run, job, delays + _after_the_ranks(run, job))
+
+
+# Old names, until their last user has switched.
+def finalize_delays(job: Job) -> list[Delay]:
+    return [d for d in exit_delays(job.run, job) if d.phase is Phase.FINALIZE]
+
+
+def launcher_delay(run: Run, job: Job) -> list[Delay]:
+    return [d for d in exit_delays(run, job) if d.phase is Phase.EXIT]

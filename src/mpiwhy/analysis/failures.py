@@ -22,6 +22,10 @@ class Failure:
     hang: Hang | None = None  # None if the launcher ended the job
     also_suspect: list[Rank] = field(default_factory=list)  # may have gone first instead
 
+    @property
+    def rivals(self) -> list[Rank]:
+        return self.also_suspect
+
 
 def _failed_by_itself(rank: Rank) -> bool:
     status = rank.latest.status

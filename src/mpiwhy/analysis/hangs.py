@@ -160,3 +160,15 @@ def stuck_launchers(run: Run) -> list[Unstarted]:
         if not queues and lived_s >= patience_s and not _has_worked(run, until - patience_s, until):
             stuck.append(each)
     return stuck
+
+
+# Old names, until their last user has switched.
+SHORTEST_S = thresholds.SHORTEST_HANG_S
+
+
+def gone_at(rank: Rank) -> float | None:
+    return rank.gone_at
+
+
+def waiting_since(rank: Rank) -> float | None:
+    return rank.waiting_since

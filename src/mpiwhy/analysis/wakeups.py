@@ -84,3 +84,8 @@ def find_pair(rank: Rank, window: Window) -> ThreadPair | None:
     busy_s = thresholds.BESIDE_PAIR_CPUS * (rank.seen_until - rank.started)
     pair.has_other_busy_threads = others_us / 1e6 > busy_s
     return pair if pair.hand_offs else None
+
+
+# Old names, until their last user has switched.
+Pair = ThreadPair
+MOST_CPUS = thresholds.PAIR_CPUS

@@ -52,6 +52,10 @@ class StackSnapshot:
     unanswered: list[str]  # connections that the process still tried to open
     is_connected: bool | None  # of a launcher: whether any daemon or rank had called back
 
+    @property
+    def look(self) -> StackSnapshot:
+        return self
+
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class ProcessHistory:
@@ -89,6 +93,12 @@ class Node:
     stacks: dict[records.ProcessId, list[StackSnapshot]] = field(default_factory=dict)
     network: records.Network | None = None
     round_trip: records.RoundTrip | None = None
+
+    shift = 0.0
+
+    @property
+    def sights(self) -> dict[records.ProcessId, list[StackSnapshot]]:
+        return self.stacks
 
     @cached_property
     def numa_cpus(self) -> list[Cpus]:
@@ -166,6 +176,13 @@ class Rank:
     def changes(self) -> list[records.Change]:
         return [change for process in self.processes for change in process.changes]
 
+    @property
+    def moments(self) -> dict[str, float]:
+        return _Moments(self)
+
+    def moment(self, name: str) -> float | None:
+        return self.moments.get(name)
+
     def cured_at(self, *kinds: str) -> float:
         """When the last change of these kinds was made, if it stayed; otherwise 0."""
         last = max((c for c in self.changes if c.kind in kinds), key=lambda c: c.at, default=None)
@@ -192,6 +209,7 @@ class Job:
     launcher_id: records.ProcessId | None = None  # jobs that are spawned share their parent's
     number: int = 0
     test: str | None = None  # that started it
+    run: Run = field(init=False, repr=False)
 
     @cached_property
     def ranks_on(self) -> Counter[str]:
@@ -232,6 +250,10 @@ class Unstarted:
     started: float
     ended: float | None
     stacks: list[StackSnapshot]
+
+    @property
+    def sights(self) -> list[StackSnapshot]:
+        return self.stacks
 
 
 @dataclass(eq=False, kw_only=True)
@@ -282,3 +304,16 @@ def by_job(ranks: Iterable[Rank]) -> dict[Job, list[Rank]]:
     for rank in dict.fromkeys(ranks):
         groups.setdefault(rank.job, []).append(rank)
     return groups
+
+
+# Old names, until their last user has switched.
+class _Moments(dict[str, float]):
+    def __init__(self, rank: Rank) -> None:
+        super().__init__({name: at for name, at in rank.timestamps._asdict().items() if at})
+        self._rank = rank
+
+    def __setitem__(self, name: str, at: float | None) -> None:
+        self._rank.timestamps = self._rank.timestamps._replace(**{name: at})
+
+    def __delitem__(self, name: str) -> None:
+        self.__setitem__(name, None)

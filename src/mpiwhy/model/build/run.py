@@ -101,7 +101,7 @@ def build_run(recording: Recording) -> Run:
     unseen = [caller.unseen_launch(each) for each in unused]
     # A command that mpiwhy had to stop was not ended by any signal that came before.
     interrupted_at = stop.at if stop else end.interrupted_at if end else None
-    return Run(
+    run = Run(
         command=command,
         settings=settings,
         start=start,
@@ -124,3 +124,6 @@ def build_run(recording: Recording) -> Run:
         gaps=recording.gaps + recording.all(records.Gap) + ([] if start else [_NO_LAUNCH_NODE]),
         is_damaged=bool(recording.gaps),
     )
+    for job in jobs:
+        job.run = run
+    return run
