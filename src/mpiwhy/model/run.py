@@ -35,7 +35,16 @@ class Timestamps(NamedTuple):
     exited: float | None = None
 
 
-class Wait(records.Wait):
+@dataclass(slots=True, kw_only=True)
+class Wait:
+    """A fence, or all the sleeps or name lookups of one place in one phase."""
+
+    kind: str
+    phase: str
+    at: float
+    seconds: float | None  # None until it completes
+    collects: bool
+    detail: str  # the name that was looked up
     frames: Frames
 
     @property

@@ -57,9 +57,10 @@ def _correct_offsets(jobs: list[JobGroup], builders: list[NodeBuilder]) -> None:
                 continue
             settled.add(group.builder)
             error = None if group is reference else _error(group, reference)
-            if error is None and (error := _outside_launcher(job, group)):
-                doubtful.add(group.builder)
-            if reference.builder in doubtful:
+            is_guessed = error is None
+            if error is None:
+                error = _outside_launcher(job, group)
+            if (is_guessed and error) or reference.builder in doubtful:
                 doubtful.add(group.builder)
             group.builder.clock_offset -= error
         job.clock_is_doubtful = any(group.builder in doubtful for group in job.groups)

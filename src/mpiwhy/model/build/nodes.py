@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from math import inf
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.programs import is_daemon
@@ -77,6 +77,18 @@ def _add_threads(processes: dict[int, ProcessHistory], stream: Stream) -> None:
                     thread.rows.append(row)
 
 
+def _wait(stored: records.Wait, frames: Frames) -> Wait:
+    return Wait(
+        kind=stored.kind,
+        phase=stored.phase,
+        at=stored.at,
+        seconds=stored.seconds,
+        collects=stored.collects,
+        detail=stored.detail,
+        frames=frames,
+    )
+
+
 def _add_facts(
     processes: dict[int, ProcessHistory], stream: Stream, traces: dict[int | None, Frames]
 ) -> None:
@@ -86,7 +98,7 @@ def _add_facts(
     for number, waits in {each.process: each for each in stream.all(records.Waits)}.items():
         if each := processes.get(number):
             each.fence_counts = waits.fences
-            each.waits = [Wait(*astuple(w), frames=traces.get(w.trace, ())) for w in waits.waits]
+            each.waits = [_wait(wait, traces.get(wait.trace, ())) for wait in waits.waits]
     for connections in stream.all(records.Connections):
         if each := processes.get(connections.process):
             each.connections = connections

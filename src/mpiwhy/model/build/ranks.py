@@ -139,7 +139,7 @@ def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[Node
             groups[key] = NodeGroup(
                 builder=builder,
                 identity=identity,
-                launcher=launcher and LauncherProcess(launcher, builder),
+                launcher=LauncherProcess(launcher, builder) if launcher else None,
                 daemon=daemon,
                 ancestor_ids=[ancestor.id for ancestor in each.ancestors if node.is_launch_node],
                 argv=each.process.argv,
