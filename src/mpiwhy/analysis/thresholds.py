@@ -9,6 +9,14 @@ busy; `_SHARE` is a fraction of what the comment names. The thresholds of one ru
 # A problem costs this share of the run and this long. Less is lost in the spread between runs.
 MATERIAL_SHARE = 0.1
 MATERIAL_S = 0.5
+# A note costs this share of the run and this long. Any start brings a little of almost every fault.
+NOTE_SHARE = 0.03
+NOTE_S = 0.2
+# Oversubscription is a note even at no cost, if it lasted this share of the run and this long.
+LASTING_SHARE = 0.4
+LASTING_S = 0.25
+# A node is named in a finding if it bore this share of what the worst node did.
+IMPLICATED_NODE_SHARE = 0.05
 
 # Contention for CPUs
 
@@ -62,6 +70,8 @@ SPIN_BETWEEN_YIELDS_US = 50
 UNYIELDING_SPIN_SHARE = 0.25
 # With fewer samples of a pool's code, one sample moves its spinning share by over 5 points.
 FEWEST_CODE_SAMPLES = 20
+# A note on surplus ranks blames their spinning, and gets a fix, from this share of their CPU time.
+NOTICEABLE_SPIN_SHARE = 0.2
 
 # Threads that take turns
 
@@ -83,6 +93,15 @@ BESIDE_PAIR_CPUS = 0.25
 # Assumed for an empty round trip on one core and on two, where the node's own was not timed.
 ROUND_TRIP_TOGETHER_US = 12
 ROUND_TRIP_APART_US = 24
+# A scheduler trace of up to this many rows is an excerpt. Whoever cut it chose the rows that
+# matter, so a few turns are enough.
+EXCERPT_ROWS = 500
+FEWEST_EXCERPT_TURNS = 3
+# A whole trace has bursts at every start, so it takes this many turns, over this share of its time.
+FEWEST_TRACED_TURNS = 400
+TRACED_TURNS_SHARE = 0.02
+# Two traced threads have drifted if they took this share of their turns on different CPUs.
+TRACED_APART_SHARE = 0.2
 
 # Hardware threads of one core
 
@@ -100,6 +119,38 @@ SMT_SAVED_SHARE = 0.3
 
 # Only threads that ran this much over their rank's life say where it ran; helpers wander.
 NUMA_BUSY_CPUS = 0.25
+# A rank that lived for less has too few readings of where it ran.
+NUMA_LEAST_LIFE_S = 1
+# A rank is away from its memory if it ran this share of its time so, and has this much of it.
+# Less is mostly its libraries' own.
+NUMA_REMOTE_SHARE = 1 / 3
+NUMA_LEAST_MEMORY_KIB = 64 * 1024
+# A rank is spread over the NUMA nodes on which it ran this share of its time.
+NUMA_SPREAD_SHARE = 0.2
+
+# TCP
+
+# Assumed for a message and for its bytes, over loopback.
+TCP_MESSAGE_S = 18e-6
+TCP_BYTES_PER_S = 2e9
+# Traffic after the last sample is extrapolated, as if at least this share had been counted.
+TCP_LEAST_COUNTED_SHARE = 0.5
+# MPI_Finalize makes a storm if it connects this share of all pairs of ranks.
+STORM_PAIR_SHARE = 0.25
+
+# The job's output
+
+# A warning or an error floods the log from this many repeats. One that mpiwhy knows is a note
+# sooner, and any other text is a problem only later.
+FLOOD_LINES = 1000
+KNOWN_FLOOD_LINES = 100
+HARMLESS_FLOOD_LINES = 10_000
+# Other text must also come this often from each rank, and such repeats be this share of the log.
+# A large job writes a greeting a thousand times.
+FLOOD_LINES_PER_RANK = 10
+FLOOD_SHARE = 0.8
+# A long run gathers many repeats at any rate, so they must come this often.
+FLOOD_LINES_PER_S = 1
 
 # Start and exit
 

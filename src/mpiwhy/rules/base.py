@@ -7,7 +7,7 @@ from enum import Enum, auto
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.recording.records import Log
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.predicted_node import PredictedNode
 
 
@@ -46,14 +46,14 @@ class Rule:
     # A metric without which the rule cannot fire, though the report lists nothing as not observed.
     needs_metric: str | None = None
 
-    find: Callable[[RuleContext], list[Finding]]
+    find: Callable[[RuleContext], Findings]
     # For `check` and the guard, before the ranks have run.
-    predict: Callable[[PredictedNode], list[Finding]] | None = None
+    predict: Callable[[PredictedNode], Findings] | None = None
     # Other cures than the finding's own fixes. Which is best only `mpiwhy fix` can tell.
     alternatives: Callable[[RuleContext], list[Fix]] | None = None
     # For `mpiwhy read`, which has a log or a trace of the scheduler in place of a recording.
-    find_in_log: Callable[[Log], list[Finding]] | None = None
-    find_in_trace: Callable[[Trace], list[Finding]] | None = None
+    find_in_log: Callable[[Log], Findings] | None = None
+    find_in_trace: Callable[[Trace], Findings] | None = None
 
     @property
     def headline(self) -> str:

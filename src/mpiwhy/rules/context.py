@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Literal, TypeVar
 
 from mpiwhy import debug
+from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.contention import find_episodes
 from mpiwhy.analysis.episode import Contention
 from mpiwhy.analysis.failures import Failure, find_failures
@@ -19,21 +20,20 @@ from mpiwhy.errors import OWN_FAULT
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.records import Gap
 
-MATERIAL_SHARE = 0.1
-MATERIAL_S = 0.5
+MATERIAL_SHARE = thresholds.MATERIAL_SHARE
 T = TypeVar("T")
 
 
-def _is_during(episode: Contention, hung_since: dict[Job, float]) -> bool:
-    end = episode.stretch.end + episode.stretch.node.shift
-    return any(end > hung_since.get(usage.rank.job, end) for usage in episode.usages)
+def _is_during(contention: Contention, hung_since: dict[Job, float]) -> bool:
+    end = contention.stretch.end + contention.stretch.node.shift
+    return any(end > hung_since.get(usage.rank.job, end) for usage in contention.usages)
 
 
-def _was_cured(episode: Contention) -> bool:
+def _was_cured(contention: Contention) -> bool:
     """What --cure then repaired is told with its change."""
-    ranks = (usage.rank for usage in episode.usages if usage.rank.changes)
+    ranks = (usage.rank for usage in contention.usages if usage.rank.changes)
     return any(
-        episode.stretch.start < rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks
+        contention.stretch.start < rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks
     )
 
 
@@ -54,20 +54,24 @@ class RuleContext:
             return otherwise
 
     @cached_property
-    def episodes(self) -> list[Contention]:
-        return self.attempt("contention for CPUs", self._episodes, [])
+    def contention(self) -> list[Contention]:
+        return self.attempt("contention for CPUs", self._contention, [])
 
-    def _episodes(self) -> list[Contention]:
+    def _contention(self) -> list[Contention]:
         """Time spent hung raises no CPU finding."""
         hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
         for failure in self.failures:
             if went := gone_at(failure.rank):
                 hung_since[failure.rank.job] = min(went, hung_since.get(failure.rank.job, went))
         return [
-            episode
-            for episode in find_episodes(self.run, self.window)
-            if not (hung_since and _is_during(episode, hung_since)) and not _was_cured(episode)
+            each
+            for each in find_episodes(self.run, self.window)
+            if not (hung_since and _is_during(each, hung_since)) and not _was_cured(each)
         ]
+
+    @property
+    def episodes(self) -> list[Contention]:
+        return self.contention
 
     @cached_property
     def hangs(self) -> list[Hang]:
@@ -110,9 +114,11 @@ class RuleContext:
         return min(self.run.wall_s, self.window.end - self.window.start)
 
     def severity(self, cost_s: float) -> Literal["problem", "note"]:
-        return "problem" if cost_s >= max(MATERIAL_S, MATERIAL_SHARE * self.seconds) else "note"
+        material_s = max(thresholds.MATERIAL_S, thresholds.MATERIAL_SHARE * self.seconds)
+        return "problem" if cost_s >= material_s else "note"
 
-    def worth_saying(self, cost_s: float, lasted_s: float) -> bool:
+    def worth_saying(self, cost_s: float, lasted_s: float = 0.0) -> bool:
         """Start-up brings moments of almost any contention."""
-        costly = cost_s >= max(0.2, 0.03 * self.seconds)
-        return costly or lasted_s >= max(0.25, 0.4 * self.seconds)
+        costly_s = max(thresholds.NOTE_S, thresholds.NOTE_SHARE * self.seconds)
+        lasting_s = max(thresholds.LASTING_S, thresholds.LASTING_SHARE * self.seconds)
+        return cost_s >= costly_s or lasted_s >= lasting_s

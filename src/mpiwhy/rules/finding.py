@@ -1,6 +1,6 @@
 """What a rule returns. These fields are the JSON's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -44,7 +44,7 @@ class Group(Struct):
 
 
 class Finding(Struct, kw_only=True):
-    rule: str
+    rule: str = ""  # the registry fills it in
     severity: Literal["problem", "note"]
     basis: Literal["measured", "predicted"] = "measured"
     where: list[Where]
@@ -55,6 +55,9 @@ class Finding(Struct, kw_only=True):
     why: str
     fixes: list[Fix]
     groups: list[Group] = []  # of a job that hangs, the odd one first
+
+
+Findings = Iterator[Finding]
 
 
 def locate(ranks: Iterable[Rank]) -> list[Where]:

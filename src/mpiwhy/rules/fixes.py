@@ -13,7 +13,6 @@ from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.openmpi import ignored
 from mpiwhy.launchers.rewrite import EditedCommand, spell
-from mpiwhy.libraries import mpi, transports
 from mpiwhy.libraries.thread_pools import Pool, size_setting
 from mpiwhy.model.run import Job, Run
 from mpiwhy.rules.finding import Fix
@@ -83,10 +82,7 @@ def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
 
 def launch_fixes(run: Invocation, remedies: Sequence[tuple[Launch, Remedy]]) -> list[Fix]:
     possible = [
-        (
-            launch,
-            remedy if mpi.yield_switch(launch.library) else replace(remedy, yield_when_idle=False),
-        )
+        (launch, remedy if launch.mpi.yield_switch else replace(remedy, yield_when_idle=False))
         for launch, remedy in remedies
     ]
     title = next(filter(None, (_title(remedy) for _, remedy in possible)), "")
@@ -110,7 +106,7 @@ def shared_memory_fixes(run: Run, jobs: Sequence[Job]) -> list[Fix]:
     launches = Counter(job.launcher_id for job in run.jobs if job.launcher_id)
     if any(len(job.hosts) > 1 for job in run.jobs) or set(launches.values()) - {1}:
         return []
-    settings = {job: transports.without_network(job.launch.library) for job in jobs}
+    settings = {job: job.launch.mpi.without_network for job in jobs}
     title = "open only shared memory, which is all that a job on one node needs"
     return setting_fixes(run, settings, title)
 

@@ -108,9 +108,7 @@ class PredictedNode:
             rank
             for mask, group in self.by_mask.items()
             for rank in group
-            if len(group) > 1
-            and rank.threads < len(mask)
-            and rank.pools.keys() & thread_pools.OPENMP
+            if len(group) > 1 and rank.threads < len(mask) and any(p.is_openmp for p in rank.pools)
         ]
 
     @cached_property
@@ -171,7 +169,6 @@ class PredictedNode:
 
     def finding(
         self,
-        rule: str,
         ranks: Sequence[LocalRank],
         *,
         summary: str,
@@ -180,7 +177,6 @@ class PredictedNode:
         is_problem: bool = True,
     ) -> Finding:
         return Finding(
-            rule=rule,
             severity="problem" if is_problem else "note",
             basis="predicted",
             where=[Where(0, [self.host], sorted(rank.number for rank in ranks))],

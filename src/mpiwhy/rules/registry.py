@@ -1,14 +1,19 @@
 """Every rule, and what can be asked of them all."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
+from itertools import chain
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.recording.records import Log
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.summary import unexplained as unexplained
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.finding import Finding, Findings, Fix
 from mpiwhy.rules.predicted_node import PredictedNode
 
 # In the order of `mpiwhy explain`, which is also that of findings that are equally grave.
@@ -38,6 +43,7 @@ RULES: dict[str, Rule] = {
 }
 PAGES = {name: rule.page for name, rule in RULES.items()}
 _BREAKS_THE_JOB = (Tag.FAILED, Tag.STUCK, Tag.SPLIT)
+T = TypeVar("T")
 
 
 def headline(rule: str) -> str:
@@ -58,7 +64,11 @@ def is_about_speed(finding: Finding) -> bool:
     return not any(has_tag(finding.rule, tag) for tag in _BREAKS_THE_JOB)
 
 
-def _gravest_first(findings: list[Finding], *leading: Tag) -> list[Finding]:
+def _named(rule: Rule, find: Callable[[T], Findings] | None, subject: T) -> list[Finding]:
+    return [replace(finding, rule=rule.name) for finding in find(subject)] if find else []
+
+
+def _gravest_first(by_rule: Iterable[list[Finding]], *leading: Tag) -> list[Finding]:
     """Problems before notes; then what breaks the job, the `leading` tags, and the costliest."""
     tags = (*_BREAKS_THE_JOB, *leading)
 
@@ -66,29 +76,27 @@ def _gravest_first(findings: list[Finding], *leading: Tag) -> list[Finding]:
         lacks = [not has_tag(finding.rule, tag) for tag in tags]
         return finding.severity != "problem", lacks, -(finding.cost_s or 0)
 
-    return sorted(findings, key=order)
+    return sorted(chain.from_iterable(by_rule), key=order)
 
 
 def judge(context: RuleContext) -> list[Finding]:
-    findings: list[Finding] = []
-    for name, rule in RULES.items():
-        findings += context.attempt(f"the rule {name}", partial(rule.find, context), [])
-    return _gravest_first(findings, Tag.SCALES_BADLY)
+    by_rule: Iterable[list[Finding]] = (
+        context.attempt(f"the rule {name}", partial(_named, rule, rule.find, context), [])
+        for name, rule in RULES.items()
+    )
+    return _gravest_first(by_rule, Tag.SCALES_BADLY)
 
 
 def predict(node: PredictedNode) -> list[Finding]:
-    findings = [each for rule in RULES.values() if rule.predict for each in rule.predict(node)]
-    return _gravest_first(findings, Tag.LIMIT)
+    return _gravest_first((_named(rule, rule.predict, node) for rule in RULES.values()), Tag.LIMIT)
 
 
 def judge_log(log: Log) -> list[Finding]:
-    finders = filter(None, (rule.find_in_log for rule in RULES.values()))
-    return _gravest_first([finding for find in finders for finding in find(log)])
+    return _gravest_first(_named(rule, rule.find_in_log, log) for rule in RULES.values())
 
 
 def judge_trace(trace: Trace) -> list[Finding]:
-    finders = filter(None, (rule.find_in_trace for rule in RULES.values()))
-    return _gravest_first([finding for find in finders for finding in find(trace)])
+    return _gravest_first(_named(rule, rule.find_in_trace, trace) for rule in RULES.values())
 
 
 def alternatives(context: RuleContext, finding: Finding) -> list[Fix]:

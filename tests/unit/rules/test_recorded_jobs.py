@@ -2,9 +2,9 @@
 
 import pytest
 
+from mpiwhy.analysis.thresholds import TCP_MESSAGE_S
 from mpiwhy.recording import records
-from mpiwhy.rules.network.slow_transport import MESSAGE_S
-from mpiwhy.rules.registry import PAGES
+from mpiwhy.rules.registry import RULES
 from tests.cases import CASES, FAULTS, HEALTHY
 from tests.support.judging import judged, stored
 from tests.support.running_cases import check
@@ -24,7 +24,7 @@ def test_case(case, tmp_path):
 
 
 def test_every_rule_has_a_case():
-    assert {case.rule for case in FAULTS} == set(PAGES)
+    assert {case.rule for case in FAULTS} == set(RULES)
 
 
 @pytest.mark.parametrize("case", FAULTS, ids=lambda case: case.name)
@@ -99,7 +99,7 @@ def test_a_fault_that_is_small_beside_the_run_is_a_note(tmp_path):
 def test_tcp_after_the_last_sample_is_charged_too(name, tmp_path):
     first = judged(stored(name, tmp_path))[0]["findings"][0]
     assert first["evidence"]["segments"] < 160_000  # of the 200,000 that were sent
-    assert first["cost_s"] == pytest.approx(100_000 * MESSAGE_S, rel=0.05)
+    assert first["cost_s"] == pytest.approx(100_000 * TCP_MESSAGE_S, rel=0.05)
 
 
 @pytest.mark.parametrize(

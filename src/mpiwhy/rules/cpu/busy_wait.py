@@ -33,129 +33,122 @@ supplies the yielding there. Fewer ranks change the job, so that is only advice.
 from collections import Counter
 
 from mpiwhy import wording
+from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.usage import spins_without_yielding
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of
-from mpiwhy.libraries import mpi
 from mpiwhy.placement.remedy import balance
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import ContentionSummary, rebalanced, trouble_of
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.cpu.summary import ContentionSummary, rebalanced, summarise_cause
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.rules.predicted_node import Crowding, PredictedNode
 
-NAME = "busy-wait"
-NOTICEABLE_SPIN = 0.2
 # Linux adds 50 µs of timer slack to each, so times below that differ little.
 SLEEPS_NS = (1, 100_000)
 
 
-def _busiest_call(trouble: ContentionSummary) -> str | None:
+def _busiest_call(contention: ContentionSummary) -> str | None:
     time_in: Counter[str] = Counter()
-    for rank in trouble.typical.ranks:
+    for rank in contention.typical.ranks:
         time_in.update(rank.status.ms_in_call)
     calls = (name for name, _ in time_in.most_common() if "init" not in name.lower())
     return next(calls, None)
 
 
-def _fixes(trouble: ContentionSummary, call: str | None) -> list[Fix]:
-    library, cpus = trouble.launcher.launch.library, len(trouble.typical.cpus)
+def _fixes(contention: ContentionSummary, call: str | None) -> list[Fix]:
+    mpi, cpus = contention.launcher.launch.mpi, len(contention.typical.cpus)
     fewer = f"run at most {wording.count(cpus, 'rank')} at a time on these CPUs"
-    if mpi.never_yields_in(library, call):
-        return [Fix(f"No switch makes {library} yield in {call}: {fewer}")]
-    if mpi.yield_switch(library):
-        return trouble.fixes(rebalanced) or [Fix(f"Yielding is already asked for: {fewer}")]
-    if library and library.name == "mpich":
+    if mpi.never_yields_in(call):
+        return [Fix(f"No switch makes {mpi.label} yield in {call}: {fewer}")]
+    if mpi.yield_switch:
+        return contention.fixes(rebalanced) or [Fix(f"Yielding is already asked for: {fewer}")]
+    if mpi.first_to_yield:
         return [
             Fix(
-                f"No working switch exists in {library}: let `mpiwhy --cure` supply the yielding, "
-                f"{fewer}, or move to MPICH 5.0"
+                f"No working switch exists in {mpi.label}: let `mpiwhy --cure` supply the "
+                f"yielding, {fewer}, or move to {mpi.title} {mpi.first_to_yield}"
             )
         ]
-    return [Fix(f"No switch is known for {library or 'this library'}: {fewer}")]
+    return [Fix(f"No switch is known for {mpi.label or 'this library'}: {fewer}")]
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    if not (trouble := trouble_of(scene, Cause.SURPLUS_RANKS)):
-        return []
-    episode = trouble.typical
-    ranks = wording.count(len(episode.ranks), "rank")
-    if trouble.jobs_at_once > 1:
-        ranks += f" of {trouble.jobs_at_once} launches"
-    cpus = wording.count(len(episode.cpus), "CPU")
-    yields_per_s = trouble.mean(lambda e: sum(u.yields_per_s for u in e.usages) / len(e.ranks))
-    spins = trouble.mean(lambda e: spins_without_yielding(e.usages)) > 0.5
-    call = _busiest_call(trouble)
-    observed = f"Each rank queued for a CPU {wording.percent(trouble.queue_share)} of the time"
+def find(context: RuleContext) -> Findings:
+    if not (contention := summarise_cause(context, Cause.SURPLUS_RANKS)):
+        return
+    typical = contention.typical
+    ranks, cpus = contention.who, wording.count(len(typical.cpus), "CPU")
+    yields_per_s = contention.mean(lambda e: sum(u.yields_per_s for u in e.usages) / len(e.ranks))
+    spins = contention.mostly(lambda each: spins_without_yielding(each.usages))
+    call = _busiest_call(contention)
+    observed = f"Each rank {contention.waited}"
     why, fixes = "", []
-    if scene.severity(trouble.cost_s) == "problem" or (
-        spins and trouble.mpi_spin_share > NOTICEABLE_SPIN
+    if context.severity(contention.cost_s) == "problem" or (
+        spins and contention.mpi_spin_share > thresholds.NOTICEABLE_SPIN_SHARE
     ):
         summary = f"{ranks} spin on {cpus} without yielding"
-        observed += f", and spent {wording.percent(trouble.mpi_spin_share)} of its CPU time polling"
+        observed += (
+            f", and spent {wording.percent(contention.mpi_spin_share)} of its CPU time polling"
+        )
         observed += f", most of it in {call}." if call else "."
-        why, fixes = trouble.launcher.why_spinning(), _fixes(trouble, call)
+        why, fixes = contention.launcher.why_spinning(), _fixes(contention, call)
     else:
         manner = (
             "lose little to waiting"
-            if spins or not episode.ranks[0].yields_when_idle
+            if spins or not typical.ranks[0].yields_when_idle
             else "yield while they wait"
         )
-        seen = any(rank.uses_mpi for rank in episode.ranks)
-        summary = f"{ranks} share {cpus}" + (f", but {manner}" if seen else "")
+        uses_mpi = any(rank.uses_mpi for rank in typical.ranks)
+        summary = f"{ranks} share {cpus}" + (f", but {manner}" if uses_mpi else "")
         observed += "."
-    return [
-        trouble.finding(
-            NAME,
-            summary=summary,
-            observed=observed,
-            why=why,
-            fixes=fixes,
-            call=call,
-            yields_per_s=round(yields_per_s),
-        )
-    ]
+    yield contention.finding(
+        summary=summary,
+        observed=observed,
+        why=why,
+        fixes=fixes,
+        call=call,
+        yields_per_s=round(yields_per_s),
+    )
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if node.crowding is not Crowding.SURPLUS_RANKS:
-        return []
+        return
     cpus = len(node.machine.allowed)
     summary = f"{len(node.ranks)} ranks would share {wording.count(cpus, 'CPU')}"
+    fixes = []
     if node.yields:
         why = "They yield while they wait, so this costs little."
-        return [
-            node.finding(NAME, node.ranks, summary=summary, why=why, fixes=[], is_problem=False)
-        ]
-    fixes = node.fixes(balance(node.load, move=node.used != node.machine.allowed))
-    if not mpi.yield_switch(node.launch.library):
-        fixes.append(Fix(f"Run at most {wording.count(cpus, 'rank')} on this node"))
-    if node.yields is None:
+    elif node.yields is None:
         summary, why = f"{summary}, and may spin without yielding", "Most MPI libraries poll."
     else:
-        summary, why = (
-            f"{summary} and spin without yielding",
-            launcher_of(node.launch).why_spinning(),
-        )
-    return [node.finding(NAME, node.ranks, summary=summary, why=why, fixes=fixes)]
+        summary += " and spin without yielding"
+        why = launcher_of(node.launch).why_spinning()
+    if not node.yields:
+        fixes = node.fixes(balance(node.load, move=node.used != node.machine.allowed))
+        if not node.launch.mpi.yield_switch:
+            fixes.append(Fix(f"Run at most {wording.count(cpus, 'rank')} on this node"))
+    yield node.finding(
+        node.ranks, summary=summary, why=why, fixes=fixes, is_problem=not node.yields
+    )
 
 
-def alternatives(scene: RuleContext) -> list[Fix]:
+def alternatives(context: RuleContext) -> list[Fix]:
     """Sleeping in place of yielding."""
-    trouble = trouble_of(scene, Cause.SURPLUS_RANKS)
-    jobs = [job for job, _ in trouble.loads()] if trouble else []
+    contention = summarise_cause(context, Cause.SURPLUS_RANKS)
+    jobs = [job for job, _ in contention.loads()] if contention else []
     fixes = []
     for nanoseconds in SLEEPS_NS:
         sleep = Remedy(yield_when_idle=True, sleep_ns=nanoseconds)
-        able = [job for job in jobs if mpi.sleep_switch(job.launch.library, nanoseconds)]
-        fixes += fixes_for(scene.run, [(job, sleep) for job in able])
+        able = [job for job in jobs if job.launch.mpi.sleep_switch(nanoseconds)]
+        fixes += fixes_for(context.run, [(job, sleep) for job in able])
     return fixes
 
 
 RULE = Rule(
-    name=NAME,
+    name="busy-wait",
     page=__doc__,
     symptoms="oversubscribed, 100% cpu, spin, polling, yield, too many ranks, slots",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
@@ -163,3 +156,4 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
+NAME = RULE.name

@@ -40,65 +40,59 @@ from mpiwhy.rules.cpu.pinning import (
     why_so_many_threads,
     why_would_be_pinned,
 )
-from mpiwhy.rules.cpu.summary import threads_by_pool, trouble_of, unbound
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.cpu.summary import summarise_cause, threads_by_pool, unbound
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.predicted_node import Crowding, PredictedNode, threads_of
 
-NAME = "confined-threads"
 
-
-def find(scene: RuleContext) -> list[Finding]:
-    if not (trouble := trouble_of(scene, Cause.CONFINED_THREADS)):
-        return []
-    episode = trouble.typical
-    sizes = threads_by_pool(episode.usages)
+def find(context: RuleContext) -> Findings:
+    if not (contention := summarise_cause(context, Cause.CONFINED_THREADS)):
+        return
+    typical = contention.typical
+    sizes = threads_by_pool(typical.usages)
     summary = (
-        f"{len(episode.usages)} threads are confined to {wording.count(len(episode.cpus), 'CPU')} "
-        f"while {others_idle(trouble)}"
+        f"{len(typical.usages)} threads are confined to {wording.count(len(typical.cpus), 'CPU')} "
+        f"while {others_idle(contention)}"
     )
     observed = (
         f"The threads, from {wording.series(pool.name for pool in sizes) or 'the program'}, "
-        f"each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
+        f"each {contention.waited}."
     )
     pools = {pool.name: size for pool, size in sizes.items()}
-    return [
-        trouble.finding(
-            NAME,
-            summary=summary,
-            observed=observed,
-            why=why_pinned(trouble),
-            fixes=unpinning_fixes(trouble),
-            pools=pools,
-        )
-    ]
+    yield contention.finding(
+        summary=summary,
+        observed=observed,
+        why=why_pinned(contention),
+        fixes=unpinning_fixes(contention),
+        pools=pools,
+    )
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if node.crowding is not Crowding.CONFINED_THREADS:
-        return []
+        return
     worst = node.overfull(count_threads=True)[0]
-    return [
-        node.finding(
-            NAME,
-            node.short_of_cpus,
-            summary=f"{threads_of(node.inside[worst])} threads would queue for "
-            f"{wording.count(len(worst), 'CPU')} while others idle",
-            why=f"{why_so_many_threads(node)} {why_would_be_pinned(node)}",
-            fixes=node.moving_fixes(),
-        )
-    ]
+    yield node.finding(
+        node.short_of_cpus,
+        summary=f"{threads_of(node.inside[worst])} threads would queue for "
+        f"{wording.count(len(worst), 'CPU')} while others idle",
+        why=f"{why_so_many_threads(node)} {why_would_be_pinned(node)}",
+        fixes=node.moving_fixes(),
+    )
 
 
-def alternatives(scene: RuleContext) -> list[Fix]:
+def alternatives(context: RuleContext) -> list[Fix]:
     """No masks at all, or as many threads as the present masks hold."""
-    if not (trouble := trouble_of(scene, Cause.CONFINED_THREADS)):
+    if not (contention := summarise_cause(context, Cause.CONFINED_THREADS)):
         return []
-    fitting = max(1, len(trouble.typical.cpus) // len(trouble.typical.ranks))
-    return trouble.fixes(unbound, lambda load: Remedy(threads=dict.fromkeys(load.threads, fitting)))
+    fitting = max(1, len(contention.typical.cpus) // len(contention.typical.ranks))
+    return contention.fixes(
+        unbound, lambda load: Remedy(threads=dict.fromkeys(load.threads, fitting))
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="confined-threads",
     page=__doc__,
     symptoms="one core, no speedup, openmp, hybrid, affinity, pinning, binding",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
@@ -106,3 +100,4 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
+NAME = RULE.name

@@ -34,11 +34,9 @@ from mpiwhy.launchers.launch import Remedy
 from mpiwhy.placement.remedy import Load
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import rebalanced, trouble_of
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.cpu.summary import rebalanced, summarise_cause
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.predicted_node import ROUNDING, PredictedNode, threads_of
-
-NAME = "cpu-quota"
 
 
 def _named(quota_cpus: float) -> str:
@@ -54,55 +52,50 @@ def _smaller_pools(load: Load, quota_cpus: float) -> Remedy:
     return rebalanced(replace(load, machine=machine, spins=False, settings={}))
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    trouble = trouble_of(scene, Cause.QUOTA)
-    if not trouble or not (quota := trouble.typical.quota):
-        return []
-    episode = trouble.typical
-    wanted = min(len(episode.usages), len(episode.cpus))
-    throttled = min(1.0, trouble.mean(lambda each: each.quota.share if each.quota else 0.0))
+def find(context: RuleContext) -> Findings:
+    contention = summarise_cause(context, Cause.QUOTA)
+    if not contention or not (quota := contention.typical.quota):
+        return
+    typical = contention.typical
+    wanted = min(len(typical.usages), len(typical.cpus))
+    throttled = min(1.0, contention.mean(lambda each: each.quota.share if each.quota else 0.0))
     raise_it = Fix(
         f"Raise the quota to {wording.count(wanted, 'CPU')} "
         f"(docker run --cpus {wanted}, a Kubernetes limit, or systemd's CPUQuota={wanted * 100}%)"
     )
-    return [
-        trouble.finding(
-            NAME,
-            summary=f"{_named(quota.quota_cpus)} "
-            f"throttles {wording.count(len(episode.usages), 'busy thread')}",
-            observed=f"The cgroup was throttled in {wording.percent(throttled)} of its periods; "
-            f"each thread was held back {wording.percent(trouble.queue_share)} of the time.",
-            why=f"The quota is set in {quota.cgroup}. {_why(len(episode.allowed))}",
-            fixes=[raise_it, *trouble.fixes(lambda load: _smaller_pools(load, quota.quota_cpus))],
-            quota_cpus=quota.quota_cpus,
-            cgroup=quota.cgroup,
-            throttled_share=round(throttled, 3),
-        )
-    ]
+    yield contention.finding(
+        summary=f"{_named(quota.quota_cpus)} "
+        f"throttles {wording.count(len(typical.usages), 'busy thread')}",
+        observed=f"The cgroup was throttled in {wording.percent(throttled)} of its periods; "
+        f"each thread was held back {wording.percent(contention.queue_share)} of the time.",
+        why=f"The quota is set in {quota.cgroup}. {_why(len(typical.allowed))}",
+        fixes=[raise_it, *contention.fixes(lambda load: _smaller_pools(load, quota.quota_cpus))],
+        quota_cpus=quota.quota_cpus,
+        cgroup=quota.cgroup,
+        throttled_share=round(throttled, 3),
+    )
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     quota_cpus, threads = node.machine.quota_cpus, threads_of(node.ranks)
     wanted = min(threads, len(node.used))
     if not quota_cpus or wanted <= quota_cpus + ROUNDING:
-        return []
+        return
     raise_it = Fix(f"Raise the quota to {wording.count(wanted, 'CPU')}")
-    return [
-        node.finding(
-            NAME,
-            node.ranks,
-            summary=f"{_named(quota_cpus)} would throttle {wording.count(threads, 'busy thread')}",
-            why=_why(len(node.machine.allowed)),
-            fixes=[*node.fixes(_smaller_pools(node.load, quota_cpus)), raise_it],
-        )
-    ]
+    yield node.finding(
+        node.ranks,
+        summary=f"{_named(quota_cpus)} would throttle {wording.count(threads, 'busy thread')}",
+        why=_why(len(node.machine.allowed)),
+        fixes=[*node.fixes(_smaller_pools(node.load, quota_cpus)), raise_it],
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="cpu-quota",
     page=__doc__,
     symptoms="throttled, cgroup, container, docker, kubernetes, cpu limit",
     tags={Tag.LIMIT, Tag.SHORT_OF_CPUS, Tag.NOISY},
     find=find,
     predict=predict,
 )
+NAME = RULE.name

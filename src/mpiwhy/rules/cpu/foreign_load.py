@@ -33,50 +33,44 @@ from mpiwhy.analysis.episode import Cause
 from mpiwhy.analysis.neighbours import can_move_away, crowded_by_other_ranks, neighbours_during
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import trouble_from, unbound
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.cpu.summary import summarise, unbound
+from mpiwhy.rules.finding import Findings, Fix
 
-NAME = "foreign-load"
-NAMED = 3
+MOST_NAMED = 3
+LEAST_NAMED_SHARE = 0.1  # of what other processes took
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    episodes = [
-        e for e in scene.episodes if e.cause is Cause.FOREIGN_LOAD and not crowded_by_other_ranks(e)
+def find(context: RuleContext) -> Findings:
+    foreign = [
+        e
+        for e in context.contention
+        if e.cause is Cause.FOREIGN_LOAD and not crowded_by_other_ranks(e)
     ]
-    if not (trouble := trouble_from(scene, episodes)):
-        return []
-    episode = trouble.typical
-    taken = trouble.mean(lambda each: each.stretch.foreign_on(each.cpus))
-    on_node = [each for each in trouble.episodes if each.stretch.node is episode.stretch.node]
-    named = [
-        (each, cpus) for each, cpus in neighbours_during(on_node)[:NAMED] if cpus > 0.1 * taken
-    ]
-    who = wording.series(f"{n.name} (pid {n.pid}, {cpus:.0%} of a CPU)" for n, cpus in named)
-    why = (
-        f"Also running on {episode.stretch.node.host}: {who}."
-        if named
-        else ("They could not be named: short-lived, in another container, or hidden in /proc.")
+    if not (contention := summarise(context, foreign)):
+        return
+    typical = contention.typical
+    taken = contention.mean(lambda each: each.stretch.foreign_on(each.cpus))
+    busiest = neighbours_during(contention.on_typical_node)[:MOST_NAMED]
+    named = [(each, cpus) for each, cpus in busiest if cpus > LEAST_NAMED_SHARE * taken]
+    why = "They could not be named: short-lived, in another container, or hidden in /proc."
+    if who := wording.series(f"{n.name} (pid {n.pid}, {cpus:.0%} of a CPU)" for n, cpus in named):
+        why = f"Also running on {typical.stretch.node.host}: {who}."
+    fixes = contention.fixes(unbound) if can_move_away(typical) else []
+    allowed = wording.count(len(typical.allowed), "CPU")
+    yield contention.finding(
+        summary=f"other processes took {taken:.1f} of the job's {allowed}",
+        observed=f"The threads beside them {contention.waited}.",
+        why=why,
+        fixes=fixes or [Fix("Wait until they end, or run on CPUs that are the job's alone")],
+        processes=[{"pid": n.pid, "name": n.name, "cpus": round(cpus, 2)} for n, cpus in named],
     )
-    fixes = trouble.fixes(unbound) if can_move_away(episode) else []
-    return [
-        trouble.finding(
-            NAME,
-            summary=f"other processes took {taken:.1f} of the job's "
-            f"{wording.count(len(episode.allowed), 'CPU')}",
-            observed="The threads beside them queued for a CPU "
-            f"{wording.percent(trouble.queue_share)} of the time.",
-            why=why,
-            fixes=fixes or [Fix("Wait until they end, or run on CPUs that are the job's alone")],
-            processes=[{"pid": n.pid, "name": n.name, "cpus": round(cpus, 2)} for n, cpus in named],
-        )
-    ]
 
 
 RULE = Rule(
-    name=NAME,
+    name="foreign-load",
     page=__doc__,
     symptoms="noisy neighbour, other processes, shared node, jitter, varying times",
     tags={Tag.NEIGHBOUR, Tag.SHORT_OF_CPUS, Tag.NOISY},
     find=find,
 )
+NAME = RULE.name

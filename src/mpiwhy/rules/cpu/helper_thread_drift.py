@@ -37,30 +37,30 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mpiwhy import wording
-from mpiwhy.analysis.wakeups import MOST_CPUS, USUAL_ROUND_TRIP, Pair, find_pair, share_lost_apart
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.wakeups import USUAL_ROUND_TRIP, Pair, find_pair, share_lost_apart
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.logs.timehist import Trace, TracedThread, Turns
 from mpiwhy.model.run import by_job
 from mpiwhy.rules.base import Rule, Tag
-from mpiwhy.rules.context import MATERIAL_SHARE, RuleContext
-from mpiwhy.rules.finding import Finding, Fix, Where, locate
+from mpiwhy.rules.context import RuleContext
+from mpiwhy.rules.finding import Finding, Findings, Fix, Where, locate
 from mpiwhy.rules.fixes import fixes_for
 
-NAME = "helper-thread-drift"
-MOST_ROWS_OF_AN_EXCERPT = 500
-FEWEST_TURNS_IN_AN_EXCERPT = 3
-FEWEST_TURNS = 400
-LEAST_TIME_SHARE = 0.02
-LEAST_APART_SHARE = 0.2
 _SUMMARY = "a helper thread runs on another core than its caller"
+
+
+def _how_apart(round_trip_us: float, apart_share: float, migrations: int) -> str:
+    return (
+        f"{round_trip_us:.0f} µs a round trip; they were apart {wording.percent(apart_share)} "
+        f"of the time and migrated {wording.count(migrations, 'time')}."
+    )
 
 
 def _cost_s(pairs: list[Pair]) -> float:
     """The ranks of a job lose their time side by side, and so do jobs that overlap."""
-    worst: dict[int, Pair] = {}
-    for pair in sorted(pairs, key=lambda each: each.cost_s):
-        worst[pair.rank.job.number] = pair
+    worst = {pair.rank.job: pair for pair in sorted(pairs, key=lambda each: each.cost_s)}
     return sum(pair.cost_s for pair in worst.values())
 
 
@@ -71,61 +71,49 @@ def _basis_of_cost(pair: Pair) -> str:
     return f"{opening} takes {empty.together_us:.0f} µs on one core, {empty.apart_us:.0f} on two."
 
 
-def _fixes(scene: RuleContext, pairs: list[Pair]) -> list[Fix]:
+def _fixes(context: RuleContext, pairs: list[Pair]) -> list[Fix]:
     jobs = by_job(pair.rank for pair in pairs)
     fits = all(job.has_a_core_for_each_rank for job in jobs)
-    spans = sorted(job.span for job in scene.run.jobs)
+    spans = sorted(job.span for job in context.run.jobs)
     overlapping = any(later[0] < earlier[1] for earlier, later in pairwise(spans))
     if any(pair.has_other_busy_threads for pair in pairs) or overlapping or not fits:
         return [
             Fix("Pin only these two threads to one core, with pthread_setaffinity_np or taskset -p")
         ]
-    return fixes_for(scene.run, [(job, Remedy(cores_per_rank=1)) for job in jobs])
+    return fixes_for(context.run, [(job, Remedy(cores_per_rank=1)) for job in jobs])
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    pairs = [
-        pair
-        for job in scene.run.jobs
-        for rank in job.ranks
-        if (pair := find_pair(rank, scene.window)) and pair.cost_s
-    ]
-    if not pairs:
-        return []
-    pairs.sort(key=lambda pair: -pair.cost_s)
-    worst, cost_s = pairs[0], min(_cost_s(pairs), scene.seconds)
-    if not scene.worth_saying(cost_s, 0):
-        return []
-    launcher = launcher_of(worst.rank.job.launch)
-    bound = launcher.why_bound()
+def find(context: RuleContext) -> Findings:
+    found = (find_pair(rank, context.window) for job in context.run.jobs for rank in job.ranks)
+    pairs = sorted((pair for pair in found if pair and pair.cost_s), key=lambda pair: -pair.cost_s)
+    cost_s = min(_cost_s(pairs), context.seconds)
+    if not context.worth_saying(cost_s):
+        return
+    worst = pairs[0]
+    bound = launcher_of(worst.rank.job.launch).why_bound()
     why = wording.capitalised(bound) if bound else "The ranks are not bound"
-    return [
-        Finding(
-            rule=NAME,
-            severity=scene.severity(cost_s),
-            where=locate(pair.rank for pair in pairs),
-            summary=_SUMMARY,
-            cost_s=round(cost_s, 3),
-            evidence={
-                "helper": worst.helper.pool.name,
-                "hand_offs_per_s": round(worst.hand_offs / worst.seconds),
-                "round_trip_us": round(worst.round_trip_us, 1),
-                "apart_share": round(worst.apart_share, 2),
-                "migrations": worst.migrations,
-            },
-            observations=[
-                f"The helper is {worst.helper.pool.name}'s. "
-                f"They traded {worst.hand_offs / worst.seconds:,.0f} wake-ups a second, "
-                f"{worst.round_trip_us:.0f} µs a round trip; they were apart "
-                f"{wording.percent(worst.apart_share)} of the time and migrated "
-                f"{wording.count(worst.migrations, 'time')}.",
-                _basis_of_cost(worst),
-            ],
-            why=f"{why}, so the kernel may place the two threads anywhere on "
-            f"{wording.numbered('CPU', worst.cpus)}.",
-            fixes=_fixes(scene, pairs),
-        )
-    ]
+    yield Finding(
+        severity=context.severity(cost_s),
+        where=locate(pair.rank for pair in pairs),
+        summary=_SUMMARY,
+        cost_s=round(cost_s, 3),
+        evidence={
+            "helper": worst.helper.pool.name,
+            "hand_offs_per_s": round(worst.hand_offs / worst.seconds),
+            "round_trip_us": round(worst.round_trip_us, 1),
+            "apart_share": round(worst.apart_share, 2),
+            "migrations": worst.migrations,
+        },
+        observations=[
+            f"The helper is {worst.helper.pool.name}'s. "
+            f"They traded {worst.hand_offs / worst.seconds:,.0f} wake-ups a second, "
+            + _how_apart(worst.round_trip_us, worst.apart_share, worst.migrations),
+            _basis_of_cost(worst),
+        ],
+        why=f"{why}, so the kernel may place the two threads anywhere on "
+        f"{wording.numbered('CPU', worst.cpus)}.",
+        fixes=_fixes(context, pairs),
+    )
 
 
 @dataclass
@@ -151,21 +139,20 @@ class _TracedPair:
 
 
 def _is_excerpt(trace: Trace) -> bool:
-    return trace.rows <= MOST_ROWS_OF_AN_EXCERPT
+    return trace.rows <= thresholds.EXCERPT_ROWS
 
 
 def _drifts(pair: _TracedPair, trace: Trace) -> bool:
     turns = pair.turns
     slices = pair.caller.slices_by_cpu.total() + pair.helper.slices_by_cpu.total()
-    if turns.count < slices / 2 or turns.run_s > MOST_CPUS * turns.seconds:
+    if turns.count < slices / 2 or turns.run_s > thresholds.PAIR_CPUS * turns.seconds:
         return False
-    # Whoever cut an excerpt chose the rows that matter; a whole trace has bursts at every start.
-    is_lasting = (
-        turns.count >= FEWEST_TURNS_IN_AN_EXCERPT
-        if _is_excerpt(trace)
-        else turns.count >= FEWEST_TURNS and turns.seconds >= LEAST_TIME_SHARE * trace.seconds
-    )
-    return is_lasting and pair.apart_share >= LEAST_APART_SHARE
+    if pair.apart_share < thresholds.TRACED_APART_SHARE:
+        return False
+    if _is_excerpt(trace):
+        return turns.count >= thresholds.FEWEST_EXCERPT_TURNS
+    lasting_s = thresholds.TRACED_TURNS_SHARE * trace.seconds
+    return turns.count >= thresholds.FEWEST_TRACED_TURNS and turns.seconds >= lasting_s
 
 
 def _whereabouts(thread: TracedThread) -> str:
@@ -181,50 +168,47 @@ def _traced_pairs(trace: Trace) -> list[_TracedPair]:
     return pairs
 
 
-def find_in_trace(trace: Trace) -> list[Finding]:
+def find_in_trace(trace: Trace) -> Findings:
     if not (pairs := [pair for pair in _traced_pairs(trace) if _drifts(pair, trace)]):
-        return []
+        return
     worst = max(pairs, key=lambda pair: pair.cost_s)
     turns, pids = worst.turns, sorted({pair.caller.pid for pair in pairs})
     round_trip_us = 2e6 * turns.seconds / turns.count
-    is_material = turns.seconds * worst.apart_share >= MATERIAL_SHARE * trace.seconds
-    return [
-        Finding(
-            rule=NAME,
-            severity="problem" if is_material or _is_excerpt(trace) else "note",
-            where=[Where(0, [], [])],
-            summary=f"{_SUMMARY}, in {len(pids):,} processes" if len(pids) > 1 else _SUMMARY,
-            cost_s=None if _is_excerpt(trace) else round(worst.cost_s, 3),
-            evidence={
-                "caller": worst.caller.tid,
-                "helper": worst.helper.tid,
-                "pids": pids,
-                "hand_offs_per_s": round(1e6 / round_trip_us) if round_trip_us else None,
-                "round_trip_us": round(round_trip_us, 1),
-                "apart_share": round(worst.apart_share, 2),
-                "migrations": worst.migrations,
-            },
-            observations=[
-                f"{_whereabouts(worst.caller)}, and its helper {_whereabouts(worst.helper)}.",
-                f"They took {turns.count:,} turns, {round_trip_us:.0f} µs a round trip; they were "
-                f"apart {wording.percent(turns.apart / turns.count)} of the time and migrated "
-                f"{wording.count(worst.migrations, 'time')}.",
-            ],
-            why="A hand-off across cores wakes an idle CPU, and takes at least twice as long. "
-            "A rank that is bound to a socket, or not at all, lets the kernel pull the two apart.",
-            fixes=[
-                Fix("If a rank has no other busy threads, bind it to a core: `--bind-to core`"),
-                Fix("Pin only these two threads to one core, with taskset -p"),
-            ],
-        )
-    ]
+    is_material = turns.seconds * worst.apart_share >= thresholds.MATERIAL_SHARE * trace.seconds
+    yield Finding(
+        severity="problem" if is_material or _is_excerpt(trace) else "note",
+        where=[Where(0, [], [])],
+        summary=f"{_SUMMARY}, in {len(pids):,} processes" if len(pids) > 1 else _SUMMARY,
+        cost_s=None if _is_excerpt(trace) else round(worst.cost_s, 3),
+        evidence={
+            "caller": worst.caller.tid,
+            "helper": worst.helper.tid,
+            "pids": pids,
+            "hand_offs_per_s": round(1e6 / round_trip_us) if round_trip_us else None,
+            "round_trip_us": round(round_trip_us, 1),
+            "apart_share": round(worst.apart_share, 2),
+            "migrations": worst.migrations,
+        },
+        observations=[
+            f"{_whereabouts(worst.caller)}, and its helper {_whereabouts(worst.helper)}.",
+            f"They took {turns.count:,} turns, "
+            + _how_apart(round_trip_us, turns.apart / turns.count, worst.migrations),
+        ],
+        why="A hand-off across cores wakes an idle CPU, and takes at least twice as long. "
+        "A rank that is bound to a socket, or not at all, lets the kernel pull the two apart.",
+        fixes=[
+            Fix("If a rank has no other busy threads, bind it to a core: `--bind-to core`"),
+            Fix("Pin only these two threads to one core, with taskset -p"),
+        ],
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="helper-thread-drift",
     page=__doc__,
     symptoms="progress thread, migration, context switch, wakeup, pmix, binding",
     tags={Tag.CURABLE},
     find=find,
     find_in_trace=find_in_trace,
 )
+NAME = RULE.name

@@ -30,19 +30,17 @@ more than one NUMA node gets advice.
 """
 
 from mpiwhy import wording
+from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.numa import Locality, locality_of
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper, places_memory
 from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import fixes_for, unsized_pools
 from mpiwhy.rules.predicted_node import PredictedNode
 
-NAME = "numa-placement"
-REMOTE = 1 / 3
-SPREAD = 0.2
-LEAST_KIB = 64 * 1024
+LEAST_SHOWN_SHARE = 0.05
 
 
 def _fits_one_node(each: Locality) -> bool:
@@ -55,24 +53,28 @@ def _fits_one_node(each: Locality) -> bool:
 
 
 def _is_away(each: Locality) -> bool:
-    return each.memory_kib >= LEAST_KIB and each.remote_share >= REMOTE
+    is_large = each.memory_kib >= thresholds.NUMA_LEAST_MEMORY_KIB
+    return is_large and each.remote_share >= thresholds.NUMA_REMOTE_SHARE
 
 
 def _is_spread(each: Locality) -> bool:
-    several = len(each.busy_threads) > 1 and sum(share >= SPREAD for share in each.ran.values()) > 1
+    nodes = sum(share >= thresholds.NUMA_SPREAD_SHARE for share in each.ran.values())
+    several = len(each.busy_threads) > 1 and nodes > 1
     # A lone rank may want the memory bandwidth of every node.
     return several and each.rank.job.launch.ranks_per_host > 1 and _fits_one_node(each)
 
 
 def _by_node(shares: dict[int, float]) -> str:
     return wording.series(
-        f"{wording.percent(s)} on node {numa}" for numa, s in shares.items() if s >= 0.05
+        f"{wording.percent(s)} on node {numa}"
+        for numa, s in shares.items()
+        if s >= LEAST_SHOWN_SHARE
     )
 
 
-def _why(scene: RuleContext, worst: Locality) -> str:
+def _why(context: RuleContext, worst: Locality) -> str:
     job = worst.rank.job
-    if wrapper := pinning_wrapper(scene.run.command, job.launch, or_memory=_is_away(worst)):
+    if wrapper := pinning_wrapper(context.run.command, job.launch, or_memory=_is_away(worst)):
         return f"`{wording.shorten(wrapper, 120)}` decides the placement."
     bound = launcher_of(job.launch).why_bound()
     return wording.sentence(
@@ -80,11 +82,11 @@ def _why(scene: RuleContext, worst: Locality) -> str:
     )
 
 
-def _fixes(scene: RuleContext, found: list[Locality]) -> list[Fix]:
+def _fixes(context: RuleContext, found: list[Locality]) -> list[Fix]:
     advice = [
         Fix("Start a rank for each NUMA node, or have each thread be the first to touch its data")
     ]
-    if not all(map(_fits_one_node, found)) or len(scene.run.jobs) > 1:
+    if not all(map(_fits_one_node, found)) or len(context.run.jobs) > 1:
         return advice
     job, threads = found[0].rank.job, found[0].busy_threads
     unsized = unsized_pools((thread.pool for thread in threads), job.launch.settings)
@@ -93,46 +95,41 @@ def _fixes(scene: RuleContext, found: list[Locality]) -> list[Fix]:
         unbind_memory=any(map(_is_away, found)),
         threads=dict.fromkeys(unsized, len(threads)),
     )
-    return fixes_for(scene.run, [(job, remedy)]) or advice
+    return fixes_for(context.run, [(job, remedy)]) or advice
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    ranks = [rank for node in scene.run.nodes if len(node.numa_cpus) > 1 for rank in node.ranks]
-    localities = (
-        locality_of(rank, scene.window) for rank in ranks if rank.seen_until - rank.started > 1
-    )
+def find(context: RuleContext) -> Findings:
+    ranks = [rank for node in context.run.nodes if len(node.numa_cpus) > 1 for rank in node.ranks]
+    lasting = [r for r in ranks if r.seen_until - r.started > thresholds.NUMA_LEAST_LIFE_S]
+    localities = (locality_of(rank, context.window) for rank in lasting)
     if not (found := [each for each in localities if _is_away(each) or _is_spread(each)]):
-        return []
+        return
     worst = max(found, key=lambda each: (_is_away(each), each.remote_share))
-    fault = "away from" if _is_away(worst) else "across NUMA nodes"
-    many = len(found) > 1
-    fault += f" {'their' if many else 'its'} memory" * _is_away(worst)
+    run, its = ("run", "their") if len(found) > 1 else ("runs", "its")
+    fault = f"away from {its} memory" if _is_away(worst) else "across NUMA nodes"
     observed = f"Rank {worst.rank.number} ran {_by_node(worst.ran)}"
     if worst.memory:
         observed += f"; its {worst.memory_kib // 1024} MiB lay {_by_node(worst.memory)}"
-    return [
-        Finding(
-            rule=NAME,
-            severity="note",
-            where=locate(each.rank for each in found),
-            summary=f"{wording.count(len(found), 'rank')} {'run' if many else 'runs'} {fault}",
-            cost_s=None,
-            evidence={
-                "rank": worst.rank.number,
-                "cpu_share_by_node": {str(n): round(s, 2) for n, s in worst.ran.items()},
-                "memory_share_by_node": {str(n): round(s, 2) for n, s in worst.memory.items()},
-                "memory_mib": worst.memory_kib // 1024,
-            },
-            observations=[observed + "."],
-            why=_why(scene, worst),
-            fixes=_fixes(scene, found),
-        )
-    ]
+    yield Finding(
+        severity="note",
+        where=locate(each.rank for each in found),
+        summary=f"{wording.count(len(found), 'rank')} {run} {fault}",
+        cost_s=None,
+        evidence={
+            "rank": worst.rank.number,
+            "cpu_share_by_node": {str(n): round(s, 2) for n, s in worst.ran.items()},
+            "memory_share_by_node": {str(n): round(s, 2) for n, s in worst.memory.items()},
+            "memory_mib": worst.memory_kib // 1024,
+        },
+        observations=[observed + "."],
+        why=_why(context, worst),
+        fixes=_fixes(context, found),
+    )
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if node.crowding or not node.knows_masks:
-        return []
+        return
     machine = node.machine
     domains = machine.usable(machine.numa_domains)
     smallest = min(map(machine.count_cores, domains), default=0)
@@ -145,22 +142,19 @@ def predict(node: PredictedNode) -> list[Finding]:
     ]
     fitting = sum(machine.count_cores(d) // max(r.threads for r in node.ranks) for d in domains)
     if not ranks or fitting < len(node.ranks) or places_memory(node.command, node.launch):
-        return []
-    return [
-        node.finding(
-            NAME,
-            ranks,
-            summary=f"{wording.count(len(ranks), 'rank')} could move between NUMA nodes, "
-            "and would fit in one",
-            why="A rank that moves leaves its memory behind.",
-            fixes=node.fixes(Remedy(numa_node_each=True)) if node.may_bind else [],
-            is_problem=False,
-        )
-    ]
+        return
+    yield node.finding(
+        ranks,
+        summary=f"{wording.count(len(ranks), 'rank')} could move between NUMA nodes, "
+        "and would fit in one",
+        why="A rank that moves leaves its memory behind.",
+        fixes=node.fixes(Remedy(numa_node_each=True)) if node.may_bind else [],
+        is_problem=False,
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="numa-placement",
     page=__doc__,
     symptoms="remote memory, memory bandwidth, socket, numactl, first touch, affinity",
     find=find,

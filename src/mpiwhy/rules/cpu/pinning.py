@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper
-from mpiwhy.libraries import mvapich, thread_pools
+from mpiwhy.libraries import thread_pools
 from mpiwhy.rules.cpu.summary import ContentionSummary, moved
 from mpiwhy.rules.finding import Fix
 from mpiwhy.rules.predicted_node import PredictedNode
@@ -20,58 +20,58 @@ def why_openmp_pins(binding: Mapping[str, str]) -> str:
     return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."
 
 
-def _why_pinned_by_mpi(trouble: ContentionSummary) -> str | None:
-    launch = trouble.launcher.launch
-    is_in_effect = trouble.typical.usages[0].rank.uses_mpi
-    return mvapich.why_pinned(launch.library, launch.settings) if is_in_effect else None
+def _why_pinned_by_mpi(contention: ContentionSummary) -> str | None:
+    launch = contention.launcher.launch
+    is_in_effect = contention.typical.usages[0].rank.uses_mpi
+    return launch.mpi.why_pinned(launch.settings) if is_in_effect else None
 
 
-def _pinned_by_program(trouble: ContentionSummary) -> bool:
-    if _why_pinned_by_mpi(trouble):
+def _pinned_by_program(contention: ContentionSummary) -> bool:
+    if _why_pinned_by_mpi(contention):
         return False
-    usage = trouble.typical.usages[0]
+    usage = contention.typical.usages[0]
     narrowed = usage.cpus < parse_cpus(usage.rank.process.cpus)
     return narrowed and not thread_pools.openmp_binding(usage.rank.process.settings)
 
 
-def _pinning_script(trouble: ContentionSummary) -> str | None:
+def _pinning_script(contention: ContentionSummary) -> str | None:
     """A script that changed the masks which the launcher had given."""
-    has_moved = any(rank.launched_cpus != rank.process.cpus for rank in trouble.typical.ranks)
-    launch = trouble.launcher.launch
+    has_moved = any(rank.launched_cpus != rank.process.cpus for rank in contention.typical.ranks)
+    launch = contention.launcher.launch
     explained = thread_pools.openmp_binding(launch.settings) or pinning_wrapper([], launch)
-    return trouble.launcher.wrapper if has_moved and not explained else None
+    return contention.launcher.wrapper if has_moved and not explained else None
 
 
-def others_idle(trouble: ContentionSummary) -> str:
-    elsewhere = len(trouble.typical.allowed - trouble.typical.cpus)
+def others_idle(contention: ContentionSummary) -> str:
+    elsewhere = len(contention.typical.allowed - contention.typical.cpus)
     return wording.count(
-        max(1, min(round(trouble.idle_cpus), elsewhere)), "other idles", "others idle"
+        max(1, min(round(contention.idle_cpus), elsewhere)), "other idles", "others idle"
     )
 
 
-def why_pinned(trouble: ContentionSummary) -> str:
-    episode, launcher = trouble.typical, trouble.launcher
-    usage = episode.usages[0]
-    if by_mpi := _why_pinned_by_mpi(trouble):  # it overrides whatever came before
+def why_pinned(contention: ContentionSummary) -> str:
+    typical, launcher = contention.typical, contention.launcher
+    usage = typical.usages[0]
+    if by_mpi := _why_pinned_by_mpi(contention):  # it overrides whatever came before
         return wording.sentence(by_mpi)
-    if command := pinning_wrapper(trouble.scene.run.command, launcher.launch):
+    if command := pinning_wrapper(contention.context.run.command, launcher.launch):
         return _confines(command)
-    if wrapper := _pinning_script(trouble):
+    if wrapper := _pinning_script(contention):
         return f"{wrapper} sets the masks after the launcher has started it."
-    if _pinned_by_program(trouble):
+    if _pinned_by_program(contention):
         return "The program, or a library in it, narrowed its own CPU mask after it started."
     bound = launcher.why_bound()
-    if bound and trouble.jobs_at_once > 1:
+    if bound and contention.jobs_at_once > 1:
         return f"{wording.capitalised(bound)}, and every launch starts from the same core."
     openmp = thread_pools.openmp_binding(usage.rank.process.settings)
-    if openmp and not (bound and len(episode.ranks) <= len(episode.cpus)):
+    if openmp and not (bound and len(typical.ranks) <= len(typical.cpus)):
         return why_openmp_pins(openmp)
     if bound:
         return wording.sentence(bound)
-    if usage.cpus == episode.allowed:
+    if usage.cpus == typical.allowed:
         return "Nothing binds them, and the kernel did not spread them (are these CPUs isolated?)."
     launcher_cpus = usage.rank.job.launcher_cpus
-    if launcher_cpus and launcher_cpus < episode.allowed:
+    if launcher_cpus and launcher_cpus < typical.allowed:
         return f"{launcher.name} was itself started on {wording.numbered('CPU', launcher_cpus)}."
     return "The masks were set before the program started, by a wrapper or a configuration file."
 
@@ -83,16 +83,16 @@ def why_would_be_pinned(node: PredictedNode) -> str:
     return wording.sentence(bound) if bound else "The masks are set before the program starts."
 
 
-def unpinning_fixes(trouble: ContentionSummary) -> list[Fix]:
-    if wrapper := _pinning_script(trouble):
+def unpinning_fixes(contention: ContentionSummary) -> list[Fix]:
+    if wrapper := _pinning_script(contention):
         return [
             Fix(f"Remove the pinning from {wrapper}, or have it give each rank CPUs of its own")
         ]
-    if _pinned_by_program(trouble):
+    if _pinned_by_program(contention):
         return [
             Fix("Turn off the program's own pinning, or have it take the other ranks into account")
         ]
-    fixes = trouble.fixes(moved)
+    fixes = contention.fixes(moved)
     return fixes or [Fix("Remove the pinning where it is set, or give each rank CPUs of its own")]
 
 

@@ -42,34 +42,32 @@ from mpiwhy.rules.cpu.pinning import (
     why_pinned,
     why_would_be_pinned,
 )
-from mpiwhy.rules.cpu.summary import trouble_from, trouble_of, unbound
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.cpu.summary import summarise, summarise_cause, unbound
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.predicted_node import Crowding, PredictedNode
 
-NAME = "shared-cores"
 
-
-def find(scene: RuleContext) -> list[Finding]:
-    episodes = [
-        e for e in scene.episodes if e.cause is Cause.PINNED_RANKS or crowded_by_other_ranks(e)
+def find(context: RuleContext) -> Findings:
+    pinned = [
+        e for e in context.contention if e.cause is Cause.PINNED_RANKS or crowded_by_other_ranks(e)
     ]
-    if not (trouble := trouble_from(scene, episodes)):
-        return []
-    episode = trouble.typical
-    who = wording.count(len(episode.ranks), "rank")
-    why, fixes = why_pinned(trouble), unpinning_fixes(trouble)
-    if episode.cause is not Cause.PINNED_RANKS:
-        who += " and the ranks of a launch outside this command"
-        why += " The other launch chose the same CPUs."
-        fixes = trouble.fixes(unbound)
-    elif trouble.jobs_at_once > 1:
-        who += f" of {trouble.jobs_at_once} launches"
-    summary = f"{who} share {wording.numbered('CPU', episode.cpus)} while {others_idle(trouble)}"
-    observed = f"Each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
-    return [trouble.finding(NAME, summary=summary, observed=observed, why=why, fixes=fixes)]
+    if not (contention := summarise(context, pinned)):
+        return
+    typical, why = contention.typical, why_pinned(contention)
+    if typical.cause is Cause.PINNED_RANKS:
+        who, fixes = contention.who, unpinning_fixes(contention)
+    else:
+        ranks = wording.count(len(typical.ranks), "rank")
+        who = f"{ranks} and the ranks of a launch outside this command"
+        why, fixes = f"{why} The other launch chose the same CPUs.", contention.fixes(unbound)
+    cpus = wording.numbered("CPU", typical.cpus)
+    summary = f"{who} share {cpus} while {others_idle(contention)}"
+    yield contention.finding(
+        summary=summary, observed=f"Each {contention.waited}.", why=why, fixes=fixes
+    )
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if node.crowding is Crowding.PINNED_RANKS:
         masks = node.overfull(count_threads=False)
         ranks, why = node.ranks_in(masks), why_would_be_pinned(node)
@@ -79,18 +77,18 @@ def predict(node: PredictedNode) -> list[Finding]:
         why = why_openmp_pins(thread_pools.openmp_binding(node.launch.settings))
         what = f"OpenMP would pin the threads of {len(ranks)} ranks to the same CPUs"
     else:
-        return []
+        return
     summary = f"{what} while others idle"
-    return [node.finding(NAME, ranks, summary=summary, why=why, fixes=node.moving_fixes())]
+    yield node.finding(ranks, summary=summary, why=why, fixes=node.moving_fixes())
 
 
-def alternatives(scene: RuleContext) -> list[Fix]:
-    trouble = trouble_of(scene, Cause.PINNED_RANKS)
-    return trouble.fixes(unbound) if trouble else []
+def alternatives(context: RuleContext) -> list[Fix]:
+    contention = summarise_cause(context, Cause.PINNED_RANKS)
+    return contention.fixes(unbound) if contention else []
 
 
 RULE = Rule(
-    name=NAME,
+    name="shared-cores",
     page=__doc__,
     symptoms="same core, idle cores, affinity, pinning, binding, taskset, ctest",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
@@ -98,3 +96,4 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
+NAME = RULE.name

@@ -35,58 +35,51 @@ from mpiwhy.analysis.smt import SAVED_BY_OWN_CORE, sibling_episodes
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.pinning import unpinning_fixes, why_pinned, why_would_be_pinned
-from mpiwhy.rules.cpu.summary import trouble_from
-from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.cpu.summary import summarise
+from mpiwhy.rules.finding import Findings
 from mpiwhy.rules.predicted_node import ROUNDING, Crowding, PredictedNode, threads_of
 
-NAME = "smt-sharing"
+
+def find(context: RuleContext) -> Findings:
+    if not (contention := summarise(context, sibling_episodes(context.run, context.window))):
+        return
+    typical = contention.typical
+    node = typical.stretch.node
+    one_each = len(typical.usages) == len(typical.ranks)
+    who = wording.count(len(typical.usages), "rank" if one_each else "thread")
+    cores = wording.count(node.count_cores(typical.cpus), "core")
+    yield contention.finding(
+        summary=f"{who} share the hardware threads of {cores} while other cores idle",
+        observed=f"They ran side by side on {wording.numbered('CPU', typical.cpus)}. "
+        "The cost assumes that a core of its own saves each "
+        f"{wording.percent(SAVED_BY_OWN_CORE)} of its work.",
+        why=why_pinned(contention),
+        fixes=unpinning_fixes(contention),
+        assumed_saving=SAVED_BY_OWN_CORE,
+    )
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    if not (trouble := trouble_from(scene, sibling_episodes(scene.run, scene.window))):
-        return []
-    episode = trouble.typical
-    node = episode.stretch.node
-    one_each = len(episode.usages) == len(episode.ranks)
-    who = wording.count(len(episode.usages), "rank" if one_each else "thread")
-    cores = wording.count(node.count_cores(episode.cpus), "core")
-    return [
-        trouble.finding(
-            NAME,
-            summary=f"{who} share the hardware threads of {cores} while other cores idle",
-            observed=f"They ran side by side on {wording.numbered('CPU', episode.cpus)}. "
-            "The cost assumes that a core of its own saves each "
-            f"{wording.percent(SAVED_BY_OWN_CORE)} of its work.",
-            why=why_pinned(trouble),
-            fixes=unpinning_fixes(trouble),
-            assumed_saving=SAVED_BY_OWN_CORE,
-        )
-    ]
-
-
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if node.crowding is not Crowding.SIBLINGS or not node.knows_masks:
-        return []
+        return
     machine, cores = node.machine, node.overfull_cores
-    return [
-        node.finding(
-            NAME,
-            [rank for rank in node.ranks if cores.keys() & map(machine.core_of, rank.cpus)],
-            summary=f"{ceil(sum(cores.values()) - ROUNDING)} threads would share "
-            f"{wording.count(len(cores), 'core')} while whole cores idle",
-            why=why_would_be_pinned(node),
-            fixes=node.moving_fixes(),
-            # A pool that takes its size from the mask uses the siblings that it is given.
-            is_problem=threads_of(node.ranks) <= len(machine.usable_cores),
-        )
-    ]
+    yield node.finding(
+        [rank for rank in node.ranks if cores.keys() & map(machine.core_of, rank.cpus)],
+        summary=f"{ceil(sum(cores.values()) - ROUNDING)} threads would share "
+        f"{wording.count(len(cores), 'core')} while whole cores idle",
+        why=why_would_be_pinned(node),
+        fixes=node.moving_fixes(),
+        # A pool that takes its size from the mask uses the siblings that it is given.
+        is_problem=threads_of(node.ranks) <= len(machine.usable_cores),
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="smt-sharing",
     page=__doc__,
     symptoms="hyperthreading, hardware threads, siblings, affinity, pinning, binding",
     tags={Tag.CURABLE},
     find=find,
     predict=predict,
 )
+NAME = RULE.name

@@ -44,96 +44,85 @@ from mpiwhy.rules.cpu.summary import (
     ContentionSummary,
     moved,
     rebalanced,
+    summarise_cause,
     threads_by_pool,
-    trouble_of,
 )
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.predicted_node import Crowding, PredictedNode, threads_of
 
-NAME = "thread-oversubscription"
 
-
-def _is_sized_by_program(trouble: ContentionSummary, pool: thread_pools.Pool, size: int) -> bool:
-    process = trouble.typical.usages[0].rank.process
+def _is_sized_by_program(contention: ContentionSummary, pool: thread_pools.Pool, size: int) -> bool:
+    process = contention.typical.usages[0].rank.process
     asked = (thread_pools.size_setting(pool, process.settings) or "").partition("=")[2]
     if asked:
         return (
             asked.isdigit() and size > int(asked) and "KOKKOS_NUM_THREADS" not in process.settings
         )
-    return pool in thread_pools.OPENMP and size > len(trouble.typical.allowed)
+    return pool.is_openmp and size > len(contention.typical.allowed)
 
 
-def _why(trouble: ContentionSummary, pool: thread_pools.Pool) -> str:
-    settings = trouble.launcher.launch.settings
+def _why(contention: ContentionSummary, pool: thread_pools.Pool) -> str:
+    settings = contention.launcher.launch.settings
     if setting := thread_pools.size_setting(pool, settings):
         return f"{setting} applies to every rank, whatever CPUs it has."
-    if lost := thread_pools.size_setting(pool, trouble.scene.run.settings):
+    if lost := thread_pools.size_setting(pool, contention.context.run.settings):
         return f"{lost} never reached these ranks, so {pool.name} starts {pool.default_size}."
     if pool.sized_by:
         return f"{pool.sized_by[0]} is not set, so {pool.name} starts {pool.default_size}."
-    switches = list(
-        filter(None, map(trouble.launcher.setting, thread_pools.PROGRESS_THREAD_SWITCHES))
-    )
-    if pool == thread_pools.MPI and switches:
-        return f"{switches[0]} gives each rank a thread that polls all the time."
+    if switch := next(filter(None, map(contention.launcher.setting, pool.switched_on_by)), None):
+        return f"{switch} gives each rank a thread that polls all the time."
     return f"These threads come from {pool.name}; no variable is known that sets their number."
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    if not (trouble := trouble_of(scene, Cause.SURPLUS_THREADS)):
-        return []
-    episode = trouble.typical
-    sizes = threads_by_pool(episode.usages) or {thread_pools.PROGRAM: 2}
+def find(context: RuleContext) -> Findings:
+    if not (contention := summarise_cause(context, Cause.SURPLUS_THREADS)):
+        return
+    typical = contention.typical
+    sizes = threads_by_pool(typical.usages) or {thread_pools.PROGRAM: 2}
     summary = (
-        f"{wording.count(len(episode.ranks), 'rank')} "
-        f"{'runs' if len(episode.ranks) == 1 else 'run'} {len(episode.usages)} busy threads "
-        f"on {wording.count(len(episode.cpus), 'CPU')}"
+        f"{wording.count(len(typical.ranks), 'rank')} "
+        f"{'runs' if len(typical.ranks) == 1 else 'run'} {len(typical.usages)} busy threads "
+        f"on {wording.count(len(typical.cpus), 'CPU')}"
     )
-    even = len(set(Counter(usage.rank for usage in episode.usages).values())) == 1
+    even = len(set(Counter(usage.rank for usage in typical.usages).values())) == 1
     sources = wording.series(f"{size} from {pool.name}" for pool, size in sizes.items())
     observed = (
         f"Busy threads in {'each' if even else 'the busiest'} rank: {sources}. "
-        f"Each queued for a CPU {wording.percent(trouble.queue_share)} of the time."
+        f"Each {contention.waited}."
     )
-    measured = trouble.mean(lambda each: each.spin_is_measured) > 0.5
+    measured = contention.mostly(lambda each: each.spin_is_measured)
     if not measured:
         observed += " The cost is a rough estimate: their spinning could not be sampled."
     pool, size = next(iter(sizes.items()))
-    why = _why(trouble, pool)
-    fixes = trouble.fixes(rebalanced) or [Fix("Give the job more CPUs, or fewer threads")]
-    if _is_sized_by_program(trouble, pool, size):
+    why = _why(contention, pool)
+    fixes = contention.fixes(rebalanced) or [Fix("Give the job more CPUs, or fewer threads")]
+    if _is_sized_by_program(contention, pool, size):
         why = f"The program asks {pool.name} for {size} threads, whatever {pool.sized_by[0]} says."
         fixes = [Fix("Lower the thread count in the program, its input or its options")]
-    return [
-        trouble.finding(
-            NAME,
-            summary=summary,
-            observed=observed,
-            why=why,
-            fixes=fixes,
-            pools={pool.name: size for pool, size in sizes.items()},
-            spin_sampled=measured,
-        )
-    ]
+    yield contention.finding(
+        summary=summary,
+        observed=observed,
+        why=why,
+        fixes=fixes,
+        pools={pool.name: size for pool, size in sizes.items()},
+        spin_sampled=measured,
+    )
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if node.crowding is not Crowding.SURPLUS_THREADS:
-        return []
+        return
     ranks, cpus = len(node.ranks), len(node.machine.allowed)
     share, masks = most_threads(node.machine, ranks), node.overfull(count_threads=True)
     is_uneven = any(len(node.inside[mask]) * share > len(mask) for mask in masks)
     must_move = is_uneven and ranks <= cpus
-    return [
-        node.finding(
-            NAME,
-            node.short_of_cpus,
-            summary=f"{wording.count(ranks, 'rank')} would run {threads_of(node.ranks):,} threads "
-            f"on {wording.count(cpus, 'CPU')}",
-            why=why_so_many_threads(node),
-            fixes=node.moving_fixes() if must_move else node.fixes(rebalanced(node.load)),
-        )
-    ]
+    yield node.finding(
+        node.short_of_cpus,
+        summary=f"{wording.count(ranks, 'rank')} would run {threads_of(node.ranks):,} threads "
+        f"on {wording.count(cpus, 'CPU')}",
+        why=why_so_many_threads(node),
+        fixes=node.moving_fixes() if must_move else node.fixes(rebalanced(node.load)),
+    )
 
 
 def _bound(load: Load) -> Remedy:
@@ -148,16 +137,16 @@ def _half_the_threads(load: Load) -> Remedy:
 
 
 def _resting(load: Load) -> Remedy:
-    return Remedy(rest_idle_threads=any(pool in thread_pools.OPENMP for pool in load.threads))
+    return Remedy(rest_idle_threads=any(pool.is_openmp for pool in load.threads))
 
 
-def alternatives(scene: RuleContext) -> list[Fix]:
-    trouble = trouble_of(scene, Cause.SURPLUS_THREADS)
-    return trouble.fixes(_bound, _half_the_threads, _resting) if trouble else []
+def alternatives(context: RuleContext) -> list[Fix]:
+    contention = summarise_cause(context, Cause.SURPLUS_THREADS)
+    return contention.fixes(_bound, _half_the_threads, _resting) if contention else []
 
 
 RULE = Rule(
-    name=NAME,
+    name="thread-oversubscription",
     page=__doc__,
     symptoms="oversubscribed, too many threads, openmp, blas, mkl, numpy, load average",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
@@ -165,3 +154,4 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
+NAME = RULE.name

@@ -46,11 +46,10 @@ from mpiwhy.launchers.srun import launcher as slurm
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import Invocation, fix_from
 from mpiwhy.rules.predicted_node import PredictedNode
 
-NAME = "ignored-setting"
 NAMED = 3
 
 
@@ -139,10 +138,10 @@ def _never_arrived(run: Run, job: Job) -> Iterator[_Lapse]:
             )
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    run = scene.run
+def find(context: RuleContext) -> Findings:
+    run = context.run
     if run.is_attached:
-        return []
+        return
     by_job = {
         job: [*_ignored_by_version(run, job.launch), *_never_arrived(run, job)] for job in run.jobs
     }
@@ -151,26 +150,23 @@ def find(scene: RuleContext) -> list[Finding]:
     by_launch += [(launch, list(_ignored_by_version(run, launch))) for launch in run.unseen]
     lapses = list({lapse.setting: lapse for _, found in by_launch for lapse in found}.values())
     if not lapses:
-        return []
+        return
     mends = [Fix(f"Mend {e.setting}. {e.mend.removesuffix('.')}") for e in lapses if e.mend]
     summary = f"{lapses[0].name} has no effect"
     if more := len(lapses) - 1:
         summary += f", as {'has' if more == 1 else 'have'} {more} more"
-    return [
-        Finding(
-            rule=NAME,
-            severity="note",
-            where=locate(
-                rank for job in by_job for lapse in by_job[job] for rank in lapse.ranks or job.ranks
-            ),
-            summary=summary,
-            cost_s=None,
-            evidence={"settings": [{"setting": e.setting, "reason": e.reason} for e in lapses]},
-            observations=[str(lapse) for lapse in lapses[:NAMED]],
-            why="",
-            fixes=[*_fixes(run, by_launch), *mends[:NAMED]] or [Fix("Remove it")],
-        )
-    ]
+    yield Finding(
+        severity="note",
+        where=locate(
+            rank for job in by_job for lapse in by_job[job] for rank in lapse.ranks or job.ranks
+        ),
+        summary=summary,
+        cost_s=None,
+        evidence={"settings": [{"setting": e.setting, "reason": e.reason} for e in lapses]},
+        observations=[str(lapse) for lapse in lapses[:NAMED]],
+        why="",
+        fixes=[*_fixes(run, by_launch), *mends[:NAMED]] or [Fix("Remove it")],
+    )
 
 
 def _would_be_ignored(launch: Launch, defaults: Mapping[str, str]) -> Iterator[_Lapse]:
@@ -200,27 +196,24 @@ def _would_not_arrive(launch: Launch, env: Mapping[str, str]) -> list[_Lapse]:
     ]
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if not node.site:
-        return []
+        return
     launch, site = node.launch, node.site
     lapses = [*_would_be_ignored(launch, site.defaults), *_would_not_arrive(launch, site.env)]
     if not lapses:
-        return []
-    return [
-        node.finding(
-            NAME,
-            node.ranks,
-            summary=f"{lapses[0].name} would have no effect",
-            why=" ".join(map(str, lapses)),
-            fixes=_fixes(node, [(launch, lapses)]) or [Fix("Remove it")],
-            is_problem=False,
-        )
-    ]
+        return
+    yield node.finding(
+        node.ranks,
+        summary=f"{lapses[0].name} would have no effect",
+        why=" ".join(map(str, lapses)),
+        fixes=_fixes(node, [(launch, lapses)]) or [Fix("Remove it")],
+        is_problem=False,
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="ignored-setting",
     page=__doc__,
     symptoms="no effect, environment variable, mca, export, omp_num_threads, upgrade",
     find=find,

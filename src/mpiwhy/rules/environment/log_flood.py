@@ -35,21 +35,17 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from mpiwhy import wording
+from mpiwhy.analysis import thresholds
 from mpiwhy.libraries.messages import recognise
 from mpiwhy.model.run import Run
 from mpiwhy.recording.records import Log, Message
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix, Where, locate
+from mpiwhy.rules.finding import Finding, Findings, Fix, Where, locate
 
-NAME = "log-flood"
-MANY = 1000
-MANY_IF_KNOWN = 100
-MANY_IF_HARMLESS = 10_000
-FEWEST_A_RANK = 10
-FEWEST_PER_S = 1
-CROWDING_SHARE = 0.8
 _ALARM = re.compile(
     r"(?<![a-z])(?:warn|error|fail|fatal|unable|cannot|can't|could not|denied|refused|timed out|"
     r"retry|exhausted|unavailable|invalid|deprecated)",
@@ -67,28 +63,29 @@ _ERROR_VALUE = (
     rf"\s*{_IS}?)\s*[-+]?(?:\d*\.\d+(?:[ed][-+]?\d+)?|\d+\.?[ed][-+]?\d+|\d+\.|0)(?!\w|[.:]\d)"
 )
 _CLAUSE_ENDS = r"(?=\s*(?:$|[,;.%|)(\]]|(?:at|after)\b|\w+\s*[=:]|(?:\w+\s+)?[-+]?\d))"
-_TROUBLE = r"(?:errors?|warnings?|failures?|failed|retry|invalid)"
+_FAULT = r"(?:errors?|warnings?|failures?|failed|retry|invalid)"
 _RESULT = re.compile(
     rf"(?<![a-z]){_MEASURE}{_ERROR_VALUE}(?!\s*(?:>|exceed|(?:is )?(?:too|above)))"
     rf"|{_ERROR_VALUE}{_CLAUSE_ENDS}"
-    rf"|{_TROUBLE}(?:[ _]count)?\s*[=:]?\s*(?:0|none|false)\b(?![.:]\d){_CLAUSE_ENDS}"
-    rf"|\b(?:no|zero|without)(?: any)? {_TROUBLE}"
-    rf"|(?<![\w.:])0 (?:errors|warnings|failures)|(?:^|[,:;(] ?)0 {_TROUBLE}{_CLAUSE_ENDS}",
+    rf"|{_FAULT}(?:[ _]count)?\s*[=:]?\s*(?:0|none|false)\b(?![.:]\d){_CLAUSE_ENDS}"
+    rf"|\b(?:no|zero|without)(?: any)? {_FAULT}"
+    rf"|(?<![\w.:])0 (?:errors|warnings|failures)|(?:^|[,:;(] ?)0 {_FAULT}{_CLAUSE_ENDS}",
     re.IGNORECASE,
 )
 
 
 def _severity(message: Message, log: Log) -> Literal["problem", "note"] | None:
     is_known = bool(recognise(message.example))
-    if message.count < MANY:
-        return "note" if is_known and message.count >= MANY_IF_KNOWN else None
+    if message.count < thresholds.FLOOD_LINES:
+        return "note" if is_known and message.count >= thresholds.KNOWN_FLOOD_LINES else None
     rest, results = _RESULT.subn(" ", message.example)
     if is_known or _ALARM.search(rest):
         return "problem"
-    repeats = sum(each.count for each in log.messages if each.count >= MANY)
-    if repeats < CROWDING_SHARE * log.lines or message.count < FEWEST_A_RANK * len(message.by_rank):
+    repeats = sum(each.count for each in log.messages if each.count >= thresholds.FLOOD_LINES)
+    fewest = thresholds.FLOOD_LINES_PER_RANK * len(message.by_rank)
+    if repeats < thresholds.FLOOD_SHARE * log.lines or message.count < fewest:
         return None
-    return "problem" if message.count >= MANY_IF_HARMLESS and not results else "note"
+    return "note" if results or message.count < thresholds.HARMLESS_FLOOD_LINES else "problem"
 
 
 def _writers(message: Message) -> list[str]:
@@ -97,24 +94,18 @@ def _writers(message: Message) -> list[str]:
         return [f"It was written{on_hosts}; the lines name no rank."] if on_hosts else []
     loudest = max(by_rank, key=by_rank.__getitem__)
     fewest, most = min(by_rank.values()), by_rank[loudest]
-    spread = (
-        wording.count(most, "time") + " each" * (len(by_rank) > 1)
-        if fewest == most
-        else f"{fewest:,} to {most:,} times each, rank {loudest} the most"
-    )
+    spread = f"{fewest:,} to {most:,} times each, rank {loudest} the most"
+    if fewest == most:
+        spread = wording.count(most, "time") + (" each" if len(by_rank) > 1 else "")
     return [f"From {wording.numbered('rank', by_rank)}{on_hosts}: {spread}."]
 
 
-def floods_in(
-    log: Log, seconds: float | None, place: Callable[[Message], list[Where]]
-) -> list[Finding]:
-    floods = [
-        (severity, message)
-        for message in log.messages
-        if (severity := _severity(message, log)) and message.count >= FEWEST_PER_S * (seconds or 0)
-    ]
+def _floods(log: Log, seconds: float | None, place: Callable[[Message], list[Where]]) -> Findings:
+    fewest = thresholds.FLOOD_LINES_PER_S * (seconds or 0)
+    frequent = [message for message in log.messages if message.count >= fewest]
+    floods = [(severity, each) for each in frequent if (severity := _severity(each, log))]
     if not floods:
-        return []
+        return
     severity, worst = max(floods, key=lambda flood: (flood[0] == "problem", flood[1].count))
     others = [message for _, message in floods if message is not worst]
     known = recognise(worst.example)
@@ -125,34 +116,31 @@ def floods_in(
             f"{wording.count(len(others), 'other message')} flooded it too, such as "
             f"`{wording.shorten(others[0].example, 60)}` ({others[0].count:,} times)."
         )
-    return [
-        Finding(
-            rule=NAME,
-            severity=severity,
-            where=place(worst),
-            summary=f"one message came {'' if log.is_whole else 'at least '}{worst.count:,} times, "
-            f"{wording.percent(share)} of the lines{'' if log.is_whole else ' read'}",
-            cost_s=None,
-            evidence={
-                "message": worst.example,
-                "count": worst.count,
-                "by_rank": worst.by_rank,
-                "share_of_lines": round(share, 3),
-                "per_s": round(worst.count / seconds, 1) if seconds and log.is_whole else None,
-                "other_messages": [{"message": m.example, "count": m.count} for m in others],
-                "source": log.source,
-                "is_whole": log.is_whole,
-            },
-            observations=observations,
-            why=known.meaning
-            if known
-            else "Repeats bury the first error, and ranks wait when the console cannot keep up.",
-            fixes=[
-                Fix(known.advice if known else "Remove its cause, or print it once from one rank"),
-                Fix("Keep the repeats off the console with `mpiwhy run --fold-output`"),
-            ],
-        )
-    ]
+    yield Finding(
+        severity=severity,
+        where=place(worst),
+        summary=f"one message came {'' if log.is_whole else 'at least '}{worst.count:,} times, "
+        f"{wording.percent(share)} of the lines{'' if log.is_whole else ' read'}",
+        cost_s=None,
+        evidence={
+            "message": worst.example,
+            "count": worst.count,
+            "by_rank": worst.by_rank,
+            "share_of_lines": round(share, 3),
+            "per_s": round(worst.count / seconds, 1) if seconds and log.is_whole else None,
+            "other_messages": [{"message": m.example, "count": m.count} for m in others],
+            "source": log.source,
+            "is_whole": log.is_whole,
+        },
+        observations=observations,
+        why=known.meaning
+        if known
+        else "Repeats bury the first error, and ranks wait when the console cannot keep up.",
+        fixes=[
+            Fix(known.advice if known else "Remove its cause, or print it once from one rank"),
+            Fix("Keep the repeats off the console with `mpiwhy run --fold-output`"),
+        ],
+    )
 
 
 def _place(run: Run, message: Message) -> list[Where]:
@@ -162,20 +150,28 @@ def _place(run: Run, message: Message) -> list[Where]:
     return locate(named if named and len(run.jobs) == 1 else ranks)
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    run = scene.run
-    return floods_in(run.log, run.wall_s, lambda message: _place(run, message)) if run.log else []
+def find(context: RuleContext) -> Findings:
+    run = context.run
+    if run.log:
+        yield from _floods(run.log, run.wall_s, lambda message: _place(run, message))
 
 
-def find_in_log(log: Log) -> list[Finding]:
-    return floods_in(log, None, lambda message: [Where(0, message.hosts, [*message.by_rank])])
+def find_in_log(log: Log) -> Findings:
+    return _floods(log, None, lambda message: [Where(0, message.hosts, [*message.by_rank])])
 
 
 RULE = Rule(
-    name=NAME,
+    name="log-flood",
     page=__doc__,
     symptoms="huge log, too much output, repeated warning, spam, noisy output",
     tags={Tag.NEEDS_OUTPUT},
     find=find,
     find_in_log=find_in_log,
 )
+NAME = RULE.name
+
+
+def floods_in(
+    log: Log, seconds: float | None, place: Callable[[Message], list[Where]]
+) -> list[Finding]:
+    return [replace(each, rule=NAME) for each in _floods(log, seconds, place)]

@@ -37,11 +37,9 @@ from mpiwhy.launchers.translate import with_own_launcher
 from mpiwhy.model.run import Job, Run
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.predicted_node import PredictedNode
-
-NAME = "singleton-ranks"
 
 
 def _launched(job: Job) -> int:
@@ -70,51 +68,44 @@ def _fixes(run: Run, jobs: list[Job]) -> list[Fix]:
     return fix_from(run, draft, f"start it in the way that {library} expects")
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    if not (jobs := list(filter(_is_split, scene.run.jobs))):
-        return []
+def find(context: RuleContext) -> Findings:
+    if not (jobs := list(filter(_is_split, context.run.jobs))):
+        return
     job = jobs[0]
     launch = job.launch
     path = next(rank.status.library_path for rank in job.ranks if rank.status.world_size)
-    return [
-        Finding(
-            rule=NAME,
-            severity="problem",
-            where=locate(rank for each in jobs for rank in each.ranks if rank.uses_mpi),
-            summary=f"{wording.count(_launched(job), 'rank')} were launched, "
-            "and each is alone in its world",
-            cost_s=None,
-            evidence={"launched": _launched(job), "world_size": 1, "library_path": path},
-            observations=[
-                "Each process was rank 0 of 1 and did the whole work; check the results."
-            ],
-            why=f"The program uses {launch.library} ({path}), which does not understand "
-            f"how the launcher of {launch.launcher} starts it.",
-            fixes=_fixes(scene.run, jobs),
-        )
-    ]
+    yield Finding(
+        severity="problem",
+        where=locate(rank for each in jobs for rank in each.ranks if rank.uses_mpi),
+        summary=f"{wording.count(_launched(job), 'rank')} were launched, "
+        "and each is alone in its world",
+        cost_s=None,
+        evidence={"launched": _launched(job), "world_size": 1, "library_path": path},
+        observations=["Each process was rank 0 of 1 and did the whole work; check the results."],
+        why=f"The program uses {launch.library} ({path}), which does not understand "
+        f"how the launcher of {launch.launcher} starts it.",
+        fixes=_fixes(context.run, jobs),
+    )
 
 
-def predict(node: PredictedNode) -> list[Finding]:
+def predict(node: PredictedNode) -> Findings:
     if not (library := node.foreign_library):
-        return []
-    return [
-        node.finding(
-            NAME,
-            node.ranks,
-            summary="each process would be rank 0 of a world of 1, or fail to start",
-            why=f"The program links {os.path.basename(library)}, which {node.launch.launcher} "
-            "cannot start.",
-            fixes=[Fix(f"Use the launcher that was installed with {library}")],
-        )
-    ]
+        return
+    yield node.finding(
+        node.ranks,
+        summary="each process would be rank 0 of a world of 1, or fail to start",
+        why=f"The program links {os.path.basename(library)}, which {node.launch.launcher} "
+        "cannot start.",
+        fixes=[Fix(f"Use the launcher that was installed with {library}")],
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="singleton-ranks",
     page=__doc__,
     symptoms="all rank 0, size 1, duplicate output, wrong mpirun, mismatch, pmi",
     tags={Tag.SPLIT},
     find=find,
     predict=predict,
 )
+NAME = RULE.name

@@ -44,10 +44,9 @@ from mpiwhy.model.run import Run
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures import groups
-from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 
-NAME = "failed-rank"
 _POINT_TO_POINT = re.compile("(?i)send|recv|probe|wait|test")
 
 
@@ -94,8 +93,8 @@ def _prevention(run: Run, failure: Failure, kind: str) -> list[Fix]:
     return fix_from(run, draft, title)
 
 
-def _finding(scene: RuleContext, failures: list[Failure]) -> Finding:
-    run, failure = scene.run, failures[0]
+def _finding(context: RuleContext, failures: list[Failure]) -> Finding:
+    run, failure = context.run, failures[0]
     rank, hang, (kind, how) = failure.rank, failure.hang, _how(failure)
     left_at = (kind == "early-finalize" and rank.moment("finalize_entered")) or gone_at(rank)
     went = f"Rank {rank.number} (pid {rank.latest.process.id[0]} on {rank.node.host}) went first"
@@ -117,16 +116,17 @@ def _finding(scene: RuleContext, failures: list[Failure]) -> Finding:
     is_sure = (
         kind != "early-finalize" or len(calls) < 2 or not all(map(_POINT_TO_POINT.search, calls))
     )
-    why = "Nothing tells the others, so they wait for ever." if hang else "The job ended with it."
+    why = "The job ended with it."
+    if hang:
+        how += ", and the others wait for it" if is_sure else ", and the others wait"
+        why = "Nothing tells the others, so they wait for ever."
     # Only a test driver can vouch for a failure, and one that we stopped had no chance to.
     is_passed_test = run.exit_code == 0 and all(each.rank.job.test for each in failures)
     is_excused = is_passed_test or (run.stop and len(run.jobs) > 1)
     return Finding(
-        rule=NAME,
         severity="problem" if hang or not is_excused else "note",
         where=locate(rank for each in failures for rank in each.with_it),
-        summary=f"rank {rank.number} {how}"
-        + f", and the others wait{' for it' * is_sure}" * bool(hang),
+        summary=f"rank {rank.number} {how}",
         cost_s=round(hang.seconds, 3) if hang else None,
         evidence={
             "rank": rank.number,
@@ -144,16 +144,18 @@ def _finding(scene: RuleContext, failures: list[Failure]) -> Finding:
     )
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    ended = [failure for failure in scene.failures if not failure.hang]
-    separate = [[failure] for failure in scene.failures if failure.hang] + [ended] * bool(ended)
-    return [_finding(scene, failures) for failures in separate]
+def find(context: RuleContext) -> Findings:
+    """One for each hang, and one for all the launches that ended."""
+    yield from (_finding(context, [failure]) for failure in context.failures if failure.hang)
+    if ended := [failure for failure in context.failures if not failure.hang]:
+        yield _finding(context, ended)
 
 
 RULE = Rule(
-    name=NAME,
+    name="failed-rank",
     page=__doc__,
     symptoms="crash, segfault, killed, died, abort, exception, out of memory, oom, exit code, hang",
     tags={Tag.FAILED},
     find=find,
 )
+NAME = RULE.name

@@ -90,7 +90,10 @@ def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: floa
         if not key and site and site.file and not (frames and stack_patterns.is_library_code(site)):
             frames.append(f"called from {describe_frame(site)}")
         seconds = round(max(0.0, now - max(starts)), 1) if starts else None
-        groups.append(Group(locate(members), state, seconds, frames, taken.get(key or (), 0)))
+        where, stacks = locate(members), taken.get(key or (), 0)
+        groups.append(
+            Group(where=where, state=state, seconds=seconds, frames=frames, stacks_taken=stacks)
+        )
     return groups
 
 

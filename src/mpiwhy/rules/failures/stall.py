@@ -41,10 +41,7 @@ from mpiwhy.model.run import Unstarted
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures import groups
-from mpiwhy.rules.finding import Finding, Fix, Group, locate
-
-NAME = "stall"
-_ONE_LONG_CALL = "One very long call would look the same."
+from mpiwhy.rules.finding import Finding, Findings, Fix, Group, locate
 
 
 def _network_advice(addresses: list[str]) -> tuple[str, Fix]:
@@ -74,10 +71,9 @@ def _of_ranks(hang: Hang) -> Finding:
         fix = Fix("Check that all nodes have the same MPI and can reach each other")
     else:
         kind, what = "deadlock", f"every rank waits, in {wording.series(calls[:3])}"
-        why = f"No rank sends what another waits for. {_ONE_LONG_CALL}"
+        why = "No rank sends what another waits for. One very long call would look the same."
         fix = Fix("Check that these calls match in peer, tag, communicator and order")
     return Finding(
-        rule=NAME,
         severity="problem",
         where=locate(hang.waiting),
         summary=f"suspected hang: {what}",
@@ -93,8 +89,8 @@ def _of_ranks(hang: Hang) -> Finding:
     )
 
 
-def _of_launcher(scene: RuleContext, launcher: Unstarted) -> Finding:
-    seconds = (launcher.ended or scene.run.seen_until) - launcher.started
+def _of_launcher(context: RuleContext, launcher: Unstarted) -> Finding:
+    seconds = (launcher.ended or context.run.seen_until) - launcher.started
     name = os.path.basename("".join(launcher.launch.words[:1]))
     frames = next((sight.native for sight in reversed(launcher.sights) if sight.native), ())
     looks = [sight.look for sight in launcher.sights if sight.look.is_connected is not None]
@@ -108,8 +104,14 @@ def _of_launcher(scene: RuleContext, launcher: Unstarted) -> Finding:
         why = f"It is busy with {activity}." if activity else "No daemon has called back."
         fix = Fix("Check that every host resolves, and that `ssh HOST true` returns at once")
     shown = [groups.describe_frame(frame) for frame in groups.named_frames(frames)[:4]]
+    group = Group(
+        where=[],
+        state="without a rank",
+        seconds=round(seconds, 1),
+        frames=shown,
+        stacks_taken=1 if frames else 0,
+    )
     return Finding(
-        rule=NAME,
         severity="problem",
         where=[],
         summary=f"suspected hang: {name} starts no rank",
@@ -120,19 +122,18 @@ def _of_launcher(scene: RuleContext, launcher: Unstarted) -> Finding:
         ],
         why=why,
         fixes=[fix],
-        groups=[Group([], "without a rank", round(seconds, 1), shown, int(bool(frames)))],
+        groups=[group],
     )
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    explained = [failure.hang for failure in scene.failures]
-    return [_of_ranks(hang) for hang in scene.hangs if hang not in explained] + [
-        _of_launcher(scene, launcher) for launcher in stuck_launchers(scene.run)
-    ]
+def find(context: RuleContext) -> Findings:
+    explained = [failure.hang for failure in context.failures]
+    yield from (_of_ranks(hang) for hang in context.hangs if hang not in explained)
+    yield from (_of_launcher(context, launcher) for launcher in stuck_launchers(context.run))
 
 
 RULE = Rule(
-    name=NAME,
+    name="stall",
     page=__doc__,
     symptoms="hang, deadlock, stuck, frozen, never ends, no output, timeout, firewall",
     tags={Tag.STUCK},

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from mpiwhy import wording
 from mpiwhy.analysis.delays import Delay, Place
 from mpiwhy.launchers import programs
+from mpiwhy.phases import Phase
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures.groups import describe_frame, named_frames
-from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 
-_CALLS = {"init": "MPI_Init", "finalize": "MPI_Finalize"}
+_CALLS: dict[str, str] = {Phase.INIT: "MPI_Init", Phase.FINALIZE: "MPI_Finalize"}
 MOST_KINDS = 3
-BLOCKED = 0.4
+BLOCKED_CPU_SHARE = 0.4  # a lower one is worth a mention
 
 
 def _what(delay: Delay) -> str:
@@ -20,7 +21,7 @@ def _what(delay: Delay) -> str:
     when = f"in {call}" if call else "before MPI_Init"
     launcher = os.path.basename("".join(delay.job.launch.words[:1])) or "the launcher"
     match delay.place:
-        case Place.LAUNCHER if delay.phase == "exit":
+        case Place.LAUNCHER if delay.phase == Phase.EXIT:
             return f"{launcher}, after its last rank"
         case Place.LAUNCHER:
             ranks = "the last rank" if delay.is_straggler else "the ranks"
@@ -58,7 +59,11 @@ def _details(delay: Delay) -> str:
         parts.append(f"called from {describe_frame(delay.frames[0])}")
     elif delay.place == Place.LIBRARY:
         parts.append("no stack was taken, which needs over a second and leave to sample the rank")
-    if delay.cpu_share is not None and delay.cpu_share < BLOCKED and delay.place != Place.FENCE:
+    if (
+        delay.cpu_share is not None
+        and delay.cpu_share < BLOCKED_CPU_SHARE
+        and delay.place != Place.FENCE
+    ):
         parts.append(f"it used a CPU only {wording.percent(delay.cpu_share)} of that time")
     return "".join(f"; {part}" for part in parts)
 
@@ -73,59 +78,53 @@ def _overlap(delays: list[Delay]) -> float:
     return max(1.0, sum(end - start for start, end in spans) / (covered or 1.0))
 
 
+def _part(what: str, worst: Delay, seconds: float) -> dict[str, object]:
+    return {
+        "what": what,
+        "phase": worst.phase,
+        "place": worst.place,
+        "activity": worst.activity,
+        "seconds": round(seconds, 3),
+        "names": worst.names,
+        "frames": [describe_frame(frame) for frame in worst.frames],
+    }
+
+
 def delay_finding(
-    scene: RuleContext,
-    rule: str,
+    context: RuleContext,
     delays: list[Delay],
     remedy: Callable[[list[Delay]], tuple[str, list[Fix]]],
-) -> list[Finding]:
+) -> Findings:
     """`remedy` gives the reason and the fixes for the delays of the costliest kind."""
     if not delays:
-        return []
+        return
     by_kind: dict[str, list[Delay]] = {}
     for delay in sorted(delays, key=lambda each: -each.seconds):
         by_kind.setdefault(_what(delay), []).append(delay)
     overlap = _overlap(delays)
     costs = {what: sum(d.seconds for d in alike) / overlap for what, alike in by_kind.items()}
     kinds, cost_s = sorted(costs, key=lambda what: -costs[what]), sum(costs.values())
-    if not scene.worth_saying(cost_s, 0):
-        return []
+    if not context.worth_saying(cost_s):
+        return
     worst = by_kind[kinds[0]][0]
     late = worst.rank if worst.is_straggler else None
+    blamed = ([d.rank] if d.is_straggler and d.rank else d.job.ranks for d in delays)
     why, fixes = remedy(by_kind[kinds[0]])
-    return [
-        Finding(
-            rule=rule,
-            severity=scene.severity(cost_s),
-            where=locate(
-                rank
-                for d in delays
-                for rank in ([d.rank] if d.is_straggler and d.rank else d.job.ranks)
-            ),
-            summary=f"rank {late.number} was late: {kinds[0]}"
-            if late
-            else f"time went into {kinds[0]}",
-            cost_s=round(cost_s, 3),
-            evidence={
-                "late_rank": late.number if late else None,
-                "parts": [
-                    {
-                        "what": what,
-                        "phase": by_kind[what][0].phase,
-                        "place": by_kind[what][0].place,
-                        "activity": by_kind[what][0].activity,
-                        "seconds": round(costs[what], 3),
-                        "names": by_kind[what][0].names,
-                        "frames": [describe_frame(f) for f in by_kind[what][0].frames],
-                    }
-                    for what in kinds
-                ],
-            },
-            observations=[
-                f"{wording.duration(costs[what])}: {what}{_details(by_kind[what][0])}."
-                for what in kinds[:MOST_KINDS]
-            ],
-            why=why,
-            fixes=fixes,
-        )
-    ]
+    yield Finding(
+        severity=context.severity(cost_s),
+        where=locate(rank for ranks in blamed for rank in ranks),
+        summary=f"rank {late.number} was late: {kinds[0]}"
+        if late
+        else f"time went into {kinds[0]}",
+        cost_s=round(cost_s, 3),
+        evidence={
+            "late_rank": late.number if late else None,
+            "parts": [_part(what, by_kind[what][0], costs[what]) for what in kinds],
+        },
+        observations=[
+            f"{wording.duration(costs[what])}: {what}{_details(by_kind[what][0])}."
+            for what in kinds[:MOST_KINDS]
+        ],
+        why=why,
+        fixes=fixes,
+    )

@@ -30,26 +30,22 @@ Unsafe: the switch drops both barriers, so a rank can send before its peer's tra
 
 from mpiwhy import wording
 from mpiwhy.analysis.fences import Fence
-from mpiwhy.libraries import transports
 from mpiwhy.model.run import Job
+from mpiwhy.phases import Phase
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix, locate
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes
-
-NAME = "extra-fences"
 
 
 def _counted(job: Job, made: list[Fence]) -> dict[str, list[Fence]]:
-    is_open_mpi = job.launch.library and job.launch.library.name == "openmpi"
-    fences = [fence for fence in made if not fence.is_ucx] if is_open_mpi else []
-    return {p: [fence for fence in fences if fence.phase == p] for p in transports.OPEN_MPI_FENCES}
+    own = [fence for fence in made if not fence.is_ucx]
+    return {phase: [f for f in own if f.phase == phase] for phase in job.launch.mpi.needed_fences}
 
 
-def _surplus(counted: dict[str, list[Fence]]) -> list[Fence]:
-    return [
-        f for phase, needed in transports.OPEN_MPI_FENCES.items() for f in counted[phase][needed:]
-    ]
+def _surplus(job: Job, made: list[Fence]) -> list[Fence]:
+    needed = job.launch.mpi.needed_fences
+    return [f for phase, fences in _counted(job, made).items() for f in fences[needed[phase] :]]
 
 
 def _describe(fence: Fence) -> str:
@@ -57,39 +53,37 @@ def _describe(fence: Fence) -> str:
     return f"{fence.caller or '?'} ({'data' if fence.collects else 'barrier'}{took})"
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    counted = {
-        job: fences for job, made in scene.fences.items() if _surplus(fences := _counted(job, made))
-    }
-    if not counted:
-        return []
-    cost_s = sum(fence.shortest_s or 0.0 for each in counted.values() for fence in _surplus(each))
-    job, fences = next(iter(counted.items()))
+def find(context: RuleContext) -> Findings:
+    surplus = {job: extra for job, made in context.fences.items() if (extra := _surplus(job, made))}
+    if not surplus:
+        return
+    cost_s = sum(fence.shortest_s or 0.0 for each in surplus.values() for fence in each)
+    job = next(iter(surplus))
+    fences, needed = _counted(job, context.fences[job]), job.launch.mpi.needed_fences
     made = {phase: len(each) for phase, each in fences.items()}
-    needed = transports.OPEN_MPI_FENCES
-    settings = {each: transports.fewer_fences(each.launch.library) for each in counted}
-    fixes = setting_fixes(scene.run, settings, "skip the barriers of Init", is_safe=False)
-    return [
-        Finding(
-            rule=NAME,
-            severity=scene.severity(cost_s),
-            where=locate(rank for each in counted for rank in each.ranks),
-            summary=f"{made['init']} + {made['finalize']} fences in Init and Finalize, "
-            f"where {needed['init']} + {needed['finalize']} would do",
-            cost_s=round(cost_s, 4),
-            evidence={"fences": made, "needed": needed},
-            observations=[f"In Init: {wording.series(map(_describe, fences['init']))}."],
-            why=f"{job.launch.library} repeats them, and each one grows with the number of nodes.",
-            fixes=(fixes if made["init"] > needed["init"] else []) or [Fix("Report it upstream")],
-        )
-    ]
+    settings = {each: each.launch.mpi.fewer_fences for each in surplus}
+    fixes = setting_fixes(context.run, settings, "skip the barriers of Init", is_safe=False)
+    yield Finding(
+        severity=context.severity(cost_s),
+        where=locate(rank for each in surplus for rank in each.ranks),
+        summary=f"{made[Phase.INIT]} + {made[Phase.FINALIZE]} fences in Init and Finalize, "
+        f"where {needed[Phase.INIT]} + {needed[Phase.FINALIZE]} would do",
+        cost_s=round(cost_s, 4),
+        evidence={"fences": made, "needed": needed},
+        observations=[f"In Init: {wording.series(map(_describe, fences[Phase.INIT]))}."],
+        why=f"{job.launch.library} repeats them, and each one grows with the number of nodes.",
+        fixes=fixes
+        if fixes and made[Phase.INIT] > needed[Phase.INIT]
+        else [Fix("Report it upstream")],
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="extra-fences",
     page=__doc__,
     symptoms="fence, barrier, modex, pmix, slow init, mpi_init, startup",
     tags={Tag.NOISY},
     needs_metric="fences.init",
     find=find,
 )
+NAME = RULE.name

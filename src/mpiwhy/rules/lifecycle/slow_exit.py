@@ -36,11 +36,9 @@ from mpiwhy.analysis.slowing_tools import without_those_of_tools
 from mpiwhy.libraries.stack_patterns import Activity
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.lifecycle.delay_findings import delay_finding
 from mpiwhy.rules.network.finalize_connection_storm import has_storm
-
-NAME = "slow-exit"
 
 
 def _remedy(delays: list[Delay]) -> tuple[str, list[Fix]]:
@@ -58,17 +56,18 @@ def _remedy(delays: list[Delay]) -> tuple[str, list[Fix]]:
     return "", [Fix("Check the callbacks on MPI_COMM_SELF and any profiler, then the transport")]
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    jobs = scene.sound_jobs
-    delays = [d for job in jobs if not has_storm(scene, job) for d in finalize_delays(job)]
-    delays += [delay for job in jobs for delay in launcher_delay(scene.run, job)]
-    return delay_finding(scene, NAME, without_those_of_tools(scene.run, delays), _remedy)
+def find(context: RuleContext) -> Findings:
+    jobs = context.sound_jobs
+    delays = [d for job in jobs if not has_storm(context, job) for d in finalize_delays(job)]
+    delays += [delay for job in jobs for delay in launcher_delay(context.run, job)]
+    return delay_finding(context, without_those_of_tools(context.run, delays), _remedy)
 
 
 RULE = Rule(
-    name=NAME,
+    name="slow-exit",
     page=__doc__,
     symptoms="slow finalize, mpi_finalize, does not exit, shutdown, background process",
     tags={Tag.NOISY},
     find=find,
 )
+NAME = RULE.name

@@ -35,16 +35,15 @@ faster merely because files are cached.
 
 from mpiwhy.analysis.delays import Delay, Place, start_delays
 from mpiwhy.analysis.slowing_tools import without_those_of_tools
-from mpiwhy.libraries import transports
+from mpiwhy.libraries.base import WITHOUT_DISPLAYS
 from mpiwhy.libraries.stack_patterns import Activity
 from mpiwhy.model.run import Run
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 from mpiwhy.rules.lifecycle.delay_findings import delay_finding
 
-NAME = "slow-start"
 _ADVICE = {
     Place.LAUNCHER: "Time `ssh HOST true` and a launch of `true`; under Slurm, see if a step "
     "holds the CPUs",
@@ -74,28 +73,29 @@ def _remedy(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
     if worst.activity == Activity.TRANSPORTS:
         return _for_transports(run, delays)
     if worst.activity == Activity.DISPLAYS:
-        settings = {delay.job: transports.without_displays() for delay in delays}
+        settings = {delay.job: WITHOUT_DISPLAYS for delay in delays}
         return "hwloc looks for X displays and OpenCL devices.", setting_fixes(
             run, settings, "keep hwloc from probing them"
         )
     return "", [Fix(_ADVICE[worst.place])]
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    delays = [delay for job in scene.run.jobs for delay in start_delays(scene.run, job)]
-    delays = without_those_of_tools(scene.run, delays)
-    return delay_finding(scene, NAME, delays, lambda worst: _remedy(scene.run, worst))
+def find(context: RuleContext) -> Findings:
+    delays = [delay for job in context.run.jobs for delay in start_delays(context.run, job)]
+    delays = without_those_of_tools(context.run, delays)
+    return delay_finding(context, delays, lambda worst: _remedy(context.run, worst))
 
 
-def alternatives(scene: RuleContext) -> list[Fix]:
-    return shared_memory_fixes(scene.run, scene.run.jobs)
+def alternatives(context: RuleContext) -> list[Fix]:
+    return shared_memory_fixes(context.run, context.run.jobs)
 
 
 RULE = Rule(
-    name=NAME,
+    name="slow-start",
     page=__doc__,
     symptoms="startup, slow launch, slow init, mpi_init, dns, imports, ssh",
     tags={Tag.NOISY},
     find=find,
     alternatives=alternatives,
 )
+NAME = RULE.name

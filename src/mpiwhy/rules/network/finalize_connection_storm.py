@@ -30,60 +30,57 @@ There is only advice. Connecting all pairs in Init moves the cost and does not r
 import math
 
 from mpiwhy import wording
+from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.phases import phases_s
 from mpiwhy.model.run import Job
+from mpiwhy.phases import Phase
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Fix, locate
-
-NAME = "finalize-connection-storm"
-LARGE_SHARE = 0.25
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 
 
-def _opened(scene: RuleContext, job: Job) -> int:
-    return (scene.connections[job] or {}).get("finalize", 0)
+def _opened(context: RuleContext, job: Job) -> int:
+    return (context.connections[job] or {}).get(Phase.FINALIZE, 0)
 
 
-def has_storm(scene: RuleContext, job: Job) -> bool:
+def has_storm(context: RuleContext, job: Job) -> bool:
     size = len(job.ranks)
     barrier = size * math.ceil(math.log2(size))
-    return _opened(scene, job) > max(barrier, LARGE_SHARE * math.comb(size, 2))
+    return _opened(context, job) > max(barrier, thresholds.STORM_PAIR_SHARE * math.comb(size, 2))
 
 
-def find(scene: RuleContext) -> list[Finding]:
-    if not (jobs := [job for job in scene.run.jobs if has_storm(scene, job)]):
-        return []
-    job = max(jobs, key=lambda each: _opened(scene, each))
-    opened, pairs = _opened(scene, job), math.comb(len(job.ranks), 2)
-    earlier = sum((scene.connections[job] or {}).values()) - opened
-    return [
-        Finding(
-            rule=NAME,
-            severity="problem",
-            where=locate(rank for each in jobs for rank in each.ranks),
-            summary=f"MPI_Finalize connects {opened:,} of {pairs:,} pairs of ranks",
-            cost_s=round(sum(phases_s(each)["finalize"] or 0.0 for each in jobs), 3),
-            evidence={"connections": opened, "pairs": pairs, "connections_before": earlier},
-            observations=[
-                f"The program itself needed {wording.count(earlier, 'connection')}. "
-                "Ten times the ranks would open a hundred times as many."
-            ],
-            why="A transport, a profiler or a callback on MPI_COMM_SELF sends to every peer.",
-            fixes=[
-                Fix(
-                    "Replace that exchange by a barrier; if it is the library's, change the "
-                    "transport (in MPICH, from ch3's OFI module to ch4)"
-                )
-            ],
-        )
-    ]
+def find(context: RuleContext) -> Findings:
+    if not (jobs := [job for job in context.run.jobs if has_storm(context, job)]):
+        return
+    job = max(jobs, key=lambda each: _opened(context, each))
+    opened, pairs = _opened(context, job), math.comb(len(job.ranks), 2)
+    earlier = sum((context.connections[job] or {}).values()) - opened
+    yield Finding(
+        severity="problem",
+        where=locate(rank for each in jobs for rank in each.ranks),
+        summary=f"MPI_Finalize connects {opened:,} of {pairs:,} pairs of ranks",
+        cost_s=round(sum(phases_s(each)[Phase.FINALIZE] or 0.0 for each in jobs), 3),
+        evidence={"connections": opened, "pairs": pairs, "connections_before": earlier},
+        observations=[
+            f"The program itself needed {wording.count(earlier, 'connection')}. "
+            "Ten times the ranks would open a hundred times as many."
+        ],
+        why="A transport, a profiler or a callback on MPI_COMM_SELF sends to every peer.",
+        fixes=[
+            Fix(
+                "Replace that exchange by a barrier; if it is the library's, change the "
+                "transport (in MPICH, from ch3's OFI module to ch4)"
+            )
+        ],
+    )
 
 
 RULE = Rule(
-    name=NAME,
+    name="finalize-connection-storm",
     page=__doc__,
     symptoms="slow finalize, mpi_finalize, connections, all to all, large job",
     tags={Tag.SCALES_BADLY},
     needs_metric="connections.finalize",
     find=find,
 )
+NAME = RULE.name
