@@ -5,6 +5,7 @@ from functools import lru_cache
 
 MAX_CPU = 8191
 MOST_RANKS = 1_000_000
+MOST_RANKS_ON_A_NODE = 16_384
 
 
 def whole_number(text: str | None) -> int | None:

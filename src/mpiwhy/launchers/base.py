@@ -1,28 +1,148 @@
-"""What every launcher offers. The base class serves those known only by their variables."""
+"""What every launcher offers. Whatever a subclass leaves out is unknown, and gets advice."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
+from mpiwhy.errors import not_modelled
 from mpiwhy.launchers import prefix_commands
 from mpiwhy.launchers.cmdline import Context, Grammar, LaunchLine, Option
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.prefix_commands import Wrapped
-from mpiwhy.libraries import mpi
+from mpiwhy.schedulers.base import Env, Scheduler
+
+if TYPE_CHECKING:  # the agent starts without what only a prediction needs
+    from mpiwhy.launchers.context import Binding, LaunchContext, Shape
+    from mpiwhy.launchers.files.flaws import Reading
+    from mpiwhy.launchers.hosts import Share
+
+Runner = Callable[..., str | None]  # runs a command, and gives its output
+Reader = Callable[[str], "Reading"]
+Way = tuple[list[str], dict[str, str]]  # the flags and the variables that give a placement
+
+
+class Scheme(NamedTuple):
+    """The variables by which a launcher tells a rank who it is."""
+
+    rank: str
+    sizes: tuple[str, ...]
+    job: tuple[str, ...] = ()
+    needs: str | None = None  # without this variable, `rank` means something else
+
+
+class Ignored(NamedTuple):
+    name: str  # of a variable, or the place of an entry in a file
+    reason: str
+    instead: dict[str, str]  # variables that do what was meant
 
 
 class Launcher:
-    """One launch, ready to be explained or edited. Edits go to `line` and `variables`."""
+    """The class recognises a launcher. An instance is one launch by it, ready to be explained,
+    predicted or edited; edits go to `line` and `variables`."""
+
+    key = ""  # as in the JSON and after --launcher
+    aliases: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()  # base names; a subcommand or a module follows after a space
+    daemons: tuple[str, ...] = ()
+    scheduler: Scheduler | None = None  # if its daemons start the ranks, not the launcher itself
+    is_part_of_library = False  # so it starts only programs that link that MPI library
+
+    tells_version = False  # whether its commands may be run with --version
+    version_text = ""  # finds the version in their answer
+    version_variable = ""
+    version_by_command: Mapping[str, str] = {}  # for those that would tell a wrong one
+
+    schemes: tuple[Scheme, ...] = ()
+    local_rank_variable = ""
+    local_size_variables: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()  # the beginnings of the variables to record
+    unrecorded = ""  # matches those among them that hold keys, addresses, paths or arguments
+    bookkeeping = ""  # matches those that only tell a rank where it is
+    read_by_itself: tuple[str, ...] = ()  # beginnings; no script around the program affects these
+    kept_from_ranks: tuple[str, ...] = ()  # beginnings
 
     grammar = Grammar()  # of any version
     rank_count_options: tuple[str, ...] = ("n", "np")
+    host_options: tuple[str, ...] = ()  # every spelling, and the usual one first
     global_options: tuple[str, ...] = ()  # those exports that reach every program of the line
+    telltale_options: tuple[str, ...] = ()  # no other launcher has them
+    environment_limit = ""  # matches an option that keeps variables from the ranks
+
+    command = "mpiexec"  # as a plan writes it
+    suffixes: tuple[str, ...] = ()  # that distributions give its commands
+    versions: tuple[str | None, ...] = ()  # the newest of each set of flags that a plan can write
+    is_planned_unasked = False
+
+    # Recognising it
+
+    @classmethod
+    def command_length(cls, words: Sequence[str]) -> int:
+        """How many of the first words name this launcher; 0 for any other command."""
+        for parts in map(str.split, cls.commands):
+            if parts == list(map(os.path.basename, words[: len(parts)])):
+                return len(parts)
+        return 0
+
+    @staticmethod
+    def as_typed(argv: Sequence[str]) -> Sequence[str]:
+        """Undoes what it does to its own arguments, and leaves any others as they are."""
+        return argv
+
+    @staticmethod
+    def is_installed_at(path: str) -> bool:
+        """For a file whose name other launchers use too."""
+        return False
+
+    @staticmethod
+    def is_imitated(env: Env) -> bool:
+        """Whether another launcher has set the variables of its `schemes`."""
+        return False
+
+    @staticmethod
+    def launch_id(daemon_argv: Sequence[str]) -> str:
+        """For a launcher whose variables give none."""
+        return ""
+
+    @staticmethod
+    def complete_version(text: str, folder: str, run: Runner) -> str:
+        """Adds what any launcher in that folder left out of its answer to --version."""
+        return text
+
+    @classmethod
+    def started(cls, launch: Launch) -> bool:
+        return launch.launcher is not None and launch.launcher.name == cls.key
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> LaunchLine:
+        return LaunchLine(words, cls.grammar, start=cls.command_length(words) or 1)
+
+    # Forwarding the probe. `needed` holds the variables that every rank must get.
+
+    @staticmethod
+    def forwarding_variables(env: Env, needed: Env) -> dict[str, str]:
+        """For any command, since a script may start this launcher."""
+        return {}
+
+    @classmethod
+    def forward_probe(cls, line: LaunchLine, needed: Env, command: list[str], env: Env) -> None:
+        """Edits a line that limits the ranks' environment or sets its own LD_PRELOAD."""
+
+    # Reading a line
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.release = launch.launcher.release if launch.launcher else ()
         words = launch.words or [""]
-        self.line = LaunchLine(words, self.own_grammar(), launch.programs, prefix_commands.GRAMMARS)
+        self.line = LaunchLine(
+            words,
+            self.own_grammar(),
+            launch.programs,
+            prefix_commands.GRAMMARS,
+            start=self.command_length(words) or 1,
+        )
         self.variables: dict[str, str | None] = {}
         self.left_to_user: list[str] = []
         # A line inside a script is out of reach, so variables serve there wherever they can.
@@ -30,6 +150,14 @@ class Launcher:
 
     def own_grammar(self) -> Grammar:
         return self.grammar
+
+    @property
+    def name(self) -> str:
+        """For a sentence."""
+        typed = os.path.basename(self.line.launcher[0])
+        if typed and len(self.line.launcher) == 1:
+            return typed
+        return self.command if typed or self.scheduler else "the launcher"
 
     @property
     def binds_across_packages(self) -> bool:
@@ -42,11 +170,6 @@ class Launcher:
         return self.launch.cpus_per_core
 
     @property
-    def name(self) -> str:
-        is_srun = self.launch.launcher and self.launch.launcher.name == "srun"
-        return os.path.basename(self.line.launcher) or ("srun" if is_srun else "the launcher")
-
-    @property
     def wrapper(self) -> str | None:
         """A script of the user's that stands between the launcher and the program."""
         first = "".join(prefix_commands.split(self.line.contexts[0].program)[1][:1])
@@ -57,7 +180,7 @@ class Launcher:
         return Wrapped(context.program, self.launch.rank_program)
 
     @cached_property
-    def as_typed(self) -> "Launcher":
+    def _unedited(self) -> Launcher:
         return type(self)(self.launch)
 
     def sets_itself(self, name: str) -> bool:
@@ -70,9 +193,8 @@ class Launcher:
         launch = self.launch
         if name not in launch.settings:
             return None
-        return (launch.caller_settings if self.as_typed.sets_itself(name) else launch.settings).get(
-            name
-        )
+        is_its_work = self._unedited.sets_itself(name)
+        return (launch.caller_settings if is_its_work else launch.settings).get(name)
 
     def variable(self, name: str) -> str:
         """One that the launcher reads itself, and may keep from the ranks."""
@@ -88,6 +210,8 @@ class Launcher:
             return f"`{options[-1]}`"
         value = self.launch.settings.get(name)
         return None if value is None else f"{name}={value}"
+
+    # Editing it
 
     def set_variable(self, name: str, value: str | None) -> None:
         options, lacking = self.exports(name), []
@@ -123,25 +247,100 @@ class Launcher:
     def bind_to_numa(self) -> None:
         self.left_to_user.append(f"have {self.name} bind each rank to one NUMA node")
 
-    def heed_command(self, command: Sequence[str]) -> None:
-        """After the edits: what the commands around the launcher mean for them."""
+    def unbind(self) -> None:
+        self.left_to_user.append(f"turn off the binding of {self.name}")
 
     def end_job_with_a_rank(self) -> None:
         """Most launchers do, unless they are told not to."""
 
-    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
-        """How this launcher comes to keep a variable from the ranks, if it does."""
-        return None
+    def serve_library(self) -> bool:
+        """Has it speak the protocol of the program's MPI library, if it has several."""
+        return False
 
-    def unbind(self) -> None:
-        self.left_to_user.append(f"turn off the binding of {self.name}")
+    def heed_command(self, command: Sequence[str]) -> None:
+        """After the edits: what the commands around the launcher mean for them."""
+
+    @staticmethod
+    def export_words(name: str, value: str) -> list[str]:
+        """The option that gives one program a variable."""
+        return []
+
+    @classmethod
+    def allow_any_count(cls, line: LaunchLine, fits: bool) -> None:
+        """For a line restated from another launcher's. `fits`: there is a core for each rank."""
+
+    # Explaining it
 
     def why_bound(self) -> str | None:
         """The flag, variable or default by which this launcher pinned the ranks."""
         return None
 
     def why_spinning(self) -> str:
-        library = self.launch.library
-        if library and library.name == "openmpi":
-            return f"Under {self.name}, Open MPI never turns on yielding by itself."
-        return mpi.why_it_spins(library, self.launch.settings)
+        return self.launch.mpi.why_spinning(self.launch.settings, self.name)
+
+    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
+        """How this launcher comes to keep a variable from the ranks, if it does."""
+        return None
+
+    def forwards(self, name: str) -> bool:
+        """Whether it is told to pass this variable on all the same."""
+        return False
+
+    def ignored(self, settings: Env) -> Iterable[Ignored]:
+        """The settings that this version accepts in silence and does not act on."""
+        return ()
+
+    # Its files. `texts` holds their contents by name, strongest first.
+
+    @staticmethod
+    def parameter_files(executable: str, home: str) -> list[str]:
+        """Those that it reads unasked, for the recording."""
+        return []
+
+    def named_files(self, env: Env) -> Iterable[tuple[str, Reader]]:
+        """Those that the line or a variable names, each with what checks it."""
+        return ()
+
+    def default_files(self, executable: str, env: Env) -> Mapping[str, Reader | None]:
+        """Strongest first. `executable` is empty for a launcher that is not installed here."""
+        return {}
+
+    def read_parameter_files(self, texts: Mapping[str, str]) -> dict[str, Reading]:
+        """Of a recording."""
+        return {}
+
+    def file_settings(self, texts: Mapping[str, str]) -> dict[str, str]:
+        """The variables that their entries stand for."""
+        return {}
+
+    # Predicting
+
+    def predict(self, site: LaunchContext) -> Binding:
+        """Raises Unpredictable, or ValueError for a value that no launcher would take."""
+        raise not_modelled(" ".join(self.line.launcher))
+
+    def exported_to(self, context: Context) -> dict[str, str]:
+        """The variables that the line gives to the ranks of one program."""
+        return {}
+
+    def rank_settings(self, share: Share) -> dict[str, str]:
+        """Those of its own variables in a rank that the edits go by."""
+        return {}
+
+    # Planning. A launcher with `versions` overrides these.
+
+    def plan_start(self, shape: Shape) -> list[str]:
+        """The flags that start so many ranks on one node."""
+        return ["-n", str(shape.ranks)]
+
+    def plain_ways(self, shape: Shape) -> Iterable[Way]:
+        """Simplest first. The first that is predicted to give the masks is used."""
+        return ()
+
+    def with_masks(self, shape: Shape) -> Way | None:
+        """The masks in its own notation; None if the list would be too long to read."""
+        return None
+
+    def unbound(self, shape: Shape) -> Way:
+        """So that a wrapper can set the masks."""
+        return [], {}

@@ -1,10 +1,14 @@
 """A launcher's command line, split so that one option can be changed and the rest kept as typed."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+
+from mpiwhy.cpulist import positive
+from mpiwhy.errors import Unpredictable, not_modelled
 
 LONGEST_WORD = 128 * 1024 - 1  # Linux starts no program with a longer argument or variable
 
@@ -22,6 +26,16 @@ class Option:
     @property
     def value(self) -> str:
         return self.values[-1] if self.values else ""
+
+    @property
+    def count(self) -> int:
+        return positive(self.value, f"`{self}`")
+
+    @property
+    def assignment(self) -> tuple[str, str | None]:
+        """The name and the value in `NAME=VALUE` or `NAME VALUE`; no value for a bare name."""
+        name, equals, value = "=".join(self.values).partition("=")
+        return name, value if equals else None
 
     @property
     def is_glued(self) -> bool:
@@ -49,6 +63,7 @@ class Grammar:
     joins_letters: bool = False  # a word that is no name is letters, and all their values follow
     abbreviates: bool = False
     ignores_case: bool = False
+    separator: str | None = ":"  # between the programs of one line
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -134,6 +149,15 @@ def words_of(options: Iterable[Option]) -> list[str]:
     return words
 
 
+def assignments(options: Iterable[Option], env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that these set. A bare name passes on the value that it has in `env`."""
+    return {
+        name: env[name] if value is None else value
+        for name, value in (option.assignment for option in options)
+        if value is not None or name in env
+    }
+
+
 @dataclass
 class Context:
     """One program and its options; an MPMD line has several."""
@@ -152,23 +176,25 @@ class LaunchLine:
         grammar: Grammar,
         program_hints: Collection[str] = (),
         wrappers: Collection[str] = (),
+        start: int = 1,
     ) -> None:
-        """The names of programs and of wrappers tell where an unknown option ends."""
+        """The first `start` words name the launcher. The names of programs and of wrappers tell
+        where an unknown option ends."""
 
         def is_program(at: int) -> bool:
             """Of two programs in a row, the first is the value of an option."""
             first, *second = map(os.path.basename, words[at : at + 2])
             is_alone = first in program_hints and not any(each in program_hints for each in second)
-            return is_alone or first in (":", *wrappers)
+            return is_alone or first in (grammar.separator, *wrappers)
 
-        self.launcher = words[0]
+        self.launcher = list(words[:start])
         self.contexts = [Context()]
         self._grammar = grammar
-        at = 1
+        at = start
         while at < len(words):
             context = self.contexts[-1]
             options_ended = context.program or (context.options and not context.options[-1].name)
-            if words[at] == ":":
+            if words[at] == grammar.separator:
                 self.contexts.append(Context())
             elif options_ended or not words[at].startswith("-"):
                 context.program.append(words[at])
@@ -179,13 +205,36 @@ class LaunchLine:
             at += 1
 
     def words(self) -> list[str]:
-        words = [self.launcher]
+        words = list(self.launcher)
         for context in self.contexts:
-            words += [*words_of(context.options), *context.program, ":"]
+            words += [*words_of(context.options), *context.program, self._grammar.separator or ""]
         return words[:-1]
+
+    @property
+    def options(self) -> list[Option]:
+        return [option for context in self.contexts for option in context.options]
 
     def find(self, *names: str) -> list[Option]:
         return [option for context in self.contexts for option in context.find(*names)]
+
+    def values(self, *names: str) -> list[str]:
+        return [option.value for option in self.find(*names) if option.values]
+
+    def require_known(self, names: Collection[str]) -> None:
+        for option in self.options:
+            if option.name and option.name not in names:
+                raise not_modelled(f"`{option.words[0]}`")
+
+    def last_count(self, *names: str) -> int | None:
+        options = self.find(*names)
+        return options[-1].count if options else None
+
+    def rank_count(self, names: Collection[str]) -> int | None:
+        """Of all the programs on the line."""
+        given = [context.find(*names) for context in self.contexts]
+        if len(given) > 1 and not all(given):
+            raise Unpredictable("one of several programs has no rank count", "Give each a `-n`.")
+        return sum(options[-1].count for options in given if options) or None
 
     def add_to(self, context: Context, *words: str) -> None:
         context.options[:0] = self._grammar.read(words, 0, lambda _: False)
@@ -200,3 +249,8 @@ class LaunchLine:
 
     def drop(self, *names: str) -> None:
         self.remove(lambda option: option.name in names)
+
+
+def with_preload(text: str, library: str, ends: str) -> str:
+    """Adds a library to each `LD_PRELOAD=...` of a list whose entries end at one of `ends`."""
+    return re.sub(rf"\bLD_PRELOAD=[^{ends}]*", lambda found: f"{found[0]}:{library}", text)

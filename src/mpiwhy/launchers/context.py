@@ -1,11 +1,13 @@
-"""What a launcher finds when it starts, and what it makes of it."""
+"""What a launcher finds when it starts, the masks that it gives, and those that a plan wants."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from mpiwhy.launchers.errors import Unpredictable
+from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.topology.machine import Cpus, Machine
+
+_LONGEST_LIST = 4096
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,37 @@ class Binding:
     why_bound: str | None = None  # if neither the line nor a variable tells
     only_sizes: Unpredictable | None = None  # why the masks stand for others of their size
     granted: Cpus | None = None  # stands for the part of the node that an allocation has
+
+
+class Shape:
+    """A plan for one node, in the terms of launchers' flags."""
+
+    def __init__(
+        self, machine: Machine, masks: list[Cpus], yields: bool, rankfile: str | None
+    ) -> None:
+        self.machine, self.masks, self.yields, self.rankfile = machine, masks, yields, rankfile
+        self.ranks, self.cpus = len(masks), len(masks[0])
+        self.cores = machine.count_cores(masks[0])
+        levels = {
+            "numa": machine.numa_domains,
+            "socket": machine.packages,
+            "l3cache": machine.caches.get(3, ()),
+            "l2cache": machine.caches.get(2, ()),
+        }
+        self.domains = {name: len(machine.usable(each)) for name, each in levels.items() if each}
+
+    def listed(self, separator: str, written: Callable[[Cpus], str]) -> str | None:
+        """A mask for each rank; None if that is too long."""
+        entries, length = [], 0
+        for mask in self.masks:
+            entries.append(written(mask))
+            if (length := length + len(entries[-1]) + 1) > _LONGEST_LIST:
+                return None
+        return separator.join(entries)
+
+    @property
+    def in_hex(self) -> str | None:
+        return self.listed(",", lambda mask: hex(sum(1 << cpu for cpu in mask)))
 
 
 def objects(machine: Machine, level: str) -> list[Cpus]:

@@ -4,9 +4,9 @@ This runs before the job starts, so the common case imports nothing more.
 """
 
 from mpiwhy.launchers.openmpi.launch_agent import prefixed_agents
+from mpiwhy.launchers.registry import LAUNCHERS, launchers
 
-SLURM_EXPORTS = ("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV")  # as `sbatch --export=NONE` leaves them
-_BEATS_VARIABLES = ("LD_PRELOAD", "envnone", "envlist", "--export", "launch_agent", "launch-agent")
+_SIGNS = [sign for signs in LAUNCHERS.values() for sign in signs]
 
 
 def is_ours(value: str) -> bool:
@@ -19,11 +19,21 @@ def forward(
     """The command and environment with which the ranks get `needed`: LD_PRELOAD and the run."""
     # Ours goes last: profilers and sanitizers that the user preloads need to come first.
     preloads = [p for p in env.get("LD_PRELOAD", "").replace(":", " ").split() if not is_ours(p)]
-    env = env | prefixed_agents(argv, env, needed) | needed
-    env["LD_PRELOAD"] = ":".join([*preloads, needed["LD_PRELOAD"]])
-    cut = any(name in env for name in ("HYDRA_ENV", "I_MPI_HYDRA_ENV", *SLURM_EXPORTS))
-    if cut or any(mark in word for word in argv for mark in _BEATS_VARIABLES):
-        from mpiwhy.launchers.forwarding_flags import with_forwarding_flags
+    ours = env | prefixed_agents(argv, env, needed) | needed
+    ours["LD_PRELOAD"] = ":".join([*preloads, needed["LD_PRELOAD"]])
+    text = " ".join(argv)
+    if "LD_PRELOAD" not in text and not any(sign in env or sign in text for sign in _SIGNS):
+        return argv, ours
+    from mpiwhy.launchers import programs
+    from mpiwhy.schedulers.registry import submits
 
-        return with_forwarding_flags(argv, env, needed)
-    return argv, env
+    if submits(argv):  # its job starts when this run is long over
+        return argv, env
+    for kind in launchers():
+        ours |= kind.forwarding_variables(ours, needed)
+    if (start := programs.find_launcher(argv)) is None:
+        return argv, ours
+    kind = programs.installed(argv[start:], env.get("PATH"))
+    line = kind.parse(argv[start:])
+    kind.forward_probe(line, needed, argv, ours)
+    return argv[:start] + line.words(), ours

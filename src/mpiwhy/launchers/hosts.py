@@ -4,19 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from mpiwhy.cpulist import MOST_RANKS, MOST_RANKS_ON_A_NODE, positive
+from mpiwhy.errors import not_modelled
 from mpiwhy.launchers.cmdline import Option
-from mpiwhy.launchers.errors import (
-    MOST_RANKS,
-    MOST_RANKS_ON_A_NODE,
-    Unpredictable,
-    not_modelled,
-    positive,
-)
-from mpiwhy.launchers.files import sources
+from mpiwhy.schedulers import registry as schedulers
 
 _ENTRY = re.compile(r"(?:\w+@)?(\w[\w.-]*)(?:\s*:\s*(\S+)|\s+(?:slots|cpu|count)\s*=\s*(\S+))?")
 _MAX_SLOTS = re.compile(r"\s+max[-_]slots\s*=\s*(\d+)")
-_OTHER_SCHEDULERS = ("PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE", "FLUX_URI", "COBALT_JOBID")
 
 
 class Host(NamedTuple):
@@ -57,19 +51,7 @@ def in_file(name: str, texts: Mapping[str, str]) -> list[Host]:
 
 
 def in_allocation(env: Mapping[str, str]) -> list[Host]:
-    """Slurm's; none outside an allocation."""
-    if other := next((name for name in _OTHER_SCHEDULERS if name in env), None):
-        raise not_modelled(f"the scheduler that set {other}")
-    if "SLURM_JOBID" not in env and "SLURM_JOB_ID" not in env:
-        return []
-    names = sources.hosts_in_list(env.get("SLURM_NODELIST", ""))
-    runs = re.findall(r"([1-9]\d{0,5})(?:\(x(\d{1,5})\))?", env.get("SLURM_TASKS_PER_NODE", ""))
-    if not names or len(names) != sum(int(repeats or 1) for _, repeats in runs):
-        raise Unpredictable(
-            "SLURM_NODELIST and SLURM_TASKS_PER_NODE do not describe the allocation"
-        )
-    slots = [int(tasks) for tasks, repeats in runs for _ in range(int(repeats or 1))]
-    return list(map(Host, names, slots))
+    return [Host(*each) for each in schedulers.slots(env)]
 
 
 def deal(turns: Sequence[tuple[str, int]], ranks: int, slots: Mapping[str, int]) -> Share:

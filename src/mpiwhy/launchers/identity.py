@@ -1,50 +1,22 @@
-"""The variables by which a rank is known. The probe's tables are generated from these."""
+"""Which rank a process is, by its variables. The probe's tables are generated from these."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from mpiwhy.cpulist import whole_number
+from mpiwhy.launchers.registry import by_name, derived_first
+from mpiwhy.libraries.mpi import Software
+from mpiwhy.schedulers.registry import step_of
 
-
-class Scheme(NamedTuple):
-    launcher: str
-    rank: str
-    sizes: tuple[str, ...]
-    job: tuple[str, ...] = ()
-    needs: str | None = None  # without this variable, `rank` means something else
-
-
-# Outer launchers leave their variables behind, so those that start others come last.
-SCHEMES = (
-    Scheme("openmpi", "OMPI_COMM_WORLD_RANK", ("OMPI_COMM_WORLD_SIZE",), ("PMIX_NAMESPACE",)),
-    # Of mpirun_rsh. MVAPICH2's Hydra sets this rank too, beside its own.
-    Scheme("mvapich", "MV2_COMM_WORLD_RANK", ("MV2_COMM_WORLD_SIZE",), ("MPIRUN_ID",), "MPIRUN_ID"),
-    Scheme("intel", "PMI_RANK", ("PMI_SIZE",), ("I_MPI_HYDRA_UUID",), "I_MPI_HYDRA_UUID"),
-    Scheme("intel", "PMI_RANK", ("PMI_SIZE",), (), "HYDRA_LAUNCH_TYPE"),  # under -genvnone
-    Scheme("mpich", "PMI_RANK", ("PMI_SIZE",), (), "MPI_LOCALRANKID"),
-    Scheme("mpich", "PMI_ID", (), (), "PMI_PORT"),
-    # For Cray MPICH, Flux and srun set the variables of PALS as well.
-    Scheme("flux", "FLUX_TASK_RANK", ("FLUX_JOB_SIZE",), ("FLUX_JOB_ID",)),
-    Scheme("pals", "PALS_RANKID", ("PMI_SIZE",), ("PALS_APID",)),
-    # A batch script has a SLURM_PROCID too, but belongs to no step.
-    Scheme(
-        "srun",
-        "SLURM_PROCID",
-        ("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"),
-        ("SLURM_JOB_ID", "SLURM_STEP_ID"),
-        "SLURM_STEP_ID",
-    ),
-    Scheme("pmix", "PMIX_RANK", (), ("PMIX_NAMESPACE",)),
-    Scheme("pmi", "PMI_RANK", ("PMI_SIZE",)),
-)
-
+_LAUNCHER_OF = {scheme: kind for kind in derived_first() for scheme in kind.schemes}
+SCHEMES = tuple(_LAUNCHER_OF)
 IDENTITY_VARIABLES = tuple(
     dict.fromkeys(name for scheme in SCHEMES for name in (scheme.rank, *scheme.job))
 )
-LOCAL_SIZE_VARIABLES = (
-    *("OMPI_COMM_WORLD_LOCAL_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"),
-    *("PMI_LOCAL_SIZE", "PALS_LOCAL_SIZE"),
+LOCAL_SIZE_VARIABLES = tuple(
+    dict.fromkeys(name for kind in derived_first() for name in kind.local_size_variables)
 )
+slurm_step = step_of
 
 
 class Identity(NamedTuple):
@@ -54,27 +26,24 @@ class Identity(NamedTuple):
     size: int | None
 
 
-def _is_posed_by_srun(scheme: Scheme, env: Mapping[str, str]) -> bool:
-    """PALS itself names a launch by a UUID, and Slurm's cray_shasta plug-in by JOB.STEP."""
-    job, _, step = env.get("PALS_APID", "").partition(".")
-    return scheme.launcher == "pals" and job.isdigit() and step == env.get("SLURM_STEP_ID")
-
-
 def identify(env: Mapping[str, str], inherited: Mapping[str, str]) -> Identity | None:
     """The rank that `env` describes, unless it is only what mpiwhy's own caller passed down."""
-    for scheme in SCHEMES:
+    for scheme, kind in _LAUNCHER_OF.items():
         rank = whole_number(env.get(scheme.rank))
-        if rank is None or (scheme.needs and scheme.needs not in env):
-            continue
-        if _is_posed_by_srun(scheme, env):
+        if rank is None or (scheme.needs and scheme.needs not in env) or kind.is_imitated(env):
             continue
         if all(env.get(name) == inherited.get(name) for name in (scheme.rank, *scheme.job)):
             continue
         size = next(filter(None, (whole_number(env.get(name)) for name in scheme.sizes)), None)
         job = ".".join(env.get(name, "") for name in scheme.job)
-        return Identity(scheme.launcher, job, rank, size)
+        return Identity(kind.key, job, rank, size)
     return None
 
 
-def slurm_step(env: Mapping[str, str]) -> str:
-    return f"{env.get('SLURM_JOB_ID')}.{env.get('SLURM_STEP_ID')}"
+def software_of(identity: Identity, told: Software | None, settings: Mapping[str, str]) -> Software:
+    """The launcher of a rank with these settings. `told` is its answer to --version."""
+    kind = by_name(identity.launcher)
+    if told and (copy := by_name(told.name)).__base__ is kind and not copy.schemes:
+        return told  # the variables do not tell a copy from its original
+    version = settings.get(kind.version_variable) or (told.version if told else None)
+    return Software(identity.launcher, version)

@@ -10,15 +10,15 @@ from mpiwhy.libraries.thread_pools import Pool
 
 @dataclass(frozen=True)
 class Launch:
-    launcher: Software | None
-    library: Software | None
-    words: list[str]  # the launch line; empty if it was not seen
-    place: int | None  # where that line starts in mpiwhy's command; None inside a script
-    executable: str  # the launcher's
-    programs: frozenset[str]  # base names of what the ranks ran
-    settings: Mapping[str, str]  # as a rank had them
-    hosts: int
-    ranks_per_host: int
+    launcher: Software | None = None
+    library: Software | None = None
+    words: list[str] = field(default_factory=list)  # the launch line; empty if it was not seen
+    place: int | None = None  # where that line starts in mpiwhy's command; None inside a script
+    executable: str = ""  # the launcher's
+    programs: frozenset[str] = frozenset()  # base names of what the ranks ran
+    settings: Mapping[str, str] = field(default_factory=dict)  # as a rank had them
+    hosts: int = 1
+    ranks_per_host: int = 1
     leaves_node: bool = False  # some ranks run on another node than the launcher
     cpus_per_core: int = 1
     caller_settings: Mapping[str, str] = field(default_factory=dict)

@@ -62,14 +62,9 @@ def pin_in_blocks(local_rank: str) -> str:
     )
 
 
-LOCAL_RANKS = {
-    "openmpi": "OMPI_COMM_WORLD_LOCAL_RANK",
-    "mpich": "MPI_LOCALRANKID",
-    "mvapich": "MPI_LOCALRANKID",
-    "intel": "MPI_LOCALRANKID",
-    "srun": "SLURM_LOCALID",
-}
-_PINNING_SCRIPTS = {PIN_BY_LOCAL_RANK, *map(pin_in_blocks, LOCAL_RANKS.values())}
+def _is_pinning_script(text: str) -> bool:
+    variable = re.search(r"\[ \$(\w+)", text)
+    return text == (pin_in_blocks(variable[1]) if variable else PIN_BY_LOCAL_RANK)
 
 
 @dataclass
@@ -122,7 +117,7 @@ def _wrapper_at(words: Sequence[str], at: int) -> Wrapper | None:
     wrapper, at = Wrapper(words[at]), at + 1
     if wrapper.name == "sh":
         wrapper.operands = list(words[at : at + 3])
-        is_ours = len(wrapper.operands) == 3 and words[at + 1] in _PINNING_SCRIPTS
+        is_ours = len(wrapper.operands) == 3 and _is_pinning_script(words[at + 1])
         return wrapper if is_ours else None
     if not (grammar := GRAMMARS.get(wrapper.name)):
         return None

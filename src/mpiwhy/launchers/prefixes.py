@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mpiwhy.cpulist import MAX_CPU, parse_cpus, whole_number
+from mpiwhy.cpulist import MAX_CPU, MOST_RANKS_ON_A_NODE, parse_cpus, whole_number
+from mpiwhy.errors import not_modelled
 from mpiwhy.launchers import prefix_commands
-from mpiwhy.launchers.errors import MOST_RANKS_ON_A_NODE, not_modelled
 from mpiwhy.launchers.prefix_commands import Wrapper
 
 

@@ -1,34 +1,81 @@
-"""The executables of launchers and their daemons."""
+"""Recognises launchers and their daemons in commands and in running processes."""
 
 import os
 import re
 from collections.abc import Sequence
-from functools import lru_cache
-from itertools import pairwise
 
+from mpiwhy.launchers.base import Launcher, Runner
+from mpiwhy.launchers.registry import by_name, derived_first, launchers
 from mpiwhy.libraries.mpi import Software
+from mpiwhy.schedulers import registry as schedulers
+from mpiwhy.schedulers.base import Scheduler
+from mpiwhy.schedulers.hostlist import hosts_in_list
 
-# No wider: a launcher is run with --version, which must never happen to a user's program.
-_LAUNCHER = re.compile(
-    r"mpi(run|exec)(\.(hydra|openmpi|mpich|gforker|mpirun_rsh)|_rsh)?|[op]rterun|srun"
+_UNKNOWN = by_name("unknown")
+# A launcher inherits the commands of the one that it is built on, which keeps them here.
+_BY_COMMAND = {name: kind for kind in reversed(launchers()) for name in kind.commands}
+_OF_SEVERAL_WORDS = list(dict.fromkeys(k for name, k in _BY_COMMAND.items() if " " in name))
+_DAEMONS = {*schedulers.DAEMONS, *(name for kind in launchers() for name in kind.daemons)}
+_HOST_OPTIONS = {name for kind in launchers() for name in kind.host_options}
+_WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl"}
+
+NAMES = list(dict.fromkeys(kind.key for kind in launchers() if kind.versions))  # of --launcher
+COMMANDS = list(dict.fromkeys(kind.command for kind in launchers() if kind.versions))
+PROCESS_NAMES = tuple(name for name in _BY_COMMAND if " " not in name)
+# Those that an MPI library may have installed.
+LIBRARY_COMMANDS = (
+    "mpiexec",
+    *dict.fromkeys(f"mpiexec.{kind.suffixes[0]}" for kind in launchers() if kind.suffixes),
 )
-_DAEMONS = {
-    *("orted", "prted", "prte", "hydra_pmi_proxy", "hydra_bstrap_proxy", "slurmstepd", "mpispawn")
-}
-_WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl", "salloc"}
-_HYDRA_LISTS = ("-hosts", "-host", "-hostlist", "-genvlist", "-envlist")
-_VERSION_TEXTS = (
-    ("intel", r"Intel\(R\) MPI Library.*?(\d{4}(?:\.\d+)*)"),
-    ("openmpi", r"\((?:OpenRTE|Open MPI)\) (\d[\w.]*)"),
-    ("mvapich", r"MVAPICH2? Version\s*:\s*(\d[\w.]*)"),
-    ("mpich", r"HYDRA build details:\s+Version:\s+(\d[\w.]*)"),
-    ("srun", r"slurm(?:-wlm)? (\d[\w.]*)"),
-)
 
 
-@lru_cache(maxsize=1024)
-def is_launcher(path: str) -> bool:
-    return bool(_LAUNCHER.fullmatch(os.path.basename(path)))
+def by_command(words: Sequence[str]) -> type[Launcher] | None:
+    """The launcher with which a command starts, as far as its words tell."""
+    if kind := _BY_COMMAND.get(os.path.basename("".join(words[:1]))):
+        return kind if " " not in os.path.basename(words[0]) else None
+    return next((kind for kind in _OF_SEVERAL_WORDS if kind.command_length(words)), None)
+
+
+def _by_process(executable: str, argv: Sequence[str]) -> type[Launcher] | None:
+    """A subcommand or a Python module shows only in the arguments."""
+    by_arguments = (kind for kind in _OF_SEVERAL_WORDS if kind.command_length(kind.as_typed(argv)))
+    return by_command([executable]) or next(by_arguments, None)
+
+
+def installed(words: Sequence[str], search_path: str | None) -> type[Launcher]:
+    """The launcher that these words would run. Where the name is one that many have, the file
+    tells; and behind a site's script of that name, the options do."""
+    if (kind := by_command(words) or _UNKNOWN) is not _UNKNOWN:
+        return kind
+    import shutil  # slow, and the agent needs it only once it has met a launcher
+
+    path = os.path.realpath(shutil.which(words[0], path=search_path) or words[0])
+    if (kind := by_command([path]) or _UNKNOWN) is not _UNKNOWN:
+        return kind
+    by_file = (kind for kind in launchers() if kind.is_installed_at(path))
+    by_options = (kind for kind in launchers() if kind.parse(words).find(*kind.telltale_options))
+    return next(by_file, None) or next(by_options, _UNKNOWN)
+
+
+def is_launcher(executable: str, argv: Sequence[str] = ()) -> bool:
+    return _by_process(executable, argv) is not None
+
+
+def is_daemon(executable: str) -> bool:
+    return os.path.basename(executable) in _DAEMONS
+
+
+def is_launcher_or_daemon(executable: str, argv: Sequence[str] = ()) -> bool:
+    return is_daemon(executable) or is_launcher(executable, argv)
+
+
+def scheduler_behind(executable: str, argv: Sequence[str] = ()) -> Scheduler | None:
+    """The scheduler whose daemons start the ranks of this launcher, if it is such a one."""
+    return (_by_process(executable, argv) or _UNKNOWN).scheduler
+
+
+def is_srun(path: str) -> bool:
+    return scheduler_behind(path) is not None
 
 
 def is_python(path: str) -> bool:
@@ -41,31 +88,33 @@ def runs_other_programs(path: str) -> bool:
     return bool(re.fullmatch(shells, os.path.basename(path)))
 
 
-def is_srun(path: str) -> bool:
-    return os.path.basename(path) == "srun"
+def find_launcher(command: Sequence[str]) -> int | None:
+    """Where the launcher stands, if only wrappers that run the rest as it is come before it."""
+    start = next((at for at in range(len(command)) if by_command(command[at:])), None)
+    if not start or os.path.basename(command[0]) in _WRAPPERS:
+        return start
+    return start if schedulers.allocates(command[:1]) else None
 
 
-def as_typed(words: Sequence[str]) -> list[str]:
-    """Undoes what launchers do to their own command line. Open MPI 5's mpirun becomes prterun,
-    and Hydra cuts its list of hosts into words in place."""
-    typed = [re.sub(r"(^|/)prterun$", r"\1mpirun", word) for word in words[:1]]
-    last_option = max((at for at, word in enumerate(words) if word.startswith("-")), default=0)
-    for at, word in enumerate(words[1:], 1):
-        in_list = len(typed) > 1 and typed[-2] in _HYDRA_LISTS
-        if in_list and at < last_option and re.fullmatch(r"\w[\w.-]*(:\d+)?", word):
-            typed[-1] += (":" if word.isdigit() else ",") + word
-        else:
-            typed.append(word)
-    return typed
+def as_typed(argv: Sequence[str]) -> list[str]:
+    """Undoes what launchers do to their own arguments."""
+    for undo in dict.fromkeys(kind.as_typed for kind in launchers()):
+        argv = undo(argv)
+    return list(argv)
 
 
-def software_by_name(path: str) -> Software | None:
-    return Software("openmpi", "5") if os.path.basename(path) == "prterun" else None
+def launch_id(daemon_argv: Sequence[str]) -> str:
+    return next(filter(None, (kind.launch_id(daemon_argv) for kind in launchers())), "")
+
+
+hydra_launch = launch_id
 
 
 def launches_through_ssh(argv: Sequence[str]) -> bool:
-    is_ssh = "ssh" in map(os.path.basename, argv[:2])
-    return is_ssh and any(map(is_launcher, " ".join(argv[1:]).split()))
+    if "ssh" not in map(os.path.basename, argv[:2]):
+        return False
+    words = " ".join(argv[1:]).split()
+    return any(by_command(words[at:]) for at in range(len(words)))
 
 
 def is_a_question(argv: Sequence[str]) -> bool:
@@ -73,40 +122,70 @@ def is_a_question(argv: Sequence[str]) -> bool:
     return asks or all(word.startswith("-") for word in argv[1:])
 
 
-def is_daemon(path: str) -> bool:
-    return os.path.basename(path) in _DAEMONS
+def hosts_on_line(words: Sequence[str]) -> list[str]:
+    """Those that any launcher's option names, wherever it stands."""
+    hosts = []
+    for flag, following in zip(words, [*words[1:], ""], strict=False):
+        name, _, value = flag.lstrip("-").partition("=")
+        if flag.startswith("-") and name in _HOST_OPTIONS:
+            hosts += hosts_in_list(value or following)
+    return hosts
 
 
-def is_launcher_or_daemon(path: str) -> bool:
-    return is_launcher(path) or is_daemon(path)
+def limits_environment(word: str) -> bool:
+    """Whether it is an option by which some launcher keeps variables from its ranks."""
+    limits = (kind.environment_limit for kind in launchers() if kind.environment_limit)
+    return any(re.match(limit, word) for limit in limits)
 
 
 def tells_version(path: str) -> bool:
-    """prterun tells its own version, not that of the Open MPI around it."""
-    return is_launcher(path) and os.path.basename(path) != "prterun"
+    """No wider than a launcher's own names: a user's program must never be run with --version."""
+    name = os.path.basename(path)
+    return any(
+        kind.tells_version and command.split()[0] == name and name not in kind.version_by_command
+        for command, kind in _BY_COMMAND.items()
+    )
+
+
+def ask_version(path: str, run: Runner) -> str | None:
+    if (text := run(path, "--version")) is None:
+        return None
+    for kind in launchers():
+        text = kind.complete_version(text, os.path.dirname(os.path.realpath(path)), run)
+    return text
 
 
 def parse_version(text: str) -> Software | None:
-    """From what a launcher's `--version` printed."""
-    matches = ((name, re.search(pattern, text)) for name, pattern in _VERSION_TEXTS)
-    return next((Software(name, match[1]) for name, match in matches if match), None)
+    """From what `ask_version` gave."""
+    for kind in derived_first():
+        if kind.version_text and (match := re.search(kind.version_text, text)):
+            return Software(kind.key, match[1])
+    return None
 
 
-def find_launcher(command: Sequence[str]) -> int | None:
-    """Where the launcher stands, if only wrappers that run the rest as it is come before it."""
-    start = next((at for at, word in enumerate(command) if is_launcher(word)), None)
-    return start if not start or os.path.basename(command[0]) in _WRAPPERS else None
+def software_by_name(path: str) -> Software | None:
+    kind = by_command([path]) or _UNKNOWN
+    version = kind.version_by_command.get(os.path.basename(path))
+    return Software(kind.key, version) if version else None
+
+
+def parse_name(text: str) -> Software | None:
+    """As in `--launcher openmpi-4.1`."""
+    for kind in map(by_name, NAMES):
+        names = "|".join(map(re.escape, (*kind.aliases, kind.key)))
+        pattern = rf"(?:{names})[ =-]?([0-9]{{1,6}})?((?(1)(?:\.[0-9]{{1,6}})*))"
+        if match := re.fullmatch(pattern, text.strip().lower()):
+            return Software(kind.key, match[1] and match[1] + (match[2] or ".0"))
+    return None
+
+
+def assumed(words: Sequence[str], asked: Software | None) -> Software | None:
+    """What a launcher that is not installed here may be taken for. `asked`: what the user says."""
+    if asked and (asked.version or len(by_name(asked.name).versions) == 1):
+        return asked
+    kind = by_command(words) or _UNKNOWN
+    return Software(kind.key, None) if kind.versions == (None,) else None
 
 
 def is_hydra(launcher: str, search_path: str | None) -> bool:
-    import shutil
-
-    path = os.path.realpath(shutil.which(launcher, path=search_path) or launcher)
-    if os.path.basename(path) in ("orterun", "prterun", "ompirun_wrapper"):
-        return False
-    return os.path.exists(os.path.join(os.path.dirname(path), "hydra_pmi_proxy"))
-
-
-def hydra_launch(daemon_argv: Sequence[str]) -> str:
-    """Hydra gives a launch no id, but all its proxies call back to one address."""
-    return next((word for flag, word in pairwise(daemon_argv) if flag == "--control-port"), "")
+    return installed([launcher], search_path).key == "mpich"

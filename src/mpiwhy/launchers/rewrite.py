@@ -2,47 +2,30 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mpiwhy import wording
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.base import Launcher
-from mpiwhy.launchers.hydra.launcher import Hydra
-from mpiwhy.launchers.intel.launcher import Intel
+from mpiwhy.launchers.cmdline import Context, Option
 from mpiwhy.launchers.launch import Launch, Remedy
-from mpiwhy.launchers.openmpi.launcher import OpenMpi
 from mpiwhy.launchers.prefix_commands import Wrapped, Wrapper
-from mpiwhy.launchers.srun.launcher import Srun
-from mpiwhy.libraries import mpi, mvapich, thread_pools
+from mpiwhy.launchers.registry import by_name
+from mpiwhy.launchers.registry import launcher_of as launcher_of
+from mpiwhy.libraries import thread_pools
+from mpiwhy.libraries.mpi import Software
 
-_LAUNCHERS: dict[str, type[Launcher]] = {
-    "openmpi": OpenMpi,
-    "mpich": Hydra,
-    "intel": Intel,
-    "srun": Srun,
-}
-# No script between the launcher and the program can matter to these.
-_FOR_THE_LAUNCHER = ("SLURM_", "SRUN_", "HYDRA_", "PRTE_MCA_", "OMPI_MCA_rmaps", "OMPI_MCA_hwloc")
-_KEPT_FROM_RANKS = ("PRTE_MCA_", "HYDRA_", "SRUN_", "SLURM_HINT", "SLURM_EXPORT_ENV")
-_KOKKOS_FLAG = re.compile(r"(--(?:kokkos-)?(?:num-)?threads=)\d+")
 # In the text of a shell command: a pinning wrapper with plain words, up to the launcher.
 _PINNED_LAUNCHER = (
     r"(?<![\w/.-])(/\S*/)?(taskset|numactl|hwloc-bind)( +[\w,:=+!@.-]+)+?"
-    r" +([\w/.-]*/)?(mpirun|mpiexec|srun)\b"
+    rf" +([\w/.-]*/)?({'|'.join(programs.COMMANDS)})\b"
 )
 
 
-def launcher_of(launch: Launch) -> Launcher:
-    if mvapich.is_started_by_hydra(launch):
-        return Hydra(launch)
-    return _LAUNCHERS.get(launch.launcher.name if launch.launcher else "", Launcher)(launch)
-
-
 def _around_launcher(command: Sequence[str]) -> Wrapped:
-    return Wrapped(
-        command, {os.path.basename(word) for word in command if programs.is_launcher(word)}
-    )
+    starts = (word for at, word in enumerate(command) if programs.by_command(command[at:]))
+    return Wrapped(command, set(map(os.path.basename, starts)))
 
 
 def _wrappers(command: Sequence[str], launch: Launch) -> list[Wrapper]:
@@ -103,7 +86,7 @@ class EditedCommand:
             pattern = rf"\b{name}=(['\"]?){re.escape(old or '')}\1(?![\w,])"
             if self._substitute(pattern, lambda _: assignment or f"{name}="):
                 return
-            wrapper = None if name.startswith(_FOR_THE_LAUNCHER) else launcher.wrapper
+            wrapper = None if name.startswith(launcher.read_by_itself) else launcher.wrapper
             if wrapper or launcher.launch.place is None:
                 done = assignment and any(assignment in word for word in self.argv)
                 change = f"change it to {assignment}" if assignment else "remove it"
@@ -151,32 +134,12 @@ class EditedCommand:
 
 
 def _size_pool(launcher: Launcher, pool: thread_pools.Pool, threads: int) -> None:
-    if pool == thread_pools.MPI:
-        switches = [
-            name for name in thread_pools.PROGRESS_THREAD_SWITCHES if launcher.setting(name)
-        ]
-        launcher.set_variables(dict.fromkeys(switches, "0"))
-        if switches:
-            return
-    if not pool.sized_by:
+    words = (context.program for context in launcher.line.contexts)
+    if (variables := thread_pools.resize(pool, threads, words, launcher.setting)) is not None:
+        launcher.set_variables(variables)
+    else:
         each = wording.count(threads, "busy thread")
         launcher.left_to_user.append(f"have {pool.name} keep to {each} in each rank")
-        return
-    flagged = False
-    for context in (
-        launcher.line.contexts if pool == thread_pools.KOKKOS or pool in thread_pools.OPENMP else ()
-    ):
-        for at, word in enumerate(context.program):  # Kokkos' own flag beats every variable
-            if (flag := _KOKKOS_FLAG.fullmatch(word)) and (
-                pool == thread_pools.KOKKOS or "kokkos" in word
-            ):
-                context.program[at], flagged = f"{flag[1]}{threads}", True
-    if pool in thread_pools.OPENMP and launcher.setting("KOKKOS_NUM_THREADS"):
-        launcher.set_variable("KOKKOS_NUM_THREADS", str(threads))
-    if pool == thread_pools.MKL:  # the program's own OpenMP regions use the same threads
-        launcher.set_variable("OMP_NUM_THREADS", str(threads))
-    if not flagged:
-        launcher.set_variable(pool.sized_by[0], str(threads))
 
 
 def _run_through_mpi4py(launcher: Launcher) -> None:
@@ -193,6 +156,7 @@ def _run_through_mpi4py(launcher: Launcher) -> None:
 
 
 def _apply(launcher: Launcher, remedy: Remedy) -> None:
+    launch = launcher.launch
     if remedy.moves_ranks:
         for context in launcher.line.contexts:
             wrapped = launcher.wrapped(context)
@@ -202,14 +166,12 @@ def _apply(launcher: Launcher, remedy: Remedy) -> None:
         launcher.bind(remedy.cores_per_rank)
     elif remedy.numa_node_each:
         launcher.bind_to_numa()
-    elif remedy.unbind and launcher.launch.launcher:
+    elif remedy.unbind and launch.launcher:
         launcher.unbind()
     if remedy.moves_ranks:
-        launch = launcher.launch
-        launcher.set_variables(mvapich.without_pinning(launch.library, launch.settings))
+        launcher.set_variables(launch.mpi.without_pinning(launch.settings))
     if remedy.unpin_openmp:
-        for name in thread_pools.openmp_binding(launcher.launch.settings):
-            launcher.set_variable(name, {"OMP_PROC_BIND": "false"}.get(name))
+        launcher.set_variables(thread_pools.without_openmp_binding(launch.settings))
     for pool, threads in remedy.threads.items():
         _size_pool(launcher, pool, threads)
     launcher.set_variables(remedy.variables)
@@ -218,11 +180,11 @@ def _apply(launcher: Launcher, remedy: Remedy) -> None:
     if remedy.abort_on_exception:
         _run_through_mpi4py(launcher)
     if remedy.rest_idle_threads:
-        launcher.set_variable("OMP_WAIT_POLICY", "passive")
+        launcher.set_variables(thread_pools.OPENMP_SLEEPS)
     if remedy.sleep_ns:
-        launcher.set_variables(mpi.sleep_switch(launcher.launch.library, remedy.sleep_ns))
+        launcher.set_variables(launch.mpi.sleep_switch(remedy.sleep_ns))
     if remedy.yield_when_idle:
-        launcher.set_variables(mpi.yield_switch(launcher.launch.library))
+        launcher.set_variables(launch.mpi.yield_switch)
 
 
 def spell(
@@ -231,18 +193,19 @@ def spell(
     remedies: Sequence[tuple[Launch, Remedy]],
 ) -> EditedCommand:
     """Where two launches want different values for a variable, the first has its way."""
-    draft = EditedCommand(list(command), caller_settings, remedies=list(remedies))
+    edited = EditedCommand(list(command), caller_settings, remedies=list(remedies))
     # A launcher can keep its own variables from the ranks, as PRRTE does.
     assignments = re.findall(r"(?<!\S)(\w+)=([\w:,.=+-]+)(?!\S)", " ".join(command))
-    in_command = {name: value for name, value in assignments if name.startswith(_KEPT_FROM_RANKS)}
     for launch, remedy in remedies:
+        kept = launcher_of(launch).kept_from_ranks
+        in_command = {name: value for name, value in assignments if name.startswith(kept)}
         launcher = launcher_of(replace(launch, settings={**in_command, **launch.settings}))
         _apply(launcher, remedy)
         launcher.heed_command(command)
-        draft.take(launcher)
+        edited.take(launcher)
         if remedy.moves_ranks:
-            draft.drop_pinning_wrapper(remedy.unbind_memory)
-    return draft
+            edited.drop_pinning_wrapper(remedy.unbind_memory)
+    return edited
 
 
 def spell_as_variables(
@@ -252,6 +215,47 @@ def spell_as_variables(
 ) -> dict[str, str | None] | None:
     """For the command as it stands; None where something in it would override them."""
     out_of_reach = [(replace(launch, place=None), remedy) for launch, remedy in remedies]
-    draft = spell(command, caller_settings, out_of_reach)
-    is_whole = draft.env and draft.argv == list(command) and not draft.left_to_user
-    return draft.env if is_whole else None
+    edited = spell(command, caller_settings, out_of_reach)
+    is_whole = edited.env and edited.argv == list(command) and not edited.left_to_user
+    return edited.env if is_whole else None
+
+
+def _restated(context: Context, old: Launcher, new: type[Launcher]) -> list[Option]:
+    """Counts, hosts and variables carry over; no other option means the same to two launchers."""
+    restated = []
+    for option in context.options:
+        name, value = option.assignment
+        if option.name in old.rank_count_options:
+            restated.append(["-n", option.value])
+        elif option.name in ("H", "host", "hosts"):
+            restated.append([f"-{new.host_options[0]}", option.value])
+        elif option.name in ("x", "genv", "env") and value is not None:
+            restated.append(new.export_words(name, value))
+        elif option.name in ("wdir", "wd"):
+            restated.append(["-wdir", option.value])
+    return [Option(words, words[0].lstrip("-"), words[1:]) for words in restated]
+
+
+def with_own_launcher(
+    launch: Launch, candidates: Iterable[tuple[Software, str]], ranks: int, fits: bool
+) -> Launcher | None:
+    """The launch restated for the launcher that belongs to the program's MPI library; None if
+    that is not among the candidates. `fits`: there is a core for each rank."""
+    launcher, library = launcher_of(launch), launch.library
+    if launcher.serve_library():
+        return launcher
+    if not library or not launch.words or launch.launcher == library:
+        return None
+    wanted = library.name, library.release
+    commands = [command for each, command in candidates if (each.name, each.release) == wanted]
+    if not commands:
+        return None
+    line, new = launcher.line, by_name(library.name)
+    # `mpiexec.openmpi` stays right when the system's default MPI changes.
+    line.launcher = [min(commands, key=lambda command: (os.path.isabs(command), -len(command)))]
+    for context in line.contexts:
+        context.options = _restated(context, launcher, new)
+    if not line.find("n"):
+        line.add("-n", str(ranks))
+    new.allow_any_count(line, fits)
+    return launcher

@@ -1,24 +1,28 @@
 """A plan as a launch line: plain flags where they are predicted to give it, otherwise masks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from mpiwhy.cpulist import format_cpus, format_list
-from mpiwhy.launchers.context import LaunchContext
-from mpiwhy.launchers.errors import Unpredictable
-from mpiwhy.launchers.prefix_commands import LOCAL_RANKS, PIN_BY_LOCAL_RANK, pin_in_blocks
-from mpiwhy.libraries import mpi, mvapich
-from mpiwhy.libraries.mpi import Software
+from mpiwhy.errors import Unpredictable, UserError
+from mpiwhy.launchers.base import Launcher, Way
+from mpiwhy.launchers.context import LaunchContext, Shape
+from mpiwhy.launchers.launch import Launch
+from mpiwhy.launchers.prefix_commands import pin_in_blocks
+from mpiwhy.launchers.registry import by_name, launchers
+from mpiwhy.libraries.mpi import Software, library_of
 from mpiwhy.placement.planner import Plan
 from mpiwhy.placement.predict import launch_of, predict_binding
 from mpiwhy.topology.machine import Cpus, Machine
 
-# The version that each name stands for when none is given or installed.
-NEWEST = {"openmpi": "5", "mpich": "5.0", "intel": "2021.19", "srun": None}
-COMMANDS = {"openmpi": "mpirun", "mpich": "mpiexec", "intel": "mpiexec", "srun": "srun"}
-_LONGEST_LIST = 4096
-Way = tuple[list[str], dict[str, str]]  # flags and variables
+_USUAL = [kind for kind in launchers() if kind.is_planned_unasked]
+INSTALLED_AS = [
+    *dict.fromkeys(kind.command for kind in _USUAL if kind.is_part_of_library),
+    *dict.fromkeys(f"{kind.command}.{suffix}" for kind in _USUAL for suffix in kind.suffixes),
+]
+NEWEST = {kind.key: kind.versions[0] for kind in _USUAL}
+COMMANDS = {kind.key: kind.command for kind in _USUAL}
 
 
 @dataclass(frozen=True)
@@ -29,123 +33,59 @@ class Line:
     uses_masks: bool
 
 
-class _Shape:
-    def __init__(self, machine: Machine, plan: Plan) -> None:
-        self.machine = machine
-        # The allowed CPUs may be a cpuset, which launchers see, or a mask, which most ignore.
-        self.views = [machine]
-        self.views += [replace(machine, allowed=machine.cpus)] * (machine.allowed != machine.cpus)
-        self.masks = [slot.cpus for slot in plan.slots]
-        self.ranks, self.cpus = len(self.masks), len(self.masks[0])
-        self.cores = machine.count_cores(self.masks[0])
-        levels = {
-            "numa": machine.numa_domains,
-            "socket": machine.packages,
-            "l3cache": machine.caches.get(3, ()),
-            "l2cache": machine.caches.get(2, ()),
-        }
-        self.domains = {name: len(machine.usable(each)) for name, each in levels.items() if each}
-
-    def listed(self, separator: str, written: Callable[[Cpus], str]) -> str | None:
-        """A mask for each rank."""
-        entries, length = [], 0
-        for mask in self.masks:
-            entries.append(written(mask))
-            if (length := length + len(entries[-1]) + 1) > _LONGEST_LIST:
-                return None
-        return separator.join(entries)
+def _flags_of(software: Software) -> Software:
+    """The version whose flags this one takes."""
+    *newer, oldest = (Software(software.name, each) for each in by_name(software.name).versions)
+    return next((each for each in newer if software.release >= each.release), oldest)
 
 
-def _open_mpi(shape: _Shape, version: int) -> Iterator[list[str]]:
-    yield ["--bind-to", "none"]
-    names = {
-        name: "package" if (name, version) == ("socket", 5) else name for name in shape.domains
-    }
-    targets = ["slot"]
-    targets += [f"ppr:{-(-shape.ranks // n)}:{names[name]}" for name, n in shape.domains.items()]
-    targets += names.values()
-    yield from (
-        ["--map-by", f"{target}:PE={shape.cores}", "--bind-to", "core"] for target in targets
-    )
-    for target in targets:
-        flags = ["--map-by", f"{target}:PE={shape.cpus}", "--bind-to", "hwthread"]
-        yield ["--use-hwthread-cpus", *flags]
-    for name, count in shape.domains.items():
-        pattern = f"ppr:{-(-shape.ranks // count)}:{names[name]}"
-        yield ["--map-by", pattern, "--bind-to", f"{names[name]}:overload-allowed"]
+def _require_flags(software: Software) -> None:
+    versions = by_name(software.name).versions
+    known = [Software(software.name, version) for version in reversed(versions)]
+    majors = [(), *(each.release[:1] for each in known)]
+    if not known or (len(known) > 1 and software.release[:1] not in majors):
+        names = [f"{each.name}-{each.version}" for each in known] or [k.key for k in _USUAL]
+        raise UserError(f"mpiwhy has no flags for {software}.", f"Name {' or '.join(names)}.")
 
 
-def _hydra(shape: _Shape) -> Iterator[list[str]]:
-    yield ["-bind-to", "none"]
-    for unit, count in (("core", shape.cores), ("hwthread", shape.cpus)):
-        binding = ["-bind-to", unit if count == 1 else f"{unit}:{count}"]
-        yield binding
-        yield from ([*binding, "-map-by", name] for name in shape.domains)
-        yield [
-            *binding,
-            "-map-by",
-            f"core:{max(1, len(shape.machine.usable_cores) // shape.ranks)}",
-        ]
+def choose_launchers(
+    asked: Software | None, installed: Mapping[str, Software]
+) -> dict[Software, str]:
+    """With the command for each. What is installed comes first, and stands for its like."""
+    if asked:
+        _require_flags(asked)
+    kinds = [by_name(asked.name)] if asked else _USUAL
+    by_age = zip_longest(*([Software(k.key, version) for version in k.versions] for k in kinds))
+    found: dict[Software, tuple[Software, str]] = {}
+    for software, command in [
+        *((each, command) for command, each in installed.items() if by_name(each.name).versions),
+        *((each, by_name(each.name).command) for row in by_age for each in row if each),
+    ]:
+        found.setdefault(_flags_of(software), (software, command))
+    if not asked:
+        return dict(found.values())
+    if asked.version:
+        return {asked: found[_flags_of(asked)][1]}
+    like = {each: command for each, command in found.values() if each.name == asked.name}
+    return {each: command for each, command in like.items() if each in installed.values()} or like
 
 
-def _plain_ways(shape: _Shape, software: Software) -> list[Way]:
-    if software.name == "openmpi":
-        return [(flags, {}) for flags in _open_mpi(shape, software.release[0])]
-    if software.name in ("mpich", "mvapich"):
-        return [(flags, {}) for flags in _hydra(shape)]
-    if software.name == "intel":
-        domains = ("core", str(shape.cpus), "auto")
-        settings = [*({"I_MPI_PIN_DOMAIN": each} for each in domains), {"I_MPI_PIN": "0"}]
-        return [([], each) for each in settings]
-    return [([f"--cpus-per-task={shape.cpus}", "--cpu-bind=cores", "-m", "block:block"], {})]
-
-
-def _own_masks(shape: _Shape, software: Software) -> Way | None:
-    """In the launcher's own way; None if the list would be too long to read."""
-    if software.name == "openmpi":
-        listed = shape.listed("/", format_cpus)
-        return (
-            (["--bind-to", "none", "sh", "-c", PIN_BY_LOCAL_RANK, listed], {}) if listed else None
-        )
-    if software.name in ("mpich", "mvapich"):  # older versions read no ranges
-        listed = shape.listed(",", lambda mask: "+".join(map(str, sorted(mask))))
-        return (["-bind-to", f"user:{listed}"], {}) if listed else None
-    if not (listed := shape.listed(",", lambda mask: hex(sum(1 << cpu for cpu in mask)))):
-        return None
-    if software.name == "intel":
-        return [], {"I_MPI_PIN_DOMAIN": f"[{listed}]"}
-    # srun heeds masks only in a step that holds the whole node.
-    return [f"--mincpus={len(shape.machine.cpus)}", f"--cpu-bind=mask_cpu:{listed}"], {}
-
-
-def _masks_in_blocks(shape: _Shape, software: Software) -> Way:
+def _masks_in_blocks(shape: Shape, launcher: Launcher) -> Way:
     """Each mask stands once, and no CPU is in two, so this fits a word for any node."""
     blocks, below = [], 0
     for mask, ranks in groupby(shape.masks):
         below += len(list(ranks))
         blocks.append(f"{below}:{format_cpus(mask)}")
-    pin = ["sh", "-c", pin_in_blocks(LOCAL_RANKS[software.name]), " ".join(blocks)]
-    if software.name == "intel":
-        return pin, {"I_MPI_PIN": "0"}
-    unbound = {
-        "openmpi": ["--bind-to", "none"],
-        "mpich": ["-bind-to", "none"],
-        "mvapich": ["-bind-to", "none"],
-        "srun": [f"--mincpus={len(shape.machine.cpus)}", "--cpu-bind=none"],
-    }
-    return [*unbound[software.name], *pin], {}
+    flags, env = launcher.unbound(shape)
+    return [*flags, "sh", "-c", pin_in_blocks(launcher.local_rank_variable), " ".join(blocks)], env
 
 
-def _with_masks(shape: _Shape, software: Software, rankfile: str | None) -> Way:
-    if software.name == "openmpi" and rankfile:
-        new, old = ["--map-by", f"rankfile:file={rankfile}"], ["--rankfile", rankfile]
-        return (new if software.release >= (5,) else old), {}
-    return _own_masks(shape, software) or _masks_in_blocks(shape, software)
-
-
-def _gives(shape: _Shape, software: Software, words: list[str], env: dict[str, str]) -> bool:
-    for view in shape.views:
-        site = LaunchContext(view, shape.machine.allowed, env=env)
+def _gives(shape: Shape, software: Software, words: list[str], env: dict[str, str]) -> bool:
+    machine = shape.machine
+    # The allowed CPUs may be a cpuset, which launchers see, or a mask, which most ignore.
+    for allowed in dict.fromkeys((machine.allowed, machine.cpus)):
+        view = machine if allowed == machine.allowed else replace(machine, allowed=allowed)
+        site = LaunchContext(view, machine.allowed, env=env)
         try:
             binding = predict_binding(launch_of([*words, "./app"], software, site), site)
         except Unpredictable:
@@ -156,27 +96,26 @@ def _gives(shape: _Shape, software: Software, words: list[str], env: dict[str, s
 
 
 def _yield_switches(software: Software) -> dict[str, str]:
-    """srun may start any library."""
-    every = [Software(name, version) for name, version in NEWEST.items()]
-    each = every if software.name == "srun" else [software]
-    return {name: on for library in each for name, on in mpi.yield_switch(library).items()}
+    """A launcher that is part of no library may start any."""
+    every = [Software(kind.key, kind.versions[0]) for kind in _USUAL]
+    libraries = [software] if by_name(software.name).is_part_of_library else every
+    return {name: on for each in libraries for name, on in library_of(each).yield_switch.items()}
 
 
 def line_for(
     machine: Machine, plan: Plan, software: Software, command: str, rankfile: str | None = None
 ) -> Line:
-    """`rankfile`: where the caller has written `rankfile_text`, for Open MPI to use."""
-    shape = _Shape(machine, plan)
-    start = [command, *["-N", "1"] * (software.name == "srun"), "-n", str(shape.ranks)]
-    if software.name == "openmpi" and plan.yields:
-        start.append("--oversubscribe")
-    if software.name == "srun" and shape.ranks > len(machine.cpus):
-        start.append("--overcommit")
-    ways = [] if rankfile and software.name == "openmpi" else _plain_ways(shape, software)
+    """`rankfile`: where the caller has written `rankfile_text`, for a launcher that reads one."""
+    kind = by_name(software.name)
+    if not kind.versions:
+        _require_flags(software)
+    shape = Shape(machine, [slot.cpus for slot in plan.slots], plan.yields, rankfile)
+    launcher = kind(Launch(launcher=software, words=command.split()))
+    start = [*command.split(), *launcher.plan_start(shape)]
+    ways = launcher.plain_ways(shape)
     plain = next((way for way in ways if _gives(shape, software, start + way[0], way[1])), None)
-    flags, env = plain or _with_masks(shape, software, rankfile)
-    env = {"OMP_NUM_THREADS": str(plan.threads), **env}
-    env |= mvapich.without_pinning(software, {})
+    flags, env = plain or launcher.with_masks(shape) or _masks_in_blocks(shape, launcher)
+    env = {"OMP_NUM_THREADS": str(plan.threads), **env, **library_of(software).without_pinning({})}
     env |= _yield_switches(software) if plan.yields else {}
     return Line(software, env, start + flags, not plain)
 

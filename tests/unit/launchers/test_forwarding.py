@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy.launchers.forwarding import forward
-from mpiwhy.launchers.forwarding_flags import _for_hydra
 
 NEEDED = {"LD_PRELOAD": "/x/libmpiwhy.so", "MPIWHY_RUN": "7"}
 OURS = "LD_PRELOAD=/x/libmpiwhy.so,MPIWHY_RUN=7"
@@ -55,8 +54,10 @@ def test_mpiwhy_inside_mpiwhy_adds_itself_once():
     assert forward(["a"], once, NEEDED)[1] == once
 
 
-@given(st.sampled_from(["srun", "mpirun"]), st.lists(st.sampled_from(WORDS)))
+@given(
+    st.sampled_from(["srun", "mpirun", "orterun", "mpiexec.hydra"]),
+    st.lists(st.sampled_from(WORDS)),
+)
 def test_no_line_is_too_odd_and_none_loses_a_word(launcher, words):
     line = [launcher, *words]
     assert len(forward(line, {"PATH": "/none"}, NEEDED)[0]) >= len(line)
-    assert len(_for_hydra(line, NEEDED, always=False)) >= len(line)

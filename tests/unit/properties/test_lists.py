@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from mpiwhy import wording
 from mpiwhy.cpulist import MAX_CPU, format_list, parse_cpus, runs, runs_without
-from mpiwhy.launchers.errors import Unpredictable
-from mpiwhy.launchers.files.sources import MOST_HOSTS, hosts_in_list
+from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers.hosts import in_allocation
+from mpiwhy.schedulers.hostlist import MOST_HOSTS, hosts_in_list
 from tests.support.texts import jumbles
 
 

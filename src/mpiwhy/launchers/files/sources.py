@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from itertools import islice
 
+from mpiwhy.launchers import programs
 from mpiwhy.launchers.openmpi import parameter_file
+from mpiwhy.schedulers.hostlist import MOST_HOSTS as MOST_HOSTS
+from mpiwhy.schedulers.hostlist import hosts_in_list as hosts_in_list
 
 HOSTS, PARAMETERS, CONTEXTS = "hosts", "parameters", "contexts"
 _ROLE_OF_OPTION = {
@@ -12,8 +14,6 @@ _ROLE_OF_OPTION = {
     **dict.fromkeys(("tune", "am"), PARAMETERS),
     **dict.fromkeys(("app", "configfile"), CONTEXTS),
 }
-MOST_HOSTS = 100_000
-_LONGEST_HOST_NAME = 255
 
 
 def named_on_line(argv: Sequence[str]) -> list[tuple[str, str]]:
@@ -26,6 +26,24 @@ def named_on_line(argv: Sequence[str]) -> list[tuple[str, str]]:
             role = _ROLE_OF_OPTION[option]
             found += [(role, each) for each in (name.split(",") if role == PARAMETERS else [name])]
     return found
+
+
+def read_by(executable: str, argv: Sequence[str], home: str) -> list[tuple[str, str]]:
+    """The same for a running launcher. A `-f` among its program's own arguments names none."""
+    if not argv or programs.scheduler_behind(executable, argv):
+        return []
+    words = programs.as_typed(argv)
+    kind = programs.installed([executable, *words[1:]], None)
+    options = kind.parse(words).options
+    found = [named for option in options for named in named_on_line(option.words)]
+    return found + [(PARAMETERS, path) for path in kind.parameter_files(executable, home)]
+
+
+def as_stored(role: str, text: str) -> str:
+    """A parameter file keeps its flaws, since Open MPI runs on with them."""
+    if role == PARAMETERS:
+        return parameter_file.without_comments(text).rstrip(" \t\n")
+    return without_comments(text)
 
 
 def without_comments(text: str) -> str:
@@ -44,27 +62,3 @@ def parameters(text: str) -> list[tuple[int, str, str]]:
 def hosts_in_file(text: str) -> list[str]:
     names = (re.split(r"[\s:]", line.strip())[0] for line in text.splitlines())
     return [name.rpartition("@")[2] for name in names if name]
-
-
-def _is_short(item: str) -> bool:
-    return len(re.sub(r"\[[^\]]*\]", "0", item)) <= _LONGEST_HOST_NAME
-
-
-def _expanded(item: str) -> list[str]:
-    names = [""]
-    for plain, ranges in re.findall(r"([^\[]*)(?:\[([^\[\]]*)\])?", item.partition(":")[0]):
-        numbers = (
-            f"{number:0{len(low)}}"
-            for low, high in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges)
-            for number in range(int(low), int(high or low) + 1)
-        )
-        endings = list(islice(numbers, MOST_HOSTS // len(names))) or [""]
-        names = [name + plain + ending for name in names for ending in endings]
-    return names
-
-
-def hosts_in_list(text: str) -> list[str]:
-    """`a:4,b` or Slurm's `node[01-03,7],login`; no more than MOST_HOSTS."""
-    items = re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text)
-    names = (name for item in items if _is_short(item) for name in _expanded(item))
-    return list(islice(names, MOST_HOSTS))

@@ -2,19 +2,11 @@
 
 import re
 
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import parse_cpus, positive
+from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
+from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.context import Binding, LaunchContext, objects, union
-from mpiwhy.launchers.errors import (
-    Refused,
-    Unpredictable,
-    last_count,
-    not_modelled,
-    positive,
-    rank_count,
-    require_known_options,
-)
-from mpiwhy.launchers.hydra.launcher import Hydra
 from mpiwhy.topology.machine import Cpus, Machine
 
 OPTIONS = """
@@ -27,7 +19,7 @@ _LEVELS = {"socket": "package", "numanode": "numa"} | {
 }
 
 
-def hosts_of(launcher: Hydra, site: LaunchContext) -> list[hosts.Host]:
+def hosts_of(launcher: Launcher, site: LaunchContext) -> list[hosts.Host]:
     line = launcher.line
     lists, named = line.find("hosts"), line.find("hostfile", "machinefile")
     for name, text in site.defaults.items():
@@ -43,10 +35,10 @@ def hosts_of(launcher: Hydra, site: LaunchContext) -> list[hosts.Host]:
 
 
 def share_of(
-    launcher: Hydra, entries: list[hosts.Host], per_host: int | None, default_slots: int
+    launcher: Launcher, entries: list[hosts.Host], per_host: int | None, default_slots: int
 ) -> hosts.Share:
     turns = [(host.name, per_host or host.slots or default_slots) for host in entries]
-    ranks = rank_count(launcher.line, launcher.rank_count_options) or sum(
+    ranks = launcher.line.rank_count(launcher.rank_count_options) or sum(
         count for _, count in turns
     )
     return hosts.deal(turns, ranks, dict(turns))
@@ -94,12 +86,12 @@ def _by_user(site: LaunchContext, entries: str, ranks: int) -> list[Cpus]:
     return masks + [site.inherited] * (ranks - len(masks))
 
 
-def predict(launcher: Hydra, site: LaunchContext) -> Binding:
+def predict(launcher: Launcher, site: LaunchContext) -> Binding:
     line = launcher.line
-    require_known_options(line, [*OPTIONS.split(), "bind-to", "map-by", "report-bindings"])
+    line.require_known([*OPTIONS.split(), "bind-to", "map-by", "report-bindings"])
     if "HYDRA_HOST_FILE" in site.env:
         raise not_modelled("HYDRA_HOST_FILE")
-    share = share_of(launcher, hosts_of(launcher, site), last_count(line, "ppn"), 1)
+    share = share_of(launcher, hosts_of(launcher, site), line.last_count("ppn"), 1)
 
     def policy(variable: str, *flags: str) -> str:
         options = line.find(*flags)

@@ -4,19 +4,13 @@ import re
 from collections.abc import Mapping
 from itertools import accumulate
 
+from mpiwhy.cpulist import positive
+from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
+from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.context import Binding, LaunchContext, masks_in_hex, objects, union
-from mpiwhy.launchers.errors import (
-    Refused,
-    Unpredictable,
-    last_count,
-    not_modelled,
-    positive,
-    require_known_options,
-)
 from mpiwhy.launchers.hydra.binding import OPTIONS, hosts_of, share_of
-from mpiwhy.launchers.intel.launcher import Intel
-from mpiwhy.launchers.srun import launcher as slurm
+from mpiwhy.schedulers.slurm import SLURM
 from mpiwhy.topology.machine import Cpus, Machine
 
 _LEVELS = {"core": "core", "socket": "package", "sock": "package", "numa": "numa", "node": "node"}
@@ -97,10 +91,8 @@ def _in_domains(machine: Machine, domains: list[Cpus], ranks: int) -> list[Cpus]
     ]
 
 
-def _masks(launcher: Intel, site: LaunchContext, ranks: int) -> list[Cpus]:
+def _masks(launcher: Launcher, site: LaunchContext, ranks: int) -> list[Cpus]:
     settings = launcher.launch.settings
-    if not launcher.pins:
-        return [site.inherited] * ranks
     domain = settings.get("I_MPI_PIN_DOMAIN", "auto").lower().removesuffix(":compact")
     if re.fullmatch(r"\[0x[0-9a-f]+(,0x[0-9a-f]+)*\]", domain) and domain.count("x") == ranks:
         return masks_in_hex(domain[1:-1], site.inherited)
@@ -119,7 +111,7 @@ def _masks(launcher: Intel, site: LaunchContext, ranks: int) -> list[Cpus]:
     return masks
 
 
-def _share(launcher: Intel, site: LaunchContext, per_host: int | None) -> hosts.Share:
+def _share(launcher: Launcher, site: LaunchContext, per_host: int | None) -> hosts.Share:
     """Only a machine file counts ranks, and then it beats `-ppn`."""
     line, entries = launcher.line, hosts_of(launcher, site)
     if line.find("machinefile"):
@@ -131,16 +123,17 @@ def _share(launcher: Intel, site: LaunchContext, per_host: int | None) -> hosts.
     return share_of(launcher, entries, per_host, len(site.as_inherited.usable_cores))
 
 
-def predict(launcher: Intel, site: LaunchContext) -> Binding:
-    require_known_options(launcher.line, [*OPTIONS.split(), "print-rank-map"])
+def predict(launcher: Launcher, site: LaunchContext, pins: bool) -> Binding:
+    launcher.line.require_known([*OPTIONS.split(), "print-rank-map"])
     for name, value in launcher.launch.settings.items():
         if _PLACING.match(name) and name not in _MODELLED:
             raise not_modelled(f"{name}={value}")
     for option in launcher.line.find("env"):
         if _PLACING.match("".join(option.values)):
             raise not_modelled(f"`{option}`")
-    per_host = last_count(launcher.line, "ppn")
-    if per_host and slurm.in_allocation(site.env):  # it may prefer the scheduler's placement
+    per_host = launcher.line.last_count("ppn")
+    if per_host and SLURM.job_variable in site.env:  # it may prefer the scheduler's placement
         raise not_modelled("`-ppn` inside an allocation")
     share = _share(launcher, site, per_host)
-    return Binding(share, _masks(launcher, site, len(share.ranks)))
+    ranks = len(share.ranks)
+    return Binding(share, _masks(launcher, site, ranks) if pins else [site.inherited] * ranks)

@@ -1,12 +1,32 @@
 """Intel MPI's mpirun: Hydra's options, with pinning of its own that is on by default."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from mpiwhy.launchers.base import Reader, Scheme, Way
 from mpiwhy.launchers.hydra.launcher import Hydra
+from mpiwhy.schedulers.base import Env
+
+if TYPE_CHECKING:
+    from mpiwhy.launchers.context import Binding, LaunchContext, Shape
 
 _PINNING = ("I_MPI_PIN_DOMAIN", "I_MPI_PIN_PROCESSOR_LIST", "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST")
 _OFF = ("0", "off", "no", "disable")
 
 
 class Intel(Hydra):
+    key, aliases = "intel", ()
+    version_text = r"Intel\(R\) MPI Library.*?(\d{4}(?:\.\d+)*)"
+    schemes = (
+        Scheme("PMI_RANK", ("PMI_SIZE",), ("I_MPI_HYDRA_UUID",), "I_MPI_HYDRA_UUID"),
+        Scheme("PMI_RANK", ("PMI_SIZE",), needs="HYDRA_LAUNCH_TYPE"),  # under -genvnone
+    )
+    settings, unrecorded = ("I_MPI_",), "I_MPI_(INFO_|PIN_INFO|PIN_MAPPING)"
+    versions = ("2021.19",)
+    host_file_variable, app_file_options = "I_MPI_HYDRA_HOST_FILE", ()
+
     @property
     def pins(self) -> bool:
         return self.launch.settings.get("I_MPI_PIN", "").lower() not in _OFF
@@ -39,3 +59,21 @@ class Intel(Hydra):
         if source := next(filter(None, map(self.setting, _PINNING)), None):
             return f"{source} sets the binding"
         return "Intel MPI pins by default, dividing the node among the ranks of each launch"
+
+    def default_files(self, executable: str, env: Env) -> Mapping[str, Reader | None]:
+        return {}
+
+    def predict(self, site: LaunchContext) -> Binding:
+        from mpiwhy.launchers.intel import binding  # the agent predicts nothing
+
+        return binding.predict(self, site, self.pins)
+
+    def plain_ways(self, shape: Shape) -> Iterable[Way]:
+        yield from (([], {"I_MPI_PIN_DOMAIN": each}) for each in ("core", str(shape.cpus), "auto"))
+        yield self.unbound(shape)
+
+    def with_masks(self, shape: Shape) -> Way | None:
+        return ([], {"I_MPI_PIN_DOMAIN": f"[{listed}]"}) if (listed := shape.in_hex) else None
+
+    def unbound(self, shape: Shape) -> Way:
+        return [], {"I_MPI_PIN": "0"}

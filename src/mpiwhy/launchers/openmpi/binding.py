@@ -4,18 +4,18 @@ import re
 from collections import Counter
 
 from mpiwhy.cpulist import parse_cpus
+from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.context import Binding, LaunchContext, objects, union
-from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled, rank_count
 from mpiwhy.launchers.openmpi import orte, prrte
-from mpiwhy.launchers.openmpi.launcher import OpenMpi
+from mpiwhy.launchers.openmpi.line import OpenMpiLine
 from mpiwhy.launchers.openmpi.policy import Policy, read_policy
 from mpiwhy.topology.machine import Cpus
 
 _RANKFILE_LINE = re.compile(r"rank\s+(\d+)\s*=\s*(\S+)\s+slots?\s*=\s*(?:(\d+):)?([\d,-]+)")
 
 
-def _slots(launcher: OpenMpi, site: LaunchContext, cpus: int) -> Counter[str]:
+def _slots(launcher: OpenMpiLine, site: LaunchContext, cpus: int) -> Counter[str]:
     lists, named = launcher.line.find("host"), launcher.line.find("hostfile", "machinefile")
     allocated = hosts.in_allocation(site.env)
     if len(lists) + len(named) + bool(allocated) > 1:
@@ -36,10 +36,10 @@ def _slots(launcher: OpenMpi, site: LaunchContext, cpus: int) -> Counter[str]:
     return slots or Counter({site.host: cpus})
 
 
-def _share(launcher: OpenMpi, site: LaunchContext, policy: Policy) -> hosts.Share:
+def _share(launcher: OpenMpiLine, site: LaunchContext, policy: Policy) -> hosts.Share:
     cpus = len(objects(site.machine, policy.cpu_level))
     slots = _slots(launcher, site, cpus)
-    ranks = rank_count(launcher.line, launcher.rank_count_options)
+    ranks = launcher.line.rank_count(launcher.rank_count_options)
     turns, total = list(slots.items()), slots.total()
     if policy.per_object:
         each = policy.per_object * len(objects(site.machine, policy.map_by or "node"))
@@ -95,7 +95,7 @@ def _from_rankfile(site: LaunchContext, policy: Policy, share: hosts.Share) -> l
 
 
 def _from_cpu_list(
-    launcher: OpenMpi, site: LaunchContext, policy: Policy, ranks: int
+    launcher: OpenMpiLine, site: LaunchContext, policy: Policy, ranks: int
 ) -> list[Cpus]:
     mask = _pick(site.machine.usable_cores, policy.cpu_list or "", "`--cpu-set`")
     if ranks > site.machine.count_cores(mask) or policy.may_oversubscribe:
@@ -105,7 +105,7 @@ def _from_cpu_list(
     return [mask] * ranks
 
 
-def predict(launcher: OpenMpi, site: LaunchContext) -> Binding:
+def predict(launcher: OpenMpiLine, site: LaunchContext) -> Binding:
     software = launcher.launch.launcher
     if not software or software.release[:1] not in ((4,), (5,)):
         raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")

@@ -5,8 +5,14 @@ to the daemon collides with nothing, and reaches MPMD lines, app files and scrip
 before the job starts, so the common case imports nothing more.
 """
 
+from __future__ import annotations
+
 import os
 import pwd
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from mpiwhy.schedulers.base import Env
 
 DAEMONS = {"OMPI_MCA_orte_launch_agent": "orted", "PRTE_MCA_prte_launch_agent": "prted"}
 _START = "/usr/bin/env -u MPIWHY_NOTHING\t"
@@ -14,14 +20,14 @@ _FILE_LISTS = ("param_files", "param_file_prefix", "envar_file_prefix")
 _MOST_BYTES = 1 << 20
 
 
-def _login_shell(env: dict[str, str]) -> str:
+def _login_shell(env: Env) -> str:
     try:
         return pwd.getpwuid(os.getuid()).pw_shell
     except KeyError:
         return env.get("SHELL", "")
 
 
-def prefix(needed: dict[str, str], shell: str) -> str:
+def prefix(needed: Env, shell: str) -> str:
     """Text that is right however Open MPI starts the daemon, since we cannot know how it will.
 
     - Slurm, PBS and LSF forward the environment, and get the text split at its spaces. Tabs keep
@@ -48,9 +54,9 @@ def without_prefix(agent: str) -> str:
     return agent.removeprefix(_START).partition(" ")[2] if agent.startswith(_START) else agent
 
 
-def parameter_files(launcher: str, home: str) -> list[str]:
+def parameter_files(executable: str, home: str) -> list[str]:
     """Open MPI's, strongest first. The first beats even variables and flags."""
-    root = os.path.dirname(os.path.dirname(launcher))
+    root = os.path.dirname(os.path.dirname(executable))
     site = "/etc/openmpi" if root == "/usr" else f"{root}/etc"
     return [
         f"{site}/openmpi-mca-params-override.conf",
@@ -89,13 +95,13 @@ def _launchers(argv: list[str], search_path: list[str]) -> set[str]:
     return {os.path.realpath(path) for path in (paths[:1] if name else paths)} or {""}
 
 
-def _named_files(argv: list[str], env: dict[str, str]) -> list[str]:
+def _named_files(argv: list[str], env: Env) -> list[str]:
     lists = [env.get(f"OMPI_MCA_mca_base_{name}", "") for name in _FILE_LISTS]
     lists += [argv[at] for at in range(1, len(argv)) if argv[at - 1].lstrip("-") in ("tune", "am")]
     return [name for text in lists for name in text.replace(":", ",").split(",") if name]
 
 
-def _own_agents(launcher: str, argv: list[str], env: dict[str, str]) -> dict[str, str]:
+def _own_agents(launcher: str, argv: list[str], env: Env) -> dict[str, str]:
     """What this launcher would run without us. Empty text where no variable can change that."""
     override, *defaults = parameter_files(launcher, env.get("HOME", ""))
     agents = dict(DAEMONS)
@@ -105,7 +111,7 @@ def _own_agents(launcher: str, argv: list[str], env: dict[str, str]) -> dict[str
     return agents | dict.fromkeys(_agents_in(override), "")
 
 
-def _goes_through_a_script(argv: list[str], env: dict[str, str]) -> bool:
+def _goes_through_a_script(argv: list[str], env: Env) -> bool:
     """A site's script around srun may split its arguments anew, which no prefix survives."""
     in_allocation = "SLURM_JOBID" in env or "salloc" in map(os.path.basename, argv[:2])
     choices = {*argv, env.get("OMPI_MCA_plm"), env.get("PRTE_MCA_plm")}
@@ -115,12 +121,12 @@ def _goes_through_a_script(argv: list[str], env: dict[str, str]) -> bool:
     return next(filter(None, starts), b"") == b"#!"
 
 
-def prefix_for(argv: list[str], env: dict[str, str], needed: dict[str, str]) -> str:
+def prefix_for(argv: list[str], env: Env, needed: Env) -> str:
     """Empty for a command that must have none."""
     return "" if _goes_through_a_script(argv, env) else prefix(needed, _login_shell(env))
 
 
-def prefixed_agents(argv: list[str], env: dict[str, str], needed: dict[str, str]) -> dict[str, str]:
+def prefixed_agents(argv: list[str], env: Env, needed: Env) -> dict[str, str]:
     """The variables to set. Where it is not sure what they would replace, they are left out."""
     if not (ours := prefix_for(argv, env, needed)):
         return {}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from mpiwhy.errors import Refused, Unpredictable
 from mpiwhy.launchers.context import objects, union
-from mpiwhy.launchers.errors import Refused, Unpredictable
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.launchers.openmpi.policy import Policy
 from mpiwhy.topology.machine import Cpus, Machine

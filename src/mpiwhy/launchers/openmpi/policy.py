@@ -5,17 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from mpiwhy.cpulist import positive
+from mpiwhy.errors import Refused, not_modelled
 from mpiwhy.launchers.cmdline import Option
-from mpiwhy.launchers.errors import (
-    Refused,
-    last_count,
-    not_modelled,
-    positive,
-    require_known_options,
-)
 from mpiwhy.launchers.files import sources
-from mpiwhy.launchers.openmpi import ignored
-from mpiwhy.launchers.openmpi.launcher import SHORTHANDS, OpenMpi
+from mpiwhy.launchers.openmpi.line import SHORTHANDS, OpenMpiLine
+from mpiwhy.launchers.openmpi.mapping import MapBy
+from mpiwhy.launchers.openmpi.parameter_file import as_variable
 
 _MODELLED = """
     n np c N npernode pernode npersocket host hostfile machinefile map-by bind-to oversubscribe
@@ -86,7 +82,7 @@ class Policy:
         return "hwthread" if self.hwthreads else "core"
 
 
-def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Parameter]:
+def parameters_of(launcher: OpenMpiLine, texts: Mapping[str, str]) -> dict[str, Parameter]:
     """`texts`: the parameter files, strongest first."""
     prefixes = ("OMPI_MCA_", "PRTE_MCA_") if launcher.uses_prrte else ("OMPI_MCA_",)
 
@@ -94,7 +90,7 @@ def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Para
         return prefixes[-1] if launcher.reads_itself(option) else "OMPI_MCA_"
 
     entries = [
-        (ignored.as_variable(name, key), Parameter(value, f"{key} in {name} (line {line})", True))
+        (as_variable(name, key), Parameter(value, f"{key} in {name} (line {line})", True))
         for name, text in reversed(list(texts.items()))
         for line, key, value in sources.parameters(text)
     ]
@@ -119,17 +115,20 @@ def parameters_of(launcher: OpenMpi, texts: Mapping[str, str]) -> dict[str, Para
 
 
 def _read_mapping(policy: Policy, mapping: Parameter, version: int) -> None:
-    if version == 5 and (file := re.fullmatch(r"(?i)rankfile:file=([^:]+)", mapping.value)):
-        policy.rankfile = file[1]
+    parsed = MapBy.parse(mapping.value)
+    if version == 5 and parsed.rankfile and not parsed.target and len(parsed.qualifiers) == 2:
+        policy.rankfile = parsed.rankfile
         return
-    target, *qualifiers = re.split("[:,]" if version == 4 else ":", mapping.value.lower())
-    if target == "ppr" and len(qualifiers) >= 2:
-        count, target, *qualifiers = qualifiers
-        policy.per_object = positive(count, mapping.source)
-    if target and target not in (*_LEVELS, "slot", "node"):
+    target = parsed.target.lower()
+    if parsed.per_object is not None:
+        policy.per_object = positive(str(parsed.per_object), mapping.source)
+    elif target == "ppr" and len(parsed.qualifiers) > 1:
+        positive(parsed.qualifiers[0], mapping.source)
+    is_known = target in (*_LEVELS, "slot", "node") or mapping.value[:1] in ":,"
+    if not is_known or (version == 5 and "," in mapping.value):  # only ORTE splits at commas
         raise not_modelled(mapping.source)
     policy.map_by = _LEVELS.get(target, target) or None
-    for qualifier in qualifiers:
+    for qualifier in map(str.lower, parsed.qualifiers):
         if qualifier.startswith("pe="):
             policy.cpus_each = positive(qualifier[3:], mapping.source)
         elif qualifier in ("oversubscribe", "nooversubscribe"):
@@ -145,10 +144,10 @@ def _read_binding(policy: Policy, binding: Parameter) -> None:
     policy.bind_to, policy.may_overload = _LEVELS.get(target, target), bool(qualifiers)
 
 
-def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
+def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
     line, version = launcher.line, 5 if launcher.uses_prrte else 4
-    require_known_options(line, (_MODELLED + _WITHOUT_EFFECT).split())
-    glued = [option for each in line.contexts for option in each.options if option.is_glued]
+    line.require_known((_MODELLED + _WITHOUT_EFFECT).split())
+    glued = [option for option in line.options if option.is_glued]
     if glued and version == 4:
         raise Refused(f"it takes no `=` in `{glued[0]}`", "Put a space there.")
     parameters, names = parameters_of(launcher, texts), _NAMES[version]
@@ -173,8 +172,8 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
 
     policy = Policy(binding_is_flag=bool(line.find("bind-to")))
     if older := given("", *_OLDER_MAPPINGS):
-        if rival := given("mapping", "map-by"):
-            raise not_modelled(f"{older.source} beside {rival.source}")
+        if other := given("mapping", "map-by"):
+            raise not_modelled(f"{older.source} beside {other.source}")
         older = older._replace(
             value=SHORTHANDS[line.find(*_OLDER_MAPPINGS)[0].name].format(older.value)
         )
@@ -186,7 +185,7 @@ def read_policy(launcher: OpenMpi, texts: Mapping[str, str]) -> Policy:
         if mapping or policy.per_object:
             raise not_modelled(f"`{option}` beside another mapping")
         policy.map_by = "package" if option.name == "npersocket" else "node"
-        policy.per_object = 1 if option.name == "pernode" else last_count(line, option.name)
+        policy.per_object = 1 if option.name == "pernode" else line.last_count(option.name)
     if surplus := given("oversubscribe", "oversubscribe"):
         if version == 5 and mapping and not line.find("map-by", *_OLDER_MAPPINGS):
             raise not_modelled(f"`--oversubscribe` beside {mapping.source}")

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import cycle
 
+from mpiwhy.errors import Refused, not_modelled
 from mpiwhy.launchers.context import objects, union
-from mpiwhy.launchers.errors import Refused, not_modelled
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.launchers.openmpi.policy import Policy
 from mpiwhy.topology.machine import Cpus, Machine

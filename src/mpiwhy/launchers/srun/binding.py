@@ -4,21 +4,13 @@ import re
 from dataclasses import replace
 from math import ceil
 
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import parse_cpus, positive
+from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.context import Binding, LaunchContext, masks_in_hex, union
-from mpiwhy.launchers.errors import (
-    Refused,
-    Unpredictable,
-    last_count,
-    not_modelled,
-    positive,
-    require_known_options,
-)
-from mpiwhy.launchers.files import sources
-from mpiwhy.launchers.forwarding import SLURM_EXPORTS
-from mpiwhy.launchers.srun import launcher as slurm
-from mpiwhy.launchers.srun.launcher import Srun, in_allocation
+from mpiwhy.launchers.srun.line import EXPORT_VARIABLES, SrunLine, cpus_in_tres, without_verbosity
+from mpiwhy.schedulers.hostlist import hosts_in_list
+from mpiwhy.schedulers.slurm import SLURM
 from mpiwhy.topology.machine import Cpus, Machine
 
 _MODELLED = """
@@ -43,23 +35,23 @@ _BY_SITE = Unpredictable(
 )
 
 
-def _text(launcher: Srun, site: LaunchContext, option: str, *variables: str) -> str:
+def _text(launcher: SrunLine, site: LaunchContext, option: str, *variables: str) -> str:
     if options := launcher.line.find(option):
         return options[-1].value
     return next((site.env[name] for name in variables if name in site.env), "")
 
 
-def _count(launcher: Srun, site: LaunchContext, option: str, *variables: str) -> int | None:
+def _count(launcher: SrunLine, site: LaunchContext, option: str, *variables: str) -> int | None:
     name = next((name for name in variables if site.env.get(name)), None)
     by_variable = positive(site.env[name], f"{name}={site.env[name]}") if name else None
-    return last_count(launcher.line, option) or by_variable
+    return launcher.line.last_count(option) or by_variable
 
 
-def _refuse_rivals(launcher: Srun, site: LaunchContext) -> None:
+def _refuse_conflicts(launcher: SrunLine, site: LaunchContext) -> None:
     line, remedy = launcher.line, "Leave one of them out."
     counts = line.find("cpus-per-task")[-1:] + line.find("cpus-per-gpu")[-1:]
     if launcher.reads_cpus_in_tres:
-        counts += [o for o in line.find("tres-per-task")[-1:] if slurm.cpus_in_tres(o.value)]
+        counts += [o for o in line.find("tres-per-task")[-1:] if cpus_in_tres(o.value)]
     if len(counts) > 1:
         raise Refused(f"`{counts[0]}` and `{counts[1]}` exclude each other", remedy)
     if line.find("exact") and line.find("whole"):
@@ -70,7 +62,7 @@ def _refuse_rivals(launcher: Srun, site: LaunchContext) -> None:
     if count and launcher.takes_one_count_only and not line.find("tres-per-task"):
         raise Refused("`--cpus-per-task` and SLURM_TRES_PER_TASK exclude each other", remedy)
     cpus, tres = site.env.get("SLURM_CPUS_PER_TASK"), site.env.get("SLURM_TRES_PER_TASK", "")
-    disagree = cpus and slurm.cpus_in_tres(tres) not in ("", cpus.strip())
+    disagree = cpus and cpus_in_tres(tres) not in ("", cpus.strip())
     if disagree and launcher.release >= (23, 11) and not (counts or line.find("tres-per-task")):
         raise Refused(
             f"SLURM_CPUS_PER_TASK={cpus} disagrees with SLURM_TRES_PER_TASK={tres}",
@@ -78,13 +70,13 @@ def _refuse_rivals(launcher: Srun, site: LaunchContext) -> None:
         )
 
 
-def _require_modelled(launcher: Srun, site: LaunchContext, has_cpus: bool) -> None:
+def _require_modelled(launcher: SrunLine, site: LaunchContext, has_cpus: bool) -> None:
     line = launcher.line
     gpus = _GPUS if has_cpus and line.find("ntasks", "ntasks-per-node") else ()
-    require_known_options(line, [*_MODELLED.split(), *_WITHOUT_EFFECT.split(), *gpus])
+    line.require_known([*_MODELLED.split(), *_WITHOUT_EFFECT.split(), *gpus])
     if (hint := launcher.hint(line.contexts[0])) not in ("", "nomultithread"):
         raise not_modelled(f"the hint {hint}")
-    if _text(launcher, site, "export", *SLURM_EXPORTS).upper() not in ("", "ALL"):
+    if _text(launcher, site, "export", *EXPORT_VARIABLES).upper() not in ("", "ALL"):
         raise not_modelled("a limit on the variables that srun exports")
     if name := next((name for name in _PLACING_VARIABLES if name in site.env), None):
         raise not_modelled(name)
@@ -96,14 +88,14 @@ def _require_modelled(launcher: Srun, site: LaunchContext, has_cpus: bool) -> No
 
 def _granted(site: LaunchContext) -> int | None:
     """The CPUs that the allocation has on its largest node, as Slurm counts them."""
-    if granted := slurm.cpus_granted(site.env):
+    if granted := SLURM.cpus_granted(site.env):
         return granted
     each = site.env.get("SLURM_CPUS_PER_TASK") or "1"
     slots = max((host.slots or 1 for host in hosts.in_allocation(site.env)), default=0)
     return slots * positive(each, f"SLURM_CPUS_PER_TASK={each}") or None
 
 
-def _share(launcher: Srun, site: LaunchContext, asked: int | None, cpus: int) -> hosts.Share:
+def _share(launcher: SrunLine, site: LaunchContext, asked: int | None, cpus: int) -> hosts.Share:
     """`cpus`: those of a node that the step can have."""
     line, allocated = launcher.line, hosts.in_allocation(site.env)
     if "-" in (text := _text(launcher, site, "nodes")).strip("-"):
@@ -118,7 +110,7 @@ def _share(launcher: Srun, site: LaunchContext, asked: int | None, cpus: int) ->
     ):
         if allocated:
             raise not_modelled("a choice among the allocation's nodes without `--nodes`")
-        nodes = len(set(sources.hosts_in_list(line.find("nodelist")[-1].value)))
+        nodes = len(set(hosts_in_list(line.find("nodelist")[-1].value)))
     if tasks and nodes and per_node and per_node != tasks // min(nodes, tasks):
         if launcher.release >= (23, 2) and line.find("ntasks-per-node") and not line.find("ntasks"):
             raise not_modelled("`--ntasks-per-node` beside the allocation's count of tasks")
@@ -168,12 +160,12 @@ def _listed(binding: str, site: LaunchContext, tasks: int) -> list[Cpus]:
     return [masks[task % len(masks)] for task in range(tasks)]
 
 
-def _usable(launcher: Srun, site: LaunchContext) -> Machine:
+def _usable(launcher: SrunLine, site: LaunchContext) -> Machine:
     """The node with as many CPUs allowed as the step can have."""
     machine = site.machine
     granted = _granted(site)
     limit = launcher.threads_per_core(launcher.line.contexts[0])
-    counted = slurm.threads_counted(site.env)
+    counted = SLURM.threads_counted(site.env)
     cores = machine.usable_cores
     if granted:
         cores = cores[: ceil(granted / len(sorted(cores[0])[:counted]))]
@@ -202,20 +194,21 @@ def _in_whole_step(machine: Machine, binding: str, tasks: int) -> list[Cpus]:
     return next(matching, [machine.allowed] * tasks)
 
 
-def predict(launcher: Srun, site: LaunchContext) -> Binding:
+def predict(launcher: SrunLine, site: LaunchContext) -> Binding:
     line, context = launcher.line, launcher.line.contexts[0]
     if len(line.contexts) > 1:
         raise not_modelled("a heterogeneous step")
-    _refuse_rivals(launcher, site)
+    _refuse_conflicts(launcher, site)
     given = launcher.cpus_per_task(context)
     asked = positive(*given) if given else None
     _require_modelled(launcher, site, bool(asked))
-    machine, each, is_allocated = _usable(launcher, site), asked or 1, in_allocation(site.env)
+    machine, each = _usable(launcher, site), asked or 1
+    is_allocated = SLURM.job_variable in site.env
     cpus, granted = machine.usable_cpus, machine.allowed
     share = _share(launcher, site, asked, len(cpus))
     tasks = len(share.ranks)
     binding = "" if launcher.hint(context) else _text(launcher, site, "cpu-bind", "SLURM_CPU_BIND")
-    binding = slurm.without_verbosity(binding)
+    binding = without_verbosity(binding)
     if not binding and launcher.threads_per_core(context):
         binding = "threads"
     if tasks * each > len(cpus) and not (line.find("overcommit") or "SLURM_OVERCOMMIT" in site.env):
@@ -227,7 +220,7 @@ def predict(launcher: Srun, site: LaunchContext) -> Binding:
     has_count = line.find("ntasks", "ntasks-per-node")
     is_exact = asked or line.find("exact") or "SLURM_EXACT" in site.env
     is_exact = is_exact or (line.find("exclusive") and (is_allocated or has_count))
-    holds_node = line.find("exclusive") or last_count(line, "mincpus") == len(machine.cpus)
+    holds_node = line.find("exclusive") or line.last_count("mincpus") == len(machine.cpus)
     one_for_each_core = each == 1 and tasks == len(machine.cores)  # Slurm then gives it all too
     takes_all = (not is_exact or one_for_each_core) and bool(is_allocated or holds_node)
     is_full = tasks * each == len(cpus)

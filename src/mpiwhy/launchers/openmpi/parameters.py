@@ -1,0 +1,92 @@
+"""Open MPI's parameters, and those that it passes over in silence. Each was tried on a real job."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from mpiwhy.launchers.base import Ignored
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.openmpi.line import OpenMpiLine
+from mpiwhy.launchers.openmpi.parameter_file import as_variable
+from mpiwhy.launchers.openmpi.parameter_values import mended_switch
+
+_MAPPING, _BINDING = "rmaps_default_mapping_policy", "hwloc_default_binding_policy"
+# Open MPI 4's parameter, and PRRTE's in Open MPI 5.
+_RENAMED = {
+    "hwloc_base_binding_policy": _BINDING,
+    "rmaps_base_mapping_policy": _MAPPING,
+    "rmaps_base_oversubscribe": _MAPPING,
+    "hwloc_base_cpu_list": "hwloc_default_cpu_list",
+    "hwloc_base_cpu_set": "hwloc_default_cpu_list",
+    "orte_fork_agent": "odls_base_exec_agent",
+}
+_OFF = ("0", "false", "no", "")
+
+
+def _translated(old: str, value: str, settings: Mapping[str, str]) -> dict[str, str]:
+    if old == "rmaps_base_oversubscribe":
+        mapping = settings.get("OMPI_MCA_rmaps_base_mapping_policy", "")
+        value = "" if value.lower() in _OFF else f"{mapping}:oversubscribe"
+    return {f"PRTE_MCA_{_RENAMED[old]}": value} if value else {}
+
+
+def ignored(launcher: OpenMpiLine, settings: Mapping[str, str]) -> Iterator[Ignored]:
+    version = launcher.launch.launcher
+    # Those who set the name of each version mean to serve both.
+    for old, new in sorted(_RENAMED.items()):
+        old_name, new_name = f"OMPI_MCA_{old}", f"PRTE_MCA_{new}"
+        if old_name not in settings and new_name not in settings:
+            continue
+        serves_both = new_name in settings and any(
+            f"OMPI_MCA_{o}" in settings for o, n in _RENAMED.items() if n == new
+        )
+        if serves_both:
+            continue
+        if launcher.uses_prrte and old_name in settings:
+            if instead := _translated(old, settings[old_name], settings):
+                yield Ignored(
+                    old_name, f"{version} no longer reads this parameter of version 4", instead
+                )
+        elif (
+            not launcher.uses_prrte
+            and new_name in settings
+            and old not in ("rmaps_base_oversubscribe", "hwloc_base_cpu_set")
+        ):
+            value = settings[new_name]
+            instead = {old_name: value} if not value.startswith(":") else {old_name: f"slot{value}"}
+            yield Ignored(new_name, f"{version} has no PRRTE, which came with version 5", instead)
+
+
+def rejected_switches(settings: Mapping[str, str]) -> Iterator[Ignored]:
+    for name, value in settings.items():
+        project, _, parameter = name.partition("_MCA_")
+        if project == "OMPI" and (meant := mended_switch(parameter, value)) is not None:
+            reason = "Open MPI takes only a number, or a word such as `true` in small letters"
+            yield Ignored(name, reason, {name: meant} if meant else {})
+
+
+class Entry(NamedTuple):
+    """Of a parameter file."""
+
+    key: str
+    value: str
+    place: str
+
+
+def entries_in(texts: Mapping[str, str]) -> dict[str, Entry]:
+    """By the variable that each stands for. `texts` has the strongest file first."""
+    return {
+        as_variable(name, key): Entry(key, value, f"{key} = {value} ({name}, line {line})")
+        for name, text in reversed(list(texts.items()))
+        for line, key, value in sources.parameters(text)
+    }
+
+
+def misspelt_among(entries: Mapping[str, Entry], settings: Mapping[str, str]) -> Iterator[Ignored]:
+    """Those written as a variable is, or in capitals, and not set rightly elsewhere."""
+    for key, value, place in entries.values():
+        name = re.sub(r"^(OMPI|PRTE)_MCA_(?=\w+$)", "", key)
+        right = name.lower() if name.isupper() else name
+        variable = ("PRTE_MCA_" if key.startswith("PRTE_") else "OMPI_MCA_") + right
+        if right != key and variable not in settings:
+            yield Ignored(place, f"in a file its name is {right}", {variable: value})

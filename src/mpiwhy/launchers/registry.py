@@ -1,0 +1,50 @@
+"""The launchers that are known. This is read before the job starts, so it imports none of them."""
+
+from __future__ import annotations
+
+from functools import cache
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from mpiwhy.launchers.base import Launcher
+    from mpiwhy.launchers.launch import Launch
+
+# Each class, with the signs that it may keep the probe from its ranks: parts of a word of the
+# command, or names of variables. Only a command that shows one waits for the classes to load.
+# A launcher leaves its variables to those that it starts, so the outer ones come last.
+LAUNCHERS = {
+    "openmpi.launcher.OpenMpi": ("launch_agent", "launch-agent"),
+    "mvapich.MpirunRsh": (),
+    "hydra.launcher.Hydra": ("envnone", "envlist", "HYDRA_ENV", "I_MPI_HYDRA_ENV"),
+    "mvapich.MvapichHydra": (),
+    "intel.launcher.Intel": (),
+    "flux.Flux": (),
+    "generic.Pals": (),
+    "srun.launcher.Srun": ("--export", "SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV", "sbatch"),
+    "generic.Pmix": (),
+    "generic.Pmi": (),
+    "generic.Unknown": (),
+}
+
+
+@cache
+def launchers() -> tuple[type[Launcher], ...]:
+    paths = (f"{__package__}.{entry}".rpartition(".") for entry in LAUNCHERS)
+    return tuple(getattr(__import__(module, fromlist=[name]), name) for module, _, name in paths)
+
+
+@cache
+def derived_first() -> tuple[type[Launcher], ...]:
+    """In the order of recognition: one that is built on another shows that one's signs too."""
+    every = launchers()
+    derived = {base: [kind for kind in every if kind.__base__ is base] for base in every}
+    return tuple(dict.fromkeys(kind for base in every for kind in (*derived[base], base)))
+
+
+@cache
+def by_name(name: str) -> type[Launcher]:
+    return {kind.key: kind for kind in launchers()}.get(name, launchers()[-1])
+
+
+def launcher_of(launch: Launch) -> Launcher:
+    return next((kind for kind in launchers() if kind.started(launch)), launchers()[-1])(launch)

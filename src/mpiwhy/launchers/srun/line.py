@@ -1,0 +1,295 @@
+"""Reads and edits a line of srun."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from mpiwhy.cpulist import whole_number
+from mpiwhy.launchers.base import Launcher
+from mpiwhy.launchers.cmdline import Context
+from mpiwhy.launchers.srun.options import SRUN
+from mpiwhy.schedulers.slurm import SLURM
+
+EXPORT_VARIABLES = ("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV")  # as `sbatch --export=NONE` leaves them
+_CPUS_IN_TRES = re.compile(r"(?i)(?<![^,])cpu[=:]([0-9]{1,7})")
+_ONE_THREAD_HINTS = re.compile("(?i)nomultithread|compute_bound|memory_bound")
+_CANCEL_HINT = ("threads-per-core", "ntasks-per-core", "extra-node-info")
+_VERBOSITY = ("v", "verbose", "q", "quiet")
+# Slurm gives the tasks the variable of each of these options.
+_VARIABLES = {
+    "SLURM_CPUS_PER_TASK": ("cpus-per-task", "tres-per-task"),
+    "SLURM_TRES_PER_TASK": ("cpus-per-task", "tres-per-task", "gpus-per-task"),
+    "SLURM_CPUS_PER_GPU": ("cpus-per-gpu",),
+    "SLURM_THREADS_PER_CORE": ("threads-per-core", "hint", "extra-node-info"),
+    "SLURM_MPI_TYPE": ("mpi",),
+}
+
+
+def passes_all(exports: str) -> bool:
+    return "ALL" in exports.upper().split(",")
+
+
+def cpus_in_tres(text: str) -> str:
+    """Of a value such as `cpu=4,gres/gpu=1`."""
+    return "".join(_CPUS_IN_TRES.findall(text)[:1])
+
+
+def _tres_with_cpus(text: str, cpus: int) -> str:
+    return _CPUS_IN_TRES.sub(lambda old: f"{old[0][:4]}{cpus}", text)
+
+
+def without_verbosity(binding: str) -> str:
+    return ",".join(word for word in binding.lower().split(",") if word not in _VERBOSITY)
+
+
+def _last(context: Context, name: str) -> str:
+    return "".join(option.value for option in context.find(name)[-1:])
+
+
+class SrunLine(Launcher):
+    """The parts of `srun A : B` each have their own CPUs, hint and binding, and share the rest."""
+
+    grammar = SRUN
+    rank_count_options = ("ntasks",)
+    _cpus_needed = 0  # on a node, by the edited line
+
+    def sets_itself(self, name: str) -> bool:
+        if name == "SLURM_CPU_BIND":  # it is then Slurm's account of the binding
+            return "SLURM_CPU_BIND_TYPE" in self.launch.settings
+        if name == "SLURM_NTASKS":  # every task has it, whether or not srun was given it
+            return (
+                "SLURM_PROCID" in self.launch.settings and "SLURM_STEP_ID" in self.launch.settings
+            )
+        entries = (entry for o in self.line.find("export") for entry in o.value.split(","))
+        is_listed = any(entry.startswith(name + "=") for entry in entries)
+        by_option = self.line.find(*_VARIABLES.get(name, ()))
+        return is_listed or bool(by_option) or super().sets_itself(name)
+
+    def set_option(self, name: str, variable: str, value: str) -> None:
+        """For one that the first part passes on to the others."""
+        if options := self.line.find(name):
+            for option in options:
+                option.set(value)
+        elif self.prefers_flags:
+            self.line.add(f"--{name}={value}")
+        else:
+            self.variables[variable] = value
+
+    def set_variable(self, name: str, value: str | None) -> None:
+        super().set_variable(name, value)
+        if value is not None:
+            if name not in self.variables:  # an `env` in front of the program has it
+                return
+            if not self.line.find("export") and (limit := self._export_limit()):
+                self.line.add(f"--export={limit[1]}")
+        for option in self.line.find("export"):
+            entries = re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", option.value)
+            kept = [
+                e
+                for e in entries
+                if e.partition("=")[0] != name and e.upper() not in ("NONE", "NIL")
+            ]
+            # Beside ALL, the caller's value beats the one in --export.
+            if value is not None and not passes_all(option.value):
+                kept.append(name)
+            if value is not None or any(entry.partition("=")[0] == name for entry in entries):
+                option.set(",".join(kept) or "NONE")
+
+    def end_job_with_a_rank(self) -> None:
+        options = self.line.find("kill-on-bad-exit")
+        self.line.remove(lambda option: option in options and option.value == "0")
+        if not self.line.find("kill-on-bad-exit"):
+            self.set_option("kill-on-bad-exit", "SLURM_KILL_BAD_EXIT", "1")
+
+    def serve_library(self) -> bool:
+        # An MPICH that ignored pmi2 was built for PMIx.
+        is_open_mpi = self.launch.library and self.launch.library.name == "openmpi"
+        needs_pmix = is_open_mpi or self.line.values("mpi")[:1] == ["pmi2"]
+        self.set_option("mpi", "SLURM_MPI_TYPE", "pmix" if needs_pmix else "pmi2")
+        return True
+
+    @property
+    def cpus_variables(self) -> tuple[str, ...]:
+        """Those that stand for --cpus-per-task; both, if the version is not known."""
+        if not self.release:
+            return ("SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_TASK")
+        has_own = (22, 5) <= self.release < (23, 11)
+        return ("SRUN_CPUS_PER_TASK",) if has_own else ("SLURM_CPUS_PER_TASK",)
+
+    @property
+    def reads_cpus_in_tres(self) -> bool:
+        return not self.release or self.release >= (23, 2)
+
+    @property
+    def takes_one_count_only(self) -> bool:
+        """23.02 dies of --cpus-per-task beside CPUs in SLURM_TRES_PER_TASK, even if they agree."""
+        tres = self.variable("SLURM_TRES_PER_TASK")
+        return (23, 2) <= self.release < (23, 11) and bool(cpus_in_tres(tres))
+
+    def cpus_per_task(self, context: Context) -> tuple[str, str] | None:
+        """The count as typed, and where it stands."""
+        found = [(o.value, f"`{o}`") for o in reversed(context.find("cpus-per-task"))]
+        if self.reads_cpus_in_tres:
+            found += [(cpus_in_tres(o.value), f"`{o}`") for o in context.find("tres-per-task")]
+        if not context.find("cpus-per-gpu"):
+            found += [(self.variable(n), f"{n}={self.variable(n)}") for n in self.cpus_variables]
+            if self.reads_cpus_in_tres and not context.find("tres-per-task"):
+                tres = self.variable("SLURM_TRES_PER_TASK")
+                found.append((cpus_in_tres(tres), f"SLURM_TRES_PER_TASK={tres}"))
+        return next((each for each in found if each[0]), None)
+
+    def hint(self, context: Context) -> str:
+        """The one in force: a conflicting option silently cancels it."""
+        if context.find(*_CANCEL_HINT) or without_verbosity(_last(context, "cpu-bind")):
+            return ""
+        if context.find("hint") or not without_verbosity(self.variable("SLURM_CPU_BIND")):
+            return _last(context, "hint") or self.variable("SLURM_HINT")
+        return ""
+
+    def threads_per_core(self, context: Context) -> int | None:
+        """The limit on the hardware threads that count as CPUs. An allocation's binds its steps."""
+        limits = [
+            whole_number(_last(context, "threads-per-core")),
+            whole_number("".join(_last(context, "extra-node-info").split(":")[2:3])),
+            whole_number(self.variable("SLURM_THREADS_PER_CORE")),
+            1 if _ONE_THREAD_HINTS.search(self.hint(context)) else None,
+        ]
+        if SLURM.job_variable in self.launch.caller_settings:
+            limits.append(1 if _ONE_THREAD_HINTS.search(self.variable("SLURM_HINT")) else None)
+        return min(filter(None, limits), default=None)
+
+    def _cpus_per_core(self, context: Context) -> int:
+        most = self.launch.cpus_per_core
+        return min(most, self.threads_per_core(context) or most)
+
+    @property
+    def cpus_per_core(self) -> int:
+        return min(map(self._cpus_per_core, self.line.contexts))
+
+    def _cpus_as_variables(self, cpus: int) -> dict[str, str] | None:
+        """None where a script or an allocation inside the command would override them."""
+        tres, caller = self.variable("SLURM_TRES_PER_TASK"), self.launch.caller_settings
+        variables = dict.fromkeys(
+            () if self.takes_one_count_only else self.cpus_variables, str(cpus)
+        )
+        if self.reads_cpus_in_tres and cpus_in_tres(tres):  # srun dies if the two disagree
+            variables["SLURM_TRES_PER_TASK"] = _tres_with_cpus(tres, cpus)
+        is_overridden = any(self.variable(name) != caller.get(name, "") for name in variables)
+        return None if is_overridden or self.variable("SLURM_CPUS_PER_GPU") else variables
+
+    def _set_cpus(self, context: Context, cpus: int) -> None:
+        asked, by_gpu = self.cpus_per_task(context), context.find("cpus-per-gpu")
+        if cpus == 1 and not (asked or by_gpu):
+            return
+        self.line.remove(by_gpu.__contains__)  # srun refuses the two together
+        in_tres = [option for option in context.find("tres-per-task") if cpus_in_tres(option.value)]
+        for option in in_tres:
+            option.set(_tres_with_cpus(option.value, cpus))
+        for option in context.find("cpus-per-task"):
+            option.set(str(cpus))
+        if not (context.find("cpus-per-task") or (in_tres and self.reads_cpus_in_tres)):
+            is_plain = len(self.line.contexts) == 1 and not (self.prefers_flags or by_gpu)
+            if is_plain and (variables := self._cpus_as_variables(cpus)):
+                self.variables |= variables
+            elif self.takes_one_count_only and not context.find("tres-per-task"):
+                tres = _tres_with_cpus(self.variable("SLURM_TRES_PER_TASK"), cpus)
+                self.line.add_to(context, f"--tres-per-task={tres}")
+            else:
+                self.line.add_to(context, f"--cpus-per-task={cpus}")
+        self._keep_task_count(context)
+
+    def _keep_task_count(self, context: Context) -> None:
+        """Given CPUs for each task and no count, srun starts as many tasks as fit."""
+        counts = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "multi-prog")
+        if context.find(*counts) or self.variable("SLURM_NTASKS"):
+            return
+        if len(self.line.contexts) > 1:
+            self.left_to_user.append("give each part of the srun line its --ntasks")
+        elif tasks := self.launch.settings.get("SLURM_STEP_NUM_TASKS"):
+            if self.prefers_flags:
+                self.line.add_to(context, f"--ntasks={tasks}")
+            else:
+                self.variables["SLURM_NTASKS"] = tasks
+
+    def _set_binding(self, context: Context, policy: str) -> None:
+        if hint := self.hint(context):  # a binding cancels it, and this says what it said
+            context.options = [option for option in context.options if option.name != "hint"]
+            if _ONE_THREAD_HINTS.search(hint) and not self.variable("SLURM_THREADS_PER_CORE"):
+                self.line.add_to(context, "--threads-per-core=1")
+        if options := context.find("cpu-bind"):
+            for option in options:
+                kept = [word for word in option.value.split(",") if word.lower() in _VERBOSITY]
+                option.set(",".join([*kept, policy]))
+        elif self.prefers_flags or hint:
+            self.line.add_to(context, f"--cpu-bind={policy}")
+        else:
+            self.variables["SLURM_CPU_BIND"] = policy
+
+    def _revive_hint(self, context: Context) -> None:
+        """Takes away a binding that cancels the line's own hint."""
+        if context.find("hint") and not context.find(*_CANCEL_HINT):
+            options = [o for o in context.find("cpu-bind") if without_verbosity(o.value)]
+            self.line.remove(options.__contains__)
+
+    def bind(self, cores: int) -> None:
+        self.line.drop("overcommit")
+        for context in self.line.contexts:
+            self._revive_hint(context)
+            self._set_cpus(context, cores * self._cpus_per_core(context))
+            if not self.hint(context):  # a hint binds by itself
+                self._set_binding(context, "cores")
+        self._cpus_needed = cores * self.cpus_per_core * self.launch.ranks_per_host
+
+    def heed_command(self, command: Sequence[str]) -> None:
+        granted = SLURM.cpus_granted(self.launch.settings)
+        asker = next((w for w in map(os.path.basename, command) if w in ("salloc", "sbatch")), None)
+        if asker and granted and granted < self._cpus_needed:
+            each = self._cpus_needed // self.launch.ranks_per_host
+            self.left_to_user.append(f"give both {asker} and srun --cpus-per-task={each}")
+
+    def bind_to_numa(self) -> None:
+        for context in self.line.contexts:
+            self._set_binding(context, "ldoms")
+
+    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
+        limit = self._export_limit()
+        return f"`{limit[0]}` holds it back" if limit else None
+
+    def _export_limit(self) -> tuple[str, str] | None:
+        """The flag or variable that limits the ranks' environment, and its list."""
+        sources = [(str(option), option.value) for option in reversed(self.line.find("export"))]
+        variables = ((name, self.variable(name)) for name in EXPORT_VARIABLES)
+        sources += [(f"{name}={value}", value) for name, value in variables if value]
+        return sources[0] if sources and not passes_all(sources[0][1]) else None
+
+    def unbind(self) -> None:
+        for context in self.line.contexts:
+            self._set_binding(context, "none")
+
+    def why_bound(self) -> str | None:
+        context = self.line.contexts[0]
+        asked = self.cpus_per_task(context)
+        bindings = [f"`{option}`" for option in self.line.find("cpu-bind")]
+        if not (bindings or self.hint(context)):
+            bindings = [f"SLURM_CPU_BIND={self.variable('SLURM_CPU_BIND')}"]
+        if narrow := [each for each in bindings if re.search("map_|mask_|thread", each)]:
+            return f"{narrow[0]} sets the binding"
+        if asked:
+            cancels = bindings and context.find("hint") and not self.hint(context)
+            ignored = (
+                f", and {bindings[0]} cancels --hint" if cancels and "`" in bindings[0] else ""
+            )
+            return f"{asked[1]} sets the CPUs of each task{ignored}"
+        if options := context.find("cpus-per-gpu"):
+            return f"`{options[0]}` sets the CPUs of each task"
+        if (allocated := self.variable("SLURM_CPUS_PER_TASK")) not in ("", "1"):
+            return (
+                f"the srun of {self.launch.launcher} does not inherit "
+                f"--cpus-per-task={allocated} from sbatch or salloc"
+            )
+        if unread := self.variable("SRUN_CPUS_PER_TASK"):
+            return (
+                f"the srun of {self.launch.launcher} does not read SRUN_CPUS_PER_TASK={unread}, "
+                "and gives each task one CPU"
+            )
+        return "srun gives each task one CPU unless --cpus-per-task says otherwise"

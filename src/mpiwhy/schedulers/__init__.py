@@ -1,0 +1,1 @@
+"""The schedulers: how an allocation is recognised, and what its variables tell."""

@@ -1,0 +1,43 @@
+"""What may be asked of any scheduler. The base class serves those known only by a variable."""
+
+from collections.abc import Mapping
+
+from mpiwhy.errors import not_modelled
+
+Env = Mapping[str, str]
+
+
+class Scheduler:
+    title = ""
+    step_variable = ""  # tells the launches of one job apart
+    submit_command = ""  # hands over a script, which runs later
+    allocate_command = ""  # runs the rest of its line inside an allocation
+    step_command = ""  # its own launcher
+    daemons: tuple[str, ...] = ()  # they start the ranks, and must outlive them
+    settings: tuple[str, ...] = ()  # the beginnings of the variables to record
+    why_step_waits = "The scheduler has not started the ranks."
+    step_advice = "See whether other work holds the CPUs or the memory"
+
+    def __init__(self, job_variable: str) -> None:
+        self.job_variable = job_variable  # set inside every allocation
+
+    def step_of(self, env: Env) -> str:
+        return f"{env.get(self.job_variable)}.{env.get(self.step_variable)}"
+
+    def slots(self, env: Env) -> list[tuple[str, int]]:
+        """The allocation's hosts, each with its slots; none outside an allocation."""
+        if self.job_variable in env:
+            raise not_modelled(f"the scheduler that set {self.job_variable}")
+        return []
+
+    def step_hosts(self, env: Env) -> list[str]:
+        """The hosts of the launch to which a rank belongs."""
+        return []
+
+    def cpus_granted(self, env: Env) -> int | None:
+        """The most that the job has on one node."""
+        return None
+
+    def threads_counted(self, env: Env) -> int | None:
+        """How many of a core's hardware threads the allocation counts as CPUs; None for all."""
+        return None
