@@ -208,6 +208,11 @@ def sizing_variables(pool: Pool) -> tuple[str, ...]:
     return (_KOKKOS_SIZE, *pool.sized_by) if pool.is_openmp else pool.sized_by
 
 
+def is_overridden(settings: Mapping[str, str]) -> bool:
+    """Whether a pool can be larger than its own variable says, though the program did not ask."""
+    return _KOKKOS_SIZE in settings
+
+
 def size_setting(pool: Pool, settings: Mapping[str, str]) -> str | None:
     return next((f"{name}={settings[name]}" for name in pool.sized_by if settings.get(name)), None)
 

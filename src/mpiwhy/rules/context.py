@@ -7,14 +7,13 @@ from typing import Literal, TypeVar
 
 from mpiwhy import debug
 from mpiwhy.analysis import thresholds
-from mpiwhy.analysis.contention import find_episodes
-from mpiwhy.analysis.episode import Contention
+from mpiwhy.analysis.contention import Contention, find_contention
+from mpiwhy.analysis.exit_status import BadEnd, bad_ends
 from mpiwhy.analysis.failures import Failure, find_failures
 from mpiwhy.analysis.fences import Fence, fences_of
-from mpiwhy.analysis.hangs import Hang, find_hangs, gone_at
-from mpiwhy.analysis.intervals import Window
-from mpiwhy.analysis.job_ends import BadEnd, bad_ends
+from mpiwhy.analysis.hangs import Hang, find_hangs
 from mpiwhy.analysis.overlaps import Overlaps, find_overlaps
+from mpiwhy.analysis.sched import Window
 from mpiwhy.analysis.tcp import count_pairs
 from mpiwhy.errors import OWN_FAULT
 from mpiwhy.model.run import Job, Run
@@ -25,7 +24,7 @@ T = TypeVar("T")
 
 
 def _is_during(contention: Contention, hung_since: dict[Job, float]) -> bool:
-    end = contention.stretch.end + contention.stretch.node.shift
+    end = contention.interval.end
     return any(end > hung_since.get(usage.rank.job, end) for usage in contention.usages)
 
 
@@ -33,7 +32,7 @@ def _was_cured(contention: Contention) -> bool:
     """What --cure then repaired is told with its change."""
     ranks = (usage.rank for usage in contention.usages if usage.rank.changes)
     return any(
-        contention.stretch.start < rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks
+        contention.interval.start < rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks
     )
 
 
@@ -61,11 +60,11 @@ class RuleContext:
         """Time spent hung raises no CPU finding."""
         hung_since = {job: hang.began for hang in self.hangs for job in hang.jobs}
         for failure in self.failures:
-            if went := gone_at(failure.rank):
+            if went := failure.rank.gone_at:
                 hung_since[failure.rank.job] = min(went, hung_since.get(failure.rank.job, went))
         return [
             each
-            for each in find_episodes(self.run, self.window)
+            for each in find_contention(self.run, self.window)
             if not (hung_since and _is_during(each, hung_since)) and not _was_cured(each)
         ]
 

@@ -49,10 +49,10 @@ class Finding(Struct, kw_only=True):
     basis: Literal["measured", "predicted"] = "measured"
     where: list[Where]
     summary: str
-    cost_s: float | None
+    cost_s: float | None = None
     evidence: dict[str, object]
-    observations: list[str]  # the evidence, in sentences
-    why: str
+    observations: list[str] = []  # the evidence, in sentences
+    why: str = ""
     fixes: list[Fix]
     groups: list[Group] = []  # of a job that hangs, the odd one first
 

@@ -49,24 +49,30 @@ def _title(remedy: Remedy) -> str:
     return wording.series(steps)
 
 
-def fix_from(run: Invocation, draft: EditedCommand, title: str) -> list[Fix]:
-    """Nothing, if the draft changes nothing."""
-    assignments = (f"{name}={value}" for name, value in draft.env.items())
-    if any(len(os.fsencode(word)) > LONGEST_WORD for word in (*draft.argv, *assignments)):
+def fix_from(run: Invocation, edited: EditedCommand, title: str) -> list[Fix]:
+    """Nothing, if the edit changes nothing."""
+    assignments = (f"{name}={value}" for name, value in edited.env.items())
+    if any(len(os.fsencode(word)) > LONGEST_WORD for word in (*edited.argv, *assignments)):
         return [Fix(wording.capitalised(title))]  # no program could start with that line
-    if draft.left_to_user or not run.command:
-        setting = [f"set {wording.shell_line([], draft.env)}"] if draft.env else []
-        steps = wording.series([*draft.left_to_user[:3], *setting])
+    if edited.left_to_user or not run.command:
+        setting = [f"set {wording.shell_line([], edited.env)}"] if edited.env else []
+        steps = wording.series([*edited.left_to_user[:3], *setting])
         advice = Fix(wording.capitalised(f"{title}: {steps}" if steps else title))
-        advice.remedies = draft.remedies
+        advice.remedies = edited.remedies
         return [advice]
-    if draft.argv == run.command and all(run.settings.get(k) == v for k, v in draft.env.items()):
+    if edited.argv == run.command and all(run.settings.get(k) == v for k, v in edited.env.items()):
         return []
-    if draft.dropped:
-        title += f", and drop `{draft.dropped}`, which takes more CPUs"
-    fix = Fix(wording.capitalised(title), env=draft.env, argv=draft.argv)
-    fix.remedies = draft.remedies
+    if edited.dropped:
+        title += f", and drop `{edited.dropped}`, which takes more CPUs"
+    fix = Fix(wording.capitalised(title), env=edited.env, argv=edited.argv)
+    fix.remedies = edited.remedies
     return [fix]
+
+
+def remedy_fixes(
+    run: Invocation, remedies: Sequence[tuple[Launch, Remedy]], title: str
+) -> list[Fix]:
+    return fix_from(run, spell(run.command, run.settings, remedies), title)
 
 
 def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
@@ -86,7 +92,7 @@ def launch_fixes(run: Invocation, remedies: Sequence[tuple[Launch, Remedy]]) -> 
         for launch, remedy in remedies
     ]
     title = next(filter(None, (_title(remedy) for _, remedy in possible)), "")
-    return fix_from(run, spell(run.command, run.settings, possible), title) if title else []
+    return remedy_fixes(run, possible, title) if title else []
 
 
 def setting_fixes(
@@ -94,7 +100,7 @@ def setting_fixes(
 ) -> list[Fix]:
     """Nothing, if no job has a setting to change."""
     remedies = [(job.launch, Remedy(variables=each)) for job, each in settings.items() if each]
-    fixes = fix_from(run, spell(run.command, run.settings, remedies), title) if remedies else []
+    fixes = remedy_fixes(run, remedies, title) if remedies else []
     for fix in fixes:
         fix.safety = "safe" if is_safe else "unsafe"
     return fixes

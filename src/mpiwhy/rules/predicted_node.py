@@ -181,7 +181,6 @@ class PredictedNode:
             basis="predicted",
             where=[Where(0, [self.host], sorted(rank.number for rank in ranks))],
             summary=summary,
-            cost_s=None,
             evidence={
                 "ranks": len(ranks),
                 "threads": threads_of(ranks),
@@ -190,7 +189,6 @@ class PredictedNode:
                 "quota_cpus": self.machine.quota_cpus,
                 "yields": self.yields,
             },
-            observations=[],
             why=why,
             fixes=fixes,
         )

@@ -27,7 +27,7 @@ PARTS = [
     (result_module, "not_observed", "which ranks and nodes were seen"),
     (result_module, "unexplained", "why the ranks queued"),
 ]
-CONTENTION = (context, "find_episodes", "contention for CPUs")
+CONTENTION = (context, "find_contention", "contention for CPUs")
 
 
 def broken(*_):

@@ -34,8 +34,8 @@ from collections import Counter
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
-from mpiwhy.analysis.episode import Cause
-from mpiwhy.analysis.usage import spins_without_yielding
+from mpiwhy.analysis.contention import Cause
+from mpiwhy.analysis.sched import spins_without_yielding
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.placement.remedy import balance

@@ -29,7 +29,7 @@ Safe. Where the threads would not fit even then, the fix also lowers their numbe
 """
 
 from mpiwhy import wording
-from mpiwhy.analysis.episode import Cause
+from mpiwhy.analysis.contention import Cause
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext

@@ -29,7 +29,7 @@ Raising the quota is advice, since it is set outside the command. Smaller thread
 from dataclasses import replace
 
 from mpiwhy import wording
-from mpiwhy.analysis.episode import Cause
+from mpiwhy.analysis.contention import Cause
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.placement.remedy import Load
 from mpiwhy.rules.base import Rule, Tag

@@ -29,7 +29,7 @@ advice; mpiwhy never touches another process.
 """
 
 from mpiwhy import wording
-from mpiwhy.analysis.episode import Cause
+from mpiwhy.analysis.contention import Cause
 from mpiwhy.analysis.neighbours import can_move_away, crowded_by_other_ranks, neighbours_during
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
@@ -49,12 +49,12 @@ def find(context: RuleContext) -> Findings:
     if not (contention := summarise(context, foreign)):
         return
     typical = contention.typical
-    taken = contention.mean(lambda each: each.stretch.foreign_on(each.cpus))
+    taken = contention.mean(lambda each: each.interval.foreign_on(each.cpus))
     busiest = neighbours_during(contention.on_typical_node)[:MOST_NAMED]
     named = [(each, cpus) for each, cpus in busiest if cpus > LEAST_NAMED_SHARE * taken]
     why = "They could not be named: short-lived, in another container, or hidden in /proc."
     if who := wording.series(f"{n.name} (pid {n.pid}, {cpus:.0%} of a CPU)" for n, cpus in named):
-        why = f"Also running on {typical.stretch.node.host}: {who}."
+        why = f"Also running on {typical.interval.node.host}: {who}."
     fixes = contention.fixes(unbound) if can_move_away(typical) else []
     allowed = wording.count(len(typical.allowed), "CPU")
     yield contention.finding(

@@ -38,7 +38,7 @@ from itertools import pairwise
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
-from mpiwhy.analysis.wakeups import USUAL_ROUND_TRIP, Pair, find_pair, share_lost_apart
+from mpiwhy.analysis.wakeups import USUAL_ROUND_TRIP, ThreadPair, find_pair, share_lost_apart
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.logs.timehist import Trace, TracedThread, Turns
@@ -58,20 +58,20 @@ def _how_apart(round_trip_us: float, apart_share: float, migrations: int) -> str
     )
 
 
-def _cost_s(pairs: list[Pair]) -> float:
+def _cost_s(pairs: list[ThreadPair]) -> float:
     """The ranks of a job lose their time side by side, and so do jobs that overlap."""
     worst = {pair.rank.job: pair for pair in sorted(pairs, key=lambda each: each.cost_s)}
     return sum(pair.cost_s for pair in worst.values())
 
 
-def _basis_of_cost(pair: Pair) -> str:
+def _basis_of_cost(pair: ThreadPair) -> str:
     timed = pair.rank.node.round_trip
     empty = timed or USUAL_ROUND_TRIP
     opening = "Timed on this node, an empty one" if timed else "The cost assumes that an empty one"
     return f"{opening} takes {empty.together_us:.0f} µs on one core, {empty.apart_us:.0f} on two."
 
 
-def _fixes(context: RuleContext, pairs: list[Pair]) -> list[Fix]:
+def _fixes(context: RuleContext, pairs: list[ThreadPair]) -> list[Fix]:
     jobs = by_job(pair.rank for pair in pairs)
     fits = all(job.has_a_core_for_each_rank for job in jobs)
     spans = sorted(job.span for job in context.run.jobs)

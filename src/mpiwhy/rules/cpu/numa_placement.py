@@ -114,7 +114,6 @@ def find(context: RuleContext) -> Findings:
         severity="note",
         where=locate(each.rank for each in found),
         summary=f"{wording.count(len(found), 'rank')} {run} {fault}",
-        cost_s=None,
         evidence={
             "rank": worst.rank.number,
             "cpu_share_by_node": {str(n): round(s, 2) for n, s in worst.ran.items()},

@@ -30,7 +30,7 @@ Safe. A single launch gets cores of its own for each rank; several are left unbo
 """
 
 from mpiwhy import wording
-from mpiwhy.analysis.episode import Cause
+from mpiwhy.analysis.contention import Cause
 from mpiwhy.analysis.neighbours import crowded_by_other_ranks
 from mpiwhy.libraries import thread_pools
 from mpiwhy.rules.base import Rule, Tag

@@ -31,7 +31,8 @@ cores, so time the fix.
 from math import ceil
 
 from mpiwhy import wording
-from mpiwhy.analysis.smt import SAVED_BY_OWN_CORE, sibling_episodes
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.smt import find_smt_contention
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.pinning import unpinning_fixes, why_pinned, why_would_be_pinned
@@ -41,10 +42,10 @@ from mpiwhy.rules.predicted_node import ROUNDING, Crowding, PredictedNode, threa
 
 
 def find(context: RuleContext) -> Findings:
-    if not (contention := summarise(context, sibling_episodes(context.run, context.window))):
+    if not (contention := summarise(context, find_smt_contention(context.run, context.window))):
         return
     typical = contention.typical
-    node = typical.stretch.node
+    node = typical.interval.node
     one_each = len(typical.usages) == len(typical.ranks)
     who = wording.count(len(typical.usages), "rank" if one_each else "thread")
     cores = wording.count(node.count_cores(typical.cpus), "core")
@@ -52,10 +53,10 @@ def find(context: RuleContext) -> Findings:
         summary=f"{who} share the hardware threads of {cores} while other cores idle",
         observed=f"They ran side by side on {wording.numbered('CPU', typical.cpus)}. "
         "The cost assumes that a core of its own saves each "
-        f"{wording.percent(SAVED_BY_OWN_CORE)} of its work.",
+        f"{wording.percent(thresholds.SMT_SAVED_SHARE)} of its work.",
         why=why_pinned(contention),
         fixes=unpinning_fixes(contention),
-        assumed_saving=SAVED_BY_OWN_CORE,
+        assumed_saving=thresholds.SMT_SAVED_SHARE,
     )
 
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
-from mpiwhy.analysis.episode import Cause, Contention
-from mpiwhy.analysis.usage import Usage, spins_without_yielding
+from mpiwhy.analysis.contention import Cause, Contention
+from mpiwhy.analysis.sched import Usage, spins_without_yielding
 from mpiwhy.cpulist import format_list
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.launch import Remedy
@@ -51,11 +51,11 @@ def unbound(load: Load) -> Remedy:
 
 
 def _weight(each: Contention) -> float:
-    return each.cost_s + WEIGHT_OF_DURATION * each.stretch.seconds
+    return each.cost_s + WEIGHT_OF_DURATION * each.interval.seconds
 
 
 def _host(each: Contention) -> str:
-    return each.stretch.node.host
+    return each.interval.node.host
 
 
 def _shape(each: Contention) -> tuple[int, int]:
@@ -108,7 +108,7 @@ class ContentionSummary:
 
     @cached_property
     def on_typical_node(self) -> list[Contention]:
-        return [each for each in self.instances if each.stretch.node is self.typical.stretch.node]
+        return [each for each in self.instances if each.interval.node is self.typical.interval.node]
 
     @cached_property
     def cost_s(self) -> float:
@@ -116,12 +116,12 @@ class ContentionSummary:
 
     @cached_property
     def lasted_s(self) -> float:
-        return self._longest_on_a_node(lambda each: each.stretch.seconds)
+        return self._longest_on_a_node(lambda each: each.interval.seconds)
 
     def mean(self, amount: Callable[[Contention], float]) -> float:
         """Over time, on the typical node."""
-        seconds = sum(each.stretch.seconds for each in self.on_typical_node)
-        return sum(amount(each) * each.stretch.seconds for each in self.on_typical_node) / seconds
+        seconds = sum(each.interval.seconds for each in self.on_typical_node)
+        return sum(amount(each) * each.interval.seconds for each in self.on_typical_node) / seconds
 
     def mostly(self, holds: Callable[[Contention], bool]) -> bool:
         return self.mean(holds) > 1 / 2
@@ -146,11 +146,11 @@ class ContentionSummary:
 
     @cached_property
     def foreign_cpus(self) -> float:
-        return self.mean(lambda each: each.stretch.foreign_on(each.allowed))
+        return self.mean(lambda each: each.interval.foreign_on(each.allowed))
 
     @cached_property
     def idle_cpus(self) -> float:
-        return self.mean(lambda each: each.stretch.idle_on(each.allowed))
+        return self.mean(lambda each: each.interval.idle_on(each.allowed))
 
     def loads(self) -> list[tuple[Job, Load]]:
         """For each job what it met at its worst, the costliest job first."""
@@ -161,9 +161,9 @@ class ContentionSummary:
         return [(job, self._load(job, each)) for job, each in worst.items()]
 
     def _load(self, job: Job, worst: Contention) -> Load:
-        node, own = worst.stretch.node, [u for u in worst.present if u.rank.job is job]
+        node, own = worst.interval.node, [u for u in worst.present if u.rank.job is job]
         cpuset = own[0].rank.process.cpuset
-        whole = format_list(worst.allowed) in (cpuset, format_list(worst.stretch.idle))
+        whole = format_list(worst.allowed) in (cpuset, format_list(worst.interval.idle))
         whole |= job.launch.launcher is not None and job.launch.launcher.name == "srun"
         return Load(
             launch=job.launch,
@@ -204,7 +204,7 @@ class ContentionSummary:
                 who = wording.numbered("job", {rank.job.number for rank in ranks})
             else:
                 who = wording.numbered("rank", {rank.number for rank in ranks})
-            busy = 1 - typical.stretch.idle_on(frozenset(cpus)) / len(cpus)
+            busy = 1 - typical.interval.idle_on(frozenset(cpus)) / len(cpus)
             cells.append(f"cpu {format_list(cpus)}: {who}, {wording.percent(busy)} busy")
         more = ["..."] if len(groups) > MOST_CPU_GROUPS else []
         others = wording.percent(self.foreign_cpus / len(typical.allowed))

@@ -32,7 +32,7 @@ from collections import Counter
 from dataclasses import replace
 
 from mpiwhy import wording
-from mpiwhy.analysis.episode import Cause
+from mpiwhy.analysis.contention import Cause
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.libraries import thread_pools
 from mpiwhy.placement.planner import most_threads
@@ -52,12 +52,9 @@ from mpiwhy.rules.predicted_node import Crowding, PredictedNode, threads_of
 
 
 def _is_sized_by_program(contention: ContentionSummary, pool: thread_pools.Pool, size: int) -> bool:
-    process = contention.typical.usages[0].rank.process
-    asked = (thread_pools.size_setting(pool, process.settings) or "").partition("=")[2]
-    if asked:
-        return (
-            asked.isdigit() and size > int(asked) and "KOKKOS_NUM_THREADS" not in process.settings
-        )
+    settings = contention.typical.usages[0].rank.process.settings
+    if asked := (thread_pools.size_setting(pool, settings) or "").partition("=")[2]:
+        return asked.isdigit() and size > int(asked) and not thread_pools.is_overridden(settings)
     return pool.is_openmp and size > len(contention.typical.allowed)
 
 

@@ -41,13 +41,13 @@ from mpiwhy.launchers.files.checks import complaints_about
 from mpiwhy.launchers.files.flaws import Reading
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.openmpi import ignored, parameter_file
-from mpiwhy.launchers.rewrite import launcher_of, spell
+from mpiwhy.launchers.rewrite import launcher_of
 from mpiwhy.launchers.srun import launcher as slurm
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix, locate
-from mpiwhy.rules.fixes import Invocation, fix_from
+from mpiwhy.rules.fixes import Invocation, remedy_fixes
 from mpiwhy.rules.predicted_node import PredictedNode
 
 NAMED = 3
@@ -75,7 +75,7 @@ def _fixes(run: Invocation, by_launch: Iterable[tuple[Launch, list[_Lapse]]]) ->
         for launch, lapses in by_launch
         if lapses
     ]
-    return fix_from(run, spell(run.command, run.settings, remedies), "do what was meant")
+    return remedy_fixes(run, remedies, "do what was meant")
 
 
 def _parameter_files(run: Run, launch: Launch) -> dict[str, Reading]:
@@ -161,10 +161,8 @@ def find(context: RuleContext) -> Findings:
             rank for job in by_job for lapse in by_job[job] for rank in lapse.ranks or job.ranks
         ),
         summary=summary,
-        cost_s=None,
         evidence={"settings": [{"setting": e.setting, "reason": e.reason} for e in lapses]},
         observations=[str(lapse) for lapse in lapses[:NAMED]],
-        why="",
         fixes=[*_fixes(run, by_launch), *mends[:NAMED]] or [Fix("Remove it")],
     )
 

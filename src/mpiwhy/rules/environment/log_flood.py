@@ -121,7 +121,6 @@ def _floods(log: Log, seconds: float | None, place: Callable[[Message], list[Whe
         where=place(worst),
         summary=f"one message came {'' if log.is_whole else 'at least '}{worst.count:,} times, "
         f"{wording.percent(share)} of the lines{'' if log.is_whole else ' read'}",
-        cost_s=None,
         evidence={
             "message": worst.example,
             "count": worst.count,

@@ -52,20 +52,18 @@ def _is_split(job: Job) -> bool:
 
 
 def _fixes(run: Run, jobs: list[Job]) -> list[Fix]:
-    draft = EditedCommand(list(run.command), run.settings)
+    edited = EditedCommand(list(run.command), run.settings)
     library = jobs[0].launch.library
     for job in jobs:
         fits = job.has_a_core_for_each_rank
-        if not (
-            launcher := with_own_launcher(job.launch, run.launchers_nearby, _launched(job), fits)
-        ):
-            return [
-                Fix(
-                    f"Use the launcher that came with {library}, or rebuild with the launcher's MPI"
-                )
-            ]
-        draft.take(launcher)
-    return fix_from(run, draft, f"start it in the way that {library} expects")
+        launcher = with_own_launcher(job.launch, run.launchers_nearby, _launched(job), fits)
+        if not launcher:
+            advice = (
+                f"Use the launcher that came with {library}, or rebuild with the launcher's MPI"
+            )
+            return [Fix(advice)]
+        edited.take(launcher)
+    return fix_from(run, edited, f"start it in the way that {library} expects")
 
 
 def find(context: RuleContext) -> Findings:
@@ -79,7 +77,6 @@ def find(context: RuleContext) -> Findings:
         where=locate(rank for each in jobs for rank in each.ranks if rank.uses_mpi),
         summary=f"{wording.count(_launched(job), 'rank')} were launched, "
         "and each is alone in its world",
-        cost_s=None,
         evidence={"launched": _launched(job), "world_size": 1, "library_path": path},
         observations=["Each process was rank 0 of 1 and did the whole work; check the results."],
         why=f"The program uses {launch.library} ({path}), which does not understand "

@@ -33,122 +33,130 @@ Safe, but it only makes the job end at once. Why the rank failed is in its own o
 """
 
 import re
+from enum import StrEnum
 
 from mpiwhy import wording
 from mpiwhy.analysis.failures import ABORT, Failure
-from mpiwhy.analysis.hangs import gone_at
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.launch import Remedy
-from mpiwhy.launchers.rewrite import spell
-from mpiwhy.model.run import Run
+from mpiwhy.model.run import Rank, Run
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures import groups
 from mpiwhy.rules.finding import Finding, Findings, Fix, locate
-from mpiwhy.rules.fixes import fix_from
+from mpiwhy.rules.fixes import remedy_fixes
 
 _POINT_TO_POINT = re.compile("(?i)send|recv|probe|wait|test")
 
 
-def _how(failure: Failure) -> tuple[str, str]:
-    """A word for programs, and words for people."""
-    rank, status = failure.rank, failure.rank.latest.status
-    before_init = "" if rank.uses_mpi else " before MPI_Init"
+class _How(StrEnum):
+    """The values of `how` in the evidence."""
+
+    OUT_OF_MEMORY = "out-of-memory"
+    ABORT = "abort"
+    EARLY_FINALIZE = "early-finalize"
+    SIGNAL = "signal"
+    BEFORE_INIT = "before-init"
+    EXIT = "exit"
+
+
+def _how(failure: Failure) -> tuple[_How, str]:
+    rank, hang, status = failure.rank, failure.hang, failure.rank.latest.status
+    before_init, times = "" if rank.uses_mpi else " before MPI_Init", rank.latest.timestamps
     if status.out_of_memory:
-        return "out-of-memory", f"was killed for lack of memory{before_init}"
+        return _How.OUT_OF_MEMORY, f"was killed for lack of memory{before_init}"
     if status.call == ABORT:
-        return "abort", "called MPI_Abort"
-    if "finalize_entered" in status.moments and (failure.hang and not _died_early(failure)):
-        return "early-finalize", "entered MPI_Finalize early"
+        return _How.ABORT, "called MPI_Abort"
+    if hang and times.finalize_entered and (times.finalize_left or rank not in hang.gone):
+        return _How.EARLY_FINALIZE, "entered MPI_Finalize early"
     if failure.signal:
-        return "signal", f"was killed by {wording.signal_name(failure.signal)}{before_init}"
-    when = before_init or " without MPI_Finalize"
-    kind = "before-init" if before_init else "exit"
-    if status.exit_status is not None:
-        return kind, f"exited with status {status.exit_status}{when}"
-    return kind, f"ended{when}"
+        return _How.SIGNAL, f"was killed by {wording.signal_name(failure.signal)}{before_init}"
+    ended = "ended" if status.exit_status is None else f"exited with status {status.exit_status}"
+    if before_init:
+        return _How.BEFORE_INIT, ended + before_init
+    return _How.EXIT, f"{ended} without MPI_Finalize"
 
 
-def _died_early(failure: Failure) -> bool:
-    is_gone = failure.hang is not None and failure.rank in failure.hang.gone
-    return is_gone and "finalize_left" not in failure.rank.latest.status.moments
-
-
-def _prevention(run: Run, failure: Failure, kind: str) -> list[Fix]:
-    process = failure.rank.latest.process
+def _prevention(run: Run, rank: Rank, how: _How) -> list[Fix]:
+    """Of the wait, not of the failure."""
+    process, job = rank.latest.process, rank.job
     uses_exceptions = programs.is_python(process.executable) and "mpi4py" not in process.argv
-    if kind == "early-finalize" and uses_exceptions:
-        remedy, title = (
-            Remedy(abort_on_exception=True),
-            "end the job when a rank raises an exception",
-        )
-    else:
-        remedy, title = Remedy(end_job_with_a_rank=True), "end the job when a rank fails"
-    is_clean = kind in ("exit", "before-init") and not failure.rank.latest.status.exit_status
-    if is_clean or (kind == "early-finalize" and not uses_exceptions):
+    is_clean = how in (_How.EXIT, _How.BEFORE_INIT) and not rank.latest.status.exit_status
+    if is_clean or (how is _How.EARLY_FINALIZE and not uses_exceptions):
         return [Fix("Have a rank that gives up call MPI_Abort, or let all ranks leave together")]
-    if failure.rank.job.launcher_id and not failure.rank.job.started:  # the line does not name it
+    if job.launcher_id and not job.started:  # the line does not name it
         return [Fix("Spawn the program with `python -m mpi4py`, or have it call MPI_Abort")]
-    draft = spell(run.command, run.settings, [(failure.rank.job.launch, remedy)])
-    return fix_from(run, draft, title)
+    if how is _How.EARLY_FINALIZE:
+        remedy, event = Remedy(abort_on_exception=True), "raises an exception"
+    else:
+        remedy, event = Remedy(end_job_with_a_rank=True), "fails"
+    return remedy_fixes(run, [(job.launch, remedy)], f"end the job when a rank {event}")
 
 
-def _finding(context: RuleContext, failures: list[Failure]) -> Finding:
-    run, failure = context.run, failures[0]
-    rank, hang, (kind, how) = failure.rank, failure.hang, _how(failure)
-    left_at = (kind == "early-finalize" and rank.moment("finalize_entered")) or gone_at(rank)
+def _account(failures: list[Failure], how: _How, left_at: float | None) -> str:
+    failure, rank = failures[0], failures[0].rank
     went = f"Rank {rank.number} (pid {rank.latest.process.id[0]} on {rank.node.host}) went first"
-    went += f", {wording.duration(left_at - rank.job.span[0])} after the launch" if left_at else ""
-    if (call := rank.latest.status.call) and kind not in ("abort", "early-finalize"):
+    if left_at:
+        went += f", {wording.duration(left_at - rank.job.span[0])} after the launch"
+    if (call := rank.latest.status.call) and how not in (_How.ABORT, _How.EARLY_FINALIZE):
         went += f", inside {call}"
-    if also := [each.number for each in failure.with_it if each is not rank]:
-        went += f"; {wording.numbered('rank', also)} followed"
-    if rivals := sorted(each.number for each in failure.rivals):
-        went += f". The order is not sure: {wording.numbered('rank', rivals)} ended just after"
+    if followers := [each.number for each in failure.with_it if each is not rank]:
+        went += f"; {wording.numbered('rank', followers)} followed"
+    if suspects := [each.number for each in failure.also_suspect]:
+        went += f". The order is not sure: {wording.numbered('rank', suspects)} ended just after"
     if len(failures) > 1:
         went += f". {wording.count(len(failures) - 1, 'more launch', 'more launches')} ended so"
-    finalizing = [r for r in hang.waiting if r in set(failure.with_it)] if hang else []
-    until = hang.until if hang else left_at or 0.0
-    advice = "Give the job more memory, or fewer ranks to a node" if kind == "out-of-memory" else ""
-    advice = advice or f"Look at the output or the core file of rank {rank.number}"
-    # We do not see the peer of a receive, so several ranks may also wait for each other.
-    calls = [each.latest.status.call for each in failure.others]
-    is_sure = (
-        kind != "early-finalize" or len(calls) < 2 or not all(map(_POINT_TO_POINT.search, calls))
-    )
+    return f"{went}."
+
+
+def _finding(run: Run, failures: list[Failure]) -> Finding:
+    failure = failures[0]
+    rank, hang, (how, what) = failure.rank, failure.hang, _how(failure)
+    is_finalizing = how is _How.EARLY_FINALIZE
+    left_at = (is_finalizing and rank.timestamps.finalize_entered) or rank.gone_at
+    waiting, until = (hang.waiting, hang.until) if hang else ([], left_at or 0.0)
+    with_it, calls = set(failure.with_it), [each.latest.status.call for each in failure.others]
+    finalizing = [each for each in waiting if each in with_it]
     why = "The job ended with it."
-    if hang:
-        how += ", and the others wait for it" if is_sure else ", and the others wait"
+    # We do not see the peer of a receive, so several ranks may also wait for each other.
+    if is_finalizing and len(calls) > 1 and all(map(_POINT_TO_POINT.search, calls)):
+        what += ", and the others wait"
+        why = "If its work was done, the others wait for each other instead."
+    elif hang:
+        what += ", and the others wait for it"
         why = "Nothing tells the others, so they wait for ever."
+    advice = f"Look at the output or the core file of rank {rank.number}"
+    if how is _How.OUT_OF_MEMORY:
+        advice = "Give the job more memory, or fewer ranks to a node"
     # Only a test driver can vouch for a failure, and one that we stopped had no chance to.
     is_passed_test = run.exit_code == 0 and all(each.rank.job.test for each in failures)
     is_excused = is_passed_test or (run.stop and len(run.jobs) > 1)
     return Finding(
         severity="problem" if hang or not is_excused else "note",
         where=locate(rank for each in failures for rank in each.with_it),
-        summary=f"rank {rank.number} {how}",
+        summary=f"rank {rank.number} {what}",
         cost_s=round(hang.seconds, 3) if hang else None,
         evidence={
             "rank": rank.number,
-            "or_ranks": rivals,
-            "how": kind,
+            "or_ranks": sorted(each.number for each in failure.also_suspect),
+            "how": how.value,
             "exit_status": None if finalizing else rank.latest.status.exit_status,
             "signal": None if finalizing else failure.signal,
             "waiting_ranks": sorted(each.number for each in failure.others),
-            "waiting_in": sorted({each.latest.status.call for each in failure.others} - {""}),
+            "waiting_in": sorted(set(calls) - {""}),
         },
-        observations=[f"{went}.", *groups.obstacles(hang.waiting if hang else [])],
-        why=why if is_sure else "If its work was done, the others wait for each other instead.",
-        fixes=[*(_prevention(run, failure, kind) if hang else []), Fix(advice)][:1],
+        observations=[_account(failures, how, left_at), *groups.obstacles(waiting)],
+        why=why,
+        fixes=(_prevention(run, rank, how) if hang else []) or [Fix(advice)],
         groups=groups.group_ranks(finalizing, until) + groups.group_ranks(failure.others, until),
     )
 
 
 def find(context: RuleContext) -> Findings:
     """One for each hang, and one for all the launches that ended."""
-    yield from (_finding(context, [failure]) for failure in context.failures if failure.hang)
+    yield from (_finding(context.run, [failure]) for failure in context.failures if failure.hang)
     if ended := [failure for failure in context.failures if not failure.hang]:
-        yield _finding(context, ended)
+        yield _finding(context.run, ended)
 
 
 RULE = Rule(

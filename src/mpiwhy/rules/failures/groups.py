@@ -4,10 +4,8 @@ import os
 from collections.abc import Sequence
 
 from mpiwhy import wording
-from mpiwhy.analysis.hangs import waiting_since
 from mpiwhy.libraries import stack_patterns
-from mpiwhy.model.processes import Frames, StackSnapshot
-from mpiwhy.model.run import Rank
+from mpiwhy.model.run import Frames, Rank, StackSnapshot
 from mpiwhy.recording.records import Frame
 from mpiwhy.rules.finding import Group, locate
 
@@ -31,32 +29,31 @@ def named_frames(frames: Frames) -> list[Frame]:
     return [f for f in frames if f.function and not os.path.basename(f.file).startswith(files)]
 
 
-def latest_sight(rank: Rank) -> StackSnapshot | None:
+def latest_snapshot(rank: Rank) -> StackSnapshot | None:
     """Of its present wait."""
-    waiting, sights = rank.latest.status.waiting, rank.node.sights.get(rank.latest.process.id, [])
-    return next((s for s in reversed(sights) if waiting and s.look.at >= waiting.since), None)
+    since, snapshots = rank.waiting_since, rank.node.stacks.get(rank.latest.process.id, [])
+    return next((s for s in reversed(snapshots) if since is not None and s.at >= since), None)
 
 
 def _stack(rank: Rank, call: str) -> tuple[tuple[str, ...], list[str]] | None:
     """The program's frames, by which ranks are grouped, and the library's, which keep changing."""
-    sight = latest_sight(rank)
-    if not sight or not (sight.native or sight.python):
+    snapshot = latest_snapshot(rank)
+    if not snapshot or not (snapshot.native or snapshot.python):
         return None
-    boundary = stack_patterns.outside_call(sight.native, call)
-    own = [frame for frame in sight.native[boundary:] if not stack_patterns.is_library_code(frame)]
-    is_python = any(frame.function.startswith("_PyEval_") for frame in sight.native)
+    boundary = stack_patterns.outside_call(snapshot.native, call)
+    own = [
+        frame for frame in snapshot.native[boundary:] if not stack_patterns.is_library_code(frame)
+    ]
+    is_python = any(frame.function.startswith("_PyEval_") for frame in snapshot.native)
     if is_python:  # only an extension's frames are worth showing beside Python's
         own = own[: next((at for at, f in enumerate(own) if "python" in f.file), len(own))]
-    inner = named_frames(sight.native[: max(0, boundary - 1)]) if call in _OWN_STATES else []
-    layer = stack_patterns.transport_in(sight.native[:boundary]) if call in _OWN_STATES else None
+    inner = named_frames(snapshot.native[: max(0, boundary - 1)]) if call in _OWN_STATES else []
+    layer = stack_patterns.transport_in(snapshot.native[:boundary]) if call in _OWN_STATES else None
     inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
-    return (
-        (
-            *([f"inside {layer}"] if layer else []),
-            *map(describe_frame, [*own[:PROGRAM_FRAMES], *sight.python[:PROGRAM_FRAMES]]),
-        ),
-        [describe_frame(frame) for frame in inner[:LIBRARY_FRAMES]],
-    )
+    outer = [describe_frame(f) for f in (*own[:PROGRAM_FRAMES], *snapshot.python[:PROGRAM_FRAMES])]
+    if layer:
+        outer.insert(0, f"inside {layer}")
+    return tuple(outer), [describe_frame(frame) for frame in inner[:LIBRARY_FRAMES]]
 
 
 def _state(rank: Rank) -> str:
@@ -67,7 +64,7 @@ def _state(rank: Rank) -> str:
         return f"in {status.waiting.call}"
     if status.call:
         return f"in {status.call}"
-    if "finalize_left" in status.moments:
+    if rank.latest.timestamps.finalize_left:
         return "past MPI_Finalize"
     return "outside MPI" if rank.uses_mpi else "before MPI_Init"
 
@@ -85,7 +82,7 @@ def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: floa
         by_stack = dict.fromkeys(taken, ranks)
     groups = []
     for key, members in by_stack.items():
-        starts = list(filter(None, map(waiting_since, members)))
+        starts = [rank.waiting_since for rank in members if rank.waiting_since]
         frames = [*inner.get(key, []), *(key or ())]
         if not key and site and site.file and not (frames and stack_patterns.is_library_code(site)):
             frames.append(f"called from {describe_frame(site)}")
@@ -109,5 +106,5 @@ def group_ranks(ranks: Sequence[Rank], now: float) -> list[Group]:
 
 def obstacles(ranks: Sequence[Rank]) -> list[str]:
     """A sentence on why stacks are missing, if some are."""
-    causes = {sight.look.obstacle for sight in filter(None, map(latest_sight, ranks))} - {""}
+    causes = {snapshot.obstacle for snapshot in filter(None, map(latest_snapshot, ranks))} - {""}
     return [f"Some stacks are missing: {'; '.join(sorted(causes))}."] if causes else []

@@ -56,8 +56,8 @@ def _network_advice(addresses: list[str]) -> tuple[str, Fix]:
 
 def _of_ranks(hang: Hang) -> Finding:
     calls = sorted({r.latest.status.waiting.call for r in hang.waiting if r.latest.status.waiting})
-    sights = list(filter(None, map(groups.latest_sight, hang.waiting)))
-    unanswered = sorted({address for sight in sights for address in sight.look.unanswered})
+    snapshots = list(filter(None, map(groups.latest_snapshot, hang.waiting)))
+    unanswered = sorted({address for snapshot in snapshots for address in snapshot.unanswered})
     if unanswered:
         kind, what = "connect", "a connection is never answered"
         why, fix = _network_advice(unanswered)
@@ -92,11 +92,13 @@ def _of_ranks(hang: Hang) -> Finding:
 def _of_launcher(context: RuleContext, launcher: Unstarted) -> Finding:
     seconds = (launcher.ended or context.run.seen_until) - launcher.started
     name = os.path.basename("".join(launcher.launch.words[:1]))
-    frames = next((sight.native for sight in reversed(launcher.sights) if sight.native), ())
-    looks = [sight.look for sight in launcher.sights if sight.look.is_connected is not None]
+    frames = next(
+        (snapshot.native for snapshot in reversed(launcher.stacks) if snapshot.native), ()
+    )
+    latest = [snapshot for snapshot in launcher.stacks if snapshot.is_connected is not None][-1]
     activity = stack_patterns.activity_in(frames)
-    if looks[-1].unanswered:
-        why, fix = _network_advice(looks[-1].unanswered)
+    if latest.unanswered:
+        why, fix = _network_advice(latest.unanswered)
     elif programs.is_srun(launcher.launch.executable):
         why = "Slurm has not created the step; another step may hold the CPUs or the memory."
         fix = Fix("Let steps share with --overlap, or give each its part with --exact and --mem")
@@ -116,7 +118,7 @@ def _of_launcher(context: RuleContext, launcher: Unstarted) -> Finding:
         where=[],
         summary=f"suspected hang: {name} starts no rank",
         cost_s=round(seconds, 3),
-        evidence={"kind": "launcher", "unanswered": looks[-1].unanswered, "activity": activity},
+        evidence={"kind": "launcher", "unanswered": latest.unanswered, "activity": activity},
         observations=[
             f"The line is `{wording.shorten(wording.shell_line(launcher.launch.words), 80)}`."
         ],

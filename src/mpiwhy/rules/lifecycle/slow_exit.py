@@ -31,9 +31,9 @@ There is only advice. Switches that skip Finalize's barrier can lose messages.
 - https://github.com/ofi-cray/libfabric-cray/issues/932
 """
 
-from mpiwhy.analysis.delays import Delay, Place, finalize_delays, launcher_delay
-from mpiwhy.analysis.slowing_tools import without_those_of_tools
+from mpiwhy.analysis.delays import Delay, Place, exit_delays
 from mpiwhy.libraries.stack_patterns import Activity
+from mpiwhy.phases import Phase
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Findings, Fix
@@ -57,10 +57,13 @@ def _remedy(delays: list[Delay]) -> tuple[str, list[Fix]]:
 
 
 def find(context: RuleContext) -> Findings:
-    jobs = context.sound_jobs
-    delays = [d for job in jobs if not has_storm(context, job) for d in finalize_delays(job)]
-    delays += [delay for job in jobs for delay in launcher_delay(context.run, job)]
-    return delay_finding(context, without_those_of_tools(context.run, delays), _remedy)
+    delays = [
+        delay
+        for job in context.sound_jobs
+        for delay in exit_delays(context.run, job)
+        if not (delay.phase is Phase.FINALIZE and has_storm(context, job))
+    ]
+    return delay_finding(context, delays, _remedy)
 
 
 RULE = Rule(

@@ -34,7 +34,6 @@ faster merely because files are cached.
 """
 
 from mpiwhy.analysis.delays import Delay, Place, start_delays
-from mpiwhy.analysis.slowing_tools import without_those_of_tools
 from mpiwhy.libraries.base import WITHOUT_DISPLAYS
 from mpiwhy.libraries.stack_patterns import Activity
 from mpiwhy.model.run import Run
@@ -82,7 +81,6 @@ def _remedy(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
 
 def find(context: RuleContext) -> Findings:
     delays = [delay for job in context.run.jobs for delay in start_delays(context.run, job)]
-    delays = without_those_of_tools(context.run, delays)
     return delay_finding(context, delays, lambda worst: _remedy(context.run, worst))
 
 

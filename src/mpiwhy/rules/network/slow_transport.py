@@ -29,7 +29,7 @@ be large enough.
 - https://github.com/open-mpi/ompi/issues/7784
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
@@ -43,8 +43,7 @@ from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 SEGMENT_BYTES = 32768  # the least of a large message's segments on loopback
 
 
-@dataclass
-class _Traffic:
+class _Traffic(NamedTuple):
     ranks: list[Rank]
     segments: int
     size: int
@@ -53,8 +52,8 @@ class _Traffic:
 
 def _counted_share(rank: Rank) -> float:
     """Of its run. A socket's counts go with it, so what followed the last sample is missing."""
-    start = rank.moments.get("init_left", rank.started)
-    end = rank.moments.get("finalize_entered", rank.seen_until)
+    start = rank.timestamps.init_left or rank.started
+    end = rank.timestamps.finalize_entered or rank.seen_until
     last = max((sample.at for sample in rank.node.samples if sample.at <= end), default=start)
     share = (last - start) / (end - start) if end > start else 1.0
     return max(share, thresholds.TCP_LEAST_COUNTED_SHARE)
