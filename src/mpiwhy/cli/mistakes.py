@@ -51,7 +51,7 @@ def hint_for_option(flag: str, prog: str, flags: list[str]) -> str:
 
 def hint_for_command(command: list[str], follows_option: bool = False) -> str | None:
     """For a command that was not found. `follows_option` says that mpiwhy's options precede it."""
-    from mpiwhy.rules.registry import PAGES
+    from mpiwhy.rules.registry import RULES
 
     word = command[0]
     if word in SUBCOMMANDS:
@@ -71,6 +71,6 @@ def hint_for_command(command: list[str], follows_option: bool = False) -> str | 
         return f"Did you mean `mpiwhy {close}`?"
     if follows_option and "--" in command[1:3]:
         return f"If {word} is one more value of the option before it, join them with a comma: A,B"
-    if word in PAGES:
+    if word in RULES:
         return f"Did you mean `mpiwhy explain {word}`?"
     return None

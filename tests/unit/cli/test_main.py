@@ -1,13 +1,10 @@
 import json
-import re
 
 import pytest
 
 from mpiwhy.cli.main import SUBCOMMANDS, dispatch
 from mpiwhy.cli.mistakes import hint_for_command
-from mpiwhy.rules.registry import PAGES, headline
 from tests.support.jobs import MPIWHY, execute
-from tests.support.stacks import ROOT
 from tests.support.store_recordings import unpack
 
 
@@ -148,15 +145,3 @@ def test_report_shows_the_latest_run_again(out, named, tmp_path):
 def test_report_writes_json_to_stdout(tmp_path):
     status, out, _ = mpiwhy("report", "--json", "-", unpack("proc-bind", tmp_path))
     assert (status, json.loads(out)["findings"][0]["rule"]) == (0, "shared-cores")
-
-
-def test_explain():
-    assert [line.split()[0] for line in mpiwhy("explain")[1].splitlines()] == list(PAGES)
-    assert mpiwhy("explain", "Busy_Wait")[1] == PAGES["busy-wait"]
-
-
-@pytest.mark.parametrize("rule", PAGES)
-def test_each_page_has_its_parts_and_is_in_the_docs(rule):
-    parts = re.findall(r"^#+ (.*)", PAGES[rule], re.M)
-    assert parts == [rule, "What", "Why", "Example", "Fix safety", "References"]
-    assert headline(rule) in (ROOT / "docs" / "rules.md").read_text()

@@ -1,32 +1,102 @@
-"""mpiwhy explain: a rule's page, or the list of rules."""
+"""mpiwhy explain: a rule's page, the rules for a symptom, or a term of the glossary."""
 
+import re
 import sys
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
 
 from mpiwhy.cli.main import SUBCOMMANDS
 from mpiwhy.cli.mistakes import known_name, suggestion
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.rules.registry import PAGES, headline
+from mpiwhy.rules.base import Rule
+from mpiwhy.rules.registry import RULES
+
+GLOSSARY = Path(__file__).parent.parent / "glossary.md"
+WIDTH = 100
+_FITS_ANY_RULE = "my mpi job is too slow"
+
+
+def _stems(text: str) -> frozenset[str]:
+    """So that `hangs` finds `hang`, and `oversubscription` finds `oversubscribed`."""
+    words = re.findall(r"[a-z0-9]+", text.lower())
+    return frozenset(re.sub(r"(?<=..)(ning|ing|ed|es|s|e)$", "", word)[:8] for word in words)
+
+
+def rules_for(symptom: str) -> list[Rule]:
+    """First those that list the symptom earliest, since a rule lists its chief one first."""
+    asked = _stems(symptom)
+    if asked and asked <= _stems(_FITS_ANY_RULE):
+        return list(RULES.values())
+    places: dict[str, int] = {}
+    for rule in RULES.values():
+        for place, known in enumerate(map(_stems, [*rule.search_terms, rule.name])):
+            if asked and (known <= asked or asked <= known):
+                places.setdefault(rule.name, place)
+    return [RULES[name] for name in sorted(places, key=places.__getitem__)]
+
+
+def definition(term: str) -> str | None:
+    """The glossary's entry that has the term in bold or, failing that, in italics."""
+    entries = re.findall(r"(?m)^- .*(?:\n  .*)*", GLOSSARY.read_text(encoding="utf-8"))
+    for marked in (r"\*\*(.+?)\*\*", r"\*(\w+)\*"):
+        for entry in entries:
+            if _stems(term) in map(_stems, re.findall(marked, entry)):
+                return " ".join(entry.removeprefix("- ").replace("*", "").split())
+    return None
+
+
+def _show_page(page: str) -> None:
+    if sys.stdout.isatty():
+        from rich.console import Console  # slow to import
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(page), width=WIDTH)
+    else:
+        print(page, end="")
+
+
+def _show_headlines(rules: Iterable[Rule]) -> None:
+    column = max(map(len, RULES)) + 2
+    for rule in rules:
+        print(f"{rule.name:{column}}{rule.headline}")
+
+
+def _search(typed: str) -> None:
+    entry, rules = definition(typed), rules_for(typed)
+    if not (entry or rules):
+        raise UserError(
+            f"mpiwhy knows no rule, symptom or term '{typed}'.",
+            f"{suggestion(typed, RULES)}`mpiwhy explain` lists the rules, and "
+            "`mpiwhy explain glossary` the terms.",
+        )
+    if entry:
+        print(textwrap.fill(entry, WIDTH), end="\n\n" if rules else "\n")
+    if rules:
+        _show_headlines(rules)
+        print(f"\nFor more, name a rule: mpiwhy explain {rules[0].name}")
+        print("To learn what is wrong with your job, put `mpiwhy` in front of its launch line.")
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser(prog="mpiwhy explain", description="Explains a rule, or lists them.")
-    parser.add_argument("rule", metavar="RULE", nargs="?", help="such as busy-wait")
-    typed = parser.parse_args(arguments).rule
-    if typed is None:
-        for rule in PAGES:
-            print(f"{rule:27}{headline(rule)}")
-        return 0
-    if not (name := known_name(typed, PAGES)):
-        if typed in SUBCOMMANDS:
-            raise UserError(f"{typed} is a verb, not a rule.", f"Try `mpiwhy {typed} --help`.")
-        step = f"{suggestion(typed, PAGES)}`mpiwhy explain` lists them all."
-        raise UserError(f"There is no rule named {typed}.", step)
-    if sys.stdout.isatty():
-        from rich.console import Console
-        from rich.markdown import Markdown
-
-        Console().print(Markdown(PAGES[name]), width=100)
+    parser = Parser(
+        prog="mpiwhy explain",
+        description="Explains a rule, which is one kind of fault that mpiwhy looks for. It also "
+        "finds the rules for a symptom, and explains terms. With no word, it lists the rules.",
+        epilog="`mpiwhy explain glossary` prints all the terms.",
+    )
+    purpose = "a rule such as busy-wait, a symptom such as hang, or a term such as fence"
+    parser.add_argument("words", metavar="WORD", nargs="*", help=purpose)
+    typed = " ".join(parser.parse_intermixed_args(arguments).words)
+    if not typed:
+        _show_headlines(RULES.values())
+    elif name := known_name(typed, RULES):
+        _show_page(RULES[name].page)
+    elif known_name(typed, ["glossary"]):
+        _show_page(GLOSSARY.read_text(encoding="utf-8"))
+    elif typed in SUBCOMMANDS:
+        raise UserError(f"{typed} is a subcommand, not a rule.", f"Try `mpiwhy {typed} --help`.")
     else:
-        print(PAGES[name], end="")
+        _search(typed)
     return 0
