@@ -11,7 +11,7 @@ from mpiwhy import wording
 from mpiwhy.launchers.cmdline import LONGEST_WORD
 from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.launch import Launch, Remedy
-from mpiwhy.launchers.openmpi import ignored
+from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.launchers.rewrite import EditedCommand, spell
 from mpiwhy.libraries.thread_pools import Pool, size_setting
 from mpiwhy.model.run import Job, Run
@@ -75,15 +75,19 @@ def remedy_fixes(
     return fix_from(run, spell(run.command, run.settings, remedies), title)
 
 
+def parameter_texts(run: Run) -> dict[str, str]:
+    return {file.name: file.text for file in run.files if file.role == sources.PARAMETERS}
+
+
 def fixes_for(run: Run, remedies: Sequence[tuple[Job, Remedy]]) -> list[Fix]:
-    texts = [(file.name, file.text) for file in run.files if file.role == sources.PARAMETERS]
-    in_files = {name: entry.value for name, entry in ignored.entries_in(texts).items()}
+    texts = parameter_texts(run)
     cores_in = cache(lambda node: machine_of(node.topology, node.cpus).cores_in)
-    launches = [
-        (replace(job.launch, cores_in=cores_in(job.ranks[0].node), file_settings=in_files), remedy)
-        for job, remedy in remedies
-    ]
-    return launch_fixes(run, launches)
+
+    def in_full(job: Job) -> Launch:
+        in_files = launcher_of(job.launch).file_settings(texts)
+        return replace(job.launch, cores_in=cores_in(job.ranks[0].node), file_settings=in_files)
+
+    return launch_fixes(run, [(in_full(job), remedy) for job, remedy in remedies])
 
 
 def launch_fixes(run: Invocation, remedies: Sequence[tuple[Launch, Remedy]]) -> list[Fix]:

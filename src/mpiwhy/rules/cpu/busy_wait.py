@@ -37,7 +37,7 @@ from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.contention import Cause
 from mpiwhy.analysis.sched import spins_without_yielding
 from mpiwhy.launchers.launch import Remedy
-from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.placement.remedy import balance
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
@@ -150,7 +150,7 @@ def alternatives(context: RuleContext) -> list[Fix]:
 RULE = Rule(
     name="busy-wait",
     page=__doc__,
-    symptoms="oversubscribed, 100% cpu, spin, polling, yield, too many ranks, slots",
+    symptoms="oversubscribed, 100% cpu, spin, polling, yield, slots, slower with more ranks",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
     find=find,
     predict=predict,

@@ -40,7 +40,7 @@ from mpiwhy import wording
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.wakeups import USUAL_ROUND_TRIP, ThreadPair, find_pair, share_lost_apart
 from mpiwhy.launchers.launch import Remedy
-from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.logs.timehist import Trace, TracedThread, Turns
 from mpiwhy.model.run import by_job
 from mpiwhy.rules.base import Rule, Tag

@@ -33,7 +33,8 @@ from mpiwhy import wording
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.numa import Locality, locality_of
 from mpiwhy.launchers.launch import Remedy
-from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper, places_memory
+from mpiwhy.launchers.registry import launcher_of
+from mpiwhy.launchers.rewrite import pinning_wrapper, places_memory
 from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix, locate

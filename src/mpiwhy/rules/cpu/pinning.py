@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.launchers.rewrite import launcher_of, pinning_wrapper
+from mpiwhy.launchers.registry import launcher_of
+from mpiwhy.launchers.rewrite import pinning_wrapper
 from mpiwhy.libraries import thread_pools
 from mpiwhy.rules.cpu.summary import ContentionSummary, moved
 from mpiwhy.rules.finding import Fix

@@ -13,7 +13,7 @@ from mpiwhy.analysis.sched import Usage, spins_without_yielding
 from mpiwhy.cpulist import format_list
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.launch import Remedy
-from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.libraries.thread_pools import Pool
 from mpiwhy.model.run import Job, Rank
 from mpiwhy.placement.remedy import Load, balance
@@ -164,7 +164,7 @@ class ContentionSummary:
         node, own = worst.interval.node, [u for u in worst.present if u.rank.job is job]
         cpuset = own[0].rank.process.cpuset
         whole = format_list(worst.allowed) in (cpuset, format_list(worst.interval.idle))
-        whole |= job.launch.launcher is not None and job.launch.launcher.name == "srun"
+        whole |= launcher_of(job.launch).scheduler is not None
         return Load(
             launch=job.launch,
             ranks=max(len({usage.rank for usage in worst.present}), job.launch.ranks_per_host),

@@ -145,7 +145,7 @@ def alternatives(context: RuleContext) -> list[Fix]:
 RULE = Rule(
     name="thread-oversubscription",
     page=__doc__,
-    symptoms="oversubscribed, too many threads, openmp, blas, mkl, numpy, load average",
+    symptoms="oversubscribed, too many threads, openmp, blas, mkl, numpy, slower with more ranks",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
     find=find,
     predict=predict,

@@ -32,8 +32,7 @@ counts, hosts and variables, and drops the options that only the old launcher kn
 import os
 
 from mpiwhy import wording
-from mpiwhy.launchers.rewrite import EditedCommand
-from mpiwhy.launchers.translate import with_own_launcher
+from mpiwhy.launchers.rewrite import EditedCommand, with_own_launcher
 from mpiwhy.model.run import Job, Run
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext

@@ -162,7 +162,8 @@ def find(context: RuleContext) -> Findings:
 RULE = Rule(
     name="failed-rank",
     page=__doc__,
-    symptoms="crash, segfault, killed, died, abort, exception, out of memory, oom, exit code, hang",
+    symptoms="crash, segfault, segmentation fault, sigsegv, signal, killed, died, dead, fails, "
+    "abort, mpi_abort, exception, traceback, out of memory, oom, exit code, hang",
     tags={Tag.FAILED},
     find=find,
 )

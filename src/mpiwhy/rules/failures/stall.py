@@ -99,9 +99,8 @@ def _of_launcher(context: RuleContext, launcher: Unstarted) -> Finding:
     activity = stack_patterns.activity_in(frames)
     if latest.unanswered:
         why, fix = _network_advice(latest.unanswered)
-    elif programs.is_srun(launcher.launch.executable):
-        why = "Slurm has not created the step; another step may hold the CPUs or the memory."
-        fix = Fix("Let steps share with --overlap, or give each its part with --exact and --mem")
+    elif scheduler := programs.scheduler_behind(launcher.launch.executable, launcher.launch.words):
+        why, fix = scheduler.why_step_waits, Fix(scheduler.step_advice)
     else:
         why = f"It is busy with {activity}." if activity else "No daemon has called back."
         fix = Fix("Check that every host resolves, and that `ssh HOST true` returns at once")
@@ -137,7 +136,8 @@ def find(context: RuleContext) -> Findings:
 RULE = Rule(
     name="stall",
     page=__doc__,
-    symptoms="hang, deadlock, stuck, frozen, never ends, no output, timeout, firewall",
+    symptoms="hang, hung, deadlock, stuck, freeze, frozen, blocked, no progress, never ends, "
+    "no output, timeout, firewall",
     tags={Tag.STUCK},
     find=find,
 )

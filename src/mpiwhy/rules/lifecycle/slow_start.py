@@ -91,7 +91,7 @@ def alternatives(context: RuleContext) -> list[Fix]:
 RULE = Rule(
     name="slow-start",
     page=__doc__,
-    symptoms="startup, slow launch, slow init, mpi_init, dns, imports, ssh",
+    symptoms="slow start, startup, slow launch, slow init, mpi_init, dns, imports, ssh",
     tags={Tag.NOISY},
     find=find,
     alternatives=alternatives,

@@ -33,7 +33,7 @@ from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
-from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.model.run import Job, Node, Rank
 from mpiwhy.rules.base import Rule
 from mpiwhy.rules.context import RuleContext
