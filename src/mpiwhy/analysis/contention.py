@@ -26,7 +26,6 @@ from mpiwhy.analysis.sched import (
     spin_without_yielding,
 )
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.libraries import thread_pools
 from mpiwhy.model.run import Cpus, Node, Rank, Run, Timestamps
 from mpiwhy.model.thread import Thread
 
@@ -171,11 +170,11 @@ class _CauseFinder:
     def _spin_share(self, usage: Usage) -> float:
         """Of its time outside MPI's calls."""
         thread, rank = usage.thread, usage.rank
-        if thread.pool == thread_pools.MPI:
+        if thread.pool.only_polls:
             return 1.0
-        # The samples of its code predate the cure. OpenBLAS also spins as it works.
+        # The samples of its code predate the cure.
         is_cured = 0 < rank.cured_at("pool-sleep") <= self._interval.start
-        if is_cured and all(each.pool != thread_pools.OPENBLAS for each in rank.threads):
+        if is_cured and not any(each.pool.spins_at_work for each in rank.threads):
             return 0.0
         return self._code_spin.get((thread.pool, thread.main), 0.0)
 
@@ -248,7 +247,7 @@ class _CauseFinder:
             found.append(self._blame(Cause.FOREIGN_LOAD, usages, taken))
             left -= taken
         mpi_spin = spin_without_yielding(usages)
-        if sum(usage.thread.pool not in thread_pools.SERVICES for usage in usages) > ranks:
+        if sum(not usage.thread.pool.is_service for usage in usages) > ranks:
             found.append(self._surplus_threads(usages, left, mpi_spin if ranks > cpus else 0.0))
             left = max(0.0, left - found[-1].cost_s / self._interval.seconds)
         if ranks > cpus:
@@ -263,7 +262,7 @@ class _CauseFinder:
         saving, wasted = 0.0, sum(usage.run - self._work(usage) for usage in usages)
         if wasted > 0:
             saving = min(most, wasted / len(cpus_of(usages))) * (1 - of_ranks / wasted)
-        pools = {usage.thread.pool for usage in usages} - {thread_pools.MPI}
+        pools = {usage.thread.pool for usage in usages if not usage.thread.pool.only_polls}
         is_unmeasured = any(pool.spins and (pool, False) not in self._code_spin for pool in pools)
         if is_unmeasured and not any(map(_sleeps_between_tasks, usages)):
             # The truth lies between nothing and the whole interval.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.failures import ABORT
 from mpiwhy.model.run import Job, ProcessHistory, Rank, Run
 
 _SENT_TO_END_IT = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL)
@@ -25,7 +26,7 @@ class Ending(IntEnum):
 
 class BadEnd(NamedTuple):
     ending: Ending
-    text: str  # such as "rank 1 was killed by SIGSEGV"
+    text: str  # such as "rank 1 died of SIGSEGV"
     was_cut_short: bool  # some rank never finished
     is_a_failure: bool  # a program that only forgets MPI_Finalize may well have done its work
 
@@ -41,7 +42,7 @@ def _is_inside_mpi(process: ProcessHistory) -> bool:
 def _end_of(process: ProcessHistory) -> tuple[Ending, str] | None:
     status, is_inside = process.status, _is_inside_mpi(process)
     place = " in MPI_Init" if is_inside and not process.timestamps.init_left else ""
-    if status.call == "MPI_Abort":
+    if status.call == ABORT:
         return Ending.ABORT, "called MPI_Abort"
     if status.out_of_memory and (is_inside or status.exit_signal):
         return Ending.OUT_OF_MEMORY, "ran out of memory"

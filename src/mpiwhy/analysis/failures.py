@@ -60,10 +60,8 @@ def _in_a_hang(hang: Hang) -> Failure | None:
 
 def _first_to_go(run: Run, ends: dict[Rank, float]) -> tuple[Rank, int | None] | None:
     """And its signal. The launcher can end the others before the one that failed has gone."""
-    earliest = min(ends.values())
-    early = sorted(
-        (r for r in ends if ends[r] < earliest + thresholds.TEARDOWN_S), key=ends.__getitem__
-    )
+    torn_down = min(ends.values()) + thresholds.TEARDOWN_S
+    early = sorted((rank for rank in ends if ends[rank] < torn_down), key=ends.__getitem__)
     passed_on, first = _passed_on(run), early[0].latest.status
     culprits = sorted(filter(_failed_by_itself, early), key=lambda r: r.latest.status.call != ABORT)
     # SIGTERM for all at once came from outside.
@@ -85,9 +83,8 @@ def _also_suspect(first: Rank, killed_by: int | None, ends: dict[Rank, float]) -
     """Hydra ends the others with SIGKILL too, so only the order tells them apart."""
     if killed_by != signal.SIGKILL or _failed_by_itself(first):
         return []
-    close = (
-        r for r in ends if r is not first and ends[r] < ends[first] + thresholds.SIMULTANEOUS_END_S
-    )
+    until = ends[first] + thresholds.SIMULTANEOUS_END_S
+    close = (rank for rank in ends if rank is not first and ends[rank] < until)
     return [r for r in close if r.latest.status.exit_signal in (None, signal.SIGKILL)]
 
 

@@ -1,6 +1,6 @@
 """Jobs in which every live rank waits in MPI and none advances."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
 
@@ -46,6 +46,7 @@ def is_silent(run: Run, rank: Rank) -> bool:
 
 
 def _families(run: Run) -> dict[object, list[Job]]:
+    """Jobs that can only hang together."""
     keys = {job: _key(job) for job in run.jobs}
     coupled = {job.launcher_id for job in run.jobs if keys[job] == _COUPLED} - {None}
     families: dict[object, list[Job]] = {}
@@ -54,7 +55,7 @@ def _families(run: Run) -> dict[object, list[Job]]:
     return families
 
 
-def _patience_s(run: Run, lived_s: float, is_over: bool) -> float:
+def _least_wait_s(run: Run, lived_s: float, is_over: bool) -> float:
     asked = run.start.hang_after_s if run.start else 0.0
     if is_over and asked:
         return min(asked, max(thresholds.SHORTEST_HANG_S, thresholds.ENDED_HANG_SHARE * lived_s))
@@ -64,11 +65,10 @@ def _patience_s(run: Run, lived_s: float, is_over: bool) -> float:
 def _hang_of(run: Run, jobs: list[Job], ranks: list[Rank], is_ending: bool) -> Hang | None:
     last_seen = {rank: rank.gone_at or rank.seen_until for rank in ranks}
     is_over = run.has_ended or all(rank.gone_at for rank in ranks)
+    live = [rank for rank in ranks if not rank.gone_at]
     if is_over:
         ended = min(max(last_seen.values()), run.interrupted_at or inf)
         live = [r for r in ranks if not r.gone_at or last_seen[r] > ended - thresholds.TEARDOWN_S]
-    else:
-        live = [rank for rank in ranks if not rank.gone_at]
     starts = [since for rank in live if (since := rank.waiting_since)]
     if not live or len(starts) < len(live):
         return None
@@ -77,36 +77,35 @@ def _hang_of(run: Run, jobs: list[Job], ranks: list[Rank], is_ending: bool) -> H
     until = min(until, (is_over and run.interrupted_at) or until)
     began = max(starts + [last_seen[rank] for rank in gone])
     hang = Hang(jobs=jobs, waiting=live, gone=gone, began=began, until=until)
-    patience_s = _patience_s(run, until - jobs[0].span[0], is_over or is_ending)
+    least_s = _least_wait_s(run, until - jobs[0].span[0], is_over or is_ending)
     if is_over and gone and not run.interrupted_at:  # the launcher may only have been slow
-        patience_s = max(patience_s, thresholds.SLOWEST_TEARDOWN_S)
-    return hang if hang.seconds >= patience_s else None
+        least_s = max(least_s, thresholds.SLOWEST_TEARDOWN_S)
+    return hang if hang.seconds >= least_s else None
 
 
-def _candidates(run: Run) -> list[tuple[list[Job], list[Rank], bool]]:
-    """The families in which a rank waits, their ranks that can be seen, and whether that is all."""
-    found = []
+def _waiting_families(run: Run, *, whole: bool) -> Iterator[tuple[list[Job], list[Rank]]]:
+    """With their ranks that can be seen: those where that is all of them, or else the others."""
     for key, jobs in _families(run).items():
         ranks = [rank for job in jobs for rank in job.ranks]
-        if any(rank.latest.status.waiting for rank in ranks):
+        if any(rank.waiting_since for rank in ranks):
             seen = [rank for rank in ranks if not is_silent(run, rank)]
             # Its partner is outside the command, or yet to come.
             is_alone = key == _COUPLED and len(jobs) == 1
             is_whole = len(seen) == len(ranks) and all(job.is_whole for job in jobs)
-            found.append((jobs, seen, is_whole and not is_alone))
-    return found
+            if seen and (is_whole and not is_alone) == whole:
+                yield jobs, seen
 
 
 def find_hangs(run: Run, is_ending: bool = False) -> list[Hang]:
     """`is_ending`: judge live jobs as if they were stopped now."""
-    hangs = (_hang_of(run, j, ranks, is_ending) for j, ranks, whole in _candidates(run) if whole)
-    return list(filter(None, hangs))
+    families = _waiting_families(run, whole=True)
+    return [hang for jobs, ranks in families if (hang := _hang_of(run, jobs, ranks, is_ending))]
 
 
 def is_in_doubt(run: Run) -> bool:
     """It would be a hang, if the ranks that are not seen waited too."""
-    partial = [(jobs, ranks) for jobs, ranks, whole in _candidates(run) if ranks and not whole]
-    return any(_hang_of(run, jobs, ranks, False) for jobs, ranks in partial)
+    families = _waiting_families(run, whole=False)
+    return any(_hang_of(run, jobs, ranks, is_ending=False) for jobs, ranks in families)
 
 
 def has_moved(run: Run, key: object, since: float) -> bool:
@@ -156,8 +155,8 @@ def stuck_launchers(run: Run) -> list[Unstarted]:
         )
         lived_s = (each.ended or run.seen_until) - each.started
         was_ended = bool(each.ended and run.interrupted_at and each.ended >= run.interrupted_at)
-        patience_s, until = _patience_s(run, lived_s, was_ended), each.started + lived_s
-        if not queues and lived_s >= patience_s and not _has_worked(run, until - patience_s, until):
+        least_s, until = _least_wait_s(run, lived_s, was_ended), each.started + lived_s
+        if not queues and lived_s >= least_s and not _has_worked(run, until - least_s, until):
             stuck.append(each)
     return stuck
 

@@ -22,7 +22,8 @@ def _life(job: Job) -> tuple[float, float]:
 
 def find_overlaps(jobs: list[Job]) -> Overlaps:
     """A spawned job is part of its parent's launch."""
-    found = Overlaps({job: [] for job in jobs})
+    company: dict[Job, list[Job]] = {job: [] for job in jobs}
+    found = Overlaps(company)
     events = [(at, ends, job.number) for job in jobs for ends, at in enumerate(_life(job))]
     running: dict[Job, None] = {}
     overlapping: set[Job] = set()
@@ -33,16 +34,14 @@ def find_overlaps(jobs: list[Job]) -> Overlaps:
         job, before = jobs[number], at
         if ends:
             del running[job]
-            overlapping = {
-                a for a in overlapping - {job} if any(b in running for b in found.company[a])
-            }
+            overlapping = {a for a in overlapping - {job} if running.keys() & company[a]}
             continue
         hosts = set(job.hosts)
         near = [other for other in running if not hosts.isdisjoint(other.hosts)]
         others = [o for o in near if not o.launcher_id or o.launcher_id != job.launcher_id]
         for other in others:
-            found.company[job].append(other)
-            found.company[other].append(job)
+            company[job].append(other)
+            company[other].append(job)
             overlapping |= {job, other}
         running[job] = None
         for host in hosts:

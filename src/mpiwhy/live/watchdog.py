@@ -9,9 +9,10 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from mpiwhy import debug, wording
+from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.coverage import UNFINISHED, not_observed
 from mpiwhy.analysis.hangs import (
     HAS_MOVED,
@@ -26,31 +27,33 @@ from mpiwhy.linux import procfs
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Run
 from mpiwhy.recording import framing, records
-from mpiwhy.recording.reader import Stream, read_files, read_heartbeat
+from mpiwhy.recording.reader import Recording, Stream, read_files, read_heartbeat
 from mpiwhy.report.terminal.run import show
 from mpiwhy.results.run import result_of
 from mpiwhy.supervisor.session import Session
 
-STACKS_PATIENCE_S = 15.0
-EXAMINATION_PATIENCE_S = 60.0
-EXAMINATIONS = 2  # in a row with no doubt, before a stop
-HEARTBEATS_READ = 8  # a job that hangs shows on every one of its nodes
-PARTNER = "a job that it connects to"
+STACKS_TIMEOUT_S = 15.0
+LAST_STACKS_TIMEOUT_S = 4.0  # by which they may delay a stop
+EXAMINATION_TIMEOUT_S = 60.0
+STACKS_POLL_S, EXAMINATION_POLL_S = 0.3, 0.1
+SHORTEST_PAUSE_S, PAUSE_IN_A_HANG_S, LONGEST_PAUSE_S = 0.25, 2.0, 30.0
 SHARE_OF_A_CPU = 0.02
+FREE_CPU_S = 0.2  # a judgement may take this much before it is held to that share
+HEARTBEATS_READ = 8  # a job that hangs shows on every one of its nodes
 
 
-def _longest_wait_s(heartbeat: Stream) -> float:
+def _longest_wait_in(heartbeat: Stream) -> float:
     now = max((sample.at for sample in heartbeat.all(records.Sample)), default=0.0)
     starts = [status.waiting.since for status in heartbeat.all(records.Status) if status.waiting]
-    starts += [look.id[1] for look in heartbeat.all(records.Look)]
+    starts += [snapshot.id[1] for snapshot in heartbeat.all(records.Look)]
     return now - min(starts, default=now)
 
 
-def _looks_taken(run: Run, hangs: list[Hang]) -> list[int]:
+def _stack_counts(run: Run, is_ending: bool) -> list[int]:
     """For each rank that waits, and each launcher that has started none."""
-    ranks = [rank for hang in hangs for rank in hang.waiting]
-    sights = [rank.node.stacks.get(rank.latest.process.id, []) for rank in ranks]
-    return [len(each) for each in sights + [launcher.stacks for launcher in run.unstarted]]
+    ranks = [rank for hang in find_hangs(run, is_ending) for rank in hang.waiting]
+    stacks = [rank.node.stacks.get(rank.latest.process.id, []) for rank in ranks]
+    return [len(each) for each in stacks + [launcher.stacks for launcher in run.unstarted]]
 
 
 def _stuck(run: Run) -> dict[object, float]:
@@ -63,35 +66,31 @@ class Watchdog:
     def __init__(self, session: Session, say: Callable[[str], None]) -> None:
         self._session = session
         self._say = say
-        self._patience_s = session.options.hang_after
+        self._hang_after_s = session.options.hang_after
         self._reported: dict[object, float] = {}  # what hangs, and since when
         self._has_doubted = False
         self._examination_due = 0.0
 
     def run(self) -> None:
         session, timeout = self._session, self._session.options.timeout
-        if self._patience_s:
+        if self._hang_after_s:
             watching = threading.Thread(target=self._watch, daemon=True)
             watching.start()
         if timeout and not session.has_ended.wait(session.started + timeout - procfs.now()):
             # Stopping comes first: stderr may be a pipe that nobody reads.
-            self._look_before_the_end()
+            taking = threading.Thread(target=self._take_last_stacks, daemon=True)
+            taking.start()
+            taking.join(LAST_STACKS_TIMEOUT_S)
             session.stop("timeout")
-        if self._patience_s:
+        if self._hang_after_s:
             watching.join()
 
-    def _look_before_the_end(self) -> None:
-        looking = threading.Thread(target=self._look_if_waiting, daemon=True)
-        looking.start()
-        looking.join(4.0)
+    def _take_last_stacks(self) -> None:
+        if not self._reported and self._longest_wait_s() > thresholds.SHORTEST_HANG_S:
+            self._with_stacks(build_run(self._read()), is_ending=True)
 
-    def _look_if_waiting(self) -> None:
-        if not self._reported and self._longest_wait_s() > 1:
-            self._with_stacks(self._snapshot(), is_ending=True)
-
-    def _snapshot(self) -> Run:
-        session = self._session
-        return build_run(read_files(session.node_files(), session.in_memory()))
+    def _read(self) -> Recording:
+        return read_files(self._session.node_files(), self._session.in_memory())
 
     def _longest_wait_s(self) -> float:
         """A cheap sign that the whole recording is worth reading."""
@@ -99,33 +98,38 @@ class Watchdog:
         paths = self._session.node_files()
         paths = random.sample(paths, min(len(paths), HEARTBEATS_READ))
         paths += [path.removesuffix(framing.LATEST_SUFFIX) for path in own]
-        return max((_longest_wait_s(read_heartbeat(path, own)) for path in paths), default=0.0)
+        return max((_longest_wait_in(read_heartbeat(path, own)) for path in paths), default=0.0)
 
     def _watch(self) -> None:
         pause_s = 0.0
         try:
             while not self._session.has_ended.wait(pause_s):
                 started, waited_s = time.thread_time(), self._longest_wait_s()
-                if self._reported or waited_s >= self._patience_s:
+                if self._reported or waited_s >= self._hang_after_s:
                     self._judge()
-                    pause_s = min(self._patience_s / 4, 2.0 if self._reported else 30.0)
-                    pause_s = max(pause_s, (time.thread_time() - started) / SHARE_OF_A_CPU - 10)
+                    longest_s = PAUSE_IN_A_HANG_S if self._reported else LONGEST_PAUSE_S
+                    owed_s = (time.thread_time() - started - FREE_CPU_S) / SHARE_OF_A_CPU
+                    pause_s = max(min(self._hang_after_s / 4, longest_s), owed_s)
                 else:
-                    pause_s = max(0.25, (self._patience_s - waited_s) / 2)
+                    pause_s = max(SHORTEST_PAUSE_S, (self._hang_after_s - waited_s) / 2)
             if self._reported and self._session.succeeded:
                 self._take_back()
         except Exception as error:
             debug.note_traceback(error)
             self._say(f"the watchdog failed ({error!r}); the job goes on. Please report this.")
 
+    def _polls(self, every_s: float, timeout_s: float) -> Iterator[None]:
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline and not self._session.has_ended.wait(every_s):
+            yield
+
     def _with_stacks(self, run: Run, is_ending: bool = False) -> Run:
-        before = _looks_taken(run, find_hangs(run, is_ending))
-        deadline = time.monotonic() + STACKS_PATIENCE_S
-        if before:
-            self._session.ask_for_stacks()
-        while before and time.monotonic() < deadline and not self._session.has_ended.wait(0.3):
-            run = self._snapshot()
-            now = _looks_taken(run, find_hangs(run, is_ending))
+        if not (before := _stack_counts(run, is_ending)):
+            return run
+        self._session.ask_for_stacks()
+        for _ in self._polls(STACKS_POLL_S, STACKS_TIMEOUT_S):
+            run = build_run(self._read())
+            now = _stack_counts(run, is_ending)
             if len(now) != len(before) or all(map(operator.gt, now, before)):
                 break
         return run
@@ -133,15 +137,15 @@ class Watchdog:
     def _take_back(self) -> None:
         self._say("the job has moved again: that was a long wait and no hang.")
         self._reported.clear()
-        self._patience_s *= 2  # so that a job of long calls does not fill its log
+        self._hang_after_s *= 2  # so that a job of long calls does not fill its log
 
     def _judge(self) -> None:
-        run = self._snapshot()
+        run = build_run(self._read())
         stuck = _stuck(run)
         if any(has_moved(run, key, since) for key, since in self._reported.items()):
             self._take_back()
         elif any(
-            key not in self._reported and run.seen_until - since >= self._patience_s
+            key not in self._reported and run.seen_until - since >= self._hang_after_s
             for key, since in stuck.items()
         ):
             run = self._with_stacks(run)
@@ -156,8 +160,8 @@ class Watchdog:
                 wording.series(g.what for g in not_observed(run) if g != UNFINISHED)
             )
             self._say(
-                f"every rank that it can see has waited for {wording.duration(self._patience_s)}, "
-                f"but it cannot tell whether the job hangs. Not observed: {unseen or PARTNER}."
+                f"every rank that it can see has waited for {wording.duration(self._hang_after_s)}, "
+                f"but it cannot tell whether the job hangs. Not observed: {unseen or 'a job that it connects to'}."
             )
 
     def _report(self, run: Run) -> None:
@@ -188,7 +192,7 @@ class Watchdog:
         """One job that nothing can release is enough. Otherwise returns a doubt."""
         hangs = find_hangs(run)
         doubts = ["its launcher may still start the ranks"]
-        for _ in range(EXAMINATIONS if hangs else 0):
+        for _ in range(thresholds.EXAMINATIONS_BEFORE_A_STOP if hangs else 0):
             doubts = self._examine(hangs)
             debug.note(f"doubts about the hangs: {doubts}")
             if not (hangs := [h for h, doubt in zip(hangs, doubts, strict=True) if not doubt]):
@@ -201,11 +205,10 @@ class Watchdog:
 
     def _examine(self, hangs: list[Hang]) -> list[str]:
         """The doubt about each, or an empty text."""
-        session = self._session
-        turn, deadline = session.ask_for_doubts(), time.monotonic() + EXAMINATION_PATIENCE_S
+        turn = self._session.ask_for_doubts()
         doubts: list[str | None] = [None] * len(hangs)
-        while None in doubts and time.monotonic() < deadline and not session.has_ended.wait(0.1):
-            recording = read_files(session.node_files(), session.in_memory())
+        for _ in self._polls(EXAMINATION_POLL_S, EXAMINATION_TIMEOUT_S):
+            recording = self._read()
             answers = {
                 (stream.all(records.Node)[0].host, each.id): each.doubt
                 for stream in recording.streams
@@ -214,4 +217,6 @@ class Watchdog:
             }
             run = build_run(recording)
             doubts = [doubt_about(run, hang, answers) for hang in hangs]
+            if None not in doubts:
+                break
         return ["some ranks could not be examined" if d is None else d for d in doubts]

@@ -1,0 +1,31 @@
+import pytest
+
+from mpiwhy.launchers.files import sources
+
+
+@pytest.mark.parametrize(
+    ("text", "hosts"),
+    [
+        ("a:4,b", ["a", "b"]),
+        ("node[08-10,12],login", ["node08", "node09", "node10", "node12", "login"]),
+        ("r[1-2]n[1-2]", ["r1n1", "r1n2", "r2n1", "r2n2"]),
+    ],
+)
+def test_lists_of_hosts(text, hosts):
+    assert sources.hosts_in_list(text) == hosts
+
+
+def test_an_absurd_list_of_hosts_is_cut_short():
+    assert len(sources.hosts_in_list("n[1-999999999]x[1-999999999]")) == sources.MOST_HOSTS
+
+
+def test_files_as_people_save_them():
+    hosts = sources.without_comments("\ufeffa slots=2\r\n\r\n# title\r\n  me@b:4 # last\r\n")
+    assert sources.hosts_in_file(hosts) == ["a", "b"]
+    entries = sources.without_comments("\ufeffa=1\r\n\r\n# b = 2\r\n\tc  =  x y \r\n--mca d 4\r\n")
+    assert sources.parameters(entries) == [(1, "a", "1"), (4, "c", "x y"), (5, "d", "4")]
+
+
+def test_old_line_ends_and_quoted_values():
+    entries = sources.without_comments('a = "x,y"\rb = 1\r')
+    assert sources.parameters(entries) == [(1, "a", "x,y"), (2, "b", "1")]
