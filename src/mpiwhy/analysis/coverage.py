@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
@@ -13,9 +14,11 @@ from mpiwhy.cpulist import runs_without
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.identity import identify
-from mpiwhy.launchers.srun import launcher
+from mpiwhy.launchers.launch import Launch
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
+from mpiwhy.schedulers import registry as schedulers
+from mpiwhy.schedulers.base import Scheduler
 
 _SHARED_FILE_SYSTEMS = re.compile(
     r"nfs|lustre|gpfs|beegfs|ceph|panfs|weka|cifs|smb|fuse|dvs|9p|virtiofs"
@@ -23,8 +26,6 @@ _SHARED_FILE_SYSTEMS = re.compile(
 _CONTAINERS = re.compile(
     r"(singularity|apptainer|docker|podman|shifter|enroot|ch-run)\b|--container"
 )
-_CUTS = re.compile(r"--?(g?envnone|g?envlist|export(?!=ALL))\b.*|LD_PRELOAD(=.*)?")
-_HOST_OPTIONS = ("H", "host", "hosts", "hostlist", "w", "nodelist")
 _NO_RANKS = Gap(
     "the ranks",
     "no process of the command started MPI or carried a rank variable with the probe loaded",
@@ -38,11 +39,6 @@ _FAILED_EARLY = Gap(
 )
 _STOPPED_EARLY = Gap("the ranks", "the command was stopped before any was seen", "Give it longer.")
 _NOT_STARTED = Gap("the ranks", "the launcher had not started any", "See its own messages.")
-_SUBMITTED = Gap(
-    "the batch job",
-    "sbatch only hands its script to Slurm",
-    "Put mpiwhy inside the script, in front of the launcher: `mpiwhy srun ./app`.",
-)
 UNFINISHED = Gap(
     "the end of the run",
     "the command is still running, or mpiwhy was killed",
@@ -80,59 +76,48 @@ def _words_in_files(run: Run, words: list[str]) -> list[str]:
 
 def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> list[str]:
     words = words + _words_in_files(run, words)
-    if listed := settings.get("SLURM_STEP_NODELIST"):
-        return sources.hosts_in_list(listed)
-    hosts = [
-        host for text in _texts(run, sources.HOSTS, words) for host in sources.hosts_in_file(text)
-    ]
-    for flag, following in zip(words, [*words[1:], ""], strict=False):
-        name, _, value = flag.lstrip("-").partition("=")
-        if flag.startswith("-") and name in _HOST_OPTIONS:
-            hosts += sources.hosts_in_list(value or following)
-    return hosts
+    in_files = (sources.hosts_in_file(text) for text in _texts(run, sources.HOSTS, words))
+    return schedulers.step_hosts(settings) or [*chain(*in_files), *programs.hosts_on_line(words)]
 
 
-def _absence(
-    run: Run,
-    words: list[str],
-    ranks: list[tuple[int, int]],
-    settings: Mapping[str, str],
-    seen: list[str],
-) -> _Absence:
-    here = {_short(node.host) for node in run.nodes if node.is_launch_node} | {"localhost", "127"}
-    known = {*map(_short, seen), *here}
-    hosts = [
-        host
-        for host in dict.fromkeys(_hosts_meant(run, words, settings))
-        if _short(host) not in known
-    ]
-    is_remote = bool(
-        hosts
-        or any(map(programs.is_srun, words[:1]))
-        or launcher.in_allocation(run.settings)
-        or "salloc" in map(os.path.basename, run.command)
-        or any(not node.is_launch_node for node in run.nodes)
+def _absence(run: Run, launch: Launch, job: Job | None) -> _Absence:
+    """Of some ranks of that job, or without one of all the ranks of that launch."""
+    words, seen = launch.words, job.hosts if job else []
+    here = (node.host for node in run.nodes if node.is_launch_node)
+    known = {*map(_short, seen), *map(_short, here), "localhost", "127"}
+    meant = _hosts_meant(run, words, launch.settings if job else {})
+    hosts = [host for host in dict.fromkeys(meant) if _short(host) not in known]
+    return _Absence(
+        words=words,
+        ranks=runs_without((r.number for r in job.ranks), job.size or 0) if job else [],
+        hosts=hosts,
+        is_hidden=run.command[-len(words) :] != words,
+        is_remote=bool(
+            hosts
+            or (words and programs.scheduler_behind(words[0], words))
+            or schedulers.in_allocation(run.settings)
+            or schedulers.allocates(run.command)
+            or any(not node.is_launch_node for node in run.nodes)
+        ),
     )
-    is_hidden = run.command[-len(words) :] != words
-    return _Absence(words=words, ranks=ranks, hosts=hosts, is_hidden=is_hidden, is_remote=is_remote)
 
 
 def _absences(run: Run) -> list[_Absence]:
-    found = [_absence(run, each.words, [], {}, []) for each in run.unseen if each.words]
-    for job in run.jobs:
-        if job.size and len(job.ranks) < job.size:
-            ranks = runs_without((rank.number for rank in job.ranks), job.size)
-            found.append(_absence(run, job.launch.words, ranks, job.launch.settings, job.hosts))
-    return found
+    found = [_absence(run, launch, None) for launch in run.unseen if launch.words]
+    return found + [_absence(run, j.launch, j) for j in run.jobs if len(j.ranks) < (j.size or 0)]
+
+
+def _keeps_the_probe_out(word: str) -> bool:
+    return programs.limits_environment(word) or word.partition("=")[0] == "LD_PRELOAD"
 
 
 def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
-    if cut := next((w for w in absence.words if absence.is_hidden and _CUTS.fullmatch(w)), None):
+    if absence.is_hidden and (cut := next(filter(_keeps_the_probe_out, absence.words), None)):
         return (
             f"`{cut}` keeps the probe from the ranks, on a line inside a script",
             "Put mpiwhy on that line, in front of the launcher.",
         )
-    if cut := next(filter(_CUTS.fullmatch, _words_in_files(run, absence.words)), None):
+    if cut := next(filter(_keeps_the_probe_out, _words_in_files(run, absence.words)), None):
         return (
             f"`{cut}` keeps the probe from the ranks, inside a file that the launcher reads",
             "Move that option to the launch line.",
@@ -296,6 +281,15 @@ def _behind_the_launcher(run: Run) -> list[Gap]:
     return [Gap("the other ranks", cause, "Put it in front of the launcher: mpiwhy mpirun ...")]
 
 
+def _submitted(scheduler: Scheduler) -> Gap:
+    example = f"mpiwhy {scheduler.step_command} ./app"
+    return Gap(
+        "the batch job",
+        f"{scheduler.submit_command} only hands its script to {scheduler.title}",
+        f"Put mpiwhy inside the script, in front of the launcher: `{example}`.",
+    )
+
+
 def may_still_arrive(run: Run) -> bool:
     """Agents on other nodes finish a moment after their ranks."""
     unclosed = any(not node.is_closed for node in run.nodes if not node.is_launch_node)
@@ -316,8 +310,8 @@ def not_observed(run: Run) -> list[Gap]:
     gaps += _outlived_the_command(run)
     is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
     if not run.jobs and not run.unseen and not is_elsewhere:
-        is_sbatch = any(os.path.basename(word) == "sbatch" for word in run.command[:1])
-        gaps.append(_SUBMITTED if is_sbatch else _NO_RANKS)
+        scheduler = schedulers.submits(run.command)
+        gaps.append(_submitted(scheduler) if scheduler else _NO_RANKS)
     if run.start and not run.has_ended:
         gaps.append(UNFINISHED)
     return gaps

@@ -7,9 +7,9 @@ from math import inf
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import time_used
 from mpiwhy.launchers import programs
-from mpiwhy.launchers.srun import launcher
 from mpiwhy.model.run import Job, Rank, Run, Unstarted
 from mpiwhy.recording.records import ProcessId
+from mpiwhy.schedulers.registry import in_allocation
 
 _COUPLED = "coupled"
 HAS_MOVED = "some ranks have just moved"
@@ -149,14 +149,14 @@ def _has_worked(run: Run, start: float, end: float) -> bool:
 def stuck_launchers(run: Run) -> list[Unstarted]:
     stuck = []
     for each in run.unstarted:
-        # An srun with no allocation waits in the queue, as it should.
-        queues = programs.is_srun(each.launch.executable) and not launcher.in_allocation(
-            run.settings
-        )
+        # Without an allocation, a scheduler's launcher waits in the queue, as it should.
+        scheduler = programs.scheduler_behind(each.launch.executable, each.launch.words)
+        if scheduler and not in_allocation(run.settings):
+            continue
         lived_s = (each.ended or run.seen_until) - each.started
         was_ended = bool(each.ended and run.interrupted_at and each.ended >= run.interrupted_at)
         least_s, until = _least_wait_s(run, lived_s, was_ended), each.started + lived_s
-        if not queues and lived_s >= least_s and not _has_worked(run, until - least_s, until):
+        if lived_s >= least_s and not _has_worked(run, until - least_s, until):
             stuck.append(each)
     return stuck
 

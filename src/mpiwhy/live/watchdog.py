@@ -156,13 +156,15 @@ class Watchdog:
             self._stop_unless_in_doubt(run)  # a child may have ended, or a sleep
         elif not stuck and not self._has_doubted and is_in_doubt(run):
             self._has_doubted = True
-            unseen = wording.printable(
-                wording.series(g.what for g in not_observed(run) if g != UNFINISHED)
-            )
-            self._say(
-                f"every rank that it can see has waited for {wording.duration(self._hang_after_s)}, "
-                f"but it cannot tell whether the job hangs. Not observed: {unseen or 'a job that it connects to'}."
-            )
+            self._say(self._undecided(run))
+
+    def _undecided(self, run: Run) -> str:
+        unseen = wording.series(gap.what for gap in not_observed(run) if gap != UNFINISHED)
+        return (
+            f"every rank that it can see has waited for {wording.duration(self._hang_after_s)}, "
+            "but it cannot tell whether the job hangs. "
+            f"Not observed: {wording.printable(unseen) or 'a job that it connects to'}."
+        )
 
     def _report(self, run: Run) -> None:
         doubt = self._stop_unless_in_doubt(run) if self._session.options.stop_on_hang else ""

@@ -3,8 +3,8 @@ import pytest
 from mpiwhy.analysis.coverage import _hosts_meant
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.reader import read_directories
-from tests.support.generated import read_cluster, write_cluster
-from tests.support.judging import judged
+from tests.support.generated import write_cluster
+from tests.support.judging import judged, read_cluster
 
 
 def test_a_missing_file_is_missing_ranks(tmp_path):

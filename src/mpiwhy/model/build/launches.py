@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 
 from mpiwhy.launchers import programs
+from mpiwhy.launchers.registry import by_name
 from mpiwhy.model.build.ranks import LauncherProcess, NodeGroup
 
 CLOCK_SLACK_S = 0.25
@@ -32,9 +33,7 @@ class JobGroup:
 def _launch_id(group: NodeGroup) -> object:
     if not group.identity:
         return group
-    known_as = group.identity.job or programs.hydra_launch(
-        group.daemon.argv if group.daemon else []
-    )
+    known_as = group.identity.job or programs.launch_id(group.daemon.argv if group.daemon else [])
     return group.identity.launcher, known_as, group.identity.size
 
 
@@ -58,8 +57,12 @@ def _adopt_launcher(job: JobGroup, free: list[LauncherProcess]) -> None:
     """With no rank on mpiwhy's node, the launcher is known only by its line and its lifetime."""
     if not (identity := job.groups[0].identity):
         return
-    under_srun = identity.launcher == "srun"
-    candidates = [each for each in free if programs.is_srun(each.process.executable) == under_srun]
+    scheduler = by_name(identity.launcher).scheduler
+    candidates = (
+        each
+        for each in free
+        if programs.scheduler_behind(each.process.executable, each.process.argv) is scheduler
+    )
     best = min(candidates, key=lambda each: _mismatch(job, each), default=None)
     if best and (len(free) == 1 or not all(_mismatch(job, best)[:2])):
         job.launcher = best

@@ -1,7 +1,7 @@
 """Groups the processes of one node into ranks, and the ranks by who started them."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from mpiwhy.launchers import programs
@@ -76,15 +76,11 @@ def _rank(number: int, node: Node, members: list[ProcessHistory]) -> Rank:
     )
 
 
-def _nearest(process: ProcessHistory, test: Callable[[str], bool]) -> records.Ancestor | None:
-    return next((each for each in process.ancestors if test(each.executable)), None)
-
-
 def _outermost_id(process: ProcessHistory) -> records.ProcessId:
     """Of the process that the launcher or its daemon started."""
     top = process.process.id
     for ancestor in process.ancestors:
-        if programs.is_launcher_or_daemon(ancestor.executable):
+        if programs.is_launcher_or_daemon(ancestor.executable, ancestor.argv):
             break
         top = ancestor.id
     return top
@@ -118,11 +114,13 @@ def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[Node
         identity = identify(each.process.settings, inherited) or _identity_in_its_world(each)
         uses_mpi = bool(each.timestamps.init_entered)
         may_be_a_rank = uses_mpi or (identity and each.process.id not in daemon_starters)
-        if programs.is_launcher_or_daemon(each.process.executable) or not may_be_a_rank:
+        is_launcher = programs.is_launcher_or_daemon(each.process.executable, each.process.argv)
+        if is_launcher or not may_be_a_rank:
             node.other_threads += each.threads
             continue
-        launcher = _nearest(each, programs.is_launcher) if identity else None
-        daemon = _nearest(each, programs.is_daemon) if identity else None
+        above = each.ancestors if identity else []
+        launcher = next((a for a in above if programs.is_launcher(a.executable, a.argv)), None)
+        daemon = next((a for a in above if programs.is_daemon(a.executable)), None)
         if starter := launcher or daemon:
             launched.add(identity)
         elif identity in launched and not uses_mpi:

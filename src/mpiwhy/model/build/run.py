@@ -30,9 +30,8 @@ def _started_nothing(launcher: LauncherProcess) -> bool:
 
 def _launchers(streams: list[Stream], home: NodeBuilder) -> list[LauncherProcess]:
     ancestors = {each.id: each for stream in streams for each in stream.all(records.Ancestor)}
-    return [
-        LauncherProcess(a, home) for a in ancestors.values() if programs.is_launcher(a.executable)
-    ]
+    found = (a for a in ancestors.values() if programs.is_launcher(a.executable, a.argv))
+    return [LauncherProcess(each, home) for each in found]
 
 
 def _end_with_the_command(home: NodeBuilder, end: float) -> None:
@@ -98,7 +97,9 @@ def build_run(recording: Recording) -> Run:
     nodes, jobs = [each.node for each in builders], _jobs(job_groups, caller)
     for stream in home_streams:
         name_jobs(jobs, stream)
-    unseen = [caller.unseen_launch(each) for each in unused]
+    unseen = list(map(caller.unseen_launch, unused))
+    if not (unseen or jobs) and (own := caller.unseen_launch(None)).words:
+        unseen = [own]
     # A command that mpiwhy had to stop was not ended by any signal that came before.
     interrupted_at = stop.at if stop else end.interrupted_at if end else None
     run = Run(
@@ -112,7 +113,7 @@ def build_run(recording: Recording) -> Run:
         interrupted_at=interrupted_at if home else None,
         nodes=nodes,
         jobs=jobs,
-        unseen=unseen if unseen or jobs else caller.refused_launch(),
+        unseen=unseen,
         unstarted=_unstarted(unused, caller),
         launchers_nearby=[
             (software, program.command)

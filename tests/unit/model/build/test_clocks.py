@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording import records
-from tests.support.generated import read_cluster
-from tests.support.judging import judged, stored
+from tests.support.judging import judged, read_cluster, stored
 
 LEAD_S = 0.002  # too little to be corrected
 

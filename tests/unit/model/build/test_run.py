@@ -3,8 +3,7 @@
 import pytest
 
 from mpiwhy.model.build.run import build_run
-from tests.support.generated import read_cluster
-from tests.support.judging import judged
+from tests.support.judging import judged, read_cluster
 
 
 def test_one_faulty_node_of_many_is_named(tmp_path):
