@@ -1,4 +1,4 @@
-"""A remedy, spelled for each launcher, changes the user's line and adds no rival flag."""
+"""A remedy, spelled for each launcher, changes the user's line and adds no conflicting flag."""
 
 import shlex
 from dataclasses import replace
@@ -34,9 +34,17 @@ def drafted(software, line, remedy, command=None, settings=None, caller=None, ho
     place = len(argv) - len(words) if argv[-len(words) :] == words else None
     library = OMPI4 if software == SLURM else software
     launch = Launch(
-        software, library, words, place, "", frozenset({"app"}), settings or {}, hosts, 2, hosts > 1
+        launcher=software,
+        library=library,
+        words=words,
+        place=place,
+        programs=frozenset({"app"}),
+        settings=settings or {},
+        hosts=hosts,
+        ranks_per_host=2,
+        leaves_node=hosts > 1,
+        caller_settings=caller or {},
     )
-    launch = replace(launch, caller_settings=caller or {})
     return spell(argv, launch.caller_settings, [(launch, remedy)])
 
 
@@ -185,7 +193,7 @@ RIVALS = [
 
 
 @pytest.mark.parametrize(("software", "line", "remedy", "expected"), RIVALS)
-def test_rivals_go_and_other_words_stay(software, line, remedy, expected):
+def test_conflicting_options_go_and_other_words_stay(software, line, remedy, expected):
     assert spelled(software, line, remedy) == expected
 
 
