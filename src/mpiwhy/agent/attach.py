@@ -5,7 +5,7 @@ import signal
 
 from mpiwhy import __version__
 from mpiwhy.agent.agent import Agent, describe_node
-from mpiwhy.agent.process_table import describe
+from mpiwhy.agent.discovery import describe
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs, settings
 from mpiwhy.launchers.identity import identify, slurm_step
@@ -93,16 +93,15 @@ def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str
     directory = directory or new_directory(run_id)
     writer = Writer(directory, describe_node(run_id, root if start.argv else 0))
     writer.add(start)
-    agent = Agent(writer, None, env, root)
-    agent.census.joined_at = start.at
+    agent = Agent(writer, None, env, root=root, attached_at=start.at)
     for rank in dict.fromkeys(ranks):
-        agent.census.admit_without_probe(rank)
+        agent.tracker.admit_without_probe(rank)
     interruptions: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: interruptions.append(received))
     agent.watch(
         until=lambda: (
-            bool(interruptions) or not agent.census.watched or procfs.now() > start.at + seconds
+            bool(interruptions) or not agent.table.processes or procfs.now() > start.at + seconds
         )
     )
     agent.finish()

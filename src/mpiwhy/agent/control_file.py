@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable
 
-from mpiwhy.agent.collectors.stack_snapshots import Looks
+from mpiwhy.agent.collectors.stacks import StackCollector
+from mpiwhy.agent.stop import GRACE_S, kill_what_is_left
 from mpiwhy.linux import procfs
 from mpiwhy.recording.opening import open_in, remove_from
-from mpiwhy.supervisor.stopping import GRACE_S, kill_what_is_left
 
-LOOK, EXAMINE, STOP = b"look\n", b"examine\n", b"stop\n"
+STACKS, EXAMINE, STOP = b"look\n", b"examine\n", b"stop\n"
 POLL_S = 1.0
 
 
@@ -16,26 +16,26 @@ def _name(run_id: str) -> str:
     return f"{run_id}.orders"
 
 
-def give_order(directory: str, run_id: str, order: bytes) -> None:
+def send(directory: str, run_id: str, request: bytes) -> None:
     """An empty one only makes the file, so that NFS does not remember it as missing."""
     try:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
         with open(open_in(directory, _name(run_id), flags), "ab") as file:
             if os.fstat(file.fileno()).st_nlink == 1:  # else it is some other file of ours
-                file.write(order)
+                file.write(request)
     except OSError:
         pass  # then the other nodes cannot write their files either
 
 
-def remove_orders(directory: str, run_id: str) -> None:
+def remove(directory: str, run_id: str) -> None:
     remove_from(directory, _name(run_id))
 
 
-class Orders:
+class Reader:
     def __init__(self, directory: str, run_id: str) -> None:
         self._path = os.path.join(directory, _name(run_id))
         self._run_id = run_id
-        self._looks = 0
+        self._stack_requests = 0
         self._read_at = procfs.now()
         self._stop_at: float | None = None
 
@@ -47,15 +47,15 @@ class Orders:
         except OSError:
             return b""
 
-    def carry_out(self, looks: Looks, ranks: Iterable[int]) -> None:
+    def carry_out(self, stacks: StackCollector, ranks: Iterable[int]) -> None:
         if (at := procfs.now()) < self._read_at + POLL_S:
             return
-        self._read_at, orders = at, self._read()
-        if orders.count(LOOK) > self._looks:
-            self._looks = orders.count(LOOK)
-            looks.at_waiting_ranks()
-        looks.for_doubts(orders.count(EXAMINE))
-        if STOP in orders:
+        self._read_at, requests = at, self._read()
+        if requests.count(STACKS) > self._stack_requests:
+            self._stack_requests = requests.count(STACKS)
+            stacks.ask_for_stacks()
+        stacks.ask_for_examination(requests.count(EXAMINE))
+        if STOP in requests:
             self._stop_at = self._stop_at or at + GRACE_S  # the launcher has the first turn
             if at >= self._stop_at:
                 kill_what_is_left(self._run_id, list(ranks))

@@ -10,9 +10,9 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mpiwhy.agent.collectors.hangs import A_POLL
-from mpiwhy.agent.collectors.orphans import processes_of
+from mpiwhy.agent.collectors.hangs import A_POLL, WaitingProcess
 from mpiwhy.agent.collectors.spin import has_spin_hint_near
+from mpiwhy.agent.discovery import processes_of, run_id_in
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.libraries import stack_patterns
@@ -20,7 +20,6 @@ from mpiwhy.libraries.mpi import is_part_of_mpi
 from mpiwhy.linux import procfs, snapshots, sock_diag, system_calls
 from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.linux.system_calls import SystemCall
-from mpiwhy.probe import RUN_VARIABLE
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 from mpiwhy.recording.records import Frame, ProcessId
 
@@ -37,44 +36,30 @@ _OF_PROGRAMS = (signal.SIGUSR1, signal.SIGUSR2, *range(signal.SIGRTMIN, signal.S
 _WRITABLE_MAPPING = re.compile(rb"(?m)^[0-9a-f]+-[0-9a-f]+ rw(?s:.*?)\nReferenced: +(\d+)")
 
 
-class Subject(NamedTuple):
-    """A process that waits, as the agent last saw it."""
-
-    id: ProcessId
-    waits_in: str
-    calls: dict[int, int]  # by thread, the one in flight
-    helpers: set[int]  # the MPI library's own threads
-
-    @property
-    def pid(self) -> int:
-        return self.id[0]
-
-
-def _status_field(pid: int, tid: int, name: bytes) -> bytes:
-    status = procfs.read(f"/proc/{pid}/task/{tid}/status")
-    return b"".join(status.partition(b"\n" + name + b":")[2].split()[:1])
-
-
 def _catches(pid: int, signals: tuple[int, ...]) -> bool:
-    caught = int(_status_field(pid, pid, b"SigCgt") or b"0", 16)
-    return any(caught >> (number - 1) & 1 for number in signals)
+    caught = procfs.status_field(pid, pid, b"SigCgt")
+    return any(procfs.has_signal(caught, number) for number in signals)
+
+
+def _threads_outside_mpi(process: WaitingProcess) -> set[int]:
+    return set(procfs.threads(process.pid)) - process.calls.keys() - process.helpers
 
 
 def _times_blocked(pid: int) -> dict[int, int]:
-    counts = {t: _status_field(pid, t, b"voluntary_ctxt_switches") for t in procfs.threads(pid)}
-    return {tid: int(count or 0) for tid, count in counts.items()}
+    name = b"voluntary_ctxt_switches"
+    return {tid: int(procfs.status_field(pid, tid, name) or 0) for tid in procfs.threads(pid)}
 
 
-def _about_the_process(subject: Subject) -> Iterator[str]:
-    pid = subject.pid
-    if subject.waits_in == A_POLL:
+def _about_the_process(process: WaitingProcess) -> Iterator[str]:
+    pid = process.pid
+    if process.waits_in == A_POLL:
         yield "polls in a loop of its own, which may end by itself"
-    if subject.waits_in in JOINING:
-        yield f"is in {subject.waits_in}, which another job can end"
+    if process.waits_in in JOINING:
+        yield f"is in {process.waits_in}, which another job can end"
     for child in filter(None, map(procfs.stat, procfs.children(pid))):
-        is_ours = child.name.startswith("mpiwhy-")
+        is_our_own = child.name.startswith("mpiwhy-")
         is_launcher = programs.is_launcher_or_daemon(procfs.executable(child.pid))
-        if child.state != "Z" and not (is_ours or is_launcher):
+        if child.state != "Z" and not (is_our_own or is_launcher):
             yield f"has a live child, `{child.name}`"
     if _catches(pid, _OF_TIMERS) or procfs.read(f"/proc/{pid}/timers"):
         yield "may have set a timer"
@@ -93,16 +78,16 @@ def _only_its_process_can_wake(pid: int, call: SystemCall | None) -> bool:
     return bool(call.arguments[1] & _FUTEX_IS_PRIVATE) or not _is_shared(pid, call.arguments[0])
 
 
-def _about_threads_outside_mpi(subject: Subject) -> Iterator[str]:
-    for tid in set(procfs.threads(subject.pid)) - subject.calls.keys() - subject.helpers:
-        call = system_calls.blocked_in(subject.pid, tid)
+def _about_threads_outside_mpi(process: WaitingProcess) -> Iterator[str]:
+    for tid in _threads_outside_mpi(process):
+        call = system_calls.blocked_in(process.pid, tid)
         if not call:
             yield "has a thread that runs outside MPI"
         elif call.has_time_limit:
             yield "has a thread in a timed sleep"
         elif call.name == "sigtimedwait":  # for a timer, perhaps, which needs no handler then
             yield "has a thread that waits for a signal"
-        elif not _only_its_process_can_wake(subject.pid, call):
+        elif not _only_its_process_can_wake(process.pid, call):
             yield "has a thread that waits for something outside MPI"
 
 
@@ -117,15 +102,13 @@ def _acts_by_itself(stat: procfs.Stat) -> bool:
     return stat.state == "R" or bool(call and call.has_time_limit)
 
 
-def _about_senders_of_signals(subjects: list[Subject]) -> dict[ProcessId, str]:
+def _about_senders_of_signals(waiting: list[WaitingProcess]) -> dict[ProcessId, str]:
     """A handler can wake a thread that waits outside MPI, which can then send the message."""
-    for subject in subjects:
-        outside = set(procfs.threads(subject.pid)) - subject.calls.keys() - subject.helpers
-        if outside and _catches(subject.pid, _OF_PROGRAMS):
-            run_id = procfs.environ(subject.pid).get(RUN_VARIABLE, "").partition(":")[0]
-            others = (stat for stat, _ in processes_of(run_id))
+    for process in waiting:
+        if _threads_outside_mpi(process) and _catches(process.pid, _OF_PROGRAMS):
+            others = (stat for stat, _ in processes_of(run_id_in(procfs.environ(process.pid))))
             sender = next(filter(_acts_by_itself, others), None)
-            return {subject.id: f"may get a signal from `{sender.name}`"} if sender else {}
+            return {process.id: f"may get a signal from `{sender.name}`"} if sender else {}
     return {}
 
 
@@ -169,25 +152,25 @@ class _Activity(NamedTuple):
     times_blocked: dict[int, int]
 
 
-def _activity(subjects: list[Subject]) -> list[_Activity]:
+def _activity(waiting: list[WaitingProcess]) -> list[_Activity]:
     connections, found = sock_diag.tcp_sockets() or [], []
-    for pid in (subject.pid for subject in subjects):
+    for pid in (process.pid for process in waiting):
         sent = sum(each.size for each in sock_diag.held_by([pid], connections))
         found.append(_Activity(_touched_kib(pid), sent, _launchers_work(pid), _times_blocked(pid)))
     return found
 
 
-def _about_activity(subject: Subject, before: _Activity, after: _Activity) -> Iterator[str]:
+def _about_activity(process: WaitingProcess, before: _Activity, after: _Activity) -> Iterator[str]:
     if after.touched_kib > min(before.touched_kib + STREAMING_KIB, POLLING_KIB):
-        yield f"is working through memory inside {subject.waits_in}"
+        yield f"is working through memory inside {process.waits_in}"
     if after.sent_bytes != before.sent_bytes:
-        yield f"is moving data over the network inside {subject.waits_in}"
+        yield f"is moving data over the network inside {process.waits_in}"
     if _has_worked(before.launcher, after.launcher):
         yield "has a launcher that is still at work"
-    for tid in after.times_blocked.keys() - subject.helpers:
+    for tid in after.times_blocked.keys() - process.helpers:
         wakes = after.times_blocked[tid] - before.times_blocked.get(tid, -1)
-        if tid in subject.calls:
-            yield from _about_a_blocked_call(subject.pid, tid, CALLS[subject.calls[tid]], wakes)
+        if tid in process.calls:
+            yield from _about_a_blocked_call(process.pid, tid, CALLS[process.calls[tid]], wakes)
         elif wakes:
             yield "has a thread that runs outside MPI"
 
@@ -208,33 +191,35 @@ def _shows_a_wait(pid: int, frames: tuple[Frame, ...]) -> bool:
     return any(has_spin_hint_near(openable(root_of(pid), f.file), f.offset) for f in frames[:1])
 
 
-def _about_the_code(subject: Subject, tid: int, stacks: list[tuple[Frame, ...]]) -> str | None:
+def _about_the_code(
+    process: WaitingProcess, tid: int, stacks: list[tuple[Frame, ...]]
+) -> str | None:
     """None if these stacks do not tell yet."""
-    name = CALLS[subject.calls[tid]].name
-    blocked = system_calls.blocked_in(subject.pid, tid)
-    if _only_its_process_can_wake(subject.pid, blocked):
+    name = CALLS[process.calls[tid]].name
+    blocked = system_calls.blocked_in(process.pid, tid)
+    if _only_its_process_can_wake(process.pid, blocked):
         return ""
     inside = [frames[: stack_patterns.outside_call(frames, name) or None] for frames in stacks]
     if not all(stack_patterns.is_mpi_or_system(frame) for frames in inside for frame in frames):
         return f"runs code that is not MPI's inside {name}, such as a callback"
     if sum(map(stack_patterns.is_copying, inside)) > len(inside) / 4:
         return f"is copying data inside {name}"
-    return "" if blocked or any(_shows_a_wait(subject.pid, each) for each in inside) else None
+    return "" if blocked or any(_shows_a_wait(process.pid, each) for each in inside) else None
 
 
-def _about_code_inside_mpi(subjects: list[Subject], may_stop: bool) -> dict[ProcessId, str]:
+def _about_code_inside_mpi(waiting: list[WaitingProcess], may_stop: bool) -> dict[ProcessId, str]:
     doubts: dict[ProcessId, str] = {}
-    untold = {(each.pid, tid): each for each in subjects for tid in each.calls}
+    untold = {(each.pid, tid): each for each in waiting for tid in each.calls}
     stacks: dict[tuple[int, int], list[tuple[Frame, ...]]] = {}
     for count in (SAMPLES, MORE_SAMPLES):
         stacks = snapshots.stacks_of(list(untold), count, may_stop)
-        for thread, subject in list(untold.items()):
-            if (doubt := _about_the_code(subject, thread[1], stacks[thread])) is not None:
-                doubts[subject.id] = doubts.get(subject.id) or doubt
+        for thread, process in list(untold.items()):
+            if (doubt := _about_the_code(process, thread[1], stacks[thread])) is not None:
+                doubts[process.id] = doubts.get(process.id) or doubt
                 del untold[thread]
-    for thread, subject in untold.items():
+    for thread, process in untold.items():
         seen = "seems to compute" if stacks[thread] else "could not be sampled"
-        doubts[subject.id] = f"{seen} inside {CALLS[subject.calls[thread[1]]].name}"
+        doubts[process.id] = f"{seen} inside {CALLS[process.calls[thread[1]]].name}"
     return doubts
 
 
@@ -242,17 +227,17 @@ def _first(*doubts: Iterator[str]) -> str:
     return next((doubt for each in doubts for doubt in each), "")
 
 
-def examine(subjects: list[Subject], may_stop: bool) -> dict[ProcessId, str]:
+def examine(waiting: list[WaitingProcess], may_stop: bool) -> dict[ProcessId, str]:
     """The doubt about each, or an empty text. `may_stop` is for threads that only spin."""
-    doubts = {s.id: _first(_about_the_process(s), _about_threads_outside_mpi(s)) for s in subjects}
-    doubts |= {} if any(doubts.values()) else _about_senders_of_signals(subjects)
+    doubts = {s.id: _first(_about_the_process(s), _about_threads_outside_mpi(s)) for s in waiting}
+    doubts |= {} if any(doubts.values()) else _about_senders_of_signals(waiting)
     if any(doubts.values()):  # one is enough, and the rest costs more
         return doubts
-    if unmarked := [each for each in subjects if not _forget_touched(each.pid)]:
+    if unmarked := [each for each in waiting if not _forget_touched(each.pid)]:
         return doubts | {unmarked[0].id: "cannot be examined, as the kernel hides its memory"}
     time.sleep(SETTLING_S)
-    before = _activity(subjects)
+    before = _activity(waiting)
     time.sleep(WINDOW_S)
-    changes = zip(subjects, before, _activity(subjects), strict=True)
+    changes = zip(waiting, before, _activity(waiting), strict=True)
     doubts = {each[0].id: _first(_about_activity(*each)) for each in changes}
-    return doubts if any(doubts.values()) else doubts | _about_code_inside_mpi(subjects, may_stop)
+    return doubts if any(doubts.values()) else doubts | _about_code_inside_mpi(waiting, may_stop)

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from mpiwhy.agent.collectors.versions import VersionQueries
+from mpiwhy.agent.collectors.launcher_info import VersionQueries
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import programs
 from mpiwhy.libraries.mpi import Software
@@ -20,7 +20,7 @@ class Limits(NamedTuple):
 
 
 def own_limits() -> Limits:
-    cgroups = Cgroups(procfs.read_text("/proc/self/mountinfo"))
+    cgroups = Cgroups()
     cpuset, _ = cgroups.enter(procfs.read_text("/proc/self/cgroup"))
     quota = cgroups.tightest_quota()
     return Limits(frozenset(os.sched_getaffinity(0)), parse_cpus(cpuset or ""), quota)

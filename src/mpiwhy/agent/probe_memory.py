@@ -9,9 +9,11 @@ from mpiwhy.cpulist import format_mask
 from mpiwhy.linux import procfs
 from mpiwhy.linux.address_space import Mapping
 from mpiwhy.linux.unwinding import FRAME_POINTER, STACK_POINTER, Snapshot
+from mpiwhy.phases import Phase, Timestamp
 from mpiwhy.probe import layout
 
 Counters = tuple[int, int, int]  # nanoseconds run, nanoseconds queued, time slices
+_PHASES, _TIMESTAMPS = tuple(Phase), tuple(Timestamp)  # by the probe's numbers
 
 
 class Header(NamedTuple):
@@ -22,14 +24,14 @@ class Header(NamedTuple):
     world_size: int
     yields_when_idle: int
     has_wrapped_mpi: int
-    lanes_used: int
+    slots_used: int
     origins_used: int
     text_used: int
     threads_untracked: int
     at_ns: tuple[int, ...]
 
 
-class LaneState(NamedTuple):
+class SlotState(NamedTuple):
     call: int
     resting: int
     polling: int
@@ -47,7 +49,7 @@ class LaneState(NamedTuple):
 
     @property
     def retired(self) -> Counters:
-        """Of the lane's threads that have ended."""
+        """Of the slot's threads that have ended."""
         return self.retired_run_ns, self.retired_queue_ns, self.retired_slices
 
     @property
@@ -55,7 +57,7 @@ class LaneState(NamedTuple):
         return self.calls, self.empty_polls, self.yields
 
 
-class Tally(NamedTuple):
+class Totals(NamedTuple):
     exit_status: int
     has_aborted: int
     has_joined: int
@@ -63,7 +65,7 @@ class Tally(NamedTuple):
     waits_used: int
     stack_bytes_used: int
     ports_used: int
-    links_used: int
+    connections_used: int
     fences: tuple[int, ...]  # by phase
     connects: tuple[int, ...]
     ports: tuple[int, ...]
@@ -76,8 +78,8 @@ class Control(NamedTuple):
 
 
 class RawWait(NamedTuple):
-    kind: int
-    phase: int
+    kind: str
+    phase: Phase
     collects: int
     times: int
     began_ns: int
@@ -87,7 +89,7 @@ class RawWait(NamedTuple):
     objects: int  # how many of the record's had been loaded then
 
 
-class Described(NamedTuple):
+class ProcessFacts(NamedTuple):
     stat: procfs.Stat
     executable: str
     argv: list[str]
@@ -95,7 +97,7 @@ class Described(NamedTuple):
 
 
 class Description(NamedTuple):
-    lineage: list[Described]  # the process itself, then its ancestors
+    lineage: list[ProcessFacts]  # the process itself, then its ancestors
     cgroups: str
     env: dict[str, str]
     mount_namespace: str = ""
@@ -105,11 +107,11 @@ def _string(padded: bytes) -> str:
     return procfs.text(padded.partition(b"\0")[0])
 
 
-def _lane_at(index: int) -> int:
-    return layout.HEADER_BYTES + index * layout.LANE_BYTES
+def _slot_at(index: int) -> int:
+    return layout.HEADER_BYTES + index * layout.SLOT_BYTES
 
 
-class RankRecord:
+class ProbeMemory:
     def __init__(self, descriptor: int) -> None:
         """Owns the descriptor, unless it raises ValueError for another version of the probe."""
         self.descriptor = descriptor
@@ -129,27 +131,29 @@ class RankRecord:
         path, version = layout.LIBRARY.unpack_from(self._memory, layout.HEADER.size)
         return _string(path), _string(version)[:160]
 
-    def doing(self, index: int) -> tuple[int, int, int]:
+    def activity(self, index: int) -> tuple[int, int, int]:
         """The call in flight, whether it rests, and whether its last poll was empty."""
-        return layout.LANE_STATE.unpack_from(self._memory, _lane_at(index))
+        return layout.SLOT_STATE.unpack_from(self._memory, _slot_at(index))
 
     def has_yielded_in(self, call: int) -> bool:
         """Ever, on any thread; call 0 is the code outside MPI."""
         return bool(self._memory[layout.YIELDED_AT + call])
 
-    def lane(self, index: int) -> LaneState:
-        return LaneState._make(layout.LANE.unpack_from(self._memory, _lane_at(index)))
+    def slot(self, index: int) -> SlotState:
+        return SlotState._make(layout.SLOT.unpack_from(self._memory, _slot_at(index)))
 
-    def mark(self, index: int, moment: int) -> Counters:
-        at = _lane_at(index) + layout.LANE.size + moment * layout.COUNTERS.size
+    def counters_at(self, index: int, timestamp: Timestamp) -> Counters:
+        at = (
+            _slot_at(index) + layout.SLOT.size + _TIMESTAMPS.index(timestamp) * layout.COUNTERS.size
+        )
         return layout.COUNTERS.unpack_from(self._memory, at)
 
-    def marked_cpus(self, index: int) -> str:
-        at = _lane_at(index) + layout.MASK_AT
+    def last_cpus(self, index: int) -> str:
+        at = _slot_at(index) + layout.MASK_AT
         return format_mask(self._memory[at : at + layout.MASK_BYTES])
 
     def origin(self, index: int) -> tuple[str, int] | None:
-        """The file of a lane's entry function (empty for the program) and its address there."""
+        """The file of a slot's entry function (empty for the program) and its address there."""
         if index >= layout.MAX_ORIGINS:
             return None
         at = layout.ORIGINS_AT + index * layout.ORIGIN.size
@@ -162,19 +166,19 @@ class RankRecord:
         places = (layout.ORIGINS_AT + index * layout.ORIGIN.size for index in used)
         return [layout.ORIGIN.unpack_from(self._memory, at)[0] for at in places]
 
-    def tally(self) -> Tally:
-        fields, phases = layout.TALLY.unpack_from(self._memory, layout.TALLY_AT), len(layout.PHASES)
-        lists = fields[8:]
-        return Tally._make(
-            (*fields[:8], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
-        )
+    def totals(self) -> Totals:
+        fields = layout.TOTALS.unpack_from(self._memory, layout.TOTALS_AT)
+        lists, phases = fields[8:], len(_PHASES)
+        fences, connects, ports = lists[:phases], lists[phases : 2 * phases], lists[2 * phases :]
+        return Totals._make((*fields[:8], fences, connects, ports))
 
     def control(self) -> Control:
         return Control._make(layout.CONTROL.unpack_from(self._memory, layout.CONTROL_AT))
 
     def ask_to_yield(self, is_on: bool) -> None:
         if not self._memory.closed:
-            struct.pack_into("=i", self._memory, layout.CONTROL_AT, layout.IDLE_YIELDS * is_on)
+            idle = layout.IDLE_YIELDS if is_on else 0
+            struct.pack_into("=i", self._memory, layout.CONTROL_AT, idle)
 
     def note_move(self, move: int, given: frozenset[int], own: frozenset[int]) -> None:
         """From now on, a thread that has the mask `given` is told that it has its `own`."""
@@ -187,14 +191,16 @@ class RankRecord:
 
     def _wait(self, index: int) -> RawWait:
         fields = layout.WAIT.unpack_from(self._memory, layout.WAITS_AT + index * layout.WAIT.size)
-        *counts, detail, address, stack_pointer, frame_pointer, stack_at, size, objects = fields
+        kind, phase, *counts, detail, address, stack_pointer, frame_pointer = fields[:-3]
+        stack_at, size, objects = fields[-3:]
         stack = self._memory[layout.STACKS_AT + stack_at : layout.STACKS_AT + stack_at + size]
         registers = {STACK_POINTER: stack_pointer, FRAME_POINTER: frame_pointer}
+        names = layout.WAIT_KINDS[kind], _PHASES[phase]
         snapshot = Snapshot(address, registers, stack)
-        return RawWait._make((*counts, _string(detail), snapshot, objects))
+        return RawWait._make((*names, *counts, _string(detail), snapshot, objects))
 
     def waits(self) -> list[RawWait]:
-        return [self._wait(index) for index in range(self.tally().waits_used)]
+        return [self._wait(index) for index in range(self.totals().waits_used)]
 
     def objects(self, count: int, program: str) -> list[Mapping]:
         """The first so many that were loaded."""
@@ -206,11 +212,12 @@ class RankRecord:
             objects.append(Mapping(start, end, base, path or program))
         return objects
 
-    def links(self) -> list[tuple[bytes, int, int]]:
-        """Address, port and phase."""
-        size = min(self.tally().links_used, layout.MAX_LINKS) * layout.LINK.size
-        links = layout.LINK.iter_unpack(self._memory[layout.LINKS_AT : layout.LINKS_AT + size])
-        return [link[:3] for link in links if link[1]]
+    def connections(self) -> list[tuple[bytes, int, Phase]]:
+        """The address and the port of each that it opened."""
+        size = min(self.totals().connections_used, layout.MAX_CONNECTIONS) * layout.CONNECTION.size
+        entries = self._memory[layout.CONNECTIONS_AT : layout.CONNECTIONS_AT + size]
+        found = layout.CONNECTION.iter_unpack(entries)
+        return [(address, port, _PHASES[phase]) for address, port, phase, _ in found if port]
 
     def description(self) -> Description:
         fields: dict[bytes, list[bytes]] = {tag: [] for tag in (b"s", b"x", b"a", b"m", b"c", b"n")}
@@ -220,7 +227,7 @@ class RankRecord:
             at += layout.FIELD_HEAD.size + length
             fields[tag].append(self._memory[at - length : at])
         lineage = [
-            Described(stat, procfs.text(path), procfs.parse_words(argv), format_mask(mask))
+            ProcessFacts(stat, procfs.text(path), procfs.parse_words(argv), format_mask(mask))
             for raw, path, argv, mask in zip(*list(fields.values())[:4], strict=True)
             if (stat := procfs.parse_stat(raw))
         ]

@@ -4,9 +4,8 @@ import os
 import stat
 from collections.abc import Callable
 
-from mpiwhy.agent import socket
+from mpiwhy.agent import control_file, socket
 from mpiwhy.agent.agent import Agent, describe_node, note_failure
-from mpiwhy.agent.control_file import Orders
 from mpiwhy.linux import procfs
 from mpiwhy.probe import OPTION_STACKS
 from mpiwhy.recording.records import Closed
@@ -27,23 +26,25 @@ def serve(run_id: str, directory: str, options: str, equip: Callable[[Agent], ob
     step_lock = socket.adopt(_STEP_LOCK) if _is_socket(_STEP_LOCK) else None
     writer = Writer(directory, describe_node(run_id))
     try:
-        agent = Agent(writer, socket.adopt(_LISTENER), os.environ, None, OPTION_STACKS in options)
+        agent = Agent(
+            writer, socket.adopt(_LISTENER), os.environ, takes_stacks=OPTION_STACKS in options
+        )
         equip(agent)
-        orders = Orders(directory, run_id)
+        requests = control_file.Reader(directory, run_id)
 
         def is_done() -> bool:
-            orders.carry_out(agent.looks, agent.census.watched)
+            requests.carry_out(agent.stacks, agent.table.processes)
             return agent.ranks_are_leaving()
 
         if handed_over:
-            agent.reception.take_over(handed_over)
+            agent.server.take_over(handed_over)
         agent.watch(until=is_done)
         if step_lock:
             step_lock.close()
-        agent.reception.close()  # from here on, a new rank starts a new agent
+        agent.server.close()  # from here on, a new rank starts a new agent
         agent.watch(until=is_done)
         agent.finish()
-        orders.carry_out_last()
+        requests.carry_out_last()
     except Exception as error:
         note_failure(writer, error)
     writer.add(Closed(procfs.now()))

@@ -3,16 +3,16 @@
 import os
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from mpiwhy.agent import socket
-from mpiwhy.agent.events import Events
-from mpiwhy.agent.probe_memory import RankRecord
-from mpiwhy.agent.process_table import ProcessTable
+from mpiwhy.agent.collectors.base import Context
+from mpiwhy.agent.probe_memory import ProbeMemory
 from mpiwhy.agent.tracked_process import TrackedProcess
+from mpiwhy.agent.tracker import Tracker
 from mpiwhy.launchers.identity import slurm_step
 from mpiwhy.linux import procfs
-from mpiwhy.probe import MESSAGE_FAREWELL, MESSAGE_LAUNCHER, MESSAGE_RECORD, MESSAGE_STANDBY
+from mpiwhy.probe import MESSAGE_EXIT, MESSAGE_LAUNCHER, MESSAGE_RECORD, MESSAGE_STANDBY
 from mpiwhy.recording.records import Gap
 
 _OTHER_VERSION = Gap(
@@ -27,49 +27,52 @@ _IN_CONTAINER = Gap(
 )
 
 
-@dataclass
-class _Standby:
+class _Standby(NamedTuple):
     """A sleeping process in another Slurm step, which takes over if this agent is killed."""
 
     connection: socket.Connection
     stat: procfs.Stat
     step: str
-    supplied: set[int] = field(default_factory=set)
+    supplied: set[int]  # the numbers of the processes whose records it holds
 
 
-class Reception:
+class Server:
     def __init__(
         self,
         listener: socket.Connection | None,
-        census: ProcessTable,
-        events: Events,
-        note: Callable[[Gap], None],
+        context: Context,
+        tracker: Tracker,
         flush: Callable[[], None],
     ) -> None:
-        self._listener = listener
-        self._census = census
-        self._events = events
-        self._note = note
-        self._flush = flush
+        self._listener, self._tracker, self._flush = listener, tracker, flush
+        self._events, self._recorder = context.events, context.recorder
+        self._wants_standbys = context.root is None  # mpiwhy's own agent is in no step
         self._standbys: list[_Standby] = []
-        self._farewells: list[socket.Connection] = []
+        self._leaving: list[socket.Connection] = []  # ranks that wait for leave to exit
         self.callers = 0  # accepted, and yet to speak
         if listener:
-            events.on_readable(listener.fileno(), self._accept)
+            self._events.on_readable(listener.fileno(), self._accept)
 
     def _accept(self) -> None:
-        for connection, pid in socket.accept(self._listener) if self._listener else ():
-            self._listen_to(connection, pid)
+        """Only this user's. Root's command may change user, so root takes its descendants too."""
+        for connection, pid, uid in socket.accept(self._listener) if self._listener else ():
+            if uid == os.geteuid() or (
+                os.geteuid() == 0 and procfs.descends_from(pid, os.getpid())
+            ):
+                self._listen_to(connection, pid)
+            else:
+                connection.close()
 
     def _listen_to(self, connection: socket.Connection, pid: int) -> None:
         def spoke() -> None:
             self.callers -= 1
             self._events.forget(connection.fileno())
             kind, descriptor = socket.receive(connection)
-            if kind == MESSAGE_FAREWELL:
-                self._farewells.append(connection)
+            if kind == MESSAGE_EXIT:
+                self._leaving.append(connection)
             elif kind == MESSAGE_STANDBY and (stat := procfs.stat(pid)):
-                self._standbys.append(_Standby(connection, stat, slurm_step(procfs.environ(pid))))
+                step = slurm_step(procfs.environ(pid))
+                self._standbys.append(_Standby(connection, stat, step, supplied=set()))
                 if descriptor is not None:
                     self.take_over(socket.adopt(descriptor))
             else:
@@ -88,27 +91,27 @@ class Reception:
 
     def _take_record(self, descriptor: int, pid: int | None, is_launcher: bool = False) -> None:
         try:
-            record = RankRecord(descriptor)
+            memory = ProbeMemory(descriptor)
         except ValueError:
             os.close(descriptor)
-            self._note(_OTHER_VERSION)
+            self._recorder.add_gap(_OTHER_VERSION)
             return
-        description = record.description()
-        is_visible = bool(description.lineage) and pid in (None, record.header().sender)
+        description = memory.description()
+        is_visible = bool(description.lineage) and pid in (None, memory.header().sender)
         if is_visible and not is_launcher:
-            self._census.admit(description, record)
+            self._tracker.admit(description, memory)
             return
-        record.close()
+        memory.close()
         if is_visible:
-            self._census.admit_if_outermost_launcher(description)
+            self._tracker.admit_if_outermost_launcher(description)
         else:
-            self._note(_IN_CONTAINER)
+            self._recorder.add_gap(_IN_CONTAINER)
 
     def _supply(self, standby: _Standby, members: list[TrackedProcess]) -> None:
         for each in members:
-            if each.record and each.process.number not in standby.supplied:
-                standby.supplied.add(each.process.number)
-                socket.send(standby.connection, MESSAGE_RECORD, each.record.descriptor)
+            if each.memory and each.number not in standby.supplied:
+                standby.supplied.add(each.number)
+                socket.send(standby.connection, MESSAGE_RECORD, each.memory.descriptor)
 
     def _dismiss(self, standby: _Standby) -> None:
         if procfs.stat_of(standby.stat.id):
@@ -116,23 +119,21 @@ class Reception:
         standby.connection.close()
         self._standbys.remove(standby)
 
-    def attend(self, wants_standbys: bool) -> None:
+    def attend(self) -> None:
         """Called after each round of events."""
-        staying = self._census.staying() if self._standbys else []
+        staying = self._tracker.table.staying() if self._standbys else []
         for standby in list(self._standbys) if not self.callers else ():
-            members = [
-                each for each in staying if slurm_step(each.process.settings) == standby.step
-            ]
-            if members and wants_standbys:
+            members = [each for each in staying if slurm_step(each.info.settings) == standby.step]
+            if members and self._wants_standbys:
                 self._supply(standby, members)
             else:
                 self._dismiss(standby)
         # The last rank waits until the agent itself has gone.
-        if self._farewells and (not wants_standbys or self._census.staying()):
+        if self._leaving and (not self._wants_standbys or self._tracker.table.staying()):
             self._flush()  # if that rank was the last of this agent's step, the kill comes next
-            for connection in self._farewells:
+            for connection in self._leaving:
                 connection.close()
-            self._farewells.clear()
+            self._leaving.clear()
 
     def close(self) -> None:
         if listener := self._listener:

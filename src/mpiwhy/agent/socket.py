@@ -1,14 +1,13 @@
 """The socket on which ranks hand their records to the agent. It has no file and no port."""
 
 import _socket as socket  # `socket` is slow to import, and this opens before the job starts
-import os
 import struct
 
 _CREDENTIALS, _DESCRIPTOR = struct.Struct("3i"), struct.Struct("i")
 Connection = socket.socket
 
 
-def open_doorway(run_id: str) -> Connection:
+def listen(run_id: str) -> Connection:
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
     listener.bind(f"\0mpiwhy-{run_id}")
     listener.listen(4096)
@@ -22,12 +21,9 @@ def adopt(descriptor: int) -> Connection:
     return connection
 
 
-def accept(listener: Connection) -> list[tuple[Connection, int]]:
-    """The waiting callers that are this user's, each with its pid as this process sees it. Root's
-    command may change user, so root also accepts its own descendants."""
-    from mpiwhy.linux.procfs import descends_from  # not before the job starts
-
-    callers: list[tuple[Connection, int]] = []
+def accept(listener: Connection) -> list[tuple[Connection, int, int]]:
+    """The waiting callers, each with its pid as this process sees it, and its user."""
+    callers: list[tuple[Connection, int, int]] = []
     while True:
         try:
             connection = adopt(listener._accept()[0])  # type: ignore[attr-defined]
@@ -35,10 +31,7 @@ def accept(listener: Connection) -> list[tuple[Connection, int]]:
             return callers
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         pid, uid, _ = _CREDENTIALS.unpack(peer)
-        if uid == os.geteuid() or (os.geteuid() == 0 and descends_from(pid, os.getpid())):
-            callers.append((connection, pid))
-        else:
-            connection.close()
+        callers.append((connection, pid, uid))
 
 
 def refuse_callers(listener: Connection) -> None:

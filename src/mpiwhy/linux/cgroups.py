@@ -30,11 +30,12 @@ def read_throttling(directory: str) -> Throttling | None:
 
 
 class Cgroups:
-    def __init__(self, mountinfo: str) -> None:
+    def __init__(self, mountinfo: str | None = None) -> None:
+        """By default as this process has them mounted."""
         self._mounts: dict[str, tuple[str, str]] = {}  # by controller, "" for v2: root, place
         self._limited: set[str] = set()
         self._known: dict[str, tuple[str | None, list[str]]] = {}
-        for mount in procfs.parse_mounts(mountinfo):
+        for mount in procfs.mounts() if mountinfo is None else procfs.parse_mounts(mountinfo):
             if mount.kind in ("cgroup", "cgroup2"):
                 for controller in mount.options.split(",") if mount.kind == "cgroup" else [""]:
                     self._mounts[controller] = (mount.root, mount.place)

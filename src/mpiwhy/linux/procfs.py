@@ -123,6 +123,16 @@ def thread_stat(pid: int, tid: int) -> Stat | None:
     return parse_stat(read(f"/proc/{pid}/task/{tid}/stat"))
 
 
+def status_field(pid: int, tid: int, name: bytes) -> bytes:
+    status = read(f"/proc/{pid}/task/{tid}/status")
+    return b"".join(status.partition(b"\n" + name + b":")[2].split()[:1])
+
+
+def has_signal(mask: bytes, number: int) -> bool:
+    """For a `status_field` such as SigCgt."""
+    return bool(int(mask or b"0", 16) >> (number - 1) & 1)
+
+
 def owner(pid: int) -> int:
     """This user, for a process that has gone."""
     try:
@@ -247,12 +257,26 @@ def _unescaped(path: str) -> str:
 
 def parse_mounts(mountinfo: str) -> list[Mount]:
     # Only spaces and newlines separate: a path may hold whatever else Python would split at.
-    mounts = []
+    found = []
     for line in mountinfo.split("\n"):
         mount, _, source = (part.split(" ") for part in line.partition(" - "))
         if len(mount) > 4:
-            mounts.append(Mount(_unescaped(mount[3]), _unescaped(mount[4]), source[0], source[-1]))
-    return mounts
+            found.append(Mount(_unescaped(mount[3]), _unescaped(mount[4]), source[0], source[-1]))
+    return found
+
+
+def mounts() -> list[Mount]:
+    return parse_mounts(read_text("/proc/self/mountinfo"))
+
+
+def file_system(path: str) -> str:
+    """Its kind, which says whether other nodes can see the path."""
+    path, found = os.path.join(os.path.realpath(path), ""), (0, "")
+    for mount in mounts():
+        place = os.path.join(mount.place, "")
+        if path.startswith(place) and len(place) >= found[0]:
+            found = len(place), mount.kind
+    return found[1]
 
 
 def code_mappings(pid: int, with_vdso: bool = False) -> list[tuple[int, int, int, str]]:

@@ -2,27 +2,31 @@
 
 import heapq
 import time
-from collections.abc import Callable, Container
+from collections.abc import Container
 
+from mpiwhy.agent.collectors.base import Collector, Context, pause_after
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Neighbour, Neighbours, ProcessId, Sample
 
 NAMED = 5
-SUSPICIOUS_CPUS = 0.1
+SUSPICIOUS_CPUS = 0.1  # both of other load, and of the ranks' waiting for a CPU
+BUSY_CPUS = 0.05  # a process that uses less is not named
+SHARE_OF_A_CPU = 0.05
 
 
-class NeighbourScanner:
-    def __init__(self) -> None:
+class NeighbourCollector(Collector):
+    what = "other processes on the node"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self._due = 0.0
         self._totals: tuple[float, float, float] | None = None
         self._parents: dict[ProcessId, ProcessId] = {}
         self._at: float | None = None
         self._cpu_s: dict[ProcessId, float] = {}
 
-    def scan_if_suspicious(
-        self, sample: Sample, age_s: float, own_pids: Callable[[], Container[int]]
-    ) -> Neighbours | None:
+    def on_sample(self, sample: Sample) -> None:
         """Reading all of /proc is dear, so only ranks that queue beside other load call for it."""
         rows = [row for each in sample.rows.values() for row in each]
         own_s = sample.overhead_s + sum(row.run_us for row in rows) / 1e6
@@ -30,16 +34,15 @@ class NeighbourScanner:
         totals = sample.at, busy_s - own_s, sum(row.queue_us for row in rows) / 1e6
         before, self._totals = self._totals, totals
         if not before or sample.at < self._due:
-            return None
+            return
         elapsed, others_s, queue_s = (new - old for new, old in zip(totals, before, strict=True))
-        if min(others_s, queue_s) <= SUSPICIOUS_CPUS * elapsed:
-            return None
-        started = time.thread_time()
-        neighbours = self._scan(own_pids())
-        self._due = sample.at + max(
-            20 * (time.thread_time() - started), age_s / 2 if neighbours else 0
-        )
-        return neighbours
+        if min(others_s, queue_s) > SUSPICIOUS_CPUS * elapsed:
+            started = time.thread_time()
+            neighbours = self._scan(self.table.own_pids())
+            self._due = sample.at + pause_after(started, SHARE_OF_A_CPU)
+            if neighbours:
+                self.recorder.add(neighbours)
+                self._due = max(self._due, sample.at + (sample.at - self.table.newest_at) / 2)
 
     def _scan(self, own_pids: Container[int]) -> Neighbours | None:
         """The busiest since the last scan. A parent answers for its short-lived children."""
@@ -49,10 +52,8 @@ class NeighbourScanner:
         ]
         self._at, self._cpu_s = at, {s.id: s.cpu_s + s.children_cpu_s for s in stats}
         ids = {stat.pid: stat.id for stat in stats}
-        parents, self._parents = (
-            self._parents,
-            {s.id: ids[s.parent] for s in stats if s.parent in ids},
-        )
+        parents = self._parents
+        self._parents = {s.id: ids[s.parent] for s in stats if s.parent in ids}
         if since is None:
             return None
         # A child's whole time goes to its parent when it is reaped, and part of that is old.
@@ -66,14 +67,14 @@ class NeighbourScanner:
         )
         busiest = [
             Neighbour(
-                stat.pid,
-                stat.name,
-                cpu_s,
-                stat.last_cpu,
-                procfs.cpus(stat.pid),
-                identify(procfs.environ(stat.pid), {}) is not None,
+                pid=stat.pid,
+                name=stat.name,
+                cpu_s=cpu_s,
+                cpu=stat.last_cpu,
+                cpus=procfs.cpus(stat.pid),
+                is_rank=identify(procfs.environ(stat.pid), {}) is not None,
             )
             for cpu_s, stat in heapq.nlargest(NAMED, used)
-            if cpu_s > 0.05 * (at - since)
+            if cpu_s > BUSY_CPUS * (at - since)
         ]
         return Neighbours(since, at, busiest)

@@ -1,9 +1,15 @@
 """On which NUMA nodes a process's own memory lies."""
 
 import re
+import time
 from collections import Counter
 
+from mpiwhy.agent.collectors.base import Collector, pause_after
 from mpiwhy.linux import procfs
+from mpiwhy.recording.records import Memory, Sample
+
+EARLIEST_S = 1.0  # after the newest rank's arrival
+SHARE_OF_A_CPU = 0.01  # the kernel walks the page tables for each reading
 
 
 def parse_numa_maps(text: bytes) -> dict[int, int]:
@@ -17,6 +23,17 @@ def parse_numa_maps(text: bytes) -> dict[int, int]:
     return dict(kib)
 
 
-def memory_by_node(pid: int) -> dict[int, int]:
-    """The kernel walks the page tables for this, so ask rarely."""
-    return parse_numa_maps(procfs.read(f"/proc/{pid}/numa_maps"))
+class NumaCollector(Collector):
+    what = "where the ranks' memory lies"
+    _due = 0.0
+
+    def after_sample(self, sample: Sample) -> None:
+        age_s = sample.at - self.table.newest_at
+        if len(self.context.node.topology.numa_nodes) < 2:
+            return
+        if sample.at >= self._due and age_s > EARLIEST_S:
+            started = time.thread_time()
+            for process in self.table.processes.values():
+                at, maps = procfs.now(), procfs.read(f"/proc/{process.pid}/numa_maps")
+                self.recorder.add(Memory(process.number, at, parse_numa_maps(maps)))
+            self._due = procfs.now() + max(age_s, pause_after(started, SHARE_OF_A_CPU))

@@ -1,29 +1,21 @@
-"""Finds the processes of this run that nobody watches: children that outlive their rank."""
+"""Finds children that outlive their rank, and keep the launcher waiting by holding its pipes."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
 
-from msgspec import Struct
-
-from mpiwhy.agent.process_table import ProcessTable
+from mpiwhy.agent.collectors.base import Collector, Context, pause_after
+from mpiwhy.agent.discovery import processes_of
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
-from mpiwhy.probe import RUN_VARIABLE
-from mpiwhy.recording.records import Leftover
+from mpiwhy.recording.records import Leftover, Process, Sample
 
 LINGERS_S = 0.25
-MOST = 8
+MOST, MOST_WORDS = 8, 16
+MOST_DEPARTED = 4096
+SHARE_OF_A_CPU = 0.01
 _LAUNCHER_ENDS = ("pipe:", "socket:", "/dev/pts/")
-
-
-def processes_of(run_id: str) -> Iterator[tuple[procfs.Stat, dict[str, str]]]:
-    """Those on this node that were started with the run's variable, and their environments."""
-    mark = f"\0{RUN_VARIABLE}={run_id}:".encode()
-    for pid in procfs.listing("/proc"):
-        raw = b"\0" + procfs.read(f"/proc/{pid}/environ")
-        if mark in raw and (stat := procfs.stat(pid)):
-            yield stat, procfs.parse_environ(raw)
 
 
 def _holds_a_pipe(pid: int, env: dict[str, str]) -> bool:
@@ -32,39 +24,52 @@ def _holds_a_pipe(pid: int, env: dict[str, str]) -> bool:
     return any(str(n) in inherited and file.startswith(_LAUNCHER_ENDS) for n, file in files)
 
 
-class Leftovers:
-    def __init__(self, census: ProcessTable, emit: Callable[[Struct], object], run_id: str) -> None:
-        self._census = census
-        self._emit = emit
-        self._run_id = run_id
+class OrphanCollector(Collector):
+    what = "processes that outlive their rank"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._departed: list[tuple[float, Process]] = []
         self._due = 0.0
+
+    def on_last_read(self, process: TrackedProcess, at: float) -> None:
+        self._departed.append((at, process.info))
+
+    def on_sample(self, sample: Sample) -> None:
+        if self._departed and sample.at >= self._due:
+            self._search(sample.at)
+
+    def finish(self) -> None:
+        if self.context.root is None:  # it will not be there to see how long the daemon stays
+            self._search(math.inf)
+
+    def _take_ranks_of_idle_launchers(self, at: float) -> list[Process]:
+        """Of each launcher or daemon that has outlived all the ranks that it started here."""
+        busy = {process.info.parent for process in self.table.processes.values()}
+        departed = [each for each in self._departed if each[1].parent in self.table.ancestors]
+        last_exits = {process.parent: when for when, process in departed}
+        idle = {parent for parent, when in last_exits.items() if at > when + LINGERS_S} - busy
+        self._departed = [each for each in departed if each[1].parent not in idle][-MOST_DEPARTED:]
+        return [process for _, process in departed if process.parent in idle]
 
     def _belongs_to_a_live_rank(self, stat: procfs.Stat | None) -> bool:
         while stat and stat.pid > 1:
-            is_watched = stat.pid in self._census.watched
-            if is_watched and programs.is_launcher_or_daemon(procfs.executable(stat.parent)):
+            is_tracked = stat.pid in self.table.processes
+            if is_tracked and programs.is_launcher_or_daemon(procfs.executable(stat.parent)):
                 return True
             stat = procfs.stat(stat.parent)
         return False
 
-    def search(self, at: float) -> None:
-        """Only once a launcher or its daemon has outlived all the ranks that it started here."""
-        census, started = self._census, time.thread_time()
-        if at < self._due or not census.departed:
-            return
-        parents = {watched.process.parent for watched in census.watched.values()}
-        census.departed = [each for each in census.departed if each[1].parent in census.ancestors]
-        youngest = {process.parent: when for when, process in census.departed}
-        idle = {p for p, when in youngest.items() if p not in parents and at > when + LINGERS_S}
-        gone = [process for _, process in census.departed if process.parent in idle]
-        census.departed = [each for each in census.departed if each[1].parent not in idle][-4096:]
+    def _search(self, at: float) -> None:
+        started, gone = time.thread_time(), self._take_ranks_of_idle_launchers(at)
         ranks = {identify(process.settings, {}): process for process in gone}
         ended, found = {process.id for process in gone}, 0
-        for stat, env in processes_of(self._run_id) if gone else ():
+        for stat, env in processes_of(self.context.node.run_id) if gone else ():
             rank = ranks.get(identity) if (identity := identify(env, {})) else None
             if not rank or stat.id in ended or found == MOST or not _holds_a_pipe(stat.pid, env):
                 continue
             if not self._belongs_to_a_live_rank(stat):
-                self._emit(Leftover(rank.number, stat.id, procfs.arguments(stat.pid)[:16]))
+                argv = procfs.arguments(stat.pid)[:MOST_WORDS]
+                self.recorder.add(Leftover(rank.number, stat.id, argv))
                 found += 1
-        self._due = procfs.now() + 100 * (time.thread_time() - started)
+        self._due = procfs.now() + pause_after(started, SHARE_OF_A_CPU)

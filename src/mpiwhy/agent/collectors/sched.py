@@ -1,114 +1,36 @@
-"""Keeps the running totals of one lane from /proc."""
+"""The scheduler's counters of the node: idle CPUs, and the throttling of cgroups.
 
-from mpiwhy.agent.collectors.spin import MAX_AT_ONCE, SpinSampler
-from mpiwhy.agent.probe_memory import Counters
+Those of the threads are read by the tracked processes themselves, since most facts build on them.
+"""
+
+from mpiwhy.agent.collectors.base import Collector, Context
 from mpiwhy.linux import procfs
-from mpiwhy.recording.records import Row
+from mpiwhy.recording.records import Gap, Sample
 
-ZERO: Counters = (0, 0, 0)
-DOZING = 0.002
-FREQUENT_SWITCHES_PER_S = 500
-ENOUGH_CODE_SAMPLES = 1000
+_NO_SCHEDSTAT = Gap(
+    "waiting for CPUs",
+    "this kernel gives no /proc/PID/schedstat",
+    "Run on a kernel with CONFIG_SCHED_INFO, outside sandboxes such as gVisor.",
+)
+_NO_IDLE_TIMES = Gap(
+    "idle CPUs and other load",
+    "/proc/stat cannot be read",
+    "Run where /proc shows it, outside sandboxes that mask it.",
+)
 
 
-class ThreadTracker:
-    def __init__(self, at: float, already_counted: Counters = ZERO) -> None:
-        self.row = Row()
-        self.tid = 0
-        self.live = ZERO  # of the present thread, as last read
-        self.read_at = at
-        self.queues_with_long_slices = False
-        self._already_counted = already_counted
-        self._raw = b""
-        self._switches = (0, 0)
-        self._files: list[procfs.SmallFile] = []
-        self._spin_sampler: SpinSampler | None = None
+class SchedCollector(Collector):
+    what = "idle CPUs and CPU quotas"
 
-    def follow(self, pid: int, tid: int) -> None:
-        """Turns to the lane's next thread; 0 for none."""
-        self._stop_sampling_code()
-        for file in self._files:
-            file.close()
-        names = ("schedstat", "stat", "sched") if tid else ()
-        self._files = [procfs.SmallFile(f"/proc/{pid}/task/{tid}/{name}") for name in names]
-        self.tid, self.live, self._raw, self._switches = tid, ZERO, b"", (0, 0)
-        self.queues_with_long_slices = False
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
+            self.recorder.add_gap(_NO_SCHEDSTAT)
 
-    def _schedstat(self) -> bytes:
-        """Where the kernel keeps none, as in gVisor, the coarser CPU time of `stat` stands in."""
-        raw = self._files[0].read()
-        if raw.strip(b"0 \n") or not (stat := procfs.parse_stat(self._files[1].read())):
-            return raw
-        return b"%d 0 0" % (stat.cpu_s * 1e9)
+    def before_sample(self, sample: Sample) -> None:
+        sample.idle_ms, sample.stolen_ms = procfs.idle_and_stolen_ms()
+        if not sample.idle_ms:
+            self.recorder.add_gap(_NO_IDLE_TIMES)
 
-    def read(self, at: float) -> bool:
-        """Whether the thread has run since the last time."""
-        raw = self._schedstat() if self.tid else b""
-        elapsed, self.read_at = at - self.read_at, at
-        self.queues_with_long_slices = False
-        if not raw or raw == self._raw:
-            return False
-        run, queue, slices = map(int, raw.split())
-        new_slices = slices - self.live[2]
-        # Sampling adds to the cost of each switch, so it is kept from threads that switch often.
-        has_long_slices = run - self.live[0] > 200_000 * new_slices
-        self.queues_with_long_slices = has_long_slices and queue - self.live[1] > 0.1e9 * elapsed
-        dozes = run + queue - self.live[0] - self.live[1] < DOZING * 1e9 * elapsed
-        self._raw, self.live = raw, (run, queue, slices)
-        if dozes and self.row.cpus and self.row.cpu >= 0:  # where it ran matters to no rule
-            return True
-        if stat := self._files[1].read():
-            self.row.cpu = int(stat.rpartition(b") ")[2].split(b" ", 37)[36])
-        self.row.cpus = procfs.cpus(self.tid) or self.row.cpus
-        if new_slices > FREQUENT_SWITCHES_PER_S * elapsed:
-            self._read_switches()
-        if self._spin_sampler:
-            self._count_code_samples(self._spin_sampler)
-            if self._sampled_enough() or not has_long_slices:
-                self._stop_sampling_code()
-        return True
-
-    def _read_switches(self) -> None:
-        if counts := procfs.parse_sched(self._files[2].read()):
-            self.row.migrations += counts[0] - self._switches[0]
-            self.row.sleeps += counts[1] - self._switches[1]
-            self._switches = counts
-
-    def in_own_terms(self, counters: Counters) -> Counters:
-        """Microseconds and slices, less what was recorded for this thread before an exec."""
-        run, queue, slices = counters
-        old_run, old_queue, old_slices = self._already_counted
-        return (
-            max(0, run - old_run) // 1000,
-            max(0, queue - old_queue) // 1000,
-            max(0, slices - old_slices),
-        )
-
-    def reach(self, counters: Counters) -> None:
-        row = self.row
-        run_us, queue_us, slices = self.in_own_terms(counters)
-        if run_us >= row.run_us:
-            row.run_us, row.queue_us, row.slices = run_us, queue_us, slices
-
-    def _sampled_enough(self) -> bool:
-        return self.row.code_samples + self.row.mpi_samples >= ENOUGH_CODE_SAMPLES
-
-    def sample_code(self) -> None:
-        wanted = self.queues_with_long_slices and not self._sampled_enough()
-        if wanted and not self._spin_sampler and SpinSampler.open_count < MAX_AT_ONCE:
-            try:
-                self._spin_sampler = SpinSampler(self.tid)
-            except OSError:
-                return
-
-    def _count_code_samples(self, sampler: SpinSampler) -> None:
-        samples, spinning, in_mpi = sampler.take()
-        self.row.mpi_samples += in_mpi
-        self.row.code_samples += samples
-        self.row.spin_samples += spinning
-
-    def _stop_sampling_code(self) -> None:
-        if self._spin_sampler:
-            self._count_code_samples(self._spin_sampler)
-            self._spin_sampler.close()
-            self._spin_sampler = None
+    def on_sample(self, sample: Sample) -> None:
+        sample.throttling = self.table.cgroups.throttling()

@@ -7,14 +7,21 @@ does not stop the thread. Where the kernel refuses it, nothing is counted.
 
 import os
 from collections import Counter
+from contextlib import suppress
 
+from mpiwhy.agent.collectors.base import Collector, Context
+from mpiwhy.agent.thread_slot import ThreadSlot
+from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import root_of
 from mpiwhy.linux.perf_events import Sampling
+from mpiwhy.recording.records import Row
 
 PERIOD_NS = 1_700_000  # no multiple of a scheduler tick
 MAX_AT_ONCE = 16
+ENOUGH_SAMPLES = 1000  # of one thread
+WORKING_US = 20_000  # a thread that has run for less is not counted as one that works
 
 _REACH = 24  # bytes of a spin loop on either side of its hint
 _LOOP_BYTES = 8  # a thread that spins is mostly found just after its hint
@@ -47,20 +54,13 @@ def _spins_at(path: str, offset: int) -> bool | None:
     return _has_hint(code)
 
 
-class SpinSampler:
-    open_count = 0
-
+class _Sampler:
     def __init__(self, tid: int) -> None:
         """Raises OSError where the kernel does not allow it."""
-        self._sampling = Sampling(tid, PERIOD_NS)
+        self.tid, self.sampling = tid, Sampling(tid, PERIOD_NS)
         self._root = root_of(tid)
         self._mappings = procfs.code_mappings(tid)
         self._verdicts: dict[int, bool | None] = {}
-        SpinSampler.open_count += 1
-
-    def close(self) -> None:
-        self._sampling.close()
-        SpinSampler.open_count -= 1
 
     def _verdict(self, address: int) -> bool | None:
         if address not in self._verdicts:
@@ -74,10 +74,49 @@ class SpinSampler:
             )
         return self._verdicts[address]
 
-    def take(self) -> tuple[int, int, int]:
-        """The new samples outside MPI, how many of them were in a spin loop, and those inside."""
-        verdicts: Counter[bool | None] = Counter()
-        addresses = Counter(int.from_bytes(each, "little") for each in self._sampling.take())
+    def add_to(self, row: Row) -> None:
+        addresses = Counter(int.from_bytes(each, "little") for each in self.sampling.take())
         for address, count in addresses.items():
-            verdicts[self._verdict(address)] += count
-        return verdicts[True] + verdicts[False], verdicts[True], verdicts[None]
+            if (spins := self._verdict(address)) is None:
+                row.mpi_samples += count
+            else:
+                row.code_samples += count
+                row.spin_samples += count if spins else 0
+
+
+def _has_enough(row: Row) -> bool:
+    return row.code_samples + row.mpi_samples >= ENOUGH_SAMPLES
+
+
+class SpinCollector(Collector):
+    what = "whether threads work or spin"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._samplers: dict[ThreadSlot, _Sampler] = {}
+
+    def on_read(self, process: TrackedProcess, at: float) -> None:
+        """Sampling adds to the cost of each switch, so it spares threads that switch often."""
+        for slot in self._samplers.keys() & process.slots:
+            sampler = self._samplers[slot]
+            sampler.add_to(slot.row)
+            if sampler.tid != slot.tid or slot.has_short_slices or _has_enough(slot.row):
+                self._samplers.pop(slot).sampling.close()
+        queueing = [slot for slot in process.slots if slot.queues_with_long_slices]
+        working = (slot.row.run_us > WORKING_US for slot in process.slots)
+        # With one thread, the probe tells spinning from work.
+        if queueing and (not process.memory or sum(working) > 1):
+            for slot in queueing:
+                self._start(slot)
+
+    def _start(self, slot: ThreadSlot) -> None:
+        has_room = len(self._samplers) < MAX_AT_ONCE
+        if has_room and slot not in self._samplers and not _has_enough(slot.row):
+            with suppress(OSError):
+                self._samplers[slot] = _Sampler(slot.tid)
+
+    def on_last_read(self, process: TrackedProcess, at: float) -> None:
+        for slot in self._samplers.keys() & process.slots:
+            sampler = self._samplers.pop(slot)
+            sampler.add_to(slot.row)
+            sampler.sampling.close()

@@ -1,121 +1,185 @@
-"""Takes the stacks of threads, with source lines from addr2line and Python frames from pystack."""
+"""Stacks of processes that take long, and the examination of ranks that seem to hang.
 
-import os
-import re
-import shutil
-import subprocess
-import sys
+Both are slow, so they run in a thread beside the sampling, which also does their imports.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from itertools import zip_longest
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from mpiwhy import debug
-from mpiwhy.agent.probe_memory import LaneState
-from mpiwhy.libraries import stack_patterns
-from mpiwhy.linux import procfs, snapshots
-from mpiwhy.linux.address_space import openable, root_of
-from mpiwhy.linux.unwinding import MOST_FRAMES
-from mpiwhy.recording.opening import is_stranger
-from mpiwhy.recording.records import Frame
+from mpiwhy.agent.collectors.base import Collector, Context
+from mpiwhy.agent.collectors.hangs import WaitingProcess, waiting_processes
+from mpiwhy.agent.probe_memory import SlotState
+from mpiwhy.agent.tracked_process import TrackedProcess
+from mpiwhy.launchers.identity import identify
+from mpiwhy.linux import procfs, sock_diag
+from mpiwhy.phases import Timestamp
+from mpiwhy.recording.records import Examination, Frame, Look, ProcessId, Sample
 
-PATIENCE_S = 20.0
-_PYTHON_FRAME = re.compile(r'\(Python\) File "(.*)", line (\d+), in (.+)')
-_SOURCE = re.compile(r"[^?].*?:[1-9]\d*")
-_Frames = tuple[Frame, ...]
-_Lines = list[tuple[str, str]]  # a function and its source line, then those that it is inlined in
-
-
-class Stack(NamedTuple):
-    native: _Frames = ()
-    python: _Frames = ()
-    obstacle: str = ""
+LONG_S = 1.0  # in Init or Finalize, or before the first rank
+QUEUEING = 0.6  # of its life: a rank that waited as long for a CPU is slow for that reason
+STACKS_FOR_S = 6.0  # the rest of a node's ranks are known by their call and its site
+MOST_UNANSWERED = 8
 
 
-def parse_addr2line(text: str) -> dict[int, _Lines]:
-    """The output of `addr2line -a -f -i`, by address."""
-    _, *parts = re.split(r"(?m)^0x([0-9a-f]+)\n", text)
-    found = {}
-    for address, block in zip(parts[::2], parts[1::2], strict=True):
-        lines = block.split("\n")
-        sources = (_SOURCE.match(line) for line in lines[1::2])
-        pairs = zip(lines[::2], sources, strict=False)
-        found[int(address, 16)] = [
-            (f.strip("?"), source[0] if source else "") for f, source in pairs
-        ]
-    return found
+class _Target(NamedTuple):
+    record: Look
+    tid: int
+    slot: SlotState | None = None
 
 
-def parse_pystack(text: str, tid: int) -> _Frames:
-    threads = text.split("Traceback for thread ")
-    own = next((thread for thread in threads if thread.startswith(f"{tid} ")), "")
-    frames = _PYTHON_FRAME.findall(own)[::-1][:MOST_FRAMES]
-    return tuple(Frame(name, "", f"{file}:{line}") for file, line, name in frames)
+def _unanswered(held: list[sock_diag.Socket]) -> list[str]:
+    ends = {f"{each.address}:{each.port}" for each in held if each.state == sock_diag.SYN_SENT}
+    return sorted(ends)[:MOST_UNANSWERED]
 
 
-def _run_tool(pid: int, name: str, *arguments: str) -> str | None:
-    """The one that the process would find. None if it is not installed."""
-    theirs = procfs.environ(pid)
-    if is_stranger(procfs.owner(pid)):  # their paths must not choose what root runs
-        theirs = dict(os.environ)
-    path = os.pathsep.join([os.path.dirname(sys.executable), theirs.get("PATH", ""), os.defpath])
-    path = os.pathsep.join(filter(os.path.isabs, path.split(os.pathsep)))
-    # No more than this, so that no tool fetches debug files or loads the probe.
-    env = {"LC_ALL": "C.UTF-8", "LD_LIBRARY_PATH": theirs.get("LD_LIBRARY_PATH", "")}
-    if not (tool := shutil.which(name, path=path)):
-        return None
-    try:
-        done = subprocess.run(
-            [tool, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=env,
-            timeout=PATIENCE_S,
-            start_new_session=True,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        debug.note_traceback(error)
-        return ""
-    return procfs.text(done.stdout)
+def _entered(process: TrackedProcess) -> float | None:
+    """When it entered the Init or Finalize that it is in."""
+    for entered, left in (
+        (Timestamp.INIT_ENTERED, Timestamp.INIT_LEFT),
+        (Timestamp.FINALIZE_ENTERED, Timestamp.FINALIZE_LEFT),
+    ):
+        if process.has_reached(entered) and not process.has_reached(left):
+            return process.status.moments[entered]
+    return None
 
 
-class StackTaker:
-    """For one round of looks, in which the ranks mostly show the same frames."""
+class StackCollector(Collector):
+    what = "stacks"
 
-    def __init__(self, is_hung: bool) -> None:
-        self._is_hung = is_hung
-        self._lines: dict[Frame, _Lines] = {}
-        self._lacks_addr2line = False
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.idle_launchers: list[Look] = []  # to which nothing has connected yet
+        self._launchers: dict[ProcessId, Look] = {}
+        self._thread: threading.Thread | None = None
+        self._is_asked = False
+        self._taken: deque[tuple[Look, tuple[Frame, ...], tuple[Frame, ...]]] = deque()
+        self._taken_at = 0.0
+        self._examined: deque[Examination] = deque()
+        self._turn_asked = self._turn_done = 0
 
-    def _with_lines(self, pid: int, frames: _Frames) -> _Frames:
-        new = {
-            f for f in frames if f.file and not stack_patterns.is_library_code(f)
-        } - self._lines.keys()
-        for file in {frame.file for frame in new}:
-            wanted = {frame.offset - 1: frame for frame in new if frame.file == file}
-            arguments = ["-a", "-f", "-i", "-C", "-e", openable(root_of(pid), file)]
-            text = _run_tool(pid, "addr2line", *arguments, *map(hex, wanted))
-            self._lacks_addr2line |= text is None
-            found = parse_addr2line(text or "")
-            self._lines |= {frame: found.get(address, []) for address, frame in wanted.items()}
-        # With no line, addr2line gives the nearest name, which in a stripped file is another's.
-        return tuple(
-            replace(frame, function=function, source=source) if source or frame.function else frame
-            for frame in frames
-            for function, source in self._lines.get(frame) or [(frame.function, "")]
-        )
+    def ask_for_stacks(self) -> None:
+        """Of the ranks that wait. Any thread may ask; they are taken after the next sample."""
+        self._is_asked = True
 
-    def take(self, pid: int, tid: int, lane: LaneState | None) -> Stack:
-        """`lane` is that thread's. Only a job that hangs may have a thread stopped for a moment."""
-        found = snapshots.stacks_of([(pid, tid)], 1, self._is_hung)[pid, tid]
-        native = found[0] if found else ()
-        if not native and self._is_hung and lane and lane.call:
-            native = snapshots.stack_above_call(pid, lane.call_site, lane.call_stack)
-        obstacles = [] if native else ["the kernel forbids sampling a thread that runs"]
-        native, python = self._with_lines(pid, native), ""
-        obstacles += ["install binutils for source lines"] if self._lacks_addr2line else []
-        names = map(os.path.basename, procfs.code_files(pid))
-        if self._is_hung and any("python" in name for name in names):
-            text = _run_tool(pid, "pystack", "--no-color", "remote", "--no-block", str(pid))
-            obstacles += ["install pystack for Python's frames"] if text is None else []
-            python = text or ""
-        return Stack(native, parse_pystack(python, tid), "; ".join(obstacles))
+    def ask_for_examination(self, turn: int) -> None:
+        """Likewise. The answers name the `turn`."""
+        self._turn_asked = turn
+
+    @property
+    def _is_busy(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    @property
+    def wants_a_sample(self) -> bool:
+        is_asked = self._is_asked or self._turn_asked > self._turn_done
+        return bool(self._taken or self._examined) or (is_asked and not self._is_busy)
+
+    def on_sample(self, sample: Sample) -> None:
+        while self._taken:
+            record, native, python = self._taken.popleft()
+            record.native = self.recorder.add_stack(native) if native else None
+            record.python = self.recorder.add_stack(python) if python else None
+            self.recorder.add(record)
+        while self._examined:
+            self.recorder.add(self._examined.popleft())
+        if not self._is_busy:
+            self._begin_next(sample.at)
+        self._check_launchers(sample.at)
+
+    def _beside_the_sampling(self, work: Callable[[], None]) -> None:
+        self._thread = threading.Thread(target=self.recorder.isolated(self.what)(work), daemon=True)
+        self._thread.start()
+
+    def _begin_next(self, at: float) -> None:
+        if (turn := self._turn_asked) > self._turn_done and not self._is_asked:
+            self._turn_done, waiting = turn, waiting_processes(self.table.processes.values())
+            self._beside_the_sampling(lambda: self._examine(waiting, turn))
+            return
+        is_hung, self._is_asked = self._is_asked, False
+        if targets := self._waiting_ranks(at) if is_hung else self._slow_process(at):
+            self._taken_at = at
+            self._beside_the_sampling(lambda: self._take(targets, is_hung))
+
+    def _take(self, targets: list[_Target], is_hung: bool) -> None:
+        from mpiwhy.agent.backtraces import Stack, StackTaker
+
+        deadline, taker = procfs.now() + STACKS_FOR_S, StackTaker(is_hung)
+        taken = []
+        for record, tid, slot in targets:
+            may_take = self.context.takes_stacks and procfs.now() < deadline
+            is_wanted = may_take and procfs.stat_of(record.id)
+            stack = taker.take(record.id[0], tid, slot) if is_wanted else Stack()
+            record.obstacle = stack.obstacle
+            taken.append((record, stack.native, stack.python))
+        debug.note(f"took {sum(bool(native) for _, native, _ in taken)} stacks")
+        self._taken.extend(taken)
+
+    def _examine(self, waiting: list[WaitingProcess], turn: int) -> None:
+        from mpiwhy.agent.examination import examine
+
+        doubts = examine(waiting, may_stop=self.context.takes_stacks)
+        found = set(doubts.values()) - {""}
+        debug.note(f"examined {len(doubts)} processes; doubts: {found or 'none'}")
+        self._examined.extend(Examination(each, turn, doubt) for each, doubt in doubts.items())
+
+    def _check_launchers(self, at: float) -> None:
+        """The daemons of other nodes call back over TCP before they start a rank."""
+        self._launchers = {
+            each: self._launchers.get(each) or Look(each, 0.0)
+            for each in self.table.launchers_without_ranks
+            if at - each[1] > LONG_S
+        }
+        self.idle_launchers = []
+        doubtful = [each for each in self._launchers.values() if not each.is_connected]
+        if not doubtful or (sockets := sock_diag.tcp_sockets()) is None:
+            return
+        for before in doubtful:
+            pid = before.id[0]
+            below, inherited = procfs.descendants(pid), procfs.environ(pid)
+            held = sock_diag.held_by([pid, *below], sockets)
+            self._launchers[before.id] = now = Look(before.id, at, unanswered=_unanswered(held))
+            now.is_connected = any(
+                each.state == sock_diag.ESTABLISHED for each in sock_diag.held_by([pid], held)
+            ) or any(identify(procfs.environ(each), inherited) for each in below)
+            if (now.is_connected, now.unanswered) != (before.is_connected, before.unanswered):
+                self.recorder.add(now)
+            if not now.is_connected:
+                self.idle_launchers.append(now)
+
+    def _slow_process(self, at: float) -> list[_Target]:
+        """One at a time, ever more rarely, and only where no wrapped call explains the wait."""
+        if not self.context.takes_stacks or at < self._taken_at + LONG_S:
+            return []
+        candidates = [(each.id[1], each.id, each.id[0]) for each in self.idle_launchers]
+        inside = [(t, each) for each in self.table.processes.values() if (t := _entered(each))]
+        if inside:
+            entered, process = max(inside, key=lambda pair: pair[0])
+            memory = process.memory
+            if memory and at - entered > LONG_S and process.queue_share < QUEUEING:
+                rests = memory.activity(0)[1]
+                if not rests and all(wait.total_ns for wait in memory.waits()):
+                    candidates.append((entered, process.id, process.waiting_tid))
+        return [
+            _Target(Look(process_id, at), tid)
+            for since, process_id, tid in candidates
+            if at - self._taken_at > (at - since) / 4
+        ][:1]
+
+    def _waiting_ranks(self, at: float) -> list[_Target]:
+        """The first of each kind comes before the second of any, and rare kinds first."""
+        pending = [s for s in sock_diag.tcp_sockets() or () if s.state == sock_diag.SYN_SENT]
+        kinds: dict[object, list[_Target]] = {}
+        for process in self.table.processes.values():
+            if waiting := process.status.waiting:
+                unanswered = _unanswered(sock_diag.held_by([process.pid], pending))
+                tid, states = process.waiting_tid, process.slot_states()
+                state = next((state for slot, state in states.items() if slot.tid == tid), None)
+                target = _Target(Look(process.id, at, unanswered=unanswered), tid, state)
+                kinds.setdefault((waiting.call, waiting.site), []).append(target)
+        rounds = zip_longest(*sorted(kinds.values(), key=len))
+        launchers = [_Target(Look(each.id, at), each.id[0]) for each in self.idle_launchers]
+        return launchers + [target for each in rounds for target in each if target]

@@ -10,8 +10,9 @@ import time
 from collections.abc import Iterable
 from heapq import nlargest
 
+from mpiwhy.agent.collectors.base import Collector
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.recording.records import RoundTrip, Row, Topology
+from mpiwhy.recording.records import RoundTrip, Row, Sample, Topology
 
 FEWEST_SLEEPS = 1000
 FEWEST_TRIPS, MOST_TRIPS = 20, 200
@@ -72,3 +73,17 @@ def time_round_trip(here: int, there: int) -> RoundTrip | None:
             return _time_both_ways(request.fileno(), reply.fileno(), here, there)
     except (OSError, RuntimeError):
         return None
+
+
+class WakeupCollector(Collector):
+    what = "the time of a hand-off between threads"
+    _cpus: set[int] | None = None
+
+    def on_sample(self, sample: Sample) -> None:
+        topology = self.context.node.topology
+        self._cpus = self._cpus or cpus_of_a_pair_apart(sample.rows.values(), topology)
+
+    def finish(self) -> None:
+        may_time = self.table.has_outlived_the_ranks
+        if may_time and self._cpus and (round_trip := time_round_trip(*self._cpus)):
+            self.recorder.add(round_trip)

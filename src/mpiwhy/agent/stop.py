@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Iterable
 
-from mpiwhy.agent.collectors.orphans import processes_of
+from mpiwhy.agent.discovery import processes_of
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
