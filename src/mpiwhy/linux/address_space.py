@@ -37,7 +37,7 @@ class AddressSpace:
         def mapping_at(address: int) -> Mapping | None:
             for start, end, offset, path in found:
                 if start <= address < end and start not in known:
-                    base = start - elf.code_address_of(openable(root, path), offset)
+                    base = start - offset - elf.code_shift(openable(root, path), offset)
                     known[start] = Mapping(start, end, base, path)
                 if start <= address < end:
                     return known[start]

@@ -21,12 +21,8 @@ def read_throttling(directory: str) -> Throttling | None:
     words = _words(directory, "cpu.stat")
     counts = dict(zip(words[::2], map(int, words[1::2]), strict=True))
     quota_us, period_us = map(int, limit)
-    return Throttling(
-        quota_us / period_us,
-        counts.get("nr_periods", 0),
-        counts.get("nr_throttled", 0),
-        period_us / 1e6,
-    )
+    periods, throttled = counts.get("nr_periods", 0), counts.get("nr_throttled", 0)
+    return Throttling(quota_us / period_us, periods, throttled, period_s=period_us / 1e6)
 
 
 class Cgroups:

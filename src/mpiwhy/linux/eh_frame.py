@@ -158,12 +158,14 @@ def _step_from(image: mmap.mmap, entry_at: int, function: int, address: int) -> 
     return Step(function, program.cfa, program.cfa_is_stored, program.saved, return_register)
 
 
-def _find_step(image: mmap.mmap, address: int) -> Step | None:
-    segments = elf.segments(image)
-    index = next((each for each in segments if each[0] == _INDEX_SEGMENT), None)
-    if not index or image[index[1] : index[1] + 4] != _USUAL_INDEX:
+@lru_cache(maxsize=4096)
+@elf.by_path(otherwise=None)
+def step_at(image: mmap.mmap, address: int) -> Step | None:
+    """`address` is as the file's symbols have it. None where the file does not say."""
+    index = elf.segments(image, _INDEX_SEGMENT)[0]
+    index_at, origin = index.offset, index.address
+    if image[index_at : index_at + 4] != _USUAL_INDEX:
         return None
-    _, index_at, origin, _ = index
 
     def entry(number: int) -> tuple[int, int]:
         return struct.unpack_from("<2i", image, index_at + 12 + 8 * number)
@@ -173,14 +175,4 @@ def _find_step(image: mmap.mmap, address: int) -> Step | None:
     if not found:
         return None
     function, entry_address = (origin + offset for offset in entry(found - 1))
-    return _step_from(image, elf.offset_of(segments, entry_address), function, address)
-
-
-@lru_cache(maxsize=4096)
-def step_at(path: str, address: int) -> Step | None:
-    """`address` is as the file's symbols have it. None where the file does not say."""
-    try:
-        with elf.mapped(path) as image:
-            return _find_step(image, address)
-    except (*elf.UNREADABLE, KeyError):
-        return None
+    return _step_from(image, elf.offset_of(image, entry_address), function, address)

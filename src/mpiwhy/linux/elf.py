@@ -3,19 +3,32 @@
 import mmap
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from mpiwhy.linux import procfs
 
 _HEADER = struct.Struct("<32x2Q6x4H")
 _SECTION = struct.Struct("<4xI16x2QI")
-_SEGMENT = struct.Struct("<I4x2Q8xQ")
-_SEGMENT_IN_MEMORY = struct.Struct("<2I8xQ16xQ")
+_SEGMENT = struct.Struct("<2I2Q8x2Q")
 _SYMTAB, _DYNSYM = 2, 11
 _EXECUTABLE, _WRITABLE, _RELRO = 1, 2, 0x6474E552
 LOAD, DYNAMIC, _INTERPRETER = 1, 2, 3
-UNREADABLE = (OSError, ValueError, TypeError, IndexError, OverflowError, struct.error)
+_UNREADABLE = (OSError, ValueError, TypeError, LookupError, OverflowError, struct.error)
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
+_Question = Callable[Concatenate[mmap.mmap, _Arguments], _Answer]
+_QuestionByPath = Callable[Concatenate[str, _Arguments], _Answer]
+
+
+class Segment(NamedTuple):
+    kind: int
+    flags: int
+    offset: int  # in the file
+    address: int
+    size: int  # in the file
+    size_in_memory: int
 
 
 def _vdso() -> mmap.mmap:
@@ -28,35 +41,58 @@ def _vdso() -> mmap.mmap:
     return copy
 
 
-def mapped(path: str) -> mmap.mmap:
+def _mapped(path: str) -> mmap.mmap:
     if path == procfs.VDSO:
         return _vdso()
     with open(path, "rb") as file:
         return mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 
 
-def segments(elf: mmap.mmap) -> list[tuple[int, int, int, int]]:
-    """The kind of each, its offset in the file, its address, and its size in the file."""
+def by_path(
+    otherwise: Any,
+) -> Callable[[_Question[_Arguments, _Answer]], _QuestionByPath[_Arguments, _Answer]]:
+    """Lets a function of a file take its path. One that is unreadable gives `otherwise`."""
+
+    def decorate(question: _Question[_Arguments, _Answer]) -> _QuestionByPath[_Arguments, _Answer]:
+        def ask(path: str, /, *more: _Arguments.args, **keywords: _Arguments.kwargs) -> Any:
+            try:
+                with _mapped(path) as elf:
+                    return question(elf, *more, **keywords)
+            except _UNREADABLE:
+                return otherwise
+
+        return ask
+
+    return decorate
+
+
+def segments(elf: mmap.mmap, kind: int) -> list[Segment]:
     table, _, size, count, _, _ = _HEADER.unpack_from(elf)
-    return [_SEGMENT.unpack_from(elf, table + i * size) for i in range(count)]
+    found = (Segment._make(_SEGMENT.unpack_from(elf, table + i * size)) for i in range(count))
+    return [segment for segment in found if segment.kind == kind]
+
+
+def offset_of(elf: mmap.mmap, address: int) -> int:
+    """Raises IndexError if the file has no such byte."""
+    holders = [each for each in segments(elf, LOAD) if 0 <= address - each.address < each.size]
+    return holders[-1].offset + address - holders[-1].address
 
 
 @lru_cache(maxsize=256)
-def is_static(path: str) -> bool:
-    try:
-        with mapped(path) as elf:
-            magic, kinds = elf[:5], [kind for kind, *_ in segments(elf)]
-    except UNREADABLE:
-        return False
-    return magic == b"\x7fELF\x02" and _INTERPRETER not in kinds
+@by_path(otherwise=False)
+def is_static(elf: mmap.mmap) -> bool:
+    return elf[:5] == b"\x7fELF\x02" and not segments(elf, _INTERPRETER)
 
 
-def mentions(path: str, symbol: str) -> bool:
-    try:
-        with mapped(path) as elf:
-            return elf.find(symbol.encode() + b"\0") >= 0
-    except UNREADABLE:
-        return False
+@by_path(otherwise=False)
+def mentions(elf: mmap.mmap, symbol: str) -> bool:
+    return elf.find(symbol.encode() + b"\0") >= 0
+
+
+@by_path(otherwise=b"")
+def bytes_at(elf: mmap.mmap, address: int, size: int) -> bytes:
+    offset = offset_of(elf, address)
+    return elf[offset : offset + size]
 
 
 def _symbol_tables(elf: mmap.mmap) -> Iterator[tuple[Iterator[tuple[int, int, int]], int]]:
@@ -74,7 +110,10 @@ def _name(elf: mmap.mmap, names: int, head: int) -> str:
     return procfs.text(elf[at : at + 200].partition(b"\0")[0])
 
 
-def _symbol_around(elf: mmap.mmap, address: int) -> str:
+@lru_cache(maxsize=4096)
+@by_path(otherwise="")
+def symbol_at(elf: mmap.mmap, address: int) -> str:
+    """The name of the function that holds `address`; empty if the file does not say."""
     for symbols, names in _symbol_tables(elf):
         for head, value, extent in symbols:
             if value <= address < value + extent:
@@ -83,71 +122,33 @@ def _symbol_around(elf: mmap.mmap, address: int) -> str:
 
 
 @lru_cache(maxsize=64)
-def variable_named(path: str, name: str, size: int) -> int | None:
+@by_path(otherwise=None)
+def variable_named(elf: mmap.mmap, name: str, size: int) -> int | None:
     """Its address, if the file has exactly one of that name and size."""
-    try:
-        with mapped(path) as elf:
-            found = {
-                value
-                for symbols, names in _symbol_tables(elf)
-                for head, value, extent in symbols
-                if extent == size and _name(elf, names, head) == name
-            }
-    except UNREADABLE:
-        return None
+    found = {
+        value
+        for symbols, names in _symbol_tables(elf)
+        for head, value, extent in symbols
+        if extent == size and _name(elf, names, head) == name
+    }
     return found.pop() if len(found) == 1 else None
 
 
-def data_of(path: str) -> tuple[int, int]:
+@by_path(otherwise=(0, 0))
+def data_of(elf: mmap.mmap) -> tuple[int, int]:
     """The address and size of a file's variables, from .data to the end of .bss."""
-    try:
-        with mapped(path) as elf:
-            table, _, size, count, _, _ = _HEADER.unpack_from(elf)
-            parts = [_SEGMENT_IN_MEMORY.unpack_from(elf, table + i * size) for i in range(count)]
-    except UNREADABLE:
-        return 0, 0
     # Of several segments that are written to, the linker's own tables take the others.
-    spans = [(at, at + n) for kind, flags, at, n in parts if kind == LOAD and flags & _WRITABLE]
-    fixed_until = max((at + n for kind, _, at, n in parts if kind == _RELRO), default=0)
+    written = (each for each in segments(elf, LOAD) if each.flags & _WRITABLE)
+    spans = [(each.address, each.address + each.size_in_memory) for each in written]
+    fixed_until = max((s.address + s.size_in_memory for s in segments(elf, _RELRO)), default=0)
     start, end = next(((a, b) for a, b in spans if b > fixed_until), (0, 0))
     start = max(start, fixed_until) & ~7
     return start, max(0, end - start)
 
 
-@lru_cache(maxsize=4096)
-def symbol_at(path: str, address: int) -> str:
-    """The name of the function that holds `address`; empty if the file does not say."""
-    try:
-        with mapped(path) as elf:
-            return _symbol_around(elf, address)
-    except UNREADABLE:
-        return ""
-
-
-def code_address_of(path: str, offset: int) -> int:
-    """The address, as the file's symbols have it, of the byte of code at `offset`."""
-    try:
-        with mapped(path) as elf:
-            table, _, size, count, _, _ = _HEADER.unpack_from(elf)
-            flags = [elf[table + i * size + 4] for i in range(count)]
-            parts = zip(segments(elf), flags, strict=True)
-    except UNREADABLE:
-        return offset
+@by_path(otherwise=0)
+def code_shift(elf: mmap.mmap, offset: int) -> int:
+    """From the byte of code at `offset` in the file to its address, as the symbols have it."""
     # One page of the file can belong to several segments, and a mapping starts at a page.
-    code = [part for part, flag in parts if part[0] == LOAD and flag & _EXECUTABLE]
-    return offset + next((at - start for _, start, at, size in code if offset < start + size), 0)
-
-
-def offset_of(parts: list[tuple[int, int, int, int]], address: int) -> int:
-    """For a file's `segments`. Raises IndexError if the file has no such byte."""
-    loads = [(start, at, size) for kind, start, at, size in parts if kind == LOAD]
-    return [start + address - at for start, at, size in loads if 0 <= address - at < size].pop()
-
-
-def bytes_at(path: str, address: int, size: int) -> bytes:
-    try:
-        with mapped(path) as elf:
-            offset = offset_of(segments(elf), address)
-            return elf[offset : offset + size]
-    except UNREADABLE:
-        return b""
+    code = (each for each in segments(elf, LOAD) if each.flags & _EXECUTABLE)
+    return next((s.address - s.offset for s in code if offset < s.offset + s.size), 0)

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from mpiwhy.libraries.mpi import is_part_of_mpi
-from mpiwhy.linux.elf import DYNAMIC, LOAD, mapped, segments
+from mpiwhy.linux.elf import DYNAMIC, by_path, offset_of, segments
 
 _ENTRY = struct.Struct("<2Q")
 _NEEDED, _STRTAB, _RPATH, _RUNPATH = 1, 5, 15, 29
@@ -23,18 +23,13 @@ class _Needs(NamedTuple):
     runpath: list[str]
 
 
-def _dynamic_strings(elf: mmap.mmap) -> list[tuple[int, str]]:
+@by_path(otherwise=None)
+def _dynamic_strings(elf: mmap.mmap) -> list[tuple[int, str]] | None:
     if elf[:6] != b"\x7fELF\x02\x01":
-        raise ValueError("no 64-bit ELF file")
-    parts = segments(elf)
-    start, length = next((at, n) for kind, at, _, n in parts if kind == DYNAMIC)
-    entries = list(_ENTRY.iter_unpack(elf[start : start + length]))
-    address = dict(entries)[_STRTAB]
-    strings = next(
-        offset + address - at
-        for kind, offset, at, n in parts
-        if kind == LOAD and at <= address < at + n
-    )
+        return None
+    dynamic = segments(elf, DYNAMIC)[0]
+    entries = list(_ENTRY.iter_unpack(elf[dynamic.offset : dynamic.offset + dynamic.size]))
+    strings = offset_of(elf, dict(entries)[_STRTAB])
     return [
         (tag, os.fsdecode(elf[strings + at : elf.find(b"\0", strings + at)]))
         for tag, at in entries
@@ -43,12 +38,7 @@ def _dynamic_strings(elf: mmap.mmap) -> list[tuple[int, str]]:
 
 
 def _needs(path: str) -> _Needs | None:
-    if not os.path.isfile(path):
-        return None
-    try:
-        with mapped(path) as elf:
-            entries = _dynamic_strings(elf)
-    except (OSError, ValueError, KeyError, OverflowError, StopIteration, struct.error):
+    if not os.path.isfile(path) or (entries := _dynamic_strings(path)) is None:
         return None
     origin = os.path.dirname(os.path.realpath(path))
 

@@ -94,16 +94,16 @@ def parse_stat(data: bytes) -> Stat | None:
     fields = tail.split(b" ", 37)
     try:
         return Stat(
-            int(pid),
-            text(name),
-            text(fields[0]),
-            int(fields[1]),
-            (int(fields[11]) + int(fields[12])) * TICK_S,
-            (int(fields[13]) + int(fields[14])) * TICK_S,
-            int(fields[17]),
-            int(fields[19]) * TICK_S,
-            int(fields[36]),
-            int(fields[11]) * TICK_S,
+            pid=int(pid),
+            name=text(name),
+            state=text(fields[0]),
+            parent=int(fields[1]),
+            cpu_s=(int(fields[11]) + int(fields[12])) * TICK_S,
+            children_cpu_s=(int(fields[13]) + int(fields[14])) * TICK_S,
+            threads=int(fields[17]),
+            started=int(fields[19]) * TICK_S,
+            last_cpu=int(fields[36]),
+            user_s=int(fields[11]) * TICK_S,
         )
     except (IndexError, ValueError):
         return None

@@ -48,16 +48,13 @@ def _parse(message: bytes) -> Socket:
             counters = _COUNTERS.unpack_from(message, at + _ATTRIBUTE.size)
             size, segments = sum(counters[:2]), sum(counters[2:])
         at += max(4, -(-length // 4) * 4)
-    return Socket(inode, state, address, int.from_bytes(port), segments, size)
+    return Socket(inode, state, address, port=int.from_bytes(port), segments=segments, size=size)
 
 
 def _dump(kernel: socket.socket, family: int) -> Iterator[Socket]:
     states, extensions = 1 << ESTABLISHED | 1 << SYN_SENT, 1 << _TCP_INFO - 1
-    kernel.send(
-        _REQUEST.pack(
-            _REQUEST.size, _BY_FAMILY, _DUMP, family, socket.IPPROTO_TCP, extensions, 0, states
-        )
-    )
+    head = _REQUEST.size, _BY_FAMILY, _DUMP
+    kernel.send(_REQUEST.pack(*head, family, socket.IPPROTO_TCP, extensions, 0, states))
     while True:
         messages, at = kernel.recv(1 << 16), 0
         while at < len(messages):

@@ -107,14 +107,8 @@ class _Walk:
                 return addresses, False
             if step.saved.get(step.return_register, True) is None:
                 break
-            lacks_it = FRAME_POINTER not in registers
-            if (
-                IS_X86
-                and may_guess
-                and lacks_it
-                and step.cfa
-                and step.cfa.register == FRAME_POINTER
-            ):
+            needs_it = step.cfa and step.cfa.register == FRAME_POINTER
+            if IS_X86 and may_guess and needs_it and FRAME_POINTER not in registers:
                 registers = self._find_frame_pointer(step, registers)
             registers = self._caller(step, registers) or {}
             address = registers.pop(step.return_register, 0) & _ADDRESS_BITS
