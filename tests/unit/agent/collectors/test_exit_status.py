@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
-from mpiwhy.agent.collectors.memory_kills import MemoryKills
+from mpiwhy.agent.collectors.exit_status import MemoryKills
 from mpiwhy.linux import procfs
+from mpiwhy.linux.cgroups import Cgroups
 
 TREES = {
     "v1": ("cgroup cgroup rw,memory", "4:memory:{}\n0::/\n", "memory.oom_control"),
@@ -16,7 +17,7 @@ TREES = {
 class Node:
     def __init__(self, root, version):
         kind, self.membership, self.counter = TREES[version]
-        self.root, self.kills = root, MemoryKills(f"1 1 0:1 / {root} rw - {kind}")
+        self.root, self.kills = root, MemoryKills(Cgroups(f"1 1 0:1 / {root} rw - {kind}"))
         self.children = {}
 
     def count(self, group, kills):
