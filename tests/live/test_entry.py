@@ -180,16 +180,17 @@ def test_debug_shows_what_the_guard_did():
 @pytest.mark.parametrize(
     ("collector", "lost"),
     [
-        ("fences.Dealings._write", "fences, sleeps and connections"),
-        ("hangs.Progress.look", "hangs"),
-        ("stack_snapshots.Looks.attend", "stacks"),
+        ("fences.FenceCollector.record_of", "fences, sleeps and name lookups"),
+        ("tcp.TcpCollector.record_of", "the ranks' TCP connections"),
+        ("hangs.HangCollector.on_read", "hangs"),
+        ("stacks.StackCollector.on_sample", "stacks"),
         pytest.param(
-            "neighbours.NeighbourScanner.scan_if_suspicious",
+            "neighbours.NeighbourCollector.on_sample",
             "other processes on the node",
             marks=pytest.mark.full,
         ),
         pytest.param(
-            "versions.VersionQueries.ask",
+            "launcher_info.VersionQueries.ask",
             "the launcher's version and files",
             marks=pytest.mark.full,
         ),

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import mpiwhy
-from mpiwhy.agent.collectors import stacks
+from mpiwhy.agent import backtraces
 from mpiwhy.probe import LIBRARY, RUN_VARIABLE
 from mpiwhy.recording.store import open_directory
 from tests.support import labs
@@ -262,7 +262,7 @@ def test_a_stack_of_their_process_is_taken_with_our_tools(sticky):
     command = [*AS_NOBODY, "env", f"PATH={sticky}", "/bin/sh", "-c", "echo; read line"]
     with started(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        stack = stacks.StackTaker(is_hung=False).take(process.pid, process.pid, None)
+        stack = backtraces.StackTaker(is_hung=False).take(process.pid, process.pid, None)
     assert not (sticky / "ran").exists()
     assert any(frame.file.endswith("sh") for frame in stack.native)  # addr2line is asked about it
 

@@ -1,6 +1,6 @@
 """Recordings of clusters that are larger, or runs that are longer, than a test can have."""
 
-from mpiwhy.agent import pacing
+from mpiwhy.agent.agent import keep_interval, sample_interval
 from mpiwhy.probe.layout import TIMESTAMPS
 from mpiwhy.recording import records
 from mpiwhy.recording.writer import Writer
@@ -17,8 +17,8 @@ def host_name(number):
 def kept_times(seconds, sample_bytes):
     """When the agent, at its own pace, stores a sample."""
     age, kept = 0.1, [0.1]
-    while (age := age + pacing.sample_interval(age, 0.03)) < seconds:
-        if age - kept[-1] >= pacing.keep_interval(age, age, sample_bytes):
+    while (age := age + sample_interval(age, 0.03)) < seconds:
+        if age - kept[-1] >= keep_interval(age, age, sample_bytes):
             kept.append(age)
     return kept
 

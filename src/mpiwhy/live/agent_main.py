@@ -14,7 +14,7 @@ def equip(agent: Agent, options: str) -> None:
     if any(option in options for option in (OPTION_CURE, OPTION_YIELD, OPTION_SLEEP)):
         from mpiwhy.live.cure.controller import Cure
 
-        agent.on_sample = Cure(agent, acts=OPTION_CURE in options).attend
+        agent.collectors.add(Cure(agent, acts=OPTION_CURE in options))
 
 
 def main(run_id: str, directory: str, options: str) -> None:

@@ -6,14 +6,17 @@ from dataclasses import replace
 
 from mpiwhy.agent import attach
 from mpiwhy.agent.agent import describe_node
-from mpiwhy.agent.events import Events
-from mpiwhy.agent.process_table import ProcessTable
+from mpiwhy.agent.collectors.base import Collector, Collectors, Context
+from mpiwhy.agent.collectors.launcher_info import LauncherInfoCollector
+from mpiwhy.agent.recorder import Recorder
+from mpiwhy.agent.tracker import Tracker
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.identity import LOCAL_SIZE_VARIABLES, identify
 from mpiwhy.libraries import mpi, pool_sizes, thread_pools
 from mpiwhy.linux import procfs
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Cpus, Rank, Run
+from mpiwhy.phases import Timestamp
 from mpiwhy.placement.predict import LocalRank
 from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.rules.finding import Finding
@@ -28,24 +31,25 @@ def _snapshot(pid: int) -> tuple[Run, float | None]:
     start, env = attach.start_of(root, is_rank=root == pid)
     ranks = attach.ranks_of(root, env) if root != pid else []
     ranks = ranks or (attach.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
-    stream, events = Stream(), Events()
-    census = ProcessTable(stream.add, events, env or procfs.environ(pid))
+    stream, node = Stream(), describe_node("", root)
+    context = Context(node=node, recorder=Recorder(stream.add), env=env or procfs.environ(pid))
+    collectors = Collectors(context, [LauncherInfoCollector])
+    tracker = Tracker(context, collectors)
     if not start.argv and (job := procfs.environ(pid).get("SLURM_JOB_ID")):
         start.settings = {"SLURM_JOB_ID": job}  # so that only the allocation's CPUs count
-    stream.add(describe_node("", root))
+    stream.add(node)
     stream.add(start)
     try:
         for each in dict.fromkeys([*map(_innermost, ranks), pid]):
-            census.admit_without_probe(each)
-        own = census.watched[pid].status
-        own.moments["init_entered"] = procfs.now()  # so that a process without a launcher counts
-        census.sample(procfs.now())
-        quota = census.cgroups.tightest_quota()
-        for program in census.versions.collect(wait=True):
-            stream.add(program)
+            tracker.admit_without_probe(each)
+        own = context.table.processes[pid].status
+        own.moments[Timestamp.INIT_ENTERED] = procfs.now()  # so that it counts with no launcher too
+        tracker.read_all(procfs.now())
+        quota = context.table.cgroups.tightest_quota()
+        collectors.call(Collector.finish)
     finally:
-        census.close(procfs.now())
-        events.close()
+        tracker.close()
+        context.events.close()
     return build_run(Recording([stream], [])), quota
 
 

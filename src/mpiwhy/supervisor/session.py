@@ -84,7 +84,7 @@ class Session:
         self._writer: Writer | None = None
         self._argv = argv
         self._env = original_environment()
-        self._listener = socket.open_doorway(self.run_id)
+        self._listener = socket.listen(self.run_id)
         self._end: tuple[float, int] | None = None
         self.started = time.clock_gettime(time.CLOCK_BOOTTIME)
         self._place = _absolute(self.directory)
@@ -128,8 +128,7 @@ class Session:
         return is_undisturbed and self._end is not None and self._end[1] == 0
 
     def stop(self, reason: str) -> None:
-        from mpiwhy.agent import control_file
-        from mpiwhy.supervisor import stopping
+        from mpiwhy.agent import control_file, stop
 
         with self._stopping:
             if self._end or self.stopped:
@@ -137,15 +136,15 @@ class Session:
             self.stopped = time.clock_gettime(time.CLOCK_BOOTTIME), reason
             # In a thread, since storage that hangs must not delay the stop.
             order = self.directory, self.run_id, control_file.STOP
-            threading.Thread(target=control_file.give_order, args=order, daemon=True).start()
-            stopping.stop_command(self._command.pid, self.run_id)
+            threading.Thread(target=control_file.send, args=order, daemon=True).start()
+            stop.stop_command(self._command.pid, self.run_id)
 
     def ask_for_stacks(self) -> None:
         from mpiwhy.agent import control_file
 
         if self._agent:
-            self._agent.looks.at_waiting_ranks()
-        control_file.give_order(self.directory, self.run_id, control_file.LOOK)
+            self._agent.stacks.ask_for_stacks()
+        control_file.send(self.directory, self.run_id, control_file.STACKS)
 
     def ask_for_doubts(self) -> int:
         """Returns the turn that the answers will name."""
@@ -153,8 +152,8 @@ class Session:
 
         self._examinations += 1
         if self._agent:
-            self._agent.looks.for_doubts(self._examinations)
-        control_file.give_order(self.directory, self.run_id, control_file.EXAMINE)
+            self._agent.stacks.ask_for_examination(self._examinations)
+        control_file.send(self.directory, self.run_id, control_file.EXAMINE)
         return self._examinations
 
     def in_memory(self) -> dict[str, bytes]:
@@ -215,9 +214,9 @@ class Session:
             self._listener.close()
 
     def _watch_and_write(self) -> None:
-        from mpiwhy.agent import agent, control_file, process_table
+        from mpiwhy.agent import agent, control_file
         from mpiwhy.launchers import settings
-        from mpiwhy.linux import fstype, procfs
+        from mpiwhy.linux import procfs
         from mpiwhy.recording.records import Closed, Run, RunEnd, Stop
         from mpiwhy.recording.writer import Writer
 
@@ -233,25 +232,28 @@ class Session:
                 self._command.pid,
                 None if self._argv_started == self._argv else [*map(readable, self._argv_started)],
                 {
-                    "recording": fstype.file_system(self._place),
-                    "probe": fstype.file_system(LIBRARY),
+                    "recording": procfs.file_system(self._place),
+                    "probe": procfs.file_system(LIBRARY),
                 },
                 hang_after_s=self.options.hang_after,
             )
         )
-        control_file.give_order(self.directory, self.run_id, b"")
+        control_file.send(self.directory, self.run_id, b"")
         try:
             self._agent = watcher = agent.Agent(
-                writer, self._listener, self._env, self._command.pid, self.options.stacks
+                writer,
+                self._listener,
+                self._env,
+                root=self._command.pid,
+                command=self._argv,
+                takes_stacks=self.options.stacks,
             )
-            watcher.census.count_as_own(self._output.pids)
+            watcher.table.count_as_own(self._output.pids)
             self._equip(watcher)
             watcher.events.on_readable(self._wake, lambda: watcher.events.forget(self._wake))
             watcher.watch(until=lambda: watcher.settled or self._end is not None)
             threading.Thread(target=self._prepare, daemon=True).start()
             watcher.watch(until=self.has_ended.is_set)
-            with watcher.census.isolated(process_table.LAUNCHER_FACTS):
-                watcher.census.ask_about_unseen_launcher(self._argv)
             watcher.finish()
         except Exception as error:
             agent.note_failure(writer, error)
@@ -265,4 +267,4 @@ class Session:
         writer.add(Closed(procfs.now()))
         writer.close()
         if not self.stopped:  # else other nodes have yet to read it
-            control_file.remove_orders(self.directory, self.run_id)
+            control_file.remove(self.directory, self.run_id)

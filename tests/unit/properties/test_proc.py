@@ -8,9 +8,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mpiwhy.agent.collectors import stacks
-from mpiwhy.agent.collectors.ctest_log import CtestLog
+from mpiwhy.agent import backtraces
 from mpiwhy.agent.collectors.numa import parse_numa_maps
+from mpiwhy.agent.collectors.tests import CtestLog
 from mpiwhy.linux import eh_frame, elf, procfs
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.linux.linked import linked_libraries
@@ -115,11 +115,11 @@ def test_the_frames_of_each_stack_tool_come_back(frames):
 
     in_source = tuple(Frame(function, "", f"{path}:7") for function, path in frames)
     text = written("0x{0:016x}\n{1}\n{2}:7 (discriminator 2)\n??\n??:?\n")
-    assert stacks.parse_addr2line(text) == {
+    assert backtraces.parse_addr2line(text) == {
         at: [(function, f"{path}:7"), ("", "")] for at, (function, path) in enumerate(frames)
     }
     python = "Traceback for thread 9 (a)\n" + written('  (Python) File "{2}", line 7, in {1}\n')
-    assert stacks.parse_pystack(python, 9) == in_source[::-1]
+    assert backtraces.parse_pystack(python, 9) == in_source[::-1]
 
 
 @given(output=jumbles("1/2 Test: b\n", "Command: c\n", "Test time = 9 sec\n", "x" * 9000))
@@ -148,7 +148,7 @@ def test_a_damaged_program_gives_an_answer(program, tmp_path_factory, at, patch)
     path.write_bytes(program[:at] + patch * 8 + program[at + 8 :])
     assert isinstance(elf.is_static(str(path)), bool)
     assert isinstance(elf.symbol_at(str(path), 0x2000), str)
-    assert isinstance(elf.code_address_of(str(path), 0x2000), int)
+    assert isinstance(elf.code_shift(str(path), 0x2000), int)
     assert isinstance(elf.variable_named(str(path), "stdout", 8), int | None)
     assert len(elf.data_of(str(path))) == 2
     assert isinstance(eh_frame.step_at(str(path), 0x2400), eh_frame.Step | None)

@@ -6,15 +6,17 @@ test has ended, and before that from the CTestTestfile.cmake that defines the te
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from mpiwhy.agent.collectors.base import Collector, Context
 from mpiwhy.agent.probe_memory import Description
 from mpiwhy.launchers import programs
-from mpiwhy.libraries import test_names
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Ancestor, CtestEntry, Named, ProcessId, Sample
 
+CTEST = ("ctest", "ctest3")
+_OURS, _PYTEST = "MPIWHY_TEST", "PYTEST_CURRENT_TEST"
+_PYTEST_STAGES = (" (setup)", " (call)", " (teardown)")
 TEST_FILE = "CTestTestfile.cmake"
 MOST_BYTES = 16 << 20  # of all the files, as the agent takes no sample meanwhile
 LONGEST_LINE = 8192
@@ -28,6 +30,14 @@ _TAIL = rb"<end of output>\nTest time = *([0-9]{1,9}(?:\.[0-9]*)?) sec\n"
 
 
 Words = tuple[str, ...]
+
+
+def _name_in(env: Mapping[str, str], inherited: Mapping[str, str]) -> str | None:
+    """An inherited name is that of a test which runs mpiwhy itself."""
+    for variable in (_OURS, _PYTEST):
+        if (name := env.get(variable)) and name != inherited.get(variable):
+            return name.rpartition(" (")[0] if name.endswith(_PYTEST_STAGES) else name
+    return None
 
 
 def _arguments(text: str, at: int) -> Iterator[str]:
@@ -156,10 +166,10 @@ class TestNameCollector(Collector):
         if not self.context.root:  # the drivers run on the command's node
             return
         for ancestor in ancestors:
-            is_ctest = os.path.basename(ancestor.executable) in test_names.CTEST
+            is_ctest = os.path.basename(ancestor.executable) in CTEST
             if is_ctest and (log := _open_log(ancestor.id)):
                 self._logs[ancestor.id] = log
-        if name := test_names.name_of_test(description.env, self.context.env):
+        if name := _name_in(description.env, self.context.env):
             self.recorder.add(Named(description.lineage[0].stat.id, procfs.readable(name)))
 
     def before_sample(self, sample: Sample) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mpiwhy import wording
-from mpiwhy.agent.collectors.launch_files import read_text
+from mpiwhy.agent.collectors.launcher_info import read_text
 from mpiwhy.agent.limits import identify_launchers
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.main import with_variables

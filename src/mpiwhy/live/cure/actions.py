@@ -33,7 +33,7 @@ def _calls(rows: list[Row]) -> int:
 
 def _threads_of(watched: TrackedProcess) -> list[int]:
     """Listed afresh under a process that is still the one we know, so none is a stranger's."""
-    if not procfs.stat_of(watched.process.id):
+    if not procfs.stat_of(watched.id):
         return []
     family = [watched.pid, *procfs.descendants(watched.pid)]
     return [tid for pid in family for tid in procfs.threads(pid)]
@@ -55,13 +55,13 @@ def _set_masks(masks: Iterable[tuple[int, Cpus]]) -> None:
 
 
 def yielding(processes: list[TrackedProcess]) -> Move:
-    records = [each.record for each in processes if each.record]
+    records = [each.memory for each in processes if each.memory]
 
     def apply(is_on: bool) -> None:
         for record in records:
             record.ask_to_yield(is_on)
 
-    change = Change("yield", 0.0, [each.process.number for each in processes])
+    change = Change("yield", 0.0, [each.number for each in processes])
     change.is_partial = not all(record.control().has_idle_hook for record in records)
     return Move(change, processes, apply, _calls)
 
@@ -78,16 +78,16 @@ def _could_spin_again(cpus: int, first: Sample, last: Sample) -> bool:
 
 def letting_pools_sleep(processes: list[TrackedProcess], cpus: int) -> Move | None:
     """None if no pool of theirs is known to spin."""
-    found = {p: find_spin_limits(p.pid, p.record.entries()) for p in processes if p.record}
+    found = {p: find_spin_limits(p.pid, p.memory.entries()) for p in processes if p.memory}
     if not (limits := {process: each for process, each in found.items() if each}):
         return None
 
     def apply(is_on: bool) -> None:
         for process, each in limits.items():
-            for limit in each if procfs.stat_of(process.process.id) else ():
+            for limit in each if procfs.stat_of(process.id) else ():
                 limit.set(sleeps=is_on)
 
-    change = Change("pool-sleep", 0.0, [each.process.number for each in limits])
+    change = Change("pool-sleep", 0.0, [each.number for each in limits])
     for limit in (limit for each in limits.values() for limit in each):
         change.settings = change.settings | limit.setting
     return Move(change, list(limits), apply, _calls, partial(_could_spin_again, cpus))
@@ -99,12 +99,12 @@ def spreading(masks: dict[TrackedProcess, Cpus], busy_threads: int) -> Move:
     def apply(is_on: bool) -> None:
         for watched, old in before.items():
             main = old.get(watched.pid, masks[watched])  # for threads that came since
-            if watched.record:
-                watched.record.note_move(MOVE_SPREADS if is_on else 0, masks[watched], main)
+            if watched.memory:
+                watched.memory.note_move(MOVE_SPREADS if is_on else 0, masks[watched], main)
             tids = _threads_of(watched)
             _set_masks((tid, masks[watched] if is_on else old.get(tid, main)) for tid in tids)
 
-    change = Change("spread", 0.0, [each.process.number for each in masks], amount=busy_threads)
+    change = Change("spread", 0.0, [each.number for each in masks], amount=busy_threads)
     change.cpus_before = [format_cpus(frozenset().union(*old.values())) for old in before.values()]
     change.cpus_after = [format_cpus(mask) for mask in masks.values()]
     return Move(change, list(masks), apply, _calls)
@@ -117,11 +117,11 @@ def pairing(watched: TrackedProcess, lanes: tuple[int, int], core: Cpus, has_wor
     wide = frozenset().union(core, *before.values())
 
     def apply(is_on: bool) -> None:
-        if watched.record:
-            watched.record.note_move(MOVE_PINS if is_on else 0, core, wide)
+        if watched.memory:
+            watched.memory.note_move(MOVE_PINS if is_on else 0, core, wide)
         alive = set(_threads_of(watched))
         _set_masks((tid, core if is_on else old) for tid, old in before.items() if tid in alive)
 
-    change = Change("pair", 0.0, [watched.process.number], amount=1 + has_workers)
+    change = Change("pair", 0.0, [watched.number], amount=1 + has_workers)
     change.cpus_before, change.cpus_after = [format_cpus(wide)], [format_cpus(core)]
     return Move(change, [watched], apply, lambda rows: rows[lanes[1]].slices)

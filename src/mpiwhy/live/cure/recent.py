@@ -34,12 +34,12 @@ class Recent:
     def run(self, since: float) -> Run:
         """Its live processes, from that sample on."""
         stream = Stream()
-        watched = self._agent.census.watched.values()
+        processes = self._agent.table.processes.values()
         for record in (
             self._agent.writer.node,
             *self._ancestors.values(),
-            *(each.process for each in watched),
-            *(each.status for each in watched),
+            *(each.info for each in processes),
+            *(each.status for each in processes),
             *(lanes for each in self._lanes.values() for lanes in each),
             *(sample for sample in self.samples if sample.at >= since),
         ):

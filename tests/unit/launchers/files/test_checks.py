@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiwhy.agent.collectors.launch_files import MAX_BYTES, files_of
+from mpiwhy.agent.collectors.launcher_info import MAX_BYTES, files_of
 from mpiwhy.cli.main import dispatch
 from mpiwhy.launchers.files import app_file, host_file, sources
 from mpiwhy.launchers.openmpi import parameter_file
