@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mpiwhy import debug
 from mpiwhy.agent.agent import Agent
-from mpiwhy.agent.isolation import gap_for
+from mpiwhy.agent.collectors.base import Collector
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import Window
@@ -44,9 +44,12 @@ def _looks_troubled(first: Sample, last: Sample) -> bool:
     )
 
 
-class Cure:
+class Cure(Collector):
+    what = "the cure"
+
     def __init__(self, agent: Agent, acts: bool) -> None:
         """Unless it `acts`, it only records what the probe was told to do from the start."""
+        super().__init__(agent.context)
         self._agent = agent
         self._acts = acts
         self._recent = Recent(agent)
@@ -54,32 +57,36 @@ class Cure:
         self._kept: list[Trial] = []  # whose moves a later part of the job may not want
         self._made: dict[int, dict[str, int]] = {}  # by process and kind
         self._quiet_until = self._due = self._spent_s = 0.0
-        self._has_yielded = False
+        self._has_yielded = self._has_failed = False
         self._has_siblings = not all(core.isdigit() for core in agent.writer.node.topology.cores)
-        agent.census.on_leaving = self._note_start
         agent.is_eager = acts
 
-    def attend(self, sample: Sample) -> None:
+    def after_sample(self, sample: Sample) -> None:
+        if self._has_failed:
+            return
         try:
             rows = {n: [replace(row) for row in rows] for n, rows in sample.rows.items()}
             self._recent.samples.append(sample := replace(sample, rows=rows))
-            for watched in self._agent.census.watched.values():
+            for watched in self.table.processes.values():
                 self._note_start(watched)
             self._made = {n: made for n, made in self._made.items() if n in sample.rows}
             if self._acts:
                 self._yield_in_later_launches(sample)
                 self._act(sample)
-        except Exception as error:  # the job and its recording go on
-            self._agent.on_sample = None
-            self._agent.note(gap_for("the cure", error))
+        except Exception:  # the job and its recording go on, with no further change
+            self._has_failed = True
+            raise
+
+    def on_last_read(self, process: TrackedProcess, at: float) -> None:
+        self._note_start(process)
 
     def _note_start(self, watched: TrackedProcess) -> None:
         """What the probe did by itself."""
-        number, moments = watched.process.number, watched.status.moments
+        number, moments = watched.number, watched.status.moments
         made = self._made.setdefault(number, {})
-        if not watched.record or "loaded" not in moments:
+        if not watched.memory or "loaded" not in moments:
             return
-        control = watched.record.control()
+        control = watched.memory.control()
         if control.idle and "init_left" in moments and "yield" not in made:
             made["yield"] = MOST_MOVES
             change = Change(
@@ -95,9 +102,9 @@ class Cure:
 
     def _yield_in_later_launches(self, sample: Sample) -> None:
         """A suite's short launches cannot each wait to be measured."""
-        ranks = [each for each in self._agent.census.watched.values() if each.status.world_size]
+        ranks = [each for each in self.table.processes.values() if each.status.world_size]
         cpus = parse_cpus(self._agent.writer.node.cpus)
-        new = [each for each in ranks if "yield" not in self._made[each.process.number]]
+        new = [each for each in ranks if "yield" not in self._made[each.number]]
         if self._has_yielded and new and len(ranks) > len(cpus):
             move = actions.yielding(new)
             move.apply(True)
@@ -115,12 +122,12 @@ class Cure:
             self._kept += [trial] if trial.move.is_needless and not trial.is_undone else []
         samples = (s for s in reversed(self._recent.samples) if s.at <= sample.at - WINDOW_S)
         first = next(samples, None)
-        if all(_is_starting(each) for each in self._agent.census.watched.values()):
+        if all(_is_starting(each) for each in self.table.processes.values()):
             return
         if first and first.at >= self._quiet_until:
             self._take_back_needless_moves(first, sample)
         is_troubled = bool(first and _looks_troubled(first, sample))
-        is_young = sample.at < self._agent.census.newest_at + YOUNG_S
+        is_young = sample.at < self.table.newest_at + YOUNG_S
         self._agent.is_eager = is_troubled or is_young or bool(self._trials)
         if not (first and sample.rows and (is_troubled or self._has_siblings)):
             return
@@ -144,7 +151,7 @@ class Cure:
     def _judge(self, first: Sample, last: Sample) -> None:
         run = self._recent.run(first.at)
         scene = RuleContext(run, Window(first.at, last.at))
-        watched = {each.process.number: each for each in self._agent.census.watched.values()}
+        watched = {each.number: each for each in self.table.processes.values()}
         on_trial = {number for trial in self._trials for number in trial.move.change.processes}
         for move in prescribe(scene, watched):
             kind, numbers = move.change.kind, move.change.processes

@@ -100,7 +100,7 @@ def _for_queueing(
             ranks = [rank for job in jobs for rank in job.ranks if rank.uses_mpi]
             processes = [watched[rank.latest.process.number] for rank in ranks]
             spinning = [
-                each for each in processes if each.record and not each.record.control().idle
+                each for each in processes if each.memory and not each.memory.control().idle
             ]
             yield actions.yielding(spinning) if spinning else None
 
