@@ -12,6 +12,7 @@ from mpiwhy.launchers import prefix_commands
 from mpiwhy.launchers.cmdline import Context, Grammar, LaunchLine, Option
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.prefix_commands import Wrapped
+from mpiwhy.libraries.base import Ignored as Ignored
 from mpiwhy.schedulers.base import Env, Scheduler
 
 if TYPE_CHECKING:  # the agent starts without what only a prediction needs
@@ -31,12 +32,6 @@ class Scheme(NamedTuple):
     sizes: tuple[str, ...]
     job: tuple[str, ...] = ()
     needs: str | None = None  # without this variable, `rank` means something else
-
-
-class Ignored(NamedTuple):
-    name: str  # of a variable, or the place of an entry in a file
-    reason: str
-    instead: dict[str, str]  # variables that do what was meant
 
 
 class Launcher:

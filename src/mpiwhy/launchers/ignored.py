@@ -9,22 +9,9 @@ from mpiwhy.launchers.openmpi import parameters
 from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.schedulers.registry import in_allocation
 
-_CH3_YIELD = "MPIR_CVAR_POLLS_BEFORE_YIELD"
 _MEANT_FOR_RANKS = re.compile(
     r"(OMP|GOMP|KMP|OPENBLAS|MKL|BLIS|KOKKOS|NUMBA|UCX|FI|PSM2|MPIR_CVAR)_"
 )
-
-
-def _by_library(launch: Launch, settings: Mapping[str, str]) -> list[Ignored]:
-    library, switch = launch.library, launch.mpi.yield_switch
-    if library and library.name == "openmpi":
-        return list(parameters.rejected_switches(settings))
-    is_stock_mpich = library and library.name == "mpich" and library.release >= (4, 0)
-    has_switch = switch and switch.keys() <= settings.keys()
-    if is_stock_mpich and _CH3_YIELD in settings and not has_switch:
-        reason = f"only the ch3 device reads it, not the default of {library}"
-        return [Ignored(_CH3_YIELD, reason, switch)]
-    return []
 
 
 def ignored_settings(
@@ -35,7 +22,7 @@ def ignored_settings(
     settings = {name: entry.value for name, entry in entries.items()} | dict(variables)
     found = [
         each if each.name in variables else each._replace(name=entries[each.name].place)
-        for each in (*launcher_of(launch).ignored(settings), *_by_library(launch, settings))
+        for each in (*launcher_of(launch).ignored(settings), *launch.mpi.ignored(settings))
     ]
     return [*found, *parameters.misspelt_among(entries, settings)]
 

@@ -8,12 +8,12 @@ from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.launchers.identity import SCHEMES
 from mpiwhy.launchers.openmpi.parameter_file import as_file_entries as as_file_entries
 from mpiwhy.launchers.registry import launchers
+from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.schedulers.registry import SCHEDULERS
 
 _PREFIXES = (
-    *("OPAL_", "PMIX_MCA_", "MPIR_CVAR_", "MPICH_", "MV2_", "MVP_", "UCX_", "FI_", "PSM2_"),
-    *("PSM3_", "MPI4PY_", "HWLOC_", "OMP_", "GOMP_", "KMP_", "OPENBLAS_", "GOTO_", "MKL_"),
-    *("BLIS_", "KOKKOS_", "NUMBA_", "NUMEXPR_", "RAYON_"),
+    *mpi.SETTINGS,
+    *thread_pools.SETTINGS,
     *(prefix for kind in launchers() for prefix in kind.settings),
     *(prefix for scheduler in SCHEDULERS for prefix in scheduler.settings),
 )

@@ -1,7 +1,8 @@
 """What may be asked of any MPI library. The base class answers for one that is not known."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from mpiwhy.topology.machine import Cpus, Machine
 
@@ -17,6 +18,14 @@ _NO_SHARED_MEMORY = {
 WITHOUT_DISPLAYS = {"HWLOC_COMPONENTS": "-gl,-opencl"}  # every library asks hwloc for its node
 
 
+class Ignored(NamedTuple):
+    """A setting that is accepted in silence, and has no effect."""
+
+    name: str  # of a variable, or the place of an entry in a file
+    reason: str
+    instead: dict[str, str]  # variables that do what was meant
+
+
 class MpiLibrary:
     """A "switch" is the variables that turn something on; it is empty where none is known."""
 
@@ -24,6 +33,8 @@ class MpiLibrary:
     title = ""
     version_text = ""  # finds the version in what MPI_Get_library_version gives
     file = ""  # matches the base name of its main file
+    settings: tuple[str, ...] = ()  # the beginnings of the variables to record
+    needs_pmix = False  # it speaks no older protocol with its launcher
     is_told_to_yield = False  # by its own launcher, so that its variables do not show if it does
     first_to_yield = ""  # for a version that cannot yield, the first that can
     needed_fences: Mapping[str, int] = {}  # by phase, beside those that UCX makes
@@ -75,6 +86,9 @@ class MpiLibrary:
         if settings.get("I_MPI_FABRICS") == "ofi":
             changes["I_MPI_FABRICS"] = "shm:ofi"
         return {name: value for name, value in changes.items() if value != settings[name]}
+
+    def ignored(self, settings: Settings) -> Iterable[Ignored]:
+        return ()
 
     def without_pinning(self, settings: Settings) -> dict[str, str]:
         """The switch with which the launcher's binding outlasts MPI_Init."""

@@ -16,6 +16,11 @@ LIBRARIES = {
     library.name: library
     for library in (IntelLibrary, OpenMpiLibrary, MvapichLibrary, CrayLibrary, MpichLibrary)
 }
+# The beginnings of the variables that steer them, and the layers below and above them.
+SETTINGS = (
+    *(prefix for library in LIBRARIES.values() for prefix in library.settings),
+    *("PMIX_MCA_", "UCX_", "FI_", "PSM2_", "PSM3_", "HWLOC_", "MPI4PY_"),
+)
 _TITLES = {name: library.title for name, library in LIBRARIES.items()}
 _TITLES |= {"srun": "Slurm", "unknown": "an unknown launcher"}
 _MAIN_FILE = re.compile(rf"libmpi(ch|_abi|_ibm|_mt)?\.so|libopen_mpi\.so|{CRAY_FILE}")

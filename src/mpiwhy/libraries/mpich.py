@@ -1,13 +1,15 @@
 """MPICH, and the libraries that Intel and Cray build on it."""
 
 import re
+from collections.abc import Iterable
 
-from mpiwhy.libraries.base import MpiLibrary, Settings
+from mpiwhy.libraries.base import Ignored, MpiLibrary, Settings
 
 # Cray builds its library for each compiler, and names it for that compiler and its version.
 CRAY_FILE = r"libmpi(ch)?_(gnu|cray|crayclang|intel|nvidia|nvhpc|pgi|aocc|amd)(_\d+)?\.so"
 MPICH_ABI = rf"(?!{CRAY_FILE}).*\.so\.12(\.|$)"
 _THROTTLE = "MPIR_CVAR_CH4_PROGRESS_THROTTLE"
+_CH3_YIELD = "MPIR_CVAR_POLLS_BEFORE_YIELD"
 _INTEL_YIELD = "I_MPI_THREAD_YIELD"
 
 
@@ -16,6 +18,7 @@ class MpichLibrary(MpiLibrary):
     title = "MPICH"
     version_text = r"MPICH Version:\s*(\d[\w.]*)"
     file = MPICH_ABI
+    settings = ("MPIR_CVAR_", "MPICH_")
     first_to_yield = "5.0"
 
     @property
@@ -32,6 +35,13 @@ class MpichLibrary(MpiLibrary):
             f"{self.label} never yields while it waits and has no working switch for it: "
             "MPIR_CVAR_POLLS_BEFORE_YIELD and MPIR_CVAR_ENABLE_HEAVY_YIELD do not help."
         )
+
+    def ignored(self, settings: Settings) -> Iterable[Ignored]:
+        switch = self.yield_switch
+        has_switch = switch and switch.keys() <= settings.keys()
+        if self.release >= (4, 0) and _CH3_YIELD in settings and not has_switch:
+            reason = f"only the ch3 device reads it, not the default of {self.label}"
+            yield Ignored(_CH3_YIELD, reason, switch)
 
 
 class IntelLibrary(MpiLibrary):

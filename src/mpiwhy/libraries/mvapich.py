@@ -23,6 +23,7 @@ class MvapichLibrary(MpiLibrary):
     title = "MVAPICH"
     version_text = r"MVAPICH2? Version\s*:\s*(\d[\w.]*)"
     file = MPICH_ABI
+    settings = ("MV2_", "MVP_")
 
     @property
     def yield_switch(self) -> dict[str, str]:

@@ -1,8 +1,19 @@
-"""Open MPI."""
+"""Open MPI, and how it reads the value of a switch."""
 
-from mpiwhy.libraries.base import MpiLibrary, Settings, including
+import re
+from collections.abc import Iterable
+
+from mpiwhy.libraries.base import Ignored, MpiLibrary, Settings, including
 
 _BTL = "OMPI_MCA_btl"
+_TRUE, _FALSE = ("true", "t", "enabled", "yes", "y"), ("false", "f", "disabled", "no", "n")
+# Switches that people set. A value such as `True` gives any other away.
+_SWITCH = re.compile(
+    r"mpi_(yield_when_idle|warn_on_fork|param_check|abort_print_stack|preconnect_(mpi|all))"
+    r"|async_mpi_(init|finalize)|pmix_base_(async_modex|collect_data)"
+    r"|rmaps_base_(no_)?oversubscribe|hwloc_base_(use_hwthreads_as_cpus|report_bindings)"
+    r"|coll_tuned_use_dynamic_rules|plm_(rsh|ssh)_no_tree_spawn|btl_openib_allow_ib"
+)
 
 
 class OpenMpiLibrary(MpiLibrary):
@@ -10,7 +21,8 @@ class OpenMpiLibrary(MpiLibrary):
     title = "Open MPI"
     version_text = r"Open MPI v?(\d[\w.]*)"
     file = r"libopen_mpi\.|.*\.so\.40(\.|$)"  # from version 6, the first lies below both its ABIs
-    is_told_to_yield = True
+    settings = ("OPAL_",)
+    needs_pmix = is_told_to_yield = True
     needed_fences = {"init": 2, "finalize": 1}
     # Drops the barriers of Init. The switch for its data exchange is racy in 5.0.
     fewer_fences = {"OMPI_MCA_async_mpi_init": "1"}
@@ -42,3 +54,35 @@ class OpenMpiLibrary(MpiLibrary):
         if _BTL not in settings:
             return {}
         return {_BTL: including(settings[_BTL], self._shared_memory_btl, "vader", "sm")}
+
+    def ignored(self, settings: Settings) -> Iterable[Ignored]:
+        for name, value in settings.items():
+            project, _, parameter = name.partition("_MCA_")
+            if project == "OMPI" and (meant := mended_switch(parameter, value)) is not None:
+                reason = "Open MPI takes only a number, or a word such as `true` in small letters"
+                yield Ignored(name, reason, {name: meant} if meant else {})
+
+
+def truth_of(value: str) -> bool | None:
+    """As Open MPI reads a switch. It is strict about capitals, and keeps its default for None."""
+    if re.fullmatch(r"[+-]?[0-9]{1,18}", value):
+        return int(value) != 0
+    return value in _TRUE if value in _TRUE + _FALSE else None
+
+
+def meant_value(value: str) -> str:
+    """Without what people add to a value."""
+    value = re.split(r"#|\s//|\s/\*", value)[0].strip(" \t;").strip("\"'")
+    return re.sub(r",\s+", ",", value)
+
+
+def mended_switch(name: str, value: str) -> str | None:
+    """If Open MPI rejects this value: what was meant, or empty text if that is not clear."""
+    if not value or truth_of(value) is not None:
+        return None
+    meant = meant_value(value).lower()
+    is_on = {"on": True, "off": False}.get(meant, truth_of(meant))
+    is_a_word = len(meant) > 1 and meant.isalpha()
+    if _SWITCH.fullmatch(name) or (is_on is not None and is_a_word):
+        return "" if is_on is None else str(int(is_on))
+    return None

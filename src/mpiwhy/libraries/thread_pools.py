@@ -11,6 +11,10 @@ from typing import Literal, NamedTuple
 from mpiwhy.libraries.mpi import is_part_of_mpi
 
 OPENMP_SIZE, _KOKKOS_SIZE = "OMP_NUM_THREADS", "KOKKOS_NUM_THREADS"
+SETTINGS = (  # the beginnings of the variables that steer pools
+    *("OMP_", "GOMP_", "KMP_", "OPENBLAS_", "GOTO_", "MKL_", "BLIS_", "KOKKOS_", "NUMBA_"),
+    *("NUMEXPR_", "RAYON_"),
+)
 OPENMP_SLEEPS = {"OMP_WAIT_POLICY": "passive"}
 
 

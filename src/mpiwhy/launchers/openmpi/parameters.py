@@ -8,7 +8,6 @@ from mpiwhy.launchers.base import Ignored
 from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.openmpi.line import OpenMpiLine
 from mpiwhy.launchers.openmpi.parameter_file import as_variable
-from mpiwhy.launchers.openmpi.parameter_values import mended_switch
 
 _MAPPING, _BINDING = "rmaps_default_mapping_policy", "hwloc_default_binding_policy"
 # Open MPI 4's parameter, and PRRTE's in Open MPI 5.
@@ -55,14 +54,6 @@ def ignored(launcher: OpenMpiLine, settings: Mapping[str, str]) -> Iterator[Igno
             value = settings[new_name]
             instead = {old_name: value} if not value.startswith(":") else {old_name: f"slot{value}"}
             yield Ignored(new_name, f"{version} has no PRRTE, which came with version 5", instead)
-
-
-def rejected_switches(settings: Mapping[str, str]) -> Iterator[Ignored]:
-    for name, value in settings.items():
-        project, _, parameter = name.partition("_MCA_")
-        if project == "OMPI" and (meant := mended_switch(parameter, value)) is not None:
-            reason = "Open MPI takes only a number, or a word such as `true` in small letters"
-            yield Ignored(name, reason, {name: meant} if meant else {})
 
 
 class Entry(NamedTuple):
