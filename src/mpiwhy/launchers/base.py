@@ -63,6 +63,9 @@ class Launcher:
     rank_count_options: tuple[str, ...] = ("n", "np")
     host_options: tuple[str, ...] = ()  # every spelling, and the usual one first
     global_options: tuple[str, ...] = ()  # those exports that reach every program of the line
+    host_file_options: tuple[str, ...] = ()  # every spelling, as for the next two
+    parameter_file_options: tuple[str, ...] = ()
+    app_file_options: tuple[str, ...] = ()  # each line of such a file starts a program
     telltale_options: tuple[str, ...] = ()  # no other launcher has them
     environment_limit = ""  # matches an option that keeps variables from the ranks
 

@@ -9,8 +9,21 @@ from mpiwhy.errors import not_modelled
 from mpiwhy.launchers.cmdline import Option
 from mpiwhy.schedulers import registry as schedulers
 
-_ENTRY = re.compile(r"(?:\w+@)?(\w[\w.-]*)(?:\s*:\s*(\S+)|\s+(?:slots|cpu|count)\s*=\s*(\S+))?")
-_MAX_SLOTS = re.compile(r"\s+max[-_]slots\s*=\s*(\d+)")
+ADDRESS = r"(?a:(?:\w[\w-]*+@)?(?:\w[\w.-]*+|[0-9a-fA-F]*+:[0-9a-fA-F]*+:[0-9a-fA-F:]++))"
+SLOTS = ("slots", "cpu", "count")
+MOST_SLOTS = [key for each in SLOTS for s in "-_" for key in (f"max{s}{each}", f"{each}{s}max")]
+
+
+class Entry(NamedTuple):
+    """`user@host:4 key=value` of any launcher's host file or list, not yet checked."""
+
+    address: str
+    slots: str | None  # what follows a colon
+    words: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.address.rpartition("@")[2]
 
 
 class Host(NamedTuple):
@@ -28,24 +41,35 @@ class Share(NamedTuple):
     job_hosts: int
 
 
-def _entry(text: str, source: str) -> Host:
+def split_entry(text: str) -> Entry:
+    first, *words = text.split() or [""]
+    address, colon, count = first.partition(":")
+    return Entry(address, count if colon else None, words)
+
+
+def _host(text: str, source: str) -> Host:
     text = " ".join(text.split())
-    limit = _MAX_SLOTS.search(text)
-    if not (entry := _ENTRY.fullmatch(_MAX_SLOTS.sub("", text))):
-        raise not_modelled(f"`{text[:60]}` in {source}")
-    count = entry[2] or entry[3] or (limit and limit[1])
+    entry, place = split_entry(re.sub(" ?([:=]) ?", r"\1", text)), f"`{text[:60]}` in {source}"
+    pairs = [word.partition("=")[::2] for word in entry.words]
+    counts = [value for key, value in pairs if key in SLOTS]
+    counts += [] if entry.slots is None else [entry.slots]
+    limits = [value for key, value in pairs if key in MOST_SLOTS]
+    is_known = len(counts) <= 1 and all(key in (*SLOTS, *MOST_SLOTS) for key, _ in pairs)
+    if not (is_known and all(counts + limits) and re.fullmatch(ADDRESS, entry.address)):
+        raise not_modelled(place)
+    count = next(iter(counts + limits), None)
     if count == "0":
         raise not_modelled(f"the host with no slots in {source}")
-    return Host(entry[1], positive(count, f"`{text[:60]}` in {source}") if count else None)
+    return Host(entry.name, positive(count, place) if count else None)
 
 
 def in_list(option: Option) -> list[Host]:
-    return [_entry(text, option.words[0]) for text in "".join(option.values).split(",") if text]
+    return [_host(text, option.words[0]) for text in "".join(option.values).split(",") if text]
 
 
 def in_file(name: str, texts: Mapping[str, str]) -> list[Host]:
     lines = enumerate(texts.get(name, "").splitlines(), 1)
-    if hosts := [_entry(line, f"{name}, line {at}") for at, line in lines if line.strip()]:
+    if hosts := [_host(line, f"{name}, line {at}") for at, line in lines if line.strip()]:
         return hosts
     raise ValueError(f"the host file {name} is missing, empty or larger than 1 MiB")
 

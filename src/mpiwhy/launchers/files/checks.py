@@ -1,10 +1,12 @@
 """Reads every file of a launch as its launcher would, and finds what that would reject."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from mpiwhy import wording
-from mpiwhy.launchers.files.flaws import Flaw, Reading
+from mpiwhy.launchers import programs
+from mpiwhy.launchers.files.flaws import USE_A_SCRIPT, Flaw, Reading
 from mpiwhy.launchers.files.sources import without_comments
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.registry import launcher_of
@@ -37,6 +39,14 @@ def complaints_about(name: str, reading: Reading) -> list[Complaint]:
     for number, flaw in reading.flaws.items():
         by_flaw.setdefault(flaw, []).append(number)
     return [Complaint(name, lines, flaw) for flaw, lines in by_flaw.items()]
+
+
+def flaws_of_any_app_line(code: str) -> Iterator[Flaw]:
+    if programs.is_launcher(code.partition(" ")[0]):
+        yield Flaw("starts the launcher again", "Begin the line with its options.", is_fatal=False)
+    if re.search(r"""(?<![^\s=])["']|\$[A-Za-z_{(]""", code):
+        cause = "has a quote or a `$`, which no shell is there to read"
+        yield Flaw(cause, USE_A_SCRIPT, is_fatal=False)
 
 
 def read_files(

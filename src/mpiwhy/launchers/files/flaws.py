@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mpiwhy import wording
@@ -10,6 +10,7 @@ from mpiwhy import wording
 # Spaces, dashes and quotes that a word processor or a web page puts in place of plain ones.
 _LOOK_ALIKE = re.compile("[\u00a0\u00ad\u2000-\u206f\u2212\u3000\uff01-\uff5e]")
 _UNIX_LINE_ENDS = "Save the file with Unix line ends (LF)."
+USE_A_SCRIPT = "Write the words out plainly, or start the program through a script."
 END_THE_LINE = "End the file with a line break."
 
 
@@ -48,27 +49,10 @@ def lines_of(text: str, uncommented: str) -> Iterator[tuple[int, str, Flaw | Non
         yield number, code.strip(" \t\f\v"), _stray_character(line, code)
 
 
-def reading_of(lines: list[str | Flaw]) -> Reading:
+def reading_of(results: Iterable[str | Flaw]) -> Reading:
     """From what stands for each line."""
+    lines = list(results)
     return Reading(
         "\n".join(line if isinstance(line, str) else "" for line in lines).rstrip(),
         {number: line for number, line in enumerate(lines, 1) if isinstance(line, Flaw)},
     )
-
-
-def without_c_comments(text: str, kept: str = r"(?!)") -> str:
-    """As Open MPI's scanners see it. No comment starts inside a match of `kept`, and one that
-    the file's end cuts short is none. Lines keep their numbers."""
-
-    def blank(found: re.Match[str]) -> str:
-        is_cut_short = found["line"] and found.end() == len(text)
-        return found[0] if found["kept"] or is_cut_short else "\n" * found[0].count("\n")
-
-    return re.sub(rf"(?P<kept>{kept})|(?P<line>(?:#|//).*)|/\*(?s:.*?)(?:\*/|\Z)", blank, text)
-
-
-def cut_short(code: str, is_last: bool) -> Flaw | None:
-    """For a line of `without_c_comments`."""
-    if is_last and re.search(r"#|(?<!\S)//", code):
-        return Flaw("has a comment with no line break after it", END_THE_LINE)
-    return None

@@ -1,18 +1,18 @@
 """The files that launchers read: which they are, and what they say."""
 
-import re
 from collections.abc import Sequence
 
-from mpiwhy.launchers import programs
+from mpiwhy.launchers import hosts, programs
 from mpiwhy.launchers.openmpi import parameter_file
+from mpiwhy.launchers.registry import launchers
 from mpiwhy.schedulers.hostlist import MOST_HOSTS as MOST_HOSTS
 from mpiwhy.schedulers.hostlist import hosts_in_list as hosts_in_list
 
 HOSTS, PARAMETERS, CONTEXTS = "hosts", "parameters", "contexts"
 _ROLE_OF_OPTION = {
-    **dict.fromkeys(("hostfile", "machinefile", "f", "default-hostfile"), HOSTS),
-    **dict.fromkeys(("tune", "am"), PARAMETERS),
-    **dict.fromkeys(("app", "configfile"), CONTEXTS),
+    **{name: HOSTS for kind in launchers() for name in kind.host_file_options},
+    **{name: PARAMETERS for kind in launchers() for name in kind.parameter_file_options},
+    **{name: CONTEXTS for kind in launchers() for name in kind.app_file_options},
 }
 
 
@@ -60,5 +60,4 @@ def parameters(text: str) -> list[tuple[int, str, str]]:
 
 
 def hosts_in_file(text: str) -> list[str]:
-    names = (re.split(r"[\s:]", line.strip())[0] for line in text.splitlines())
-    return [name.rpartition("@")[2] for name in names if name]
+    return [hosts.split_entry(line).name for line in text.splitlines() if line.strip()]

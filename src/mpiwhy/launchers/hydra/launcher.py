@@ -74,7 +74,7 @@ class Hydra(Launcher):
     environment_limit = r"--?g?env(none|list)\b"
     suffixes = ("mpich", "hydra")
     versions: tuple[str | None, ...] = ("5.0",)
-    host_file_variable = "HYDRA_HOST_FILE"
+    host_file_options, host_file_variable = ("hostfile", "machinefile", "f"), "HYDRA_HOST_FILE"
     app_file_options: tuple[str, ...] = ("configfile",)
 
     @staticmethod
@@ -166,14 +166,14 @@ class Hydra(Launcher):
         return f"{source} sets the binding" if source and "none" not in source else None
 
     def named_files(self, env: Env) -> Iterator[tuple[str, Reader]]:
-        from mpiwhy.launchers.files import app_file, host_file  # the agent needs no readers
+        from mpiwhy.launchers.hydra import files  # the agent needs no readers
 
         hydra = self.launch.launcher or Software(self.key, None)
-        names = self.line.values("hostfile", "machinefile")
+        names = self.line.values(*self.host_file_options)
         for name in names or [env.get(self.host_file_variable, "")]:
-            yield name, partial(host_file.read_for_hydra, hydra=hydra)
+            yield name, partial(files.read_host_file, hydra=hydra)
         for name in self.line.values(*self.app_file_options):
-            yield name, partial(app_file.read_for_hydra, hydra=hydra)
+            yield name, partial(files.read_app_file, hydra=hydra)
 
     def default_files(self, executable: str, env: Env) -> Mapping[str, Reader | None]:
         prefix = os.path.dirname(os.path.dirname(executable)).removesuffix("/usr")

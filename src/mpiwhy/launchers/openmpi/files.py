@@ -1,28 +1,171 @@
-"""The files that Open MPI's mpirun reads, each with what checks it."""
+"""The files that Open MPI's mpirun reads. Host files are checked as its hostfile.c reads them."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
+from mpiwhy.cpulist import whole_number
+from mpiwhy.launchers import hosts
 from mpiwhy.launchers.base import Reader
-from mpiwhy.launchers.files import app_file, host_file, sources
-from mpiwhy.launchers.files.flaws import Reading
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.files.checks import flaws_of_any_app_line
+from mpiwhy.launchers.files.flaws import (
+    END_THE_LINE,
+    USE_A_SCRIPT,
+    Flaw,
+    Reading,
+    lines_of,
+    quoted,
+    reading_of,
+)
 from mpiwhy.launchers.openmpi import launch_agent, parameter_file
 from mpiwhy.launchers.openmpi.line import OpenMpiLine
 from mpiwhy.launchers.openmpi.mapping import MapBy
 
+_RELATIVE = r"\+n[0-9]+|\+[eE](?::[0-9]+)?"
+_LOGIN = ("username", "user-name", "user_name", "port")
+_RANK = re.compile(
+    rf"rank\s+([0-9]{{1,9}})=(?:{hosts.ADDRESS}|{_RELATIVE})(\s+slots?=[\w,;:*-]++)?(\s[^=]*)?",
+    re.ASCII,
+)
+_ONE_A_LINE = "Give each program one line."
+_LEADING_TAB = Flaw("starts with a tab, which is taken for a program's name", "Use spaces.")
+
+
+def _tightened(code: str) -> str:
+    """With single spaces, and none around `=`."""
+    return re.sub(" ?= ?", "=", " ".join(code.split()))
+
+
+def _host_line(code: str, seen: set[str]) -> str | Flaw:
+    name, count, words = hosts.split_entry(_tightened(code))
+    host = name if count is None else f"{name}:{count}"  # an IPv6 address has colons too
+    if host == "rank" or re.fullmatch(_RELATIVE, host):
+        return code
+    if not re.fullmatch(hosts.ADDRESS, host):
+        if whole_number(count) is not None:
+            return Flaw("is in MPICH's form", f"Write {quoted(f'{name} slots={count}')}.")
+        mend = "Write one host on each line, as in `node1 slots=4`."
+        return Flaw(f"starts with {quoted(host)}, which is no host's name", mend)
+    slots = most = stray = ""
+    for word in words:
+        key, equals, value = word.partition("=")
+        is_count = key in hosts.SLOTS or key in hosts.MOST_SLOTS
+        if is_count and whole_number(value) is None:
+            return Flaw(f"has {quoted(word)}, with no whole number", f"Write `{key}=N`.")
+        if key in hosts.SLOTS and (slots or host in seen):
+            return Flaw(f"counts the slots of {quoted(host)} again", "Give each host one line.")
+        if key in hosts.SLOTS:
+            slots = value
+        elif is_count:
+            most = value
+        elif key in _LOGIN and value:
+            continue
+        elif equals or not re.fullmatch(r"[\w,:*@-]+", word, re.ASCII):
+            return Flaw(f"has {quoted(word)}, which is not known", "Write `HOST slots=N`.")
+        else:
+            stray = stray or word
+    seen.add(host)
+    if slots and most and int(most) < int(slots):
+        return Flaw("has fewer `max_slots` than `slots`", "Raise the first, or remove it.")
+    if stray:
+        mend = "Write one `HOST slots=N` on each line, and `#` before a comment."
+        return Flaw(
+            f"has {quoted(stray)} after its host, which is passed over", mend, is_fatal=False
+        )
+    return f"{host} slots={slots or most}" if slots or most else host
+
+
+def _rank_line(code: str, seen: set[int], needs_slot: bool) -> str | Flaw:
+    mend = "Write `rank N=HOST slot=LIST`, with no space inside the list."
+    if not (entry := _RANK.fullmatch(_tightened(code))):
+        return Flaw("does not place a rank", mend, is_fatal=needs_slot or "=" in code)
+    if int(entry[1]) in seen:
+        return Flaw(f"places rank {entry[1]} a second time", "Give each rank one line.")
+    seen.add(int(entry[1]))
+    if needs_slot and not entry[2]:
+        return Flaw("names no slot", mend)
+    if entry[3]:
+        return Flaw(
+            f"ends in {quoted(entry[3].strip())}, which is passed over", mend, is_fatal=False
+        )
+    return entry[0]
+
+
+def _scanned(text: str, read_line: Callable[[str], str | Flaw]) -> Reading:
+    last = text.count("\n") + 1
+    return reading_of(
+        stray or parameter_file.cut_short(code, number == last) or (code and read_line(code))
+        for number, code, stray in lines_of(text, parameter_file.without_c_comments(text))
+    )
+
+
+def read_host_file(text: str) -> Reading:
+    return _scanned(text, partial(_host_line, seen=set()))
+
+
+def read_rankfile(text: str, uses_prrte: bool) -> Reading:
+    return _scanned(text, partial(_rank_line, seen=set(), needs_slot=not uses_prrte))
+
+
+def _app_flaws(code: str) -> Iterator[Flaw]:
+    if "\t" in code:
+        yield Flaw("has a tab, which does not part words here", "Use spaces.", is_fatal=False)
+    if code.endswith("\\"):
+        yield Flaw("ends in `\\`, which does not continue it", _ONE_A_LINE, is_fatal=False)
+    yield from flaws_of_any_app_line(code)
+
+
+def _app_flaws_for_orte(line: str, code: str) -> Iterator[Flaw]:
+    if code and line.lstrip(" ").startswith("\t"):
+        yield _LEADING_TAB
+    if re.match(r"[^#]*?[^\s/]//", line):
+        yield Flaw("has `//` inside a word, where a comment starts", USE_A_SCRIPT, is_fatal=False)
+    if " : " in code:
+        yield Flaw("has a `:`, which version 4 hands to the program", _ONE_A_LINE, is_fatal=False)
+
+
+def _app_flaws_for_prrte(line: str, code: str, is_last: bool) -> Iterator[Flaw]:
+    if not code and not is_last:
+        yield Flaw("is empty, on which version 5 crashes", "Remove it.")
+    if re.search(r"(?<!\S)(#|//(?!\S))", code):
+        cause = "has a comment, which version 5 takes for a program or its arguments"
+        yield Flaw(cause, "Remove it.", is_fatal=code.startswith(("#", "//")))
+    if line.lstrip(" ").startswith("\t"):
+        yield _LEADING_TAB
+    if code and is_last and not line.endswith(" "):
+        cause = "has no line break, so version 5 drops its last character"
+        yield Flaw(cause, END_THE_LINE, is_fatal=False)
+
+
+def read_app_file(text: str, uses_prrte: bool) -> Reading:
+    raw_lines = text.split("\n")
+    lines: list[str | Flaw] = []
+    for number, code, stray in lines_of(text, text if uses_prrte else re.sub("(#|//).*", "", text)):
+        line, is_last = raw_lines[number - 1], number == len(raw_lines)
+        own = (
+            _app_flaws_for_prrte(line, code, is_last)
+            if uses_prrte
+            else _app_flaws_for_orte(line, code)
+        )
+        if stray:  # the job starts if the character lands in an argument
+            lines.append(stray._replace(is_fatal=False))
+        else:
+            lines.append(next(own, None) or next(_app_flaws(code), code))
+    return reading_of(lines)
+
 
 def named(launcher: OpenMpiLine, env: Mapping[str, str]) -> Iterator[tuple[str, Reader]]:
     line, uses_prrte = launcher.line, launcher.uses_prrte
-    for name in line.values("hostfile", "machinefile", "default-hostfile"):
-        yield name, host_file.read_for_open_mpi
+    for name in line.values(*launcher.host_file_options):
+        yield name, read_host_file
     mapped = [MapBy.parse(policy).rankfile or "" for policy in line.values("map-by")]
     for name in line.values("rankfile") + mapped:
-        yield name, partial(host_file.read_rankfile, uses_prrte=uses_prrte)
-    for name in line.values("app"):
-        yield name, partial(app_file.read_for_open_mpi, uses_prrte=uses_prrte)
-    for name in ",".join(line.values("tune", "am")).split(","):
+        yield name, partial(read_rankfile, uses_prrte=uses_prrte)
+    for name in line.values(*launcher.app_file_options):
+        yield name, partial(read_app_file, uses_prrte=uses_prrte)
+    for name in ",".join(line.values(*launcher.parameter_file_options)).split(","):
         if uses_prrte:
             yield name, partial(parameter_file.read_tune_file, env=env)
         else:
@@ -37,8 +180,8 @@ def defaults(uses_prrte: bool, executable: str, home: str) -> dict[str, Reader |
         for name in ([override, *own, site_file, prte_file] if executable else own)
     }
     if executable:
-        hosts = f"{'prte' if uses_prrte else 'openmpi'}-default-hostfile"
-        files[f"{os.path.dirname(site_file)}/{hosts}"] = host_file.read_for_open_mpi
+        name = f"{'prte' if uses_prrte else 'openmpi'}-default-hostfile"
+        files[f"{os.path.dirname(site_file)}/{name}"] = read_host_file
     return files
 
 

@@ -67,6 +67,8 @@ class OpenMpiLine(Launcher):
     grammar = openmpi_options.EITHER
     rank_count_options = ("n", "np", "c")
     global_options = MCA
+    host_file_options = ("hostfile", "machinefile", "default-hostfile")
+    parameter_file_options, app_file_options = ("tune", "am"), ("app",)
 
     @property
     def uses_prrte(self) -> bool:

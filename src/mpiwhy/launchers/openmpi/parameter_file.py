@@ -7,11 +7,9 @@ from mpiwhy.launchers.files.flaws import (
     END_THE_LINE,
     Flaw,
     Reading,
-    cut_short,
     lines_of,
     quoted,
     reading_of,
-    without_c_comments,
 )
 from mpiwhy.launchers.openmpi.parameter_values import misread
 
@@ -28,6 +26,24 @@ _QUOTED_VARIABLE = Flaw(
     "Remove them. Pass a value with spaces on the launch line.",
     is_fatal=False,
 )
+
+
+def without_c_comments(text: str, kept: str = r"(?!)") -> str:
+    """As Open MPI's scanners see it. No comment starts inside a match of `kept`, and one that
+    the file's end cuts short is none. Lines keep their numbers."""
+
+    def blank(found: re.Match[str]) -> str:
+        is_cut_short = found["line"] and found.end() == len(text)
+        return found[0] if found["kept"] or is_cut_short else "\n" * found[0].count("\n")
+
+    return re.sub(rf"(?P<kept>{kept})|(?P<line>(?:#|//).*)|/\*(?s:.*?)(?:\*/|\Z)", blank, text)
+
+
+def cut_short(code: str, is_last: bool) -> Flaw | None:
+    """For a line of `without_c_comments`."""
+    if is_last and re.search(r"#|(?<!\S)//", code):
+        return Flaw("has a comment with no line break after it", END_THE_LINE)
+    return None
 
 
 def without_comments(text: str) -> str:

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from mpiwhy.agent.collectors.launcher_info import MAX_BYTES, files_of
 from mpiwhy.cli.main import dispatch
-from mpiwhy.launchers.files import app_file, host_file, sources
+from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.hydra import files as hydra
+from mpiwhy.launchers.openmpi import files as openmpi
 from mpiwhy.launchers.openmpi import parameter_file
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.recording import records
@@ -19,14 +21,14 @@ from tests.support.odd_files import FILES, YIELD
 from tests.support.predicting import SOFTWARE
 
 READERS = [
-    host_file.read_for_open_mpi,
-    lambda text: host_file.read_rankfile(text, uses_prrte=True),
-    lambda text: host_file.read_for_hydra(text, Software("mpich", "5.0.2")),
+    openmpi.read_host_file,
+    lambda text: openmpi.read_rankfile(text, uses_prrte=True),
+    lambda text: hydra.read_host_file(text, Software("mpich", "5.0.2")),
     lambda text: parameter_file.read(text, uses_prrte=True),
     lambda text: parameter_file.read_tune_file(text, {}),
-    lambda text: app_file.read_for_open_mpi(text, uses_prrte=False),
-    lambda text: app_file.read_for_open_mpi(text, uses_prrte=True),
-    lambda text: app_file.read_for_hydra(text, Software("mpich", "4.0.2")),
+    lambda text: openmpi.read_app_file(text, uses_prrte=False),
+    lambda text: openmpi.read_app_file(text, uses_prrte=True),
+    lambda text: hydra.read_app_file(text, Software("mpich", "4.0.2")),
 ]
 PIECES = [*"a1 =#\"':\t\r\n\0\\\u2028\x85", "//", "/*", "*/", "--mca ", "-x ", "rank 0=", "slots="]
 
