@@ -1,36 +1,35 @@
-"""Chooses moves for the causes that the model finds in a node's latest window."""
+"""Chooses actions for the causes that the model finds in a node's latest window."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.analysis import thresholds
-from mpiwhy.analysis.contention import Cause, Contention
+from mpiwhy.analysis.contention import Cause, Contention, cpus_of
 from mpiwhy.analysis.sched import spins_without_yielding
 from mpiwhy.analysis.smt import find_smt_contention
 from mpiwhy.analysis.wakeups import find_pair
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import programs
-from mpiwhy.launchers.srun import launcher
 from mpiwhy.live.cure import actions
-from mpiwhy.live.cure.actions import Move
-from mpiwhy.model.run import Cpus, Rank
+from mpiwhy.live.cure.actions import Action
+from mpiwhy.model.run import Cpus, Rank, by_job
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.rules.context import RuleContext
+from mpiwhy.schedulers.registry import cpus_granted
 from mpiwhy.topology.machine import machine_of
 
-_MISPLACED = (Cause.PINNED_RANKS, Cause.CONFINED_THREADS, Cause.SIBLINGS)
-_CROWDED = (Cause.SURPLUS_RANKS, Cause.SURPLUS_THREADS)
+ProcessOf = Callable[[Rank], TrackedProcess]
 
 
-def given_cpus(rank: Rank) -> Cpus:
-    """Where Slurm grants CPUs and no cpuset names them, only the masks that it gave are sure."""
-    node, process = rank.node, rank.process
+def _given_cpus(rank: Rank) -> Cpus:
+    """Where a scheduler grants CPUs and no cpuset names them, only its masks are sure."""
+    node, process, job = rank.node, rank.process, rank.job
     cpus = node.cpus & (parse_cpus(process.cpuset or "") or node.cpus)
-    if rank.job.launcher_cpus and not programs.is_srun(rank.job.launch.executable):
-        cpus &= rank.job.launcher_cpus  # a `taskset` in the command
-    if (granted := launcher.cpus_granted(process.settings)) and granted < len(cpus):
-        return cpus & frozenset().union(*(parse_cpus(r.launched_cpus) for r in rank.job.ranks))
+    if job.launcher_cpus and not programs.scheduler_behind(job.launch.executable, job.launch.words):
+        cpus &= job.launcher_cpus  # a `taskset` in the command
+    if (granted := cpus_granted(process.settings)) and granted < len(cpus):
+        return cpus & frozenset().union(*(parse_cpus(each.launched_cpus) for each in job.ranks))
     return cpus
 
 
@@ -40,89 +39,79 @@ def _is_running(rank: Rank) -> bool:
     return not rank.uses_mpi or bool(times.init_left and not times.finalize_entered)
 
 
-def _spread(contention: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
+def _is_misplaced(contention: Contention) -> bool:
+    if contention.cause is Cause.FOREIGN_LOAD:  # and bound to the neighbour's CPUs
+        return cpus_of(contention.usages) == contention.cpus < contention.allowed
+    return contention.cause in (Cause.PINNED_RANKS, Cause.CONFINED_THREADS, Cause.SIBLINGS)
+
+
+def _spread(contention: Contention, process_of: ProcessOf) -> Action | None:
     interval, ranks = contention.interval, contention.ranks
-    given = frozenset.intersection(*map(given_cpus, ranks))
+    given = frozenset.intersection(*map(_given_cpus, ranks))
     idle = frozenset(cpu for cpu in given if interval.idle.get(cpu, 0.0) > thresholds.IDLE_CPUS)
-    own = frozenset().union(*(usage.cpus for usage in contention.usages))
     # A thread that was born in the window is only partly counted, and looks like a neighbour.
     began = [thread.born for rank in ranks for thread in rank.threads]
     began += [rank.timestamps.init_left or 0.0 for rank in ranks]
     if not idle - contention.cpus or max(began) > interval.start:
         return None
+    usable = (cpus_of(contention.usages) | idle) & given
     busy = max(Counter(usage.rank for usage in contention.usages).values())
     if contention.cause is Cause.FOREIGN_LOAD:  # the neighbour may be on the move too
-        masks = dict.fromkeys(ranks, (own | idle) & given)
+        masks = [usable] * len(ranks)
     else:
-        machine = machine_of(interval.node.topology, (own | idle) & given)
-        slots = plan_node(machine, len(ranks), busy).slots
-        masks = {rank: slot.cpus for rank, slot in zip(ranks, slots, strict=True)}
-    return actions.spreading({watched[r.latest.process.number]: m for r, m in masks.items()}, busy)
+        plan = plan_node(machine_of(interval.node.topology, usable), len(ranks), busy)
+        masks = [slot.cpus for slot in plan.slots]
+    return actions.spreading(dict(zip(map(process_of, ranks), masks, strict=True)), busy)
 
 
-def _is_pinned_beside_a_neighbour(contention: Contention) -> bool:
-    own = frozenset().union(*(usage.cpus for usage in contention.usages))
-    return (
-        contention.cause is Cause.FOREIGN_LOAD
-        and own == contention.cpus
-        and own < contention.allowed
-    )
-
-
-def _for_pools(contention: Contention, watched: Mapping[int, TrackedProcess]) -> Move | None:
-    """Only for more threads than CPUs: two that met on one core, as the agent woke, soon part."""
+def _let_pools_sleep(contention: Contention, process_of: ProcessOf) -> Action | None:
     started = max(usage.rank.timestamps.init_left or 0.0 for usage in contention.present)
-    wanted = sum(usage.demand for usage in contention.present)
-    if (
-        wanted < len(contention.allowed) + actions.SURPLUS_CPUS
-        or started > contention.interval.start
-    ):
+    excess = sum(usage.demand for usage in contention.present) - len(contention.allowed)
+    if excess < thresholds.CURE_OVERLOAD_CPUS or started > contention.interval.start:
         return None
     ranks = dict.fromkeys(usage.rank for usage in contention.usages if usage.thread.pool.computes)
-    processes = [watched[rank.latest.process.number] for rank in ranks]
-    return actions.letting_pools_sleep(processes, len(contention.allowed))
+    return actions.letting_pools_sleep(list(map(process_of, ranks)), contention.allowed)
 
 
-def _for_queueing(
-    scene: RuleContext, watched: Mapping[int, TrackedProcess]
-) -> Iterator[Move | None]:
-    for contention in scene.episodes + find_smt_contention(scene.run, scene.window):
-        is_costly = contention.cost_s > thresholds.MATERIAL_SHARE * contention.interval.seconds
-        if not is_costly or not all(map(_is_running, contention.ranks)):
+def _make_yield(contention: Contention, process_of: ProcessOf) -> Action | None:
+    if not spins_without_yielding(contention.usages):
+        return None
+    # Also those that sleep just now: their turn to spin will come.
+    ranks = (rank for job in by_job(contention.ranks) for rank in job.ranks if rank.uses_mpi)
+    spinning = [p for p in map(process_of, ranks) if p.memory and not p.memory.control().idle]
+    return actions.yielding(spinning) if spinning else None
+
+
+def _for_contention(context: RuleContext, process_of: ProcessOf) -> Iterator[Action | None]:
+    for each in context.contention + find_smt_contention(context.run, context.window):
+        is_costly = each.cost_s > thresholds.MATERIAL_SHARE * each.interval.seconds
+        if not is_costly or not all(map(_is_running, each.ranks)):
             continue
-        if contention.cause in _MISPLACED or _is_pinned_beside_a_neighbour(contention):
-            yield _spread(contention, watched)
-        elif contention.cause in _CROWDED and (move := _for_pools(contention, watched)):
-            yield move
-        elif contention.cause in _CROWDED and spins_without_yielding(contention.usages):
-            # Also those that sleep just now: their turn to spin will come.
-            jobs = {rank.job for rank in contention.ranks}
-            ranks = [rank for job in jobs for rank in job.ranks if rank.uses_mpi]
-            processes = [watched[rank.latest.process.number] for rank in ranks]
-            spinning = [
-                each for each in processes if each.memory and not each.memory.control().idle
-            ]
-            yield actions.yielding(spinning) if spinning else None
+        if _is_misplaced(each):
+            yield _spread(each, process_of)
+        elif each.cause in (Cause.SURPLUS_RANKS, Cause.SURPLUS_THREADS):
+            yield _let_pools_sleep(each, process_of) or _make_yield(each, process_of)
 
 
-def _for_hand_offs(scene: RuleContext, watched: Mapping[int, TrackedProcess]) -> Iterator[Move]:
-    for node in scene.run.nodes:
-        masks = [parse_cpus(t.total.cpus) for rank in node.ranks for t in rank.threads if t.main]
-        taken = {core for core in node.cores for mask in masks if mask <= core}
-        for rank in filter(_is_running, node.ranks):
-            pair = find_pair(rank, scene.window)
-            if not pair or pair.cost_s < thresholds.MATERIAL_SHARE * pair.seconds:
-                continue
-            threads, caller = rank.latest.threads, pair.caller.total
-            usable = parse_cpus(caller.cpus) & given_cpus(rank)
-            free = [core for core in node.cores if core & usable and core not in taken]
-            if free and pair.caller in threads and pair.helper in threads:
-                taken.add(core := max(free, key=lambda each: caller.cpu in each))
-                lanes = threads.index(pair.caller), threads.index(pair.helper)
-                process = watched[rank.latest.process.number]
-                yield actions.pairing(process, lanes, core & usable, pair.has_other_busy_threads)
+def _for_hand_offs(context: RuleContext, process_of: ProcessOf) -> Iterator[Action]:
+    (node,) = context.run.nodes
+    masks = [parse_cpus(t.total.cpus) for rank in node.ranks for t in rank.threads if t.main]
+    taken = {core for core in node.cores for mask in masks if mask <= core}
+    for rank in filter(_is_running, node.ranks):
+        pair = find_pair(rank, context.window)
+        if not pair or pair.cost_s < thresholds.MATERIAL_SHARE * pair.seconds:
+            continue
+        threads, caller = rank.latest.threads, pair.caller.total
+        usable = parse_cpus(caller.cpus) & _given_cpus(rank)
+        free = [core for core in node.cores if core & usable and core not in taken]
+        if free and pair.caller in threads and pair.helper in threads:
+            taken.add(core := max(free, key=lambda each: caller.cpu in each))
+            slots = threads.index(pair.caller), threads.index(pair.helper)
+            is_alone = not pair.has_other_busy_threads
+            yield actions.pairing(process_of(rank), slots, core & usable, is_alone)
 
 
-def prescribe(scene: RuleContext, watched: Mapping[int, TrackedProcess]) -> list[Move]:
-    """`watched` is by process number. One kind at a time, as each changes what the next sees."""
-    return list(filter(None, _for_queueing(scene, watched))) or list(_for_hand_offs(scene, watched))
+def choose_actions(context: RuleContext, process_of: ProcessOf) -> list[Action]:
+    """One kind at a time, as each changes what the next sees."""
+    found = list(filter(None, _for_contention(context, process_of)))
+    return found or list(_for_hand_offs(context, process_of))

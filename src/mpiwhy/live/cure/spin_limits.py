@@ -8,29 +8,10 @@ that they do not. It limits a wait and nothing else, so no result depends on it.
 import os
 from typing import NamedTuple
 
-from mpiwhy.libraries import thread_pools
+from mpiwhy.libraries.thread_pools import Pool, SpinVariable, pool_of
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import AddressSpace
 
-
-class _Variable(NamedTuple):
-    symbol: str
-    size: int
-    usual: tuple[int, ...]  # its values where workers spin
-    asleep: int
-    setting: dict[str, str]  # that would have given it that value
-
-
-_VARIABLES = {
-    # gcc/libgomp/env.c: by default, and with OMP_WAIT_POLICY=active
-    thread_pools.GOMP: _Variable(
-        "gomp_spin_count_var", 8, (300_000, 30_000_000_000), 0, {"OMP_WAIT_POLICY": "passive"}
-    ),
-    # OpenBLAS/driver/others/blas_server.c, in cycles
-    thread_pools.OPENBLAS: _Variable(
-        "thread_timeout", 4, (1 << 26, 1 << 28), 1 << 4, {"OPENBLAS_THREAD_TIMEOUT": "4"}
-    ),
-}
 MOST_DATA_BYTES = 1 << 20
 
 
@@ -52,13 +33,15 @@ class SpinLimit(NamedTuple):
             pass  # it has ended
 
 
-def _only_place_in(data: bytes, variable: _Variable) -> int | None:
+def _only_place_in(data: bytes, variable: SpinVariable) -> int | None:
     words = memoryview(data[: len(data) - len(data) % 8]).cast("Q" if variable.size == 8 else "I")
     places = [at * variable.size for at, word in enumerate(words) if word in variable.usual]
     return places[0] if len(places) == 1 else None
 
 
-def _address(pid: int, path: str, base: int, variable: _Variable, is_own_file: bool) -> int | None:
+def _address(
+    pid: int, path: str, base: int, variable: SpinVariable, is_own_file: bool
+) -> int | None:
     """By its name. In the pool's own library, if that is stripped, by a value that only it has."""
     if (address := elf.variable_named(path, variable.symbol, variable.size)) is not None:
         return base + address
@@ -68,21 +51,21 @@ def _address(pid: int, path: str, base: int, variable: _Variable, is_own_file: b
     return None if place is None else base + start + place
 
 
-def _pool_at(space: AddressSpace, entry: int) -> tuple[thread_pools.Pool, str, int] | None:
+def _pool_at(space: AddressSpace, entry: int) -> tuple[Pool, str, int] | None:
     """With its file and that file's base."""
     if not (mapping := space.mapping_at(entry)):
         return None
     frame = space.frame_at(entry + 1)
-    return thread_pools.pool_of(mapping.path, frame.function), mapping.path, mapping.base
+    return pool_of(mapping.path, frame.function), mapping.path, mapping.base
 
 
 def find_spin_limits(pid: int, entries: list[int]) -> list[SpinLimit]:
     """`entries` are the addresses at which its threads started."""
     space, limits = AddressSpace.of_process(pid), []
     for pool, path, base in set(filter(None, (_pool_at(space, entry) for entry in entries))):
-        if not (variable := _VARIABLES.get(pool)):
+        if not (variable := pool.spin_variable):
             continue
-        is_own_file = thread_pools.pool_of(path, "") == pool
+        is_own_file = pool_of(path, "") == pool
         address = _address(pid, space.openable(path), base, variable, is_own_file)
         now = procfs.memory(pid, address, variable.size) if address else b""
         if address and int.from_bytes(now, "little") in variable.usual:
