@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.analysis import thresholds
-from mpiwhy.cpulist import format_cpus
+from mpiwhy.cpulist import format_cpus, parse_cpus
 from mpiwhy.linux import procfs
 from mpiwhy.live.cure.spin_limits import find_spin_limits
 from mpiwhy.model.run import Cpus
@@ -30,10 +30,11 @@ class SamplePair(NamedTuple):
     def seconds(self) -> float:
         return self.last.at - self.first.at
 
-    def threads(self) -> Iterator[tuple[Row, Row]]:
-        """Each thread's totals at both ends. One that began in between starts from nothing."""
-        for number, rows in self.last.rows.items():
-            yield from zip_longest(self.first.rows.get(number, ()), rows, fillvalue=Row())
+    def threads(self, numbers: Iterable[int]) -> Iterator[tuple[Row, Row]]:
+        """Of these processes, the totals at both ends. A new thread starts from nothing."""
+        for number in numbers:
+            before, after = self.first.rows.get(number, ()), self.last.rows.get(number, ())
+            yield from zip_longest(before, after, fillvalue=Row())
 
     def gain(self, count: Count, numbers: list[int]) -> int:
         """Over those of these processes that both samples have."""
@@ -103,11 +104,18 @@ def yielding(processes: list[TrackedProcess]) -> Action:
     return Action(change, processes, apply)
 
 
-def _could_spin_again(cpus: Cpus, samples: SamplePair) -> bool:
-    """Whether workers wake often although every thread now has a CPU."""
-    threads = list(samples.threads())
-    wanted_us = sum(b.run_us + b.queue_us - a.run_us - a.queue_us for a, b in threads)
-    most_sleeps = max((b.sleeps - a.sleeps for a, b in threads), default=0)
+def _runs_on(cpus: Cpus, row: Row) -> bool:
+    """By where it last ran, or else by its mask. A thread of which neither is known counts."""
+    if row.cpu >= 0:
+        return row.cpu in cpus
+    return not (row.cpus and cpus.isdisjoint(parse_cpus(row.cpus)))
+
+
+def _could_spin_again(numbers: list[int], cpus: Cpus, samples: SamplePair) -> bool:
+    """Whether the workers of these processes wake often, although their CPUs now suffice."""
+    most_sleeps = max((b.sleeps - a.sleeps for a, b in samples.threads(numbers)), default=0)
+    here = ((a, b) for a, b in samples.threads(samples.last.rows) if _runs_on(cpus, b))
+    wanted_us = sum(b.run_us + b.queue_us - a.run_us - a.queue_us for a, b in here)
     wake_often = most_sleeps > thresholds.CURE_POOL_WAKEUPS_PER_S * samples.seconds
     return wake_often and wanted_us < 1e6 * samples.seconds * len(cpus)
 
@@ -126,7 +134,8 @@ def letting_pools_sleep(processes: list[TrackedProcess], cpus: Cpus) -> Action |
     change = Change("pool-sleep", 0.0, [each.number for each in limits])
     for limit in (limit for each in limits.values() for limit in each):
         change.settings = change.settings | limit.setting
-    return Action(change, list(limits), apply, is_needless=partial(_could_spin_again, cpus))
+    is_needless = partial(_could_spin_again, change.processes, cpus)
+    return Action(change, list(limits), apply, is_needless=is_needless)
 
 
 def spreading(masks: dict[TrackedProcess, Cpus], busy_threads: int) -> Action:

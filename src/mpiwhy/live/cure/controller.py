@@ -44,7 +44,7 @@ def _may_need_a_cure(samples: SamplePair) -> bool:
     fewest_sleeps = thresholds.CURE_SLEEPS_PER_S * seconds
     return any(
         now.queue_us - before.queue_us > least_us or now.sleeps - before.sleeps > fewest_sleeps
-        for before, now in samples.threads()
+        for before, now in samples.threads(samples.last.rows)
     )
 
 
