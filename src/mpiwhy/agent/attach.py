@@ -5,14 +5,16 @@ import signal
 
 from mpiwhy import __version__
 from mpiwhy.agent.agent import Agent, describe_node
-from mpiwhy.agent.discovery import describe
+from mpiwhy.agent.discovery import describe, is_launcher_or_daemon
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs, settings
-from mpiwhy.launchers.identity import identify, slurm_step
+from mpiwhy.launchers.identity import identify
+from mpiwhy.launchers.registry import by_name
 from mpiwhy.linux import procfs
 from mpiwhy.recording.location import new_directory, new_run_id
 from mpiwhy.recording.records import Closed, Run, RunEnd
 from mpiwhy.recording.writer import Writer
+from mpiwhy.schedulers.registry import in_allocation, step_of
 
 
 def _check(pid: int) -> None:
@@ -27,42 +29,37 @@ def _check(pid: int) -> None:
 
 def root_of(pid: int) -> int:
     """A rank stands for its whole launch."""
-    lineage = describe(pid).lineage
     if not identify(procfs.environ(pid), {}):
         return pid
-    for is_root in (programs.is_launcher, programs.is_daemon):
-        if found := next((each for each in lineage if is_root(each.executable)), None):
-            return found.stat.pid
-    return pid
+    lineage = describe(pid).lineage
+    launchers = [each for each in lineage if programs.is_launcher(each.executable, each.argv)]
+    daemons = [each for each in lineage if programs.is_daemon(each.executable)]
+    return next((each.stat.pid for each in launchers + daemons), pid)
 
 
 def slurm_tasks(pid: int) -> list[int]:
-    """They are children of Slurm's daemon, not of srun."""
-    env = procfs.environ(pid)
-    is_srun = programs.is_srun(procfs.executable(pid))
-    if "SLURM_JOB_ID" not in env and not is_srun:
+    """The ranks of its launch that are children of a scheduler's daemon, not of the launcher."""
+    env, argv = procfs.environ(pid), procfs.arguments(pid)
+    behind = programs.scheduler_behind(procfs.executable(pid), argv)
+    if not behind and not in_allocation(env):
         return []
     tasks = {
-        other: theirs
+        other: (scheduler, theirs)
         for other in procfs.listing("/proc")
         if (identity := identify(theirs := procfs.environ(other), {}))
-        and identity.launcher == "srun"
+        and (scheduler := by_name(identity.launcher).scheduler)
     }
-    if pid in tasks:
-        wanted = {other for other, theirs in tasks.items() if slurm_step(theirs) == slurm_step(env)}
-    else:
-        job = env.get("SLURM_JOB_ID")
-        program = procfs.arguments(pid)
-        wanted = {
-            other
-            for other, theirs in tasks.items()
-            if (
-                theirs.get("SLURM_JOB_ID") == job
-                if job
-                else set(procfs.arguments(other)[:1]) & set(program)
-            )
-        }
-    return [other for other in wanted if (stat := procfs.stat(other)) and stat.parent not in wanted]
+
+    def belongs(task: int) -> bool:
+        scheduler, theirs = tasks[task]
+        if pid in tasks:
+            return step_of(theirs) == step_of(env)
+        if job := env.get(scheduler.job_variable):
+            return theirs.get(scheduler.job_variable) == job
+        return scheduler is behind and not set(procfs.arguments(task)[:1]).isdisjoint(argv)
+
+    wanted = set(filter(belongs, tasks))
+    return [task for task in wanted if (stat := procfs.stat(task)) and stat.parent not in wanted]
 
 
 def start_of(root: int, is_rank: bool) -> tuple[Run, dict[str, str]]:
@@ -70,20 +67,19 @@ def start_of(root: int, is_rank: bool) -> tuple[Run, dict[str, str]]:
     env = {} if is_ours else procfs.environ(root)
     words = [] if is_ours else programs.as_typed(procfs.arguments(root))
     cwd = procfs.working_directory(root)
-    return Run(
-        __version__, words, cwd, settings.steering(env), procfs.now(), root, attached=True
-    ), env
+    run = Run(
+        __version__, words, cwd, settings.steering(env), at=procfs.now(), pid=root, attached=True
+    )
+    return run, env
 
 
 def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str]:
     """Watches for that long, or until the ranks end or Ctrl-C."""
     _check(pid)
     root, run_id = root_of(pid), new_run_id()
-    tasks = slurm_tasks(root)
-    start, env = start_of(
-        root, is_rank=root == pid and identify(procfs.environ(pid), {}) is not None
-    )
-    ranks = tasks + ranks_of(root, env)
+    is_rank = root == pid and identify(procfs.environ(pid), {}) is not None
+    start, env = start_of(root, is_rank)
+    ranks = slurm_tasks(root) + ranks_of(root, env)
     if not ranks:
         raise UserError(
             f"Process {pid} is no rank, and has no ranks on this node.",
@@ -113,8 +109,6 @@ def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str
 
 def ranks_of(root: int, inherited: dict[str, str]) -> list[int]:
     """The outermost processes that carry a rank variable."""
-    is_plumbing = programs.is_launcher_or_daemon(procfs.executable(root))
-    if not is_plumbing and identify(procfs.environ(root), inherited):
+    if not is_launcher_or_daemon(root) and identify(procfs.environ(root), inherited):
         return [root]
-    children = procfs.children(root)
-    return [rank for child in children for rank in ranks_of(child, inherited)]
+    return [rank for child in procfs.children(root) for rank in ranks_of(child, inherited)]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from mpiwhy.agent.probe_memory import Description, ProcessFacts
+from mpiwhy.launchers import programs
 from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import root_of
@@ -19,6 +20,14 @@ def describe(pid: int) -> Description:
         lineage.append(facts)
         at = stat.parent
     return Description(lineage, procfs.read_text(f"/proc/{pid}/cgroup"), procfs.environ(pid))
+
+
+def is_launcher(pid: int) -> bool:
+    return programs.is_launcher(procfs.executable(pid), procfs.arguments(pid))
+
+
+def is_launcher_or_daemon(pid: int) -> bool:
+    return programs.is_launcher_or_daemon(procfs.executable(pid), procfs.arguments(pid))
 
 
 def _has_no_room_for_a_record(pid: int) -> bool:

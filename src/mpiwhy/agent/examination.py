@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from mpiwhy.agent.collectors.hangs import A_POLL, WaitingProcess
 from mpiwhy.agent.collectors.spin import has_spin_hint_near
-from mpiwhy.agent.discovery import processes_of, run_id_in
-from mpiwhy.launchers import programs
+from mpiwhy.agent.discovery import is_launcher_or_daemon, processes_of, run_id_in
 from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.libraries import stack_patterns
 from mpiwhy.libraries.mpi import is_part_of_mpi
@@ -57,9 +56,8 @@ def _about_the_process(process: WaitingProcess) -> Iterator[str]:
     if process.waits_in in JOINING:
         yield f"is in {process.waits_in}, which another job can end"
     for child in filter(None, map(procfs.stat, procfs.children(pid))):
-        is_our_own = child.name.startswith("mpiwhy-")
-        is_launcher = programs.is_launcher_or_daemon(procfs.executable(child.pid))
-        if child.state != "Z" and not (is_our_own or is_launcher):
+        is_plumbing = child.name.startswith("mpiwhy-") or is_launcher_or_daemon(child.pid)
+        if child.state != "Z" and not is_plumbing:
             yield f"has a live child, `{child.name}`"
     if _catches(pid, _OF_TIMERS) or procfs.read(f"/proc/{pid}/timers"):
         yield "may have set a timer"
@@ -93,8 +91,7 @@ def _about_threads_outside_mpi(process: WaitingProcess) -> Iterator[str]:
 
 def _acts_by_itself(stat: procfs.Stat) -> bool:
     """Of a process that is no part of an MPI job. One that only passes output on does not."""
-    executable = procfs.executable(stat.pid)
-    if stat.name.startswith("mpiwhy") or programs.is_launcher_or_daemon(executable):
+    if stat.name.startswith("mpiwhy") or is_launcher_or_daemon(stat.pid):
         return False
     if any(is_part_of_mpi(path) and not is_ours(path) for path in procfs.code_files(stat.pid)):
         return False
@@ -134,7 +131,7 @@ class _Work(NamedTuple):
 
 def _launchers_work(pid: int) -> _Work:
     parent = (own := procfs.stat(pid)) and procfs.stat(own.parent)
-    if not parent or not programs.is_launcher_or_daemon(procfs.executable(parent.pid)):
+    if not parent or not is_launcher_or_daemon(parent.pid):
         return _Work()
     return _Work(parent.cpu_s, parent.user_s, tuple(procfs.bytes_moved(parent.pid)))
 

@@ -10,10 +10,10 @@ from mpiwhy.agent.collectors.base import Context
 from mpiwhy.agent.probe_memory import ProbeMemory
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.agent.tracker import Tracker
-from mpiwhy.launchers.identity import slurm_step
 from mpiwhy.linux import procfs
 from mpiwhy.probe import MESSAGE_EXIT, MESSAGE_LAUNCHER, MESSAGE_RECORD, MESSAGE_STANDBY
 from mpiwhy.recording.records import Gap
+from mpiwhy.schedulers.registry import step_of
 
 _OTHER_VERSION = Gap(
     "some ranks",
@@ -28,7 +28,7 @@ _IN_CONTAINER = Gap(
 
 
 class _Standby(NamedTuple):
-    """A sleeping process in another Slurm step, which takes over if this agent is killed."""
+    """A sleeping process in another step of the job. It takes over if this agent is killed."""
 
     connection: socket.Connection
     stat: procfs.Stat
@@ -71,7 +71,7 @@ class Server:
             if kind == MESSAGE_EXIT:
                 self._leaving.append(connection)
             elif kind == MESSAGE_STANDBY and (stat := procfs.stat(pid)):
-                step = slurm_step(procfs.environ(pid))
+                step = step_of(procfs.environ(pid))
                 self._standbys.append(_Standby(connection, stat, step, supplied=set()))
                 if descriptor is not None:
                     self.take_over(socket.adopt(descriptor))
@@ -123,7 +123,7 @@ class Server:
         """Called after each round of events."""
         staying = self._tracker.table.staying() if self._standbys else []
         for standby in list(self._standbys) if not self.callers else ():
-            members = [each for each in staying if slurm_step(each.info.settings) == standby.step]
+            members = [each for each in staying if step_of(each.info.settings) == standby.step]
             if members and self._wants_standbys:
                 self._supply(standby, members)
             else:

@@ -5,10 +5,10 @@ import signal
 import time
 from collections.abc import Iterable
 
-from mpiwhy.agent.discovery import processes_of
-from mpiwhy.launchers import programs
+from mpiwhy.agent.discovery import is_launcher, is_launcher_or_daemon, processes_of
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
+from mpiwhy.schedulers.registry import is_scheduler_daemon
 
 GRACE_S = 4.0  # for a launcher to end its ranks; Open MPI takes two
 
@@ -34,19 +34,16 @@ def _with_descendants(pids: Iterable[int]) -> list[procfs.Stat]:
 
 def kill_what_is_left(run_id: str, known: Iterable[int] = ()) -> None:
     """A server that a job's script started and left has the run's variable too, and is spared."""
-    marked = [
-        stat.pid
-        for stat, env in processes_of(run_id)
-        if identify(env, os.environ) or programs.is_launcher_or_daemon(procfs.executable(stat.pid))
-    ]
+    ours = processes_of(run_id)
+    marked = [s.pid for s, env in ours if identify(env, os.environ) or is_launcher_or_daemon(s.pid)]
     doomed = _with_descendants([*known, *marked])
-    # Slurm's daemon must live to release the step.
-    _send([stat for stat in doomed if not stat.name.startswith("slurmstepd")], signal.SIGKILL)
+    # A scheduler's daemon must live to release the step.
+    _send([stat for stat in doomed if not is_scheduler_daemon(stat.name)], signal.SIGKILL)
 
 
 def stop_command(root: int, run_id: str) -> None:
     family = _with_descendants([root])
-    launchers = [stat for stat in family if programs.is_launcher(procfs.executable(stat.pid))]
+    launchers = [stat for stat in family if is_launcher(stat.pid)]
     below = {pid for stat in launchers for pid in procfs.descendants(stat.pid)}
     launchers = [stat for stat in launchers if stat.pid not in below]
     # A script must not go on to its next launch.

@@ -82,11 +82,11 @@ class Tracker:
         """Launchers start others for their daemons, and so do ranks that spawn."""
         own, *above = takewhile(lambda each: each.stat.pid != os.getpid(), description.lineage)
         is_inner = any(
-            programs.is_launcher_or_daemon(each.executable) or each.stat.pid in self.table.processes
-            for each in above
+            programs.is_launcher_or_daemon(executable, argv) or stat.pid in self.table.processes
+            for stat, executable, argv, _ in above
         )
         is_below_us = len(above) + 1 < len(description.lineage)
-        if is_below_us and programs.is_launcher(own.executable) and not is_inner:
+        if is_below_us and programs.is_launcher(own.executable, own.argv) and not is_inner:
             self._admit_launcher(description)
 
     def _admit_launcher(self, description: Description) -> None:
@@ -110,7 +110,7 @@ class Tracker:
                     Ancestor(id=stat.id, parent=parent, executable=executable, argv=argv, cpus=cpus)
                 )
                 self._recorder.add(new[-1])
-                if programs.is_launcher(executable):
+                if programs.is_launcher(executable, argv):
                     self.table.newest_at = procfs.now()
                 self._context.events.on_exit(stat.id, self._depart)
         return ids, new
@@ -140,11 +140,11 @@ class Tracker:
             if not self._context.attached_at and run_id_in(env, run_id) not in ours:
                 self._recorder.add_gap(_NESTED)
                 continue
-            executable = procfs.executable(pid)
-            is_launcher = programs.is_launcher(executable)
+            executable, argv = procfs.executable(pid), procfs.arguments(pid)
+            is_launcher = programs.is_launcher(executable, argv)
             if is_launcher and not below_launcher:
                 self._admit_if_new_launcher(pid)
-            elif not below_launcher and programs.launches_through_ssh(procfs.arguments(pid)):
+            elif not below_launcher and programs.launches_through_ssh(argv):
                 self._recorder.add_gap(_THROUGH_SSH)
                 continue
             if is_launcher or pid in known or not identify(env, inherited):

@@ -9,14 +9,9 @@ from mpiwhy.agent.collectors.base import Collector, Context
 from mpiwhy.agent.probe_memory import Description
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.launchers import programs
-from mpiwhy.launchers.cmdline import LaunchLine
 from mpiwhy.launchers.files import sources
-from mpiwhy.launchers.hydra.launcher import Hydra
 from mpiwhy.launchers.identity import identify
-from mpiwhy.launchers.openmpi import parameter_file
-from mpiwhy.launchers.openmpi.launch_agent import parameter_files
-from mpiwhy.launchers.openmpi.launcher import OpenMpi
-from mpiwhy.libraries import mvapich
+from mpiwhy.launchers.registry import by_name
 from mpiwhy.linux import procfs, tools
 from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Ancestor, Program, Sample, TextFile
@@ -24,7 +19,6 @@ from mpiwhy.recording.records import Ancestor, Program, Sample, TextFile
 MAX_BYTES = 1 << 20  # of a file
 PATIENCE_S = 2.0
 _MOST_READ, _MOST_KEPT = 1 << 16, 200  # characters of a version
-_LAUNCHER_NAMES = ("mpiexec", "mpiexec.openmpi", "mpiexec.mpich")
 
 
 def read_text(path: str) -> str | None:
@@ -38,34 +32,16 @@ def read_text(path: str) -> str | None:
     return procfs.read_text(path)
 
 
-def _named_by(launcher: Ancestor, home: str) -> list[tuple[str, str]]:
-    """Each file's role and name. A `-f` among the program's own arguments names none."""
-    if programs.is_srun(launcher.executable) or not launcher.argv:
-        return []
-    is_hydra = programs.is_hydra(launcher.executable, None)
-    line = LaunchLine(programs.as_typed(launcher.argv), (Hydra if is_hydra else OpenMpi).grammar)
-    options = (option for context in line.contexts for option in context.options)
-    found = [named for option in options for named in sources.named_on_line(option.words)]
-    unasked = [] if is_hydra else parameter_files(launcher.executable, home)
-    return found + [(sources.PARAMETERS, path) for path in unasked]
-
-
-def _stored(role: str, text: str) -> str:
-    """A parameter file keeps its flaws, since Open MPI runs on with them."""
-    if role == sources.PARAMETERS:
-        return parameter_file.without_comments(text).rstrip(" \t\n")
-    return sources.without_comments(text)
-
-
 def files_of(
     launcher: Ancestor, home: str, fallback_cwd: str, known: Container[str] = ()
 ) -> list[TextFile]:
     cwd = procfs.working_directory(launcher.id[0]) or fallback_cwd
-    return [
-        TextFile(role, name, text)
-        for role, name in _named_by(launcher, home)
-        if name not in known and (text := _stored(role, read_text(os.path.join(cwd, name)) or ""))
-    ]
+    files: dict[str, TextFile] = {}
+    for role, name in sources.read_by(launcher.executable, launcher.argv, home):
+        text = None if name in known else read_text(os.path.join(cwd, name))
+        if text and (stored := sources.as_stored(role, text)):
+            files.setdefault(name, TextFile(role, name, stored))
+    return list(files.values())
 
 
 class VersionQueries:
@@ -94,7 +70,7 @@ class VersionQueries:
             prefix = os.path.dirname(prefix)
             if os.access(path := os.path.join(prefix, "bin", "mpiexec"), os.X_OK):
                 self.ask(path)
-        for name in _LAUNCHER_NAMES:
+        for name in programs.LIBRARY_COMMANDS:
             if found := tools.find(name, self._env.get("PATH")):
                 self.ask(found, name)
 
@@ -103,13 +79,8 @@ class VersionQueries:
         return text and text[:_MOST_READ]
 
     def _run(self, path: str, command: str) -> None:
-        if (text := self._output(path, "--version")) is None:
-            return
-        folder = os.path.dirname(os.path.realpath(path))
-        if mvapich.may_be_its_hydra(text, folder):
-            told = self._output(os.path.join(folder, "mpichversion"))
-            text = mvapich.version_line(text, told or "") + text
-        self._answers.append(Program(path, command, text[:_MOST_KEPT]))
+        if (text := programs.ask_version(path, self._output)) is not None:
+            self._answers.append(Program(path, command, text[:_MOST_KEPT]))
 
     def collect(self, wait: bool = False) -> list[Program]:
         """Starts the queries that were asked for, and returns the answers that have come."""
@@ -132,7 +103,7 @@ class LauncherInfoCollector(Collector):
 
     def on_arrival(self, description: Description, ancestors: list[Ancestor]) -> None:
         self._versions.meet(description.lineage[0].stat.pid)
-        for launcher in (each for each in ancestors if programs.is_launcher(each.executable)):
+        for launcher in (a for a in ancestors if programs.is_launcher(a.executable, a.argv)):
             self._versions.meet(launcher.id[0])
             if programs.tells_version(launcher.executable):
                 self._versions.ask(launcher.executable)
@@ -146,7 +117,7 @@ class LauncherInfoCollector(Collector):
         """A rank that is alone in its world may have been started by another MPI's launcher."""
         if process.status.world_size == 1 and process.status.library_path:
             identity = identify(process.info.settings, self.context.env)
-            if identity and identity.size != 1 and identity.launcher != "srun":
+            if identity and identity.size != 1 and not by_name(identity.launcher).scheduler:
                 self._versions.ask_near(process.status.library_path)
 
     def on_last_read(self, process: TrackedProcess, at: float) -> None:
@@ -163,7 +134,7 @@ class LauncherInfoCollector(Collector):
 
     def _ask_about_unseen_launcher(self, command: list[str]) -> None:
         """A launcher that refuses its line is gone before the agent is up."""
-        start = programs.find_launcher(command) if command else None
+        start = programs.find_launcher(command)
         if start is not None and (path := tools.find(command[start], self.context.env.get("PATH"))):
             self._versions.ask(path)
             self._add_files(Ancestor((0, 0.0), None, os.path.realpath(path), command[start:], ""))
@@ -171,9 +142,8 @@ class LauncherInfoCollector(Collector):
     def _add_files(self, launcher: Ancestor) -> None:
         home, cwd = self.context.env.get("HOME", ""), procfs.working_directory(os.getpid())
         for file in files_of(launcher, home, cwd, self._files):
-            if file.name not in self._files:  # a line can name it twice
-                self._files.add(file.name)
-                self.recorder.add(file)
+            self._files.add(file.name)
+            self.recorder.add(file)
 
     def _add_versions(self, wait: bool = False) -> None:
         for program in self._versions.collect(wait):

@@ -4,9 +4,8 @@ import math
 import time
 
 from mpiwhy.agent.collectors.base import Collector, Context, pause_after
-from mpiwhy.agent.discovery import processes_of
+from mpiwhy.agent.discovery import is_launcher_or_daemon, processes_of
 from mpiwhy.agent.tracked_process import TrackedProcess
-from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Leftover, Process, Sample
@@ -55,7 +54,7 @@ class OrphanCollector(Collector):
     def _belongs_to_a_live_rank(self, stat: procfs.Stat | None) -> bool:
         while stat and stat.pid > 1:
             is_tracked = stat.pid in self.table.processes
-            if is_tracked and programs.is_launcher_or_daemon(procfs.executable(stat.parent)):
+            if is_tracked and is_launcher_or_daemon(stat.parent):
                 return True
             stat = procfs.stat(stat.parent)
         return False

@@ -79,7 +79,7 @@ def name_of(
     script's interpreter stands in front of its own."""
     if not (words := _words(argv)):
         return None
-    script = () if programs.is_launcher(argv[0]) else words[1:]
+    script = () if programs.by_command(argv) else words[1:]
     fits: list[set[str]] = [set(), set(), set()]
     for name, command in (test for test in tests if test[0] not in ended and test[1]):
         ways = command == words, command[-len(words) :] == words, command == script
