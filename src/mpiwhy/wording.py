@@ -1,5 +1,6 @@
 """Numbers and users' text, as they appear in a sentence or a terminal."""
 
+import os
 import re
 import shlex
 import signal
@@ -17,6 +18,12 @@ MASKED = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)" + re.escape(_MASKED_ENDING))
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def part_of(part: int, whole: int, noun: str = "") -> str:
+    """`3 of 8 ranks`, or `8 ranks` if none is missing."""
+    total = count(whole, noun) if noun else f"{whole:,}"
+    return f"{part:,} of {total}" if part < whole else total
 
 
 def percent(share: float) -> str:
@@ -46,6 +53,17 @@ def capitalised(text: str) -> str:
 def series(items: Iterable[str]) -> str:
     *most, last = list(items) or [""]
     return f"{', '.join(most)} and {last}" if most else last
+
+
+def joined(separator: str, *parts: object) -> str:
+    """Leaves out the parts that are empty or false, such as `is_sure and "for it"`."""
+    return separator.join(str(part) for part in parts if part)
+
+
+def first_few(items: Sequence[str], most: int, more: str = "{} more") -> list[str]:
+    """If some are left out, `more` follows with their number."""
+    hidden = len(items) - most
+    return [*items[:most], more.format(f"{hidden:,}")] if hidden > 0 else [*items]
 
 
 def shorten(text: str, length: int) -> str:
@@ -127,4 +145,11 @@ def shell_line(argv: Sequence[str], env: Mapping[str, str | None] | None = None)
     unset = [f"-u {shell_word(name)}" for name, value in env.items() if value is None]
     assigned = [f"{shell_word(n)}={shell_word(v)}" for n, v in env.items() if v is not None]
     needs_env = bool(unset) or not all(name.isascii() and name.isidentifier() for name in env)
-    return " ".join([*["env"] * needs_env, *unset, *assigned, *words])
+    return joined(" ", needs_env and "env", *unset, *assigned, *words)
+
+
+def brief_line(argv: Sequence[str], length: int) -> str:
+    """CTest makes every path absolute, and the directories would push the program out."""
+    if len(shell_line(argv)) > length:
+        argv = [(word.startswith("/") and os.path.basename(word)) or word for word in argv]
+    return shorten(shell_line(argv), length)

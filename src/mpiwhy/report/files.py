@@ -1,16 +1,22 @@
-"""Writes a report to a file, whole or not at all."""
+"""Writes a report or its JSON to a file, whole or not at all."""
 
 import errno
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+import msgspec
+
 from mpiwhy.errors import UserError
 from mpiwhy.recording.framing import MAGIC
 from mpiwhy.recording.opening import open_parent
+
+# What a terminal or a CI runner would obey, and JSON itself leaves bare.
+_OBEYED = re.compile(r"#(?=#(?:vso)?\[)|[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def _open(name: str, mode: str, directory: int, extra_flags: int = os.O_NOFOLLOW) -> IO[bytes]:
@@ -21,18 +27,18 @@ def _open(name: str, mode: str, directory: int, extra_flags: int = os.O_NOFOLLOW
 
 
 def _replace(data: bytes, name: str, directory: int, mode: int | None) -> None:
-    draft = f".mpiwhy-{os.urandom(6).hex()}.tmp"
+    temporary = f".mpiwhy-{os.urandom(6).hex()}.tmp"
     try:
-        with _open(draft, "xb", directory) as file:
+        with _open(temporary, "xb", directory) as file:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())  # NFS tells of a full disk only now
-        os.replace(draft, name, src_dir_fd=directory, dst_dir_fd=directory)
+        os.replace(temporary, name, src_dir_fd=directory, dst_dir_fd=directory)
     finally:
         with suppress(OSError):
-            os.unlink(draft, dir_fd=directory)
+            os.unlink(temporary, dir_fd=directory)
 
 
 def _write_over(data: bytes, name: str, directory: int, path: str) -> None:
@@ -99,3 +105,12 @@ def write_output(data: bytes, path: str, option: str) -> None:
             sys.stdout.buffer.flush()
         else:
             write_file(data, path)
+
+
+def json_text(content: object, indent: int = 2) -> str:
+    text = msgspec.json.format(msgspec.json.encode(content), indent=indent).decode()
+    return _OBEYED.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
+def write_json(result: msgspec.Struct, path: str) -> None:
+    write_output(json_text(result).encode(), path, "--json")

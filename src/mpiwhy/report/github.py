@@ -1,20 +1,25 @@
-"""A failure, findings and failed gates as workflow commands of GitHub Actions.
+"""GitHub Actions: a failure, findings and failed gates as annotations, and a step's summary.
 
 The escapes and limits are those of actions/runner: ActionCommand.cs and ExecutionContext.cs.
 """
 
+import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
-from mpiwhy.report import outcome, phrases
+from mpiwhy.report.files import open_to_append
+from mpiwhy.report.phrases import outcome
+from mpiwhy.report.phrases.findings import cost, fix_command, fix_title, group_title
 from mpiwhy.results.run import Gate, Result
 from mpiwhy.results.verdict import Verdict
 from mpiwhy.rules.finding import Finding
 
 MOST_OF_A_LEVEL = 10
 LONGEST_MESSAGE = 4096
+LARGEST_SUMMARY = 1 << 20  # bytes; the runner drops a larger one whole, with what others wrote
+_TOO_LONG = b"\nmpiwhy's report does not fit into this summary; see the log.\n"
 
 
 class _Annotation(NamedTuple):
@@ -23,11 +28,11 @@ class _Annotation(NamedTuple):
 
 
 def _of_finding(finding: Finding) -> _Annotation:
-    cost = f" (cost: about {wording.duration(finding.cost_s)})" if finding.cost_s else ""
-    lines = [finding.summary + cost, *finding.observations, finding.why]
+    amount = cost(finding.cost_s)
+    title = f"{finding.summary} (cost: {amount})" if amount else finding.summary
+    lines = [title, *finding.observations, finding.why]
     for fix in finding.fixes[:1]:
-        lines.append(f"Fix: {fix.title}" + " (not safe)" * (fix.safety != "safe"))
-        lines += [wording.shell_line(fix.argv, fix.env)] if fix.argv else []
+        lines += filter(None, [f"Fix: {fix_title(fix)}", fix_command(fix)])
     return _Annotation(finding.rule, lines)
 
 
@@ -64,9 +69,9 @@ def verdict_lines(result: Result) -> list[str]:
     sentences = outcome.bad_end_sentences(result)
     if result.verdict != "failed" and not sentences:
         return []
-    places = [phrases.group_title(group, result) for group in result.present]
-    title = [f"{wording.capitalised(outcome.groups_title(result))}:"] if places else []
-    return [phrases.headline(result), *sentences, *title, *places]
+    places = [group_title(group, result) for group in result.present]
+    title = [f"{wording.capitalised(outcome.groups_heading(result))}:"] if places else []
+    return [str(outcome.headline(result)), *sentences, *title, *places]
 
 
 def annotations_of(
@@ -92,3 +97,10 @@ def annotations_of(
     elif about_the_verdict:
         levels["warning"].insert(0, _Annotation("a launch ended badly", [*about_the_verdict]))
     return "".join(line for level, each in levels.items() for line in _commands(level, each))
+
+
+def append_summary(markdown: str, path: str) -> None:
+    report = f"\n{markdown}".encode(errors="backslashreplace")
+    with open_to_append(path) as file:
+        room = LARGEST_SUMMARY - os.fstat(file.fileno()).st_size
+        file.write(next((text for text in (report, _TOO_LONG) if len(text) <= room), b""))

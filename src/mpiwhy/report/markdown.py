@@ -1,27 +1,71 @@
-"""The report as Markdown, to paste into a bug report."""
+"""The report as Markdown, to paste into a bug report.
 
-from collections.abc import Callable, Iterator, Sized
+On GitHub, backslashes do not stop a mention, a link or an emoji, so doubtful words become code.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report import environment, outcome, phrases
-from mpiwhy.report.markdown_text import block, code, prose, table
-from mpiwhy.report.suite import change_summary, suite_cure, suite_sentences
+from mpiwhy.report.phrases import environment, findings, outcome, tables
 from mpiwhy.results.run import Result
 from mpiwhy.rules.finding import Finding, Fix, Group
 
 MOST_ITEMS = 12
+_PLAIN_WORD = re.compile(r"""[("'-]*[^\W_]+(?:(?:[_'/=+:-]|[.,]+)[^\W_]+)*[%)"'.,:;?!]*|\.\.\.""")
+_LINKED = re.compile(r"www\.|:[^:]*:|GH-\d", re.IGNORECASE)
 
 
-def _more(items: Sized, noun: str) -> Iterator[str]:
-    if len(items) > MOST_ITEMS:
-        yield f"The JSON has {wording.count(len(items) - MOST_ITEMS, f'more {noun}')}."
+def _backticks(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _fix(fix: Fix, label: str) -> Iterator[str]:
-    yield f"**{label}:** {prose(fix.title)}{' (not safe)' * (fix.safety != 'safe')}."
-    if fix.argv:
-        yield block([wording.shell_line(fix.argv, fix.env)], "sh")
+def code(text: str) -> str:
+    text = wording.printable(text)
+    ticks, pad = _backticks(text, 1), " " if "`" in text or not text else ""
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def _word(match: re.Match[str]) -> str:
+    if quoted := re.fullmatch(r"(\(?)`([^`]+)`([).,:;]*)", match[0]):
+        return quoted[1] + code(quoted[2]) + quoted[3]
+    if match[0] == "|":
+        return "·"
+    if _PLAIN_WORD.fullmatch(match[0]) and not _LINKED.search(match[0]):
+        return match[0]
+    word = match[0].rstrip(".,;:") or match[0]
+    return code(word) + match[0][len(word) :]
+
+
+def prose(text: str) -> str:
+    """What a sentence has between backticks stays one code span."""
+    marked = re.sub(r"\(?`[^`]+`[).,:;]*(?!\S)|\S+", _word, wording.printable(text).strip())
+    return re.sub(r"^(\d+)([.)])(?!\S)", r"\1\\\2", marked)  # it would start a list
+
+
+def block(lines: Iterable[str], language: str = "text") -> str:
+    text = "\n".join(map(wording.printable, lines))
+    ticks = _backticks(text, 3)
+    return f"{ticks}{language}\n{text}\n{ticks}"
+
+
+def _grid(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are Markdown already."""
+    lines = [heads, ["---"] * len(heads), *rows]
+    return "\n".join(
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines
+    )
+
+
+def _bullets(texts: Iterable[str]) -> str:
+    return "\n".join(f"- {prose(text)}" for text in texts)
+
+
+def _fix(label: str, fix: Fix) -> Iterator[str]:
+    yield f"**{label}:** {prose(findings.fix_title(fix))}."
+    if command := findings.fix_command(fix):
+        yield block([command], "sh")
 
 
 def _groups(groups: list[Group], result: Result) -> Iterator[str]:
@@ -29,31 +73,29 @@ def _groups(groups: list[Group], result: Result) -> Iterator[str]:
         yield block(
             line
             for group in groups[:MOST_ITEMS]
-            for line in (phrases.group_title(group, result), *(f"    {f}" for f in group.frames))
+            for line in (findings.group_title(group, result), *(f"    {f}" for f in group.frames))
         )
-    yield from _more(groups, "group")
+    yield tables.left_out(len(groups) - MOST_ITEMS, "group")
 
 
 def _finding(finding: Finding, result: Result) -> Iterator[str]:
     kind = finding.severity.capitalize()
     yield f"### {kind}, {code(finding.rule)}: {prose(finding.summary)}"
-    facts = {"Cost": phrases.cost(finding), "Where": phrases.place(finding, result)}
-    points = [f"{name}: {text}." for name, text in facts.items() if text] + finding.observations
-    yield "\n".join(f"- {prose(point)}" for point in points)
+    facts = {"Cost": findings.cost(finding.cost_s), "Where": findings.place(finding, result)}
+    yield _bullets([f"{k}: {text}." for k, text in facts.items() if text] + finding.observations)
     yield from _groups(finding.groups, result)
     yield prose(finding.why)
-    for at, fix in enumerate(finding.fixes):
-        yield from _fix(fix, "Or" if at else "Fix")
-    if line := phrases.proof(finding, result):
+    for label, fix in findings.labelled(finding.fixes):
+        yield from _fix(label, fix)
+    if line := findings.proof_command(finding, result):
         yield from ("**Prove it:**", block([line], "sh"))
 
 
 def _gaps(result: Result) -> Iterator[str]:
     if gaps := result.not_observed:
         yield "### Not observed"
-        texts = (f"{gap.what}: {gap.cause}. {gap.remedy}" for gap in gaps[:MOST_ITEMS])
-        yield "\n".join(f"- {prose(text)}" for text in texts)
-        yield from _more(gaps, "gap")
+        yield _bullets(map(findings.gap_text, gaps[:MOST_ITEMS]))
+        yield tables.left_out(len(gaps) - MOST_ITEMS, "gap")
 
 
 def _gates(result: Result) -> Iterator[str]:
@@ -63,30 +105,29 @@ def _gates(result: Result) -> Iterator[str]:
             [code(gate.what), "passed" if gate.passed else "**failed**", prose(gate.why)]
             for gate in gates[:MOST_ITEMS]
         )
-        yield table(["Gate", "Verdict", "Why"], rows)
-        yield from _more(gates, "gate")
+        yield _grid(["Gate", "Verdict", "Why"], rows)
+        yield tables.left_out(len(gates) - MOST_ITEMS, "gate")
 
 
 def _changes(result: Result) -> Iterator[str]:
     if result.changes:
         yield "### Changed while it ran"
     for change in result.changes[:MOST_ITEMS]:
-        yield f"At {wording.duration(change.at_s)}: {prose(change_summary(change, result))}."
+        summary = prose(outcome.change_summary(change, result))
+        yield f"At {wording.duration(change.at_s)}: {summary}."
         for fix in change.fixes:
-            yield from _fix(fix, "Instead")
-    yield from _more(result.changes, "change")
+            yield from _fix("Instead", fix)
+    yield tables.left_out(len(result.changes) - MOST_ITEMS, "change")
 
 
-def _table(
-    title: str, content: phrases.Table, first: Callable[[str], str] = prose
-) -> Iterator[str]:
+def _table(title: str, content: tables.Table, first: Callable[[str], str] = prose) -> Iterator[str]:
     if content.rows:
         yield f"### {title}"
-        yield table(content.heads, ([first(row[0]), *map(prose, row[1:])] for row in content.rows))
+        yield _grid(content.heads, ([first(row[0]), *map(prose, row[1:])] for row in content.rows))
         yield prose(content.caption)
 
 
-def _circumstances(run: Run) -> Iterator[str]:
+def _environment(run: Run) -> Iterator[str]:
     yield "### Versions and settings"
     yield "\n".join(f"- {name}: {prose(t)}" for name, t in environment.versions(run).items())
     if run.start and not run.settings:
@@ -96,25 +137,25 @@ def _circumstances(run: Run) -> Iterator[str]:
 
 
 def _parts(result: Result, run: Run) -> Iterator[str]:
-    yield f"## mpiwhy: {prose(phrases.headline(result))}"
+    yield f"## mpiwhy: {prose(str(outcome.headline(result)))}"
     yield prose(" ".join(outcome.bad_end_sentences(result)))
-    yield prose(" ".join(suite_sentences(result)))
+    yield prose(" ".join(outcome.suite_sentences(result)))
     if result.command:
         yield block([wording.shell_line(result.command)], "sh")
     yield from _gates(result)
     for finding in result.findings:
         yield from _finding(finding, result)
-    if cure := suite_cure(result):
+    if fix := outcome.suite_fix(result, result.findings):
         yield "### For the whole suite"
-        yield from _fix(cure, "Fix")
+        yield from _fix("Fix", fix)
     yield from _gaps(result)
     yield from _changes(result)
     if groups := outcome.untold_groups(result, result.findings):
-        yield f"### {wording.capitalised(outcome.groups_title(result))}"
+        yield f"### {wording.capitalised(outcome.groups_heading(result))}"
         yield from _groups(groups, result)
-    yield from _table("Suite", phrases.suite_table(result, phrases.MOST_JOBS), code)
-    yield from _table("Jobs", phrases.job_table(result))
-    yield from _circumstances(run)
+    yield from _table("Suite", tables.suite_table(result, tables.MOST_JOBS), code)
+    yield from _table("Jobs", tables.job_table(result))
+    yield from _environment(run)
 
 
 def markdown_of(result: Result, run: Run) -> str:

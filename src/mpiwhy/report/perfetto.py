@@ -1,13 +1,16 @@
 """The run as Chrome's trace events, which Perfetto opens: a process a node, a track a rank."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mpiwhy import wording
 from mpiwhy.model.run import Node, Rank, Run
-from mpiwhy.report import environment, outcome, phrases, timeline
-from mpiwhy.report.json import json_text
-from mpiwhy.report.timeline import Span
+from mpiwhy.report.files import json_text
+from mpiwhy.report.phrases import environment, outcome
+from mpiwhy.report.phrases.findings import group_title
+from mpiwhy.results import timeline
 from mpiwhy.results.run import Result
+from mpiwhy.results.timeline import Span
 
 Event = dict[str, object]
 STEPS = 200
@@ -32,12 +35,12 @@ def _nested(phases: list[Span], fences: list[Span]) -> Iterator[Span]:
         for fence in (each for each in fences if phase.start <= each.start < phase.end):
             start = max(free, fence.start)
             free = max(start, min(fence.end, phase.end))
-            yield fence._replace(start=start, end=free)
+            yield replace(fence, start=start, end=free)
 
 
 def _tracks(rank: Rank, origin: float, several_jobs: bool) -> Iterator[tuple[str, list[Span]]]:
     """Perfetto adds a number to a name, so none ends in the rank's."""
-    name = f"job {rank.job.number}, " * several_jobs + f"rank {rank.number}"
+    name = wording.joined(", ", several_jobs and f"job {rank.job.number}", f"rank {rank.number}")
     phases, fences = timeline.phase_spans(rank, origin), timeline.fence_spans(rank, origin)
     yield f"{name}, phases", list(_nested(phases, fences))
     if waits := timeline.wait_spans(rank, origin):
@@ -50,29 +53,21 @@ def _load(node: Node, pid: int, origin: float, wall_s: float) -> Iterator[Event]
     for step, load in enumerate([*loads, timeline.Load(0, 0)]):
         values = {"running": round(load.running, 2), "queued": round(load.queued, 2)}
         if values != before:
-            yield {
-                "ph": "C",
-                "name": "threads",
-                "pid": pid,
-                "ts": _us(step * step_s),
-                "args": values,
-            }
+            when = _us(step * step_s)
+            yield {"ph": "C", "name": "threads", "pid": pid, "ts": when, "args": values}
         before = values
 
 
 def _remarks(result: Result, run: Run) -> Iterator[Event]:
-    remarks = [(0.0, f"{f.severity}, {f.rule}: {f.summary}") for f in result.findings]
+    remarks = [(0.0, str(outcome.headline(result)))]
+    remarks += [(0.0, f"{f.severity}, {f.rule}: {f.summary}") for f in result.findings]
     remarks += [(0.0, f"not observed: {gap.what}: {gap.cause}") for gap in result.not_observed]
     remarks += [(0.0, sentence) for sentence in outcome.bad_end_sentences(result)]
     last_s = result.interrupted_s or result.wall_s
-    remarks += [(last_s, phrases.group_title(group, result)) for group in result.present]
+    remarks += [(last_s, group_title(group, result)) for group in result.present]
     yield from _named(1, None, "mpiwhy")
     yield from _named(1, 1, "findings and changes")
-    for at_s, text in [
-        (0.0, phrases.headline(result)),
-        *remarks,
-        *timeline.moments_of(result, run),
-    ]:
+    for at_s, text in remarks + outcome.interventions(result, run):
         name = wording.printable(text)
         yield {"ph": "i", "s": "t", "name": name, "pid": 1, "tid": 1, "ts": _us(at_s)}
 
@@ -89,7 +84,8 @@ def _events(result: Result, run: Run) -> Iterator[Event]:
                 tid += 1
                 yield from _named(pid, tid, name)
                 for span in spans:
-                    what = {"ph": "X", "name": wording.printable(span.name), "cat": span.kind}
+                    label = wording.printable(outcome.span_name(span))
+                    what = {"ph": "X", "name": label, "cat": span.kind}
                     when = {"ts": _us(span.start), "dur": _us(span.end) - _us(span.start)}
                     yield {**what, **when, "pid": pid, "tid": tid}
 

@@ -1,4 +1,4 @@
-"""Draws a sweep: a panel for each kind of metric, with each law carried on to its forecast."""
+"""Draws a sweep: a panel for each kind of metric, with each fitted curve carried on to its forecast."""
 
 import io
 import os
@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from mpiwhy import wording
-from mpiwhy.analysis.phases import PHASES
 from mpiwhy.errors import UserError
+from mpiwhy.recording.records import Phase
 from mpiwhy.report.files import write_file
 from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult, quantity
 
@@ -26,11 +26,12 @@ _PANELS = {
 _LINEAR_BELOW = {"s": 0.01, "us": 1.0, "count": 1.0}  # a logarithmic axis has no zero
 _STEPS = 60
 _MOST_TICKS = 7
+_WIDEST_LINEAR = 30  # times the linear part; a wider range of values gets a logarithmic axis
 
 
 def _series(axes: Axes, name: str, growth: Growth, predict: Predict | None) -> None:
     phase = name.partition(".")[2]
-    at = PHASES.index(phase) if phase else 0
+    at = list(Phase).index(Phase(phase)) if phase else 0
     colour, marker = f"C{at}", "vos^D"[at]
     label = f"{phase or 'round trip'}: {growth.law}"
     known = [(p.ranks, p.value, p.used) for p in growth.points if p.value is not None]
@@ -51,15 +52,15 @@ def _series(axes: Axes, name: str, growth: Growth, predict: Predict | None) -> N
     axes.plot([], [], marker, color=colour, label=label)
 
 
-def _panel(axes: Axes, metrics: dict[str, Growth], laws: Mapping[str, Predict]) -> None:
+def _panel(axes: Axes, metrics: dict[str, Growth], curves: Mapping[str, Predict]) -> None:
     ticks: set[int] = set()
     for name, growth in metrics.items():
-        _series(axes, name, growth, laws.get(name))
+        _series(axes, name, growth, curves.get(name))
         ticks |= {point.ranks for point in growth.points}
-        ticks |= {int(ranks) for ranks in growth.forecast if name in laws}
+        ticks |= {int(ranks) for ranks in growth.forecast if name in curves}
     linear_below = _LINEAR_BELOW[next(iter(metrics.values())).unit]
     top = max(axes.dataLim.ymax, linear_below)
-    if top > 30 * linear_below:
+    if top > _WIDEST_LINEAR * linear_below:
         axes.set_yscale("symlog", linthresh=linear_below)
         axes.set_ylim(-0.3 * linear_below, 3 * top)
     else:
@@ -76,7 +77,7 @@ def _panel(axes: Axes, metrics: dict[str, Growth], laws: Mapping[str, Predict]) 
     axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(0, -0.16), frameon=False)
 
 
-def _figure(result: SweepResult, laws: Mapping[str, Predict]) -> Figure:
+def _figure(result: SweepResult, curves: Mapping[str, Predict]) -> Figure:
     panels: dict[str, dict[str, Growth]] = {}
     for name, growth in result.growth.items():
         if any(point.value is not None for point in growth.points):
@@ -87,7 +88,7 @@ def _figure(result: SweepResult, laws: Mapping[str, Predict]) -> Figure:
     for at, (group, metrics) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(1, len(panels), at)
         axes.set(title=_PANELS[group][0], ylabel=_PANELS[group][1])
-        _panel(axes, metrics, laws)
+        _panel(axes, metrics, curves)
     key = (
         "Dashed: forecast. Shaded: its range. Hollow: the machine was oversubscribed, so not used."
     )
@@ -95,14 +96,14 @@ def _figure(result: SweepResult, laws: Mapping[str, Predict]) -> Figure:
     return figure
 
 
-def write_plot(result: SweepResult, laws: Mapping[str, Predict], path: str) -> None:
+def write_plot(result: SweepResult, curves: Mapping[str, Predict], path: str) -> None:
     # A matplotlibrc may ask for TeX, which would read the command as its source.
     settings = matplotlib.rc_context({"text.usetex": False, "svg.fonttype": "none"})
     picture, kind = io.BytesIO(), os.path.splitext(path)[1][1:].lower()
     try:
         with settings, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            _figure(result, laws).savefig(picture, dpi=130, format=kind)
+            _figure(result, curves).savefig(picture, dpi=130, format=kind)
         write_file(picture.getvalue(), path)
     except OSError as error:
         step = "Check the room and the permissions there. The report above is complete."

@@ -1,4 +1,4 @@
-"""A stretch of time across the width of a chart."""
+"""An interval of time across the width of a chart."""
 
 import math
 from typing import NamedTuple

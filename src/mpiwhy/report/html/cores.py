@@ -12,29 +12,33 @@ from mpiwhy.cpulist import format_list
 from mpiwhy.model.masks import mask_of
 from mpiwhy.model.run import Cpus, Job, Node, Rank, by_job
 from mpiwhy.model.thread import Thread
-from mpiwhy.report.environment import hardware
-from mpiwhy.report.phrases import Table
-from mpiwhy.report.suite import name_jobs
+from mpiwhy.recording.records import Timestamp
+from mpiwhy.report.phrases.environment import hardware_of
+from mpiwhy.report.phrases.findings import name_jobs
+from mpiwhy.report.phrases.tables import Table
 from mpiwhy.results.run import Result
 
 MOST_KINDS = 4
 MOST_ROWS = 64
 MOST_DOTS = 4
+# These choose what is drawn, and in which colour. No verdict rests on them.
 BUSY = 0.1  # of a thread's time
-CROWDED = 0.2  # CPUs' worth of queueing on one
+VISIBLE = 0.01  # likewise
+TAKEN = 0.5  # of a core's time is idle at most, if other processes use it
+CROWDED = 0.2  # CPUs' worth of waiting for one
 SHORTEST_S = 0.1
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Core:
     cpus: str
     state: str  # crowded, busy, other, idle or outside
     ranks: str
-    threads: float  # that run or queue there
+    threads: float  # that run there, or wait to
     details: str
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Picture:
     hosts: list[str]
     shown: Node
@@ -44,8 +48,8 @@ class Picture:
     ranks: Table
 
 
-@dataclass
-class _Moment:
+@dataclass(kw_only=True)
+class _View:
     """A node while one of its jobs ran. Its times are the node's."""
 
     node: Node
@@ -53,6 +57,14 @@ class _Moment:
     start: float
     end: float
     usages: dict[Rank, list[Usage]]
+
+    def who(self, ranks: list[Rank]) -> str:
+        is_shared = any(rank.job is not self.job for rank in self.usages)
+        names = []
+        for job, own in sorted(by_job(ranks).items(), key=lambda item: item[0].number):
+            name = wording.numbered("rank", {rank.number for rank in own})
+            names.append(f"job {job.number} {name}" if is_shared else name)
+        return "; ".join(names)
 
 
 def dots(threads: float) -> str:
@@ -66,10 +78,10 @@ def _busy(usages: list[Usage]) -> list[Usage]:
     return [usage for usage in usages if usage.demand >= BUSY]
 
 
-def _moment(node: Node, job: Job) -> _Moment:
+def _view(node: Node, job: Job) -> _View:
     ranks = [rank for rank in node.ranks if rank.job is job]
-    start = max(rank.moments.get("init_left", rank.started) for rank in ranks)
-    end = max(rank.moments.get("finalize_entered", rank.seen_until) for rank in ranks)
+    start = max(rank.moments.get(Timestamp.INIT_LEFT, rank.started) for rank in ranks)
+    end = max(rank.moments.get(Timestamp.FINALIZE_ENTERED, rank.seen_until) for rank in ranks)
     if end - start < SHORTEST_S:
         start, end = min(r.started for r in ranks), max(r.seen_until for r in ranks)
     seconds = max(end - start, 1e-6)
@@ -80,32 +92,25 @@ def _moment(node: Node, job: Job) -> _Moment:
         return usage_between(rank, thread, thread.at(start), last, seconds)
 
     usages = {rank: [usage(rank, thread) for thread in rank.threads] for rank in present}
-    return _Moment(node, job, start, end, usages)
+    return _View(node=node, job=job, start=start, end=end, usages=usages)
 
 
-def _likeness(moment: _Moment) -> object:
-    busy = [usage for usages in moment.usages.values() for usage in _busy(usages)]
+def _likeness(view: _View) -> object:
+    busy = [usage for usages in view.usages.values() for usage in _busy(usages)]
     queues = sum(usage.queue for usage in busy) > CROWDED * sum(usage.run for usage in busy)
     masks = frozenset(Counter(usage.cpus for usage in busy).items())
-    return hardware(moment.node), len(moment.usages), masks, queues
+    return hardware_of(view.node), len(view.usages), masks, queues
 
 
-def _idle_shares(moment: _Moment) -> dict[int, float]:
-    samples = [s for s in moment.node.samples if moment.start <= s.at <= moment.end]
+def _idle_shares(view: _View) -> dict[int, float]:
+    samples = [s for s in view.node.samples if view.start <= s.at <= view.end]
     if len(samples) < 2 or (seconds := samples[-1].at - samples[0].at) < SHORTEST_S:
         return {}
     before, after = samples[0].idle_ms, samples[-1].idle_ms
     return {cpu: (after[cpu] - before[cpu]) / 1000 / seconds for cpu in after if cpu in before}
 
 
-def _who(ranks: list[Rank], with_jobs: bool) -> str:
-    return "; ".join(
-        f"job {job.number} " * with_jobs + wording.numbered("rank", {r.number for r in own})
-        for job, own in sorted(by_job(ranks).items(), key=lambda item: item[0].number)
-    )
-
-
-def _core(cpus: Cpus, moment: _Moment, masks: dict[Cpus, list[Usage]], idle: float | None) -> Core:
+def _core(cpus: Cpus, view: _View, masks: dict[Cpus, list[Usage]], idle: float | None) -> Core:
     """A thread counts in equal parts on all the CPUs of its mask."""
     run = queue = 0.0
     here: list[Usage] = []
@@ -114,7 +119,7 @@ def _core(cpus: Cpus, moment: _Moment, masks: dict[Cpus, list[Usage]], idle: flo
             run += part * sum(usage.run for usage in usages)
             queue += part * sum(usage.queue for usage in usages)
             here += usages
-    allowed = {rank.allowed_cpus for rank in moment.usages}
+    allowed = {rank.allowed_cpus for rank in view.usages}
     if queue > CROWDED * len(cpus):
         state = "crowded"
     elif run + queue >= BUSY:
@@ -122,20 +127,23 @@ def _core(cpus: Cpus, moment: _Moment, masks: dict[Cpus, list[Usage]], idle: flo
     elif all(cpus.isdisjoint(each) for each in allowed):
         state = "outside"
     else:
-        state = "other" if not here and idle is not None and idle < 0.5 else "idle"
-    several_jobs = len({rank.job for rank in moment.usages}) > 1
-    ranks = _who([usage.rank for usage in _busy(here) or here], several_jobs)
+        state = "other" if not here and idle is not None and idle < TAKEN else "idle"
+    ranks = view.who([usage.rank for usage in _busy(here) or here])
     details = f"{wording.numbered('CPU', cpus)}: {ranks or 'no rank'}"
-    details += f"; {run:.1f} threads running and {queue:.1f} queued" * bool(here)
-    details += "" if idle is None else f"; idle {wording.percent(idle)} of the time"
-    return Core(format_list(cpus), state, ranks, run + queue, details)
+    if here:
+        details += f"; {run:.1f} threads running and {queue:.1f} queued"
+    if idle is not None:
+        details += f"; idle {wording.percent(idle)} of the time"
+    return Core(
+        cpus=format_list(cpus), state=state, ranks=ranks, threads=run + queue, details=details
+    )
 
 
-def _domains(moment: _Moment) -> list[tuple[str, list[Core]]]:
-    node, idle = moment.node, _idle_shares(moment)
+def _domains(view: _View) -> list[tuple[str, list[Core]]]:
+    node, idle = view.node, _idle_shares(view)
     masks: dict[Cpus, list[Usage]] = defaultdict(list)
-    for usage in (usage for usages in moment.usages.values() for usage in usages):
-        if usage.cpus and (usage.thread.main or usage.demand >= BUSY / 10):
+    for usage in (usage for usages in view.usages.values() for usage in usages):
+        if usage.cpus and (usage.thread.main or usage.demand >= VISIBLE):
             masks[usage.cpus].append(usage)
 
     def numa_node(core: Cpus) -> int:
@@ -147,17 +155,17 @@ def _domains(moment: _Moment) -> list[tuple[str, list[Core]]]:
     cores = list(filter(None, node.cores)) or [frozenset([cpu]) for cpu in node.cpus]
     return [
         (
-            f"NUMA node {number}" * (len(node.numa_cpus) > 1),
-            [_core(core, moment, masks, idle_share(core)) for core in sorted(members, key=min)],
+            f"NUMA node {number}" if len(node.numa_cpus) > 1 else "",
+            [_core(core, view, masks, idle_share(core)) for core in sorted(members, key=min)],
         )
         for number, members in groupby(sorted(cores, key=numa_node), numa_node)
     ]
 
 
-def _rank_table(moment: _Moment) -> Table:
+def _rank_table(view: _View) -> Table:
     alike: dict[tuple[Cpus, str], list[Rank]] = defaultdict(list)
-    for rank in sorted(moment.usages, key=lambda rank: (rank.job.number, rank.number)):
-        usages = moment.usages[rank]
+    for rank in sorted(view.usages, key=lambda rank: (rank.job.number, rank.number)):
+        usages = view.usages[rank]
         pools = Counter(
             "main" if u.thread.main else f"of {u.thread.pool.name}" for u in _busy(usages)
         )
@@ -166,14 +174,13 @@ def _rank_table(moment: _Moment) -> Table:
         alike[mask, threads].append(rank)
     rows = []
     for (mask, threads), ranks in list(alike.items())[:MOST_ROWS]:
-        busy = [usage for rank in ranks for usage in _busy(moment.usages[rank])]
+        busy = [usage for rank in ranks for usage in _busy(view.usages[rank])]
         sums = sum(usage.run for usage in busy), sum(usage.queue for usage in busy)
         shares = [wording.percent(each / len(busy)) if busy else "n/a" for each in sums]
-        who = _who(ranks, len({rank.job for rank in moment.usages}) > 1)
-        rows.append([who, format_list(mask) or "not seen", threads, *shares])
+        rows.append([view.who(ranks), format_list(mask) or "not seen", threads, *shares])
     more = len(alike) - MOST_ROWS
     heads = ["Ranks", "CPUs", "Busy threads in each", "Running", "Queued"]
-    return Table(heads, rows, f"{wording.count(more, 'more row')} left out." * (more > 0))
+    return Table(heads, rows, f"{wording.count(more, 'more row')} left out." if more > 0 else "")
 
 
 def _jobs_to_show(node: Node, result: Result) -> list[Job]:
@@ -185,10 +192,18 @@ def _jobs_to_show(node: Node, result: Result) -> list[Job]:
     return blamed or sorted(jobs.values(), key=lambda job: job.span[0] - job.span[1])[:1]
 
 
-def _picture(moment: _Moment, hosts: list[str], rules: list[str], result: Result) -> Picture:
-    job = f" of {name_jobs([moment.job.number], result)}" * (len(result.jobs) > 1)
-    caption = f"{hardware(moment.node)}; over {wording.duration(moment.end - moment.start)}{job}"
-    return Picture(hosts, moment.node, rules, caption, _domains(moment), _rank_table(moment))
+def _picture(view: _View, hosts: list[str], rules: list[str], result: Result) -> Picture:
+    caption = f"{hardware_of(view.node)}; over {wording.duration(view.end - view.start)}"
+    if len(result.jobs) > 1:
+        caption += f" of {name_jobs([view.job.number], result)}"
+    return Picture(
+        hosts=hosts,
+        shown=view.node,
+        rules=rules,
+        caption=caption,
+        domains=_domains(view),
+        ranks=_rank_table(view),
+    )
 
 
 def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]]:
@@ -197,11 +212,11 @@ def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]
     for finding in (each for each in result.findings if each.severity == "problem"):
         for place in {(host, where.job) for where in finding.where for host in where.hosts}:
             rules[place].append(finding.rule)
-    kinds: dict[object, tuple[_Moment, list[str], list[str]]] = {}
+    kinds: dict[object, tuple[_View, list[str], list[str]]] = {}
     for node in nodes:
         for job in _jobs_to_show(node, result):
-            moment, own = _moment(node, job), rules[node.host, job.number]
-            kinds.setdefault((*own, _likeness(moment)), (moment, [], own))[1].append(node.host)
+            view, own = _view(node, job), rules[node.host, job.number]
+            kinds.setdefault((*own, _likeness(view)), (view, [], own))[1].append(node.host)
     ordered = sorted(kinds.values(), key=lambda kind: (not kind[2], len(kind[1])))
     shown = ordered[:-1][: MOST_KINDS - 1] + ordered[-1:]  # the commonest, to compare with
     others = {host for _, hosts, _ in ordered[MOST_KINDS - 1 : -1] for host in hosts}

@@ -10,9 +10,8 @@ from markupsafe import Markup
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report import environment as circumstances
-from mpiwhy.report import outcome, phrases, suite, timeline
-from mpiwhy.report.html import cores, lanes, queueing
+from mpiwhy.report.html import cores, load, timelines
+from mpiwhy.report.phrases import environment, findings, outcome, tables
 from mpiwhy.results.run import Result
 
 MOST_ITEMS = 40
@@ -37,7 +36,7 @@ def _asset(name: str) -> Markup:
 
 
 def html_of(result: Result, run: Run) -> str:
-    environment = Environment(
+    templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
@@ -46,32 +45,21 @@ def html_of(result: Result, run: Run) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(prose=_prose, dots=cores.dots)
-    environment.globals.update(
-        result=result,
-        wording=wording,
-        phrases=phrases,
-        change_summary=suite.change_summary,
-        most=MOST_ITEMS,
-        moments=timeline.moments_of(result, run)[:MOST_ITEMS],
-    )
+    templates.filters.update(prose=_prose, dots=cores.dots, span_name=outcome.span_name)
+    templates.globals.update(wording=wording, findings=findings, outcome=outcome, tables=tables)
+    marks = outcome.interventions(result, run)[:MOST_ITEMS]
+    templates.globals.update(result=result, most=MOST_ITEMS, interventions=marks)
     script = _asset("copy.js")
     pictures, other_hosts = cores.pictures(result, run.nodes)
-    return environment.get_template("page.html").render(
+    return templates.get_template("page.html").render(
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        verdict=outcome.headline(result),
-        bad_ends=outcome.bad_end_sentences(result),
-        present=outcome.untold_groups(result, result.findings),
-        present_title=wording.capitalised(outcome.groups_title(result)),
-        suite_sentences=suite.suite_sentences(result),
-        suite_cure=suite.suite_cure(result),
-        tests=phrases.suite_table(result, MOST_TESTS),
+        tests=tables.suite_table(result, MOST_TESTS),
         pictures=pictures,
         other_hosts=other_hosts,
-        timelines=lanes.timelines(result, run),
-        loads=queueing.charts(run),
-        versions=circumstances.versions(run),
-        settings=circumstances.settings(run),
+        timelines=timelines.timelines(result, run),
+        loads=load.charts(run),
+        versions=environment.versions(run),
+        settings=environment.settings(run),
     )

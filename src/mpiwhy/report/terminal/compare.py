@@ -1,11 +1,19 @@
-"""A comparison for people: findings, counts, settings, and then times."""
+"""The report of `mpiwhy compare`: findings, counts, settings, and then times."""
 
 from collections import Counter
 from typing import TextIO
 
 from mpiwhy import wording
-from mpiwhy.report.comparison_headline import headline, time_name, yields_differ
-from mpiwhy.report.terminal.widgets import WIDTH, Line, paragraph, printable_lines, write
+from mpiwhy.report.phrases.findings import cost
+from mpiwhy.report.phrases.outcome import COLOURS
+from mpiwhy.report.terminal.widgets import (
+    WIDTH,
+    Line,
+    heading,
+    left_out,
+    paragraph,
+    write,
+)
 from mpiwhy.results.comparison import (
     Change,
     Comparison,
@@ -15,15 +23,61 @@ from mpiwhy.results.comparison import (
     Time,
     plainly_differ,
 )
-from mpiwhy.results.metrics import SETTINGS, Value
+from mpiwhy.results.differences import differences_of, yields_differ
+from mpiwhy.results.metrics import SETTINGS, WALL, Value
 from mpiwhy.results.regressions import COUNTS, first_and_others, regressions
-from mpiwhy.results.verdict import COLOURS
+from mpiwhy.results.verdict import Verdict
 
 Names = tuple[str, str]
 MOST_OF_A_METRIC = 3
 MOST_SETTINGS = 12
 MOST_GAPS = 2
 LONGEST_VALUE = 60
+LONGEST_NAME = 44
+LONGEST_COMMAND = 200
+_OF_BOTH: dict[Verdict, str] = {
+    "failed": "both failed",
+    "problems": "both have problems",
+    "unknown": "neither has a verdict",
+}
+
+
+def _time_name(time: Time) -> str:
+    return "whole" if time.metric == WALL else time.metric.partition(".")[2]
+
+
+def _unproven(figure: Time | FindingChange) -> str:
+    if isinstance(figure, Time):
+        name, was, now = f"the {_time_name(figure)} time", figure.before_s, figure.after_s
+    else:
+        name, was, now = f"the cost of {figure.rule}", figure.before.cost_s, figure.after.cost_s
+    return f"{name} went from {was:.2f} s to {now:.2f} s, and noise is not ruled out"
+
+
+def _headline(comparison: Comparison) -> Line:
+    before, after, found = comparison.before, comparison.after, differences_of(comparison)
+    parts = []
+    if not (before.jobs and after.jobs):
+        parts.append("no comparison, as no rank was observed on one side or both")
+    elif found.total:
+        said = wording.count(found.total, "difference")
+        parts.append(f"{said}, {found.worse} for the worse" if found.worse else said)
+    elif found.is_one_sided:
+        parts.append("some figures were observed on one side only")
+    elif not found.unproven:
+        parts.append("no difference shown in what was observed")
+    if before.verdict != after.verdict:
+        parts.append(f"the verdict went from {before.verdict} to {after.verdict}")
+    elif after.verdict in _OF_BOTH:
+        parts.append(_OF_BOTH[after.verdict])
+    if found.unproven and not any(time.significant for time in comparison.times):
+        parts.append(_unproven(found.unproven))
+    colour = "red" if found.worse else COLOURS[after.verdict]
+    if colour == "green" and found.total:
+        colour = ""
+    elif colour == "green" and (found.unproven or found.is_one_sided or not before.jobs):
+        colour = "yellow"
+    return heading("; ".join(parts), colour, " (interrupted)" if comparison.interrupted else "")
 
 
 def _good_style(comparison: Comparison) -> str:
@@ -32,19 +86,23 @@ def _good_style(comparison: Comparison) -> str:
 
 
 def _side(name: str, side: Side) -> Line:
-    facts = [wording.count(side.runs, "run"), side.ending or "no end seen"]
-    facts += [f"{side.jobs:,} launches"] * (side.jobs > 1)
-    facts.append(f"verdict: {side.verdict}")
+    facts = wording.joined(
+        ", ",
+        wording.count(side.runs, "run"),
+        side.ending or "no end seen",
+        side.jobs > 1 and f"{side.jobs:,} launches",
+        f"verdict: {side.verdict}",
+    )
     style = "dim" if side.verdict == "healthy" else COLOURS[side.verdict]
-    line = wording.shorten(wording.shell_line(side.command), 200)
-    return [(f"{name}: ", "bold"), (line, ""), (f"  ({', '.join(facts)})", style)]
+    line = wording.shorten(wording.shell_line(side.command), LONGEST_COMMAND)
+    return [(f"{name}: ", "bold"), (line, ""), (f"  ({facts})", style)]
 
 
 def _presence(presence: Presence, side: Side) -> str:
-    runs = f" in {presence.runs} of {side.runs} runs" * (presence.runs < side.runs)
-    is_costly = presence.cost_s and presence.cost_s >= 0.01
-    cost = f", about {wording.duration(presence.cost_s or 0)}" if is_costly else ""
-    return f"{presence.state or 'not observed'}{runs}{cost}"
+    state = presence.state or "not observed"
+    if presence.runs < side.runs:
+        state += f" in {presence.runs} of {side.runs} runs"
+    return wording.joined(", ", state, cost(presence.cost_s))
 
 
 def _finding(finding: FindingChange, comparison: Comparison, width: int) -> list[Line]:
@@ -63,7 +121,7 @@ def _value(value: Value) -> str:
 
 def _rows(rows: list[tuple[str, str, str]]) -> list[Line]:
     """Each has a name, a text and its style."""
-    pad = min(max((len(name) for name, _, _ in rows), default=0), 44)
+    pad = min(max((len(name) for name, _, _ in rows), default=0), LONGEST_NAME)
     return [[(f"  {name:{pad}}  ", ""), (text, style)] for name, text, style in rows]
 
 
@@ -71,22 +129,12 @@ def _change(change: Change, comparison: Comparison, is_worse: bool) -> tuple[str
     text = f"{_value(change.before)} -> {_value(change.after)}"
     if isinstance(change.before, int) and isinstance(change.after, int):
         text += f"  ({change.after - change.before:+,})"
-    text += "  (varies from run to run)" * (not change.is_steady)
+    if not change.is_steady:
+        text += "  (varies from run to run)"
     if len(change.jobs) < comparison.matched_jobs:
         text += f"  in {first_and_others(change.jobs)}"
-    style = "bold red" if is_worse else "dim" * (None in (change.before, change.after))
+    style = "bold red" if is_worse else "dim" if None in (change.before, change.after) else ""
     return change.metric.removeprefix(SETTINGS), text, style
-
-
-def _yield_rates(comparison: Comparison) -> list[tuple[str, str, str]]:
-    was, now = comparison.before.yields_per_s, comparison.after.yields_per_s
-    if not yields_differ(comparison):
-        return []
-    return [("yields a second", f"{was:,.0f} -> {now:,.0f}  (of a rank)", "")]
-
-
-def _more(hidden: int) -> list[Line]:
-    return [[(f"  ... and {hidden:,} more; see --json", "dim")]] if hidden > 0 else []
 
 
 def _counts(comparison: Comparison) -> list[Line]:
@@ -97,17 +145,20 @@ def _counts(comparison: Comparison) -> list[Line]:
         shown[change.metric] += 1
         if shown[change.metric] <= MOST_OF_A_METRIC:
             rows.append(_change(change, comparison, (change.metric, change.jobs) in worse))
-    before, after = comparison.before.verdict, comparison.after.verdict
-    verdicts = (
-        [("verdict", f"{before} -> {after}", f"bold {COLOURS[after]}")] if before != after else []
-    )
-    return _rows(verdicts + rows + _yield_rates(comparison)) + _more(len(changes) - len(rows))
+    hidden, before, after = len(changes) - len(rows), comparison.before, comparison.after
+    if before.verdict != after.verdict:
+        style = f"bold {COLOURS[after.verdict]}"
+        rows.insert(0, ("verdict", f"{before.verdict} -> {after.verdict}", style))
+    if yields_differ(comparison):
+        rates = f"{before.yields_per_s:,.0f} -> {after.yields_per_s:,.0f}"
+        rows.append(("yields a second", f"{rates}  (of a rank)", ""))
+    return _rows(rows) + left_out(hidden)
 
 
 def _settings(comparison: Comparison) -> list[Line]:
     changes = [change for change in comparison.changes if change.metric.startswith(SETTINGS)]
     rows = [_change(change, comparison, False) for change in changes[:MOST_SETTINGS]]
-    return _rows(rows) + _more(len(changes) - len(rows))
+    return _rows(rows) + left_out(len(changes) - len(rows))
 
 
 def _time(time: Time, good: str) -> tuple[str, str, str]:
@@ -120,18 +171,19 @@ def _time(time: Time, good: str) -> tuple[str, str, str]:
         style = {"slower": "red", "faster": good}.get(verdict, "dim")
     elif plainly_differ(time.before_s, time.after_s):
         text, style = f"{text}   differs, but is not judged", "yellow"
-    return time_name(time), text, style
+    return _time_name(time), text, style
 
 
 def _times(comparison: Comparison) -> list[Line]:
     times = [time for time in comparison.times if (time.before_s, time.after_s) != (None, None)]
     sides = comparison.before, comparison.after
-    title = "seconds" + ", medians" * any(side.runs > 1 for side in sides)
-    title += ", phases summed over the launches" * any(side.jobs > 1 for side in sides)
-    return [
-        [(f"{title}:", "bold")],
-        *_rows([_time(time, _good_style(comparison)) for time in times]),
-    ]
+    title = wording.joined(
+        ", ",
+        "seconds",
+        any(side.runs > 1 for side in sides) and "medians",
+        any(side.jobs > 1 for side in sides) and "phases summed over the launches",
+    )
+    return [[(f"{title}:", "bold")], *_rows([_time(t, _good_style(comparison)) for t in times])]
 
 
 def _families(metrics: list[str]) -> str:
@@ -152,15 +204,14 @@ def _remarks(comparison: Comparison, names: Names, width: int) -> list[Line]:
         lines += paragraph(_families(metrics), width, lead, "dim")
     for name, side in zip(names, (comparison.before, comparison.after), strict=True):
         if side.unmatched_jobs:
-            lines += paragraph(
-                first_and_others(side.unmatched_jobs), width, f"only in {name}: ", "yellow"
-            )
+            jobs = first_and_others(side.unmatched_jobs)
+            lines += paragraph(jobs, width, f"only in {name}: ", "yellow")
         for gap in side.not_observed[:MOST_GAPS]:
             lines += paragraph(f"{gap}.", width, f"not observed in {name}: ", "yellow")
     return lines
 
 
-def differences(comparison: Comparison, names: Names, width: int) -> list[Line]:
+def difference_lines(comparison: Comparison, names: Names, width: int) -> list[Line]:
     findings = [line for f in comparison.findings for line in _finding(f, comparison, width)]
     lines: list[Line] = []
     for title, section in (
@@ -169,13 +220,12 @@ def differences(comparison: Comparison, names: Names, width: int) -> list[Line]:
         ("settings:", _settings(comparison)),
     ):
         lines += [[(title, "bold")], *section] if section else []
-    lines += _times(comparison) + _remarks(comparison, names, width)
-    return printable_lines(lines)
+    return lines + _times(comparison) + _remarks(comparison, names, width)
 
 
 def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
-    head = [headline(comparison), _side("A", comparison.before), _side("B", comparison.after), []]
-    lines = head + differences(comparison, ("A", "B"), width)
+    head = [_headline(comparison), _side("A", comparison.before), _side("B", comparison.after), []]
+    lines = head + difference_lines(comparison, ("A", "B"), width)
     if not any(time.interval for time in comparison.times):
         said = "Times are not judged: that takes two command lines, and five whole runs of each."
         lines.append([(said, "dim")])
@@ -183,4 +233,4 @@ def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
 
 
 def show(comparison: Comparison, stream: TextIO) -> None:
-    write(lambda width, _: layout(comparison, width), stream)
+    write(lambda width: layout(comparison, width), stream)

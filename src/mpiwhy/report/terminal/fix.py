@@ -1,4 +1,4 @@
-"""A search's report for people: all that was tried, then the line to paste and its other forms."""
+"""The report of `mpiwhy fix`: all that was tried, then the line to paste and its other forms."""
 
 import math
 import statistics
@@ -6,8 +6,16 @@ import textwrap
 from typing import TextIO
 
 from mpiwhy import wording
-from mpiwhy.report.terminal.run import FULL_PROBLEMS, MOST_GAPS, fix_lines, title_line
-from mpiwhy.report.terminal.widgets import Line, paragraph, printable_lines, write
+from mpiwhy.report.terminal.run import FULL_PROBLEMS, MOST_GAPS
+from mpiwhy.report.terminal.widgets import (
+    NARROWEST,
+    Line,
+    command_line,
+    fix_lines,
+    paragraph,
+    title_line,
+    write,
+)
 from mpiwhy.results.schemas.fix import Best, FixResult, TrialResult
 from mpiwhy.rules.registry import is_about_speed
 
@@ -42,7 +50,7 @@ def _cells(trial: TrialResult) -> list[str]:
     if trial.speedup and trial.interval:
         gain = "{} ({})".format(*_factor(trial.speedup, *trial.interval))
     return [
-        "and then: " * (trial.step > 1) + trial.title,
+        f"and then: {trial.title}" if trial.step > 1 else trial.title,
         str(trial.runs),
         wording.duration(trial.wall_s) if trial.wall_s else "",
         gain,
@@ -59,7 +67,7 @@ def _table(result: FixResult, width: int) -> list[Line]:
         *map(_cells, result.trials),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    widths[0] = min(widths[0], max(20, width - sum(widths[1:]) - 2 * len(widths)))
+    widths[0] = min(widths[0], max(NARROWEST, width - sum(widths[1:]) - 2 * len(widths)))
     lines: list[Line] = []
     reasons = [None, None, *(trial.reason for trial in result.trials)]
     for (title, runs, median, gain, verdict), reason in zip(rows, reasons, strict=True):
@@ -75,8 +83,8 @@ def _table(result: FixResult, width: int) -> list[Line]:
 
 def _remaining(result: FixResult, width: int) -> list[Line]:
     lines: list[Line] = []
+    lead = "still there, " if result.best else ""
     for finding in result.remaining[:FULL_PROBLEMS]:
-        lead = "still there, " * bool(result.best)
         lines.append([(lead, ""), *title_line(finding, width - len(lead))])
         untimed = [fix for fix in finding.fixes if not (fix.argv and is_about_speed(finding))]
         for fix in untimed[:1]:
@@ -84,9 +92,8 @@ def _remaining(result: FixResult, width: int) -> list[Line]:
     return lines
 
 
-def _pasted(heading: str, texts: list[str]) -> list[Line]:
-    """Never wrapped."""
-    return [[(heading, "")], *([("    ", ""), (text, "green")] for text in texts)]
+def _pasted(title: str, texts: list[str], style: str = "") -> list[Line]:
+    return [[(title, style)], *(command_line(text, 4) for text in texts)]
 
 
 def _other_forms(best: Best) -> list[Line]:
@@ -111,10 +118,11 @@ def _conclusion(result: FixResult, width: int) -> list[Line]:
             text = _NOTHING_TO_TRY.get(result.verdict, text)
         return paragraph(text, width, "")
     value, ends = _factor(best.speedup, *best.interval)
-    unsafe = "; not safe, see `mpiwhy explain`" * (best.safety != "safe")
-    heading = f"Proven: {value} times as fast ({ends}){unsafe}"
-    _, line = _pasted(heading, [wording.shell_line(best.argv, best.env)])
-    return [[(heading, _style_of("faster", result))], line, *_other_forms(best)]
+    title = f"Proven: {value} times as fast ({ends})"
+    if best.safety != "safe":
+        title += "; not safe, see `mpiwhy explain`"
+    command = wording.shell_line(best.argv, best.env)
+    return _pasted(title, [command], _style_of("faster", result)) + _other_forms(best)
 
 
 def _caveats(result: FixResult, width: int) -> list[Line]:
@@ -137,9 +145,8 @@ def layout(result: FixResult, width: int) -> list[Line]:
         _remaining(result, width) + _caveats(result, width),
         _conclusion(result, width),
     ]
-    lines = [line for part in parts if part for line in ([], *part)]
-    return printable_lines(lines)
+    return [line for part in parts if part for line in ([], *part)]
 
 
 def show(result: FixResult, stream: TextIO) -> None:
-    write(lambda width, _: layout(result, width), stream)
+    write(lambda width: layout(result, width), stream)

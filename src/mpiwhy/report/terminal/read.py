@@ -1,13 +1,22 @@
-"""The report of `mpiwhy read` for people: a table of messages or threads, then the findings."""
+"""The report of `mpiwhy read`: a table of messages or threads, then the findings."""
 
 from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.cpulist import format_list
-from mpiwhy.report.terminal.run import alternative_lines, gap_lines, title_line
-from mpiwhy.report.terminal.widgets import Line, paragraph, printable_lines, write
+from mpiwhy.report.phrases.outcome import COLOURS, verdict_words
+from mpiwhy.report.terminal.widgets import (
+    NARROWEST,
+    Line,
+    alternative_lines,
+    gap_lines,
+    heading,
+    left_out,
+    paragraph,
+    title_line,
+    write,
+)
 from mpiwhy.results.schemas.read import ExplainedMessage, Reading, ThreadResult
-from mpiwhy.results.verdict import COLOURS, in_words
 
 MOST_ROWS = 12
 
@@ -21,10 +30,9 @@ def _headline(reading: Reading) -> Line:
             f"{wording.count(rows, 'row')} of perf sched timehist "
             f"({wording.count(threads, 'thread')})"
         )
-    said = in_words(reading.verdict, reading.findings, "no verdict")
+    said = verdict_words(reading.verdict, reading.findings, "no verdict")
     link = {"failed": "according to", "unknown": "from"}.get(reading.verdict, "in")
-    colour = COLOURS[reading.verdict]
-    return [("mpiwhy: ", "bold"), (said, f"bold {colour}"), (f" {link} {subject}", "")]
+    return heading(said, COLOURS[reading.verdict], f" {link} {subject}")
 
 
 def _grounds(reading: Reading, width: int) -> list[Line]:
@@ -52,7 +60,8 @@ def _messages(messages: list[ExplainedMessage], said: set[str], width: int) -> l
     for message in messages[:MOST_ROWS]:
         lead = f"{message.count:11,}  {_numbers([*message.by_rank], 14)}  "
         text = wording.printable(message.example.expandtabs(1))
-        lines.append([(lead, ""), (wording.shorten(text, max(20, width - len(lead))), "cyan")])
+        room = max(NARROWEST, width - len(lead))
+        lines.append([(lead, ""), (wording.shorten(text, room), "cyan")])
         if message.explanation and message.explanation not in said:
             said.add(message.explanation)
             lines += paragraph(message.explanation, width, " " * len(lead))
@@ -63,7 +72,8 @@ def _threads(threads: list[ThreadResult]) -> list[Line]:
     heads = f"{'thread':36} {'CPUs':16} {'migrations':>10} {'slices':>10} {'ran, ms':>12}"
     lines: list[Line] = [[], [(heads, "dim")]]
     for each in threads[:MOST_ROWS]:
-        name = f"{each.name}[{each.tid}{f'/{each.pid}' * (each.pid != each.tid)}]"
+        ids = each.tid if each.tid == each.pid else f"{each.tid}/{each.pid}"
+        name = f"{each.name}[{ids}]"
         figures = f"{each.migrations:10,} {each.slices:10,} {each.run_s * 1000:12,.3f}"
         lines.append([(f"{name:36} ", "cyan"), (f"{_numbers(each.cpus, 16)} {figures}", "")])
     return lines
@@ -75,16 +85,14 @@ def layout(reading: Reading, width: int) -> list[Line]:
         lines += _threads(reading.threads)
     else:
         lines += _messages(reading.messages or [], {each.why for each in reading.findings}, width)
-    if (more := len(reading.threads or reading.messages or []) - MOST_ROWS) > 0:
-        lines.append([(f"... and {more:,} more; see --json", "dim")])
+    lines += left_out(len(reading.threads or reading.messages or []) - MOST_ROWS, "")
     for finding in reading.findings:
         lines += [[], title_line(finding, width)]
         for text in (*finding.observations, finding.why):
             lines += paragraph(text, width)
         lines += alternative_lines(finding.fixes, width)
-    lines += gap_lines(reading.not_observed, width)
-    return printable_lines(lines)
+    return lines + gap_lines(reading.not_observed, width)
 
 
 def show(reading: Reading, stream: TextIO) -> None:
-    write(lambda width, _: layout(reading, width), stream)
+    write(lambda width: layout(reading, width), stream)

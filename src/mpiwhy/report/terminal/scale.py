@@ -1,4 +1,4 @@
-"""A sweep's report for people: a table of laws and forecasts, then each finding once."""
+"""The report of `mpiwhy scale`: a table of growth and forecasts, then each finding once."""
 
 from statistics import median
 from typing import TextIO
@@ -6,10 +6,19 @@ from typing import TextIO
 from msgspec.structs import replace
 
 from mpiwhy import wording
-from mpiwhy.report.terminal.run import FULL_PROBLEMS, finding_lines, gap_lines, title_line
-from mpiwhy.report.terminal.widgets import WIDTH, Line, paragraph, printable_lines, write
+from mpiwhy.report.phrases.outcome import COLOURS
+from mpiwhy.report.terminal.run import FULL_PROBLEMS, finding_body
+from mpiwhy.report.terminal.widgets import (
+    WIDTH,
+    Line,
+    Piece,
+    columns,
+    gap_lines,
+    paragraph,
+    title_line,
+    write,
+)
 from mpiwhy.results.schemas.scale import Growth, SweepResult, quantity
-from mpiwhy.results.verdict import COLOURS
 
 MOST_SIZES_SHOWN = 6
 _STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}
@@ -19,7 +28,7 @@ def _sizes(sizes: list[int]) -> str:
     return wording.series(map(str, sizes)) + (" rank" if sizes == [1] else " ranks")
 
 
-def _measured(growth: Growth, ranks: int) -> tuple[str, str]:
+def _measured(growth: Growth, ranks: int) -> Piece:
     known = [(p.value, p.used) for p in growth.points if p.ranks == ranks and p.value is not None]
     if used := [value for value, is_used in known if is_used]:
         return quantity(median(used), growth.unit) + " ", ""
@@ -45,15 +54,7 @@ def _table(measured: dict[str, Growth], sizes: list[int]) -> list[Line]:
         style = _STYLES.get(growth.law, "")
         rows.append([(name, ""), *(_measured(growth, n) for n in shown), (growth.law, style)])
         rows[-1] += [(_forecast(growth, n), style) for n in targets]
-    widths = [max(len(text) for text, _ in column) for column in zip(*rows, strict=True)]
-    widths[-1] = 0
-    return [
-        [
-            ("  " * bool(at) + (text.rjust if 0 < at <= len(shown) else text.ljust)(width), style)
-            for at, ((text, style), width) in enumerate(zip(row, widths, strict=True))
-        ]
-        for row in rows
-    ]
+    return columns(rows, flush_right=range(1, len(shown) + 1))
 
 
 def _caveats(result: SweepResult, width: int) -> list[Line]:
@@ -81,21 +82,18 @@ def _caveats(result: SweepResult, width: int) -> list[Line]:
 def _findings(result: SweepResult, width: int) -> list[Line]:
     lines: list[Line] = []
     for at, finding in enumerate(result.findings):
-        # Seen beside the other sizes' jobs, every finding would be worded as a local one.
-        jobs = [result.jobs[where.job] for where in finding.where]
-        alone = replace(finding, where=[replace(w, job=i) for i, w in enumerate(finding.where)])
-        title, *body = (
-            finding_lines(alone, replace(result, jobs=jobs, findings=[alone]), width)
-            if finding.severity == "problem" and at < FULL_PROBLEMS
-            else [title_line(alone, width)]
-        )
-        seen = paragraph(f"Seen at {_sizes(result.finding_ranks[finding.rule])}.", width)
-        lines += [[], title, *seen, *body]
+        lines += [[], title_line(finding, width)]
+        lines += paragraph(f"Seen at {_sizes(result.finding_ranks[finding.rule])}.", width)
+        if finding.severity == "problem" and at < FULL_PROBLEMS:
+            # Seen beside the other sizes' jobs, every finding would be worded as a local one.
+            jobs = [result.jobs[where.job] for where in finding.where]
+            alone = replace(finding, where=[replace(w, job=i) for i, w in enumerate(finding.where)])
+            lines += finding_body(alone, replace(result, jobs=jobs, findings=[alone]), width)
     return lines
 
 
-def _verdict(result: SweepResult) -> tuple[str, str]:
-    """Problems have lines of their own below, but a table of laws alone looks like success."""
+def _verdict(result: SweepResult) -> Piece:
+    """Problems have lines of their own below, but a table of growth alone looks like success."""
     if result.interrupted:
         return "interrupted; ", "bold yellow"
     words = {"failed": "a run failed; ", "unknown": "no verdict, as not all was observed; "}
@@ -106,23 +104,16 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
     usable = [run for run in result.runs if not run.left_out]
     sizes = sorted({run.ranks for run in usable})
     what = f"{wording.count(len(usable), 'run')} at {_sizes(sizes)}" if usable else "no usable run"
-    lines: list[Line] = [
-        [
-            ("mpiwhy scale: ", "bold"),
-            _verdict(result),
-            (f"{what} in {wording.duration(result.wall_s)} (kept in {result.recording})", ""),
-        ]
-    ]
+    what += f" in {wording.duration(result.wall_s)} (kept in {result.recording})"
+    lines = [[("mpiwhy scale: ", "bold"), _verdict(result), (what, "")]]
     if measured := {
         name: growth
         for name, growth in result.growth.items()
         if any(point.value is not None for point in growth.points)
     }:
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
-    lines += gap_lines(result.not_observed, width)
-    lines += _findings(result, width)
-    return printable_lines(lines)
+    return lines + gap_lines(result.not_observed, width) + _findings(result, width)
 
 
 def show(result: SweepResult, stream: TextIO) -> None:
-    write(lambda width, _: layout(result, width), stream)
+    write(lambda width: layout(result, width), stream)

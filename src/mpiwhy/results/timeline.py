@@ -1,24 +1,36 @@
-"""What each rank did when, and how many threads ran or queued. Times are since the run began."""
+"""What each rank did when, and how many threads ran or waited. Times are since the run began."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from mpiwhy.analysis.fences import fences_in
 from mpiwhy.analysis.hangs import SHORTEST_S, gone_at
-from mpiwhy.analysis.phases import PHASES
 from mpiwhy.libraries.stack_patterns import fence_caller
-from mpiwhy.model.run import Node, Rank, Run
+from mpiwhy.model.run import Node, Rank
+from mpiwhy.recording.records import Phase, Timestamp
 from mpiwhy.results.run import Result
 
-_ENDED_BY = ("init_entered", "init_left", "finalize_entered", "finalize_left")
+FENCE, WAIT = "fence", "wait"
+_ENDED_BY = (
+    Timestamp.INIT_ENTERED,
+    Timestamp.INIT_LEFT,
+    Timestamp.FINALIZE_ENTERED,
+    Timestamp.FINALIZE_LEFT,
+)
 
 
-class Span(NamedTuple):
-    kind: str  # a phase, "fence" or "wait"
+@dataclass(frozen=True)
+class Span:
+    kind: str  # a phase, FENCE or WAIT
     name: str
     start: float
     end: float
+    function: str | None = None  # that it was in
+    is_finished: bool = True
+    has_mpi: bool = True
 
 
 class Load(NamedTuple):
@@ -26,6 +38,27 @@ class Load(NamedTuple):
 
     running: float
     queued: float
+
+
+def phase_totals(result: Result) -> tuple[dict[Phase, float], Phase | None]:
+    """Seconds, summed over the jobs; and the phase that a lone job never left, if there is one."""
+    jobs = result.jobs
+    totals = {
+        phase: sum(known)
+        for phase in Phase
+        if (known := [seconds for job in jobs if (seconds := job.phases_s[phase]) is not None])
+    }
+    if len(jobs) != 1 or not jobs[0].library or not totals:
+        return totals, None
+    has_finished = result.exit_code == 0 and result.verdict != "failed" and not jobs[0].failure
+    missing = next((phase for phase in Phase if phase not in totals), Phase.EXIT)
+    if has_finished or missing is Phase.EXIT:
+        return totals, None
+    if missing is Phase.FINALIZE and Phase.EXIT in totals:  # it ended before it got there
+        return totals, Phase.RUN
+    # It was cut short in that phase, or is there still.
+    passed = {phase: totals[phase] for phase in takewhile(totals.__contains__, Phase)}
+    return {**passed, missing: max(0.0, result.wall_s - sum(passed.values()))}, missing
 
 
 def _last_seen(rank: Rank) -> float:
@@ -39,13 +72,13 @@ def phase_spans(rank: Rank, origin: float) -> list[Span]:
     if not rank.uses_mpi:
         began = max(start, born - origin)
         return [
-            Span("launch", "launch", start, began),
-            Span("run", "run, no MPI call seen", began, max(began, last - origin)),
+            Span(Phase.LAUNCH, Phase.LAUNCH, start, began),
+            Span(Phase.RUN, Phase.RUN, began, max(began, last - origin), has_mpi=False),
         ]
     spans, launcher_ended = [], max(last, rank.job.ended or last)
-    for phase, reached in zip(PHASES, [*map(rank.moment, _ENDED_BY), launcher_ended], strict=True):
+    for phase, reached in zip(Phase, [*map(rank.moment, _ENDED_BY), launcher_ended], strict=True):
         end = max(start, (reached or gone_at(rank) or last) - origin)
-        spans.append(Span(phase, phase if reached else f"{phase}, unfinished", start, end))
+        spans.append(Span(phase, phase, start, end, is_finished=bool(reached)))
         if not reached:
             break
         start = end
@@ -55,10 +88,10 @@ def phase_spans(rank: Rank, origin: float) -> list[Span]:
 def fence_spans(rank: Rank, origin: float) -> list[Span]:
     spans = []
     for wait, frames in fences_in(rank):
-        start, caller = wait.at + rank.node.shift, fence_caller(frames)
+        start = wait.at + rank.node.shift
         end = max(start, _last_seen(rank)) if wait.seconds is None else start + wait.seconds
-        name = wait.kind + f" in {caller}" * bool(caller) + ", unfinished" * (wait.seconds is None)
-        spans.append(Span("fence", name, start - origin, end - origin))
+        times, caller = (start - origin, end - origin), fence_caller(frames)
+        spans.append(Span(FENCE, wait.kind, *times, caller, is_finished=wait.seconds is not None))
     return sorted(spans, key=lambda span: span.start)
 
 
@@ -67,7 +100,7 @@ def wait_spans(rank: Rank, origin: float) -> list[Span]:
     if not (waiting := rank.latest.status.waiting):
         return []
     start, end = waiting.since + rank.node.shift, gone_at(rank) or _last_seen(rank)
-    span = Span("wait", f"waiting in {waiting.call}", start - origin, end - origin)
+    span = Span(WAIT, "waiting", start - origin, end - origin, function=waiting.call)
     return [span] if end - start >= SHORTEST_S else []
 
 
@@ -94,10 +127,3 @@ def load_on(node: Node, origin: float, step_s: float, steps: int) -> list[Load]:
             running[step] += ran_us * weight
             queued[step] += queued_us * weight
     return list(map(Load, running, queued))
-
-
-def moments_of(result: Result, run: Run) -> list[tuple[float, str]]:
-    """When mpiwhy or a signal interfered."""
-    cause = "mpiwhy began to stop the command" if run.stop else "a signal was sent to the command"
-    ended = [(run.interrupted_at - run.started, cause)] if run.interrupted_at else []
-    return sorted([(change.at_s, change.summary) for change in result.changes] + ended)

@@ -1,4 +1,4 @@
-"""Charts of how many threads ran and how many queued, over the time of the run."""
+"""Charts of how many threads ran and how many waited for a CPU, over the time of the run."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -6,14 +6,17 @@ from itertools import pairwise
 from mpiwhy import wording
 from mpiwhy.model.run import Node, Run
 from mpiwhy.report.html.axis import Axis, round_step
-from mpiwhy.report.timeline import Load, load_on
+from mpiwhy.results.timeline import Load, load_on
 
 STEPS = 100
 STANDS_OUT = 2.0  # times the queueing of the other nodes
 LEAST_QUEUED = 0.25  # threads, on average
+HEADROOM = 1.12
+FARTHEST_LIMIT = 4  # times the peak; a line for the CPUs beyond that would flatten the curves
+MOSTLY_READ = 0.9  # of the run
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Chart:
     """Its heights are percentages, and its outlines SVG points in a square of 100."""
 
@@ -45,21 +48,23 @@ def _chart(title: str, loads: dict[Node, list[Load]], run: Run) -> Chart:
     wanting = [sum(map(sum, step)) for step in steps]
     cpus = sum(len(frozenset[int]().union(*{r.allowed_cpus for r in n.ranks})) for n in loads)
     peak = max(1.0, *wanting)
-    top = 1.12 * (max(peak, cpus) if cpus <= 4 * peak else peak)
+    top = HEADROOM * (max(peak, cpus) if cpus <= FARTHEST_LIMIT * peak else peak)
     level = max(1, round(round_step(top, 5)))
     share = wording.percent(1 - sum(running) / sum(wanting))
     read = (t.times[-1] + n.shift for n in loads for r in n.ranks for t in r.threads if t.times)
     read_s, axis = max(read) - run.started, Axis(0.0, run.wall_s)
+    caption = f"Threads that wanted a CPU spent {share} of that time in a queue."
+    if read_s < MOSTLY_READ * axis.end:
+        caption += f" No thread was read after {wording.duration(read_s)}."
     return Chart(
-        title,
-        f"Threads that wanted a CPU spent {share} of that time in a queue."
-        + f" No thread was read after {wording.duration(read_s)}." * (read_s < 0.9 * axis.end),
-        axis,
-        _outline([100 * threads / top for threads in running]),
-        _outline([100 * threads / top for threads in wanting]),
-        cpus,
-        round(100 * cpus / top, 1) if 0 < cpus < top else None,
-        [(round(100 * n / top, 1), f"{n:,}") for n in range(0, int(top) + 1, level)],
+        title=title,
+        caption=caption,
+        axis=axis,
+        running=_outline([100 * threads / top for threads in running]),
+        wanting=_outline([100 * threads / top for threads in wanting]),
+        cpus=cpus,
+        cpus_height=round(100 * cpus / top, 1) if 0 < cpus < top else None,
+        levels=[(round(100 * n / top, 1), f"{n:,}") for n in range(0, int(top) + 1, level)],
     )
 
 

@@ -10,33 +10,44 @@ MOST_SETTINGS = 80
 LONGEST_SETTING = 200
 
 
-def hardware(node: Node) -> str:
-    packages, numa_nodes = len(node.topology.packages), len(node.topology.numa_nodes)
-    cpus = sum(map(len, node.cores))
-    parts = [wording.count(packages, "package")] * (packages > 1)
-    parts += [wording.count(numa_nodes, "NUMA node")] * (numa_nodes > 1)
-    parts += [wording.count(len(node.cores), "core") if node.cores else "cores unknown"]
-    return ", ".join(parts + [f"{cpus:,} hardware threads"] * (cpus > len(node.cores)))
+def hardware(*, packages: int, numa_nodes: int, cores: int, cpus: int) -> str:
+    return wording.joined(
+        ", ",
+        packages > 1 and f"{packages:,} packages",
+        numa_nodes > 1 and f"{numa_nodes:,} NUMA nodes",
+        wording.count(cores, "core") if cores else "cores unknown",
+        cpus > cores and f"{cpus:,} hardware threads",
+    )
+
+
+def hardware_of(node: Node) -> str:
+    return hardware(
+        packages=len(node.topology.packages),
+        numa_nodes=len(node.topology.numa_nodes),
+        cores=len(node.cores),
+        cpus=sum(map(len, node.cores)),
+    )
 
 
 def _kinds(found: Iterable[object]) -> str:
     kinds = list(dict.fromkeys(str(each) for each in found if each))
-    more = [f"and {len(kinds) - MOST_KINDS:,} more"] * (len(kinds) > MOST_KINDS)
-    return "; ".join(kinds[:MOST_KINDS] + more) or "not seen"
+    return "; ".join(wording.first_few(kinds, MOST_KINDS, "and {} more")) or "not seen"
 
 
 def versions(run: Run) -> dict[str, str]:
     launches = [job.launch for job in run.jobs] + run.unseen
     alike: dict[str, list[str]] = {}
     for node in run.nodes:
-        alike.setdefault(hardware(node), []).append(node.host)
-    recorded_by = run.start.version if run.start else __version__
+        alike.setdefault(hardware_of(node), []).append(node.host)
+    own = __version__
+    if run.start and run.start.version != own:
+        own += f" (recorded by {run.start.version})"
     return {
         "MPI library": _kinds(launch.library for launch in launches),
         "Launcher": _kinds(launch.launcher for launch in launches),
         "Nodes": _kinds(f"{wording.hosts(hosts)}: {kind}" for kind, hosts in alike.items()),
         "Kernel": _kinds(node.kernel for node in run.nodes),
-        "mpiwhy": __version__ + f" (recorded by {recorded_by})" * (recorded_by != __version__),
+        "mpiwhy": own,
     }
 
 
@@ -45,8 +56,7 @@ def _assignments(settings: Mapping[str, str]) -> list[str]:
         wording.shorten(f"{name}={wording.shell_word(value)}", LONGEST_SETTING)
         for name, value in sorted(settings.items())
     ]
-    more = [f"... and {len(lines) - MOST_SETTINGS:,} more"] * (len(lines) > MOST_SETTINGS)
-    return lines[:MOST_SETTINGS] + more
+    return wording.first_few(lines, MOST_SETTINGS, "... and {} more")
 
 
 def settings(run: Run) -> dict[str, list[str]]:
