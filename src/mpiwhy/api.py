@@ -16,7 +16,7 @@ from mpiwhy.libraries.mpi import library_among
 from mpiwhy.libraries.pool_sizes import asked_size
 from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
-from mpiwhy.predict.inspection import inspect
+from mpiwhy.predict.guard import inspect
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.location import find_recording, new_directory, new_run_id
 from mpiwhy.results.run import Result, diagnose

@@ -2,24 +2,13 @@
 
 import argparse
 import math
-import os
 import re
-from dataclasses import replace
 
-from mpiwhy import wording
-from mpiwhy.agent.limits import own_limits
 from mpiwhy.cli.options import add_json
-from mpiwhy.cpulist import format_list, parse_cpus
-from mpiwhy.errors import UserError
+from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.errors import MOST_RANKS_ON_A_NODE
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.linux.sysfs import read_topology
-from mpiwhy.topology.hwloc import parse_xml
-from mpiwhy.topology.machine import Cpus, Machine, machine_of
-from mpiwhy.topology.synthetic import parse_description
-
-MAX_BYTES = 32 << 20
-_HOW = "Give the file of `lstopo --of xml FILE`, or a description such as 'pack:2 core:16 pu:2'."
+from mpiwhy.topology.machine import Cpus
 
 
 def count(text: str) -> int:
@@ -66,40 +55,3 @@ def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> Non
     add("--cpus", type=_cpus, metavar="LIST", help="the CPUs that the job may use, such as 0-7,16")
     add("--quota", type=_quota, metavar="CPUS", help="the job's CPU quota, such as 1.5")
     add_json(parser)
-
-
-def _given_machine(text: str) -> Machine:
-    name = wording.shorten(text, 80)
-    try:
-        if ":" in text and not os.path.exists(text):
-            return parse_description(text)
-        with open(text, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
-        if b"<" in data:
-            return parse_xml(data.lstrip())
-        return parse_description(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise UserError(f"Could not read the topology {name}: {error.strerror}.", _HOW) from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"Could not use the topology {name}: it is not UTF-8.", _HOW) from error
-    except ValueError as error:
-        raise UserError(f"Could not use the topology {name}: {error}.", _HOW) from error
-
-
-def node_of(options: argparse.Namespace) -> tuple[Machine, Cpus]:
-    """The machine within its cpuset, and the mask that a launcher would start with."""
-    if options.topology is not None:
-        machine = _given_machine(options.topology)
-        mask = machine.allowed
-    else:
-        mask, cpuset, quota = own_limits()
-        machine = machine_of(read_topology(), mask, quota)
-        machine = replace(machine, allowed=mask | (machine.cpus & (cpuset or machine.cpus)))
-    if options.cpus is not None:
-        if not options.cpus or not options.cpus <= machine.allowed:
-            have = wording.shorten(format_list(machine.allowed), 80)
-            raise UserError("--cpus names no CPUs, or some that the node lacks.", f"It has {have}.")
-        machine, mask = replace(machine, allowed=options.cpus), options.cpus
-    return replace(machine, quota_cpus=options.quota or machine.quota_cpus), mask

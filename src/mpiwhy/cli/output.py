@@ -16,16 +16,15 @@ from mpiwhy.gates.evaluate import gates_without_a_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.gates.reasons import denied
 from mpiwhy.model.run import Run
-from mpiwhy.report.github import annotations_of, verdict_lines
-from mpiwhy.report.json import write_json
+from mpiwhy.report.files import write_json
+from mpiwhy.report.github import annotations_of, append_summary, verdict_lines
 from mpiwhy.report.markdown import markdown_of
-from mpiwhy.report.step_summary import append_summary
-from mpiwhy.report.terminal import gates
+from mpiwhy.report.terminal.run import show_gates
 from mpiwhy.results.run import Result
 from mpiwhy.results.verdict import Verdict
 
 if TYPE_CHECKING:
-    from mpiwhy.predict.check import CheckResult
+    from mpiwhy.results.schemas.check import CheckResult
     from mpiwhy.results.schemas.read import Reading
 
 Answer = TypeVar("Answer", bound=Struct)
@@ -71,7 +70,7 @@ def announce(
     verdict, lines = _verdict_of(result)
     with suppress(OSError):  # the exit status still tells
         if result.gates and stream:
-            gates.show(result.gates, verdict, stream)
+            show_gates(result.gates, verdict, stream)
         if annotate and sys.stderr:  # the runner reads both streams, and stdout is the job's
             ignore = policy.ignore if policy else ()
             text = annotations_of(

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
-from mpiwhy.report.suite import brief_line
 from mpiwhy.results.run import Gate, JobResult
+from mpiwhy.wording import brief_line
 
 MOST_NAMED = 5
 

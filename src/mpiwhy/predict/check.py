@@ -1,138 +1,165 @@
-"""What `check` says, as JSON and in the terminal."""
+"""Predicts what a launch line would do on a node, and judges that. The program never runs."""
 
-from collections.abc import Sequence
+import os
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-
-from msgspec import Struct
+from functools import partial
 
 from mpiwhy import wording
+from mpiwhy.agent.collectors.launcher_info import read_text
+from mpiwhy.errors import UserError
+from mpiwhy.launchers import programs
 from mpiwhy.launchers.context import LaunchContext
-from mpiwhy.launchers.errors import Refused, Unpredictable
+from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled
+from mpiwhy.launchers.files.checks import Complaint, read_files
+from mpiwhy.launchers.prefixes import read_prefix
+from mpiwhy.launchers.settings import steering
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.placement.predict import Forecast, would_be_refused
+from mpiwhy.linux.linked import linked_libraries
+from mpiwhy.linux.procfs import readable
+from mpiwhy.placement.predict import Forecast, forecast, launch_of, repinned, would_be_refused
+from mpiwhy.predict.node import TargetNode, identify_launchers
 from mpiwhy.recording.records import Gap
-from mpiwhy.report.terminal import node_map
-from mpiwhy.report.terminal.node_map import MachineResult, Placed
-from mpiwhy.report.terminal.run import alternative_lines, gap_lines, title_line
-from mpiwhy.report.terminal.widgets import Line, paragraph, printable_lines
-from mpiwhy.results.run import FORMAT, Gate, Version, version_of
+from mpiwhy.results.run import version_of
+from mpiwhy.results.schemas.check import CheckResult
+from mpiwhy.results.schemas.plan import machine_result, placement_of
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.predicted_node import PredictedNode
-from mpiwhy.rules.registry import RULES, predict
+from mpiwhy.rules.registry import predict
 from mpiwhy.topology.machine import Machine
 
-PREDICTED_RULES = [name for name, rule in RULES.items() if rule.predict]
+MOST_FLAWS = 4
 
 
-class CheckResult(Struct):
-    format: int
-    command: list[str]
-    launcher: Version | None
-    machine: MachineResult
-    not_observed: list[Gap]
-    refused: bool = False  # the launcher would not start the job
-    ranks: int | None = None
-    host: str | None = None  # the one that was judged
-    placement: list[Placed] = []
-    pools: list[str] = []
-    yields: bool | None = None
-    findings: list[Finding] = []
-    gates: list[Gate] = []
+def _identify(name: str, asked: Software | None, env: Mapping[str, str]) -> tuple[Software, str]:
+    """The launcher, and its file if that is installed here."""
+    found = identify_launchers([name], env).get(name)
+    if found and asked in (None, Software(found.name, None), found):
+        return found, os.path.realpath(shutil.which(name, path=env.get("PATH")) or name)
+    if asked and (asked.version or asked.name != "openmpi"):
+        return asked, ""
+    if programs.is_srun(name):
+        return Software("srun", None), ""
+    raise UserError(
+        f"{name} is not installed here, or does not tell its version.",
+        "Say what it is, as in `--launcher openmpi-5.0`.",
+    )
 
 
-def unpredicted(
-    command: Sequence[str], software: Software | None, machine: Machine, reason: Unpredictable
+def _file_gaps(complaints: Sequence[Complaint]) -> list[Gap]:
+    return [Gap("a file's effect", str(each), each.flaw.mend) for each in complaints[:MOST_FLAWS]]
+
+
+def _masks_gap(cause: str, remedy: str) -> Gap:
+    return Gap("the ranks' masks", cause, remedy)
+
+
+def _unpredicted(
+    command: list[str], software: Software | None, machine: Machine, reason: Unpredictable
 ) -> CheckResult:
     refused = isinstance(reason, Refused)
     cause = f"{software} would refuse the line, as {reason.cause}" if refused else reason.cause
     return CheckResult(
-        FORMAT,
-        list(command),
-        version_of(software),
-        node_map.machine_result(machine),
-        [Gap("the ranks' masks", cause, reason.remedy)],
-        refused,
+        command=command,
+        launcher=version_of(software),
+        machine=machine_result(machine),
+        not_observed=[_masks_gap(cause, reason.remedy)],
+        refused=refused,
     )
 
 
-def _findings(command: Sequence[str], seen: Forecast, site: LaunchContext) -> list[Finding]:
+def _for_flawed_files(
+    command: list[str], software: Software, machine: Machine, complaints: Sequence[Complaint]
+) -> CheckResult:
+    first, *others = complaints
+    if first.flaw.is_fatal:
+        reason: Unpredictable = Refused(str(first), first.flaw.mend)
+    else:
+        reason = Unpredictable(f"{software} would misread a file, as {first}", first.flaw.mend)
+    result = _unpredicted(command, software, machine, reason)
+    result.not_observed += _file_gaps(others)
+    return result
+
+
+def _findings(command: list[str], seen: Forecast, context: LaunchContext) -> list[Finding]:
     binding = seen.binding
     node = PredictedNode(
         machine=seen.machine,
         ranks=seen.ranks,
         yields=seen.yields,
         launch=seen.launch,
-        command=list(command),
+        command=command,
         host=binding.share.host,
-        may_bind=site.inherited == site.machine.allowed,
+        may_bind=context.inherited == context.machine.allowed,
         why_bound=binding.why_bound,
         knows_masks=not binding.only_sizes,
         foreign_library=seen.foreign_library if binding.share.job_ranks > 1 else None,
-        site=site,
+        site=context,
     )
     found = predict(node)
     moves = (fix for finding in found for fix in finding.fixes if fix.moves_ranks)
-    if any(fix.argv and would_be_refused(fix.argv, fix.env, seen.launch, site) for fix in moves):
+    if any(fix.argv and would_be_refused(fix.argv, fix.env, seen.launch, context) for fix in moves):
         return predict(replace(node, may_bind=False))
     return found
 
 
-def check_result(
-    command: Sequence[str], seen: Forecast, site: LaunchContext, gaps: list[Gap]
+def _predicted(
+    command: list[str], seen: Forecast, context: LaunchContext, gaps: list[Gap]
 ) -> CheckResult:
-    vague, software = seen.binding.only_sizes, seen.launch.launcher
+    vague = seen.binding.only_sizes
+    ranks = ((r.number, r.cpus, r.threads if seen.knows_threads else None) for r in seen.ranks)
+    masks = [_masks_gap(vague.cause, vague.remedy)] if vague else []
     return CheckResult(
-        FORMAT,
-        list(command),
-        version_of(software),
-        node_map.machine_result(seen.machine),
-        [
-            *([Gap("the ranks' masks", vague.cause, vague.remedy)] if vague else []),
-            *seen.gaps,
-            *gaps,
-        ],
+        command=command,
+        launcher=version_of(seen.launch.launcher),
+        machine=machine_result(seen.machine),
+        not_observed=[*masks, *seen.gaps, *gaps],
         ranks=seen.binding.share.job_ranks,
         host=seen.binding.share.host,
-        placement=node_map.placement_of(
-            ((r.number, r.cpus, r.threads if seen.knows_threads else None) for r in seen.ranks),
-            knows_masks=not vague,
-        ),
+        placement=placement_of(ranks, knows_masks=not vague),
         pools=list(dict.fromkeys(pool.name for rank in seen.ranks for pool in rank.pools)),
         yields=seen.yields,
-        findings=_findings(command, seen, site),
+        findings=_findings(command, seen, context),
     )
 
 
-def _headline(result: CheckResult) -> Line:
-    if problems := sum(finding.severity == "problem" for finding in result.findings):
-        verdict = f"{wording.count(problems, 'problem')} predicted", "bold red"
-    elif not result.placement:
-        verdict = "the launch would be refused" if result.refused else "no prediction", "bold red"
-    elif result.not_observed:
-        verdict = "no problem in what can be predicted", "bold yellow"
-    else:
-        verdict = "no problem predicted", "bold"  # green is for a run that was seen to be healthy
-    launcher = result.launcher
-    facts = [str(Software(launcher.name, launcher.version))] if launcher else []
-    if result.ranks:
-        part = f"{len(result.placement):,} of " * (len(result.placement) < result.ranks)
-        facts.append(f"{part}{wording.count(result.ranks, 'rank')} on {result.host}")
-    facts.append(node_map.in_words(result.machine))
-    return [("mpiwhy: ", "bold"), verdict, (f" ({'; '.join(facts)})", "")]
+def _linked(env: Mapping[str, str], program: str) -> list[str] | None:
+    """None for a program such as a shell, whose libraries say nothing of the rank's."""
+    if programs.runs_other_programs(program):
+        return None
+    return linked_libraries(shutil.which(program, path=env.get("PATH")) or program, env)
 
 
-def layout(result: CheckResult, machine: Machine, width: int) -> list[Line]:
-    lines = [_headline(result)]
-    if result.placement:
-        if result.placement[0].cpus:
-            lines += [[], *node_map.picture(machine, result.placement, width)]
-        waiting = {True: "yields", False: "spins", None: "may spin or yield"}[result.yields]
-        pools = f" The threads come from {wording.series(result.pools)}." * bool(result.pools)
-        lines += [[], *node_map.rank_table(result.placement)]
-        lines += paragraph(f"A rank that waits in MPI {waiting}.{pools}", width)
-    for finding in result.findings:
-        lines += [[], title_line(finding, width), *paragraph(finding.why, width)]
-        lines += alternative_lines(finding.fixes, width)
-    lines += [[]] * bool(result.placement and result.not_observed)
-    lines += gap_lines(result.not_observed, width)
-    return printable_lines(lines)
+def check_line(
+    command: list[str], node: TargetNode, launcher: Software | None, threads: int | None
+) -> tuple[CheckResult, Machine]:
+    """And the machine as the job would have it. `launcher` and `threads` are the user's word."""
+    caller_env = {readable(name): readable(value) for name, value in os.environ.items()}
+    machine, software = node.machine, None
+    try:
+        prefix = read_prefix(command)
+        if not (words := prefix.rest) or not programs.is_launcher(words[0]):
+            raise not_modelled(f"`{''.join(words[:1])}`")
+        env = {k: v for k, v in {**caller_env, **prefix.variables}.items() if v is not None}
+        software, executable = _identify(words[0], launcher, env)
+        mask = repinned(node.mask, prefix, 0, machine)
+        context = LaunchContext(machine, mask, host=os.uname().nodename, env=env)
+        launch = launch_of(words, software, context, place=len(command) - len(words))
+        files = read_files(launch, executable, env, read_text)
+        if files.complaints:
+            return _for_flawed_files(command, software, machine, files.complaints), machine
+        context = replace(context, files=files.named, defaults=files.defaults)
+        seen = forecast(launch, context, partial(_linked, env), threads)
+    except Unpredictable as reason:
+        if isinstance(reason, Refused) and node.is_this_one:
+            reason.remedy += " If the job's nodes differ from this one, give --topology."
+        return _unpredicted(command, software, machine, reason), machine
+    except ValueError as error:
+        raise UserError(wording.sentence(str(error)), "Correct the launch line.") from error
+    gaps = _file_gaps(files.for_the_site)
+    if seen.launch.leaves_node and node.is_this_one:
+        cause = "this machine's was used for it"
+        gaps.append(Gap(f"the hardware of {seen.binding.share.host}", cause, "Give --topology."))
+    seen = replace(seen, launch=replace(seen.launch, caller_settings=steering(os.environ)))
+    return _predicted(command, seen, context, gaps), seen.machine

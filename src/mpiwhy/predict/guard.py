@@ -1,17 +1,151 @@
-"""What rank 0 starts when the tripwire of probe/c/guard.c trips: one warning, or nothing."""
+"""Judges the launch around a live rank from /proc, for the guard and for the Python API.
+
+Rank 0 starts `main` when the tripwire of probe/c/guard.c trips. Nothing is recorded.
+"""
 
 import os
 import re
 import sys
+from collections.abc import Mapping
+from dataclasses import replace
 
 from mpiwhy import debug, wording
+from mpiwhy.agent import attach
+from mpiwhy.agent.agent import describe_node
+from mpiwhy.agent.collectors.base import Collector, Collectors, Context
+from mpiwhy.agent.collectors.launcher_info import LauncherInfoCollector
+from mpiwhy.agent.recorder import Recorder
+from mpiwhy.agent.tracker import Tracker
 from mpiwhy.cpulist import format_mask, parse_cpus
+from mpiwhy.launchers.identity import LOCAL_SIZE_VARIABLES, identify
+from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
-from mpiwhy.predict.inspection import inspect
+from mpiwhy.model.build.run import build_run
+from mpiwhy.model.run import Cpus, Rank, Run
+from mpiwhy.phases import Timestamp
+from mpiwhy.placement.predict import LocalRank
 from mpiwhy.probe import GUARD_OFF_VARIABLE
+from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.registry import PAGES
+from mpiwhy.rules.predicted_node import PredictedNode
+from mpiwhy.rules.registry import RULES, predict
+from mpiwhy.topology.machine import Machine, machine_of
+
+
+def _read_launch(pid: int) -> tuple[Run, float | None]:
+    """The launch around that process, and its quota."""
+    root = attach.root_of(pid)
+    start, env = attach.start_of(root, is_rank=root == pid)
+    ranks = attach.ranks_of(root, env) if root != pid else []
+    ranks = ranks or (attach.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
+    stream, node = Stream(), describe_node("", root)
+    context = Context(node=node, recorder=Recorder(stream.add), env=env or procfs.environ(pid))
+    collectors = Collectors(context, [LauncherInfoCollector])
+    tracker = Tracker(context, collectors)
+    if not start.argv and (job := procfs.environ(pid).get("SLURM_JOB_ID")):
+        start.settings = {"SLURM_JOB_ID": job}  # so that only the allocation's CPUs count
+    stream.add(node)
+    stream.add(start)
+    try:
+        for each in dict.fromkeys([*map(_innermost, ranks), pid]):
+            tracker.admit_without_probe(each)
+        own = context.table.processes[pid].status
+        own.moments[Timestamp.INIT_ENTERED] = procfs.now()  # so that it counts with no launcher too
+        tracker.read_all(procfs.now())
+        quota = context.table.cgroups.tightest_quota()
+        collectors.call(Collector.finish)
+    finally:
+        tracker.close()
+        context.events.close()
+    return build_run(Recording([stream], [])), quota
+
+
+def _innermost(pid: int) -> int:
+    """The MPI program behind a rank's wrappers."""
+    family = [pid, *procfs.descendants(pid)]
+    return next((each for each in family if mpi.library_among(procfs.code_files(each))), pid)
+
+
+def _cpus(rank: Rank) -> Cpus:
+    return parse_cpus(rank.process.cpus).union(*(parse_cpus(t.total.cpus) for t in rank.threads))
+
+
+def _local_rank(
+    rank: Rank, machine: Machine, linked: list[thread_pools.Pool], launched: Cpus | None
+) -> LocalRank:
+    """`launched` is the caller's mask before OpenMP narrowed it, where that is known."""
+    cpus, settings = _cpus(rank), rank.process.settings
+    is_pinned = thread_pools.openmp_binding(settings) and any(pool.is_openmp for pool in linked)
+    if is_pinned and launched and cpus <= launched:
+        cpus = launched
+    elif is_pinned:  # its workers will have places that this mask does not show
+        linked = [pool for pool in linked if not pool.is_openmp]
+    settings = {**settings, **thread_pools.flag_settings(rank.process.argv)}
+    cores = machine.count_cores(cpus)
+    sizes = {pool: thread_pools.size_of(pool, settings, len(cpus), cores) for pool in linked}
+    return LocalRank(rank.number, cpus, sizes)
+
+
+def _resized(rank: LocalRank, sizes: Mapping[thread_pools.Pool, int]) -> LocalRank:
+    return rank._replace(pools={pool: sizes.get(pool, size) for pool, size in rank.pools.items()})
+
+
+def inspect(
+    pid: int,
+    launched: Cpus | None,
+    sizes: Mapping[thread_pools.Pool, int],
+    yields: bool | None,
+    library_text: str,
+) -> list[Finding]:
+    """The findings to expect for the launch that this process is a rank of, on its node.
+
+    `sizes` are its pools' where it knows them better than the variables that it started with."""
+    run, quota = _read_launch(pid)
+    own = next(rank for job in run.jobs for rank in job.ranks if rank.process.id[0] == pid)
+    launch, ranks = own.job.launch, own.job.ranks
+    if library_text:
+        launch = replace(launch, library=mpi.identify_library(library_text, "", None))
+    if yields is None and launch.library and not launch.mpi.is_told_to_yield:
+        yields = launch.mpi.is_set_to_yield(launch.settings)
+    used = frozenset().union(launched or (), *map(_cpus, ranks))
+    machine = machine_of(own.node.topology, used | own.allowed_cpus, quota)
+    program, linked = own.process.executable, thread_pools.linked_pools(procfs.code_files(pid))
+    local = [
+        # The same program is about to load the same libraries.
+        _local_rank(
+            rank,
+            machine,
+            linked
+            if rank.process.executable == program
+            else thread_pools.linked_pools(procfs.code_files(rank.process.id[0])),
+            launched,
+        )
+        for rank in ranks
+    ]
+    expected = next(each.pools for each in local if each.number == own.number)
+    chosen = {pool: size for pool, size in sizes.items() if size != expected.get(pool)}
+    local = [  # by the program, and so in every rank that runs it
+        _resized(each, chosen) if rank.process.argv == own.process.argv else each
+        for rank, each in zip(ranks, local, strict=True)
+    ]
+    # Without the launch line the fix is a setting, and the rank's variables stand for the user's.
+    command = run.command or launch.words or ([] if launch.launcher else own.process.argv)
+    if not launch.words:
+        launch = replace(launch, caller_settings=launch.settings)
+    announced = (procfs.environ(pid).get(name, "") for name in LOCAL_SIZE_VARIABLES)
+    is_whole = all(int(size) <= len(ranks) for size in announced if size.isdecimal())
+    may_bind = is_whole and machine.allowed == machine.cpus
+    node = PredictedNode(
+        machine=machine,
+        ranks=local,
+        yields=yields,
+        launch=launch,
+        command=list(command),
+        host=os.uname().nodename,
+        may_bind=may_bind,
+    )
+    return predict(node)
 
 
 def warning(findings: list[Finding], switched_off: str) -> str:
@@ -27,7 +161,7 @@ def warning(findings: list[Finding], switched_off: str) -> str:
     for fix in first.fixes[:1]:
         lines.append(f"  Fix: {fix.title}" + (":" if fix.argv else "."))
         lines += [f"       {wording.shell_line(fix.argv, fix.env)}"] if fix.argv else []
-    unknown = wording.series(sorted(off - PAGES.keys()))
+    unknown = wording.series(sorted(off - RULES.keys()))
     lines.append(
         f"  This is a prediction. {GUARD_OFF_VARIABLE}={first.rule} turns it off"
         + (f"; `{unknown}` names no check." if unknown else ".")
@@ -35,20 +169,17 @@ def warning(findings: list[Finding], switched_off: str) -> str:
     return "".join(f"{wording.printable(line)}\n" for line in lines)
 
 
-def main(pid: str, mask: str, pool_sizes: str, yields: str, library_text: str) -> None:
+def main(pid: str, mask: str, sizes_text: str, yields: str, library_text: str) -> None:
     try:
         launched = parse_cpus(format_mask(bytes.fromhex(mask)))
-        sizes = dict(zip(GUARDED.values(), map(int, pool_sizes.split()), strict=True))
+        sizes = dict(zip(GUARDED.values(), map(int, sizes_text.split()), strict=True))
         known = {pool: size for pool, size in sizes.items() if size}
-        findings = inspect(
-            int(pid), launched, known, {"0": False, "1": True}.get(yields), library_text
-        )
+        known_to_yield = {"0": False, "1": True}.get(yields)
+        findings = inspect(int(pid), launched, known, known_to_yield, library_text)
         debug.note(f"the guard predicts: {[each.rule for each in findings] or 'nothing'}")
         text = warning(findings, procfs.environ(int(pid)).get(GUARD_OFF_VARIABLE, ""))
         os.write(sys.stderr.fileno(), text.encode())  # in one piece, between other ranks' lines
-    except (
-        Exception
-    ) as error:  # a guard that cannot judge says nothing: every job on a site runs it
+    except Exception as error:  # every job on a site runs this, so it must fail in silence
         debug.note_traceback(error)
     finally:
         os._exit(0)

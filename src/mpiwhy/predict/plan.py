@@ -1,43 +1,52 @@
-"""What `plan` says, as JSON and in the terminal."""
+"""Plans the ranks and threads of one node, and writes the plan as a line for each launcher."""
 
+import os
 from collections.abc import Sequence
-
-from msgspec import Struct
+from dataclasses import replace
 
 from mpiwhy import wording
+from mpiwhy.errors import UserError
 from mpiwhy.libraries import mpi
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.placement.plan_lines import Line as LaunchLine
-from mpiwhy.placement.planner import Plan
-from mpiwhy.report.terminal import node_map as node_picture
-from mpiwhy.report.terminal.node_map import MachineResult, Placed
-from mpiwhy.report.terminal.widgets import Line, paragraph, printable_lines
-from mpiwhy.results.run import FORMAT, Version
+from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, Line, line_for, rankfile_text
+from mpiwhy.placement.planner import Plan, plan_node
+from mpiwhy.predict.node import TargetNode, identify_launchers
+from mpiwhy.results.run import Version
+from mpiwhy.results.schemas.plan import PlannedLine, PlanResult, machine_result, placement_of
 from mpiwhy.topology.machine import Machine
 
-
-class Spelling(Struct):
-    launcher: Version
-    env: dict[str, str]
-    argv: list[str]
-    uses_masks: bool
+_INSTALLED_AS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich", "mpiexec.hydra")
+_SPELLED = [*(Software(*each) for each in NEWEST.items()), Software("openmpi", "4")]
 
 
-class PlanResult(Struct):
-    format: int
-    machine: MachineResult
-    placement: list[Placed]
-    yields: bool
-    launcher: Version  # with `env` and `argv`, the first of the spellings
-    env: dict[str, str]
-    argv: list[str]
-    spellings: list[Spelling]
-    notes: list[str]
+def _launchers(asked: Software | None) -> dict[Software, str]:
+    """With the command for each. What is installed comes first, and stands for its like."""
+
+    def kind(software: Software) -> tuple[str, bool]:
+        return software.name, software.name == "openmpi" and software.release >= (5,)
+
+    if asked and asked.name == "openmpi" and asked.release[:1] not in ((), (4,), (5,)):
+        raise UserError(f"mpiwhy has no flags for {asked}.", "Name openmpi-4 or openmpi-5.")
+    installed = identify_launchers(_INSTALLED_AS, os.environ)
+    found: dict[tuple[str, bool], tuple[Software, str]] = {}
+    for software, command in [
+        *((software, command) for command, software in installed.items()),
+        *((software, COMMANDS[software.name]) for software in _SPELLED),
+    ]:
+        found.setdefault(kind(software), (software, command))
+    if not asked:
+        return dict(found.values())
+    if asked.name == "mvapich":  # it has a line only if it is installed or asked for
+        found.setdefault(kind(asked), (asked, "mpiexec"))
+    if asked.version:
+        return {asked: found[kind(asked)][1]}
+    like = {
+        software: command for software, command in found.values() if software.name == asked.name
+    }
+    return {s: command for s, command in like.items() if s in installed.values()} or like
 
 
-def _notes(
-    machine: Machine, plan: Plan, threads: int | None, lines: Sequence[LaunchLine]
-) -> list[str]:
+def _notes(machine: Machine, plan: Plan, threads: int | None, lines: Sequence[Line]) -> list[str]:
     notes, ranks, quota = [], len(plan.slots), machine.quota_cpus
     if threads and plan.threads < threads:
         limit = "quota" if quota and quota < len(machine.allowed) else "CPUs"
@@ -51,60 +60,53 @@ def _notes(
     if plan.yields:
         notes.append("There are more ranks than cores, so they yield while they wait.")
         notes += [
-            f"{line.launcher} has no working switch for that; "
-            "use fewer ranks, `mpiwhy --cure`, or MPICH 5."
+            f"{line.launcher} has no working switch for that; use fewer ranks, `mpiwhy --cure`, "
+            f"or {library.title} {library.first_to_yield.removesuffix('.0')}."
             for line in lines
-            if line.launcher.name == "mpich" and not mpi.yield_switch(line.launcher)
+            if (library := mpi.library_of(line.launcher)).first_to_yield
+            and not library.yield_switch
         ]
     elif ranks * plan.threads > len(machine.usable_cores):
         notes.append("There are more threads than cores, so some run on sibling hardware threads.")
     return notes
 
 
-def plan_result(
-    machine: Machine,
-    plan: Plan,
+def plan_launch(
+    node: TargetNode,
+    *,
+    ranks: int,
     threads: int | None,
-    lines: Sequence[LaunchLine],
+    launcher: Software | None,
+    rankfile: str | None,
     program: list[str],
-) -> PlanResult:
+) -> tuple[PlanResult, Machine]:
+    """And the machine as the job would have it. The lines name `rankfile`, if they can use it."""
+    machine = replace(node.machine, allowed=node.mask)
+    plan = plan_node(machine, ranks, threads)
+    lines = [line_for(machine, plan, *each, rankfile) for each in _launchers(launcher).items()]
     spellings = [
-        Spelling(Version(*line.launcher), line.env, line.argv + program, line.uses_masks)
+        PlannedLine(Version(*line.launcher), line.env, line.argv + program, line.uses_masks)
         for line in lines
     ]
-    return PlanResult(
-        FORMAT,
-        node_picture.machine_result(machine),
-        node_picture.placement_of((slot.rank, slot.cpus, slot.threads) for slot in plan.slots),
-        plan.yields,
-        spellings[0].launcher,
-        spellings[0].env,
-        spellings[0].argv,
-        spellings,
-        _notes(machine, plan, threads, lines),
+    result = PlanResult(
+        machine=machine_result(machine),
+        placement=placement_of((slot.rank, slot.cpus, slot.threads) for slot in plan.slots),
+        yields=plan.yields,
+        launcher=spellings[0].launcher,
+        env=spellings[0].env,
+        argv=spellings[0].argv,
+        spellings=spellings,
+        notes=_notes(machine, plan, threads, lines),
     )
+    return result, machine
 
 
-def layout(result: PlanResult, machine: Machine, ending: str, width: int) -> list[Line]:
-    """`ending` stands for the program, if none was given."""
-    ranks = wording.count(len(result.placement), "rank")
-    threads = wording.count(result.placement[0].threads or 1, "thread")
-    lines: list[Line] = [
-        [
-            (f"mpiwhy: {ranks} of {threads}", "bold"),
-            (f" ({node_picture.in_words(result.machine)})", ""),
-        ],
-        [],
-        *node_picture.picture(machine, result.placement, width),
-        [],
-        *node_picture.rank_table(result.placement),
-    ]
-    for note in result.notes:
-        lines += paragraph(note, width)
-    for each in result.spellings:
-        lines += [
-            [],
-            [(f"{Software(each.launcher.name, each.launcher.version)}:", "bold")],
-            [("  ", ""), (wording.shell_line(each.argv, each.env) + ending, "green")],
-        ]
-    return printable_lines(lines)
+def rankfile_of(result: PlanResult, node: TargetNode, path: str) -> str:
+    """It counts the cores that the launcher sees, which are those of the cpuset."""
+    text = rankfile_text(node.machine, [frozenset(each.cpus or ()) for each in result.placement])
+    if text is None or ":" in path:
+        raise UserError(
+            "A rankfile needs whole cores for each rank, and a name with no colon.",
+            "Leave --rankfile out; the line then carries the masks.",
+        )
+    return text

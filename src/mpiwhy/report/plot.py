@@ -1,4 +1,4 @@
-"""Draws a sweep: a panel for each kind of metric, with each fitted curve carried on to its forecast."""
+"""Draws a sweep: a panel for each kind of metric, with its fitted curves and their forecasts."""
 
 import io
 import os
@@ -12,9 +12,10 @@ from matplotlib.ticker import NullLocator
 
 from mpiwhy import wording
 from mpiwhy.errors import UserError
-from mpiwhy.recording.records import Phase
+from mpiwhy.phases import Phase
 from mpiwhy.report.files import write_file
-from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult, quantity
+from mpiwhy.report.terminal.scale import quantity
+from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult
 
 Predict = Callable[[float], Estimate]
 _PANELS = {

@@ -6,20 +6,13 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from mpiwhy.analysis.fences import fences_in
-from mpiwhy.analysis.hangs import SHORTEST_S, gone_at
+from mpiwhy.analysis import thresholds
 from mpiwhy.libraries.stack_patterns import fence_caller
 from mpiwhy.model.run import Node, Rank
-from mpiwhy.recording.records import Phase, Timestamp
+from mpiwhy.phases import Phase
 from mpiwhy.results.run import Result
 
 FENCE, WAIT = "fence", "wait"
-_ENDED_BY = (
-    Timestamp.INIT_ENTERED,
-    Timestamp.INIT_LEFT,
-    Timestamp.FINALIZE_ENTERED,
-    Timestamp.FINALIZE_LEFT,
-)
 
 
 @dataclass(frozen=True)
@@ -62,12 +55,12 @@ def phase_totals(result: Result) -> tuple[dict[Phase, float], Phase | None]:
 
 
 def _last_seen(rank: Rank) -> float:
-    return (rank.ended or rank.seen_until) + rank.node.shift
+    return rank.ended or rank.seen_until
 
 
 def phase_spans(rank: Rank, origin: float) -> list[Span]:
     """They follow each other without a gap, even where the nodes' clocks disagree."""
-    born, last = rank.started + rank.node.shift, _last_seen(rank)
+    born, last = rank.started, _last_seen(rank)
     start = max(0.0, min(rank.job.started or born, born) - origin)
     if not rank.uses_mpi:
         began = max(start, born - origin)
@@ -76,8 +69,10 @@ def phase_spans(rank: Rank, origin: float) -> list[Span]:
             Span(Phase.RUN, Phase.RUN, began, max(began, last - origin), has_mpi=False),
         ]
     spans, launcher_ended = [], max(last, rank.job.ended or last)
-    for phase, reached in zip(Phase, [*map(rank.moment, _ENDED_BY), launcher_ended], strict=True):
-        end = max(start, (reached or gone_at(rank) or last) - origin)
+    at = rank.timestamps
+    ends = at.init_entered, at.init_left, at.finalize_entered, at.finalize_left, launcher_ended
+    for phase, reached in zip(Phase, ends, strict=True):
+        end = max(start, (reached or rank.gone_at or last) - origin)
         spans.append(Span(phase, phase, start, end, is_finished=bool(reached)))
         if not reached:
             break
@@ -87,10 +82,10 @@ def phase_spans(rank: Rank, origin: float) -> list[Span]:
 
 def fence_spans(rank: Rank, origin: float) -> list[Span]:
     spans = []
-    for wait, frames in fences_in(rank):
-        start = wait.at + rank.node.shift
+    for wait in rank.fences:
+        start = wait.at
         end = max(start, _last_seen(rank)) if wait.seconds is None else start + wait.seconds
-        times, caller = (start - origin, end - origin), fence_caller(frames)
+        times, caller = (start - origin, end - origin), fence_caller(wait.frames)
         spans.append(Span(FENCE, wait.kind, *times, caller, is_finished=wait.seconds is not None))
     return sorted(spans, key=lambda span: span.start)
 
@@ -99,9 +94,9 @@ def wait_spans(rank: Rank, origin: float) -> list[Span]:
     """The long call that it was in when last seen."""
     if not (waiting := rank.latest.status.waiting):
         return []
-    start, end = waiting.since + rank.node.shift, gone_at(rank) or _last_seen(rank)
+    start, end = waiting.since, rank.gone_at or _last_seen(rank)
     span = Span(WAIT, "waiting", start - origin, end - origin, function=waiting.call)
-    return [span] if end - start >= SHORTEST_S else []
+    return [span] if end - start >= thresholds.SHORTEST_HANG_S else []
 
 
 def _readings(ranks: Iterable[Rank]) -> dict[tuple[float, float], list[int]]:
@@ -121,7 +116,7 @@ def _readings(ranks: Iterable[Rank]) -> dict[tuple[float, float], list[int]]:
 def load_on(node: Node, origin: float, step_s: float, steps: int) -> list[Load]:
     running, queued = [0.0] * steps, [0.0] * steps
     for times, (ran_us, queued_us) in _readings(node.ranks).items():
-        start, end = ((time + node.shift - origin) / step_s for time in times)
+        start, end = ((time - origin) / step_s for time in times)
         for step in range(max(0, int(start)), min(steps, int(end) + 1)) if end > start else ():
             weight = max(0.0, min(end, step + 1) - max(start, step)) / (end - start) / step_s / 1e6
             running[step] += ran_us * weight

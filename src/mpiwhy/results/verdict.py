@@ -3,18 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from mpiwhy import wording
 from mpiwhy.recording.records import Gap
 from mpiwhy.rules.finding import Finding
 
 Verdict = Literal["failed", "problems", "unknown", "healthy"]
 GRAVEST_FIRST: tuple[Verdict, ...] = ("failed", "problems", "unknown", "healthy")
-COLOURS: dict[Verdict, str] = {
-    "failed": "red",
-    "problems": "red",
-    "unknown": "yellow",
-    "healthy": "green",
-}
 
 
 def count_problems(findings: Iterable[Finding]) -> int:
@@ -35,13 +28,3 @@ def verdict_from(
 def gravest(verdicts: Iterable[Verdict]) -> Verdict:
     """Of several runs; `unknown` for none."""
     return min(verdicts, key=GRAVEST_FIRST.index, default="unknown")
-
-
-def in_words(verdict: Verdict, findings: Sequence[Finding], why_unknown: str) -> str:
-    """For a headline, which goes on with "in 3.2 s" or "in a log"."""
-    problems = count_problems(findings)
-    if verdict == "failed":
-        return f"failed, with {wording.count(problems, 'problem')}," if problems else "failed"
-    if verdict == "problems":
-        return wording.count(problems, "problem")
-    return "no problem found" if verdict == "healthy" else why_unknown

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from mpiwhy.agent.limits import identify_launchers
 from mpiwhy.cli.main import dispatch
 from mpiwhy.launchers.identity import identify
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.model.build.run import build_run
+from mpiwhy.predict.node import identify_launchers
 from mpiwhy.recording import records
 from tests.support.judging import judged, stored
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
-from mpiwhy.report.json import json_text
+from mpiwhy.report.files import json_text
 from mpiwhy.report.terminal.read import show
 from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 from tests.support.refusals import answer_or_refusal

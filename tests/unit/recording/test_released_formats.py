@@ -9,6 +9,7 @@ from mpiwhy.cli.commands import report
 from mpiwhy.recording import framing
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.records import KINDS
+from mpiwhy.report import formats
 from tests.support.judging import judged
 from tests.support.stacks import ROOT
 
@@ -35,7 +36,7 @@ def test_it_opens_whole_and_makes_every_report(facts, tmp_path):
     for path in facts.parent.glob("*.gz"):
         (tmp_path / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
     assert facts_of(tmp_path) == json.loads(facts.read_text())
-    for name in report.ENDINGS:
+    for name in formats.FORMATS:
         output = tmp_path / f"report.{name}"
         assert report.main(["--format", name, "--output", str(output), str(tmp_path)]) == 0
         assert output.stat().st_size

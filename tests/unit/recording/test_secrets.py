@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy import wording
-from mpiwhy.cli.commands import report
 from mpiwhy.recording import framing, records
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.recording.writer import Writer
 from mpiwhy.redaction.recording import redact
+from mpiwhy.report.formats import FORMATS
 from tests.support.bounds import bounded
 from tests.support.reports import result_and_run
 from tests.support.store_recordings import STORE, unpack
@@ -252,8 +252,8 @@ def test_an_old_recording_is_masked_as_it_is_reported(tmp_path):
     for each in (recording, redact(recording)):
         result, run = result_and_run(each)
         assert result.findings[0].fixes[0].argv[-1] == "--password=${PASSWORD:?set-this-secret}"
-        for form in report.ENDINGS:
-            assert "hunter2" not in report._document(form, result, run)
+        for form in FORMATS:
+            assert "hunter2" not in FORMATS[form].write(result, run)
 
 
 def test_no_stored_recording_of_a_real_job_is_changed(tmp_path, monkeypatch):

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from mpiwhy.cli.commands import report
 from mpiwhy.recording.reader import read_directories
 from mpiwhy.redaction.names import Names, names_in
 from mpiwhy.redaction.pseudonyms import Pseudonyms
 from mpiwhy.redaction.recording import redact
+from mpiwhy.report.formats import FORMATS
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
 from tests.support.judging import stored
@@ -52,8 +52,8 @@ def test_no_format_has_a_name_and_the_verdict_stays(name, tmp_path):
     recording = renamed(stored(name, tmp_path), PRIVATE)
     result, run = result_and_run(redact(recording))
     assert verdict(result) == verdict(result_and_run(recording)[0])
-    for each in report.ENDINGS:
-        text = report._document(each, result, run)
+    for each in FORMATS:
+        text = FORMATS[each].write(result, run)
         assert not re.findall(r".{,30}(?:gorgon|alice|secret|\b10\.\d+\.\d+\.\d).{,30}", text)
 
 
@@ -65,7 +65,7 @@ def test_hosts_that_had_no_rank_are_found_on_the_line(tmp_path):
 
 def test_folded_lists_stay_folded(tmp_path):
     write_cluster(tmp_path, 12, ranks=2, threads=2, seconds=20.0, confined={7})
-    text = report._document("text", *result_and_run(redact(read_directories([str(tmp_path)]))))
+    text = FORMATS["text"].write(*result_and_run(redact(read_directories([str(tmp_path)]))))
     assert "24 ranks on host[01-12]" in text
     assert "on host08, 1 of 12 nodes" in text
 

@@ -18,20 +18,19 @@ from mpiwhy.cli.commands import report
 from mpiwhy.errors import UserError
 from mpiwhy.recording import records
 from mpiwhy.recording.directories import read_directories
-from mpiwhy.report import timeline
-from mpiwhy.report.html import cores, lanes
+from mpiwhy.report.formats import FORMATS
+from mpiwhy.report.html import cores, timelines
 from mpiwhy.report.html.page import html_of
-from mpiwhy.report.markdown import markdown_of
-from mpiwhy.report.markdown_text import prose
+from mpiwhy.report.markdown import markdown_of, prose
 from mpiwhy.report.perfetto import trace_of
 from mpiwhy.report.terminal.widgets import paragraph
+from mpiwhy.results import timeline
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
 from tests.support.judging import stored
 from tests.support.reports import HOSTILE, renamed, result_and_run
 from tests.support.store_recordings import STORE, unpack
 
-FORMATS = list(report.ENDINGS)
 OBEYED = re.compile(r"^\s*::|##(vso)?\[|[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", re.M)
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 NAMES = sorted(path.name.removesuffix(".0.gz") for path in STORE.glob("*.0.gz"))
@@ -92,8 +91,8 @@ def test_equal_nodes_and_ranks_are_folded_and_the_odd_ones_shown(tmp_path):
     ]
     assert ({core.state for core in usual.domains[0][1]}, left_out) == ({"busy"}, set())
     run.jobs[0].ranks[50].moments["init_left"] += 5
-    (chart,) = lanes.timelines(result, run)
-    assert {lane.label: lane.rank.number for lane in chart.whole.lanes}["48-50"] == 50
+    (chart,) = timelines.timelines(result, run)
+    assert {row.label: row.rank.number for row in chart.whole.rows}["48-50"] == 50
 
 
 @pytest.mark.full
@@ -108,7 +107,7 @@ def test_the_page_of_8192_ranks_is_small(tmp_path):
     ("name", "phase"), [("abort", "run"), ("deadlock", "run"), ("endless-finalize", "finalize")]
 )
 def test_the_unfinished_phase_is_the_one_that_the_ranks_were_in(name, phase, tmp_path):
-    text = report._document("text", *result_and_run(stored(name, tmp_path)))
+    text = FORMATS["text"].write(*result_and_run(stored(name, tmp_path)))
     assert re.findall(r"(\w+), unfinished", text) == [phase]
 
 
@@ -139,7 +138,7 @@ def test_changes_by_the_cure_are_told(tmp_path):
 def test_no_format_drives_a_terminal_or_a_runner(name, tmp_path):
     names = ["node1", "node2", "chatty", "trouble", "flood", "wait_for_neighbour", "WARNING"]
     result, run = result_and_run(renamed(stored(name, tmp_path), dict.fromkeys(names, HOSTILE)))
-    documents = {each: report._document(each, result, run) for each in FORMATS}
+    documents = {each: FORMATS[each].write(result, run) for each in FORMATS}
     for text in documents.values():
         assert "onerror" in text
         assert not OBEYED.search(text)
@@ -250,4 +249,6 @@ def test_a_plain_run_imports_no_other_format(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "mpiwhy", "run", "--", "true"]
     imported = execute(command, cwd=tmp_path).stderr.decode()
     assert "mpiwhy.report.terminal.run" in imported
-    assert not re.search(r"jinja2|redaction|report\.(page|trace|markdown|output_file)", imported)
+    assert not re.search(
+        r"jinja2|redaction|report\.(html|perfetto|markdown|formats|github|phrases.tables)", imported
+    )

@@ -4,8 +4,7 @@ from urllib.parse import unquote
 import msgspec
 import pytest
 
-from mpiwhy.report.github import annotations_of
-from mpiwhy.report.step_summary import MOST_BYTES, append_summary
+from mpiwhy.report.github import LARGEST_SUMMARY, annotations_of, append_summary
 from mpiwhy.results.run import Gate, diagnose
 from tests.support.jobs import MPIWHY, environment, execute
 from tests.support.judging import stored
@@ -56,9 +55,9 @@ def test_annotations_keep_to_the_runners_limits(finding):
 
 @pytest.mark.parametrize(("room", "end"), [(300, b"x\n"), (100, b"see the log.\n"), (5, b"-")])
 def test_the_summary_never_outgrows_the_runners_limit(room, end, tmp_path):
-    (path := tmp_path / "summary").write_bytes(b"-" * (MOST_BYTES - room))
+    (path := tmp_path / "summary").write_bytes(b"-" * (LARGEST_SUMMARY - room))
     append_summary("x" * 200 + "\n", str(path))
-    assert (path.read_bytes().endswith(end), path.stat().st_size <= MOST_BYTES) == (True, True)
+    assert (path.read_bytes().endswith(end), path.stat().st_size <= LARGEST_SUMMARY) == (True, True)
 
 
 def test_a_run_annotates_on_stderr_and_appends_to_the_summary(tmp_path):

@@ -6,12 +6,11 @@ import signal
 import pytest
 
 import mpiwhy
-from mpiwhy.cli.commands import report
 from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.recording import records
+from mpiwhy.report.formats import FORMATS
 from mpiwhy.report.github import annotations_of, verdict_lines
-from mpiwhy.report.terminal import gates as gates_terminal
 from mpiwhy.report.terminal import run as terminal
 from mpiwhy.results.metrics import traits_of
 from tests.support.judging import stored
@@ -99,9 +98,9 @@ def test_a_bad_run_is_green_nowhere_and_passes_no_gate(name, alter, verdict, fai
     assert not any(gate.passed for gate in result.gates)
     said = {"failed": "failed in ", "unknown": "no verdict, as"}[verdict]
     for form in ("text", "markdown", "trace"):
-        assert said in report._document(form, result, run)
+        assert said in FORMATS[form].write(result, run)
     colour = {"failed": "red", "unknown": "yellow"}[verdict]
-    assert f'class="verdict {colour}"' in report._document("html", result, run)
+    assert f'class="verdict {colour}"' in FORMATS["html"].write(result, run)
     assert terminal.layout(result)[0][1][1] == f"bold {colour}"
     assert traits_of(run, result).has_failed
 
@@ -111,14 +110,14 @@ def test_the_same_runs_are_healthy_as_they_were(name, tmp_path):
     result, run = result_and_run(stored(name, tmp_path))
     passed = gates(result, run, name, tmp_path)
     assert (result.verdict, result.present, verdict_lines(result)) == ("healthy", [], [])
-    assert gates_terminal.layout(passed, result.verdict)[0][1] == ("5 gates passed", "bold green")
+    assert terminal.gate_lines(passed, result.verdict)[0][1] == ("5 gates passed", "bold green")
 
 
 def test_a_launch_that_failed_is_named_and_can_be_excused(tmp_path):
     result, run = altered(SCRIPT, CRASHES, tmp_path)
     assert [job.has_failed for job in result.jobs] == [False, False, True]
     for form in ("text", "markdown", "html", "trace"):
-        assert "died of SIGSEGV, in job 2" in report._document(form, result, run)
+        assert "died of SIGSEGV, in job 2" in FORMATS[form].write(result, run)
     text = annotations_of([], [], [], (), result.verdict, verdict_lines(result))
     assert commands_in(text)[0][:2] == ("warning", "mpiwhy: a launch ended badly")
     assert not gates(result, run, SCRIPT, tmp_path)[1].passed
@@ -132,7 +131,7 @@ def test_a_driver_that_passes_a_test_of_a_failure_passes_the_gates_but_is_not_gr
     CRASHES(recording.streams[0])
     result, run = result_and_run(recording)
     policy = parse(["--no-config", "--fail-on=problem", "true"])[1].policy
-    shown = gates_terminal.layout(gates_of_run(policy, result, run), result.verdict)
+    shown = terminal.gate_lines(gates_of_run(policy, result, run), result.verdict)
     assert (result.verdict, shown[0][1]) == ("unknown", ("1 gate passed", "bold"))
 
 
@@ -141,7 +140,7 @@ def test_a_failure_outweighs_its_problems_in_the_api_too(tmp_path):
         mpiwhy.load(unpack(n, tmp_path / n)).verdict for n in ("crash", "inflated-slots", ONE)
     ]
     assert verdicts == ["failed", "problems", "healthy"]
-    headline = terminal.headline_of(mpiwhy.load(tmp_path / "crash"))
+    headline = terminal.layout(mpiwhy.load(tmp_path / "crash"))[0]
     assert headline[1] == ("failed, with 1 problem,", "bold red")
 
 
@@ -158,10 +157,10 @@ def test_every_format_says_where_the_ranks_of_a_stopped_run_were(tmp_path):
             status.moments.pop("finalize_left", None)
 
     result, run = altered(ONE, stopped_at_work, tmp_path)
-    texts = [report._document(form, result, run) for form in ("text", "markdown", "html", "trace")]
+    texts = [FORMATS[form].write(result, run) for form in ("text", "markdown", "html", "trace")]
     texts.append(annotations_of([], [], [], (), result.verdict, verdict_lines(result)))
     assert all("ranks 0-1: outside MPI, computing" in text for text in texts)
-    (group,) = json.loads(report._document("json", result, run))["present"]
+    (group,) = json.loads(FORMATS["json"].write(result, run))["present"]
     assert (group["state"], group["activity"]) == ("outside MPI", "computing")
 
 
@@ -174,4 +173,4 @@ def test_the_ranks_of_a_hang_are_all_in_the_json_and_shown_once(tmp_path):
     result, run = result_and_run(stored("srun-waits-on", tmp_path))
     states = {group.where[0].ranks[0]: group.state for group in result.present}
     assert states == {0: "in MPI_Barrier", 1: "already ended"}
-    assert report._document("text", result, run).count("in MPI_Barrier") == 1
+    assert FORMATS["text"].write(result, run).count("in MPI_Barrier") == 1

@@ -10,7 +10,7 @@ from mpiwhy.cli.parser import Parser
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import Trace
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.json import write_json
+from mpiwhy.report.files import write_json
 from mpiwhy.report.terminal.read import show
 from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
 

@@ -14,30 +14,17 @@ from mpiwhy.errors import UserError
 from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.model.build.run import build_run
-from mpiwhy.model.run import Run
 from mpiwhy.recording.directories import read_directories
 from mpiwhy.recording.framing import SUFFIX
 from mpiwhy.recording.location import HOME, find_recording
 from mpiwhy.recording.reader import Recording
 from mpiwhy.redaction.recording import redact, redact_alike
-from mpiwhy.report.files import explaining_failure, write_output
-from mpiwhy.report.json import json_text, write_json
-from mpiwhy.report.markdown import markdown_of
-from mpiwhy.report.perfetto import trace_of
-from mpiwhy.report.terminal import gates
+from mpiwhy.report.files import explaining_failure, write_json, write_output
+from mpiwhy.report.formats import FORMATS, format_by_ending
 from mpiwhy.report.terminal import run as terminal
-from mpiwhy.report.terminal.widgets import as_text
 from mpiwhy.results.metrics import traits_of
-from mpiwhy.results.run import Result, result_of
+from mpiwhy.results.run import result_of
 from mpiwhy.wording import printable, shell_word
-
-ENDINGS = {  # the first that matches decides
-    "trace": (".trace.json", ".trace"),
-    "json": (".json",),
-    "markdown": (".md", ".markdown"),
-    "html": (".html", ".htm"),
-    "text": (".txt", ".log"),
-}
 
 
 def _parser() -> Parser:
@@ -53,7 +40,7 @@ def _parser() -> Parser:
     )
     parser.add_argument(
         "--format",
-        choices=list(reversed(ENDINGS)),
+        choices=list(FORMATS),
         help="trace is for Perfetto (default: by the ending of --output, else text)",
     )
     parser.add_argument(
@@ -68,10 +55,9 @@ def _parser() -> Parser:
 
 
 def _format_for(path: str) -> str:
-    by_ending = (name for name, endings in ENDINGS.items() if path.lower().endswith(endings))
-    if chosen := "text" if path == "-" else next(by_ending, None):
+    if chosen := "text" if path == "-" else format_by_ending(path):
         return chosen
-    usual = ", ".join(endings[0] for endings in reversed(ENDINGS.values()))
+    usual = ", ".join(each.endings[0] for each in FORMATS.values())
     raise UserError(
         f"The name {path!r} does not say which format to write.",
         f"Add --format, or end it with one of {usual}.",
@@ -80,7 +66,7 @@ def _format_for(path: str) -> str:
 
 def _refuse_misplaced(named: str) -> None:
     """A name that is no recording, but says what was meant."""
-    if not os.path.exists(named) and named.lower().endswith(sum(ENDINGS.values(), ())):
+    if not os.path.exists(named) and format_by_ending(named):
         step = f"To write the report there: mpiwhy report --output {shell_word(named)}"
         raise UserError(f"There is no recording at {named}.", step)
     if os.path.isdir(named) and not any(Path(named).glob(f"*{SUFFIX}")):
@@ -88,18 +74,6 @@ def _refuse_misplaced(named: str) -> None:
         if inside and os.path.basename(os.path.abspath(named)) != HOME:
             step = f"Name one of them: mpiwhy report {shell_word(inside[0])}"
             raise UserError(f"{named} is no recording, but holds some.", step)
-
-
-def _document(name: str, result: Result, run: Run) -> str:
-    if name == "html":
-        from mpiwhy.report.html.page import html_of  # Jinja2 is slow to import
-
-        return html_of(result, run)
-    if name == "text":
-        return as_text(terminal.layout(result) + gates.layout(result.gates, result.verdict))
-    if name == "json":
-        return json_text(result)
-    return trace_of(result, run) if name == "trace" else markdown_of(result, run)
 
 
 def _redacted(recording: Recording, policy: Policy | None) -> tuple[Recording, Policy | None]:
@@ -139,7 +113,7 @@ def main(arguments: list[str]) -> int:
         with explaining_failure("-", "--output"):
             terminal.show(result, sys.stdout)
     elif not only_json:
-        write_output(_document(chosen, result, run).encode(), options.output, "--output")
+        write_output(FORMATS[chosen].write(result, run).encode(), options.output, "--output")
     if result.gates:  # without any, a workflow's `run` step has annotated this already
         if config:
             say(f"options were taken from {printable(config)}")

@@ -41,7 +41,7 @@ def _has_more_to_say(options: RunOptions) -> bool:
 
 
 def _import_report(options: RunOptions) -> None:
-    import mpiwhy.report.json
+    import mpiwhy.report.files
     import mpiwhy.report.terminal.run
 
     if _has_more_to_say(options):
@@ -68,7 +68,7 @@ def _gather(session: Session) -> tuple[Run, str | None]:
 
 def _report(session: Session, options: RunOptions) -> bool:
     """Whether the gates passed."""
-    from mpiwhy.report.json import write_json
+    from mpiwhy.report.files import write_json
     from mpiwhy.report.terminal.run import show
     from mpiwhy.results.run import result_of
     from mpiwhy.wording import printable

@@ -7,12 +7,10 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from mpiwhy import wording
-from mpiwhy.analysis.usage import Usage, usage_between
+from mpiwhy.analysis.sched import Usage, usage_between
 from mpiwhy.cpulist import format_list
-from mpiwhy.model.masks import mask_of
 from mpiwhy.model.run import Cpus, Job, Node, Rank, by_job
 from mpiwhy.model.thread import Thread
-from mpiwhy.recording.records import Timestamp
 from mpiwhy.report.phrases.environment import hardware_of
 from mpiwhy.report.phrases.findings import name_jobs
 from mpiwhy.report.phrases.tables import Table
@@ -50,7 +48,7 @@ class Picture:
 
 @dataclass(kw_only=True)
 class _View:
-    """A node while one of its jobs ran. Its times are the node's."""
+    """A node while one of its jobs ran."""
 
     node: Node
     job: Job
@@ -80,15 +78,15 @@ def _busy(usages: list[Usage]) -> list[Usage]:
 
 def _view(node: Node, job: Job) -> _View:
     ranks = [rank for rank in node.ranks if rank.job is job]
-    start = max(rank.moments.get(Timestamp.INIT_LEFT, rank.started) for rank in ranks)
-    end = max(rank.moments.get(Timestamp.FINALIZE_ENTERED, rank.seen_until) for rank in ranks)
+    start = max(rank.timestamps.init_left or rank.started for rank in ranks)
+    end = max(rank.timestamps.finalize_entered or rank.seen_until for rank in ranks)
     if end - start < SHORTEST_S:
         start, end = min(r.started for r in ranks), max(r.seen_until for r in ranks)
     seconds = max(end - start, 1e-6)
     present = [r for r in node.ranks if r.job is job or (r.started < end and r.seen_until > start)]
 
     def usage(rank: Rank, thread: Thread) -> Usage:
-        last = replace(thread.at(end), cpus=mask_of(rank, thread, end))
+        last = replace(thread.at(end), cpus=rank.mask_of(thread, end))
         return usage_between(rank, thread, thread.at(start), last, seconds)
 
     usages = {rank: [usage(rank, thread) for thread in rank.threads] for rank in present}

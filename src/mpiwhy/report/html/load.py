@@ -51,7 +51,7 @@ def _chart(title: str, loads: dict[Node, list[Load]], run: Run) -> Chart:
     top = HEADROOM * (max(peak, cpus) if cpus <= FARTHEST_LIMIT * peak else peak)
     level = max(1, round(round_step(top, 5)))
     share = wording.percent(1 - sum(running) / sum(wanting))
-    read = (t.times[-1] + n.shift for n in loads for r in n.ranks for t in r.threads if t.times)
+    read = (t.times[-1] for n in loads for r in n.ranks for t in r.threads if t.times)
     read_s, axis = max(read) - run.started, Axis(0.0, run.wall_s)
     caption = f"Threads that wanted a CPU spent {share} of that time in a queue."
     if read_s < MOSTLY_READ * axis.end:

@@ -5,7 +5,7 @@ from statistics import median
 
 from mpiwhy import wording
 from mpiwhy.model.run import Job, Rank, Run
-from mpiwhy.recording.records import Phase
+from mpiwhy.phases import Phase
 from mpiwhy.report.html.axis import Axis
 from mpiwhy.report.phrases.outcome import span_name
 from mpiwhy.report.phrases.tables import notable_jobs

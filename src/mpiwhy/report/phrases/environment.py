@@ -3,14 +3,20 @@
 from collections.abc import Iterable, Mapping
 
 from mpiwhy import __version__, wording
+from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.run import Node, Run
+from mpiwhy.results.run import Version
 
 MOST_KINDS = 4
 MOST_SETTINGS = 80
 LONGEST_SETTING = 200
 
 
-def hardware(*, packages: int, numa_nodes: int, cores: int, cpus: int) -> str:
+def software_name(software: Version) -> str:
+    return str(Software(software.name, software.version))
+
+
+def hardware(packages: int, numa_nodes: int, cores: int, cpus: int) -> str:
     return wording.joined(
         ", ",
         packages > 1 and f"{packages:,} packages",
@@ -21,12 +27,8 @@ def hardware(*, packages: int, numa_nodes: int, cores: int, cpus: int) -> str:
 
 
 def hardware_of(node: Node) -> str:
-    return hardware(
-        packages=len(node.topology.packages),
-        numa_nodes=len(node.topology.numa_nodes),
-        cores=len(node.cores),
-        cpus=sum(map(len, node.cores)),
-    )
+    packages, numa_nodes = len(node.topology.packages), len(node.topology.numa_nodes)
+    return hardware(packages, numa_nodes, len(node.cores), sum(map(len, node.cores)))
 
 
 def _kinds(found: Iterable[object]) -> str:

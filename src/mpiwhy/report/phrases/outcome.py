@@ -6,15 +6,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mpiwhy import wording
-from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.run import Run
+from mpiwhy.report.phrases.environment import software_name
 from mpiwhy.report.phrases.findings import LONGEST_NAME, name_jobs
 from mpiwhy.results.changes import Alteration
 from mpiwhy.results.run import JobResult, Result
 from mpiwhy.results.timeline import Span
 from mpiwhy.results.verdict import Verdict, count_problems
-from mpiwhy.rules.failures import failed_rank
+from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding, Fix, Group, Where
+from mpiwhy.rules.registry import has_tag
 
 MOST_BAD_ENDS = 3
 MOST_LIBRARIES = 3
@@ -65,9 +66,7 @@ def _what_ran(jobs: list[JobResult]) -> list[str]:
     if len(jobs) == 1 and jobs[0].test:  # a suite that hung in its first launch
         facts.append(f"test {wording.shorten(jobs[0].test, LONGEST_NAME)}")
     software = filter(None, (job.library or job.launcher for job in jobs))
-    facts += list(dict.fromkeys(str(Software(s.name, s.version)) for s in software))[
-        :MOST_LIBRARIES
-    ]
+    facts += list(dict.fromkeys(map(software_name, software)))[:MOST_LIBRARIES]
     if len(jobs) > 1:
         facts.append(f"{len(jobs):,} launches")
     observed, total = sum(job.ranks_observed for job in jobs), sum(job.ranks for job in jobs)
@@ -97,7 +96,7 @@ def headline(result: Result) -> Headline:
 
 def bad_end_sentences(result: Result) -> list[str]:
     """For the launches that ended badly, unless a finding tells of that in full."""
-    told = (f for f in result.findings if f.rule == failed_rank.NAME and f.severity == "problem")
+    told = (f for f in result.findings if has_tag(f.rule, Tag.FAILED) and f.severity == "problem")
     known = {where.job for finding in told for where in finding.where}
     alike: dict[str, list[int]] = {}
     for number, job in enumerate(result.jobs):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mpiwhy import wording
-from mpiwhy.recording.records import Phase
+from mpiwhy.phases import Phase
 from mpiwhy.report.phrases.findings import LONGEST_NAME
 from mpiwhy.results.run import ByPhase, JobResult, Result
 

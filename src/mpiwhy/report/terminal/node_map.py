@@ -1,60 +1,30 @@
 """A node as text: a row for each NUMA node, a cell for each core, and in it the ranks."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-
-from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.cpulist import format_list
-from mpiwhy.report.terminal.widgets import Line, paragraph
+from mpiwhy.report.phrases.environment import hardware
+from mpiwhy.report.terminal.widgets import Line, Piece, columns, left_out, paragraph
+from mpiwhy.results.schemas.plan import MachineResult, Placed
 from mpiwhy.topology.machine import Cpus, Machine
 
 MOST_ROWS = 16
 _STYLES = ("cyan", "green", "yellow", "magenta")
 
 
-class Placed(Struct):
-    rank: int
-    cpus: list[int] | None  # None where only their number is known
-    threads: int | None
-    cpu_count: int
+def summary(machine: MachineResult) -> str:
+    is_confined = len(machine.allowed_cpus) < machine.cpus
+    return wording.joined(
+        ", ",
+        hardware(machine.packages, machine.numa_nodes, machine.cores, machine.cpus),
+        is_confined and f"{wording.numbered('CPU', machine.allowed_cpus)} allowed",
+        machine.quota_cpus and f"a quota of {machine.quota_cpus:g}",
+    )
 
 
-class MachineResult(Struct):
-    packages: int
-    numa_nodes: int
-    cores: int
-    cpus: int
-    allowed_cpus: list[int]
-    quota_cpus: float | None
-
-
-def placement_of(
-    ranks: Iterable[tuple[int, Cpus, int | None]], knows_masks: bool = True
-) -> list[Placed]:
-    """From each rank's number, mask and threads. Thousands can share one wide mask and its list."""
-    listed = cache(lambda mask: sorted(mask) if knows_masks else None)
-    return [Placed(rank, listed(mask), threads, len(mask)) for rank, mask, threads in ranks]
-
-
-def machine_result(machine: Machine) -> MachineResult:
-    counts = len(machine.packages), len(machine.numa_nodes) or 1, len(machine.cores)
-    return MachineResult(*counts, len(machine.cpus), sorted(machine.allowed), machine.quota_cpus)
-
-
-def in_words(machine: MachineResult) -> str:
-    parts = [wording.count(machine.packages, "package")] * (machine.packages > 1)
-    parts += [wording.count(machine.numa_nodes, "NUMA node")] * (machine.numa_nodes > 1)
-    parts += [wording.count(machine.cores, "core")]
-    parts += [f"{machine.cpus:,} hardware threads"] * (machine.cpus > machine.cores)
-    if len(machine.allowed_cpus) < machine.cpus:
-        parts.append(f"{wording.numbered('CPU', machine.allowed_cpus)} allowed")
-    return ", ".join(parts + ([f"a quota of {machine.quota_cpus:g}"] if machine.quota_cpus else []))
-
-
-def _cells(machine: Machine, placed: Sequence[Placed]) -> dict[Cpus, tuple[str, str]]:
+def _cells(machine: Machine, placed: Sequence[Placed]) -> dict[Cpus, Piece]:
     by_mask: dict[tuple[int, ...], list[int]] = {}
     for each in placed:
         by_mask.setdefault(tuple(each.cpus or ()), []).append(each.rank)
@@ -73,7 +43,7 @@ def _cells(machine: Machine, placed: Sequence[Placed]) -> dict[Cpus, tuple[str, 
     return cells
 
 
-def _rows(cells: list[list[tuple[str, str]]], size: int, room: int) -> Iterator[Line]:
+def _rows(cells: list[Line], size: int, room: int) -> Iterator[Line]:
     """`cells` are grouped by cache. A row ends between caches where it can."""
     row: Line = []
     for group in cells:
@@ -112,7 +82,8 @@ def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line
     marks = {".": "idle", "x": "not allowed", "*": "three ranks or more"}
     shown = {text for text, _ in cells.values()}
     key = [f"{mark} {meaning}" for mark, meaning in marks.items() if mark in shown]
-    key += [f"[ ] an L{level} cache"] * bool(level)
+    if level:
+        key.append(f"[ ] an L{level} cache")
     return lines + paragraph("; ".join(["Each core shows its rank", *key]), width)
 
 
@@ -129,9 +100,5 @@ def rank_table(placed: Sequence[Placed]) -> list[Line]:
         )
         for (cpus, count, threads), ranks in list(groups.items())[:MOST_ROWS]
     ]
-    first, second = (max((len(row[at]) for row in rows), default=0) for at in (0, 1))
-    lines = [
-        [(f"  {who:{first}}  {where:{second}}  {threads}", "")] for who, where, threads in rows
-    ]
-    more = [[(f"  ... and {len(groups) - MOST_ROWS:,} more; see --json", "dim")]]
-    return lines + more * (len(groups) > MOST_ROWS)
+    lines = columns([[(cell, "") for cell in row] for row in rows], "  ")
+    return lines + left_out(len(groups) - MOST_ROWS)

@@ -54,9 +54,8 @@ def _phase_bars(result: Result, block: str) -> list[Line]:
 def _groups(groups: list[Group], result: Result) -> list[Line]:
     lines: list[Line] = []
     for group in groups[:MOST_GROUPS]:
-        lines.append(
-            [(f"  {group_members(group, result)}", "bold"), (f": {group_state(group)}", "")]
-        )
+        who, state = group_members(group, result), group_state(group)
+        lines.append([(f"  {who}", "bold"), (f": {state}", "")])
         lines += [[(f"      {frame}", "dim")] for frame in group.frames]
     return lines + left_out(len(groups) - MOST_GROUPS, what="more groups")
 
@@ -130,11 +129,11 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
 
 
 def gate_lines(gates: Sequence[Gate], verdict: Verdict, width: int = WIDTH) -> list[Line]:
+    if not gates:
+        return []
     total, failed = wording.count(len(gates), "gate"), [gate for gate in gates if not gate.passed]
     if not failed:
-        return (
-            [heading(f"{total} passed", "green" if verdict == "healthy" else "")] if gates else []
-        )
+        return [heading(f"{total} passed", "green" if verdict == "healthy" else "")]
     lines = [[], heading(f"{len(failed)} of {total} failed", "red")]
     for gate in failed:
         lines += paragraph(f"{gate.why}.", width, f"  {gate.what}: ", "bold")

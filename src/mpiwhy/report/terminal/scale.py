@@ -18,10 +18,24 @@ from mpiwhy.report.terminal.widgets import (
     title_line,
     write,
 )
-from mpiwhy.results.schemas.scale import Growth, SweepResult, quantity
+from mpiwhy.results.schemas.scale import Growth, SweepResult, Unit
 
 MOST_SIZES_SHOWN = 6
+_YEAR_S = 365.25 * 86400
 _STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}
+
+
+def quantity(value: float, unit: Unit) -> str:
+    if unit == "s":
+        if value >= _YEAR_S:
+            return f"{value / _YEAR_S:.2g} years"
+        return f"{value * 1000:.1f} ms" if value < 0.01 else wording.duration(value)
+    if unit == "us":
+        return f"{value:,.1f} us"
+    if value < 1e6:
+        return f"{value:,.0f}"
+    mantissa, exponent = f"{value:.1e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
 
 
 def _sizes(sizes: list[int]) -> str:

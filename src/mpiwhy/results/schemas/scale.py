@@ -4,12 +4,10 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from mpiwhy import wording
 from mpiwhy.results.run import Result
 
 Law = Literal["constant", "log", "linear", "nlogn", "quadratic", "unclear"]
 Unit = Literal["s", "us", "count"]
-_YEAR_S = 365.25 * 86400
 
 
 class Estimate(NamedTuple):
@@ -47,16 +45,3 @@ class SweepResult(Result, kw_only=True):
     runs: list[SweepRun]
     finding_ranks: dict[str, list[int]]  # for each rule, the sizes at which it fired
     interrupted: bool
-
-
-def quantity(value: float, unit: Unit) -> str:
-    if unit == "s":
-        if value >= _YEAR_S:
-            return f"{value / _YEAR_S:.2g} years"
-        return f"{value * 1000:.1f} ms" if value < 0.01 else wording.duration(value)
-    if unit == "us":
-        return f"{value:,.1f} us"
-    if value < 1e6:
-        return f"{value:,.0f}"
-    mantissa, exponent = f"{value:.1e}".split("e")
-    return f"{mantissa}e{int(exponent)}"

@@ -1,0 +1,59 @@
+"""The report of `mpiwhy check`: where the ranks would run, and what mpiwhy would find."""
+
+from typing import TextIO
+
+from mpiwhy import wording
+from mpiwhy.report.phrases.environment import software_name
+from mpiwhy.report.terminal import node_map
+from mpiwhy.report.terminal.widgets import (
+    Line,
+    alternative_lines,
+    gap_lines,
+    heading,
+    paragraph,
+    title_line,
+    write,
+)
+from mpiwhy.results.schemas.check import CheckResult
+from mpiwhy.results.verdict import count_problems
+from mpiwhy.topology.machine import Machine
+
+_WAITING = {True: "yields", False: "spins", None: "may spin or yield"}
+
+
+def _headline(result: CheckResult) -> Line:
+    if problems := count_problems(result.findings):
+        verdict = f"{wording.count(problems, 'problem')} predicted", "red"
+    elif not result.placement:
+        verdict = "the launch would be refused" if result.refused else "no prediction", "red"
+    elif result.not_observed:
+        verdict = "no problem in what can be predicted", "yellow"
+    else:
+        verdict = "no problem predicted", ""  # green is for a run that was seen to be healthy
+    facts = [software_name(result.launcher)] if result.launcher else []
+    if result.ranks:
+        ranks = wording.part_of(len(result.placement), result.ranks, "rank")
+        facts.append(f"{ranks} on {result.host}")
+    facts.append(node_map.summary(result.machine))
+    return heading(*verdict, f" ({'; '.join(facts)})")
+
+
+def layout(result: CheckResult, machine: Machine, width: int) -> list[Line]:
+    lines = [_headline(result)]
+    if result.placement:
+        if result.placement[0].cpus:
+            lines += [[], *node_map.picture(machine, result.placement, width)]
+        text = f"A rank that waits in MPI {_WAITING[result.yields]}."
+        if result.pools:
+            text += f" The threads come from {wording.series(result.pools)}."
+        lines += [[], *node_map.rank_table(result.placement), *paragraph(text, width)]
+    for finding in result.findings:
+        lines += [[], title_line(finding, width), *paragraph(finding.why, width)]
+        lines += alternative_lines(finding.fixes, width)
+    if result.placement and result.not_observed:
+        lines.append([])
+    return lines + gap_lines(result.not_observed, width)
+
+
+def show(result: CheckResult, machine: Machine, stream: TextIO) -> None:
+    write(lambda width: layout(result, machine, width), stream)
