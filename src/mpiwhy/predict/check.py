@@ -8,10 +8,9 @@ from functools import partial
 
 from mpiwhy import wording
 from mpiwhy.agent.collectors.launcher_info import read_text
-from mpiwhy.errors import UserError
+from mpiwhy.errors import Refused, Unpredictable, UserError, not_modelled
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.context import LaunchContext
-from mpiwhy.launchers.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers.files.checks import Complaint, read_files
 from mpiwhy.launchers.prefixes import read_prefix
 from mpiwhy.launchers.settings import steering
@@ -32,15 +31,16 @@ from mpiwhy.topology.machine import Machine
 MOST_FLAWS = 4
 
 
-def _identify(name: str, asked: Software | None, env: Mapping[str, str]) -> tuple[Software, str]:
+def _identify(
+    words: list[str], asked: Software | None, env: Mapping[str, str]
+) -> tuple[Software, str]:
     """The launcher, and its file if that is installed here."""
+    name = words[0]
     found = identify_launchers([name], env).get(name)
     if found and asked in (None, Software(found.name, None), found):
         return found, os.path.realpath(shutil.which(name, path=env.get("PATH")) or name)
-    if asked and (asked.version or asked.name != "openmpi"):
-        return asked, ""
-    if programs.is_srun(name):
-        return Software("srun", None), ""
+    if assumed := programs.assumed(words, asked):
+        return assumed, ""
     raise UserError(
         f"{name} is not installed here, or does not tell its version.",
         "Say what it is, as in `--launcher openmpi-5.0`.",
@@ -139,10 +139,10 @@ def check_line(
     machine, software = node.machine, None
     try:
         prefix = read_prefix(command)
-        if not (words := prefix.rest) or not programs.is_launcher(words[0]):
+        if not (words := prefix.rest) or not programs.by_command(words):
             raise not_modelled(f"`{''.join(words[:1])}`")
         env = {k: v for k, v in {**caller_env, **prefix.variables}.items() if v is not None}
-        software, executable = _identify(words[0], launcher, env)
+        software, executable = _identify(words, launcher, env)
         mask = repinned(node.mask, prefix, 0, machine)
         context = LaunchContext(machine, mask, host=os.uname().nodename, env=env)
         launch = launch_of(words, software, context, place=len(command) - len(words))

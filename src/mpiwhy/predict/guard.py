@@ -30,6 +30,7 @@ from mpiwhy.recording.reader import Recording, Stream
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.predicted_node import PredictedNode
 from mpiwhy.rules.registry import RULES, predict
+from mpiwhy.schedulers.registry import job_settings
 from mpiwhy.topology.machine import Machine, machine_of
 
 
@@ -43,8 +44,8 @@ def _read_launch(pid: int) -> tuple[Run, float | None]:
     context = Context(node=node, recorder=Recorder(stream.add), env=env or procfs.environ(pid))
     collectors = Collectors(context, [LauncherInfoCollector])
     tracker = Tracker(context, collectors)
-    if not start.argv and (job := procfs.environ(pid).get("SLURM_JOB_ID")):
-        start.settings = {"SLURM_JOB_ID": job}  # so that only the allocation's CPUs count
+    if not start.argv and (job := job_settings(procfs.environ(pid))):
+        start.settings = job  # so that only the allocation's CPUs count
     stream.add(node)
     stream.add(start)
     try:

@@ -8,42 +8,18 @@ from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.libraries import mpi
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.placement.plan_lines import COMMANDS, NEWEST, Line, line_for, rankfile_text
+from mpiwhy.placement.plan_lines import (
+    INSTALLED_AS,
+    Line,
+    choose_launchers,
+    line_for,
+    rankfile_text,
+)
 from mpiwhy.placement.planner import Plan, plan_node
 from mpiwhy.predict.node import TargetNode, identify_launchers
 from mpiwhy.results.run import Version
 from mpiwhy.results.schemas.plan import PlannedLine, PlanResult, machine_result, placement_of
 from mpiwhy.topology.machine import Machine
-
-_INSTALLED_AS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpiexec.mpich", "mpiexec.hydra")
-_SPELLED = [*(Software(*each) for each in NEWEST.items()), Software("openmpi", "4")]
-
-
-def _launchers(asked: Software | None) -> dict[Software, str]:
-    """With the command for each. What is installed comes first, and stands for its like."""
-
-    def kind(software: Software) -> tuple[str, bool]:
-        return software.name, software.name == "openmpi" and software.release >= (5,)
-
-    if asked and asked.name == "openmpi" and asked.release[:1] not in ((), (4,), (5,)):
-        raise UserError(f"mpiwhy has no flags for {asked}.", "Name openmpi-4 or openmpi-5.")
-    installed = identify_launchers(_INSTALLED_AS, os.environ)
-    found: dict[tuple[str, bool], tuple[Software, str]] = {}
-    for software, command in [
-        *((software, command) for command, software in installed.items()),
-        *((software, COMMANDS[software.name]) for software in _SPELLED),
-    ]:
-        found.setdefault(kind(software), (software, command))
-    if not asked:
-        return dict(found.values())
-    if asked.name == "mvapich":  # it has a line only if it is installed or asked for
-        found.setdefault(kind(asked), (asked, "mpiexec"))
-    if asked.version:
-        return {asked: found[kind(asked)][1]}
-    like = {
-        software: command for software, command in found.values() if software.name == asked.name
-    }
-    return {s: command for s, command in like.items() if s in installed.values()} or like
 
 
 def _notes(machine: Machine, plan: Plan, threads: int | None, lines: Sequence[Line]) -> list[str]:
@@ -83,7 +59,8 @@ def plan_launch(
     """And the machine as the job would have it. The lines name `rankfile`, if they can use it."""
     machine = replace(node.machine, allowed=node.mask)
     plan = plan_node(machine, ranks, threads)
-    lines = [line_for(machine, plan, *each, rankfile) for each in _launchers(launcher).items()]
+    launchers = choose_launchers(launcher, identify_launchers(INSTALLED_AS, os.environ))
+    lines = [line_for(machine, plan, *each, rankfile) for each in launchers.items()]
     spellings = [
         PlannedLine(Version(*line.launcher), line.env, line.argv + program, line.uses_masks)
         for line in lines

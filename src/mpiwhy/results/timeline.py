@@ -83,9 +83,8 @@ def phase_spans(rank: Rank, origin: float) -> list[Span]:
 def fence_spans(rank: Rank, origin: float) -> list[Span]:
     spans = []
     for wait in rank.fences:
-        start = wait.at
-        end = max(start, _last_seen(rank)) if wait.seconds is None else start + wait.seconds
-        times, caller = (start - origin, end - origin), fence_caller(wait.frames)
+        end = max(wait.at, _last_seen(rank)) if wait.seconds is None else wait.at + wait.seconds
+        times, caller = (wait.at - origin, end - origin), fence_caller(wait.frames)
         spans.append(Span(FENCE, wait.kind, *times, caller, is_finished=wait.seconds is not None))
     return sorted(spans, key=lambda span: span.start)
 

@@ -1,9 +1,9 @@
 from mpiwhy.model.build.tests import _match
 from mpiwhy.recording.records import Ancestor, CtestEntry
-from mpiwhy.report.suite import brief_line
 from mpiwhy.report.terminal import run
 from mpiwhy.report.terminal.widgets import as_text
 from mpiwhy.results.run import diagnose
+from mpiwhy.wording import brief_line
 from tests.support.judging import judged, stored
 
 CTEST = (1, 0.0)

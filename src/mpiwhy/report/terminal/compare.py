@@ -99,7 +99,7 @@ def _side(name: str, side: Side) -> Line:
 
 
 def _presence(presence: Presence, side: Side) -> str:
-    state = presence.state or "not observed"
+    state: str = presence.state or "not observed"
     if presence.runs < side.runs:
         state += f" in {presence.runs} of {side.runs} runs"
     return wording.joined(", ", state, cost(presence.cost_s))
