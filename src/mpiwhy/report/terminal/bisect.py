@@ -10,6 +10,7 @@ from mpiwhy.report.terminal.widgets import (
     heading,
     left_out,
     paragraph,
+    printable_line,
     write,
 )
 from mpiwhy.results.schemas.bisect import Bisected, Commit
@@ -73,7 +74,7 @@ def layout(result: Bisected, width: int = WIDTH) -> list[Line]:
         said = f"{wording.series(others)}; --by {others[0]} follows that instead."
         lines += paragraph(said, width, "the ends also differ in: ", "dim")
     lines.append([("logs and recordings: ", "dim"), (result.directory, "")])
-    return lines
+    return list(map(printable_line, lines))
 
 
 def show(result: Bisected, stream: TextIO) -> None:

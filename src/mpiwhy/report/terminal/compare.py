@@ -12,6 +12,7 @@ from mpiwhy.report.terminal.widgets import (
     heading,
     left_out,
     paragraph,
+    printable_line,
     write,
 )
 from mpiwhy.results.comparison import (
@@ -229,7 +230,7 @@ def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
     if not any(time.interval for time in comparison.times):
         said = "Times are not judged: that takes two command lines, and five whole runs of each."
         lines.append([(said, "dim")])
-    return lines
+    return list(map(printable_line, lines))
 
 
 def show(comparison: Comparison, stream: TextIO) -> None:
