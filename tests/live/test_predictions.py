@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from mpiwhy.cpulist import parse_cpus
-from mpiwhy.launchers.errors import Unpredictable
+from mpiwhy.errors import Unpredictable
 from mpiwhy.placement.plan_lines import line_for
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.topology.hwloc import parse_xml

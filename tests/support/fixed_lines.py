@@ -18,9 +18,9 @@ from mpiwhy.cpulist import format_list
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.launchers.settings import steering
-from mpiwhy.launchers.srun import launcher as slurm
 from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.placement.remedy import Load, balance
+from mpiwhy.schedulers import registry as schedulers
 from tests.support import pretend_nodes
 from tests.support.accepted_lines import ALLOCATIONS, accepted_line, choices
 from tests.support.jobs import TWO_CPUS, environment
@@ -62,7 +62,7 @@ def _launch(stack, words, place, ranks, env):
 def _remedy(chance, launch, env):
     """`env` is the allocation's, without the line's variables. It stands for the job's cpuset."""
     machine, cores = MACHINE, len(MACHINE.cores)
-    if granted := slurm.cpus_granted(env):
+    if granted := schedulers.cpus_granted(env):
         cores = granted if env.get("SLURM_THREADS_PER_CORE") == "1" else granted // 2
         machine = replace(MACHINE, allowed=frozenset(range(2 * cores)))
     draw = chance.random()

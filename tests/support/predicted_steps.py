@@ -10,8 +10,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from mpiwhy.errors import Refused, Unpredictable
 from mpiwhy.launchers.context import LaunchContext
-from mpiwhy.launchers.errors import Refused, Unpredictable
 from mpiwhy.placement.predict import launch_of, predict_binding
 from tests.support import pretend_nodes
 from tests.support.accepted_lines import ALLOCATIONS, choices

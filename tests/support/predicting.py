@@ -1,7 +1,7 @@
 """Predictions for a launch line on a made-up machine, with no launcher installed."""
 
+from mpiwhy.errors import Refused
 from mpiwhy.launchers.context import LaunchContext
-from mpiwhy.launchers.errors import Refused
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.predict import launch_of, predict_binding
 from tests.support.dry_runs import REFUSED

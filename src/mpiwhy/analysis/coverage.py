@@ -123,11 +123,8 @@ def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
             "Move that option to the launch line.",
         )
     texts = [*absence.words, *run.settings, *(file.text for file in run.files)]
-    if absence.is_remote and any(re.search("launch[_-]agent", text) for text in texts):
-        return (
-            "no record arrived; perhaps your own launch agent for Open MPI keeps the probe out",
-            "Add `-x LD_PRELOAD -x MPIWHY_RUN` to the launch line.",
-        )
+    if absence.is_remote and (reason := programs.why_probe_is_lost(texts)):
+        return reason
     if run.is_damaged:
         return "their records are probably in a file that cannot be read", "See above."
     if any(_CONTAINERS.match(os.path.basename(word)) for word in absence.words):
@@ -281,11 +278,11 @@ def _behind_the_launcher(run: Run) -> list[Gap]:
     return [Gap("the other ranks", cause, "Put it in front of the launcher: mpiwhy mpirun ...")]
 
 
-def _submitted(scheduler: Scheduler) -> Gap:
+def _submitted(scheduler: Scheduler, command: str) -> Gap:
     example = f"mpiwhy {scheduler.step_command} ./app"
     return Gap(
         "the batch job",
-        f"{scheduler.submit_command} only hands its script to {scheduler.title}",
+        f"{command} only hands its script to {scheduler.title}",
         f"Put mpiwhy inside the script, in front of the launcher: `{example}`.",
     )
 
@@ -310,8 +307,8 @@ def not_observed(run: Run) -> list[Gap]:
     gaps += _outlived_the_command(run)
     is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
     if not run.jobs and not run.unseen and not is_elsewhere:
-        scheduler = schedulers.submits(run.command)
-        gaps.append(_submitted(scheduler) if scheduler else _NO_RANKS)
+        submitted = schedulers.submits(run.command)
+        gaps.append(_submitted(*submitted) if submitted else _NO_RANKS)
     if run.start and not run.has_ended:
         gaps.append(UNFINISHED)
     return gaps

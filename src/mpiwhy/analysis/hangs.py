@@ -7,6 +7,7 @@ from math import inf
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import time_used
 from mpiwhy.launchers import programs
+from mpiwhy.launchers.identity import was_spawned
 from mpiwhy.model.run import Job, Rank, Run, Unstarted
 from mpiwhy.recording.records import ProcessId
 from mpiwhy.schedulers.registry import in_allocation
@@ -35,8 +36,7 @@ class Hang:
 def _key(job: Job) -> object:
     """Jobs that were spawned or have connected may wait for each other."""
     is_coupled = any(
-        rank.latest.status.has_joined or "PMI_SPAWNED" in rank.process.settings
-        for rank in job.ranks
+        rank.latest.status.has_joined or was_spawned(rank.process.settings) for rank in job.ranks
     )
     return _COUPLED if is_coupled else job.launcher_id or job.ranks[0].process.id
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +13,7 @@ from mpiwhy.launchers import prefix_commands
 from mpiwhy.launchers.cmdline import Context, Grammar, LaunchLine, Option
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.prefix_commands import Wrapped
-from mpiwhy.libraries.base import Ignored as Ignored
+from mpiwhy.libraries.base import Ignored
 from mpiwhy.schedulers.base import Env, Scheduler
 
 if TYPE_CHECKING:  # the agent starts without what only a prediction needs
@@ -23,6 +24,11 @@ if TYPE_CHECKING:  # the agent starts without what only a prediction needs
 Runner = Callable[..., str | None]  # runs a command, and gives its output
 Reader = Callable[[str], "Reading"]
 Way = tuple[list[str], dict[str, str]]  # the flags and the variables that give a placement
+
+
+def is_python(path: str) -> bool:
+    name = os.path.basename(path)
+    return name.startswith("py") and bool(re.fullmatch(r"(python|pypy)[\d.]*t?", name))
 
 
 class Scheme(NamedTuple):
@@ -51,6 +57,7 @@ class Launcher:
     version_by_command: Mapping[str, str] = {}  # for those that would tell a wrong one
 
     schemes: tuple[Scheme, ...] = ()
+    spawn_variable = ""  # set in the ranks that other ranks have spawned
     local_rank_variable = ""
     local_size_variables: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()  # the beginnings of the variables to record
@@ -80,7 +87,8 @@ class Launcher:
     def command_length(cls, words: Sequence[str]) -> int:
         """How many of the first words name this launcher; 0 for any other command."""
         for parts in map(str.split, cls.commands):
-            if parts == list(map(os.path.basename, words[: len(parts)])):
+            names = [os.path.basename(word) for word in words[: len(parts)]]
+            if parts == ["python" if is_python(name) else name for name in names]:
                 return len(parts)
         return 0
 
@@ -127,6 +135,11 @@ class Launcher:
     @classmethod
     def forward_probe(cls, line: LaunchLine, needed: Env, command: list[str], env: Env) -> None:
         """Edits a line that limits the ranks' environment or sets its own LD_PRELOAD."""
+
+    @staticmethod
+    def why_probe_is_lost(texts: Sequence[str]) -> tuple[str, str] | None:
+        """A cause and its cure, if a run's words, variables' names or files show one."""
+        return None
 
     # Reading a line
 
@@ -311,9 +324,16 @@ class Launcher:
         """The variables that their entries stand for."""
         return {}
 
+    @staticmethod
+    def as_file_entries(
+        variables: Mapping[str, str | None], already_set: Collection[str]
+    ) -> dict[str, list[str]]:
+        """The lines for each of the user's files, if those can stand in for all the variables."""
+        return {}
+
     # Predicting
 
-    def predict(self, site: LaunchContext) -> Binding:
+    def predict(self, node: LaunchContext) -> Binding:
         """Raises Unpredictable, or ValueError for a value that no launcher would take."""
         raise not_modelled(" ".join(self.line.launcher))
 

@@ -27,7 +27,8 @@ class Pmix(Launcher):
 class Pmi(Launcher):
     key = "pmi"
     schemes = (Scheme("PMI_RANK", ("PMI_SIZE",)),)
-    settings = ("PMI_SPAWNED",)
+    spawn_variable = "PMI_SPAWNED"
+    settings = (spawn_variable,)
 
 
 class Unknown(Launcher):

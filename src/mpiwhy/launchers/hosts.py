@@ -64,7 +64,7 @@ def _host(text: str, source: str) -> Host:
 
 
 def in_list(option: Option) -> list[Host]:
-    return [_host(text, option.words[0]) for text in "".join(option.values).split(",") if text]
+    return [_host(text, option.words[0]) for text in option.value.split(",") if text]
 
 
 def in_file(name: str, texts: Mapping[str, str]) -> list[Host]:

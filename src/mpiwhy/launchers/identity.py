@@ -40,6 +40,10 @@ def identify(env: Mapping[str, str], inherited: Mapping[str, str]) -> Identity |
     return None
 
 
+def was_spawned(settings: Mapping[str, str]) -> bool:
+    return any(kind.spawn_variable in settings for kind in derived_first())
+
+
 def software_of(identity: Identity, told: Software | None, settings: Mapping[str, str]) -> Software:
     """The launcher of a rank with these settings. `told` is its answer to --version."""
     kind = by_name(identity.launcher)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from mpiwhy.launchers.base import Ignored
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.openmpi import parameters
 from mpiwhy.launchers.registry import launcher_of
+from mpiwhy.libraries.base import Ignored
 from mpiwhy.schedulers.registry import in_allocation
 
 _MEANT_FOR_RANKS = re.compile(

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from mpiwhy.launchers.base import Launcher, Runner
+from mpiwhy.launchers.base import is_python as is_python
 from mpiwhy.launchers.registry import by_name, derived_first, launchers
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.schedulers import registry as schedulers
@@ -16,12 +17,13 @@ _UNKNOWN = by_name("unknown")
 _BY_COMMAND = {name: kind for kind in reversed(launchers()) for name in kind.commands}
 _OF_SEVERAL_WORDS = list(dict.fromkeys(k for name, k in _BY_COMMAND.items() if " " in name))
 _DAEMONS = {*schedulers.DAEMONS, *(name for kind in launchers() for name in kind.daemons)}
-_HOST_OPTIONS = {name for kind in launchers() for name in kind.host_options}
+HOST_OPTIONS = {name for kind in launchers() for name in kind.host_options}
 _WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl"}
 
 NAMES = list(dict.fromkeys(kind.key for kind in launchers() if kind.versions))  # of --launcher
 COMMANDS = list(dict.fromkeys(kind.command for kind in launchers() if kind.versions))
-PROCESS_NAMES = tuple(name for name in _BY_COMMAND if " " not in name)
+# The probe tells the agent of these processes. Every Python would be too many.
+PROCESS_NAMES = tuple(sorted({name.split()[0] for name in _BY_COMMAND} - {"python"}))
 # Those that an MPI library may have installed.
 LIBRARY_COMMANDS = (
     "mpiexec",
@@ -78,10 +80,6 @@ def is_srun(path: str) -> bool:
     return scheduler_behind(path) is not None
 
 
-def is_python(path: str) -> bool:
-    return bool(re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(path)))
-
-
 def runs_other_programs(path: str) -> bool:
     """Its own libraries then say nothing about the rank's threads."""
     shells = r"(ba|da|z|k|t?c|fi)?sh|busybox|perl|xargs|[sl]trace|perf|valgrind|gdb"
@@ -107,9 +105,6 @@ def launch_id(daemon_argv: Sequence[str]) -> str:
     return next(filter(None, (kind.launch_id(daemon_argv) for kind in launchers())), "")
 
 
-hydra_launch = launch_id
-
-
 def launches_through_ssh(argv: Sequence[str]) -> bool:
     if "ssh" not in map(os.path.basename, argv[:2]):
         return False
@@ -127,7 +122,7 @@ def hosts_on_line(words: Sequence[str]) -> list[str]:
     hosts = []
     for flag, following in zip(words, [*words[1:], ""], strict=False):
         name, _, value = flag.lstrip("-").partition("=")
-        if flag.startswith("-") and name in _HOST_OPTIONS:
+        if flag.startswith("-") and name in HOST_OPTIONS:
             hosts += hosts_in_list(value or following)
     return hosts
 
@@ -136,6 +131,10 @@ def limits_environment(word: str) -> bool:
     """Whether it is an option by which some launcher keeps variables from its ranks."""
     limits = (kind.environment_limit for kind in launchers() if kind.environment_limit)
     return any(re.match(limit, word) for limit in limits)
+
+
+def why_probe_is_lost(texts: Sequence[str]) -> tuple[str, str] | None:
+    return next(filter(None, (kind.why_probe_is_lost(texts) for kind in launchers())), None)
 
 
 def tells_version(path: str) -> bool:

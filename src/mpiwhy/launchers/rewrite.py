@@ -11,8 +11,7 @@ from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.cmdline import Context, Option
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.prefix_commands import Wrapped, Wrapper
-from mpiwhy.launchers.registry import by_name
-from mpiwhy.launchers.registry import launcher_of as launcher_of
+from mpiwhy.launchers.registry import by_name, launcher_of
 from mpiwhy.libraries import thread_pools
 from mpiwhy.libraries.mpi import Software
 

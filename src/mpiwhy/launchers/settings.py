@@ -1,12 +1,11 @@
 """Which variables steer MPI and threads. Only these are recorded."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.launchers.identity import SCHEMES
-from mpiwhy.launchers.openmpi.parameter_file import as_file_entries as as_file_entries
 from mpiwhy.launchers.registry import launchers
 from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.schedulers.registry import SCHEDULERS
@@ -43,3 +42,10 @@ def without_bookkeeping(settings: Mapping[str, str]) -> dict[str, str]:
         for name, value in settings.items()
         if name not in _NAMES and not re.match(_BOOKKEEPING, name)
     }
+
+
+def as_file_entries(
+    variables: Mapping[str, str | None], already_set: Collection[str]
+) -> dict[str, list[str]]:
+    """The lines for each parameter file; nothing unless one launcher's files can hold them all."""
+    return next(filter(None, (k.as_file_entries(variables, already_set) for k in launchers())), {})

@@ -85,9 +85,9 @@ def _gives(shape: Shape, software: Software, words: list[str], env: dict[str, st
     # The allowed CPUs may be a cpuset, which launchers see, or a mask, which most ignore.
     for allowed in dict.fromkeys((machine.allowed, machine.cpus)):
         view = machine if allowed == machine.allowed else replace(machine, allowed=allowed)
-        site = LaunchContext(view, machine.allowed, env=env)
+        node = LaunchContext(view, machine.allowed, env=env)
         try:
-            binding = predict_binding(launch_of([*words, "./app"], software, site), site)
+            binding = predict_binding(launch_of([*words, "./app"], software, node), node)
         except Unpredictable:
             return False
         if binding.only_sizes or binding.masks != shape.masks:

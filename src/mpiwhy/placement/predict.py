@@ -57,10 +57,10 @@ def _settings(launcher: Launcher, context: Context, prefix: Prefix) -> dict[str,
 
 
 def launch_of(
-    words: Sequence[str], software: Software, site: LaunchContext, place: int = 0
+    words: Sequence[str], software: Software, node: LaunchContext, place: int = 0
 ) -> Launch:
     """What can be said before the ranks are placed."""
-    env = steering(site.env)
+    env = steering(node.env)
     launch = Launch(
         launcher=software,
         library=software if by_name(software.name).is_part_of_library else None,
@@ -68,33 +68,33 @@ def launch_of(
         place=place,
         executable=words[0],
         settings=env,
-        cpus_per_core=max(map(len, site.machine.usable_cores)),
+        cpus_per_core=max(map(len, node.machine.usable_cores)),
         caller_settings=env,
-        cores_in=site.machine.cores_in,
+        cores_in=node.machine.cores_in,
     )
     launcher = launcher_of(launch)
-    launch = replace(launch, file_settings=launcher.file_settings(site.defaults))
+    launch = replace(launch, file_settings=launcher.file_settings(node.defaults))
     return replace(launch, settings=_settings(launcher, launcher.line.contexts[0], Prefix([])))
 
 
-def predict_binding(launch: Launch, site: LaunchContext) -> Binding:
+def predict_binding(launch: Launch, node: LaunchContext) -> Binding:
     """Raises Unpredictable, or ValueError for a value that no launcher would take."""
-    if name := next((n for n in ("HWLOC_XMLFILE", "HWLOC_SYNTHETIC") if n in site.env), None):
+    if name := next((n for n in ("HWLOC_XMLFILE", "HWLOC_SYNTHETIC") if n in node.env), None):
         raise Unpredictable(f"{name} gives the launcher another topology", "Use --topology for it.")
-    return launcher_of(launch).predict(site)
+    return launcher_of(launch).predict(node)
 
 
 def would_be_refused(
-    command: Sequence[str], changes: Mapping[str, str | None], launch: Launch, site: LaunchContext
+    command: Sequence[str], changes: Mapping[str, str | None], launch: Launch, node: LaunchContext
 ) -> bool:
     """For an edited form of the launch, with these changes to its variables."""
     if not launch.launcher:
         return False
     prefix = read_prefix(command)
-    env = {k: v for k, v in {**site.env, **changes, **prefix.variables}.items() if v is not None}
-    site = replace(site, env=env)
+    env = {k: v for k, v in {**node.env, **changes, **prefix.variables}.items() if v is not None}
+    node = replace(node, env=env)
     try:
-        predict_binding(launch_of(prefix.rest, launch.launcher, site), site)
+        predict_binding(launch_of(prefix.rest, launch.launcher, node), node)
     except Unpredictable as reason:
         return isinstance(reason, Refused)
     return False
@@ -164,24 +164,24 @@ def _library(launch: Launch, program: _Program) -> tuple[Software | None, str | 
 
 
 def forecast(
-    launch: Launch, site: LaunchContext, linker: Linker, threads: int | None = None
+    launch: Launch, node: LaunchContext, linker: Linker, threads: int | None = None
 ) -> Forecast:
     """`threads`: how many each rank starts, whatever it links."""
-    binding, launcher = predict_binding(launch, site), launcher_of(launch)
+    binding, launcher = predict_binding(launch, node), launcher_of(launch)
     share = binding.share
     parts = [_Program(launcher, context, linker) for context in launcher.line.contexts]
     ends = list(accumulate(part.ranks or share.job_ranks for part in parts))
     ranks = []
     interned = cache(lambda mask: mask)  # many ranks can have one wide mask
-    sizes = cache(lambda part, mask: part.sizes(site.machine, mask, threads))
+    sizes = cache(lambda part, mask: part.sizes(node.machine, mask, threads))
     for at, (number, given) in enumerate(zip(share.ranks, binding.masks, strict=True)):
         part = parts[bisect_right(ends, number)]
-        mask = interned(repinned(given, part.prefix, at, site.machine))
+        mask = interned(repinned(given, part.prefix, at, node.machine))
         ranks.append(LocalRank(number, mask, sizes(part, mask)))
     library, foreign = _library(launch, parts[0])
     settings, own = parts[0].settings, mpi.library_of(library)
     may_call_init = parts[0].is_opaque or mpi.library_among(parts[0].libraries or [])
-    if may_call_init and (masks := own.masks_after_init(settings, site.machine, len(ranks))):
+    if may_call_init and (masks := own.masks_after_init(settings, node.machine, len(ranks))):
         # Pools have taken their sizes by then.
         binding = replace(binding, masks=masks, why_bound=own.why_pinned(settings), only_sizes=None)
         ranks = [rank._replace(cpus=mask) for rank, mask in zip(ranks, masks, strict=True)]
@@ -191,16 +191,16 @@ def forecast(
         settings=settings | launcher.rank_settings(share),
         hosts=share.job_hosts,
         ranks_per_host=len(ranks),
-        leaves_node=share.job_hosts > 1 or share.host not in (site.host, "localhost"),
+        leaves_node=share.job_hosts > 1 or share.host not in (node.host, "localhost"),
     )
     yields = binding.yields
     if yields is None and library:
         yields = own.is_set_to_yield(launch.settings)
-    used = (binding.granted or site.inherited).union(*{rank.cpus for rank in ranks})
+    used = (binding.granted or node.inherited).union(*{rank.cpus for rank in ranks})
     gaps = {(gap.what, gap.cause): gap for part in parts for gap in part.gaps(threads)}
     return Forecast(
         launch=launch,
-        machine=replace(site.machine, allowed=used),
+        machine=replace(node.machine, allowed=used),
         binding=binding,
         ranks=ranks,
         yields=yields,

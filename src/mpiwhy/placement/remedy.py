@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mpiwhy.launchers.launch import Launch, Remedy
-from mpiwhy.launchers.rewrite import launcher_of
+from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.libraries import thread_pools
 from mpiwhy.placement.planner import most_threads, plan_node
 from mpiwhy.topology.machine import Machine

@@ -2,6 +2,7 @@
 
 from mpiwhy import debug, probe
 from mpiwhy.launchers.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
+from mpiwhy.launchers.programs import PROCESS_NAMES
 from mpiwhy.libraries.thread_pools import GUARDED, KOKKOS, OPENBLAS, Pool, sizing_variables
 from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, JOINING, Call
@@ -51,7 +52,7 @@ def tables_header() -> str:
         "GUARDED_POOLS": "{" + ", ".join(map(_guarded_pool, GUARDED.items())) + "}",
         "RANK_VARIABLES": f"{{{ranks}}}",
         "IDENTITY_VARIABLES": _strings(IDENTITY_VARIABLES),
-        "LAUNCHER_NAMES": _strings(("mpirun", "mpiexec", "orterun", "prterun", "srun")),
+        "LAUNCHER_NAMES": _strings(PROCESS_NAMES),
         "LOCAL_SIZE_VARIABLES": _strings(LOCAL_SIZE_VARIABLES),
     }
     return "".join(f"#define {name} {value}\n" for name, value in defines.items())

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mpiwhy.launchers.files import sources
+from mpiwhy.launchers.programs import HOST_OPTIONS
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording
+from mpiwhy.schedulers.hostlist import hosts_in_list
 
-_HOST_OPTION = re.compile(r"--?(H|hosts?|hostlist|w|nodelist|exclude)")
+_HOST_OPTION = re.compile(f"--?({'|'.join(HOST_OPTIONS)}|exclude)")
 _HOST_SETTING = re.compile(r"NODELIST$|_dash_host$|_HOSTNAME$|_HOST$")
 _HOME = re.compile(
     r"(?<![\w.-])(?:~(?=[\w.-]+/)|(?:/[\w.-]+)*?/(?:homes?\d*|[Uu]sers)/(?:\w/)?)(\w[\w.-]*)"
@@ -30,7 +32,7 @@ class Names:
 
 
 def _listed(text: str) -> list[str]:
-    return [host.rpartition("@")[2] for host in sources.hosts_in_list(text)]
+    return [host.rpartition("@")[2] for host in hosts_in_list(text)]
 
 
 def _hosts_on_line(argv: tuple[str, ...]) -> Iterator[str]:

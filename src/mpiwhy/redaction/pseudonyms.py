@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 from mpiwhy import wording
-from mpiwhy.launchers.files.sources import hosts_in_list
 from mpiwhy.redaction.names import Names
+from mpiwhy.schedulers.hostlist import hosts_in_list
 
 # Folders of the system and of MPI. They identify nobody, and tell one installation from another.
 _PUBLIC = re.compile(

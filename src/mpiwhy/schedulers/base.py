@@ -10,7 +10,7 @@ Env = Mapping[str, str]
 class Scheduler:
     title = ""
     step_variable = ""  # tells the launches of one job apart
-    submit_command = ""  # hands over a script, which runs later
+    submit_commands: tuple[str, ...] = ()  # each hands over work that runs later
     allocate_command = ""  # runs the rest of its line inside an allocation
     step_command = ""  # its own launcher
     daemons: tuple[str, ...] = ()  # they start the ranks, and must outlive them

@@ -15,7 +15,6 @@ SCHEDULERS = (
     Scheduler("COBALT_JOBID"),
     SLURM,
 )
-STEP_VARIABLES = [(s.job_variable, s.step_variable) for s in SCHEDULERS if s.step_variable]
 DAEMONS = tuple(name for each in SCHEDULERS for name in each.daemons)
 
 
@@ -49,10 +48,14 @@ def threads_counted(env: Env) -> int | None:
     return next(filter(None, (each.threads_counted(env) for each in SCHEDULERS)), None)
 
 
-def submits(command: Sequence[str]) -> Scheduler | None:
-    """The scheduler to which this command only hands a script."""
-    name = os.path.basename("".join(command[:1]))
-    return next((each for each in SCHEDULERS if name and name == each.submit_command), None)
+def submits(command: Sequence[str]) -> tuple[Scheduler, str] | None:
+    """The scheduler to which this command only hands its work, and the words that do so."""
+    words = [*map(os.path.basename, command[:1]), *command[1:]]
+    for scheduler in SCHEDULERS:
+        for name in scheduler.submit_commands:
+            if name.split() == words[: len(name.split())]:
+                return scheduler, name
+    return None
 
 
 def allocates(command: Sequence[str]) -> bool:

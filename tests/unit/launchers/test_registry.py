@@ -43,10 +43,10 @@ def test_the_probe_is_not_forwarded_with_another_launchers_flags(line):
     assert forward(line.split(), env, NEEDED)[0] == line.split()
 
 
-@pytest.mark.parametrize("command", [each.submit_command for each in SCHEDULERS])
+@pytest.mark.parametrize("command", [name for each in SCHEDULERS for name in each.submit_commands])
 def test_a_script_that_is_only_submitted_gets_no_probe(command):
-    if command:
-        assert forward([command, "job.sh"], {"A": "1"}, NEEDED) == ([command, "job.sh"], {"A": "1"})
+    words = [*command.split(), "job.sh"]
+    assert forward(words, {"A": "1"}, NEEDED) == (words, {"A": "1"})
 
 
 def test_a_plain_line_starts_before_any_launcher_is_loaded():

@@ -232,7 +232,13 @@ def test_what_the_launcher_sets_is_not_laid_on_a_script():
 
 
 def test_slurm_s_account_of_the_binding_is_not_its_cause():
-    launch = Launch(SLURM, OMPI4, ["srun", "./app"], None, "", frozenset(), BOUND_BY_SLURM, 1, 2)
+    launch = Launch(
+        launcher=SLURM,
+        library=OMPI4,
+        words=["srun", "./app"],
+        settings=BOUND_BY_SLURM,
+        ranks_per_host=2,
+    )
     assert "SLURM_CPU_BIND" not in Srun(launch).why_bound()
     by_user = replace(launch, caller_settings={"SLURM_CPU_BIND": "map_cpu:0,0"})
     assert Srun(by_user).why_bound() == "SLURM_CPU_BIND=map_cpu:0,0 sets the binding"

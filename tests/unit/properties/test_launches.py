@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy.cli.main import dispatch
+from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers import hosts, programs
 from mpiwhy.launchers.cmdline import LaunchLine
-from mpiwhy.launchers.errors import Unpredictable
 from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.hydra.launcher import Hydra
 from mpiwhy.launchers.openmpi.launcher import OpenMpi

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 from mpiwhy.launchers import hosts, programs
-from mpiwhy.launchers.openmpi import parameter_file
 from mpiwhy.launchers.registry import launchers
-from mpiwhy.schedulers.hostlist import MOST_HOSTS as MOST_HOSTS
-from mpiwhy.schedulers.hostlist import hosts_in_list as hosts_in_list
 
 HOSTS, PARAMETERS, CONTEXTS = "hosts", "parameters", "contexts"
 _ROLE_OF_OPTION = {
@@ -42,6 +39,8 @@ def read_by(executable: str, argv: Sequence[str], home: str) -> list[tuple[str, 
 def as_stored(role: str, text: str) -> str:
     """A parameter file keeps its flaws, since Open MPI runs on with them."""
     if role == PARAMETERS:
+        from mpiwhy.launchers.openmpi import parameter_file  # the agent starts without it
+
         return parameter_file.without_comments(text).rstrip(" \t\n")
     return without_comments(text)
 
@@ -55,6 +54,8 @@ def without_comments(text: str) -> str:
 
 def parameters(text: str) -> list[tuple[int, str, str]]:
     """The line, name and value of each entry of a parameter file, as it was meant."""
+    from mpiwhy.launchers.openmpi import parameter_file  # the agent starts without it
+
     entries = parameter_file.entries(text)
     return [(line, name, value.strip().strip("\"'")) for line, name, value in entries]
 

@@ -19,29 +19,27 @@ _LEVELS = {"socket": "package", "numanode": "numa"} | {
 }
 
 
-def hosts_of(launcher: Launcher, site: LaunchContext) -> list[hosts.Host]:
+def hosts_of(launcher: Launcher, node: LaunchContext) -> list[hosts.Host]:
     line = launcher.line
     lists, named = line.find("hosts"), line.find("hostfile", "machinefile")
-    for name, text in site.defaults.items():
+    for name, text in node.defaults.items():
         if text:
             raise not_modelled(name)
     if len(lists) + len(named) > 1:
         raise not_modelled("hosts that are named in more than one way")
-    if name := "".join(named[0].values) if named else "":
-        entries = hosts.in_file(name, site.files)
+    if name := named[0].value if named else "":
+        entries = hosts.in_file(name, node.files)
     else:
-        entries = hosts.in_list(lists[0]) if lists else hosts.in_allocation(site.env)
-    return entries or [hosts.Host(site.host, None)]
+        entries = hosts.in_list(lists[0]) if lists else hosts.in_allocation(node.env)
+    return entries or [hosts.Host(node.host, None)]
 
 
 def share_of(
     launcher: Launcher, entries: list[hosts.Host], per_host: int | None, default_slots: int
 ) -> hosts.Share:
     turns = [(host.name, per_host or host.slots or default_slots) for host in entries]
-    ranks = launcher.line.rank_count(launcher.rank_count_options) or sum(
-        count for _, count in turns
-    )
-    return hosts.deal(turns, ranks, dict(turns))
+    ranks = launcher.line.rank_count(launcher.rank_count_options)
+    return hosts.deal(turns, ranks or sum(count for _, count in turns), dict(turns))
 
 
 def _level(machine: Machine, policy: str) -> tuple[list[Cpus], int]:
@@ -76,36 +74,33 @@ def _by_level(machine: Machine, binding: str, mapping: str, ranks: int) -> list[
     return masks
 
 
-def _by_user(site: LaunchContext, entries: str, ranks: int) -> list[Cpus]:
+def _by_user(node: LaunchContext, entries: str, ranks: int) -> list[Cpus]:
     """Ranks beyond the list stay unbound."""
     if not re.fullmatch(r"\d+([-+,]\d+)*", entries):
         raise not_modelled(f"`user:{entries}`")
     masks = [parse_cpus(entry.replace("+", ",")) for entry in entries.split(",")][:ranks]
-    if not union(masks) <= site.machine.allowed:
+    if not union(masks) <= node.machine.allowed:
         raise Unpredictable("`-bind-to user:` names CPUs that the job may not use", "Name others.")
-    return masks + [site.inherited] * (ranks - len(masks))
+    return masks + [node.inherited] * (ranks - len(masks))
 
 
-def predict(launcher: Launcher, site: LaunchContext) -> Binding:
+def predict(launcher: Launcher, node: LaunchContext) -> Binding:
     line = launcher.line
     line.require_known([*OPTIONS.split(), "bind-to", "map-by", "report-bindings"])
-    if "HYDRA_HOST_FILE" in site.env:
+    if "HYDRA_HOST_FILE" in node.env:
         raise not_modelled("HYDRA_HOST_FILE")
-    share = share_of(launcher, hosts_of(launcher, site), line.last_count("ppn"), 1)
+    share = share_of(launcher, hosts_of(launcher, node), line.last_count("ppn"), 1)
 
     def policy(variable: str, *flags: str) -> str:
         options = line.find(*flags)
         if len(options) > 1:
             raise not_modelled(f"a further `{options[1].words[0]}`")
-        return "".join(options[0].values) if options else site.env.get(variable, "")
+        return options[0].value if options else node.env.get(variable, "")
 
-    binding, mapping = (
-        policy("HYDRA_BINDING", "bind-to"),
-        policy("HYDRA_MAPPING", "map-by"),
-    )
+    binding, mapping = policy("HYDRA_BINDING", "bind-to"), policy("HYDRA_MAPPING", "map-by")
     ranks = len(share.ranks)
     if binding in ("", "none"):
-        return Binding(share, [site.inherited] * ranks)
+        return Binding(share, [node.inherited] * ranks)
     if binding.startswith("user:"):
-        return Binding(share, _by_user(site, binding.removeprefix("user:"), ranks))
-    return Binding(share, _by_level(site.machine, binding, mapping or binding, ranks))
+        return Binding(share, _by_user(node, binding.removeprefix("user:"), ranks))
+    return Binding(share, _by_level(node.machine, binding, mapping or binding, ranks))

@@ -181,10 +181,10 @@ class Hydra(Launcher):
         own = f"{env.get('HOME', '')}/.mpiexec.hydra.conf"
         return dict.fromkeys([*named, own, f"{prefix}/etc/mpiexec.hydra.conf"])
 
-    def predict(self, site: LaunchContext) -> Binding:
+    def predict(self, node: LaunchContext) -> Binding:
         from mpiwhy.launchers.hydra import binding  # the agent predicts nothing
 
-        return binding.predict(self, site)
+        return binding.predict(self, node)
 
     def exported_to(self, context: Context) -> dict[str, str]:
         options = self.line.find("genv") + context.find("genv", "env")

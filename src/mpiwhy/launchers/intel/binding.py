@@ -72,9 +72,8 @@ def _domains(machine: Machine, domain: str, settings: Mapping[str, str]) -> list
     if not size.isdigit():
         raise not_modelled(f"I_MPI_PIN_DOMAIN={domain}")
     cpus = positive(size, f"I_MPI_PIN_DOMAIN={domain}")
-    if any(len(objects(machine, level)[0]) % cpus for level in ("numa", "package")) or cpus % len(
-        machine.usable_cores[0]
-    ):
+    cuts_a_domain = any(len(objects(machine, level)[0]) % cpus for level in ("numa", "package"))
+    if cuts_a_domain or cpus % len(machine.usable_cores[0]):
         raise not_modelled(f"a domain of {cpus} CPUs, which cuts cores, NUMA nodes or packages")
     return _divide(machine.usable_cpus, len(machine.allowed) // cpus)
 
@@ -91,12 +90,12 @@ def _in_domains(machine: Machine, domains: list[Cpus], ranks: int) -> list[Cpus]
     ]
 
 
-def _masks(launcher: Launcher, site: LaunchContext, ranks: int) -> list[Cpus]:
+def _masks(launcher: Launcher, node: LaunchContext, ranks: int) -> list[Cpus]:
     settings = launcher.launch.settings
     domain = settings.get("I_MPI_PIN_DOMAIN", "auto").lower().removesuffix(":compact")
     if re.fullmatch(r"\[0x[0-9a-f]+(,0x[0-9a-f]+)*\]", domain) and domain.count("x") == ranks:
-        return masks_in_hex(domain[1:-1], site.inherited)
-    machine = site.as_inherited
+        return masks_in_hex(domain[1:-1], node.inherited)
+    machine = node.as_inherited
     for level in ("package", "numa", "core"):
         if len(set(map(len, objects(machine, level)))) > 1:
             raise not_modelled(f"Intel MPI's pinning where one {level} has more CPUs than another")
@@ -111,19 +110,19 @@ def _masks(launcher: Launcher, site: LaunchContext, ranks: int) -> list[Cpus]:
     return masks
 
 
-def _share(launcher: Launcher, site: LaunchContext, per_host: int | None) -> hosts.Share:
+def _share(launcher: Launcher, node: LaunchContext, per_host: int | None) -> hosts.Share:
     """Only a machine file counts ranks, and then it beats `-ppn`."""
-    line, entries = launcher.line, hosts_of(launcher, site)
+    line, entries = launcher.line, hosts_of(launcher, node)
     if line.find("machinefile"):
         return share_of(launcher, entries, None, 1)
     if line.find("hosts") and any(host.slots for host in entries):
         raise Refused("it takes `HOST:N` for a host's name", "Use -ppn or -machinefile.")
     if line.find("hostfile"):
         entries = list(dict.fromkeys(hosts.Host(host.name, None) for host in entries))
-    return share_of(launcher, entries, per_host, len(site.as_inherited.usable_cores))
+    return share_of(launcher, entries, per_host, len(node.as_inherited.usable_cores))
 
 
-def predict(launcher: Launcher, site: LaunchContext, pins: bool) -> Binding:
+def predict(launcher: Launcher, node: LaunchContext, pins: bool) -> Binding:
     launcher.line.require_known([*OPTIONS.split(), "print-rank-map"])
     for name, value in launcher.launch.settings.items():
         if _PLACING.match(name) and name not in _MODELLED:
@@ -132,8 +131,8 @@ def predict(launcher: Launcher, site: LaunchContext, pins: bool) -> Binding:
         if _PLACING.match("".join(option.values)):
             raise not_modelled(f"`{option}`")
     per_host = launcher.line.last_count("ppn")
-    if per_host and SLURM.job_variable in site.env:  # it may prefer the scheduler's placement
+    if per_host and SLURM.job_variable in node.env:  # it may prefer the scheduler's placement
         raise not_modelled("`-ppn` inside an allocation")
-    share = _share(launcher, site, per_host)
+    share = _share(launcher, node, per_host)
     ranks = len(share.ranks)
-    return Binding(share, _masks(launcher, site, ranks) if pins else [site.inherited] * ranks)
+    return Binding(share, _masks(launcher, node, ranks) if pins else [node.inherited] * ranks)

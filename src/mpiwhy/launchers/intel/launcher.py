@@ -63,10 +63,10 @@ class Intel(Hydra):
     def default_files(self, executable: str, env: Env) -> Mapping[str, Reader | None]:
         return {}
 
-    def predict(self, site: LaunchContext) -> Binding:
+    def predict(self, node: LaunchContext) -> Binding:
         from mpiwhy.launchers.intel import binding  # the agent predicts nothing
 
-        return binding.predict(self, site, self.pins)
+        return binding.predict(self, node, self.pins)
 
     def plain_ways(self, shape: Shape) -> Iterable[Way]:
         yield from (([], {"I_MPI_PIN_DOMAIN": each}) for each in ("core", str(shape.cpus), "auto"))

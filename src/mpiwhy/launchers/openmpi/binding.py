@@ -15,34 +15,34 @@ from mpiwhy.topology.machine import Cpus
 _RANKFILE_LINE = re.compile(r"rank\s+(\d+)\s*=\s*(\S+)\s+slots?\s*=\s*(?:(\d+):)?([\d,-]+)")
 
 
-def _slots(launcher: OpenMpiLine, site: LaunchContext, cpus: int) -> Counter[str]:
+def _slots(launcher: OpenMpiLine, node: LaunchContext, cpus: int) -> Counter[str]:
     lists, named = launcher.line.find("host"), launcher.line.find("hostfile", "machinefile")
-    allocated = hosts.in_allocation(site.env)
+    allocated = hosts.in_allocation(node.env)
     if len(lists) + len(named) + bool(allocated) > 1:
         raise not_modelled("hosts that are named in more than one way")
-    for name, text in site.defaults.items():
+    for name, text in node.defaults.items():
         if name.endswith("default-hostfile") and text and not named:
             raise not_modelled(name)
     listed = hosts.in_list(lists[0]) if lists else allocated
-    filed = hosts.in_file("".join(named[0].values), site.files) if named else []
+    filed = hosts.in_file(named[0].value, node.files) if named else []
     repeats = Counter(host.name for host in filed)
     slots: Counter[str] = Counter()
     for name, count in listed + filed:
         if count and repeats[name] > 1:
             raise not_modelled(f"a slot count for {name}, which the host file names twice")
-        slots[site.host if name == "localhost" else name] += count or (
+        slots[node.host if name == "localhost" else name] += count or (
             cpus if repeats[name] == 1 else 1
         )
-    return slots or Counter({site.host: cpus})
+    return slots or Counter({node.host: cpus})
 
 
-def _share(launcher: OpenMpiLine, site: LaunchContext, policy: Policy) -> hosts.Share:
-    cpus = len(objects(site.machine, policy.cpu_level))
-    slots = _slots(launcher, site, cpus)
+def _share(launcher: OpenMpiLine, node: LaunchContext, policy: Policy) -> hosts.Share:
+    cpus = len(objects(node.machine, policy.cpu_level))
+    slots = _slots(launcher, node, cpus)
     ranks = launcher.line.rank_count(launcher.rank_count_options)
     turns, total = list(slots.items()), slots.total()
     if policy.per_object:
-        each = policy.per_object * len(objects(site.machine, policy.map_by or "node"))
+        each = policy.per_object * len(objects(node.machine, policy.map_by or "node"))
         turns, total = [(name, each) for name in slots], each * len(slots)
         if ranks and ranks > total:
             raise Refused(f"the pattern places only {total} of {ranks} ranks", "Ask for fewer.")
@@ -72,16 +72,16 @@ def _pick(cores: list[Cpus], numbers: str, source: str) -> Cpus:
     return union([cores[number] for number in chosen])
 
 
-def _from_rankfile(site: LaunchContext, policy: Policy, share: hosts.Share) -> list[Cpus]:
-    name, machine = policy.rankfile or "", site.machine
-    if name not in site.files:
+def _from_rankfile(node: LaunchContext, policy: Policy, share: hosts.Share) -> list[Cpus]:
+    name, machine = policy.rankfile or "", node.machine
+    if name not in node.files:
         raise ValueError(f"the rankfile {name} is missing or larger than 1 MiB")
     if policy.hwthreads or policy.bind_to or policy.map_by or share.job_hosts > 1:
         raise not_modelled("a rankfile beside other ways to place ranks")
     masks = {}
-    for line in filter(None, map(str.strip, site.files[name].splitlines())):
+    for line in filter(None, map(str.strip, node.files[name].splitlines())):
         entry = _RANKFILE_LINE.fullmatch(line)
-        if not entry or entry[2] not in ("localhost", site.host):
+        if not entry or entry[2] not in ("localhost", node.host):
             raise not_modelled(f"`{line[:60]}` in {name}")
         within = _pick(objects(machine, "package"), entry[3], name) if entry[3] else machine.allowed
         cores = [core for core in machine.usable_cores if core <= within]
@@ -95,38 +95,38 @@ def _from_rankfile(site: LaunchContext, policy: Policy, share: hosts.Share) -> l
 
 
 def _from_cpu_list(
-    launcher: OpenMpiLine, site: LaunchContext, policy: Policy, ranks: int
+    launcher: OpenMpiLine, node: LaunchContext, policy: Policy, ranks: int
 ) -> list[Cpus]:
-    mask = _pick(site.machine.usable_cores, policy.cpu_list or "", "`--cpu-set`")
-    if ranks > site.machine.count_cores(mask) or policy.may_oversubscribe:
+    mask = _pick(node.machine.usable_cores, policy.cpu_list or "", "`--cpu-set`")
+    if ranks > node.machine.count_cores(mask) or policy.may_oversubscribe:
         raise not_modelled("a `--cpu-set` that is or may be oversubscribed")
-    if launcher.uses_prrte and not any(mask <= package for package in site.machine.packages):
+    if launcher.uses_prrte and not any(mask <= package for package in node.machine.packages):
         raise not_modelled("a `--cpu-set` that spans packages")
     return [mask] * ranks
 
 
-def predict(launcher: OpenMpiLine, site: LaunchContext) -> Binding:
+def predict(launcher: OpenMpiLine, node: LaunchContext) -> Binding:
     software = launcher.launch.launcher
     if not software or software.release[:1] not in ((4,), (5,)):
         raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")
-    parameters = {name: text for name, text in site.defaults.items() if name.endswith(".conf")}
+    parameters = {name: text for name, text in node.defaults.items() if name.endswith(".conf")}
     policy = read_policy(launcher, parameters)
     if not launcher.uses_prrte:
         policy.hwthreads |= "hwthread" in (policy.map_by, policy.bind_to)
-    share = _share(launcher, site, policy)
+    share = _share(launcher, node, policy)
     policy.hwthreads |= policy.map_by == "hwthread"  # in version 5, too late to add slots
     is_over = len(share.ranks) > share.slots
     masks: list[Cpus] | None
     if policy.rankfile:
-        masks = _from_rankfile(site, policy, share)
+        masks = _from_rankfile(node, policy, share)
     elif policy.cpu_list:
-        masks = _from_cpu_list(launcher, site, policy, len(share.ranks))
+        masks = _from_cpu_list(launcher, node, policy, len(share.ranks))
     elif launcher.uses_prrte:
-        masks = prrte.bind(site.machine, policy, share, software.version == "5.0.0")
+        masks = prrte.bind(node.machine, policy, share, software.version == "5.0.0")
     else:
-        masks = orte.bind(site.machine, policy, share)
+        masks = orte.bind(node.machine, policy, share)
     # Version 5 yields on an oversubscribed node even if it is told not to.
     yields = (
         is_over if policy.yields is None else policy.yields or (is_over and launcher.uses_prrte)
     )
-    return Binding(share, masks or [site.inherited] * len(share.ranks), yields, policy.why_bound)
+    return Binding(share, masks or [node.inherited] * len(share.ranks), yields, policy.why_bound)

@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import ceil
 from typing import TYPE_CHECKING
 
 from mpiwhy.cpulist import format_cpus
-from mpiwhy.launchers.base import Ignored, Reader, Scheme, Way
+from mpiwhy.launchers.base import Reader, Scheme, Way
 from mpiwhy.launchers.cmdline import Context, LaunchLine, Option, assignments, with_preload
 from mpiwhy.launchers.openmpi import launch_agent
 from mpiwhy.launchers.openmpi.line import OpenMpiLine
 from mpiwhy.launchers.prefix_commands import PIN_BY_LOCAL_RANK
+from mpiwhy.libraries.base import Ignored
 from mpiwhy.schedulers.base import Env
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from mpiwhy.launchers.files.flaws import Reading
     from mpiwhy.launchers.hosts import Share
 
+_USER_FILES = {"OMPI": "~/.openmpi/mca-params.conf", "PRTE": "~/.prte/mca-params.conf"}
 _FOR_RANKS = ("mca", "gmca", "omca", "gomca")
 
 
@@ -84,6 +86,15 @@ class OpenMpi(OpenMpiLine):
                 option.set(*option.values[:-1], value)
 
     @staticmethod
+    def why_probe_is_lost(texts: Sequence[str]) -> tuple[str, str] | None:
+        if not any(re.search("launch[_-]agent", text) for text in texts):
+            return None
+        return (
+            "no record arrived; perhaps your own launch agent for Open MPI keeps the probe out",
+            "Add `-x LD_PRELOAD -x MPIWHY_RUN` to the launch line.",
+        )
+
+    @staticmethod
     def export_words(name: str, value: str) -> list[str]:
         return ["-x", f"{name}={value}"]
 
@@ -117,10 +128,22 @@ class OpenMpi(OpenMpiLine):
 
         return {name: entry.value for name, entry in parameters.entries_in(texts).items()}
 
-    def predict(self, site: LaunchContext) -> Binding:
+    @staticmethod
+    def as_file_entries(
+        variables: Mapping[str, str | None], already_set: Collection[str]
+    ) -> dict[str, list[str]]:
+        entries: dict[str, list[str]] = {}
+        for name, value in variables.items():
+            project, _, parameter = name.partition("_MCA_")
+            if project not in _USER_FILES or value is None or name in already_set:
+                return {}  # a variable beats a file
+            entries.setdefault(_USER_FILES[project], []).append(f"{parameter} = {value}")
+        return entries
+
+    def predict(self, node: LaunchContext) -> Binding:
         from mpiwhy.launchers.openmpi import binding
 
-        return binding.predict(self, site)
+        return binding.predict(self, node)
 
     def exported_to(self, context: Context) -> dict[str, str]:
         version = self.launch.launcher and self.launch.launcher.version

@@ -1,7 +1,7 @@
 """Open MPI's mca-params.conf and tune files, read as its keyval_lex.l and schizo_ompi.c do."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from mpiwhy.launchers.files.flaws import (
     END_THE_LINE,
@@ -20,7 +20,6 @@ _FLAG = re.compile(
     r"|x[ \t]++(?P<variable>[\w.-]++)(?:[ \t]*+=[ \t]*+(?P<setting>[^ \t\n]++))?)"
 )
 _FOR_THE_LAUNCHER = re.compile(r"rmaps_|hwloc_(default|base_binding)_|(map|bind)(by|to)$")
-_USER_FILES = {"OMPI": "~/.openmpi/mca-params.conf", "PRTE": "~/.prte/mca-params.conf"}
 _QUOTED_VARIABLE = Flaw(
     "has quotes in the value of a variable, which become part of it",
     "Remove them. Pass a value with spaces on the launch line.",
@@ -68,19 +67,6 @@ def as_variable(file_name: str, parameter: str) -> str:
     """The variable that stands for an entry."""
     is_prrtes = "prte" in file_name.rpartition("/")[2] or "/.prte/" in file_name
     return f"{'PRTE' if is_prrtes else 'OMPI'}_MCA_{parameter}"
-
-
-def as_file_entries(
-    variables: Mapping[str, str | None], already_set: Collection[str]
-) -> dict[str, list[str]]:
-    """The lines for each file; nothing unless files can stand in for all of the variables."""
-    entries: dict[str, list[str]] = {}
-    for name, value in variables.items():
-        project, _, parameter = name.partition("_MCA_")
-        if project not in _USER_FILES or value is None or name in already_set:
-            return {}  # a variable beats a file
-        entries.setdefault(_USER_FILES[project], []).append(f"{parameter} = {value}")
-    return entries
 
 
 def _flaws_of_flags(code: str, uses_prrte: bool) -> Iterator[Flaw]:

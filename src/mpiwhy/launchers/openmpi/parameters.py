@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from mpiwhy.launchers.base import Ignored
 from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.openmpi.line import OpenMpiLine
 from mpiwhy.launchers.openmpi.parameter_file import as_variable
+from mpiwhy.libraries.base import Ignored
 
 _MAPPING, _BINDING = "rmaps_default_mapping_policy", "hwloc_default_binding_policy"
 # Open MPI 4's parameter, and PRRTE's in Open MPI 5.

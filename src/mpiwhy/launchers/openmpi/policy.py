@@ -167,7 +167,7 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
         if len(options) > 1 or (options and options[0] not in line.contexts[0].options):
             raise not_modelled(f"a further `{options[-1].words[0]}`")
         if options:
-            return Parameter("".join(options[0].values) or "1", f"`{options[0]}`")
+            return Parameter(options[0].value or "1", f"`{options[0]}`")
         return next((parameters[n] for n in names.get(purpose, ()) if n in parameters), None)
 
     policy = Policy(binding_is_flag=bool(line.find("bind-to")))

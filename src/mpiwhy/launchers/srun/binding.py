@@ -35,33 +35,33 @@ _BY_SITE = Unpredictable(
 )
 
 
-def _text(launcher: SrunLine, site: LaunchContext, option: str, *variables: str) -> str:
+def _text(launcher: SrunLine, node: LaunchContext, option: str, *variables: str) -> str:
     if options := launcher.line.find(option):
         return options[-1].value
-    return next((site.env[name] for name in variables if name in site.env), "")
+    return next((node.env[name] for name in variables if name in node.env), "")
 
 
-def _count(launcher: SrunLine, site: LaunchContext, option: str, *variables: str) -> int | None:
-    name = next((name for name in variables if site.env.get(name)), None)
-    by_variable = positive(site.env[name], f"{name}={site.env[name]}") if name else None
+def _count(launcher: SrunLine, node: LaunchContext, option: str, *variables: str) -> int | None:
+    name = next((name for name in variables if node.env.get(name)), None)
+    by_variable = positive(node.env[name], f"{name}={node.env[name]}") if name else None
     return launcher.line.last_count(option) or by_variable
 
 
-def _refuse_conflicts(launcher: SrunLine, site: LaunchContext) -> None:
-    line, remedy = launcher.line, "Leave one of them out."
+def _refuse_conflicts(launcher: SrunLine, node: LaunchContext) -> None:
+    line, advice = launcher.line, "Leave one of them out."
     counts = line.find("cpus-per-task")[-1:] + line.find("cpus-per-gpu")[-1:]
     if launcher.reads_cpus_in_tres:
         counts += [o for o in line.find("tres-per-task")[-1:] if cpus_in_tres(o.value)]
     if len(counts) > 1:
-        raise Refused(f"`{counts[0]}` and `{counts[1]}` exclude each other", remedy)
+        raise Refused(f"`{counts[0]}` and `{counts[1]}` exclude each other", advice)
     if line.find("exact") and line.find("whole"):
-        raise Refused("`--exact` and `--whole` exclude each other", remedy)
+        raise Refused("`--exact` and `--whole` exclude each other", advice)
     if line.find("exclusive") and line.find("overlap"):
-        raise Refused("`--exclusive` and `--overlap` exclude each other", remedy)
-    count = line.find("cpus-per-task") or "SRUN_CPUS_PER_TASK" in site.env
+        raise Refused("`--exclusive` and `--overlap` exclude each other", advice)
+    count = line.find("cpus-per-task") or "SRUN_CPUS_PER_TASK" in node.env
     if count and launcher.takes_one_count_only and not line.find("tres-per-task"):
-        raise Refused("`--cpus-per-task` and SLURM_TRES_PER_TASK exclude each other", remedy)
-    cpus, tres = site.env.get("SLURM_CPUS_PER_TASK"), site.env.get("SLURM_TRES_PER_TASK", "")
+        raise Refused("`--cpus-per-task` and SLURM_TRES_PER_TASK exclude each other", advice)
+    cpus, tres = node.env.get("SLURM_CPUS_PER_TASK"), node.env.get("SLURM_TRES_PER_TASK", "")
     disagree = cpus and cpus_in_tres(tres) not in ("", cpus.strip())
     if disagree and launcher.release >= (23, 11) and not (counts or line.find("tres-per-task")):
         raise Refused(
@@ -70,60 +70,52 @@ def _refuse_conflicts(launcher: SrunLine, site: LaunchContext) -> None:
         )
 
 
-def _require_modelled(launcher: SrunLine, site: LaunchContext, has_cpus: bool) -> None:
+def _require_modelled(launcher: SrunLine, node: LaunchContext, has_cpus: bool) -> None:
     line = launcher.line
     gpus = _GPUS if has_cpus and line.find("ntasks", "ntasks-per-node") else ()
     line.require_known([*_MODELLED.split(), *_WITHOUT_EFFECT.split(), *gpus])
     if (hint := launcher.hint(line.contexts[0])) not in ("", "nomultithread"):
         raise not_modelled(f"the hint {hint}")
-    if _text(launcher, site, "export", *EXPORT_VARIABLES).upper() not in ("", "ALL"):
+    if _text(launcher, node, "export", *EXPORT_VARIABLES).upper() not in ("", "ALL"):
         raise not_modelled("a limit on the variables that srun exports")
-    if name := next((name for name in _PLACING_VARIABLES if name in site.env), None):
+    if name := next((name for name in _PLACING_VARIABLES if name in node.env), None):
         raise not_modelled(name)
-    if re.match(
-        "(?i)arbitrary|plane", text := _text(launcher, site, "distribution", "SLURM_DISTRIBUTION")
-    ):
-        raise not_modelled(f"the distribution {text}")
+    distribution = _text(launcher, node, "distribution", "SLURM_DISTRIBUTION")
+    if re.match("(?i)arbitrary|plane", distribution):
+        raise not_modelled(f"the distribution {distribution}")
 
 
-def _granted(site: LaunchContext) -> int | None:
+def _granted(node: LaunchContext) -> int | None:
     """The CPUs that the allocation has on its largest node, as Slurm counts them."""
-    if granted := SLURM.cpus_granted(site.env):
+    if granted := SLURM.cpus_granted(node.env):
         return granted
-    each = site.env.get("SLURM_CPUS_PER_TASK") or "1"
-    slots = max((host.slots or 1 for host in hosts.in_allocation(site.env)), default=0)
+    each = node.env.get("SLURM_CPUS_PER_TASK") or "1"
+    slots = max((host.slots or 1 for host in hosts.in_allocation(node.env)), default=0)
     return slots * positive(each, f"SLURM_CPUS_PER_TASK={each}") or None
 
 
-def _share(launcher: SrunLine, site: LaunchContext, asked: int | None, cpus: int) -> hosts.Share:
+def _share(launcher: SrunLine, node: LaunchContext, asked: int | None, cpus: int) -> hosts.Share:
     """`cpus`: those of a node that the step can have."""
-    line, allocated = launcher.line, hosts.in_allocation(site.env)
-    if "-" in (text := _text(launcher, site, "nodes")).strip("-"):
+    line, allocated = launcher.line, hosts.in_allocation(node.env)
+    if "-" in (text := _text(launcher, node, "nodes")).strip("-"):
         raise not_modelled(f"the range of nodes {text}")
-    tasks = _count(launcher, site, "ntasks", "SLURM_NTASKS", "SLURM_NPROCS")
-    per_node = _count(launcher, site, "ntasks-per-node", "SLURM_NTASKS_PER_NODE")
-    nodes = _count(launcher, site, "nodes", "SLURM_JOB_NUM_NODES") or len(allocated)
-    if (
-        line.find("nodelist", "exclude")
-        and not line.find("nodes")
-        and (allocated or line.find("nodelist"))
-    ):
-        if allocated:
-            raise not_modelled("a choice among the allocation's nodes without `--nodes`")
+    tasks = _count(launcher, node, "ntasks", "SLURM_NTASKS", "SLURM_NPROCS")
+    per_node = _count(launcher, node, "ntasks-per-node", "SLURM_NTASKS_PER_NODE")
+    nodes = _count(launcher, node, "nodes", "SLURM_JOB_NUM_NODES") or len(allocated)
+    if allocated and line.find("nodelist", "exclude") and not line.find("nodes"):
+        raise not_modelled("a choice among the allocation's nodes without `--nodes`")
+    if line.find("nodelist") and not line.find("nodes"):
         nodes = len(set(hosts_in_list(line.find("nodelist")[-1].value)))
     if tasks and nodes and per_node and per_node != tasks // min(nodes, tasks):
-        if launcher.release >= (23, 2) and line.find("ntasks-per-node") and not line.find("ntasks"):
+        is_heeded = launcher.release >= (23, 2) and line.find("ntasks-per-node")
+        if is_heeded and not line.find("ntasks"):
             raise not_modelled("`--ntasks-per-node` beside the allocation's count of tasks")
-        if (
-            launcher.release < (23, 2)
-            or not line.find("ntasks-per-node")
-            or tasks > per_node * nodes
-        ):
+        if not is_heeded or tasks > per_node * nodes:
             per_node = None  # srun ignores it
     if not tasks and not per_node and asked and (allocated or line.find("exclusive")):
         if 0 < nodes < len(allocated):
             raise not_modelled("a step on some of the nodes with no count of tasks")
-        per_node = max(1, (_granted(site) or cpus) // asked)  # as many as fit the job's CPUs
+        per_node = max(1, (_granted(node) or cpus) // asked)  # as many as fit the job's CPUs
     if not tasks and not per_node and asked and 2 * asked <= launcher.cpus_per_core:
         raise Unpredictable("Slurm may grant a whole core, and fill it with tasks", "Add --ntasks.")
     tasks = tasks or (nodes or 1) * (per_node or 1)
@@ -147,25 +139,25 @@ def _share(launcher: SrunLine, site: LaunchContext, asked: int | None, cpus: int
     return hosts.deal(turns, tasks, dict(turns))
 
 
-def _listed(binding: str, site: LaunchContext, tasks: int) -> list[Cpus]:
+def _listed(binding: str, node: LaunchContext, tasks: int) -> list[Cpus]:
     kind, _, entries = binding.partition(":")
     if "*" in entries or (kind == "map_cpu" and "x" in entries):
         raise not_modelled(f"`--cpu-bind={binding}`")
     if kind == "mask_cpu":
-        masks = masks_in_hex(entries, site.machine.allowed)
+        masks = masks_in_hex(entries, node.machine.allowed)
     else:
         masks = [parse_cpus(entry) for entry in entries.split(",")]
-    if not all(mask and mask <= site.machine.allowed for mask in masks):
+    if not all(mask and mask <= node.machine.allowed for mask in masks):
         raise Unpredictable("`--cpu-bind` names CPUs that the job may not use", "Name others.")
     return [masks[task % len(masks)] for task in range(tasks)]
 
 
-def _usable(launcher: SrunLine, site: LaunchContext) -> Machine:
+def _usable(launcher: SrunLine, node: LaunchContext) -> Machine:
     """The node with as many CPUs allowed as the step can have."""
-    machine = site.machine
-    granted = _granted(site)
+    machine = node.machine
+    granted = _granted(node)
     limit = launcher.threads_per_core(launcher.line.contexts[0])
-    counted = SLURM.threads_counted(site.env)
+    counted = SLURM.threads_counted(node.env)
     cores = machine.usable_cores
     if granted:
         cores = cores[: ceil(granted / len(sorted(cores[0])[:counted]))]
@@ -194,62 +186,70 @@ def _in_whole_step(machine: Machine, binding: str, tasks: int) -> list[Cpus]:
     return next(matching, [machine.allowed] * tasks)
 
 
-def predict(launcher: SrunLine, site: LaunchContext) -> Binding:
+def _cpu_bind(launcher: SrunLine, node: LaunchContext) -> str:
+    context = launcher.line.contexts[0]
+    typed = "" if launcher.hint(context) else _text(launcher, node, "cpu-bind", "SLURM_CPU_BIND")
+    return without_verbosity(typed) or ("threads" if launcher.threads_per_core(context) else "")
+
+
+def _takes_all(
+    launcher: SrunLine, node: LaunchContext, machine: Machine, tasks: int, asked: int | None
+) -> bool:
+    """Without a count of CPUs, a step takes all that its job has."""
+    line, is_allocated = launcher.line, SLURM.job_variable in node.env
+    has_count = line.find("ntasks", "ntasks-per-node")
+    is_exact = asked or line.find("exact") or "SLURM_EXACT" in node.env
+    is_exact = is_exact or (line.find("exclusive") and (is_allocated or has_count))
+    holds_node = line.find("exclusive") or line.last_count("mincpus") == len(machine.cpus)
+    one_for_each_core = asked in (None, 1) and tasks == len(machine.cores)  # it gets all then too
+    return (not is_exact or one_for_each_core) and bool(is_allocated or holds_node)
+
+
+def predict(launcher: SrunLine, node: LaunchContext) -> Binding:
     line, context = launcher.line, launcher.line.contexts[0]
     if len(line.contexts) > 1:
         raise not_modelled("a heterogeneous step")
-    _refuse_conflicts(launcher, site)
+    _refuse_conflicts(launcher, node)
     given = launcher.cpus_per_task(context)
     asked = positive(*given) if given else None
-    _require_modelled(launcher, site, bool(asked))
-    machine, each = _usable(launcher, site), asked or 1
-    is_allocated = SLURM.job_variable in site.env
+    _require_modelled(launcher, node, bool(asked))
+    machine, each = _usable(launcher, node), asked or 1
     cpus, granted = machine.usable_cpus, machine.allowed
-    share = _share(launcher, site, asked, len(cpus))
+    share = _share(launcher, node, asked, len(cpus))
     tasks = len(share.ranks)
-    binding = "" if launcher.hint(context) else _text(launcher, site, "cpu-bind", "SLURM_CPU_BIND")
-    binding = without_verbosity(binding)
-    if not binding and launcher.threads_per_core(context):
-        binding = "threads"
-    if tasks * each > len(cpus) and not (line.find("overcommit") or "SLURM_OVERCOMMIT" in site.env):
-        owner = "an allocation" if is_allocated else "a node"
+    binding = _cpu_bind(launcher, node)
+    if tasks * each > len(cpus) and not (line.find("overcommit") or "SLURM_OVERCOMMIT" in node.env):
+        owner = "an allocation" if SLURM.job_variable in node.env else "a node"
         raise Refused(
             f"{tasks * each} CPUs are asked of {owner} with {len(cpus)}", "Ask for fewer."
         )
-    # Without a count of CPUs, a step takes all that its job has.
-    has_count = line.find("ntasks", "ntasks-per-node")
-    is_exact = asked or line.find("exact") or "SLURM_EXACT" in site.env
-    is_exact = is_exact or (line.find("exclusive") and (is_allocated or has_count))
-    holds_node = line.find("exclusive") or line.last_count("mincpus") == len(machine.cpus)
-    one_for_each_core = each == 1 and tasks == len(machine.cores)  # Slurm then gives it all too
-    takes_all = (not is_exact or one_for_each_core) and bool(is_allocated or holds_node)
+    takes_all = _takes_all(launcher, node, machine, tasks, asked)
     is_full = tasks * each == len(cpus)
-    has_node = (is_full or takes_all) and len(machine.usable_cores) == len(
-        site.machine.usable_cores
-    )
+    has_every_core = len(machine.usable_cores) == len(node.machine.usable_cores)
+    has_node = has_every_core and (is_full or takes_all)
     if binding.startswith(("mask_cpu:", "map_cpu:")):
         if not has_node:
             raise Unpredictable(
                 "srun heeds a list of CPUs only if the step holds the whole node",
                 f"Add --mincpus={len(machine.cpus)}, and leave out --cpus-per-task.",
             )
-        return Binding(share, _listed(binding, site, tasks))
+        return Binding(share, _listed(binding, node, tasks))
     if binding == "none" and has_node:
-        return Binding(share, [site.machine.allowed] * tasks)
+        return Binding(share, [node.machine.allowed] * tasks)
     step = granted if takes_all else _with_siblings(machine, union(cpus[: tasks * each]))
     if binding == "none" and (takes_all or asked):
-        step = _with_siblings(site.machine, step)  # whatever the limit on threads
+        step = _with_siblings(node.machine, step)  # whatever the limit on threads
         return Binding(share, [step] * tasks, only_sizes=_BY_SITE, granted=granted | step)
     if binding not in ("", "cores", "threads") or tasks * each > len(cpus):
         raise not_modelled(f"`--cpu-bind={binding}`" if binding else "`--overcommit`")
     masks = [union(cpus[at : at + each]) for at in range(0, tasks * each, each)]
     if binding == "cores":  # with all their threads, whatever the limit
-        masks = [_with_siblings(site.machine, mask) for mask in masks]
-        granted = _with_siblings(site.machine, granted)
+        masks = [_with_siblings(node.machine, mask) for mask in masks]
+        granted = _with_siblings(node.machine, granted)
     elif not binding and len(step) > tasks * each:  # no level matches, so Slurm does not bind
         masks = [step] * tasks
     whole_cores = sum(map(machine.count_cores, masks)) == len(machine.cores)
-    in_blocks = _text(launcher, site, "distribution", "SLURM_DISTRIBUTION") == "block:block"
+    in_blocks = _text(launcher, node, "distribution", "SLURM_DISTRIBUTION") == "block:block"
     if is_full and whole_cores and in_blocks and binding == "cores":
         return Binding(share, masks)
     if takes_all:

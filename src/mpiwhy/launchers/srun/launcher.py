@@ -64,10 +64,10 @@ class Srun(SrunLine):
         for option in line.find("export"):
             option.set(_export_list(option.value, needed))
 
-    def predict(self, site: LaunchContext) -> Binding:
+    def predict(self, node: LaunchContext) -> Binding:
         from mpiwhy.launchers.srun import binding  # the agent predicts nothing
 
-        return binding.predict(self, site)
+        return binding.predict(self, node)
 
     def rank_settings(self, share: Share) -> dict[str, str]:
         return {"SLURM_STEP_NUM_TASKS": str(share.job_ranks)}

@@ -6,10 +6,43 @@ from collections.abc import Sequence
 
 from mpiwhy.cpulist import whole_number
 from mpiwhy.launchers.base import Launcher
-from mpiwhy.launchers.cmdline import Context
-from mpiwhy.launchers.srun.options import SRUN
+from mpiwhy.launchers.cmdline import Context, Grammar
 from mpiwhy.schedulers.slurm import SLURM
 
+# From `slurm_opt.c` of Slurm 20.11 to 26.05, and from NVIDIA's pyxis.
+_OPTIONS = Grammar(
+    switches="""
+        async consolidate-segments contiguous debugger-test disable-status|X exact help|h hold|H
+        interactive label|l multi-prog no-allocate|Z overcommit|O oversubscribe|s parsable
+        preserve-env|E quiet|Q quit-on-interrupt reboot spread-job spread-segments stepmgr
+        test-only unbuffered|u usage use-min-nodes verbose|v version|V wait-for-children whole
+        container-entrypoint container-entrypoint-log container-mount-home container-readonly
+        container-remap-root container-writable no-container-entrypoint no-container-mount-home
+        no-container-remap-root
+    """,
+    optional="""
+        bcast compress exclusive external-launcher immediate|I kill-on-bad-exit|K nice no-kill|k
+        oom-kill-step overlap propagate pty resv-ports send-libs x11
+    """,
+    valued="""
+        accel-bind account|A acctg-freq autocomplete bb bbf bcast-exclude begin|b chdir|D cluster
+        cluster-constraint clusters|M comment constraint|C container container-id container-type
+        context core-spec|S cores-per-socket cpu-bind|cpu_bind cpu-freq cpus-per-gpu
+        cpus-per-task|c deadline delay-boot dependency|d distribution|m epilog error|e exclude|x
+        export extra extra-node-info|B gid gpu-bind gpu-freq gpus|G gpus-per-node gpus-per-socket
+        gpus-per-task gres gres-flags het-group|pack-group hint ignore-signals input|i job-name|J
+        jobid licenses|L mail-type mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu
+        mem-update mincpus mpi msg-timeout network nodefile|F nodelist|w nodes|N ntasks|n
+        ntasks-per-core ntasks-per-gpu ntasks-per-node|tasks-per-node ntasks-per-socket
+        ntasks-per-tres open-mode output|o partition|p power prefer priority profile prolog qos|q
+        relative|r reservation resources segment signal slurmd-debug sockets-per-node switches
+        task-epilog task-prolog thread-spec threads|T threads-per-core time|t time-min tmp
+        treewidth tres-bind tres-per-task uid wait|W wckey
+        container-env container-image container-mounts container-name container-save
+        container-workdir
+    """,
+    is_getopt=True,
+)
 EXPORT_VARIABLES = ("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV")  # as `sbatch --export=NONE` leaves them
 _CPUS_IN_TRES = re.compile(r"(?i)(?<![^,])cpu[=:]([0-9]{1,7})")
 _ONE_THREAD_HINTS = re.compile("(?i)nomultithread|compute_bound|memory_bound")
@@ -49,7 +82,7 @@ def _last(context: Context, name: str) -> str:
 class SrunLine(Launcher):
     """The parts of `srun A : B` each have their own CPUs, hint and binding, and share the rest."""
 
-    grammar = SRUN
+    grammar = _OPTIONS
     rank_count_options = ("ntasks",)
     _cpus_needed = 0  # on a node, by the edited line
 
