@@ -35,17 +35,8 @@ class Timestamps(NamedTuple):
     exited: float | None = None
 
 
-@dataclass(slots=True, kw_only=True)
-class Wait:
-    """A fence, or all the sleeps or name lookups of one place in one phase."""
-
-    kind: str
-    phase: str
-    at: float
-    seconds: float | None  # None until it completes
-    collects: bool
-    detail: str  # the name that was looked up
-    frames: Frames
+class Wait(records.Wait):
+    frames: Frames  # of its `trace`
 
     @property
     def is_fence(self) -> bool:
@@ -125,32 +116,38 @@ class Node:
         return sum(not core.isdisjoint(cpus) for core in self.cores) or len(cpus)
 
 
-@dataclass(slots=True, eq=False, kw_only=True)
 class Rank:
-    """All the processes that carry one rank number."""
+    """All the processes that carry one rank number, in the order of their start."""
 
-    number: int
-    node: Node
-    processes: list[ProcessHistory]  # in the order of their start
-    threads: list[Thread]
-    started: float
-    ended: float | None
-    seen_until: float
-    timestamps: Timestamps
-    mpi_process: ProcessHistory  # the one that started MPI, or else the outermost
-    latest: ProcessHistory  # differs in a script that runs several MPI programs
-    outermost: ProcessHistory  # the one that the launcher waits for
-    job: Job = field(init=False)
-    yields_when_idle: bool = field(init=False)  # by its library's own word, or its settings
-    allowed_cpus: Cpus = field(init=False)  # those that its job was given on this node
+    job: Job
+    yields_when_idle: bool  # by its library's own word, or its settings
+    allowed_cpus: Cpus  # those that its job was given on this node
 
-    @property
-    def process(self) -> records.Process:
-        return self.mpi_process.process
+    def __init__(self, number: int, node: Node, processes: list[ProcessHistory]) -> None:
+        self.number, self.node, self.processes = number, node, processes
+        self.threads = [thread for each in processes for thread in each.threads]
+        # The one that the launcher waits for. A wrapper may have replaced itself by the program.
+        self.outermost = [p for p in processes if p.process.id == processes[0].process.id][-1]
+        with_mpi = [each for each in processes if each.timestamps.init_entered]
+        unprobed = [each for each in processes if each.status.unprobed_program]
+        self.mpi_process = (with_mpi or unprobed or [self.outermost])[0]
+        # It differs from that in a script that runs several MPI programs.
+        self.latest = with_mpi[-1] if with_mpi else self.mpi_process
+        self.process = self.mpi_process.process
+        self.take_times()
 
-    @property
-    def status(self) -> records.Status:
-        return self.mpi_process.status
+    def take_times(self) -> None:
+        """From its processes; again if their clock is corrected."""
+        processes, last = self.processes, self.latest.timestamps
+        ends = [each.ended for each in processes if each.ended is not None]
+        self.started = min((t.born for t in self.threads), default=processes[0].started)
+        self.ended = max(ends) if len(ends) == len(processes) else None
+        self.seen_until = max(each.seen_until for each in processes)
+        self.timestamps = self.mpi_process.timestamps._replace(
+            finalize_entered=last.finalize_entered, finalize_left=last.finalize_left
+        )
+        self.status = self.mpi_process.status
+        self.changes = [change for each in processes for change in each.changes]
 
     @property
     def launched_cpus(self) -> str:
@@ -180,10 +177,6 @@ class Rank:
     @property
     def fences(self) -> list[Wait]:
         return [wait for wait in self.mpi_process.waits if wait.is_fence]
-
-    @property
-    def changes(self) -> list[records.Change]:
-        return [change for process in self.processes for change in process.changes]
 
     @property
     def moments(self) -> dict[str, float]:

@@ -1,9 +1,10 @@
 """Makes one node out of the files of its agents, of which there can be several in turn."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from math import inf
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.programs import is_daemon
@@ -23,15 +24,47 @@ _SAMPLED = (
 )
 
 
+def _move_process(process: ProcessHistory, by: float) -> None:
+    process.started += by
+    process.seen_until += by
+    process.ended = process.ended and process.ended + by
+    status, waiting = process.status, process.status.waiting
+    process.status = replace(
+        status,
+        moments={name: at + by for name, at in status.moments.items()},
+        waiting=waiting and replace(waiting, since=waiting.since + by),
+    )
+    process.changes = [replace(change, at=change.at + by) for change in process.changes]
+    for wait in process.waits:
+        wait.at += by
+    for thread in process.threads:
+        thread.born += by
+        thread.times = [at + by for at in thread.times]
+
+
 @dataclass(eq=False)
 class NodeBuilder:
-    """Its times are on the node's own clock, until clocks.py converts those of the model."""
-
     node: Node
     booted: float  # in Unix time
-    clock_offset: float = 0.0  # adding it gives the run's time
+    clock_offset: float = 0.0  # what has been added to the times that were recorded
     processes: dict[object, ProcessHistory] = field(default_factory=dict)
     gone: dict[records.ProcessId, float] = field(default_factory=dict)
+
+    def move_clock(self, by: float) -> None:
+        """Adds to all its times. Records are copied, as the recording may be built from again."""
+        if not by:
+            return
+        node = self.node
+        self.clock_offset += by
+        self.gone = {process: at + by for process, at in self.gone.items()}
+        node.samples = [replace(sample, at=sample.at + by) for sample in node.samples]
+        node.neighbours = [replace(n, since=n.since + by, at=n.at + by) for n in node.neighbours]
+        for snapshot in chain(*node.stacks.values()):
+            snapshot.at += by
+        for process in self.processes.values():
+            _move_process(process, by)
+        for rank in node.ranks:
+            rank.take_times()
 
 
 def ends_in(stream: Stream) -> dict[records.ProcessId, float]:
@@ -77,18 +110,6 @@ def _add_threads(processes: dict[int, ProcessHistory], stream: Stream) -> None:
                     thread.rows.append(row)
 
 
-def _wait(stored: records.Wait, frames: Frames) -> Wait:
-    return Wait(
-        kind=stored.kind,
-        phase=stored.phase,
-        at=stored.at,
-        seconds=stored.seconds,
-        collects=stored.collects,
-        detail=stored.detail,
-        frames=frames,
-    )
-
-
 def _add_facts(
     processes: dict[int, ProcessHistory], stream: Stream, traces: dict[int | None, Frames]
 ) -> None:
@@ -98,7 +119,7 @@ def _add_facts(
     for number, waits in {each.process: each for each in stream.all(records.Waits)}.items():
         if each := processes.get(number):
             each.fence_counts = waits.fences
-            each.waits = [_wait(wait, traces.get(wait.trace, ())) for wait in waits.waits]
+            each.waits = [Wait(**asdict(w), frames=traces.get(w.trace, ())) for w in waits.waits]
     for connections in stream.all(records.Connections):
         if each := processes.get(connections.process):
             each.connections = connections
@@ -185,6 +206,7 @@ def _add_stream(builder: NodeBuilder, stream: Stream) -> None:
 
 
 def read_nodes(streams: list[Stream]) -> list[NodeBuilder]:
+    """With their times on the launch node's clock, as far as the wall clocks agree."""
     by_host: dict[str, list[NodeBuilder]] = {}
     for stream in sorted(streams, key=lambda each: each.all(records.Node)[0].at):
         head = stream.all(records.Node)[0]
@@ -198,5 +220,5 @@ def read_nodes(streams: list[Stream]) -> list[NodeBuilder]:
     builders = [builder for host in sorted(by_host) for builder in by_host[host]]
     reference = min(builders, key=lambda each: (not each.node.is_launch_node, each.booted))
     for builder in builders:
-        builder.clock_offset = builder.booted - reference.booted
+        builder.move_clock(builder.booted - reference.booted)
     return builders

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import Identity, identify
 from mpiwhy.model.build.nodes import NodeBuilder
-from mpiwhy.model.run import Node, ProcessHistory, Rank
+from mpiwhy.model.run import ProcessHistory, Rank
 from mpiwhy.recording import records
 
 
 @dataclass(eq=False)
 class LauncherProcess:
-    """Its times are the run's."""
-
     process: records.Ancestor
     builder: NodeBuilder
 
@@ -24,8 +22,7 @@ class LauncherProcess:
 
     @property
     def ended(self) -> float | None:
-        gone = self.builder.gone.get(self.process.id)
-        return gone and gone + self.builder.clock_offset
+        return self.builder.gone.get(self.process.id)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,37 +40,7 @@ class NodeGroup:
 
     @property
     def started(self) -> float:
-        """In the run's time, for as long as the ranks' times are the node's."""
-        return min(rank.started for rank in self.ranks) + self.builder.clock_offset
-
-
-def _rank(number: int, node: Node, members: list[ProcessHistory]) -> Rank:
-    with_mpi = [each for each in members if each.timestamps.init_entered]
-    unprobed = [each for each in members if each.status.unprobed_program]
-    outermost = [each for each in members if each.process.id == members[0].process.id][-1]
-    mpi_process = (with_mpi or unprobed or [outermost])[0]
-    latest = with_mpi[-1] if with_mpi else mpi_process
-    timestamps = mpi_process.timestamps
-    if latest is not mpi_process:  # a script that runs several MPI programs ends with the last
-        timestamps = timestamps._replace(
-            finalize_entered=latest.timestamps.finalize_entered,
-            finalize_left=latest.timestamps.finalize_left,
-        )
-    threads = [thread for each in members for thread in each.threads]
-    ends = [each.ended for each in members if each.ended is not None]
-    return Rank(
-        number=number,
-        node=node,
-        processes=members,
-        threads=threads,
-        started=min((thread.born for thread in threads), default=members[0].started),
-        ended=max(ends) if len(ends) == len(members) else None,
-        seen_until=max(each.seen_until for each in members),
-        timestamps=timestamps,
-        mpi_process=mpi_process,
-        latest=latest,
-        outermost=outermost,
-    )
+        return min(rank.started for rank in self.ranks)
 
 
 def _outermost_id(process: ProcessHistory) -> records.ProcessId:
@@ -145,6 +112,6 @@ def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[Node
         groups[key].programs.update(map(os.path.basename, each.process.argv[:2]))
         members.setdefault((groups[key], identity.rank if identity else 0), []).append(each)
     for (group, number), processes in members.items():
-        group.ranks.append(rank := _rank(number, node, processes))
+        group.ranks.append(rank := Rank(number, node, processes))
         node.ranks.append(rank)
     return list(groups.values())

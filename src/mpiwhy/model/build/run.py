@@ -5,8 +5,7 @@ from math import inf
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs
 from mpiwhy.model.build.clocks import align_clocks
-from mpiwhy.model.build.jobs import Caller, make_job
-from mpiwhy.model.build.launches import JobGroup, group_jobs
+from mpiwhy.model.build.jobs import Caller, JobGroup, group_jobs, make_job
 from mpiwhy.model.build.nodes import NodeBuilder, read_nodes
 from mpiwhy.model.build.ranks import LauncherProcess, group_ranks
 from mpiwhy.model.build.tests import name_jobs
