@@ -59,7 +59,7 @@ def test_a_flood_in_the_file_of_stderr_is_counted_by_rank(name, flags, tmp_path)
     (flood,) = floods(tmp_path)
     assert "earlier" not in flood["message"]
     assert flood["by_rank"] == {"0": 1000, "1": 1000}
-    assert "log-flood: one message came" in log.read_text()
+    assert "log-flood: one message appears" in log.read_text()
     assert b"log-flood" in execute([MPIWHY, "report"], cwd=tmp_path).stdout
 
 

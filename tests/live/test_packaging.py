@@ -52,7 +52,7 @@ def test_make_demo():
     subprocess.run(["make", "-C", ROOT, ".venv-demo/installed"], check=True)
     done = execute(offline(["make", "demo"]), cwd=ROOT)
     assert done.returncode == 0
-    assert b"busy-wait: 5 ranks spin on 2 CPUs" in done.stderr
+    assert b"busy-wait: 5 ranks share 2 CPUs, and spin" in done.stderr
     ending = done.stdout.decode().partition("\nProven: ")[2]
     assert "times as fast" in ending
     assert "export MPIR_CVAR_CH4_PROGRESS_THROTTLE=1" in ending

@@ -37,7 +37,7 @@ def _title(remedy: Remedy) -> str:
     elif remedy.unbind:
         steps.append("leave the ranks unbound")
     if remedy.unpin_openmp:
-        steps.append("keep OpenMP from pinning threads")
+        steps.append("keep OpenMP from binding threads")
     if remedy.threads:
         steps.append(f"use {wording.count(max(remedy.threads.values()), 'thread')} in each rank")
     if remedy.rest_idle_threads:
@@ -45,7 +45,7 @@ def _title(remedy: Remedy) -> str:
     if remedy.sleep_ns:
         steps.append(f"sleep for {remedy.sleep_ns:,} ns at a time while waiting")
     elif remedy.yield_when_idle:
-        steps.append("yield while waiting")
+        steps.append("give up the CPU while waiting")
     return wording.series(steps)
 
 
@@ -117,7 +117,7 @@ def shared_memory_fixes(run: Run, jobs: Sequence[Job]) -> list[Fix]:
     if any(len(job.hosts) > 1 for job in run.jobs) or set(launches.values()) - {1}:
         return []
     settings = {job: job.launch.mpi.without_network for job in jobs}
-    title = "open only shared memory, which is all that a job on one node needs"
+    title = "use only shared memory, which is all that a job on one node needs"
     return setting_fixes(run, settings, title)
 
 

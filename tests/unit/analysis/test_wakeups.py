@@ -33,7 +33,7 @@ def test_the_cost_rests_on_what_the_node_timed(tmp_path):
     """With the fix, this job took 1.7 s."""
     result, text = judged(stored("service-thread", tmp_path))
     assert 1 / 1.5 < result["findings"][0]["cost_s"] / (result["wall_s"] - 1.7) < 1.5
-    assert "Timed on this node" in text
+    assert "On this node a round trip" in text
 
 
 def test_a_cost_without_a_timing_says_what_it_assumes(tmp_path):
@@ -41,7 +41,10 @@ def test_a_cost_without_a_timing_says_what_it_assumes(tmp_path):
     recording.streams[0].all(RoundTrip).clear()
     result, text = judged(recording)
     assert result["findings"][0]["cost_s"] == pytest.approx(200_000 * 12e-6, rel=0.1)
-    assert "assumes that an empty one takes 12 µs on one core, 24 on two" in text
+    assumed = (
+        "assumes that a round trip with no work in it takes 12 µs on one core, and 24 µs across two"
+    )
+    assert assumed in " ".join(text.split())
 
 
 @pytest.mark.parametrize(

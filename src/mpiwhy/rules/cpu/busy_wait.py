@@ -1,29 +1,30 @@
 """# busy-wait
 
-More ranks than CPUs, and the waiting ranks spin instead of yielding.
+There are more ranks than CPUs, and the ranks that wait keep the CPUs busy.
 
 ## What
 
-The ranks queued for a CPU, and much of the time that they ran went into polling inside MPI, or
-into a loop of empty `MPI_Test` or `MPI_Iprobe` calls, with more than 50 µs between yields or in
-calls that never yield. MPICH 5.0, for one, can yield in `MPI_Recv` and still spin in `MPI_Probe`.
-Oversubscribed ranks that yield, or that barely communicate, get a note.
+The ranks had to wait for a CPU, and when they had one, they spent much of the time spinning. To
+spin is to wait for a message by keeping the CPU busy, inside an MPI call or in a loop around
+`MPI_Test` or `MPI_Iprobe`. To yield is to give up the CPU while waiting. A rank counts as spinning
+if over 50 µs pass between its yields, or if it is in a call that never yields: MPICH 5.0 can yield
+in `MPI_Recv` and still spin in `MPI_Probe`. Ranks that share CPUs but yield, or that barely
+communicate, get only a note.
 
 ## Why
 
-A rank that waits for a message spins until the kernel takes its CPU away, milliseconds later.
-The rank that would send the message is in the queue meanwhile, so every exchange costs whole
-time slices.
+A spinning rank keeps its CPU until Linux takes it away, milliseconds later. Meanwhile the rank that
+would send the message cannot run. So every exchange takes milliseconds, not microseconds.
 
 ## Example
 
-    mpirun -H localhost:5 -n 5 ./app                              # on 2 cores
-    mpirun --mca mpi_yield_when_idle 1 -H localhost:5 -n 5 ./app
+    mpirun -H localhost:5 -n 5 ./app                              # slow on 2 cores
+    mpirun --mca mpi_yield_when_idle 1 -H localhost:5 -n 5 ./app  # fixed
 
 ## Fix safety
 
-Safe: yielding changes no result. MPICH before 5.0 has no switch that works; `mpiwhy --cure`
-supplies the yielding there. Fewer ranks change the job, so that is only advice.
+Safe: yielding changes no result. MPICH before 5.0 has no working setting for it, so there
+`mpiwhy --cure` does the yielding. Using fewer ranks changes the job, so that is only advice.
 
 ## References
 
@@ -62,17 +63,21 @@ def _fixes(contention: ContentionSummary, call: str | None) -> list[Fix]:
     mpi, cpus = contention.launcher.launch.mpi, len(contention.typical.cpus)
     fewer = f"run at most {wording.count(cpus, 'rank')} at a time on these CPUs"
     if mpi.never_yields_in(call):
-        return [Fix(f"No switch makes {mpi.label} yield in {call}: {fewer}")]
+        return [Fix(f"No setting makes {mpi.label} give up the CPU in {call}: {fewer}")]
     if mpi.yield_switch:
-        return contention.fixes(rebalanced) or [Fix(f"Yielding is already asked for: {fewer}")]
+        return contention.fixes(rebalanced) or [
+            Fix(f"The ranks are already told to give up the CPU: {fewer}")
+        ]
     if mpi.first_to_yield:
         return [
             Fix(
-                f"No working switch exists in {mpi.label}: let `mpiwhy --cure` supply the "
-                f"yielding, {fewer}, or move to {mpi.title} {mpi.first_to_yield}"
+                f"{mpi.label} has no working setting to give up the CPU while waiting: let "
+                f"`mpiwhy --cure` do that for it, {fewer}, "
+                f"or move to {mpi.title} {mpi.first_to_yield}"
             )
         ]
-    return [Fix(f"No switch is known for {mpi.label or 'this library'}: {fewer}")]
+    library = mpi.label or "this library"
+    return [Fix(f"No setting is known that makes {library} give up the CPU: {fewer}")]
 
 
 def find(context: RuleContext) -> Findings:
@@ -88,17 +93,16 @@ def find(context: RuleContext) -> Findings:
     if context.severity(contention.cost_s) == "problem" or (
         spins and contention.mpi_spin_share > thresholds.NOTICEABLE_SPIN_SHARE
     ):
-        summary = f"{ranks} spin on {cpus} without yielding"
-        observed += (
-            f", and spent {wording.percent(contention.mpi_spin_share)} of its CPU time polling"
-        )
-        observed += f", most of it in {call}." if call else "."
+        summary = f"{ranks} share {cpus}, and spin while they wait"
+        share = wording.percent(contention.mpi_spin_share)
+        observed += f", and spent {share} of its CPU time spinning (waiting with the CPU kept busy)"
+        observed += f", mostly in {call}." if call else "."
         why, fixes = contention.launcher.why_spinning(), _fixes(contention, call)
     else:
         manner = (
-            "lose little to waiting"
+            "lose little time by it"
             if spins or not typical.ranks[0].yields_when_idle
-            else "yield while they wait"
+            else "give up the CPU while they wait"
         )
         uses_mpi = any(rank.uses_mpi for rank in typical.ranks)
         summary = f"{ranks} share {cpus}" + (f", but {manner}" if uses_mpi else "")
@@ -120,13 +124,14 @@ def predict(node: PredictedNode) -> Findings:
     summary = f"{len(node.ranks)} ranks would share {wording.count(cpus, 'CPU')}"
     fixes = []
     if node.yields:
-        why = "They yield while they wait, so this costs little."
+        why = "They give up the CPU while they wait for messages, so this costs little."
     elif node.yields is None:
-        summary, why = f"{summary}, and may spin without yielding", "Most MPI libraries poll."
+        summary, why = f"{summary}, and may spin while they wait", "Most MPI libraries do."
     else:
-        summary += " and spin without yielding"
+        summary += ", and spin while they wait"
         why = launcher_of(node.launch).why_spinning()
     if not node.yields:
+        why += " A rank that spins keeps its CPU busy, so the rank that it waits for cannot run."
         fixes = node.fixes(balance(node.load, move=node.used != node.machine.allowed))
         if not node.launch.mpi.yield_switch:
             fixes.append(Fix(f"Run at most {wording.count(cpus, 'rank')} on this node"))

@@ -1,27 +1,27 @@
 """# confined-threads
 
-A rank's threads queue inside a narrow CPU mask while other CPUs of the job are idle.
+A rank's threads are bound to too few CPUs, while other CPUs of the job are idle.
 
 ## What
 
-The busy threads of a rank wanted more CPUs than their mask holds, and CPUs that the job may use
-stood idle. One thread in a bound rank is fine, and so is a narrow main thread whose workers are
-spread out.
+A rank had more busy threads than the CPUs that it was bound to, and other CPUs that the job may use
+stood idle. A bound rank with one thread is fine, and so is a main thread that is bound to one CPU
+while its workers run elsewhere.
 
 ## Why
 
-Launchers bind ranks without knowing how many threads they will start. Open MPI 4 binds to one
-core when there are at most two ranks, Open MPI 5 always does, and srun gives a task one CPU.
-MVAPICH 2 and 3 pin each rank to one CPU inside `MPI_Init`. Threads inherit that mask.
+Launchers bind ranks without knowing how many threads they will start, and every thread inherits
+that binding. Open MPI 4 binds each rank to one core when there are at most two ranks, Open MPI 5
+always does, and srun gives a task one CPU. MVAPICH 2 and 3 bind each rank to one CPU in `MPI_Init`.
 
 ## Example
 
-    OMP_NUM_THREADS=2 mpirun -n 1 ./app
-    OMP_NUM_THREADS=2 mpirun --map-by slot:PE=2 -n 1 ./app
+    OMP_NUM_THREADS=2 mpirun -n 1 ./app                      # both threads on one core
+    OMP_NUM_THREADS=2 mpirun --map-by slot:PE=2 -n 1 ./app   # fixed
 
 ## Fix safety
 
-Safe. Where the threads would not fit even then, the fix also lowers their number.
+Safe. If the threads would not fit on all the job's CPUs either, the fix also lowers their number.
 
 ## References
 
@@ -51,7 +51,7 @@ def find(context: RuleContext) -> Findings:
     typical = contention.typical
     sizes = threads_by_pool(typical.usages)
     summary = (
-        f"{len(typical.usages)} threads are confined to {wording.count(len(typical.cpus), 'CPU')} "
+        f"{len(typical.usages)} threads are bound to {wording.count(len(typical.cpus), 'CPU')} "
         f"while {others_idle(contention)}"
     )
     observed = (
@@ -74,8 +74,8 @@ def predict(node: PredictedNode) -> Findings:
     worst = node.overfull(count_threads=True)[0]
     yield node.finding(
         node.short_of_cpus,
-        summary=f"{threads_of(node.inside[worst])} threads would queue for "
-        f"{wording.count(len(worst), 'CPU')} while others idle",
+        summary=f"{threads_of(node.inside[worst])} threads would be bound to "
+        f"{wording.count(len(worst), 'CPU')} while others are idle",
         why=f"{why_so_many_threads(node)} {why_would_be_pinned(node)}",
         fixes=node.moving_fixes(),
     )

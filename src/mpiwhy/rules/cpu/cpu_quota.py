@@ -1,17 +1,18 @@
 """# cpu-quota
 
-The job's cgroup ran out of CPU time and was throttled.
+The job used up its quota of CPU time, as in a container, and Linux paused it.
 
 ## What
 
-The `cpu.stat` of a cgroup above the ranks counted throttled periods during the run, under cgroup
-v1 or v2. A quota that was never reached is not reported.
+Linux limits a group of processes through a cgroup, whose quota is so much CPU time in each short
+period. The `cpu.stat` file of a cgroup (v1 or v2) that holds the ranks showed that they were
+throttled, or paused, during the run. A quota that was never reached is not reported.
 
 ## Why
 
-`docker run --cpus`, a Kubernetes limit and systemd's `CPUQuota=` limit time, not the CPUs that a
-process sees. MPI and thread pools size themselves to the CPUs, spend the quota early in each
-period, and then all stand still. Ranks that poll spend it too.
+`docker run --cpus`, a Kubernetes limit and systemd's `CPUQuota=` limit CPU time, but the job still
+sees every CPU. MPI and thread pools size themselves to those CPUs, use up the quota early in each
+period, and then all stand still. Ranks that wait by keeping the CPU busy use it up too.
 
 ## Example
 
@@ -19,7 +20,7 @@ period, and then all stand still. Ranks that poll spend it too.
 
 ## Fix safety
 
-Raising the quota is advice, since it is set outside the command. Smaller thread pools are safe.
+Using fewer threads is safe. Raising the quota is only advice, as it is set outside the command.
 
 ## References
 
@@ -44,7 +45,9 @@ def _named(quota_cpus: float) -> str:
 
 
 def _why(visible_cpus: int) -> str:
-    return f"Launchers and thread pools count CPUs, and see {visible_cpus}."
+    return (
+        f"Launchers and thread pools ignore a quota, and see {wording.count(visible_cpus, 'CPU')}."
+    )
 
 
 def _smaller_pools(load: Load, quota_cpus: float) -> Remedy:
@@ -65,10 +68,11 @@ def find(context: RuleContext) -> Findings:
     )
     yield contention.finding(
         summary=f"{_named(quota.quota_cpus)} "
-        f"throttles {wording.count(len(typical.usages), 'busy thread')}",
-        observed=f"The cgroup was throttled in {wording.percent(throttled)} of its periods; "
-        f"each thread was held back {wording.percent(contention.queue_share)} of the time.",
-        why=f"The quota is set in {quota.cgroup}. {_why(len(typical.allowed))}",
+        f"holds back {wording.count(len(typical.usages), 'busy thread')}",
+        observed="The job used up its CPU time, and Linux paused it, in "
+        f"{wording.percent(throttled)} of the quota's periods. "
+        f"Each thread was held back {wording.percent(contention.queue_share)} of the time.",
+        why=f"The quota is set in the cgroup {quota.cgroup}. {_why(len(typical.allowed))}",
         fixes=[raise_it, *contention.fixes(lambda load: _smaller_pools(load, quota.quota_cpus))],
         quota_cpus=quota.quota_cpus,
         cgroup=quota.cgroup,
@@ -84,7 +88,7 @@ def predict(node: PredictedNode) -> Findings:
     raise_it = Fix(f"Raise the quota to {wording.count(wanted, 'CPU')}")
     yield node.finding(
         node.ranks,
-        summary=f"{_named(quota_cpus)} would throttle {wording.count(threads, 'busy thread')}",
+        summary=f"{_named(quota_cpus)} would hold back {wording.count(threads, 'busy thread')}",
         why=_why(len(node.machine.allowed)),
         fixes=[*node.fixes(_smaller_pools(node.load, quota_cpus)), raise_it],
     )

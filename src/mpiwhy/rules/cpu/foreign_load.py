@@ -1,17 +1,16 @@
 """# foreign-load
 
-Other processes took the job's CPUs.
+Other processes were using the job's CPUs.
 
 ## What
 
-The job's threads queued while its CPUs were busy with work that was neither the ranks', nor the
-launcher's, nor mpiwhy's. The finding names the busiest such processes that `/proc` shows.
+The job's threads waited for CPUs that were busy with work of neither the ranks, nor the launcher,
+nor mpiwhy. The finding names the busiest such processes that `/proc` shows.
 
 ## Why
 
-Ranks wait for each other, so one rank that loses half of its CPU halves the speed of all. Other
-faults look different beside a busy neighbour, and their cures can make things worse: deal with
-this one first.
+Ranks wait for each other, so one rank that loses half of its CPU halves the speed of all. Deal with
+this first: other faults look different on a busy node, and their fixes can make things worse there.
 
 ## Example
 
@@ -20,7 +19,7 @@ this one first.
 
 ## Fix safety
 
-Safe. If the ranks are bound and other CPUs are idle, the fix unbinds them. Otherwise it is
+Safe. If the ranks are bound and other CPUs are idle, the fix unbinds them. Otherwise there is only
 advice; mpiwhy never touches another process.
 
 ## References
@@ -52,14 +51,14 @@ def find(context: RuleContext) -> Findings:
     taken = contention.mean(lambda each: each.interval.foreign_on(each.cpus))
     busiest = neighbours_during(contention.on_typical_node)[:MOST_NAMED]
     named = [(each, cpus) for each, cpus in busiest if cpus > LEAST_NAMED_SHARE * taken]
-    why = "They could not be named: short-lived, in another container, or hidden in /proc."
+    why = "mpiwhy could not name them: they were short-lived, in another container, or hidden."
     if who := wording.series(f"{n.name} (pid {n.pid}, {cpus:.0%} of a CPU)" for n, cpus in named):
         why = f"Also running on {typical.interval.node.host}: {who}."
     fixes = contention.fixes(unbound) if can_move_away(typical) else []
     allowed = wording.count(len(typical.allowed), "CPU")
     yield contention.finding(
         summary=f"other processes took {taken:.1f} of the job's {allowed}",
-        observed=f"The threads beside them {contention.waited}.",
+        observed=f"The threads that shared CPUs with them {contention.waited}.",
         why=why,
         fixes=fixes or [Fix("Wait until they end, or run on CPUs that are the job's alone")],
         processes=[{"pid": n.pid, "name": n.name, "cpus": round(cpus, 2)} for n, cpus in named],

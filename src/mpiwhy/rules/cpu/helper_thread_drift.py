@@ -1,32 +1,32 @@
 """# helper-thread-drift
 
-A thread that hands requests to a helper at a high rate runs on another core than the helper.
+Two threads that constantly hand work to each other run on different cores.
 
 ## What
 
-Two threads of a rank took turns: each was woken more than a thousand times a second, at like
-rates, and together they hardly used more than one CPU. They were found on different cores.
-Helpers that sleep, and progress threads that are busy all the time, do not count.
+Two threads of a rank took turns: each was woken over a thousand times a second, about as often as
+the other, and together they used little more than one CPU. They were seen on different cores.
+Helper threads that mostly sleep, or that are busy all the time, do not count.
 
 ## Why
 
-Every PMIx call, for one, is passed to a service thread and waited for. On one core that is a
-context switch. Across two it is an interrupt and the waking of an idle CPU, two to ten times as
-slow. Binding a rank to a socket, or not at all, lets the kernel pull the two apart.
+Some libraries pass every call to a helper thread and wait for the answer. PMIx, through which a
+rank talks to its launcher, is one. On one core this round trip is quick. Across two it has to wake
+an idle CPU, and takes two to ten times as long. If a rank is bound to a whole socket, or not at
+all, Linux is free to put the two threads on different cores.
 
-For the cost, mpiwhy times an empty round trip on one core and across two, on that node, once the
-ranks have done their work. That takes a few milliseconds, and is given up on busy CPUs. Where it
-could not, as while the job runs or from a trace, it takes 12 and 24 µs.
+To work out the cost, mpiwhy times a round trip with no work in it, on one core and across two, once
+the ranks of that node are done. That takes a few milliseconds. If the CPUs are busy, the job is
+still running, or there is only a scheduler trace, it assumes 12 and 24 µs.
 
 ## Example
 
-    mpirun --bind-to socket -n 1 ./app
-    mpirun --bind-to core -n 1 ./app
+    mpirun --bind-to socket -n 1 ./app   # slow
+    mpirun --bind-to core -n 1 ./app     # fixed
 
 ## Fix safety
 
-Safe. Binding to one core would starve a rank's other busy threads, so where it has any, the
-finding gives advice and no command.
+Safe. If a rank has other busy threads, one core would be too little, so there is only advice.
 
 ## References
 
@@ -49,12 +49,13 @@ from mpiwhy.rules.finding import Finding, Findings, Fix, Where, locate
 from mpiwhy.rules.fixes import fixes_for
 
 _SUMMARY = "a helper thread runs on another core than its caller"
+_BIND_BOTH = "Bind only these two threads to one core, with taskset -p or pthread_setaffinity_np"
 
 
 def _how_apart(round_trip_us: float, apart_share: float, migrations: int) -> str:
     return (
-        f"{round_trip_us:.0f} µs a round trip; they were apart {wording.percent(apart_share)} "
-        f"of the time and migrated {wording.count(migrations, 'time')}."
+        f"at {round_trip_us:.0f} µs a round trip. They were on different cores "
+        f"{wording.percent(apart_share)} of the time and moved {wording.count(migrations, 'time')}."
     )
 
 
@@ -67,8 +68,10 @@ def _cost_s(pairs: list[ThreadPair]) -> float:
 def _basis_of_cost(pair: ThreadPair) -> str:
     timed = pair.rank.node.round_trip
     empty = timed or USUAL_ROUND_TRIP
-    opening = "Timed on this node, an empty one" if timed else "The cost assumes that an empty one"
-    return f"{opening} takes {empty.together_us:.0f} µs on one core, {empty.apart_us:.0f} on two."
+    return (
+        f"{'On this node' if timed else 'The cost assumes that'} a round trip with no work in it "
+        f"takes {empty.together_us:.0f} µs on one core, and {empty.apart_us:.0f} µs across two."
+    )
 
 
 def _fixes(context: RuleContext, pairs: list[ThreadPair]) -> list[Fix]:
@@ -77,9 +80,7 @@ def _fixes(context: RuleContext, pairs: list[ThreadPair]) -> list[Fix]:
     spans = sorted(job.span for job in context.run.jobs)
     overlapping = any(later[0] < earlier[1] for earlier, later in pairwise(spans))
     if any(pair.has_other_busy_threads for pair in pairs) or overlapping or not fits:
-        return [
-            Fix("Pin only these two threads to one core, with pthread_setaffinity_np or taskset -p")
-        ]
+        return [Fix(_BIND_BOTH)]
     return fixes_for(context.run, [(job, Remedy(cores_per_rank=1)) for job in jobs])
 
 
@@ -105,12 +106,12 @@ def find(context: RuleContext) -> Findings:
             "migrations": worst.migrations,
         },
         observations=[
-            f"The helper is {worst.helper.pool.name}'s. "
-            f"They traded {worst.hand_offs / worst.seconds:,.0f} wake-ups a second, "
+            f"The helper thread comes from {worst.helper.pool.name}. Its caller handed it work "
+            f"{worst.hand_offs / worst.seconds:,.0f} times a second, "
             + _how_apart(worst.round_trip_us, worst.apart_share, worst.migrations),
             _basis_of_cost(worst),
         ],
-        why=f"{why}, so the kernel may place the two threads anywhere on "
+        why=f"{why}, so Linux may place the two threads anywhere on "
         f"{wording.numbered('CPU', worst.cpus)}.",
         fixes=_fixes(context, pairs),
     )
@@ -191,14 +192,14 @@ def find_in_trace(trace: Trace) -> Findings:
         },
         observations=[
             f"{_whereabouts(worst.caller)}, and its helper {_whereabouts(worst.helper)}.",
-            f"They took {turns.count:,} turns, "
+            f"They took turns {turns.count:,} times, "
             + _how_apart(round_trip_us, turns.apart / turns.count, worst.migrations),
         ],
-        why="A hand-off across cores wakes an idle CPU, and takes at least twice as long. "
-        "A rank that is bound to a socket, or not at all, lets the kernel pull the two apart.",
+        why="Handing work to another core wakes an idle CPU, and takes at least twice as long. "
+        "If a rank is bound to a whole socket, or not at all, Linux may separate its threads.",
         fixes=[
             Fix("If a rank has no other busy threads, bind it to a core: `--bind-to core`"),
-            Fix("Pin only these two threads to one core, with taskset -p"),
+            Fix(_BIND_BOTH),
         ],
     )
 

@@ -1,28 +1,29 @@
 """# numa-placement
 
-A rank runs on another NUMA node than its memory, or across nodes though it would fit in one.
+A rank runs far from its memory, or on several NUMA nodes though one would do.
 
 ## What
 
-At least a third of a rank's CPU time was spent on NUMA nodes that did not hold a like share of its
-private memory, 64 MiB or more. Or its busy threads were spread over several nodes, while each rank
-would fit inside one. Memory that is interleaved, or lies on a node with no CPUs, does not count.
+A NUMA node is a group of cores with the memory that is nearest to them. A rank with 64 MiB or more
+of private memory spent at least a third of its CPU time away from that memory. Or its busy threads
+were spread over several NUMA nodes, though every rank would fit inside one. Memory that is
+interleaved on purpose, or that lies on a NUMA node with no CPUs, does not count.
 
 ## Why
 
-A page is placed where it is first touched, and stays there when an unbound rank moves or when a
-mask straddles two nodes. What that costs depends on how much the program waits for memory, which
-mpiwhy does not measure, so this is a note with no cost.
+Linux puts memory on the NUMA node that first uses it, and leaves it there if the rank moves on or
+is bound to CPUs of two NUMA nodes. Distant memory is slower. What that costs depends on how much
+the program waits for memory, which mpiwhy does not measure, so this is a note with no cost.
 
 ## Example
 
-    mpiexec -n 2 numactl --membind=0 ./app
-    mpiexec -bind-to numa -n 2 ./app
+    mpiexec -n 2 numactl --membind=0 ./app   # all memory on NUMA node 0
+    mpiexec -bind-to numa -n 2 ./app         # fixed
 
 ## Fix safety
 
-Safe. A `--membind` is dropped only where the memory lay away from its rank. A rank that needs
-more than one NUMA node gets advice.
+Safe. The fix drops a `--membind` only if the memory lay away from its rank. For a rank that needs
+more than one NUMA node there is only advice.
 
 ## References
 
@@ -42,6 +43,7 @@ from mpiwhy.rules.fixes import fixes_for, unsized_pools
 from mpiwhy.rules.predicted_node import PredictedNode
 
 LEAST_SHOWN_SHARE = 0.05
+_MEMORY_STAYS = "Memory stays on the NUMA node that first used it, even if the rank moves"
 
 
 def _fits_one_node(each: Locality) -> bool:
@@ -67,7 +69,7 @@ def _is_spread(each: Locality) -> bool:
 
 def _by_node(shares: dict[int, float]) -> str:
     return wording.series(
-        f"{wording.percent(s)} on node {numa}"
+        f"{wording.percent(s)} on NUMA node {numa}"
         for numa, s in shares.items()
         if s >= LEAST_SHOWN_SHARE
     )
@@ -76,16 +78,14 @@ def _by_node(shares: dict[int, float]) -> str:
 def _why(context: RuleContext, worst: Locality) -> str:
     job = worst.rank.job
     if wrapper := pinning_wrapper(context.run.command, job.launch, or_memory=_is_away(worst)):
-        return f"`{wording.shorten(wrapper, 120)}` decides the placement."
+        return f"`{wording.shorten(wrapper, 120)}` decides where the ranks and their memory go."
     bound = launcher_of(job.launch).why_bound()
-    return wording.sentence(
-        bound or "the ranks are not bound, and memory stays where it was first touched"
-    )
+    return wording.sentence(bound or f"the ranks are not bound. {_MEMORY_STAYS}")
 
 
 def _fixes(context: RuleContext, found: list[Locality]) -> list[Fix]:
     advice = [
-        Fix("Start a rank for each NUMA node, or have each thread be the first to touch its data")
+        Fix("Start a rank for each NUMA node, or have each thread initialise the data that it uses")
     ]
     if not all(map(_fits_one_node, found)) or len(context.run.jobs) > 1:
         return advice
@@ -110,7 +110,7 @@ def find(context: RuleContext) -> Findings:
     fault = f"away from {its} memory" if _is_away(worst) else "across NUMA nodes"
     observed = f"Rank {worst.rank.number} ran {_by_node(worst.ran)}"
     if worst.memory:
-        observed += f"; its {worst.memory_kib // 1024} MiB lay {_by_node(worst.memory)}"
+        observed += f"; its {worst.memory_kib // 1024} MiB of memory lay {_by_node(worst.memory)}"
     yield Finding(
         severity="note",
         where=locate(each.rank for each in found),
@@ -146,8 +146,8 @@ def predict(node: PredictedNode) -> Findings:
     yield node.finding(
         ranks,
         summary=f"{wording.count(len(ranks), 'rank')} could move between NUMA nodes, "
-        "and would fit in one",
-        why="A rank that moves leaves its memory behind.",
+        "but would fit in one",
+        why=f"A NUMA node is a group of cores with their nearest memory. {_MEMORY_STAYS}.",
         fixes=node.fixes(Remedy(numa_node_each=True)) if node.may_bind else [],
         is_problem=False,
     )

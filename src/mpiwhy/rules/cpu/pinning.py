@@ -1,4 +1,4 @@
-"""Who narrowed the CPU masks, as measured or as predicted, and how to undo that."""
+"""Who bound the threads and who sized their pool, as measured or as predicted."""
 
 from collections.abc import Mapping
 
@@ -13,12 +13,12 @@ from mpiwhy.rules.predicted_node import PredictedNode
 
 
 def _confines(command: str) -> str:
-    return f"`{wording.shorten(command, 120)}` confines the ranks."
+    return f"`{wording.shorten(command, 120)}` binds the ranks to these CPUs."
 
 
 def why_openmp_pins(binding: Mapping[str, str]) -> str:
     setting = wording.shell_line([], binding)
-    return f"With {setting}, OpenMP pins each rank's threads with no regard to other ranks."
+    return f"With {setting}, OpenMP binds each rank's threads with no regard to other ranks."
 
 
 def _why_pinned_by_mpi(contention: ContentionSummary) -> str | None:
@@ -45,9 +45,8 @@ def _pinning_script(contention: ContentionSummary) -> str | None:
 
 def others_idle(contention: ContentionSummary) -> str:
     elsewhere = len(contention.typical.allowed - contention.typical.cpus)
-    return wording.count(
-        max(1, min(round(contention.idle_cpus), elsewhere)), "other idles", "others idle"
-    )
+    idle = max(1, min(round(contention.idle_cpus), elsewhere))
+    return wording.count(idle, "other is idle", "others are idle")
 
 
 def why_pinned(contention: ContentionSummary) -> str:
@@ -58,9 +57,9 @@ def why_pinned(contention: ContentionSummary) -> str:
     if command := pinning_wrapper(contention.context.run.command, launcher.launch):
         return _confines(command)
     if wrapper := _pinning_script(contention):
-        return f"{wrapper} sets the masks after the launcher has started it."
+        return f"{wrapper} binds the ranks again, after the launcher has started it."
     if _pinned_by_program(contention):
-        return "The program, or a library in it, narrowed its own CPU mask after it started."
+        return "The program, or a library in it, bound itself to fewer CPUs after it started."
     bound = launcher.why_bound()
     if bound and contention.jobs_at_once > 1:
         return f"{wording.capitalised(bound)}, and every launch starts from the same core."
@@ -70,31 +69,37 @@ def why_pinned(contention: ContentionSummary) -> str:
     if bound:
         return wording.sentence(bound)
     if usage.cpus == typical.allowed:
-        return "Nothing binds them, and the kernel did not spread them (are these CPUs isolated?)."
+        return "Nothing binds them, yet Linux did not spread them out. Are the CPUs isolated?"
     launcher_cpus = usage.rank.job.launcher_cpus
     if launcher_cpus and launcher_cpus < typical.allowed:
         return f"{launcher.name} was itself started on {wording.numbered('CPU', launcher_cpus)}."
-    return "The masks were set before the program started, by a wrapper or a configuration file."
+    return "A wrapper script or a configuration file bound the ranks before the program started."
 
 
 def why_would_be_pinned(node: PredictedNode) -> str:
     if command := pinning_wrapper(node.command, node.launch):
         return _confines(command)
     bound = node.why_bound or launcher_of(node.launch).why_bound()
-    return wording.sentence(bound) if bound else "The masks are set before the program starts."
+    return wording.sentence(bound) if bound else "The ranks are bound before the program starts."
 
 
 def unpinning_fixes(contention: ContentionSummary) -> list[Fix]:
     if wrapper := _pinning_script(contention):
         return [
-            Fix(f"Remove the pinning from {wrapper}, or have it give each rank CPUs of its own")
+            Fix(f"Remove the binding from {wrapper}, or have it give each rank CPUs of its own")
         ]
     if _pinned_by_program(contention):
         return [
-            Fix("Turn off the program's own pinning, or have it take the other ranks into account")
+            Fix("Turn off the program's own binding, or have it take the other ranks into account")
         ]
     fixes = contention.fixes(moved)
-    return fixes or [Fix("Remove the pinning where it is set, or give each rank CPUs of its own")]
+    return fixes or [Fix("Remove the binding where it is set, or give each rank CPUs of its own")]
+
+
+def why_this_size(pool: thread_pools.Pool, settings: Mapping[str, str]) -> str:
+    if setting := thread_pools.size_setting(pool, settings):
+        return f"{setting} applies to every rank, however few CPUs it has."
+    return f"{pool.sized_by[0]} is not set, so {pool.name} starts {pool.default_size}."
 
 
 def why_so_many_threads(node: PredictedNode) -> str:
@@ -102,8 +107,7 @@ def why_so_many_threads(node: PredictedNode) -> str:
     pool = max(rank.pools, key=lambda each: rank.pools[each])
     if not pool.sized_by:
         return f"Each rank starts {wording.count(rank.threads, 'thread')}."
-    if setting := thread_pools.size_setting(pool, node.launch.settings):
-        return f"{setting} sizes {pool.name} in every rank."
-    if rank.threads not in (len(rank.cpus), node.machine.count_cores(rank.cpus)):
-        return f"{pool.name} has {rank.threads} threads in each rank."
-    return f"{pool.name} starts {pool.default_size}, with no regard to other ranks."
+    fills_mask = rank.threads in (len(rank.cpus), node.machine.count_cores(rank.cpus))
+    if fills_mask or thread_pools.size_setting(pool, node.launch.settings):
+        return why_this_size(pool, node.launch.settings)
+    return f"{pool.name} has {rank.threads} threads in each rank."

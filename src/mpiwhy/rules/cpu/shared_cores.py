@@ -1,27 +1,28 @@
 """# shared-cores
 
-Ranks are pinned to the same CPUs while others are idle.
+Several ranks are bound to the same CPUs, while other CPUs are idle.
 
 ## What
 
-Ranks of one launch, or of several, queued behind each other inside their masks, and CPUs that
-the job may use stood idle. The other launch may be outside the observed command. A node that is
-simply full is not reported here, nor is a pin of under a second inside Init or Finalize.
+Ranks took turns on the CPUs that they were bound to, and other CPUs that the job may use stood
+idle. They can belong to one launch or to several, even to one that mpiwhy did not start. This rule
+does not report a node that is simply full, or a binding of under a second inside `MPI_Init` or
+`MPI_Finalize`.
 
 ## Why
 
-Every launch binds from the first core and knows nothing of the others, which is typical under
-`ctest -j`. Or `OMP_PROC_BIND` makes each unbound rank move to the first CPU of the same mask.
+Every launch starts binding at the first core and knows nothing of other launches, which is typical
+under `ctest -j`. Or the ranks are unbound, and `OMP_PROC_BIND` moves each one to the same CPU.
 
 ## Example
 
-    ctest -j2                                             # two launches of Open MPI 4
-    OMPI_MCA_hwloc_base_binding_policy=none ctest -j2
+    ctest -j2                                           # two Open MPI 4 launches on core 0
+    OMPI_MCA_hwloc_base_binding_policy=none ctest -j2   # fixed
 
 ## Fix safety
 
-Safe. A single launch gets cores of its own for each rank; several are left unbound. A
-`taskset` or `numactl` on the line loses its CPUs, and keeps any policy for memory.
+Safe. In a single launch each rank gets cores of its own; several launches are left unbound. The fix
+removes the CPU list of a `taskset` or `numactl` on the line, and keeps its options for memory.
 
 ## References
 
@@ -63,7 +64,7 @@ def find(context: RuleContext) -> Findings:
     cpus = wording.numbered("CPU", typical.cpus)
     summary = f"{who} share {cpus} while {others_idle(contention)}"
     yield contention.finding(
-        summary=summary, observed=f"Each {contention.waited}.", why=why, fixes=fixes
+        summary=summary, observed=f"Each rank {contention.waited}.", why=why, fixes=fixes
     )
 
 
@@ -75,10 +76,10 @@ def predict(node: PredictedNode) -> Findings:
     elif node.crowding is Crowding.PINNED_BY_OPENMP:
         ranks = node.pinned_by_openmp
         why = why_openmp_pins(thread_pools.openmp_binding(node.launch.settings))
-        what = f"OpenMP would pin the threads of {len(ranks)} ranks to the same CPUs"
+        what = f"OpenMP would bind the threads of {len(ranks)} ranks to the same CPUs"
     else:
         return
-    summary = f"{what} while others idle"
+    summary = f"{what} while others are idle"
     yield node.finding(ranks, summary=summary, why=why, fixes=node.moving_fixes())
 
 

@@ -1,27 +1,29 @@
 """# smt-sharing
 
-Busy threads are pinned to the hardware threads of one core while whole cores are idle.
+Busy threads are bound to the hardware threads of one core, while whole cores are idle.
 
 ## What
 
-Two or more threads that ran all the time were bound inside one core, and enough of the job's cores
-were idle to give each its own. A node whose cores are all in use is not reported.
+With SMT (Hyper-Threading), one physical core shows as two or more CPUs, its hardware threads.
+Threads that were busy all the time were bound to CPUs of the same core, though enough cores were
+idle to give each its own. A node whose cores are all in use is not reported.
 
 ## Why
 
-Hardware threads share their core's units and caches. Slurm counts each as a CPU, so `srun -n 2`
-can put both ranks on one core, and so does binding to hardware threads. The kernel shows both as
-running, so the placement is measured but the cost is an estimate: 30 % of the time spent working.
+Hardware threads share their core's execution units and caches, so each runs slower. Slurm counts
+each as a CPU, so `srun -n 2` can put both ranks on one core, and so can binding to hardware
+threads. Linux does not show the slowdown, so the cost is an estimate: 30 % of the time spent
+working.
 
 ## Example
 
-    srun -n 2 ./app
-    srun --cpu-bind=cores --cpus-per-task=2 -n 2 ./app
+    srun -n 2 ./app                                      # both ranks on one core
+    srun --cpu-bind=cores --cpus-per-task=2 -n 2 ./app   # fixed
 
 ## Fix safety
 
-Safe, though it asks Slurm for more CPUs. Some programs that wait for memory lose little on shared
-cores, so time the fix.
+Safe, though it asks Slurm for more CPUs. Some programs that mostly wait for memory lose little on
+shared cores, so time the fix with `mpiwhy fix`.
 
 ## References
 
@@ -50,10 +52,10 @@ def find(context: RuleContext) -> Findings:
     who = wording.count(len(typical.usages), "rank" if one_each else "thread")
     cores = wording.count(node.count_cores(typical.cpus), "core")
     yield contention.finding(
-        summary=f"{who} share the hardware threads of {cores} while other cores idle",
-        observed=f"They ran side by side on {wording.numbered('CPU', typical.cpus)}. "
-        "The cost assumes that a core of its own saves each "
-        f"{wording.percent(thresholds.SMT_SAVED_SHARE)} of its work.",
+        summary=f"{who} share {cores} while other cores are idle",
+        observed=f"They ran side by side on {wording.numbered('CPU', typical.cpus)}, which are "
+        f"hardware threads of {cores}. The cost assumes that with a core to itself each would "
+        f"need {wording.percent(thresholds.SMT_SAVED_SHARE)} less time for its work.",
         why=why_pinned(contention),
         fixes=unpinning_fixes(contention),
         assumed_saving=thresholds.SMT_SAVED_SHARE,
@@ -67,7 +69,7 @@ def predict(node: PredictedNode) -> Findings:
     yield node.finding(
         [rank for rank in node.ranks if cores.keys() & map(machine.core_of, rank.cpus)],
         summary=f"{ceil(sum(cores.values()) - ROUNDING)} threads would share "
-        f"{wording.count(len(cores), 'core')} while whole cores idle",
+        f"{wording.count(len(cores), 'core')} while other cores are idle",
         why=why_would_be_pinned(node),
         fixes=node.moving_fixes(),
         # A pool that takes its size from the mask uses the siblings that it is given.

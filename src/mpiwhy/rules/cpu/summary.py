@@ -132,7 +132,7 @@ class ContentionSummary:
 
     @property
     def waited(self) -> str:
-        return f"queued for a CPU {wording.percent(self.queue_share)} of the time"
+        return f"waited for a CPU {wording.percent(self.queue_share)} of the time"
 
     @cached_property
     def mpi_spin_share(self) -> float:
@@ -184,7 +184,7 @@ class ContentionSummary:
         return [fix for plan in plans for fix in fixes_for(self.context.run, plan)]
 
     def cpu_map(self) -> str:
-        """`cpu 0  ranks 0-4  100% busy`, for each group of CPUs that have the same ranks."""
+        """`CPU 0: ranks 0-4, 100% busy`, for each group of CPUs that have the same ranks."""
         typical = self.typical
         several_jobs = len({usage.rank.job for usage in typical.present}) > 1
         ranks_in: dict[frozenset[int], set[Rank]] = {}
@@ -205,10 +205,10 @@ class ContentionSummary:
             else:
                 who = wording.numbered("rank", {rank.number for rank in ranks})
             busy = 1 - typical.interval.idle_on(frozenset(cpus)) / len(cpus)
-            cells.append(f"cpu {format_list(cpus)}: {who}, {wording.percent(busy)} busy")
+            cells.append(f"{wording.numbered('CPU', cpus)}: {who}, {wording.percent(busy)} busy")
         more = ["..."] if len(groups) > MOST_CPU_GROUPS else []
         others = wording.percent(self.foreign_cpus / len(typical.allowed))
-        return " | ".join([*cells, *more, f"other processes {others}"])
+        return " | ".join([*cells, *more, f"other processes used {others}"])
 
     def finding(
         self,
@@ -267,7 +267,7 @@ def unexplained(context: RuleContext) -> list[Gap]:
         return []
     cause = (
         f"they waited for a CPU {wording.percent(contention.queue_share)} of the time, "
-        "though their masks had room and no other process took it"
+        "though they had enough CPUs and no other process was seen on them"
     )
     remedy = "Look for a CPU quota outside this container, or an overloaded virtual machine."
     return [Gap("why the ranks queued", cause, remedy)]

@@ -1,27 +1,28 @@
 """# thread-oversubscription
 
-The ranks have more busy threads between them than there are CPUs.
+The ranks together have more busy threads than there are CPUs.
 
 ## What
 
-Threads queued for a CPU while none was idle, and the ranks had more than one busy thread each.
-The finding names the pool that started them. Pools that sleep do not count.
+Threads waited for a CPU while none was idle, and each rank had several busy threads. The finding
+names the thread pool, such as OpenMP or OpenBLAS, that started them. Sleeping threads do not count.
 
 ## Why
 
-Each rank sizes its pool to all the CPUs that it can see. The threads of a pool then spin at
-their barriers, waiting for a thread that is in the queue behind them. Surplus threads that only
-compute cost little and get a note. mpiwhy tells the two apart by sampling where the threads are;
-where `kernel.perf_event_paranoid` is above 2, it says that the cost is a rough estimate.
+Each rank starts a thread for every CPU that it can see, unaware of the other ranks. Threads that
+finish their part then spin (wait by keeping the CPU busy) for one that has no CPU to run on.
+Surplus threads that only compute cost little, and get a note. mpiwhy tells the two apart by
+sampling which code the threads run. Where `kernel.perf_event_paranoid` is above 2 it cannot, and
+says that the cost is a rough estimate.
 
 ## Example
 
-    mpiexec -n 2 python solve.py                          # NumPy, on 2 cores
-    OPENBLAS_NUM_THREADS=1 mpiexec -n 2 python solve.py
+    mpiexec -n 2 python solve.py                          # slow: NumPy on 2 cores
+    OPENBLAS_NUM_THREADS=1 mpiexec -n 2 python solve.py   # fixed
 
 ## Fix safety
 
-Safe. With another thread count a floating-point sum can differ in its last digits.
+Safe. With another number of threads, a floating-point sum can differ in its last digits.
 
 ## References
 
@@ -39,7 +40,7 @@ from mpiwhy.placement.planner import most_threads
 from mpiwhy.placement.remedy import Load
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.pinning import why_so_many_threads
+from mpiwhy.rules.cpu.pinning import why_so_many_threads, why_this_size
 from mpiwhy.rules.cpu.summary import (
     ContentionSummary,
     moved,
@@ -60,14 +61,13 @@ def _is_sized_by_program(contention: ContentionSummary, pool: thread_pools.Pool,
 
 def _why(contention: ContentionSummary, pool: thread_pools.Pool) -> str:
     settings = contention.launcher.launch.settings
-    if setting := thread_pools.size_setting(pool, settings):
-        return f"{setting} applies to every rank, whatever CPUs it has."
-    if lost := thread_pools.size_setting(pool, contention.context.run.settings):
+    lost = thread_pools.size_setting(pool, contention.context.run.settings)
+    if lost and not thread_pools.size_setting(pool, settings):
         return f"{lost} never reached these ranks, so {pool.name} starts {pool.default_size}."
     if pool.sized_by:
-        return f"{pool.sized_by[0]} is not set, so {pool.name} starts {pool.default_size}."
+        return why_this_size(pool, settings)
     if switch := next(filter(None, map(contention.launcher.setting, pool.switched_on_by)), None):
-        return f"{switch} gives each rank a thread that polls all the time."
+        return f"{switch} gives each rank a thread that checks for messages all the time."
     return f"These threads come from {pool.name}; no variable is known that sets their number."
 
 
@@ -82,14 +82,15 @@ def find(context: RuleContext) -> Findings:
         f"on {wording.count(len(typical.cpus), 'CPU')}"
     )
     even = len(set(Counter(usage.rank for usage in typical.usages).values())) == 1
-    sources = wording.series(f"{size} from {pool.name}" for pool, size in sizes.items())
+    sources = wording.series(
+        f"{size} busy threads from {pool.name}" for pool, size in sizes.items()
+    )
     observed = (
-        f"Busy threads in {'each' if even else 'the busiest'} rank: {sources}. "
-        f"Each {contention.waited}."
+        f"{'Each' if even else 'The busiest'} rank has {sources}. Each thread {contention.waited}."
     )
     measured = contention.mostly(lambda each: each.spin_is_measured)
     if not measured:
-        observed += " The cost is a rough estimate: their spinning could not be sampled."
+        observed += " The cost is a rough estimate: mpiwhy could not see if they worked or waited."
     pool, size = next(iter(sizes.items()))
     why = _why(contention, pool)
     fixes = contention.fixes(rebalanced) or [Fix("Give the job more CPUs, or fewer threads")]

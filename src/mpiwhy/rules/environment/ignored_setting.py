@@ -1,27 +1,26 @@
 """# ignored-setting
 
-A variable or a file entry has no effect: this version ignores it, or it never reached the ranks.
+A setting has no effect: this version of MPI ignores it, or it never reached the ranks.
 
 ## What
 
-A parameter of Open MPI 4 under Open MPI 5 or the reverse, in the environment or in an
-`mca-params.conf`; an entry of such a file that is written like a variable or in capitals; a line or
-a value that Open MPI rejects, such as `True`, `"1"` or `1 # yes`; a switch that MPICH's default
-device does not read; or a variable for threads or transports that was set where the job started
-and that some ranks did not have.
-Setting the names of both versions is not reported.
+- A parameter of Open MPI 4 under Open MPI 5 or the reverse, as a variable or in an
+  `mca-params.conf` file. Setting the names of both versions is not reported.
+- An entry of such a file that is written like a variable, or in capitals.
+- A line or a value that Open MPI rejects, such as `True`, `"1"` or `1 # yes`.
+- A variable that the usual build of MPICH does not read.
+- A variable for threads or the network that was set where the job started, but not in some ranks.
 
 ## Why
 
-Open MPI 5 has a new launcher, which renamed the parameters for mapping and binding and passes over
-the old ones in silence. Over ssh, Open MPI gives ranks on other nodes only its own variables, so
-`OMP_NUM_THREADS` holds on the first node alone. This is a note: what it costs, if anything, is
-measured by another rule.
+Open MPI 5 renamed the parameters that place and bind ranks, and silently ignores the old names.
+Over ssh, Open MPI passes only its own variables to other nodes, so `OMP_NUM_THREADS` holds on the
+first node alone. This is a note: if it costs time, another rule measures that.
 
 ## Example
 
-    OMP_NUM_THREADS=1 mpirun -H node1,node2 ./app
-    OMP_NUM_THREADS=1 mpirun -x OMP_NUM_THREADS -H node1,node2 ./app
+    OMP_NUM_THREADS=1 mpirun -H node1,node2 ./app                      # lost on node2
+    OMP_NUM_THREADS=1 mpirun -x OMP_NUM_THREADS -H node1,node2 ./app   # fixed
 
 ## Fix safety
 
@@ -74,7 +73,7 @@ def _fixes(run: Invocation, by_launch: Iterable[tuple[Launch, list[_Setting]]]) 
         for launch, unheeded in by_launch
         if unheeded
     ]
-    return remedy_fixes(run, remedies, "do what was meant")
+    return remedy_fixes(run, remedies, "correct the setting")
 
 
 def _ignored_by_version(run: Run, launch: Launch) -> Iterator[_Setting]:
@@ -124,10 +123,10 @@ def find(context: RuleContext) -> Findings:
     unheeded = list({each.text: each for _, found in by_launch for each in found}.values())
     if not unheeded:
         return
-    mends = [Fix(f"Mend {e.text}. {e.mend.removesuffix('.')}") for e in unheeded if e.mend]
+    mends = [Fix(f"Correct {e.text}. {e.mend.removesuffix('.')}") for e in unheeded if e.mend]
     summary = f"{unheeded[0].name} has no effect"
     if more := len(unheeded) - 1:
-        summary += f", as {'has' if more == 1 else 'have'} {more} more"
+        summary += f", and neither {'does' if more == 1 else 'do'} {more} more"
     yield Finding(
         severity="note",
         where=locate(
@@ -136,7 +135,7 @@ def find(context: RuleContext) -> Findings:
         summary=summary,
         evidence={"settings": [{"setting": e.text, "reason": e.reason} for e in unheeded]},
         observations=[str(each) for each in unheeded[:NAMED]],
-        fixes=[*_fixes(run, by_launch), *mends[:NAMED]] or [Fix("Remove it")],
+        fixes=[*_fixes(run, by_launch), *mends[:NAMED]] or [Fix("Remove the setting")],
     )
 
 
@@ -160,7 +159,7 @@ def predict(node: PredictedNode) -> Findings:
         node.ranks,
         summary=f"{unheeded[0].name} would have no effect",
         why=" ".join(map(str, unheeded)),
-        fixes=_fixes(node, [(launch, unheeded)]) or [Fix("Remove it")],
+        fixes=_fixes(node, [(launch, unheeded)]) or [Fix("Remove the setting")],
         is_problem=False,
     )
 

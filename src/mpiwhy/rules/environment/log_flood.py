@@ -1,21 +1,21 @@
 """# log-flood
 
-One message is repeated at a high rate, and buries the rest of the job's output.
+One message is repeated so often that it buries the rest of the job's output.
 
 ## What
 
-Lines that differ only in rank, host, pid, address or time are one message. It floods the log if
-it is a warning or an error and comes 1,000 times, or if it is any other text, comes 1,000 times
-and ten times a rank, and such repeats make up four fifths of the log. In a run it must also come
-once a second on average. Lines whose other numbers differ, such as `step 17 residual 1e-5`, are
-different messages. A result, such as `max error 0.0` or `0 failed`, is at most a note.
+Lines that differ only in rank, host, process id, address or time count as one message; lines with
+other differing numbers, such as `step 17 residual 1e-5`, do not. A warning or an error is reported
+once it comes 1,000 times. Other text must also come ten times for each rank, and such repeats must
+make up four fifths of the log. In a run, the message must come once a second on average. A result,
+such as `max error 0.0` or `0 failed`, is at most a note.
 
 ## Why
 
-A library that warns in a retry loop, or once for each peer, writes more the larger the job is.
-All of it passes through the launcher, where a slow console or file system can hold the ranks up,
-and the first error, which names the cause, is lost among the rest. The time is not measured, so
-the finding has no cost.
+A library that warns in a retry loop, or once for each other rank, writes more the larger the job
+is. All of it passes through the launcher, where a slow terminal or file system can hold the ranks
+up, and the first error, which names the cause, is lost among the rest. mpiwhy does not measure that
+time, so the finding has no cost.
 
 ## Example
 
@@ -24,7 +24,8 @@ the finding has no cost.
 
 ## Fix safety
 
-Advice only. Silencing a message leaves its cause in place. `--fold-output` keeps the full log.
+There is only advice: silencing a message leaves its cause in place. `--fold-output` hides the
+repeats on the terminal and keeps the full log.
 
 ## References
 
@@ -91,7 +92,9 @@ def _severity(message: Message, log: Log) -> Literal["problem", "note"] | None:
 def _writers(message: Message) -> list[str]:
     on_hosts = f" on {wording.hosts(message.hosts)}" if message.hosts else ""
     if not (by_rank := message.by_rank):
-        return [f"It was written{on_hosts}; the lines name no rank."] if on_hosts else []
+        return (
+            [f"It was written{on_hosts}; the lines do not say by which rank."] if on_hosts else []
+        )
     loudest = max(by_rank, key=by_rank.__getitem__)
     fewest, most = min(by_rank.values()), by_rank[loudest]
     spread = f"{fewest:,} to {most:,} times each, rank {loudest} the most"
@@ -113,13 +116,13 @@ def _floods(log: Log, seconds: float | None, place: Callable[[Message], list[Whe
     observations = [f"`{wording.shorten(worst.example, 180)}`", *_writers(worst)]
     if others:
         observations.append(
-            f"{wording.count(len(others), 'other message')} flooded it too, such as "
+            f"{wording.count(len(others), 'other message')} flooded the log too, such as "
             f"`{wording.shorten(others[0].example, 60)}` ({others[0].count:,} times)."
         )
     yield Finding(
         severity=severity,
         where=place(worst),
-        summary=f"one message came {'' if log.is_whole else 'at least '}{worst.count:,} times, "
+        summary=f"one message appears {'' if log.is_whole else 'at least '}{worst.count:,} times, "
         f"{wording.percent(share)} of the lines{'' if log.is_whole else ' read'}",
         evidence={
             "message": worst.example,
@@ -134,10 +137,10 @@ def _floods(log: Log, seconds: float | None, place: Callable[[Message], list[Whe
         observations=observations,
         why=known.meaning
         if known
-        else "Repeats bury the first error, and ranks wait when the console cannot keep up.",
+        else "Repeats bury the first error, and ranks wait when the terminal cannot keep up.",
         fixes=[
             Fix(known.advice if known else "Remove its cause, or print it once from one rank"),
-            Fix("Keep the repeats off the console with `mpiwhy run --fold-output`"),
+            Fix("Keep the repeats off the terminal with `mpiwhy run --fold-output`"),
         ],
     )
 

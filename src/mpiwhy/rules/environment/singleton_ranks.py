@@ -1,28 +1,27 @@
 """# singleton-ranks
 
-N processes were launched, and each one is rank 0 of a world of 1.
+Every process thinks that it is rank 0 of 1, so each one does the whole job.
 
 ## What
 
-The launcher announced several ranks, but in each of them `MPI_COMM_WORLD` had size 1. Programs
-that never start MPI are not reported.
+The launcher started several ranks, but in each of them `MPI_COMM_WORLD` had size 1. Programs that
+never start MPI are not reported.
 
 ## Why
 
-The launcher and the MPI library speak different start-up protocols, usually because they come
-from two MPIs. The library finds no launcher that it knows and starts alone, so every process
-does the whole work and writes the same files. The results can be wrong, so this is a problem
-whatever time it took.
+The launcher and the program's MPI library do not understand each other, usually because they come
+from two different MPIs. The library then starts as if there were no launcher, so every process does
+all the work and writes the same files. The results can be wrong, so this is always a problem.
 
 ## Example
 
-    mpiexec.mpich -n 2 ./app         # built with Open MPI
-    mpiexec.openmpi -n 2 ./app
+    mpiexec.mpich -n 2 ./app         # wrong for a program built with Open MPI
+    mpiexec.openmpi -n 2 ./app       # fixed
 
 ## Fix safety
 
-Safe, unless the copies are meant to be independent, as in a task farm. The fix keeps rank
-counts, hosts and variables, and drops the options that only the old launcher knows.
+Safe, unless the copies are meant to be independent, as in a task farm. The fix keeps rank counts,
+hosts and variables, and drops the options that only the old launcher knows.
 
 ## References
 
@@ -75,9 +74,11 @@ def find(context: RuleContext) -> Findings:
         severity="problem",
         where=locate(rank for each in jobs for rank in each.ranks if rank.uses_mpi),
         summary=f"{wording.count(_launched(job), 'rank')} were launched, "
-        "and each is alone in its world",
+        "but each runs alone, as rank 0 of 1",
         evidence={"launched": _launched(job), "world_size": 1, "library_path": path},
-        observations=["Each process was rank 0 of 1 and did the whole work; check the results."],
+        observations=[
+            "MPI_COMM_WORLD had size 1, so each process did all the work. Check the results."
+        ],
         why=f"The program uses {launch.library} ({path}), which does not understand "
         f"how the launcher of {launch.launcher} starts it.",
         fixes=_fixes(context.run, jobs),
@@ -89,10 +90,10 @@ def predict(node: PredictedNode) -> Findings:
         return
     yield node.finding(
         node.ranks,
-        summary="each process would be rank 0 of a world of 1, or fail to start",
-        why=f"The program links {os.path.basename(library)}, which {node.launch.launcher} "
+        summary="each process would run alone, as rank 0 of 1, or fail to start",
+        why=f"The program uses {os.path.basename(library)}, which {node.launch.launcher} "
         "cannot start.",
-        fixes=[Fix(f"Use the launcher that was installed with {library}")],
+        fixes=[Fix(f"Use the launcher that came with {library}")],
     )
 
 

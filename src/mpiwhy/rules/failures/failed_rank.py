@@ -1,31 +1,33 @@
 """# failed-rank
 
-A rank died, left or entered Finalize, and the others waited for it.
+A rank crashed or left early, and the other ranks waited for it or were ended.
 
 ## What
 
-It names the rank that went first, and how: an exit status, a signal, `MPI_Abort`, the kernel's
-killer for lack of memory, Finalize too early, or an end before Init. Either the rest then waited
-until the watchdog's time, or the launcher ended them. Workers that finish early while the others
-get on are not reported. In a test that its driver passes all the same, such as a test of failures,
-or in a suite that mpiwhy stopped, a launch that the launcher ended is a note. Where several ranks
-die by SIGKILL within 50 ms, it says that their order is not sure. Lack of memory is named only if
-the kernel counted such a kill in the rank's own cgroup.
+The finding names the rank that went first, and how: with an exit status, by a signal, through
+`MPI_Abort`, killed for lack of memory, by calling `MPI_Finalize` too early, or by ending before
+`MPI_Init`. The other ranks then waited long enough to count as hung, or the launcher ended them.
+Workers that finish early while the others carry on are not reported.
+
+If several ranks die by SIGKILL within 50 ms, the finding says that their order is not sure. It
+blames memory only if Linux counted such a kill in the rank's own cgroup (its container or batch
+job). A launch that the launcher ended is only a note if its test passed all the same, or if mpiwhy
+itself stopped the test suite.
 
 ## Why
 
-MPI does not tell a rank that its peer has gone. An exception in mpi4py ends only that rank, which
-then waits in `MPI_Finalize`, and `srun` lets the other tasks run on. The waiting ranks spin, so
-the job looks busy until its time limit.
+MPI does not tell a rank that another has gone. An exception in mpi4py ends only the script of that
+rank, which then waits in `MPI_Finalize`, and `srun` lets the other ranks run on. They keep their
+CPUs busy while they wait, so the job looks alive until its time limit.
 
 ## Example
 
-    mpiexec -n 3 python solver.py
-    mpiexec -n 3 python -m mpi4py solver.py
+    mpiexec -n 3 python solver.py             # hangs after an exception
+    mpiexec -n 3 python -m mpi4py solver.py   # ends at once
 
 ## Fix safety
 
-Safe, but it only makes the job end at once. Why the rank failed is in its own output.
+Safe, but the fix only makes the job end at once. To learn why the rank failed, read its output.
 
 ## References
 
@@ -83,7 +85,7 @@ def _prevention(run: Run, rank: Rank, how: _How) -> list[Fix]:
     uses_exceptions = programs.is_python(process.executable) and "mpi4py" not in process.argv
     is_clean = how in (_How.EXIT, _How.BEFORE_INIT) and not rank.latest.status.exit_status
     if is_clean or (how is _How.EARLY_FINALIZE and not uses_exceptions):
-        return [Fix("Have a rank that gives up call MPI_Abort, or let all ranks leave together")]
+        return [Fix("Call MPI_Abort when one rank gives up, or have all ranks finish together")]
     if job.launcher_id and not job.started:  # the line does not name it
         return [Fix("Spawn the program with `python -m mpi4py`, or have it call MPI_Abort")]
     if how is _How.EARLY_FINALIZE:
@@ -105,7 +107,7 @@ def _account(failures: list[Failure], how: _How, left_at: float | None) -> str:
     if suspects := [each.number for each in failure.also_suspect]:
         went += f". The order is not sure: {wording.numbered('rank', suspects)} ended just after"
     if len(failures) > 1:
-        went += f". {wording.count(len(failures) - 1, 'more launch', 'more launches')} ended so"
+        went += f". {wording.count(len(failures) - 1, 'more launch', 'more launches')} failed too"
     return f"{went}."
 
 
@@ -121,13 +123,13 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     # We do not see the peer of a receive, so several ranks may also wait for each other.
     if is_finalizing and len(calls) > 1 and all(map(_POINT_TO_POINT.search, calls)):
         what += ", and the others wait"
-        why = "If its work was done, the others wait for each other instead."
+        why = "If that rank had finished its work, the others are waiting for each other."
     elif hang:
         what += ", and the others wait for it"
-        why = "Nothing tells the others, so they wait for ever."
+        why = "MPI does not tell the other ranks, so they wait for ever."
     advice = f"Look at the output or the core file of rank {rank.number}"
     if how is _How.OUT_OF_MEMORY:
-        advice = "Give the job more memory, or fewer ranks to a node"
+        advice = "Give the job more memory, or put fewer ranks on each node"
     # Only a test driver can vouch for a failure, and one that we stopped had no chance to.
     is_passed_test = run.exit_code == 0 and all(each.rank.job.test for each in failures)
     is_excused = is_passed_test or (run.stop and len(run.jobs) > 1)

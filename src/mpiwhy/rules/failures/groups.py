@@ -107,4 +107,8 @@ def group_ranks(ranks: Sequence[Rank], now: float) -> list[Group]:
 def obstacles(ranks: Sequence[Rank]) -> list[str]:
     """A sentence on why stacks are missing, if some are."""
     causes = {snapshot.obstacle for snapshot in filter(None, map(latest_snapshot, ranks))} - {""}
-    return [f"Some stacks are missing: {'; '.join(sorted(causes))}."] if causes else []
+    return (
+        [f"mpiwhy could not see the call stack of some ranks: {'; '.join(sorted(causes))}."]
+        if causes
+        else []
+    )

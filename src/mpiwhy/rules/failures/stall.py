@@ -1,19 +1,20 @@
 """# stall
 
-Every live rank waits in MPI and none advances, or the launcher never starts a rank.
+The job seems to hang: every rank waits in MPI, or the launcher never starts a rank.
 
 ## What
 
-For `--hang-after` seconds no rank finished an MPI call, computed outside one, read or wrote. An
-empty poll is no advance. In a job that was ended sooner, a quarter of its life is enough. It is
-a suspicion: one very long call looks the same. It is not raised while a node is silent.
+For `--hang-after` seconds, no rank finished an MPI call, computed, read or wrote. A call such as
+`MPI_Test` that finds nothing is no progress. If the job was ended sooner, a quarter of its run time
+is enough. This is a suspicion, because one very long call looks the same. It is not reported while
+mpiwhy hears nothing from one of the nodes.
 
 ## Why
 
-Ranks that wait in different calls, or all in a receive, usually deadlock: a missing send, a wrong
-tag, collectives in different orders, or sends that relied on buffering. A connection that is never
-answered points to a firewall or to the wrong network interface. A Finalize that never ends is a
-fault of the library or its transport.
+Ranks that wait in different calls, or all in a receive, are usually in a deadlock: a send is
+missing, a tag is wrong, collectives are called in different orders, or sends relied on buffering. A
+connection that is never answered points to a firewall or to the wrong network interface. An
+`MPI_Finalize` that never ends is a fault of the MPI library or its network code.
 
 ## Example
 
@@ -21,8 +22,9 @@ fault of the library or its transport.
 
 ## Fix safety
 
-There is only advice. The smallest group of ranks is listed first, and is the place to look.
-`--stop-on-hang` stops the job only if nothing in it can release the ranks; `--timeout` always does.
+There is only advice. Ranks are grouped by where they wait; look first at the smallest group, which
+heads the list. `--stop-on-hang` stops the job only if nothing in it could still release the ranks.
+`--timeout` always stops it.
 
 ## References
 
@@ -63,11 +65,11 @@ def _of_ranks(hang: Hang) -> Finding:
         why, fix = _network_advice(unanswered)
     elif set(calls) <= set(FINALIZES):
         kind, what = "finalize", "MPI_Finalize does not end"
-        why = "The program has done its work; the library or a transport is stuck."
-        fix = Fix("Complete all requests before Finalize, or try another version or transport")
+        why = "The program has done its work; the MPI library or its network code is stuck."
+        fix = Fix("Complete all requests before MPI_Finalize, or try another MPI or transport")
     elif all("init" in call.lower() for call in calls):
         kind, what = "init", "MPI_Init does not end"
-        why = "The ranks have started, but the library cannot join them."
+        why = "The ranks have started, but the MPI library cannot connect them."
         fix = Fix("Check that all nodes have the same MPI and can reach each other")
     else:
         kind, what = "deadlock", f"every rank waits, in {wording.series(calls[:3])}"
@@ -80,7 +82,7 @@ def _of_ranks(hang: Hang) -> Finding:
         cost_s=round(hang.seconds, 3),
         evidence={"kind": kind, "calls": calls, "unanswered": unanswered},
         observations=[
-            f"For {wording.duration(hang.seconds)} no rank ended a call, computed or moved data.",
+            f"No rank ended a call, computed or moved data in {wording.duration(hang.seconds)}.",
             *groups.obstacles(hang.waiting),
         ],
         why=why,
@@ -102,12 +104,12 @@ def _of_launcher(context: RuleContext, launcher: Unstarted) -> Finding:
     elif scheduler := programs.scheduler_behind(launcher.launch.executable, launcher.launch.words):
         why, fix = scheduler.why_step_waits, Fix(scheduler.step_advice)
     else:
-        why = f"It is busy with {activity}." if activity else "No daemon has called back."
-        fix = Fix("Check that every host resolves, and that `ssh HOST true` returns at once")
+        why = f"It is busy with {activity}." if activity else "No node has reported back to it."
+        fix = Fix("Check that every host name resolves, and that `ssh HOST true` returns at once")
     shown = [groups.describe_frame(frame) for frame in groups.named_frames(frames)[:4]]
     group = Group(
         where=[],
-        state="without a rank",
+        state="has started no rank",
         seconds=round(seconds, 1),
         frames=shown,
         stacks_taken=1 if frames else 0,
@@ -119,7 +121,7 @@ def _of_launcher(context: RuleContext, launcher: Unstarted) -> Finding:
         cost_s=round(seconds, 3),
         evidence={"kind": "launcher", "unanswered": latest.unanswered, "activity": activity},
         observations=[
-            f"The line is `{wording.shorten(wording.shell_line(launcher.launch.words), 80)}`."
+            f"It was run as `{wording.shorten(wording.shell_line(launcher.launch.words), 80)}`."
         ],
         why=why,
         fixes=[fix],

@@ -27,13 +27,13 @@ def _what(delay: Delay) -> str:
             ranks = "the last rank" if delay.is_straggler else "the ranks"
             return f"{launcher}, before it started {ranks}" + (f" ({doing})" if doing else "")
         case Place.CHILD:
-            return f"a child process that held {launcher} open"
+            return f"a child process that kept {launcher} waiting"
         case Place.LOOKUP:
             return f"name lookup {when}"
         case Place.SLEEP:
             return f"a sleep in {doing}" if doing else f"a sleep {when}"
         case Place.FENCE:
-            return f"the fences of {call}"
+            return f"waiting for all ranks in {call}"
         case Place.LIBRARY:
             return f"{doing} {when}" if doing else f"{call} itself"
         case Place.LOADING if delay.rank and programs.is_python(delay.rank.process.executable):
@@ -47,18 +47,22 @@ def _details(delay: Delay) -> str:
     parts = []
     if delay.is_straggler and delay.rank:
         who = f"rank {delay.rank.number} on {delay.rank.node.host}"
-        parts.append(f"the others waited in a fence for {who}")
+        parts.append(f"the others waited for {who}")
     names = wording.series(f"`{wording.shorten(name, 60)}`" for name in delay.names[:3])
     if names and delay.place == Place.CHILD and delay.rank:
         parts.append(f"rank {delay.rank.number} left {names} behind on {delay.rank.node.host}")
     elif names:
-        parts.append(f"of {names}" if delay.place == Place.LOOKUP else f"{names} did not answer")
+        parts.append(
+            f"the lookup was of {names}"
+            if delay.place == Place.LOOKUP
+            else f"{names} did not answer"
+        )
     if frames := named_frames(delay.frames)[:2]:
-        parts.append("in " + ", under ".join(frame.function for frame in frames))
+        parts.append("it was in " + ", called from ".join(frame.function for frame in frames))
     elif delay.frames:
-        parts.append(f"called from {describe_frame(delay.frames[0])}")
+        parts.append(f"it was called from {describe_frame(delay.frames[0])}")
     elif delay.place == Place.LIBRARY:
-        parts.append("no stack was taken, which needs over a second and leave to sample the rank")
+        parts.append("to see where, mpiwhy needs a second of it and permission to sample the rank")
     if (
         delay.cpu_share is not None
         and delay.cpu_share < BLOCKED_CPU_SHARE
@@ -122,7 +126,7 @@ def delay_finding(
             "parts": [_part(what, by_kind[what][0], costs[what]) for what in kinds],
         },
         observations=[
-            f"{wording.duration(costs[what])}: {what}{_details(by_kind[what][0])}."
+            f"{wording.duration(costs[what])} went into {what}{_details(by_kind[what][0])}."
             for what in kinds[:MOST_KINDS]
         ],
         why=why,

@@ -1,27 +1,29 @@
 """# extra-fences
 
-The library makes more fences than it needs.
+The MPI library makes all ranks wait for each other more often than it needs to.
 
 ## What
 
-Open MPI needs two fences in Init, one to exchange addresses and one to wait until transports are
-ready, and one in Finalize. The one that UCX adds at the end is not counted, nor are MPICH's
-ordinary barriers. The cost is the time of the surplus ones on the rank that waited least.
+A fence is a point at which every rank waits for all the others through the launcher. Open MPI needs
+two in `MPI_Init`, to exchange addresses and to wait until every rank can receive, and one in
+`MPI_Finalize`. This rule reports any more, apart from one that the UCX library adds at the end.
+MPICH's ordinary barriers do not count. The cost is the time of the surplus fences on the rank that
+waited least.
 
 ## Why
 
-Open MPI 5.0 makes the two of Init twice. On one node that is milliseconds. Each fence is a
-collective of all the daemons, so on thousands of nodes it is seconds.
+Open MPI 5.0 makes both fences of `MPI_Init` twice. On one node that takes milliseconds. Every node
+takes part in a fence, so on thousands of nodes it takes seconds.
 
 ## Example
 
-    mpiexec -n 2 ./hello                          # Open MPI 5.0: four, then one
-    mpiexec --mca async_mpi_init 1 -n 2 ./hello
+    mpiexec -n 2 ./hello                          # Open MPI 5.0: four fences, then one
+    mpiexec --mca async_mpi_init 1 -n 2 ./hello   # fewer
 
 ## Fix safety
 
-Unsafe: the switch drops both barriers, so a rank can send before its peer's transport is ready.
-`pmix_base_async_modex` is never offered, as in 5.0 it makes some launches fail.
+Unsafe: the setting drops both waits for readiness, so a rank can send before its peer can receive.
+mpiwhy never offers `pmix_base_async_modex`, which makes some launches of Open MPI 5.0 fail.
 
 ## References
 
@@ -50,7 +52,7 @@ def _surplus(job: Job, made: list[Fence]) -> list[Fence]:
 
 def _describe(fence: Fence) -> str:
     took = "" if fence.shortest_s is None else f", {fence.shortest_s * 1000:.1f} ms"
-    return f"{fence.caller or '?'} ({'data' if fence.collects else 'barrier'}{took})"
+    return f"{fence.caller or '?'} ({'exchanges data' if fence.collects else 'only waits'}{took})"
 
 
 def find(context: RuleContext) -> Findings:
@@ -62,19 +64,24 @@ def find(context: RuleContext) -> Findings:
     fences, needed = _counted(job, context.fences[job]), job.launch.mpi.needed_fences
     made = {phase: len(each) for phase, each in fences.items()}
     settings = {each: each.launch.mpi.fewer_fences for each in surplus}
-    fixes = setting_fixes(context.run, settings, "skip the barriers of Init", is_safe=False)
+    fixes = setting_fixes(context.run, settings, "skip the fences that only wait", is_safe=False)
     yield Finding(
         severity=context.severity(cost_s),
         where=locate(rank for each in surplus for rank in each.ranks),
-        summary=f"{made[Phase.INIT]} + {made[Phase.FINALIZE]} fences in Init and Finalize, "
-        f"where {needed[Phase.INIT]} + {needed[Phase.FINALIZE]} would do",
+        summary=f"all ranks wait for each other {sum(made.values())} times in Init and Finalize; "
+        f"{sum(needed.values())} would do",
         cost_s=round(cost_s, 4),
         evidence={"fences": made, "needed": needed},
-        observations=[f"In Init: {wording.series(map(_describe, fences[Phase.INIT]))}."],
-        why=f"{job.launch.library} repeats them, and each one grows with the number of nodes.",
+        observations=[
+            "A fence is a point at which every rank waits for all the others through the launcher. "
+            f"MPI_Finalize made {made[Phase.FINALIZE]} and needs {needed[Phase.FINALIZE]}. "
+            f"MPI_Init made {made[Phase.INIT]} and needs {needed[Phase.INIT]}: "
+            f"{wording.series(map(_describe, fences[Phase.INIT]))}."
+        ],
+        why=f"{job.launch.library} repeats them, and each takes longer with more nodes.",
         fixes=fixes
         if fixes and made[Phase.INIT] > needed[Phase.INIT]
-        else [Fix("Report it upstream")],
+        else [Fix("Report it to the library's developers")],
     )
 
 

@@ -1,29 +1,30 @@
 """# slow-exit
 
-`MPI_Finalize`, or the launcher after its ranks, lingers.
+`MPI_Finalize` is slow, or the launcher goes on after its ranks have ended.
 
 ## What
 
-Finalize is timed from the arrival of the last rank, so ranks that wait for a late one do not
-count, nor does the program's own work after it. Sleeps and fences are measured, and stacks of a
-long Finalize name the rest, such as connection set-up on a fabric without sockets. If the launcher
-outlives its ranks, the processes that still hold its pipes are named. Under valgrind, a
-debugger or a tracer, only those processes, sleeps and name lookups count.
+`MPI_Finalize` is timed from when the last rank enters it, so waiting for a late rank does not
+count, nor does the program's own work afterwards. mpiwhy times sleeps, and fences: points at which
+every rank waits for all the others through the launcher. In a long `MPI_Finalize` it also looks at
+which functions run, and so finds causes such as opening connections on a network that is not TCP.
+If the launcher outlives its ranks, the finding names the processes that keep it waiting. Under
+valgrind, a debugger or a tracer, only those processes, sleeps and name lookups count.
 
 ## Why
 
-A launcher reads its ranks' output until the last writer has closed it, and a child that a rank
-left in the background is such a writer. Some transports say goodbye to every peer, and must
-connect to each one first.
+A launcher reads its ranks' output until every process that could write to it has ended, including
+any that a rank left in the background. And some libraries send a last message to every other rank,
+and must connect to each one first.
 
 ## Example
 
-    mpiexec -n 2 sh -c 'monitor & ./app'
-    mpiexec -n 2 sh -c 'monitor >/dev/null 2>&1 & ./app'
+    mpiexec -n 2 sh -c 'monitor & ./app'                   # waits for monitor
+    mpiexec -n 2 sh -c 'monitor >/dev/null 2>&1 & ./app'   # fixed
 
 ## Fix safety
 
-There is only advice. Switches that skip Finalize's barrier can lose messages.
+There is only advice. Settings that skip the barrier in `MPI_Finalize` can lose messages.
 
 ## References
 
@@ -44,16 +45,16 @@ from mpiwhy.rules.network.finalize_connection_storm import has_storm
 def _remedy(delays: list[Delay]) -> tuple[str, list[Fix]]:
     worst = delays[0]
     if worst.place == Place.CHILD:
-        return "A launcher waits until everything that has its pipes has ended.", [
-            Fix("End that process with its rank, or redirect its output and close PMI_FD in it")
+        return "A launcher waits for every process that shares a rank's output.", [
+            Fix("End that process with its rank, or redirect its output and close its $PMI_FD")
         ]
     if worst.activity == Activity.CONNECTING:
-        return "The library connects to its peers only to say goodbye.", [
-            Fix("Use another transport or a later library; `mpiwhy scale` shows how this grows")
+        return "The library connects to the other ranks only to send a last message.", [
+            Fix("Use a newer MPI or another transport; `mpiwhy scale` shows how this grows")
         ]
     if worst.place == Place.LAUNCHER:
         return "", [Fix("Look for slow storage under TMPDIR, or much output left to forward")]
-    return "", [Fix("Check the callbacks on MPI_COMM_SELF and any profiler, then the transport")]
+    return "", [Fix("Check callbacks on MPI_COMM_SELF and any profiler, then MPI's transport")]
 
 
 def find(context: RuleContext) -> Findings:

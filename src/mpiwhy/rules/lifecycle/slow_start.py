@@ -1,31 +1,32 @@
 """# slow-start
 
-The launch or `MPI_Init` takes a material share of the run.
+Starting the ranks, or `MPI_Init`, takes a large part of the run.
 
 ## What
 
-It follows the last rank to arrive, and says where the time went: in the launcher, in loading and
-imports, in name lookups, asleep, probing hardware or transports, or in fences. If the others
-waited for one rank, it names that rank. What is ordinary for a job of that size costs nothing,
-and neither does queueing for a CPU, which other rules explain. Under valgrind, a debugger or a
-tracer, only sleeps and name lookups count.
+mpiwhy follows the last rank to arrive, and says where its time went: in the launcher, loading
+libraries and Python modules, looking up host names, sleeping, examining hardware and networks, or
+in fences. A fence is a point at which every rank waits for all the others through the launcher. If
+the others waited for one rank, the finding names it. Time that is ordinary for a job of that size
+does not count, nor does waiting for a CPU, which other rules explain. Under valgrind, a debugger or
+a tracer, only sleeps and name lookups count.
 
 ## Why
 
-A library opens every transport that it was built with, and some sleep or time out on hardware
-that is not there. A name server that does not answer costs seconds. Python imports thousands of
-small files, on every rank at once. The first fence makes all ranks wait for the slowest.
+An MPI library tries every transport (way of sending messages) that it was built with, and some
+sleep or time out if their hardware is missing. A name server that does not answer costs seconds.
+Python imports thousands of small files, on every rank at once. And all wait for the slowest rank.
 
 ## Example
 
     mpiexec -n 2 ./hello                                   # Open MPI 5.0 sleeps for a second
-    mpiexec --mca pml ob1 --mca btl self,sm -n 2 ./hello
+    mpiexec --mca pml ob1 --mca btl self,sm -n 2 ./hello   # fixed: shared memory only
 
 ## Fix safety
 
-Safe for that job. Shared memory alone is offered only on one node and without spawning; do not
-carry it over to several nodes, or to a program that passes GPU memory to MPI. A second run can be
-faster merely because files are cached.
+Safe for that job. mpiwhy offers shared memory alone only for a job on one node that spawns no
+processes. Do not use that line on several nodes, or for a program that passes GPU memory to MPI. A
+second run can also be faster merely because its files are cached.
 
 ## References
 
@@ -44,21 +45,21 @@ from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 from mpiwhy.rules.lifecycle.delay_findings import delay_finding
 
 _ADVICE = {
-    Place.LAUNCHER: "Time `ssh HOST true` and a launch of `true`; under Slurm, see if a step "
-    "holds the CPUs",
+    Place.LAUNCHER: "Time `ssh HOST true` and a launch of `true`. Under Slurm, see if the CPUs "
+    "are taken",
     Place.LOADING: "Keep the program and its packages on local disks or in one image, and import "
     "less before MPI starts",
     Place.PROGRAM: "Move that work after MPI_Init, or out of the launch",
     Place.SLEEP: "Remove that sleep, or the component that makes it",
-    Place.FENCE: "Check the process manager and its network; `mpiwhy scale` shows how this grows",
-    Place.LIBRARY: "Turn off the components that this machine does not need",
+    Place.FENCE: "Check the launcher and its network; `mpiwhy scale` shows how this grows",
+    Place.LIBRARY: "Turn off the MPI library's components that this machine does not need",
 }
 
 
 def _for_transports(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
     fixes = shared_memory_fixes(run, [delay.job for delay in delays])
     return (
-        "The library opens and closes transports that this job does not use.",
+        "The library tries transports (ways to send messages) that this job does not use.",
         fixes or [Fix("Name the transport that the job uses, so that no other is opened")],
     )
 
@@ -67,14 +68,15 @@ def _remedy(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
     worst = delays[0]
     if worst.place == Place.LOOKUP or worst.activity == Activity.LOOKUP:
         return "A name server is slow, or does not answer.", [
-            Fix("Put the nodes' own names into /etc/hosts, or mend /etc/resolv.conf")
+            Fix("Put the nodes' own names into /etc/hosts, or correct /etc/resolv.conf")
         ]
     if worst.activity == Activity.TRANSPORTS:
         return _for_transports(run, delays)
     if worst.activity == Activity.DISPLAYS:
         settings = {delay.job: WITHOUT_DISPLAYS for delay in delays}
-        return "hwloc looks for X displays and OpenCL devices.", setting_fixes(
-            run, settings, "keep hwloc from probing them"
+        return (
+            "MPI examines the node with hwloc, which looks for displays and OpenCL devices.",
+            setting_fixes(run, settings, "keep hwloc from looking for them"),
         )
     return "", [Fix(_ADVICE[worst.place])]
 

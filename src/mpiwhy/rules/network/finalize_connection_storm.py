@@ -1,18 +1,19 @@
 """# finalize-connection-storm
 
-`MPI_Finalize` opens connections between a large share of all pairs of ranks.
+`MPI_Finalize` opens new connections between a large share of all pairs of ranks.
 
 ## What
 
-Finalize joined a quarter or more of all pairs for the first time, and more than the N log N that
-a barrier needs; so it takes eight ranks or more to see. It is a problem even where it is cheap, as
-it grows with the square. Only TCP can be counted; on other fabrics see `slow-exit`.
+`MPI_Finalize` connected a quarter or more of all pairs of ranks for the first time, and more than
+the N log N pairs that a barrier of N ranks needs. So it shows only with eight ranks or more. It is
+a problem even while it is cheap, because it grows with the square of the number of ranks. mpiwhy
+can count only TCP connections; for other networks, see `slow-exit`.
 
 ## Why
 
-Something sends a last message to every peer: a transport that closes connections which were never
-opened, a profiler, or a callback on `MPI_COMM_SELF`. At 8,000 ranks that is 32 million
-connections, which can take 20 minutes.
+Something sends a last message to every other rank: the library's network code, closing connections
+that were never opened, or a profiler, or a callback on `MPI_COMM_SELF`. At 8,000 ranks that is 32
+million connections, which can take 20 minutes.
 
 ## Example
 
@@ -20,7 +21,7 @@ connections, which can take 20 minutes.
 
 ## Fix safety
 
-There is only advice. Connecting all pairs in Init moves the cost and does not remove it.
+There is only advice. Connecting all pairs in `MPI_Init` moves the cost and does not remove it.
 
 ## References
 
@@ -65,11 +66,11 @@ def find(context: RuleContext) -> Findings:
             f"The program itself needed {wording.count(earlier, 'connection')}. "
             "Ten times the ranks would open a hundred times as many."
         ],
-        why="A transport, a profiler or a callback on MPI_COMM_SELF sends to every peer.",
+        why="The MPI library, a profiler or a callback on MPI_COMM_SELF sends to every other rank.",
         fixes=[
             Fix(
-                "Replace that exchange by a barrier; if it is the library's, change the "
-                "transport (in MPICH, from ch3's OFI module to ch4)"
+                "Replace that exchange by a barrier. If the library makes it, use another of its "
+                "transports (in MPICH, from ch3's OFI module to ch4)"
             )
         ],
     )

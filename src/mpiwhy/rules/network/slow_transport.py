@@ -1,28 +1,28 @@
 """# slow-transport
 
-Ranks of one node exchange their messages over TCP.
+Ranks on the same node send their messages over TCP instead of shared memory.
 
 ## What
 
-The kernel counted the traffic on sockets from one rank to a port of another rank of the same
-node. Sockets to the launcher, and a few control messages, do not count. The cost assumes 18 µs for
-a message and 2 GB/s, and is never more than the time that the ranks spent in MPI.
+Linux counted traffic on TCP connections between ranks of the same node. Connections to the
+launcher, and a few control messages, do not count. The cost assumes 18 µs for each message and
+2 GB/s, and is never more than the time that the ranks spent in MPI.
 
 ## Why
 
 A message through shared memory takes well under a microsecond. Through TCP it takes two system
-calls and the whole network stack. Usually a setting that was meant for the network has also turned
-shared memory off.
+calls and all of Linux's network code. Usually a setting that was meant to choose the network has
+also turned shared memory off.
 
 ## Example
 
-    mpirun --mca btl tcp,self -n 2 ./app
-    mpirun --mca btl vader,tcp,self -n 2 ./app
+    mpirun --mca btl tcp,self -n 2 ./app         # slow
+    mpirun --mca btl vader,tcp,self -n 2 ./app   # fixed: vader is shared memory
 
 ## Fix safety
 
-Safe: shared memory is added, and the network stays for other nodes. In a container, /dev/shm must
-be large enough.
+Safe: the fix adds shared memory, and keeps the network for other nodes. In a container, /dev/shm
+must be large enough.
 
 ## References
 
@@ -86,22 +86,21 @@ def find(context: RuleContext) -> Findings:
     job, traffic = max(worst.items(), key=lambda item: item[1].cost_s)
     settings = {each: each.launch.mpi.with_shared_memory(each.launch.settings) for each in found}
     causes = list(filter(None, map(launcher_of(job.launch).setting, settings[job])))
-    advice = (
-        "Allow the shared-memory transport in the library's parameter files, and check /dev/shm"
-    )
+    advice = "Allow shared memory in the MPI library's parameter files, and check /dev/shm"
     yield Finding(
         severity=context.severity(cost_s),
         where=locate(r for nodes in found.values() for each in nodes for r in each.ranks),
-        summary="ranks of one node exchange their messages over TCP",
+        summary="ranks on the same node send their messages over TCP",
         cost_s=round(cost_s, 3),
         evidence={"segments": traffic.segments, "bytes": traffic.size},
         observations=[
-            f"At least {traffic.segments:,} segments with {traffic.size / 1e6:,.1f} MB "
-            "passed between "
-            f"{wording.count(len(traffic.ranks), 'rank')} of {traffic.ranks[0].node.host}."
+            f"At least {traffic.segments:,} TCP packets with {traffic.size / 1e6:,.1f} MB passed "
+            f"between {wording.count(len(traffic.ranks), 'rank')} on {traffic.ranks[0].node.host}."
         ],
-        why=f"{wording.series(causes)} leaves shared memory out." if causes else "",
-        fixes=setting_fixes(context.run, settings, "add shared memory") or [Fix(advice)],
+        why=f"{wording.series(causes)} rules out shared memory, which is much faster."
+        if causes
+        else "",
+        fixes=setting_fixes(context.run, settings, "allow shared memory too") or [Fix(advice)],
     )
 
 
