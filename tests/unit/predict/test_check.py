@@ -215,6 +215,11 @@ def test_a_parameter_file_counts_by_version_and_gives_way_to_the_line(check, tmp
     assert (masks(result), [f["rule"] for f in result["findings"]]) == ("0-1", ["ignored-setting"])
 
 
+def test_a_value_that_is_rejected_is_corrected_and_not_dropped(check):
+    (finding,) = check(NEW, "OMPI_MCA_mpi_yield_when_idle=True mpirun -n 2 ./plain")["findings"]
+    assert finding["fixes"][0]["env"] == {"OMPI_MCA_mpi_yield_when_idle": "1"}
+
+
 def test_the_fullest_host_is_judged_and_variables_must_reach_it(check, tmp_path):
     (tmp_path / "hosts").write_bytes(b"a slots=1 # login\r\n\nb  slots = 3\n")
     result = check(NEW, "OMP_NUM_THREADS=1 mpirun --hostfile hosts ./omp")

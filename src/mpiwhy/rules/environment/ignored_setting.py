@@ -144,7 +144,7 @@ def predict(node: PredictedNode) -> Findings:
         return
     launch, site = node.launch, node.site
     unheeded = [
-        _Setting(f"{name}={launch.settings[name]}", reason, {**instead, name: None})
+        _Setting(f"{name}={launch.settings[name]}", reason, {**instead, name: instead.get(name)})
         if name in launch.settings
         else _Setting(name, reason, instead)
         for name, reason, instead in ignored.ignored_settings(
