@@ -1,11 +1,8 @@
 /* Opens a rank's record and hands it to the node's agent, which it starts if there is none. The
    agent has none of the rank's descriptors, preload or binding, and the rank waits for one fork and
    never for a file. agent/remote.py is the other side. */
-#include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 

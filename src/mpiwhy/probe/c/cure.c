@@ -1,8 +1,6 @@
 /* The hooks that are placed only under --cure or --idle. They supply the yielding that a library
    lacks or has turned off, and hide that threads were moved. No call is replaced by another, so no
    result changes. */
-#include <string.h>
-
 #include "probe.h"
 
 /* UCX finds nothing also while shared memory gets on, so a few empty passes mean little. */

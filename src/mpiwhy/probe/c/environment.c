@@ -1,9 +1,5 @@
 /* A copy of the environment that the process started with. The program may change or free the real
    one at any moment, so no hook looks at that. */
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-
 #include "probe.h"
 
 enum { ENVIRON_BYTES = 6 << 20 };
@@ -59,11 +55,9 @@ long launched_rank(void) {
 /* The children of a rank inherit its variables; only the outermost process stands for the rank. */
 bool has_same_rank(pid_t pid) {
     static const char *const identity[] = IDENTITY_VARIABLES;
-    char path[40];
     char *entries = (char *)syscall(SYS_mmap, NULL, (long)ENVIRON_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
     if (entries == MAP_FAILED) return false;
-    snprintf(path, sizeof path, "/proc/%d/environ", pid);
-    ssize_t size = read_file(path, entries, ENVIRON_BYTES);
+    ssize_t size = read_proc(pid, "environ", entries, ENVIRON_BYTES);
     bool same = size > 0;
     for (size_t i = 0; same && i < COUNT(identity); i++) {
         const char *ours = entry_in(initial_environment, initial_environment_size, identity[i]);

@@ -1,9 +1,6 @@
 /* What a rank waits for while it starts or ends: fences of PMIx, barriers of PMI, long sleeps and
    name lookups. Each keeps a copy of the stack that led there, which the agent unwinds: libc's
    backtrace would load a library into the rank. */
-#include <stdio.h>
-#include <string.h>
-
 #include "probe.h"
 
 enum { SHORTEST_NS = 1000000, LONGEST_COPY = 32768, PROGRAMS_PART = 2048 };

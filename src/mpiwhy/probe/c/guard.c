@@ -1,11 +1,8 @@
 /* The guard's quick test: do the threads that the ranks will start fit the CPUs that they may use?
    Only rank 0 asks. If they may not, predict/guard.py decides, and words the one warning. */
-#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #include "probe.h"
@@ -174,11 +171,10 @@ static long ranks_inside(const mask *cpus, const struct siblings *siblings, long
 
 /* The launcher or its daemon: the nearest ancestor that is no part of this rank. */
 static pid_t launcher_pid(void) {
-    char path[40], stat[1024];
+    char stat[1024];
     pid_t pid = (pid_t)syscall(SYS_getppid);
     for (int depth = 0; depth < MOST_WRAPPERS && has_same_rank(pid); depth++) {
-        snprintf(path, sizeof path, "/proc/%d/stat", pid);
-        if (read_file(path, stat, sizeof stat) <= 0) break;
+        if (read_proc(pid, "stat", stat, sizeof stat) <= 0) break;
         pid = parent_in(stat);
     }
     return pid;

@@ -1,9 +1,7 @@
 /* Asks the kernel directly. Raw system calls take no lock, are no cancellation points, and are not
    counted by I/O profilers. */
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/uio.h>
 #include <time.h>
 
@@ -30,6 +28,12 @@ ssize_t read_file(const char *path, char *buffer, size_t size) {
     close_raw(descriptor);
     buffer[used] = 0;
     return (ssize_t)used;
+}
+
+ssize_t read_proc(pid_t pid, const char *name, char *buffer, size_t size) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return read_file(path, buffer, size);
 }
 
 /* Stops at the first page that is not there, where memcpy would crash. Returns the bytes copied. */

@@ -1,7 +1,5 @@
 /* What the probe does while the loader runs, which is the only time at which it looks up or wraps a
    function. In a process that is no rank and loads no MPI, it wraps nothing. */
-#include <string.h>
-
 #include "probe.h"
 
 /* Null under musl, whose loader tells the probe of no library. */

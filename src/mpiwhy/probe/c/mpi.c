@@ -1,8 +1,5 @@
 /* What the MPI wrappers call on: the start and end of MPI, what the library says about itself, and
    calls that never return. No message is sent. */
-#include <stdio.h>
-#include <string.h>
-
 #include "probe.h"
 
 enum { MPICH_COMM_WORLD = 0x44000000, STANDARD_ABI_COMM_WORLD = 0x101, LONGEST_VERSION = 8192, MOST_LIBRARIES = 16 };

@@ -1,7 +1,5 @@
 /* Where each program and library lies. The list only grows, so hooks read it without a lock, and
    the agent can still name code that has been unloaded. */
-#include <string.h>
-
 #include "probe.h"
 
 static struct objects listed;

@@ -6,9 +6,13 @@
 #define MPIWHY_PROBE_H
 
 #include <errno.h>
+#include <fcntl.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
 #include <unistd.h>
@@ -56,6 +60,7 @@ struct hook {
 /* kernel.c */
 uint64_t now_ns(void);
 ssize_t read_file(const char *path, char *buffer, size_t size);
+ssize_t read_proc(pid_t pid, const char *name, char *buffer, size_t size);
 size_t read_own_memory(void *into, uintptr_t address, size_t size);
 void close_raw(int descriptor);
 long next_number(const char **text);

@@ -1,9 +1,5 @@
 /* Makes the record, and writes into it who this process is and who started it: a short launch is
    gone before the agent can look. */
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "probe.h"
@@ -54,16 +50,14 @@ static pid_t describe_process(struct record *into, pid_t pid) {
     if (!room_for(into, 2 * ARGUMENT_BYTES)) return 0;
 
     char *stat = room_for(into, 0);
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    ssize_t size = read_file(path, stat, STAT_BYTES);
+    ssize_t size = read_proc(pid, "stat", stat, STAT_BYTES);
     if (size <= 0) return 0;
     pid_t parent = parent_in(stat);
     close_field(into, 's', size);
 
     snprintf(path, sizeof path, "/proc/%d/exe", pid);
     close_field(into, 'x', syscall(SYS_readlinkat, AT_FDCWD, path, room_for(into, 0), (long)LINK_BYTES));
-    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
-    close_field(into, 'a', read_file(path, room_for(into, 0), ARGUMENT_BYTES));
+    close_field(into, 'a', read_proc(pid, "cmdline", room_for(into, 0), ARGUMENT_BYTES));
 
     uint64_t mask[MASK_WORDS];
     read_mask(pid, mask);

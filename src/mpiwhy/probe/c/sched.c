@@ -1,8 +1,6 @@
 /* The threads' slots: what started each thread, and its scheduler counters at phase boundaries and
    at its end. */
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 #include <time.h>
 
 #include "probe.h"

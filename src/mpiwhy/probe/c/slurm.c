@@ -1,7 +1,5 @@
 /* What the probe knows of Slurm, as it can only be asked or mended inside Slurm's processes. */
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "probe.h"
 

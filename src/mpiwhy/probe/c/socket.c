@@ -1,7 +1,5 @@
 /* The socket of the node's agent, which has no file. Its name is also the node's lock: the rank
    that binds it starts the agent. */
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>

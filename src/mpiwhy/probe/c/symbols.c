@@ -4,9 +4,7 @@
    one get the wrapper. A preloaded function of the same name would take every caller, also those
    of a library with stubs of its own, and would exist in programs that test whether it does. */
 #include <linux/futex.h>
-#include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 
 #include "probe.h"
 

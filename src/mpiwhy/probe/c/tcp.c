@@ -1,6 +1,5 @@
 /* Where a rank listens and connects. */
 #include <netinet/in.h>
-#include <string.h>
 #include <sys/socket.h>
 
 #include "probe.h"

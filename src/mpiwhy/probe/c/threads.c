@@ -1,6 +1,5 @@
 /* Gives each new thread a slot that names the code which started it. */
 #include <pthread.h>
-#include <string.h>
 
 #include "probe.h"
 
