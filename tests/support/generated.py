@@ -1,7 +1,7 @@
 """Recordings of clusters that are larger, or runs that are longer, than a test can have."""
 
 from mpiwhy.agent.agent import keep_interval, sample_interval
-from mpiwhy.probe.layout import TIMESTAMPS
+from mpiwhy.phases import Timestamp
 from mpiwhy.recording import records
 from mpiwhy.recording.writer import Writer
 
@@ -73,7 +73,7 @@ def _add_rank(writer, boot, local, rank, size, threads, parent, confined):
 
 def _status(boot, local, size, seconds, reached=6):
     ages = (0.01, 0.02, 0.5, *((seconds - 0.2, seconds - 0.1, seconds) if seconds else ()))
-    moments = {name: boot + age for name, age in zip(TIMESTAMPS[:reached], ages, strict=False)}
+    moments = {name: boot + age for name, age in zip([*Timestamp][:reached], ages, strict=False)}
     return records.Status(local, moments, "/lib/libmpi.so.40", "Open MPI v4.1.4", None, size, False)
 
 

@@ -12,4 +12,3 @@ MESSAGE_RECORD, MESSAGE_STANDBY, MESSAGE_EXIT, MESSAGE_LAUNCHER = b"R", b"S", b"
 # What the run's variable can ask of the probe and the agents.
 OPTION_STACKS, OPTION_CURE, OPTION_YIELD, OPTION_SLEEP = "stacks", "cure", "yield", "sleep"
 OPTION_DEBUG = "debug"
-MESSAGE_FAREWELL = MESSAGE_EXIT

@@ -1,61 +1,66 @@
 """Writes the probe's generated C: its constants, and a wrapper for each call."""
 
+from types import ModuleType
+
 from mpiwhy import debug, probe
 from mpiwhy.launchers.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
 from mpiwhy.launchers.programs import PROCESS_NAMES
-from mpiwhy.libraries.thread_pools import GUARDED, KOKKOS, OPENBLAS, Pool, sizing_variables
+from mpiwhy.libraries.thread_pools import GUARDED, Pool, sizing_variables
 from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, JOINING, Call
 
-# Reads what supervisor/bootstrap_env.py wrote. The rank's Python settings must not reach the agent.
-_READ_TICKET = (
+# Reads what `bootstrap_value` wrote. The rank's Python settings must not reach the agent.
+_READ_VALUE = (
     "import codecs,os,sys;"
     "run,_,out,options,*path=[os.fsdecode(codecs.escape_decode(f.replace('%',chr(92)+'x'))[0])"
     " for f in sys.argv[2].split(':')];"
     "sys.path+=path;"
 )
-_AGENT_BOOTSTRAP = _READ_TICKET + "from mpiwhy.live.agent_main import main;main(run,out,options)"
+AGENT_BOOTSTRAP = _READ_VALUE + "from mpiwhy.live.agent_main import main;main(run,out,options)"
 # A broken installation must not put a traceback into every job of a site.
-_GUARD_BOOTSTRAP = (
-    _READ_TICKET
+GUARD_BOOTSTRAP = (
+    _READ_VALUE
     + f"os.getenv('{debug.VARIABLE}')=='1' or setattr(sys,'excepthook',lambda *_:0);"
     + "from mpiwhy.predict.guard import main;main(*sys.argv[3:])"
 )
 
 
-def _strings(names: tuple[str, ...]) -> str:
-    return "{" + ", ".join(f'"{name}"' for name in names) + "}"
+def _in_c(value: object) -> str:
+    """As a constant or an initializer."""
+    if isinstance(value, str):
+        return f'"{value}"'
+    if isinstance(value, bytes):  # the kind of a message
+        return str(value[0])
+    if isinstance(value, list | tuple):
+        return "{" + ", ".join(map(_in_c, value)) + "}"
+    return str(value).lower()
 
 
-def _guarded_pool(entry: tuple[str, Pool]) -> str:
-    file, pool = entry
-    fills_mask, is_openblas = int(pool != KOKKOS), int(pool == OPENBLAS)
-    variables = _strings(sizing_variables(pool))
-    return f'{{"{file}", {variables}, {fills_mask}, {is_openblas}, {is_openblas}}}'
+def _constants_of(module: ModuleType, *kinds: type) -> dict[str, object]:
+    return {k: v for k, v in vars(module).items() if k.isupper() and isinstance(v, kinds)}
+
+
+def _guarded_pool(file: str, pool: Pool) -> tuple[object, ...]:
+    """A `struct pool` of guard.c."""
+    keeps_to_mask = pool.at_most == "cpus"
+    return file, sizing_variables(pool), pool.fills_mask, keeps_to_mask, pool.has_serial_builds
 
 
 def tables_header() -> str:
-    numbers = {k: v for k, v in vars(layout).items() if k.isupper() and isinstance(v, int)}
-    ranks = ", ".join(f'{{"{s.rank}", "{s.needs or s.rank}"}}' for s in SCHEMES)
-    defines: dict[str, object] = {
-        **numbers,
-        **{name: value[0] for name, value in vars(probe).items() if name.startswith("MESSAGE_")},
-        **{
-            name: f'"{value}"'
-            for name, value in vars(probe).items()
-            if name.startswith("OPTION_") or name.endswith("_VARIABLE")
-        },
-        "AGENT_BOOTSTRAP": f'"{_AGENT_BOOTSTRAP}"',
-        "IS_A_POLL": "{" + ",".join(str(int(call.kind == "poll")) for call in CALLS) + "}",
-        "DEBUG_VARIABLE": f'"{debug.VARIABLE}"',
-        "GUARD_BOOTSTRAP": f'"{_GUARD_BOOTSTRAP}"',
-        "GUARDED_POOLS": "{" + ", ".join(map(_guarded_pool, GUARDED.items())) + "}",
-        "RANK_VARIABLES": f"{{{ranks}}}",
-        "IDENTITY_VARIABLES": _strings(IDENTITY_VARIABLES),
-        "LAUNCHER_NAMES": _strings(PROCESS_NAMES),
-        "LOCAL_SIZE_VARIABLES": _strings(LOCAL_SIZE_VARIABLES),
+    defines = _constants_of(layout, int) | _constants_of(probe, str, bytes)
+    del defines["LIBRARY"]  # the place of this build is not that of the installation
+    defines |= {
+        "AGENT_BOOTSTRAP": AGENT_BOOTSTRAP,
+        "GUARD_BOOTSTRAP": GUARD_BOOTSTRAP,
+        "DEBUG_VARIABLE": debug.VARIABLE,
+        "IS_A_POLL": [call.kind == "poll" for call in CALLS],
+        "GUARDED_POOLS": [_guarded_pool(file, pool) for file, pool in GUARDED.items()],
+        "RANK_VARIABLES": [(scheme.rank, scheme.needs or scheme.rank) for scheme in SCHEMES],
+        "IDENTITY_VARIABLES": IDENTITY_VARIABLES,
+        "LAUNCHER_NAMES": PROCESS_NAMES,
+        "LOCAL_SIZE_VARIABLES": LOCAL_SIZE_VARIABLES,
     }
-    return "".join(f"#define {name} {value}\n" for name, value in defines.items())
+    return "".join(f"#define {name} {_in_c(value)}\n" for name, value in defines.items())
 
 
 def _wrapper(number: int, call: Call) -> str:

@@ -2,6 +2,8 @@
 
 import struct
 
+from mpiwhy.phases import Phase, Timestamp
+
 LAYOUT = 0x6D70_6977_6879_0008  # changes whenever the record or the table of calls does
 MAX_SLOTS = 1024
 MAX_ORIGINS = 64
@@ -19,17 +21,16 @@ MAX_CONNECTIONS = 320
 MAX_CALLS = 256
 DETAIL_BYTES = 64
 TEXT_BYTES = 256 * 1024
-TIMESTAMPS = ("loaded", "init_entered", "init_left", "finalize_entered", "finalize_left", "exited")
 PHASES = ("launch", "init", "run", "finalize", "exit")
 WAIT_KINDS = ("fence", "barrier", "sleep", "lookup")
 
-HEADER = struct.Struct(f"=Q5i5I{len(TIMESTAMPS)}Q")
+HEADER = struct.Struct(f"=Q5i5I{len(Timestamp)}Q")
 LIBRARY = struct.Struct(f"={PATH_BYTES}s{VERSION_BYTES}s")
 SLOT_STATE = struct.Struct("=HBB")
 SLOT = struct.Struct("=HBBi5QI4xQ3Q")
 COUNTERS = struct.Struct("=3Q")
 ORIGIN = struct.Struct(f"=2Q{PATH_BYTES}s")
-TOTALS = struct.Struct(f"=i7I{len(PHASES)}I{len(PHASES)}I{MAX_PORTS}I")
+TOTALS = struct.Struct(f"=i7I{len(Phase)}I{len(Phase)}I{MAX_PORTS}I")
 IDLE_YIELDS = -1  # other values are nanoseconds of sleep
 CONTROL = struct.Struct("=i2I4x")
 MOVE_PINS, MOVE_SPREADS = 1, 2
@@ -43,7 +44,7 @@ def _padded(size: int) -> int:
     return -(-size // 128) * 128
 
 
-MASK_AT = SLOT.size + len(TIMESTAMPS) * COUNTERS.size
+MASK_AT = SLOT.size + len(Timestamp) * COUNTERS.size
 MASK_BYTES = 8 * MASK_WORDS
 HEADER_BYTES = _padded(HEADER.size + LIBRARY.size)
 SLOT_BYTES = _padded(MASK_AT + MASK_BYTES + 4 * 8)
@@ -58,7 +59,3 @@ CONNECTIONS_AT = OBJECT_PATHS_AT + OBJECT_PATH_BYTES
 YIELDED_AT = CONNECTIONS_AT + MAX_CONNECTIONS * CONNECTION.size
 TEXT_AT = YIELDED_AT + MAX_CALLS + 8
 RECORD_BYTES = _padded(TEXT_AT + TEXT_BYTES)
-
-MAX_LANES, LANE, LANE_STATE, LANE_BYTES = MAX_SLOTS, SLOT, SLOT_STATE, SLOT_BYTES
-MOMENTS, TALLY, TALLY_AT = TIMESTAMPS, TOTALS, TOTALS_AT
-MAX_LINKS, LINK, LINKS_AT = MAX_CONNECTIONS, CONNECTION, CONNECTIONS_AT
