@@ -10,17 +10,17 @@ from pathlib import Path
 
 import msgspec
 
-from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.libraries.mpi import library_among
 from mpiwhy.libraries.pool_sizes import asked_size
 from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
 from mpiwhy.predict.guard import inspect
-from mpiwhy.recording.directories import read_directories
-from mpiwhy.recording.location import find_recording, new_directory, new_run_id
+from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.store import find_recording, new_directory, new_run_id
 from mpiwhy.results.run import Result, diagnose
 from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.supervisor.start.command import own_command
 
 __all__ = ["Finding", "Fix", "Result", "UserError", "check", "load", "run"]
 _Path = str | os.PathLike[str]

@@ -83,6 +83,10 @@ FAULTS = {
     "no libpython": (lambda place, _: replace_python(place, NO_LIBRARY), "libpython3.so"),
     "no script": (lambda place, _: (place / "bin/mpiwhy-python").unlink(), "mpiwhy-python"),
     "no package": (lambda _, packages: shutil.rmtree(packages / "mpiwhy"), "No module named"),
+    "a module that is broken before the start": (
+        lambda _, p: (p / "mpiwhy/supervisor/start/job.py").write_text("("),
+        "job.py",
+    ),
     "a broken module": (
         lambda _, p: (p / "mpiwhy/supervisor/session.py").write_text("("),
         "session.py",

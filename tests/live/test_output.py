@@ -6,14 +6,14 @@ import random
 import signal
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 from mpiwhy.linux import procfs
 from mpiwhy.logs.dedup import SHOWN
-from mpiwhy.supervisor.output import WATCH, Output
-from mpiwhy.supervisor.relay.copying import ready
+from mpiwhy.supervisor.output import output_record
+from mpiwhy.supervisor.relay.channel import ready
+from mpiwhy.supervisor.start.streams import Streams
 from tests.support.jobs import (
     MPIWHY,
     environment,
@@ -226,16 +226,15 @@ def test_the_first_write_after_the_console_was_closed_gives_sigpipe(is_killed, t
     wait_for(lambda: not any(map(is_alive, standbys)), "the standbys to leave")
 
 
-def test_a_relay_that_cannot_start_leaves_the_job_its_own_streams(monkeypatch, tmp_path):
+def test_a_relay_that_cannot_start_leaves_the_job_its_own_streams(monkeypatch):
     def refuse():
         raise BlockingIOError(11, "Resource temporarily unavailable")
 
     monkeypatch.setattr(os, "fork", refuse)
-    output, stored = Output([WATCH], str(tmp_path / "log")), []
+    streams = Streams(has_relay=True)
     before = os.fstat(1)
-    output.connect()
-    output.record(SimpleNamespace(add=stored.append, close=lambda: None))
+    streams.connect()
     assert os.path.samestat(os.fstat(1), before)
-    assert [gap.cause for gap in stored] == [
-        "its relay did not start (Resource temporarily unavailable)"
-    ]
+    assert (
+        output_record(streams).cause == "its relay did not start (Resource temporarily unavailable)"
+    )

@@ -11,7 +11,7 @@ from mpiwhy.cli.main import say_error
 from mpiwhy.cli.mistakes import known_name, suggestion
 from mpiwhy.cli.options import budget, budgets, idle, percent, rules, rules_or_problem, seconds
 from mpiwhy.errors import UserError
-from mpiwhy.supervisor.options import MOST_CONFIG_BYTES, PYPROJECT
+from mpiwhy.supervisor.start.options import MOST_CONFIG_BYTES, PYPROJECT
 
 T = TypeVar("T")
 _PATHS = ("json", "out", "baseline")

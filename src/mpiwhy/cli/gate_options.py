@@ -6,7 +6,7 @@ import argparse
 
 from mpiwhy.cli.options import budgets, percent, rules, rules_or_problem
 from mpiwhy.errors import UserError
-from mpiwhy.supervisor.options import config_candidates
+from mpiwhy.supervisor.start.options import config_candidates
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:

@@ -1,11 +1,13 @@
-"""What a node's agent does beside observing. It is imported before the job starts."""
+"""What a node's agent does beside observing."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from mpiwhy import debug
 from mpiwhy.probe import OPTION_CURE, OPTION_DEBUG, OPTION_SLEEP, OPTION_YIELD
+from mpiwhy.recording.store import send_stderr_to_recording
 
-TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from mpiwhy.agent.agent import Agent
 
@@ -20,10 +22,8 @@ def equip(agent: Agent, options: str) -> None:
 def main(run_id: str, directory: str, options: str) -> None:
     """The agent of another node than mpiwhy's own; see probe/generate.py."""
     if OPTION_DEBUG in options:
-        from mpiwhy.supervisor.debug_files import send_stderr_to_recording
-
         send_stderr_to_recording(directory, run_id)
         debug.turn_on()
-    from mpiwhy.agent.remote import serve
+    from mpiwhy.agent.remote import serve  # only now can --debug show a fault in this import
 
     serve(run_id, directory, options, lambda agent: equip(agent, options))

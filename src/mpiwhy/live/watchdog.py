@@ -26,8 +26,9 @@ from mpiwhy.analysis.hangs import (
 from mpiwhy.linux import procfs
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Run
-from mpiwhy.recording import framing, records
+from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording, Stream, read_files, read_heartbeat
+from mpiwhy.recording.store import LATEST_SUFFIX
 from mpiwhy.report.terminal.run import show
 from mpiwhy.results.run import result_of
 from mpiwhy.supervisor.session import Session
@@ -64,19 +65,19 @@ def _stuck(run: Run) -> dict[object, float]:
 
 class Watchdog:
     def __init__(self, session: Session, say: Callable[[str], None]) -> None:
-        self._session = session
+        self._session, self._job = session, session.job
         self._say = say
-        self._hang_after_s = session.options.hang_after
+        self._hang_after_s = self._job.options.hang_after
         self._reported: dict[object, float] = {}  # what hangs, and since when
         self._has_doubted = False
         self._examination_due = 0.0
 
     def run(self) -> None:
-        session, timeout = self._session, self._session.options.timeout
+        session, timeout = self._session, self._job.options.timeout
         if self._hang_after_s:
             watching = threading.Thread(target=self._watch, daemon=True)
             watching.start()
-        if timeout and not session.has_ended.wait(session.started + timeout - procfs.now()):
+        if timeout and not self._job.has_ended.wait(self._job.started + timeout - procfs.now()):
             # Stopping comes first: stderr may be a pipe that nobody reads.
             taking = threading.Thread(target=self._take_last_stacks, daemon=True)
             taking.start()
@@ -97,13 +98,13 @@ class Watchdog:
         own = self._session.heartbeat()
         paths = self._session.node_files()
         paths = random.sample(paths, min(len(paths), HEARTBEATS_READ))
-        paths += [path.removesuffix(framing.LATEST_SUFFIX) for path in own]
+        paths += [path.removesuffix(LATEST_SUFFIX) for path in own]
         return max((_longest_wait_in(read_heartbeat(path, own)) for path in paths), default=0.0)
 
     def _watch(self) -> None:
         pause_s = 0.0
         try:
-            while not self._session.has_ended.wait(pause_s):
+            while not self._job.has_ended.wait(pause_s):
                 started, waited_s = time.thread_time(), self._longest_wait_s()
                 if self._reported or waited_s >= self._hang_after_s:
                     self._judge()
@@ -112,7 +113,7 @@ class Watchdog:
                     pause_s = max(min(self._hang_after_s / 4, longest_s), owed_s)
                 else:
                     pause_s = max(SHORTEST_PAUSE_S, (self._hang_after_s - waited_s) / 2)
-            if self._reported and self._session.succeeded:
+            if self._reported and self._job.succeeded:
                 self._take_back()
         except Exception as error:
             debug.note_traceback(error)
@@ -120,7 +121,7 @@ class Watchdog:
 
     def _polls(self, every_s: float, timeout_s: float) -> Iterator[None]:
         deadline = time.monotonic() + timeout_s
-        while time.monotonic() < deadline and not self._session.has_ended.wait(every_s):
+        while time.monotonic() < deadline and not self._job.has_ended.wait(every_s):
             yield
 
     def _with_stacks(self, run: Run, is_ending: bool = False) -> Run:
@@ -149,7 +150,7 @@ class Watchdog:
             for key, since in stuck.items()
         ):
             run = self._with_stacks(run)
-            if (stuck := _stuck(run)) and not self._session.has_ended.is_set():
+            if (stuck := _stuck(run)) and not self._job.has_ended.is_set():
                 self._reported = stuck
                 self._report(run)
         elif stuck and self._reported and procfs.now() > self._examination_due > 0:
@@ -167,11 +168,11 @@ class Watchdog:
         )
 
     def _report(self, run: Run) -> None:
-        doubt = self._stop_unless_in_doubt(run) if self._session.options.stop_on_hang else ""
-        if self._session.stopped or self._session.has_ended.is_set() or doubt == HAS_MOVED:
+        doubt = self._stop_unless_in_doubt(run) if self._job.options.stop_on_hang else ""
+        if self._job.stopped or self._job.has_ended.is_set() or doubt == HAS_MOVED:
             self._reported.clear()  # any report follows the end
             return
-        result = result_of(run, self._session.directory)
+        result = result_of(run, self._job.directory)
         result.not_observed = [gap for gap in result.not_observed if gap != UNFINISHED]
         try:
             if sys.stderr:
@@ -183,7 +184,7 @@ class Watchdog:
                 "the job is left running. End it with Ctrl-C or scancel, or use --stop-on-hang."
             )
             return
-        timeout = self._session.options.timeout
+        timeout = self._job.options.timeout
         end = f"will end it after {wording.duration(timeout)}" if timeout else "would end it"
         self._say(
             f"the job was left running, as it may yet go on: {wording.printable(doubt)}. "
@@ -207,7 +208,7 @@ class Watchdog:
 
     def _examine(self, hangs: list[Hang]) -> list[str]:
         """The doubt about each, or an empty text."""
-        turn = self._session.ask_for_doubts()
+        turn = self._session.ask_for_examination()
         doubts: list[str | None] = [None] * len(hangs)
         for _ in self._polls(EXAMINATION_POLL_S, EXAMINATION_TIMEOUT_S):
             recording = self._read()

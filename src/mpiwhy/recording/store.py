@@ -6,11 +6,13 @@ import os
 import stat
 import time
 
+from mpiwhy import debug
 from mpiwhy.errors import UserError
 
 HOME = ".mpiwhy"
 SUFFIX = ".node"  # of an agent's file
 LATEST_SUFFIX = ".latest"  # added to that, for its heartbeat
+_DEBUG_SUFFIX, _MOST_DEBUG_BYTES = ".debug", 1 << 20
 MAX_FILES = 20_000
 MOST_LINKS = 40
 _NO_FOLLOWING = os.O_PATH | os.O_NOFOLLOW
@@ -263,6 +265,23 @@ def remove_from(directory: str, name: str) -> None:
         return
     _unlink(name, place)
     os.close(place)
+
+
+def send_stderr_to_recording(directory: str, run_id: str) -> None:
+    """Under --debug, this carries what the agent of another node says to mpiwhy's own stderr."""
+    name = own_file_name(run_id, os.uname().nodename, _DEBUG_SUFFIX)
+    try:
+        os.dup2(open_in(directory, name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700), 2)
+    except OSError:
+        pass  # then its records cannot be written either, which the report says
+
+
+def show_debug_files(directory: str, run_id: str) -> None:
+    for name in sorted(os.listdir(directory)) if os.path.isdir(directory) else ():
+        if name.startswith(run_id) and name.endswith(_DEBUG_SUFFIX):
+            with open(open_in(directory, name, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                debug.repeat(file.read(_MOST_DEBUG_BYTES).decode(errors="backslashreplace"))
+            remove_from(directory, name)
 
 
 is_stranger = is_another_user

@@ -12,8 +12,8 @@ from typing import IO
 import msgspec
 
 from mpiwhy.errors import UserError
-from mpiwhy.recording.framing import MAGIC
-from mpiwhy.recording.opening import open_parent
+from mpiwhy.recording.format import MAGIC
+from mpiwhy.recording.store import open_parent
 
 # What a terminal or a CI runner would obey, and JSON itself leaves bare.
 _OBEYED = re.compile(r"#(?=#(?:vso)?\[)|[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mpiwhy.logs.timehist import Trace
+from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.records import Log
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Findings, Fix
@@ -53,7 +53,7 @@ class Rule:
     alternatives: Callable[[RuleContext], list[Fix]] | None = None
     # For `mpiwhy read`, which has a log or a trace of the scheduler in place of a recording.
     find_in_log: Callable[[Log], Findings] | None = None
-    find_in_trace: Callable[[Trace], Findings] | None = None
+    find_in_trace: Callable[[SchedTrace], Findings] | None = None
 
     @property
     def headline(self) -> str:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from mpiwhy.logs.timehist import Trace
+from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.records import Log
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
@@ -95,7 +95,7 @@ def judge_log(log: Log) -> list[Finding]:
     return _gravest_first(_named(rule, rule.find_in_log, log) for rule in RULES.values())
 
 
-def judge_trace(trace: Trace) -> list[Finding]:
+def judge_trace(trace: SchedTrace) -> list[Finding]:
     return _gravest_first(_named(rule, rule.find_in_trace, trace) for rule in RULES.values())
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mpiwhy.logs.files import read_file
-from mpiwhy.logs.timehist import Trace
+from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.report.files import json_text
 from mpiwhy.report.terminal.read import show
 from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
@@ -50,7 +50,7 @@ def test_lines_are_counted_by_rank_however_they_were_saved(read, label, ranks, s
 @given(jumbles(*PIECES).map(lambda text: f"{text}\n" * 3) | damaged("\n".join(rows([0, 1, 0, 2]))))
 def test_any_text_is_reported_or_refused(read, text):
     if content := answer_or_refusal(read, text):
-        reading = (reading_of_trace if isinstance(content, Trace) else reading_of_log)(content)
+        reading = (reading_of_trace if isinstance(content, SchedTrace) else reading_of_log)(content)
         screen = io.TextIOWrapper(io.BytesIO(), encoding="utf-8")
         show(reading, screen)
         assert screen.buffer.getvalue().decode().replace("\n", "").isprintable()

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from mpiwhy.cli.commands import report
-from mpiwhy.recording import framing
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.format import FORMAT
+from mpiwhy.recording.reader import read_directories
 from mpiwhy.recording.records import KINDS
 from mpiwhy.report import formats
 from tests.support.judging import judged
@@ -43,6 +43,6 @@ def test_it_opens_whole_and_makes_every_report(facts, tmp_path):
 
 
 def test_every_kind_of_record_is_stored_in_the_present_format():
-    stored = FORMATS.glob(f"{framing.FORMAT}*/*/facts.json")
+    stored = FORMATS.glob(f"{FORMAT}*/*/facts.json")
     names = {name for path in stored for name in json.loads(path.read_text())["records"]}
     assert names == {kind.__name__ for kind in KINDS}

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpiwhy import wording
-from mpiwhy.recording import framing, records
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording import records
+from mpiwhy.recording.format import file_head, frame
+from mpiwhy.recording.reader import read_directories
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.recording.writer import Writer
 from mpiwhy.redaction.recording import redact
@@ -246,7 +247,7 @@ def test_an_old_recording_is_masked_as_it_is_reported(tmp_path):
     found = [record for kind in records.KINDS for record in old.all(kind)]
     for record in (each for each in found if "./chatty" in getattr(each, "argv", ())):
         record.argv.append("--password=hunter2")
-    path.write_bytes(framing.file_head() + b"".join(map(framing.frame, found)))
+    path.write_bytes(file_head() + b"".join(map(frame, found)))
     assert b"hunter2" in path.read_bytes()
     recording = read_directories([str(directory)])
     for each in (recording, redact(recording)):

@@ -7,7 +7,7 @@ from mpiwhy.agent.attach import attach
 from mpiwhy.cli.main import say
 from mpiwhy.cli.options import add_json, add_out, check_destinations
 from mpiwhy.cli.parser import Parser
-from mpiwhy.recording.directories import read_run
+from mpiwhy.recording.reader import read_run
 from mpiwhy.report.files import write_json
 from mpiwhy.report.terminal.run import show
 from mpiwhy.results.run import diagnose

@@ -11,7 +11,7 @@ from mpiwhy.cli.commands import fix, run
 from mpiwhy.cli.options import check_destinations
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.supervisor.options import RunOptions
+from mpiwhy.supervisor.start.options import RunOptions
 
 RANKS = 5
 CPUS = 2

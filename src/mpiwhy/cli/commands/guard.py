@@ -5,8 +5,7 @@ import sys
 from mpiwhy.cli.main import say
 from mpiwhy.cli.parser import Parser
 from mpiwhy.probe import GUARD_OFF_VARIABLE, GUARD_VARIABLE
-from mpiwhy.supervisor.bootstrap_env import write_ticket
-from mpiwhy.supervisor.preload import loadable_path
+from mpiwhy.supervisor.start.preload import bootstrap_value, loadable_path
 
 # The second is for Kokkos before 3.7. A tool that the user names has its way.
 _KOKKOS_VARIABLES = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")
@@ -14,7 +13,7 @@ _KOKKOS_VARIABLES = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")
 
 def shell_lines(for_kokkos: bool) -> list[str]:
     probe = loadable_path()  # this and the ticket hold nothing that a shell would expand
-    lines = [f"export {GUARD_VARIABLE}={write_ticket('guard', '', '')};"]
+    lines = [f"export {GUARD_VARIABLE}={bootstrap_value('guard', '', '')};"]
     if for_kokkos:
         chosen = "".join(f"${{{name}-}}" for name in _KOKKOS_VARIABLES)
         settings = " ".join(f"{name}={probe}" for name in _KOKKOS_VARIABLES)

@@ -8,7 +8,7 @@ from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.options import add_json, check_file, check_spared
 from mpiwhy.cli.parser import Parser
 from mpiwhy.logs.files import read_file
-from mpiwhy.logs.timehist import Trace
+from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.files import write_json
 from mpiwhy.report.terminal.read import show
@@ -31,7 +31,9 @@ def main(arguments: list[str]) -> int:
     check_spared("--json", options.json, options.file, "the input")
     gc.disable()  # folding makes millions of lists, and no cycle
     content = Secrets(os.environ).masked(read_file(options.file))
-    reading = reading_of_trace(content) if isinstance(content, Trace) else reading_of_log(content)
+    reading = (
+        reading_of_trace(content) if isinstance(content, SchedTrace) else reading_of_log(content)
+    )
     if options.json != "-":
         show(reading, sys.stdout)
     if policy:

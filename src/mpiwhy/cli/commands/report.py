@@ -14,10 +14,8 @@ from mpiwhy.errors import UserError
 from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.model.build.run import build_run
-from mpiwhy.recording.directories import read_directories
-from mpiwhy.recording.framing import SUFFIX
-from mpiwhy.recording.location import HOME, find_recording
-from mpiwhy.recording.reader import Recording
+from mpiwhy.recording.reader import Recording, read_directories
+from mpiwhy.recording.store import HOME, SUFFIX, find_recording
 from mpiwhy.redaction.recording import redact, redact_alike
 from mpiwhy.report.files import explaining_failure, write_json, write_output
 from mpiwhy.report.formats import FORMATS, format_by_ending

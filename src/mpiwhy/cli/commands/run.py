@@ -1,30 +1,39 @@
-"""mpiwhy run: run a command, then report on stderr."""
+"""mpiwhy run: run a command, then report on stderr.
+
+The job waits for this module's imports. So each thread imports what it needs once the job runs.
+"""
 
 from __future__ import annotations
 
 import gc
 import os
-import sys
 import threading
-import time
 
 from mpiwhy import debug
 from mpiwhy.cli import main as entrance
 from mpiwhy.cli.main import say, say_error, with_variables
 from mpiwhy.errors import UserError
-from mpiwhy.live.agent_main import equip
-from mpiwhy.supervisor.command import become, die_by, original_environment, refusal
-from mpiwhy.supervisor.options import RunOptions, config_candidates
-from mpiwhy.supervisor.session import Session
+from mpiwhy.supervisor.start import on_first_use
+from mpiwhy.supervisor.start.command import (
+    NOT_EXECUTABLE,
+    NOT_FOUND,
+    die_by,
+    exec_command,
+    exec_error,
+    original_environment,
+)
+from mpiwhy.supervisor.start.job import Job
+from mpiwhy.supervisor.start.options import RunOptions, config_candidates
 
-TYPE_CHECKING = False  # `typing` is slow to import
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mpiwhy.model.run import Run
+    from collections.abc import Callable
 
-OTHER_NODES_PATIENCE_S = 3.0
+    from mpiwhy.supervisor.session import Session
+
+WATCHDOG_PATIENCE_S = 3.0
 GATE_FAILED = 1
 STOPPED = 124
-NOT_EXECUTABLE, NOT_FOUND = 126, 127
 
 
 def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
@@ -36,87 +45,51 @@ def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     return parse(arguments)
 
 
-def _has_more_to_say(options: RunOptions) -> bool:
-    return bool(options.policy) or (options.annotations and "GITHUB_ACTIONS" in os.environ)
+def _new_session(job: Job) -> Session:
+    from mpiwhy.supervisor.session import Session
+
+    return Session(job)
 
 
-def _import_report(options: RunOptions) -> None:
-    import mpiwhy.report.files
-    import mpiwhy.report.terminal.run
+def _record(session: Session) -> None:
+    from mpiwhy.live.agent_main import equip
 
-    if _has_more_to_say(options):
-        import mpiwhy.cli.output  # noqa: F401
-    if sys.stderr and sys.stderr.isatty():
-        import rich.console  # noqa: F401
-
-
-def _gather(session: Session) -> tuple[Run, str | None]:
-    from mpiwhy.analysis.coverage import may_still_arrive
-    from mpiwhy.model.build.run import build_run
-
-    deadline, pause_s = time.monotonic() + OTHER_NODES_PATIENCE_S, 0.02
-    gc.disable()  # a large recording is millions of objects, and none of them garbage
-    while True:
-        recording, loss = session.recording()
-        run = build_run(recording)
-        if loss or not may_still_arrive(run) or time.monotonic() > deadline:
-            return run, loss
-        del recording, run
-        gc.collect()
-        time.sleep(pause_s := min(1.5 * pause_s, 0.25))
+    options = session.job.options
+    session.record(
+        equip=lambda agent: equip(agent, options.for_the_probe()),
+        meanwhile=lambda: _prepare_report(options),
+    )
 
 
-def _report(session: Session, options: RunOptions) -> bool:
-    """Whether the gates passed."""
-    from mpiwhy.report.files import write_json
-    from mpiwhy.report.terminal.run import show
-    from mpiwhy.results.run import result_of
-    from mpiwhy.wording import printable
-
-    run, loss = _gather(session)
-    if debug.is_on():
-        from mpiwhy.supervisor.debug_files import show_and_remove
-
-        show_and_remove(session.directory, session.run_id)
-    result = result_of(run, None if loss else session.directory)
+def _prepare_report(options: RunOptions) -> None:
     try:
-        if sys.stderr:
-            show(result, sys.stderr)
-    except OSError:
-        pass  # nobody reads stderr any more; the JSON may still be wanted
-    if loss:
-        say(f"the recording was lost, so `mpiwhy report` cannot show this run again ({loss})")
-    if options.config:
-        say(f"options were taken from {printable(options.config)}")
-    if _has_more_to_say(options):
-        from mpiwhy.cli.output import announce
-        from mpiwhy.gates.evaluate import gates_of_run
+        from mpiwhy.cli.commands.run_report import prepare
 
-        result.gates = gates_of_run(options.policy, result, run) if options.policy else []
-        announce(result, run, options.policy, sys.stderr, options.annotations)
-    if options.json:
-        write_json(result, options.json)
-    return all(gate.passed for gate in result.gates)
+        prepare(options)
+    except Exception as error:  # the report will meet it again, and say so
+        debug.note_traceback(error)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
-def _keep_watch(session: Session) -> None:
+def _keep_watch(job: Job, session: Callable[[], Session]) -> None:
     """Sleeps until the watchdog can have something to do, so that short runs never import it."""
-    options = session.options
-    if session.has_ended.wait(min(filter(None, (options.hang_after, options.timeout)))):
+    if job.has_ended.wait(min(filter(None, (job.options.hang_after, job.options.timeout)))):
         return
     try:
         from mpiwhy.live.watchdog import Watchdog
 
-        Watchdog(session, say).run()
+        Watchdog(session(), say).run()
     except Exception as error:
         debug.note_traceback(error)
         say(f"the watchdog failed ({_reason(error)}), so nothing will be stopped")
 
 
-def _start_watchdog(session: Session) -> threading.Thread | None:
-    watchdog = threading.Thread(target=_keep_watch, args=(session,), daemon=True)
+def _start_watchdog(job: Job, session: Callable[[], Session]) -> threading.Thread | None:
+    watchdog = threading.Thread(target=_keep_watch, args=(job, session), daemon=True)
     try:
-        if session.options.hang_after or session.options.timeout:
+        if job.options.hang_after or job.options.timeout:
             watchdog.start()
             return watchdog
     except RuntimeError:  # at the limit of processes
@@ -137,46 +110,45 @@ def _run_unobserved(command: list[str], options: RunOptions, error: Exception) -
     if options.policy and options.policy.has_gates and (child := os.fork()):
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) or GATE_FAILED
     try:
-        become(command, original_environment())
+        exec_command(command, original_environment())
     except OSError as failure:
-        raise refusal(command[0], failure.errno or 0) from failure
+        raise exec_error(command[0], failure.errno or 0) from failure
 
 
 def observe(command: list[str], options: RunOptions) -> int:
     """Returns the command's exit code, or minus its signal. Only a gate can change a success."""
     try:
-        session = Session(
-            command,
-            options,
-            lambda: _import_report(options),
-            lambda agent: equip(agent, options.for_the_probe()),
-        )
+        job = Job(command, options)
     except Exception as error:
         if isinstance(error, UserError) and error.status in (NOT_EXECUTABLE, NOT_FOUND):
             raise
         return _run_unobserved(command, options, error)
-    watchdog = _start_watchdog(session)
-    status, passed = session.wait(), None
+    session = on_first_use(lambda: _new_session(job))
+    job.observe(lambda: _record(session()))
+    watchdog = _start_watchdog(job, session)
+    status, passed = job.wait(), None
     try:
         if watchdog:
-            watchdog.join(OTHER_NODES_PATIENCE_S)
-        session.finish()
-        if session.failure:
-            raise session.failure
-        passed = _report(session, options)
+            watchdog.join(WATCHDOG_PATIENCE_S)
+        job.finish()
+        if job.failure:
+            raise job.failure
+        from mpiwhy.cli.commands.run_report import report
+
+        passed = report(session())
     except UserError as error:
         say_error(error)
     except KeyboardInterrupt:
         say("interrupted; `mpiwhy report` shows this run")
     except Exception as error:
         debug.note_traceback(error)
-        lost = "the job was not observed" if session.failure else "there is no report"
-        say(f"{lost}: {_reason(session.failure or error)}. --debug shows more.")
+        lost = "the job was not observed" if job.failure else "there is no report"
+        say(f"{lost}: {_reason(job.failure or error)}. --debug shows more.")
     if options.policy and options.policy.has_gates and not passed:
         if passed is None:
             say("the gates fail, as the report did")
         status = status or GATE_FAILED
-    return STOPPED if session.stopped else status
+    return STOPPED if job.stopped else status
 
 
 def main(arguments: list[str]) -> int:

@@ -5,8 +5,7 @@ import argparse
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
 from mpiwhy.cli.options import add_json, add_out, after_dashes, check_destinations, idle, seconds
 from mpiwhy.cli.parser import Parser
-from mpiwhy.supervisor.options import RunOptions
-from mpiwhy.supervisor.output import FOLD, WATCH
+from mpiwhy.supervisor.start.options import FOLD, WATCH, RunOptions
 
 _TAKEN_AS_THEY_ARE = (
     "json",

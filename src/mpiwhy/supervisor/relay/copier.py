@@ -1,25 +1,108 @@
 """The relay's process: copies each stream to its console, in a thread of its own, so that a slow
 console holds up only the stream that it would hold up without mpiwhy."""
 
+from __future__ import annotations
+
+import fcntl
 import gc
 import os
 import select
+import signal
+import sys
 import threading
 
 from mpiwhy import debug
-from mpiwhy.supervisor.relay.copying import Channel, ready, write
-from mpiwhy.supervisor.relay.filter import Tap
-from mpiwhy.supervisor.relay.standby import Standby
+from mpiwhy.supervisor.relay import channel
+from mpiwhy.supervisor.relay.channel import Channel, ready, write
+from mpiwhy.supervisor.start import on_first_use
 
-REST_OF_LINE_MS = 20
+TYPE_CHECKING = False  # the job waits for this module
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from mpiwhy.supervisor.relay.filter import Filter
+
+REST_OF_LINE_MS, MOST_PIECES_OF_A_LINE = 20, 4
+LIFELINE = 5
+# A line on the lifeline dismisses it. A successor that is killed in its turn is replaced.
+_SCRIPT = f"""
+read -r line <&{LIFELINE} && exit
+until "$RELAY_PYTHON" -I -S "$RELAY_SCRIPT"; do
+    [ $? = 137 ] || exec cat {channel.CAUGHT_UP}>&-
+done
+"""
 
 
-class _Pump(Channel):
-    def __init__(self, source: int, console: int, job_ended: int, caught_up: int, tap: Tap) -> None:
+class _Standby:
+    """Keeps a channel open, and copies it if the relay is killed. It waits as a shell, which costs
+    next to nothing. So it also outlives a kill of all that is named mpiwhy or python, and is not
+    what the kernel picks when memory runs out."""
+
+    def __init__(self, copied: Channel) -> None:
+        """The relay can do without one, so this never fails."""
+        self._pid, self._lifeline = 0, -1
+        try:
+            self._start(copied)
+        except OSError:
+            pass
+
+    def _start(self, copied: Channel) -> None:
+        listener, self._lifeline = os.pipe()
+        given = {
+            0: copied.source,
+            1: copied.console,
+            channel.JOB_ENDED: copied.job_ended,
+            channel.CAUGHT_UP: copied.caught_up,
+            LIFELINE: listener,
+        }
+        # Out of the way of the numbers that they are about to take.
+        copies = {
+            n: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, LIFELINE + 1) for n, fd in given.items()
+        }
+        actions: list[tuple[object, ...]] = [
+            (os.POSIX_SPAWN_DUP2, fd, n) for n, fd in copies.items()
+        ]
+        actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))
+        env = {**os.environ, "RELAY_PYTHON": sys.executable, "RELAY_SCRIPT": channel.__file__}
+        try:
+            self._pid = os.posix_spawn(
+                "/bin/sh",
+                ["sh", "-c", _SCRIPT],
+                env,
+                file_actions=actions,
+                setsigdef=[signal.SIGCHLD],
+            )
+        finally:
+            for descriptor in (listener, *copies.values()):
+                os.close(descriptor)
+
+    def dismiss(self) -> None:
+        """Returns when it has let go of the channel."""
+        try:
+            if self._pid:
+                os.write(self._lifeline, b"\n")
+                os.waitpid(self._pid, 0)
+        except OSError:
+            pass  # it was killed, or has been reaped
+
+    def take_over(self) -> None:
+        if self._pid:
+            os.close(self._lifeline)
+
+
+class _Copier(Channel):
+    def __init__(
+        self,
+        ends: tuple[int, int, int],
+        job_ended: int,
+        get_filter: Callable[[], Filter],
+        folds: bool,
+    ) -> None:
+        source, console, caught_up = ends
         super().__init__(source, console, job_ended, caught_up)
-        self._tap = tap
+        self._filter, self._folds = get_filter, folds
         self._is_inside_a_line = False
-        self._standby = Standby(self)
+        self._standby = _Standby(self)
         self.has_caught_up = threading.Event()
 
     def note_caught_up(self) -> None:
@@ -43,7 +126,7 @@ class _Pump(Channel):
         """A line that comes in pieces can be held back only if they are judged together."""
         data = self.read()
         try:
-            for _ in range(4):
+            for _ in range(MOST_PIECES_OF_A_LINE):
                 if data.endswith(b"\n") or not ready(self.source, select.POLLIN, REST_OF_LINE_MS):
                     break
                 data += self.read()
@@ -52,9 +135,9 @@ class _Pump(Channel):
         return data
 
     def copy(self) -> int:
-        if self._tap.holds_back:
+        if self._folds and self._filter().holds_back:
             data = self._read_to_the_end_of_a_line()
-            shown, notices = self._tap.sift(data, self.console, self._is_inside_a_line)
+            shown, notices = self._filter().to_show(data, self.console, self._is_inside_a_line)
             whole_lines, newline, rest = shown.rpartition(b"\n")
             self._is_inside_a_line = not data.endswith(b"\n")
             write(self.console, whole_lines + newline)
@@ -63,7 +146,7 @@ class _Pump(Channel):
         else:
             data = self.read()
             write(self.console, data)
-        self._tap.fold(data, self.console)
+        self._filter().count(data, self.console)
         return len(data)
 
 
@@ -74,25 +157,31 @@ def _say(notices: list[str]) -> None:
         pass
 
 
-def pump_all(
+def _new_filter(full_log: str | None) -> Filter:
+    from mpiwhy.supervisor.relay.filter import Filter  # slow, so it waits for the first output
+
+    return Filter(full_log)
+
+
+def copy_all(
     channels: list[tuple[int, int, int]], job_ended: int, answer: int, full_log: str | None
 ) -> None:
     """Each channel is a source, its console, and where to say that it has caught up. `answer` gets
-    a byte now, and the folded log later."""
+    a byte now, and the summary of the output later."""
     gc.enable()
     if all(console != 2 for _, console, _ in channels):  # no file of ours may take stderr's place
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    tap = Tap(full_log)
-    pumps = [_Pump(source, console, job_ended, done, tap) for source, console, done in channels]
-    threads = [threading.Thread(target=pump.run) for pump in pumps]
+    get_filter = on_first_use(lambda: _new_filter(full_log))
+    copiers = [_Copier(ends, job_ended, get_filter, folds=bool(full_log)) for ends in channels]
+    threads = [threading.Thread(target=copier.run) for copier in copiers]
     for thread in threads:
         thread.start()
     os.write(answer, b"\n")
-    for pump in pumps:
-        pump.has_caught_up.wait()
+    for copier in copiers:
+        copier.has_caught_up.wait()
     try:
-        _say(tap.close())
-        write(answer, tap.folded())
+        _say(get_filter().close())
+        write(answer, get_filter().summary())
     finally:
         os.close(answer)
         for thread in threads:

@@ -1,48 +1,32 @@
 """What the relay does with the output besides copying it. No fault here stops the copying."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
 from functools import cached_property
 
+from msgspec.msgpack import encode
+
 from mpiwhy import debug
+from mpiwhy.logs.dedup import Deduplicator, RepeatFilter
+from mpiwhy.logs.lines import LONGEST_LINE
+from mpiwhy.recording.secrets import Secrets
 from mpiwhy.recording.store import open_in
-
-TYPE_CHECKING = False  # the folder is imported when the first output has been passed on
-if TYPE_CHECKING:
-    from mpiwhy.logs.dedup import Deduplicator, RepeatFilter
-    from mpiwhy.recording.secrets import Secrets
-
-LONGEST_LINE = 1 << 16
+from mpiwhy.wording import count, printable, shorten
 
 
-class Tap:
+class Filter:
     def __init__(self, full_log: str | None) -> None:
+        """With `full_log`, repeats are held back from the console."""
         self.holds_back = full_log is not None
         self._path = full_log or ""
         self._lock = threading.Lock()
+        self._deduplicator, self._repeats = Deduplicator(), RepeatFilter()
         self._fault: str | None = None
-        self._held = 0
         self._unended: dict[int, bytes] = {}  # by stream; a credential may straddle two reads
 
     @cached_property
-    def _folder(self) -> Deduplicator:
-        from mpiwhy.logs.dedup import Deduplicator
-
-        return Deduplicator()
-
-    @cached_property
-    def _repeats(self) -> RepeatFilter:
-        from mpiwhy.logs.dedup import RepeatFilter
-
-        return RepeatFilter()
-
-    @cached_property
     def _secrets(self) -> Secrets:
-        from mpiwhy.recording.secrets import Secrets
-
         secrets = Secrets(os.environ)
         secrets.in_words(sys.argv)  # so that it knows the command's wherever the job prints them
         return secrets
@@ -51,23 +35,23 @@ class Tap:
     def _full_log(self) -> int:
         return open_in(*os.path.split(self._path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o700)
 
-    def fold(self, data: bytes, stream: int) -> None:
+    def count(self, data: bytes, stream: int) -> None:
         with self._lock:
             try:
                 if not self._fault:
-                    self._folder.feed(data, stream)
+                    self._deduplicator.feed(data, stream)
             except Exception as error:
                 debug.note_traceback(error)
                 self._fault = repr(error)
 
-    def sift(self, data: bytes, stream: int, is_inside_a_line: bool) -> tuple[bytes, list[str]]:
+    def to_show(self, data: bytes, stream: int, is_inside_a_line: bool) -> tuple[bytes, list[str]]:
         """What to show, and what to say about it. Nothing is held back that was not stored."""
         with self._lock:
             try:
                 if not self.holds_back:
                     return data, []
                 self._store_whole_lines(data, stream)
-                return self._sift(data, is_inside_a_line)
+                return self._without_repeats(data, is_inside_a_line)
             except Exception as error:
                 debug.note_traceback(error)
                 self.holds_back = False
@@ -87,35 +71,28 @@ class Tap:
         self._store(data[:end])
         self._unended[stream] = data[end:]
 
-    def _sift(self, data: bytes, is_inside_a_line: bool) -> tuple[bytes, list[str]]:
-        from mpiwhy.wording import printable, shorten
-
+    def _without_repeats(self, data: bytes, is_inside_a_line: bool) -> tuple[bytes, list[str]]:
         start = data.find(b"\n") + 1 if is_inside_a_line else 0
         end = data.rfind(b"\n") + 1
         shown, messages = self._repeats.filter(data[start:end])
-        self._held = self._repeats.held
         messages = [self._secrets.in_prose(message) for message in messages]
         notices = [f"holding back repeats of: {printable(shorten(m, 70))}" for m in messages]
         return data[:start] + shown + data[end:], notices
 
     def close(self) -> list[str]:
         """Ends the full log, and returns what to say about it."""
-        from mpiwhy.wording import count, printable
-
         try:
             for rest in self._unended.values() if self.holds_back else ():
                 self._store(rest)
         except OSError:
             pass  # the console has shown it
-        held = f"held back {count(self._held, 'repeated line')}"
-        return [f"{held}; the full log is {printable(self._path)}"] if self._held else []
+        held = f"held back {count(self._repeats.held, 'repeated line')}"
+        return [f"{held}; the full log is {printable(self._path)}"] if self._repeats.held else []
 
-    def folded(self) -> bytes:
+    def summary(self) -> bytes:
         """The log, or why there is none, for the process that started the relay."""
-        from msgspec.msgpack import encode
-
         try:
-            return encode(self._fault or self._folder.finish("stdout and stderr"))
+            return encode(self._fault or self._deduplicator.finish("stdout and stderr"))
         except Exception as error:
             debug.note_traceback(error)
             return encode(repr(error))

@@ -1,6 +1,6 @@
 import pytest
 
-from mpiwhy.recording.directories import read_directories
+from mpiwhy.recording.reader import read_directories
 from mpiwhy.report.html import cores, timelines
 from mpiwhy.report.html.page import html_of
 from tests.support.generated import write_cluster

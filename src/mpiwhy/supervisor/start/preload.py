@@ -1,12 +1,16 @@
-"""A path to the probe that LD_PRELOAD, which has no quoting, and a remote shell can both carry."""
+"""The values of the two variables that bring the probe into every rank, on any node."""
 
 import os
+import sys
 import zlib
 
+import mpiwhy
 from mpiwhy.errors import UserError
 from mpiwhy.probe import LIBRARY
 from mpiwhy.recording.store import is_another_user, open_directory
 
+CANNOT_START = 125
+_UNESCAPED = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
 _WITH_THE_PROBE = ("libmpiwhy.so", "preload_daemon.sh", "preload_daemon.csh")
 
 
@@ -32,8 +36,9 @@ def _link_to(target: str, link: str) -> bool:
 
 
 def loadable_path() -> str:
+    """A path to the probe that LD_PRELOAD, which has no quoting, and a remote shell can carry."""
     if not os.path.exists(LIBRARY):
-        raise UserError(f"The probe {LIBRARY} is missing.", "Install mpiwhy again.", 125)
+        raise UserError(f"The probe {LIBRARY} is missing.", "Install mpiwhy again.", CANNOT_START)
     if _is_plain(LIBRARY):
         return LIBRARY
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -44,6 +49,24 @@ def loadable_path() -> str:
         raise UserError(
             f"LD_PRELOAD cannot name {LIBRARY}, which has a space or punctuation in it.",
             "Install mpiwhy elsewhere, or set XDG_CACHE_HOME to your own directory with none.",
-            125,
+            CANNOT_START,
         )
     return link
+
+
+def bootstrap_value(run_id: str, directory: str, options: str) -> str:
+    """All that a rank needs to start an agent on its node; probe/generate.py reads it. It passes
+    through shells and launchers' option lists, so every byte that they could act on is escaped."""
+    standard = os.path.dirname(os.__file__)
+    modules = [os.path.dirname(mpiwhy.__path__[0])] + [
+        path
+        for path in sys.path[1:]
+        if os.path.isabs(path)
+        and os.path.isdir(path)
+        and path not in (standard, f"{standard}/lib-dynload")
+    ]
+    fields = [run_id, sys.executable, directory, options, *dict.fromkeys(modules)]
+    return ":".join(
+        "".join(chr(byte) if byte in _UNESCAPED else f"%{byte:02X}" for byte in os.fsencode(field))
+        for field in fields
+    )

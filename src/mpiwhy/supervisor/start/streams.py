@@ -1,20 +1,31 @@
-"""Puts a process between the job and its console.
-
-It is a process, in a session of its own, so that it lasts exactly as long as somebody can write
-to it: the job survives the death of mpiwhy, and a child that the job leaves behind neither holds
-mpiwhy nor loses its output. If it is killed itself, its standbys go on copying.
-"""
-
-from __future__ import annotations
+"""The job's standard streams. They stay its own, unless a relay was asked for."""
 
 import fcntl
 import os
 import signal
+import stat
 import termios
 
-TYPE_CHECKING = False  # `typing` is slow to import
-if TYPE_CHECKING:
-    from mpiwhy.recording.records import Gap, Log
+
+def has_input_waiting() -> bool:
+    if os.isatty(0):
+        return False
+    try:
+        return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    except OSError:
+        return False
+
+
+def stderr_position() -> int | None:
+    """Where the next byte will go, if stderr is a regular file."""
+    try:
+        status = os.fstat(2)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        appends = fcntl.fcntl(2, fcntl.F_GETFL) & os.O_APPEND
+        return status.st_size if appends else os.lseek(2, 0, os.SEEK_CUR)
+    except OSError:
+        return None
 
 
 def _consoles() -> list[list[int]]:
@@ -37,7 +48,7 @@ def _above_the_streams(ends: tuple[int, int]) -> tuple[int, int]:
     return reader, writer
 
 
-def _channel(console: int) -> tuple[int, int]:
+def _open_channel(console: int) -> tuple[int, int]:
     """A terminal for a terminal, or the job would buffer its output and drop its colours."""
     if not os.isatty(console):
         return _above_the_streams(os.pipe())
@@ -62,58 +73,65 @@ def _detach(kept: set[int]) -> None:
 
 
 class Relay:
+    """A process between the job and its console. It has a session of its own, so that it lasts
+    exactly as long as somebody can write to it: the job survives the death of mpiwhy, and a child
+    that the job leaves behind neither holds mpiwhy nor loses its output."""
+
     def __init__(self, full_log: str | None) -> None:
         """With `full_log`, repeats are held back from the console."""
-        channels = [(streams, *_channel(streams[0])) for streams in _consoles()]
-        self._writers = {stream: writer for streams, _, writer in channels for stream in streams}
+        channels = [(streams, *_open_channel(streams[0])) for streams in _consoles()]
+        self.writers = {stream: writer for streams, _, writer in channels for stream in streams}
+        self.summary = b""  # of the output; it stays empty if the relay is killed
         job_ended, self._job_runs = _above_the_streams(os.pipe())
         self._answer, answer = _above_the_streams(os.pipe())
-        self._caught_up, pumped = [], []
+        self._caught_up, copied = [], []
         for streams, source, _ in channels:
             listener, caught_up = _above_the_streams(os.pipe())
             self._caught_up.append(listener)
-            pumped.append((source, streams[-1], caught_up))
-        its_own = {job_ended, answer, *(each for channel in pumped for each in channel)}
+            copied.append((source, streams[-1], caught_up))
+        its_own = {job_ended, answer, *(each for channel in copied for each in channel)}
         self.pid = os.fork()
         if not self.pid:
             try:
                 _detach(its_own)
-                from mpiwhy.supervisor.relay.copier import pump_all
+                from mpiwhy.supervisor.relay.copier import copy_all  # only this process needs it
 
-                pump_all(pumped, job_ended, answer, full_log)
+                copy_all(copied, job_ended, answer, full_log)
             finally:
                 os._exit(0)
         for descriptor in its_own - {1, 2}:
             os.close(descriptor)
         if not os.read(self._answer, 1):
-            self._let_go()
+            self._close_writers()
             raise OSError("it ended at once")
 
-    def _let_go(self) -> None:
-        for descriptor in {*self._writers.values(), self._job_runs}:
+    def _close_writers(self) -> None:
+        for descriptor in {*self.writers.values(), self._job_runs}:
             os.close(descriptor)
 
-    def connect(self) -> None:
-        for stream, writer in self._writers.items():
-            os.dup2(writer, stream)
-
-    def finish(self) -> Log | Gap:
+    def finish(self) -> None:
         """Returns when all that the job wrote has reached the console."""
-        import msgspec
-
-        from mpiwhy.recording.records import Gap, Log
-
-        self._let_go()
+        self._close_writers()
         for descriptor in self._caught_up:
             os.read(descriptor, 1)
             os.close(descriptor)
         with open(self._answer, "rb") as answer:
-            data = answer.read()
-        if not data:
-            cause = "the relay was killed, so the rest was passed on as it came"
-            remedy = "Only what the relay held at that moment can be missing from the console."
-            return Gap("the job's output", cause, remedy)
-        log: Log | str = msgspec.msgpack.decode(data, type=Log | str)
-        if isinstance(log, str):
-            raise RuntimeError(log)
-        return log
+            self.summary = answer.read()
+
+
+class Streams:
+    def __init__(self, has_relay: bool, full_log: str | None = None) -> None:
+        """Call this before the job or any thread is started."""
+        self.stderr_start = None if has_relay else stderr_position()
+        self.relay: Relay | None = None
+        self.relay_error: OSError | None = None
+        try:
+            if has_relay:
+                self.relay = Relay(full_log)
+        except OSError as error:  # the job keeps its own streams
+            self.relay_error = error
+
+    def connect(self) -> None:
+        """In the job's process, before its exec."""
+        for stream, writer in self.relay.writers.items() if self.relay else ():
+            os.dup2(writer, stream)

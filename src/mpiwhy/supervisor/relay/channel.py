@@ -59,10 +59,10 @@ class Channel:
 
     def _wait(self) -> bool:
         """For more output. False once the job has ended."""
-        stirred = dict(self._poller.poll())
-        if self.console in stirred:
+        events = dict(self._poller.poll())
+        if self.console in events:
             raise BrokenPipeError
-        return self.job_ended not in stirred
+        return self.job_ended not in events
 
     def _catch_up(self) -> None:
         """A child that was left behind may write for ever."""
