@@ -123,6 +123,9 @@ class ProbeMemory:
         self._memory.close()
         os.close(self.descriptor)
 
+    def _bytes(self, at: int, size: int) -> bytes:
+        return self._memory[at : at + size]
+
     def header(self) -> Header:
         fields = layout.HEADER.unpack_from(self._memory)
         return Header._make((*fields[:11], fields[11:]))
@@ -143,14 +146,11 @@ class ProbeMemory:
         return SlotState._make(layout.SLOT.unpack_from(self._memory, _slot_at(index)))
 
     def counters_at(self, index: int, timestamp: Timestamp) -> Counters:
-        at = (
-            _slot_at(index) + layout.SLOT.size + _TIMESTAMPS.index(timestamp) * layout.COUNTERS.size
-        )
-        return layout.COUNTERS.unpack_from(self._memory, at)
+        offset = layout.SLOT.size + _TIMESTAMPS.index(timestamp) * layout.COUNTERS.size
+        return layout.COUNTERS.unpack_from(self._memory, _slot_at(index) + offset)
 
     def last_cpus(self, index: int) -> str:
-        at = _slot_at(index) + layout.MASK_AT
-        return format_mask(self._memory[at : at + layout.MASK_BYTES])
+        return format_mask(self._bytes(_slot_at(index) + layout.MASK_AT, layout.MASK_BYTES))
 
     def origin(self, index: int) -> tuple[str, int] | None:
         """The file of a slot's entry function (empty for the program) and its address there."""
@@ -193,10 +193,9 @@ class ProbeMemory:
         fields = layout.WAIT.unpack_from(self._memory, layout.WAITS_AT + index * layout.WAIT.size)
         kind, phase, *counts, detail, address, stack_pointer, frame_pointer = fields[:-3]
         stack_at, size, objects = fields[-3:]
-        stack = self._memory[layout.STACKS_AT + stack_at : layout.STACKS_AT + stack_at + size]
         registers = {STACK_POINTER: stack_pointer, FRAME_POINTER: frame_pointer}
         names = layout.WAIT_KINDS[kind], _PHASES[phase]
-        snapshot = Snapshot(address, registers, stack)
+        snapshot = Snapshot(address, registers, self._bytes(layout.STACKS_AT + stack_at, size))
         return RawWait._make((*names, *counts, _string(detail), snapshot, objects))
 
     def waits(self) -> list[RawWait]:
@@ -204,7 +203,7 @@ class ProbeMemory:
 
     def objects(self, count: int, program: str) -> list[Mapping]:
         """The first so many that were loaded."""
-        entries = self._memory[layout.OBJECTS_AT : layout.OBJECTS_AT + count * layout.OBJECT.size]
+        entries = self._bytes(layout.OBJECTS_AT, count * layout.OBJECT.size)
         objects = []
         for start, end, base, path_at in layout.OBJECT.iter_unpack(entries):
             at = layout.OBJECT_PATHS_AT + path_at
@@ -215,8 +214,7 @@ class ProbeMemory:
     def connections(self) -> list[tuple[bytes, int, Phase]]:
         """The address and the port of each that it opened."""
         size = min(self.totals().connections_used, layout.MAX_CONNECTIONS) * layout.CONNECTION.size
-        entries = self._memory[layout.CONNECTIONS_AT : layout.CONNECTIONS_AT + size]
-        found = layout.CONNECTION.iter_unpack(entries)
+        found = layout.CONNECTION.iter_unpack(self._bytes(layout.CONNECTIONS_AT, size))
         return [(address, port, _PHASES[phase]) for address, port, phase, _ in found if port]
 
     def description(self) -> Description:

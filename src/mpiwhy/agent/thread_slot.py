@@ -11,15 +11,12 @@ LONG_SLICE_NS = 200_000
 FREQUENT_SWITCHES_PER_S = 500
 
 
-def add_counters(a: Counters, b: Counters) -> Counters:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
-
-
 class ThreadSlot:
     def __init__(self, at: float, already_counted: Counters = ZERO) -> None:
         self.row = Row()
         self.tid = 0
         self.live = ZERO  # of the present thread, as last read
+        self.retired = ZERO  # of the threads before it
         self.read_at = at
         self.queues_with_long_slices = self.has_short_slices = False  # since the reading before
         self._already_counted = already_counted
@@ -82,6 +79,11 @@ class ThreadSlot:
             max(0, queue - old_queue) // 1000,
             max(0, slices - old_slices),
         )
+
+    @property
+    def total(self) -> Counters:
+        retired, live = self.retired, self.live
+        return retired[0] + live[0], retired[1] + live[1], retired[2] + live[2]
 
     def advance_to(self, counters: Counters) -> None:
         row = self.row

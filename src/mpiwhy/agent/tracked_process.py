@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mpiwhy.agent.discovery import lacks_probe
 from mpiwhy.agent.probe_memory import Counters, Header, ProbeMemory, SlotState
 from mpiwhy.agent.recorder import Recorder
-from mpiwhy.agent.thread_slot import ZERO, ThreadSlot, add_counters
+from mpiwhy.agent.thread_slot import ZERO, ThreadSlot
 from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import openable, root_of
@@ -25,16 +25,6 @@ _UNWRAPPED = Gap(
     "the probe could not wrap their MPI library",
     "Build without -pg, and run where a program may change its own libraries' pages.",
 )
-
-
-class _UnprobedSlot(ThreadSlot):
-    """A slot for threads that the probe does not track, reused as they come and go."""
-
-    retired = ZERO
-
-    def leave(self) -> None:
-        self.retired = add_counters(self.retired, self.live)
-        self.follow(0, 0)
 
 
 class TrackedProcess:
@@ -65,8 +55,8 @@ class TrackedProcess:
         self._readings = 0
         self._has_mpi = False
         self._since, self._already_counted = earlier or (info.id[1], ZERO)
-        self._unprobed: dict[int, _UnprobedSlot] = {}
-        self._vacant: list[_UnprobedSlot] = []
+        self._unprobed: dict[int, ThreadSlot] = {}  # by thread, those that the probe does not track
+        self._vacant: list[ThreadSlot] = []  # reused as such threads come and go
         self._loaded: tuple[int, list[str]] = (0, [])
         self._header: Header | None = None
         self._checkpoints_done: set[Timestamp] = set()
@@ -202,8 +192,9 @@ class TrackedProcess:
             if state.tid != slot.tid:
                 slot.follow(self.pid, state.tid)
                 slot.row.cpus = memory.last_cpus(index) or slot.row.cpus
+            slot.retired = state.retired
             if slot.read(at) or not state.tid:
-                slot.advance_to(add_counters(state.retired, slot.live))
+                slot.advance_to(slot.total)
             slot.row.calls, slot.row.empty_polls, slot.row.yields = state.counts
 
     def _note_if_unprobed(self, pid: int) -> None:
@@ -250,9 +241,9 @@ class TrackedProcess:
         for tid, pid in threads.items():
             slot = self._unprobed.get(tid) or self._admit(pid, tid)
             if slot and slot.read(at):
-                slot.advance_to(add_counters(slot.retired, slot.live))
+                slot.advance_to(slot.total)
 
-    def _admit(self, pid: int, tid: int) -> _UnprobedSlot | None:
+    def _admit(self, pid: int, tid: int) -> ThreadSlot | None:
         if self._vacant:
             slot = self._vacant.pop()
         elif stat := procfs.thread_stat(pid, tid):
@@ -261,7 +252,7 @@ class TrackedProcess:
             counted = self._already_counted if is_self else ZERO
             if born < self._attached_at:
                 born, counted = procfs.now(), procfs.schedstat(pid, tid)
-            slot = _UnprobedSlot(born, counted)
+            slot = ThreadSlot(born, counted)
             self.slots.append(slot)
             program = "" if pid == self.pid else os.path.basename(procfs.executable(pid))
             origin = "" if tid == pid else thread_pools.likely_origin(self._libraries(pid))
@@ -279,8 +270,8 @@ class TrackedProcess:
     def release(self, tid: int) -> Reading | None:
         """Stops counting a thread that has ended, or that has a record of its own from now on."""
         if slot := self._unprobed.pop(tid, None):
-            reading = slot.read_at, slot.live
-            slot.leave()
+            reading, slot.retired = (slot.read_at, slot.live), slot.total
+            slot.follow(0, 0)
             self._vacant.append(slot)
             return reading
         return None

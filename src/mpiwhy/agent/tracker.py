@@ -14,6 +14,7 @@ from mpiwhy.launchers.identity import identify
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
 
+# The analysis takes a gap that starts with "a launch" for one whose ranks are elsewhere.
 _NESTED = Gap(
     "a launch under another mpiwhy",
     "the command runs mpiwhy itself, and the ranks report to the inner one",

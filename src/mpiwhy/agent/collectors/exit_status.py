@@ -71,18 +71,16 @@ class MemoryKills:
 
     def __init__(self, cgroups: Cgroups) -> None:
         self._cgroups = cgroups
-        self._groups: dict[str, _Group] = {}  # by directory
-        self._directories: dict[ProcessId, str] = {}
+        self._groups: dict[str, _Group] = {}  # by counter
+        self._group_of: dict[ProcessId, _Group] = {}
 
     def watch(self, process: ProcessId, membership: str) -> None:
         self.forget(process)  # it may have been moved before an exec
         directory = self._cgroups.memory_group(membership)
-        if not directory or not (counter := _counter_in(directory)):
-            return
-        if directory not in self._groups:
-            self._groups[directory] = _Group(counter)
-        self._groups[directory].members.add(process)
-        self._directories[process] = directory
+        if directory and (counter := _counter_in(directory)):
+            group = self._groups.get(counter) or _Group(counter)
+            self._groups[counter] = self._group_of[process] = group
+            group.members.add(process)
 
     def count(self) -> None:
         for group in self._groups.values():
@@ -90,19 +88,18 @@ class MemoryKills:
 
     def claim(self, process: ProcessId) -> bool:
         """For a process that has ended by SIGKILL. Each kill is claimed once."""
-        if process not in self._directories:
+        if not (group := self._group_of.get(process)):
             return False
-        group = self._groups[self._directories[process]]
         group.count()
         if suspects := next((each for each in group.suspects if process in each), None):
             group.suspects.remove(suspects)
         return bool(suspects)
 
     def forget(self, process: ProcessId) -> None:
-        if directory := self._directories.pop(process, None):
-            self._groups[directory].members.discard(process)
-            if not self._groups[directory].members:
-                del self._groups[directory]
+        if group := self._group_of.pop(process, None):
+            group.members.discard(process)
+            if not group.members:
+                del self._groups[group.counter]
 
 
 class ExitStatusCollector(Collector):
