@@ -51,3 +51,23 @@ def test_the_names_that_a_user_may_give(text, expected):
 def test_only_a_launcher_is_asked_for_its_version():
     names = ("mpirun", "/opt/mpiexec.hydra", "srun", "prterun", "./mpirun_test", "python")
     assert [name for name in names if programs.tells_version(name)] == list(names[:3])
+
+
+def test_a_users_program_is_never_taken_for_a_launcher():
+    assert all(
+        map(programs.is_launcher, ["/usr/bin/mpiexec.hydra", "mpirun.openmpi", "prterun", "srun"])
+    )
+    assert not any(map(programs.is_launcher, ["./mpirun_test", "srun-bench", "mpiexec.x"]))
+
+
+def test_a_line_that_hydra_has_cut_up_is_put_together_again():
+    seen = "mpiexec -hosts a 2 b 4 -n 6 app 5"
+    assert programs.as_typed(seen.split()) == [
+        "mpiexec",
+        "-hosts",
+        "a:2,b:4",
+        "-n",
+        "6",
+        "app",
+        "5",
+    ]
