@@ -37,7 +37,7 @@ def root_of(pid: int) -> int:
     return next((each.stat.pid for each in launchers + daemons), pid)
 
 
-def slurm_tasks(pid: int) -> list[int]:
+def scheduler_tasks(pid: int) -> list[int]:
     """The ranks of its launch that are children of a scheduler's daemon, not of the launcher."""
     env, argv = procfs.environ(pid), procfs.arguments(pid)
     behind = programs.scheduler_behind(procfs.executable(pid), argv)
@@ -79,7 +79,7 @@ def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str
     root, run_id = root_of(pid), new_run_id()
     is_rank = root == pid and identify(procfs.environ(pid), {}) is not None
     start, env = start_of(root, is_rank)
-    ranks = slurm_tasks(root) + ranks_of(root, env)
+    ranks = scheduler_tasks(root) + ranks_of(root, env)
     if not ranks:
         raise UserError(
             f"Process {pid} is no rank, and has no ranks on this node.",

@@ -39,7 +39,7 @@ def _read_launch(pid: int) -> tuple[Run, float | None]:
     root = attach.root_of(pid)
     start, env = attach.start_of(root, is_rank=root == pid)
     ranks = attach.ranks_of(root, env) if root != pid else []
-    ranks = ranks or (attach.slurm_tasks(pid) if identify(procfs.environ(pid), {}) else [])
+    ranks = ranks or (attach.scheduler_tasks(pid) if identify(procfs.environ(pid), {}) else [])
     stream, node = Stream(), describe_node("", root)
     context = Context(node=node, recorder=Recorder(stream.add), env=env or procfs.environ(pid))
     collectors = Collectors(context, [LauncherInfoCollector])
