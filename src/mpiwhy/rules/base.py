@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.records import Log
@@ -39,8 +40,7 @@ class Tag(Enum):
 
 @dataclass(kw_only=True)
 class Rule:
-    name: str
-    page: str  # Markdown for `mpiwhy explain`: a title, a headline, then sections
+    page: str  # Markdown for `mpiwhy explain`: the rule's name as title, a headline, then sections
     symptoms: str  # what a user might type to look for it: lower case, with commas between
     tags: Collection[Tag] = ()
     # A metric without which the rule cannot fire, though the report lists nothing as not observed.
@@ -54,6 +54,10 @@ class Rule:
     # For `mpiwhy read`, which has a log or a trace of the scheduler in place of a recording.
     find_in_log: Callable[[Log], Findings] | None = None
     find_in_trace: Callable[[SchedTrace], Findings] | None = None
+
+    @cached_property
+    def name(self) -> str:
+        return self.page.partition("\n")[0].removeprefix("# ")
 
     @property
     def headline(self) -> str:

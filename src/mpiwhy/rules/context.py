@@ -19,7 +19,6 @@ from mpiwhy.errors import OWN_FAULT
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.records import Gap
 
-MATERIAL_SHARE = thresholds.MATERIAL_SHARE
 T = TypeVar("T")
 
 
@@ -68,10 +67,6 @@ class RuleContext:
             if not (hung_since and _is_during(each, hung_since)) and not _was_cured(each)
         ]
 
-    @property
-    def episodes(self) -> list[Contention]:
-        return self.contention
-
     @cached_property
     def hangs(self) -> list[Hang]:
         return self.attempt("hangs", lambda: find_hangs(self.run), [])
@@ -83,13 +78,6 @@ class RuleContext:
     @cached_property
     def bad_ends(self) -> dict[Job, BadEnd]:
         return self.attempt("how the launches ended", lambda: bad_ends(self.run), {})
-
-    @cached_property
-    def sound_jobs(self) -> list[Job]:
-        """Those that neither hung nor lost a rank."""
-        broken = {job for hang in self.hangs for job in hang.jobs}
-        broken |= {failure.rank.job for failure in self.failures}
-        return [job for job in self.run.jobs if job not in broken]
 
     @cached_property
     def connections(self) -> dict[Job, dict[str, int] | None]:

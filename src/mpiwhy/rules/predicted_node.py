@@ -5,11 +5,11 @@ known, so every thread counts as busy, and no finding has a cost.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from functools import cached_property
 
+from mpiwhy.analysis.contention import Cause
 from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.libraries import thread_pools
@@ -20,17 +20,6 @@ from mpiwhy.rules.fixes import launch_fixes, unsized_pools
 from mpiwhy.topology.machine import Cpus, Machine
 
 ROUNDING = 1e-6
-
-
-class Crowding(Enum):
-    """Why threads would share CPUs."""
-
-    PINNED_RANKS = auto()
-    SURPLUS_THREADS = auto()
-    CONFINED_THREADS = auto()
-    PINNED_BY_OPENMP = auto()
-    SURPLUS_RANKS = auto()
-    SIBLINGS = auto()
 
 
 @dataclass(kw_only=True)
@@ -44,14 +33,12 @@ class PredictedNode:
     may_bind: bool = True  # not if binding from the node's first core would leave the job's CPUs
     why_bound: str | None = None
     knows_masks: bool = True  # or only their sizes
-    foreign_library: str | None = (
-        None  # an MPI that the program links and the launcher cannot start
-    )
+    foreign_library: str | None = None  # the program's MPI, if the launcher cannot start it
     site: LaunchContext | None = None  # unknown once the ranks have started
 
     @property
-    def settings(self) -> dict[str, str]:
-        return dict(self.launch.caller_settings)
+    def settings(self) -> Mapping[str, str]:
+        return self.launch.caller_settings
 
     @cached_property
     def by_mask(self) -> dict[Cpus, list[LocalRank]]:
@@ -81,6 +68,10 @@ class PredictedNode:
     def used(self) -> Cpus:
         return frozenset().union(*self.by_mask)
 
+    @property
+    def uses_all_cpus(self) -> bool:
+        return self.used == self.machine.allowed
+
     def overfull(self, count_threads: bool) -> list[Cpus]:
         """The masks with more demand than CPUs, the worst first."""
         loads = {
@@ -91,6 +82,12 @@ class PredictedNode:
 
     def ranks_in(self, masks: Sequence[Cpus]) -> list[LocalRank]:
         return list({rank.number: rank for mask in masks for rank in self.inside[mask]}.values())
+
+    @cached_property
+    def shared_masks(self) -> list[Cpus]:
+        """Those with more ranks than CPUs, unless the node is simply full."""
+        is_full = self.uses_all_cpus and len(self.ranks) > len(self.used)
+        return [] if is_full else self.overfull(count_threads=False)
 
     @cached_property
     def short_of_cpus(self) -> list[LocalRank]:
@@ -124,19 +121,19 @@ class PredictedNode:
         return {core: count for core, count in threads.items() if count > 1 + ROUNDING}
 
     @cached_property
-    def crowding(self) -> Crowding | None:
-        """Only the first cause, since its fix chooses binding, threads and yielding together."""
-        cpus, uses_all = len(self.machine.allowed), self.used == self.machine.allowed
-        if self.overfull(count_threads=False) and not (uses_all and len(self.ranks) > cpus):
-            return Crowding.PINNED_RANKS
+    def cause(self) -> Cause | None:
+        """Only the first that holds, as its fix chooses binding, threads and yielding at once."""
+        cpus = len(self.machine.allowed)
+        if self.shared_masks:
+            return Cause.PINNED_RANKS
         if self.short_of_cpus:
-            is_full = uses_all and threads_of(self.ranks) > cpus
-            return Crowding.SURPLUS_THREADS if is_full else Crowding.CONFINED_THREADS
+            is_full = self.uses_all_cpus and threads_of(self.ranks) > cpus
+            return Cause.SURPLUS_THREADS if is_full else Cause.CONFINED_THREADS
         if self.pinned_by_openmp:
-            return Crowding.PINNED_BY_OPENMP
+            return Cause.PINNED_RANKS
         if len(self.ranks) > cpus:
-            return Crowding.SURPLUS_RANKS
-        return Crowding.SIBLINGS if self.overfull_cores else None
+            return Cause.SURPLUS_RANKS
+        return Cause.SIBLINGS if self.overfull_cores else None
 
     @property
     def load(self) -> Load:
@@ -170,7 +167,6 @@ class PredictedNode:
     def finding(
         self,
         ranks: Sequence[LocalRank],
-        *,
         summary: str,
         why: str,
         fixes: list[Fix],

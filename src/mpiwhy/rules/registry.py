@@ -46,10 +46,6 @@ _BREAKS_THE_JOB = (Tag.FAILED, Tag.STUCK, Tag.SPLIT)
 T = TypeVar("T")
 
 
-def headline(rule: str) -> str:
-    return RULES[rule].headline
-
-
 def has_tag(name: str, tag: Tag) -> bool:
     """A stored result can name a rule that this version lacks, which has no tags."""
     return name in RULES and tag in RULES[name].tags

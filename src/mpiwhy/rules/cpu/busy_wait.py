@@ -45,7 +45,7 @@ from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.summary import ContentionSummary, rebalanced, summarise_cause
 from mpiwhy.rules.finding import Findings, Fix
 from mpiwhy.rules.fixes import fixes_for
-from mpiwhy.rules.predicted_node import Crowding, PredictedNode
+from mpiwhy.rules.predicted_node import PredictedNode
 
 # Linux adds 50 µs of timer slack to each, so times below that differ little.
 SLEEPS_NS = (1, 100_000)
@@ -63,62 +63,49 @@ def _fixes(contention: ContentionSummary, call: str | None) -> list[Fix]:
     mpi, cpus = contention.launcher.launch.mpi, len(contention.typical.cpus)
     fewer = f"run at most {wording.count(cpus, 'rank')} at a time on these CPUs"
     if mpi.never_yields_in(call):
-        return [Fix(f"No setting makes {mpi.label} give up the CPU in {call}: {fewer}")]
-    if mpi.yield_switch:
-        return contention.fixes(rebalanced) or [
-            Fix(f"The ranks are already told to give up the CPU: {fewer}")
-        ]
-    if mpi.first_to_yield:
-        return [
-            Fix(
-                f"{mpi.label} has no working setting to give up the CPU while waiting: let "
-                f"`mpiwhy --cure` do that for it, {fewer}, "
-                f"or move to {mpi.title} {mpi.first_to_yield}"
-            )
-        ]
-    library = mpi.label or "this library"
-    return [Fix(f"No setting is known that makes {library} give up the CPU: {fewer}")]
+        advice = f"No setting makes {mpi.label} give up the CPU in {call}: {fewer}"
+    elif mpi.yield_switch:
+        if fixes := contention.fixes(rebalanced):
+            return fixes
+        advice = f"The ranks are already told to give up the CPU: {fewer}"
+    elif mpi.first_to_yield:
+        advice = (
+            f"{mpi.label} has no working setting to give up the CPU while waiting: let "
+            f"`mpiwhy --cure` do that for it, {fewer}, or move to {mpi.title} {mpi.first_to_yield}"
+        )
+    else:
+        library = mpi.label or "this library"
+        advice = f"No setting is known that makes {library} give up the CPU: {fewer}"
+    return [Fix(advice)]
 
 
 def find(context: RuleContext) -> Findings:
     if not (contention := summarise_cause(context, Cause.SURPLUS_RANKS)):
         return
-    typical = contention.typical
-    ranks, cpus = contention.who, wording.count(len(typical.cpus), "CPU")
-    yields_per_s = contention.mean(lambda e: sum(u.yields_per_s for u in e.usages) / len(e.ranks))
+    ranks, call = contention.typical.ranks, _busiest_call(contention)
+    yields = contention.mean(lambda e: sum(u.yields_per_s for u in e.usages) / len(e.ranks))
     spins = contention.mostly(lambda each: spins_without_yielding(each.usages))
-    call = _busiest_call(contention)
-    observed = f"Each rank {contention.waited}"
-    why, fixes = "", []
-    if context.severity(contention.cost_s) == "problem" or (
-        spins and contention.mpi_spin_share > thresholds.NOTICEABLE_SPIN_SHARE
-    ):
-        summary = f"{ranks} share {cpus}, and spin while they wait"
+    is_noticeable = spins and contention.mpi_spin_share > thresholds.NOTICEABLE_SPIN_SHARE
+    summary = f"{contention.who} share {wording.count(len(contention.typical.cpus), 'CPU')}"
+    observed, why, fixes = f"Each rank {contention.waited}", "", []
+    if is_noticeable or context.severity(contention.cost_s) == "problem":
+        summary += ", and spin while they wait"
         share = wording.percent(contention.mpi_spin_share)
         observed += f", and spent {share} of its CPU time spinning (waiting with the CPU kept busy)"
-        observed += f", mostly in {call}." if call else "."
+        observed += f", mostly in {call}" if call else ""
         why, fixes = contention.launcher.why_spinning(), _fixes(contention, call)
-    else:
-        manner = (
-            "lose little time by it"
-            if spins or not typical.ranks[0].yields_when_idle
-            else "give up the CPU while they wait"
+    elif any(rank.uses_mpi for rank in ranks):
+        gives_up = ranks[0].yields_when_idle and not spins
+        summary += (
+            ", but give up the CPU while they wait" if gives_up else ", but lose little time by it"
         )
-        uses_mpi = any(rank.uses_mpi for rank in typical.ranks)
-        summary = f"{ranks} share {cpus}" + (f", but {manner}" if uses_mpi else "")
-        observed += "."
     yield contention.finding(
-        summary=summary,
-        observed=observed,
-        why=why,
-        fixes=fixes,
-        call=call,
-        yields_per_s=round(yields_per_s),
+        summary, f"{observed}.", why, fixes, call=call, yields_per_s=round(yields)
     )
 
 
 def predict(node: PredictedNode) -> Findings:
-    if node.crowding is not Crowding.SURPLUS_RANKS:
+    if node.cause is not Cause.SURPLUS_RANKS:
         return
     cpus = len(node.machine.allowed)
     summary = f"{len(node.ranks)} ranks would share {wording.count(cpus, 'CPU')}"
@@ -132,12 +119,10 @@ def predict(node: PredictedNode) -> Findings:
         why = launcher_of(node.launch).why_spinning()
     if not node.yields:
         why += " A rank that spins keeps its CPU busy, so the rank that it waits for cannot run."
-        fixes = node.fixes(balance(node.load, move=node.used != node.machine.allowed))
+        fixes = node.fixes(balance(node.load, move=not node.uses_all_cpus))
         if not node.launch.mpi.yield_switch:
             fixes.append(Fix(f"Run at most {wording.count(cpus, 'rank')} on this node"))
-    yield node.finding(
-        node.ranks, summary=summary, why=why, fixes=fixes, is_problem=not node.yields
-    )
+    yield node.finding(node.ranks, summary, why, fixes, is_problem=not node.yields)
 
 
 def alternatives(context: RuleContext) -> list[Fix]:
@@ -153,7 +138,6 @@ def alternatives(context: RuleContext) -> list[Fix]:
 
 
 RULE = Rule(
-    name="busy-wait",
     page=__doc__,
     symptoms="oversubscribed, 100% cpu, spin, polling, yield, slots, slower with more ranks",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},

@@ -33,50 +33,33 @@ from mpiwhy.analysis.contention import Cause
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.pinning import (
-    others_idle,
-    unpinning_fixes,
-    why_pinned,
-    why_so_many_threads,
-    why_would_be_pinned,
-)
+from mpiwhy.rules.cpu import pinning
 from mpiwhy.rules.cpu.summary import summarise_cause, threads_by_pool, unbound
 from mpiwhy.rules.finding import Findings, Fix
-from mpiwhy.rules.predicted_node import Crowding, PredictedNode, threads_of
+from mpiwhy.rules.predicted_node import PredictedNode, threads_of
 
 
 def find(context: RuleContext) -> Findings:
     if not (contention := summarise_cause(context, Cause.CONFINED_THREADS)):
         return
-    typical = contention.typical
-    sizes = threads_by_pool(typical.usages)
-    summary = (
-        f"{len(typical.usages)} threads are bound to {wording.count(len(typical.cpus), 'CPU')} "
-        f"while {others_idle(contention)}"
-    )
-    observed = (
-        f"The threads, from {wording.series(pool.name for pool in sizes) or 'the program'}, "
-        f"each {contention.waited}."
-    )
-    pools = {pool.name: size for pool, size in sizes.items()}
-    yield contention.finding(
-        summary=summary,
-        observed=observed,
-        why=why_pinned(contention),
-        fixes=unpinning_fixes(contention),
-        pools=pools,
-    )
+    usages, cpus = contention.typical.usages, wording.count(len(contention.typical.cpus), "CPU")
+    pools = {pool.name: size for pool, size in threads_by_pool(usages).items()}
+    summary = f"{len(usages)} threads are bound to {cpus} while {pinning.others_idle(contention)}"
+    sources = wording.series(pools) or "the program"
+    observed = f"The threads, from {sources}, each {contention.waited}."
+    why, fixes = pinning.why_pinned(contention), pinning.unpinning_fixes(contention)
+    yield contention.finding(summary, observed, why, fixes, pools=pools)
 
 
 def predict(node: PredictedNode) -> Findings:
-    if node.crowding is not Crowding.CONFINED_THREADS:
+    if node.cause is not Cause.CONFINED_THREADS:
         return
     worst = node.overfull(count_threads=True)[0]
     yield node.finding(
         node.short_of_cpus,
         summary=f"{threads_of(node.inside[worst])} threads would be bound to "
         f"{wording.count(len(worst), 'CPU')} while others are idle",
-        why=f"{why_so_many_threads(node)} {why_would_be_pinned(node)}",
+        why=f"{pinning.why_so_many_threads(node)} {pinning.why_would_be_pinned(node)}",
         fixes=node.moving_fixes(),
     )
 
@@ -92,7 +75,6 @@ def alternatives(context: RuleContext) -> list[Fix]:
 
 
 RULE = Rule(
-    name="confined-threads",
     page=__doc__,
     symptoms="one core, no speedup, openmp, hybrid, affinity, pinning, binding",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},

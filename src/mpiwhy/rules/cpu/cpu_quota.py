@@ -95,7 +95,6 @@ def predict(node: PredictedNode) -> Findings:
 
 
 RULE = Rule(
-    name="cpu-quota",
     page=__doc__,
     symptoms="throttled, cgroup, container, docker, kubernetes, cpu limit",
     tags={Tag.LIMIT, Tag.SHORT_OF_CPUS, Tag.NOISY},

@@ -66,7 +66,6 @@ def find(context: RuleContext) -> Findings:
 
 
 RULE = Rule(
-    name="foreign-load",
     page=__doc__,
     symptoms="noisy neighbour, neighbor, other processes, shared node, jitter, varying times",
     tags={Tag.NEIGHBOUR, Tag.SHORT_OF_CPUS, Tag.NOISY},

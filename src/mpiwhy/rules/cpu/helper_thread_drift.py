@@ -205,7 +205,6 @@ def find_in_trace(trace: Trace) -> Findings:
 
 
 RULE = Rule(
-    name="helper-thread-drift",
     page=__doc__,
     symptoms="progress thread, migration, context switch, wakeup, pmix, binding",
     tags={Tag.CURABLE},

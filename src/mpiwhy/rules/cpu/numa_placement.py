@@ -50,9 +50,8 @@ def _fits_one_node(each: Locality) -> bool:
     rank = each.rank
     domains = [cpus & rank.allowed_cpus for cpus in rank.node.numa_cpus if cpus & rank.allowed_cpus]
     sharing = -(-rank.job.launch.ranks_per_host // max(len(domains), 1))
-    return len(domains) > 1 and sharing * len(each.busy_threads) <= min(
-        map(rank.node.count_cores, domains)
-    )
+    threads = sharing * len(each.busy_threads)
+    return len(domains) > 1 and threads <= min(map(rank.node.count_cores, domains))
 
 
 def _is_away(each: Locality) -> bool:
@@ -68,11 +67,8 @@ def _is_spread(each: Locality) -> bool:
 
 
 def _by_node(shares: dict[int, float]) -> str:
-    return wording.series(
-        f"{wording.percent(s)} on NUMA node {numa}"
-        for numa, s in shares.items()
-        if s >= LEAST_SHOWN_SHARE
-    )
+    shown = (numa for numa, share in shares.items() if share >= LEAST_SHOWN_SHARE)
+    return wording.series(f"{wording.percent(shares[numa])} on NUMA node {numa}" for numa in shown)
 
 
 def _why(context: RuleContext, worst: Locality) -> str:
@@ -128,7 +124,7 @@ def find(context: RuleContext) -> Findings:
 
 
 def predict(node: PredictedNode) -> Findings:
-    if node.crowding or not node.knows_masks:
+    if node.cause or not node.knows_masks:
         return
     machine = node.machine
     domains = machine.usable(machine.numa_domains)
@@ -154,7 +150,6 @@ def predict(node: PredictedNode) -> Findings:
 
 
 RULE = Rule(
-    name="numa-placement",
     page=__doc__,
     symptoms="remote memory, memory bandwidth, socket, numactl, first touch, affinity",
     find=find,

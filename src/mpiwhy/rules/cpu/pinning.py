@@ -85,15 +85,14 @@ def why_would_be_pinned(node: PredictedNode) -> str:
 
 def unpinning_fixes(contention: ContentionSummary) -> list[Fix]:
     if wrapper := _pinning_script(contention):
-        return [
-            Fix(f"Remove the binding from {wrapper}, or have it give each rank CPUs of its own")
-        ]
-    if _pinned_by_program(contention):
-        return [
-            Fix("Turn off the program's own binding, or have it take the other ranks into account")
-        ]
-    fixes = contention.fixes(moved)
-    return fixes or [Fix("Remove the binding where it is set, or give each rank CPUs of its own")]
+        advice = f"Remove the binding from {wrapper}, or have it give each rank CPUs of its own"
+    elif _pinned_by_program(contention):
+        advice = "Turn off the program's own binding, or have it take the other ranks into account"
+    elif fixes := contention.fixes(moved):
+        return fixes
+    else:
+        advice = "Remove the binding where it is set, or give each rank CPUs of its own"
+    return [Fix(advice)]
 
 
 def why_this_size(pool: thread_pools.Pool, settings: Mapping[str, str]) -> str:

@@ -36,16 +36,10 @@ from mpiwhy.analysis.neighbours import crowded_by_other_ranks
 from mpiwhy.libraries import thread_pools
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.pinning import (
-    others_idle,
-    unpinning_fixes,
-    why_openmp_pins,
-    why_pinned,
-    why_would_be_pinned,
-)
+from mpiwhy.rules.cpu import pinning
 from mpiwhy.rules.cpu.summary import summarise, summarise_cause, unbound
 from mpiwhy.rules.finding import Findings, Fix
-from mpiwhy.rules.predicted_node import Crowding, PredictedNode
+from mpiwhy.rules.predicted_node import PredictedNode
 
 
 def find(context: RuleContext) -> Findings:
@@ -54,33 +48,30 @@ def find(context: RuleContext) -> Findings:
     ]
     if not (contention := summarise(context, pinned)):
         return
-    typical, why = contention.typical, why_pinned(contention)
+    typical, why = contention.typical, pinning.why_pinned(contention)
     if typical.cause is Cause.PINNED_RANKS:
-        who, fixes = contention.who, unpinning_fixes(contention)
+        who, fixes = contention.who, pinning.unpinning_fixes(contention)
     else:
         ranks = wording.count(len(typical.ranks), "rank")
         who = f"{ranks} and the ranks of a launch outside this command"
         why, fixes = f"{why} The other launch chose the same CPUs.", contention.fixes(unbound)
     cpus = wording.numbered("CPU", typical.cpus)
-    summary = f"{who} share {cpus} while {others_idle(contention)}"
-    yield contention.finding(
-        summary=summary, observed=f"Each rank {contention.waited}.", why=why, fixes=fixes
-    )
+    summary = f"{who} share {cpus} while {pinning.others_idle(contention)}"
+    yield contention.finding(summary, f"Each rank {contention.waited}.", why, fixes)
 
 
 def predict(node: PredictedNode) -> Findings:
-    if node.crowding is Crowding.PINNED_RANKS:
-        masks = node.overfull(count_threads=False)
-        ranks, why = node.ranks_in(masks), why_would_be_pinned(node)
-        what = f"{len(node.inside[masks[0]])} ranks would share {wording.numbered('CPU', masks[0])}"
-    elif node.crowding is Crowding.PINNED_BY_OPENMP:
-        ranks = node.pinned_by_openmp
-        why = why_openmp_pins(thread_pools.openmp_binding(node.launch.settings))
-        what = f"OpenMP would bind the threads of {len(ranks)} ranks to the same CPUs"
-    else:
+    if node.cause is not Cause.PINNED_RANKS:
         return
+    if masks := node.shared_masks:
+        ranks, why = node.ranks_in(masks), pinning.why_would_be_pinned(node)
+        what = f"{len(node.inside[masks[0]])} ranks would share {wording.numbered('CPU', masks[0])}"
+    else:
+        ranks = node.pinned_by_openmp
+        why = pinning.why_openmp_pins(thread_pools.openmp_binding(node.launch.settings))
+        what = f"OpenMP would bind the threads of {len(ranks)} ranks to the same CPUs"
     summary = f"{what} while others are idle"
-    yield node.finding(ranks, summary=summary, why=why, fixes=node.moving_fixes())
+    yield node.finding(ranks, summary, why, node.moving_fixes())
 
 
 def alternatives(context: RuleContext) -> list[Fix]:
@@ -89,7 +80,6 @@ def alternatives(context: RuleContext) -> list[Fix]:
 
 
 RULE = Rule(
-    name="shared-cores",
     page=__doc__,
     symptoms="same core, idle cores, affinity, pinning, binding, taskset, ctest",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},

@@ -34,13 +34,14 @@ from math import ceil
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.contention import Cause
 from mpiwhy.analysis.smt import find_smt_contention
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.pinning import unpinning_fixes, why_pinned, why_would_be_pinned
 from mpiwhy.rules.cpu.summary import summarise
 from mpiwhy.rules.finding import Findings
-from mpiwhy.rules.predicted_node import ROUNDING, Crowding, PredictedNode, threads_of
+from mpiwhy.rules.predicted_node import ROUNDING, PredictedNode, threads_of
 
 
 def find(context: RuleContext) -> Findings:
@@ -63,7 +64,7 @@ def find(context: RuleContext) -> Findings:
 
 
 def predict(node: PredictedNode) -> Findings:
-    if node.crowding is not Crowding.SIBLINGS or not node.knows_masks:
+    if node.cause is not Cause.SIBLINGS or not node.knows_masks:
         return
     machine, cores = node.machine, node.overfull_cores
     yield node.finding(
@@ -78,7 +79,6 @@ def predict(node: PredictedNode) -> Findings:
 
 
 RULE = Rule(
-    name="smt-sharing",
     page=__doc__,
     symptoms="hyperthreading, hardware threads, siblings, affinity, pinning, binding",
     tags={Tag.CURABLE},

@@ -85,10 +85,6 @@ class ContentionSummary:
         return max(self.instances, key=lambda each: (weights[_shape(each)], _weight(each)))
 
     @cached_property
-    def ranks(self) -> list[Rank]:
-        return list(dict.fromkeys(rank for each in self.instances for rank in each.ranks))
-
-    @cached_property
     def launcher(self) -> Launcher:
         rank = self.typical.usages[0].rank  # its node may have had other variables than rank 0's
         return launcher_of(replace(rank.job.launch, settings=rank.process.settings))
@@ -141,10 +137,6 @@ class ContentionSummary:
         )
 
     @cached_property
-    def busiest_rank_cpus(self) -> float:
-        return self.mean(lambda each: each.busiest_rank_cpus)
-
-    @cached_property
     def foreign_cpus(self) -> float:
         return self.mean(lambda each: each.interval.foreign_on(each.allowed))
 
@@ -156,11 +148,12 @@ class ContentionSummary:
         """For each job what it met at its worst, the costliest job first."""
         worst: dict[Job, Contention] = {}
         for each in [self.typical, *sorted(self.instances, key=_weight, reverse=True)]:
-            for job in {usage.rank.job for usage in each.usages}:
-                worst.setdefault(job, each)
-        return [(job, self._load(job, each)) for job, each in worst.items()]
+            for usage in each.usages:
+                worst.setdefault(usage.rank.job, each)
+        busiest = self.mean(lambda each: each.busiest_rank_cpus)
+        return [(job, self._load(job, each, busiest)) for job, each in worst.items()]
 
-    def _load(self, job: Job, worst: Contention) -> Load:
+    def _load(self, job: Job, worst: Contention, busiest_rank_cpus: float) -> Load:
         node, own = worst.interval.node, [u for u in worst.present if u.rank.job is job]
         cpuset = own[0].rank.process.cpuset
         whole = format_list(worst.allowed) in (cpuset, format_list(worst.interval.idle))
@@ -172,7 +165,7 @@ class ContentionSummary:
             threads=threads_by_pool(own),
             settings=own[0].rank.process.settings,
             spins=spins_without_yielding(own),
-            busiest_rank_cpus=self.busiest_rank_cpus,
+            busiest_rank_cpus=busiest_rank_cpus,
             # A variable reaches every launch of a script, and binding ignores mpiwhy's own mask.
             may_bind=len(self.context.run.jobs) == 1 and whole and job.launch.launcher is not None,
         )
@@ -211,18 +204,12 @@ class ContentionSummary:
         return " | ".join([*cells, *more, f"other processes used {others}"])
 
     def finding(
-        self,
-        *,
-        summary: str,
-        observed: str,
-        why: str,
-        fixes: list[Fix],
-        **evidence: object,
+        self, summary: str, observed: str, why: str, fixes: list[Fix], **evidence: object
     ) -> Finding:
         typical = self.typical
         return Finding(
             severity=self.context.severity(self.cost_s),
-            where=locate(self.ranks),
+            where=locate(rank for each in self.instances for rank in each.ranks),
             summary=summary,
             cost_s=round(self.cost_s, 3),
             evidence={

@@ -49,7 +49,7 @@ from mpiwhy.rules.cpu.summary import (
     threads_by_pool,
 )
 from mpiwhy.rules.finding import Findings, Fix
-from mpiwhy.rules.predicted_node import Crowding, PredictedNode, threads_of
+from mpiwhy.rules.predicted_node import PredictedNode, threads_of
 
 
 def _is_sized_by_program(contention: ContentionSummary, pool: thread_pools.Pool, size: int) -> bool:
@@ -76,18 +76,14 @@ def find(context: RuleContext) -> Findings:
         return
     typical = contention.typical
     sizes = threads_by_pool(typical.usages) or {thread_pools.PROGRAM: 2}
-    summary = (
-        f"{wording.count(len(typical.ranks), 'rank')} "
-        f"{'runs' if len(typical.ranks) == 1 else 'run'} {len(typical.usages)} busy threads "
-        f"on {wording.count(len(typical.cpus), 'CPU')}"
-    )
+    ranks = wording.count(len(typical.ranks), "rank runs", "ranks run")
+    cpus = wording.count(len(typical.cpus), "CPU")
+    summary = f"{ranks} {len(typical.usages)} busy threads on {cpus}"
     even = len(set(Counter(usage.rank for usage in typical.usages).values())) == 1
-    sources = wording.series(
-        f"{size} busy threads from {pool.name}" for pool, size in sizes.items()
-    )
-    observed = (
-        f"{'Each' if even else 'The busiest'} rank has {sources}. Each thread {contention.waited}."
-    )
+    pools = {pool.name: size for pool, size in sizes.items()}
+    sources = wording.series(f"{size} busy threads from {name}" for name, size in pools.items())
+    which = "Each" if even else "The busiest"
+    observed = f"{which} rank has {sources}. Each thread {contention.waited}."
     measured = contention.mostly(lambda each: each.spin_is_measured)
     if not measured:
         observed += " The cost is a rough estimate: mpiwhy could not see if they worked or waited."
@@ -98,17 +94,17 @@ def find(context: RuleContext) -> Findings:
         why = f"The program asks {pool.name} for {size} threads, whatever {pool.sized_by[0]} says."
         fixes = [Fix("Lower the thread count in the program, its input or its options")]
     yield contention.finding(
-        summary=summary,
-        observed=observed,
-        why=why,
-        fixes=fixes,
-        pools={pool.name: size for pool, size in sizes.items()},
+        summary,
+        observed,
+        why,
+        fixes,
+        pools=pools,
         spin_sampled=measured,
     )
 
 
 def predict(node: PredictedNode) -> Findings:
-    if node.crowding is not Crowding.SURPLUS_THREADS:
+    if node.cause is not Cause.SURPLUS_THREADS:
         return
     ranks, cpus = len(node.ranks), len(node.machine.allowed)
     share, masks = most_threads(node.machine, ranks), node.overfull(count_threads=True)
@@ -144,7 +140,6 @@ def alternatives(context: RuleContext) -> list[Fix]:
 
 
 RULE = Rule(
-    name="thread-oversubscription",
     page=__doc__,
     symptoms="oversubscribed, too many threads, openmp, blas, mkl, numpy, slower with more ranks",
     tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},

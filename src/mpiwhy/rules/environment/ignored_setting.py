@@ -165,7 +165,6 @@ def predict(node: PredictedNode) -> Findings:
 
 
 RULE = Rule(
-    name="ignored-setting",
     page=__doc__,
     symptoms="no effect, environment variable, mca, export, omp_num_threads, upgrade",
     find=find,

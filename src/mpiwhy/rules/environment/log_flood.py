@@ -92,9 +92,8 @@ def _severity(message: Message, log: Log) -> Literal["problem", "note"] | None:
 def _writers(message: Message) -> list[str]:
     on_hosts = f" on {wording.hosts(message.hosts)}" if message.hosts else ""
     if not (by_rank := message.by_rank):
-        return (
-            [f"It was written{on_hosts}; the lines do not say by which rank."] if on_hosts else []
-        )
+        unknown = f"It was written{on_hosts}; the lines do not say by which rank."
+        return [unknown] if on_hosts else []
     loudest = max(by_rank, key=by_rank.__getitem__)
     fewest, most = min(by_rank.values()), by_rank[loudest]
     spread = f"{fewest:,} to {most:,} times each, rank {loudest} the most"
@@ -163,7 +162,6 @@ def find_in_log(log: Log) -> Findings:
 
 
 RULE = Rule(
-    name="log-flood",
     page=__doc__,
     symptoms="huge log, too much output, repeated warning, spam, noisy output",
     tags={Tag.NEEDS_OUTPUT},

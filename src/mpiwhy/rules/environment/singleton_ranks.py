@@ -39,6 +39,8 @@ from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.predicted_node import PredictedNode
 
+_ITS_OWN = "Use the launcher that came with"
+
 
 def _launched(job: Job) -> int:
     return job.size or len(job.ranks)
@@ -56,10 +58,7 @@ def _fixes(run: Run, jobs: list[Job]) -> list[Fix]:
         fits = job.has_a_core_for_each_rank
         launcher = with_own_launcher(job.launch, run.launchers_nearby, _launched(job), fits)
         if not launcher:
-            advice = (
-                f"Use the launcher that came with {library}, or rebuild with the launcher's MPI"
-            )
-            return [Fix(advice)]
+            return [Fix(f"{_ITS_OWN} {library}, or rebuild with the launcher's MPI")]
         edited.take(launcher)
     return fix_from(run, edited, f"start it in the way that {library} expects")
 
@@ -93,12 +92,11 @@ def predict(node: PredictedNode) -> Findings:
         summary="each process would run alone, as rank 0 of 1, or fail to start",
         why=f"The program uses {os.path.basename(library)}, which {node.launch.launcher} "
         "cannot start.",
-        fixes=[Fix(f"Use the launcher that came with {library}")],
+        fixes=[Fix(f"{_ITS_OWN} {library}")],
     )
 
 
 RULE = Rule(
-    name="singleton-ranks",
     page=__doc__,
     symptoms="all rank 0, size 1, duplicate output, wrong mpirun, mismatch, pmi",
     tags={Tag.SPLIT},

@@ -162,7 +162,6 @@ def find(context: RuleContext) -> Findings:
 
 
 RULE = Rule(
-    name="failed-rank",
     page=__doc__,
     symptoms="crash, segfault, segmentation fault, sigsegv, signal, killed, died, dead, fails, "
     "abort, mpi_abort, exception, traceback, out of memory, oom, exit code, hang",

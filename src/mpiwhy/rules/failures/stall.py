@@ -136,7 +136,6 @@ def find(context: RuleContext) -> Findings:
 
 
 RULE = Rule(
-    name="stall",
     page=__doc__,
     symptoms="hang, hung, deadlock, stuck, freeze, frozen, blocked, no progress, never ends, "
     "no output, timeout, firewall",

@@ -51,24 +51,19 @@ def _details(delay: Delay) -> str:
     names = wording.series(f"`{wording.shorten(name, 60)}`" for name in delay.names[:3])
     if names and delay.place == Place.CHILD and delay.rank:
         parts.append(f"rank {delay.rank.number} left {names} behind on {delay.rank.node.host}")
+    elif names and delay.place == Place.LOOKUP:
+        parts.append(f"the lookup was of {names}")
     elif names:
-        parts.append(
-            f"the lookup was of {names}"
-            if delay.place == Place.LOOKUP
-            else f"{names} did not answer"
-        )
+        parts.append(f"{names} did not answer")
     if frames := named_frames(delay.frames)[:2]:
         parts.append("it was in " + ", called from ".join(frame.function for frame in frames))
     elif delay.frames:
         parts.append(f"it was called from {describe_frame(delay.frames[0])}")
     elif delay.place == Place.LIBRARY:
         parts.append("to see where, mpiwhy needs a second of it and permission to sample the rank")
-    if (
-        delay.cpu_share is not None
-        and delay.cpu_share < BLOCKED_CPU_SHARE
-        and delay.place != Place.FENCE
-    ):
-        parts.append(f"it used a CPU only {wording.percent(delay.cpu_share)} of that time")
+    share = None if delay.place == Place.FENCE else delay.cpu_share
+    if share is not None and share < BLOCKED_CPU_SHARE:
+        parts.append(f"it used a CPU only {wording.percent(share)} of that time")
     return "".join(f"; {part}" for part in parts)
 
 
@@ -112,14 +107,13 @@ def delay_finding(
         return
     worst = by_kind[kinds[0]][0]
     late = worst.rank if worst.is_straggler else None
+    lead = f"rank {late.number} was late:" if late else "time went into"
     blamed = ([d.rank] if d.is_straggler and d.rank else d.job.ranks for d in delays)
     why, fixes = remedy(by_kind[kinds[0]])
     yield Finding(
         severity=context.severity(cost_s),
         where=locate(rank for ranks in blamed for rank in ranks),
-        summary=f"rank {late.number} was late: {kinds[0]}"
-        if late
-        else f"time went into {kinds[0]}",
+        summary=f"{lead} {kinds[0]}",
         cost_s=round(cost_s, 3),
         evidence={
             "late_rank": late.number if late else None,

@@ -86,7 +86,6 @@ def find(context: RuleContext) -> Findings:
 
 
 RULE = Rule(
-    name="extra-fences",
     page=__doc__,
     symptoms="fence, barrier, modex, pmix, slow init, mpi_init, startup",
     tags={Tag.NOISY},

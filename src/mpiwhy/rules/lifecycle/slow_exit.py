@@ -43,24 +43,27 @@ from mpiwhy.rules.network.finalize_connection_storm import has_storm
 
 
 def _remedy(delays: list[Delay]) -> tuple[str, list[Fix]]:
-    worst = delays[0]
+    worst, why = delays[0], ""
     if worst.place == Place.CHILD:
-        return "A launcher waits for every process that shares a rank's output.", [
-            Fix("End that process with its rank, or redirect its output and close its $PMI_FD")
-        ]
-    if worst.activity == Activity.CONNECTING:
-        return "The library connects to the other ranks only to send a last message.", [
-            Fix("Use a newer MPI or another transport; `mpiwhy scale` shows how this grows")
-        ]
-    if worst.place == Place.LAUNCHER:
-        return "", [Fix("Look for slow storage under TMPDIR, or much output left to forward")]
-    return "", [Fix("Check callbacks on MPI_COMM_SELF and any profiler, then MPI's transport")]
+        why = "A launcher waits for every process that shares a rank's output."
+        advice = "End that process with its rank, or redirect its output and close its $PMI_FD"
+    elif worst.activity == Activity.CONNECTING:
+        why = "The library connects to the other ranks only to send a last message."
+        advice = "Use a newer MPI or another transport; `mpiwhy scale` shows how this grows"
+    elif worst.place == Place.LAUNCHER:
+        advice = "Look for slow storage under TMPDIR, or much output left to forward"
+    else:
+        advice = "Check callbacks on MPI_COMM_SELF and any profiler, then MPI's transport"
+    return why, [Fix(advice)]
 
 
 def find(context: RuleContext) -> Findings:
+    broken = {job for hang in context.hangs for job in hang.jobs}
+    broken |= {failure.rank.job for failure in context.failures}
     delays = [
         delay
-        for job in context.sound_jobs
+        for job in context.run.jobs
+        if job not in broken
         for delay in exit_delays(context.run, job)
         if not (delay.phase is Phase.FINALIZE and has_storm(context, job))
     ]
@@ -68,7 +71,6 @@ def find(context: RuleContext) -> Findings:
 
 
 RULE = Rule(
-    name="slow-exit",
     page=__doc__,
     symptoms="slow finalize, mpi_finalize, does not exit, shutdown, background process",
     tags={Tag.NOISY},

@@ -56,28 +56,19 @@ _ADVICE = {
 }
 
 
-def _for_transports(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
-    fixes = shared_memory_fixes(run, [delay.job for delay in delays])
-    return (
-        "The library tries transports (ways to send messages) that this job does not use.",
-        fixes or [Fix("Name the transport that the job uses, so that no other is opened")],
-    )
-
-
 def _remedy(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
-    worst = delays[0]
+    worst, jobs = delays[0], [delay.job for delay in delays]
     if worst.place == Place.LOOKUP or worst.activity == Activity.LOOKUP:
-        return "A name server is slow, or does not answer.", [
-            Fix("Put the nodes' own names into /etc/hosts, or correct /etc/resolv.conf")
-        ]
+        advice = "Put the nodes' own names into /etc/hosts, or correct /etc/resolv.conf"
+        return "A name server is slow, or does not answer.", [Fix(advice)]
     if worst.activity == Activity.TRANSPORTS:
-        return _for_transports(run, delays)
+        why = "The library tries transports (ways to send messages) that this job does not use."
+        advice = "Name the transport that the job uses, so that no other is opened"
+        return why, shared_memory_fixes(run, jobs) or [Fix(advice)]
     if worst.activity == Activity.DISPLAYS:
-        settings = {delay.job: WITHOUT_DISPLAYS for delay in delays}
-        return (
-            "MPI examines the node with hwloc, which looks for displays and OpenCL devices.",
-            setting_fixes(run, settings, "keep hwloc from looking for them"),
-        )
+        why = "MPI examines the node with hwloc, which looks for displays and OpenCL devices."
+        settings = dict.fromkeys(jobs, WITHOUT_DISPLAYS)
+        return why, setting_fixes(run, settings, "keep hwloc from looking for them")
     return "", [Fix(_ADVICE[worst.place])]
 
 
@@ -86,16 +77,11 @@ def find(context: RuleContext) -> Findings:
     return delay_finding(context, delays, lambda worst: _remedy(context.run, worst))
 
 
-def alternatives(context: RuleContext) -> list[Fix]:
-    return shared_memory_fixes(context.run, context.run.jobs)
-
-
 RULE = Rule(
-    name="slow-start",
     page=__doc__,
     symptoms="slow start, startup, slow launch, slow init, mpi_init, dns, imports, ssh",
     tags={Tag.NOISY},
     find=find,
-    alternatives=alternatives,
+    alternatives=lambda context: shared_memory_fixes(context.run, context.run.jobs),
 )
 NAME = RULE.name

@@ -77,7 +77,6 @@ def find(context: RuleContext) -> Findings:
 
 
 RULE = Rule(
-    name="finalize-connection-storm",
     page=__doc__,
     symptoms="slow finalize, mpi_finalize, connections, all to all, large job",
     tags={Tag.SCALES_BADLY},

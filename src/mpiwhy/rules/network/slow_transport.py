@@ -104,14 +104,9 @@ def find(context: RuleContext) -> Findings:
     )
 
 
-def alternatives(context: RuleContext) -> list[Fix]:
-    return shared_memory_fixes(context.run, context.run.jobs)
-
-
 RULE = Rule(
-    name="slow-transport",
     page=__doc__,
     symptoms="tcp, shared memory, latency, slow communication, network, btl, ucx",
     find=find,
-    alternatives=alternatives,
+    alternatives=lambda context: shared_memory_fixes(context.run, context.run.jobs),
 )
