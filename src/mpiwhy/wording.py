@@ -50,9 +50,9 @@ def capitalised(text: str) -> str:
     return text if text.startswith("srun") else text[:1].upper() + text[1:]
 
 
-def series(items: Iterable[str]) -> str:
+def series(items: Iterable[str], conjunction: str = "and") -> str:
     *most, last = list(items) or [""]
-    return f"{', '.join(most)} and {last}" if most else last
+    return f"{', '.join(most)} {conjunction} {last}" if most else last
 
 
 def joined(separator: str, *parts: object) -> str:

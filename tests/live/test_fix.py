@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mpiwhy.experiments.fix.candidates import Line, candidates_for
-from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
+from mpiwhy.launchers.settings import as_file_entries
 from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.reader import read_directories
 from mpiwhy.rules.context import RuleContext
@@ -38,7 +38,7 @@ def search(stack, line, scratch):
 
 def problems_with(stack, line, variables, home):
     """With the variables, and then with the entries of files in their place."""
-    entries = parameter_entries(variables, ())
+    entries = as_file_entries(variables, ())
     for name, lines in entries.items():
         path = Path(home, name.removeprefix("~/"))
         path.parent.mkdir()

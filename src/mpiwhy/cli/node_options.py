@@ -4,9 +4,10 @@ import argparse
 import math
 import re
 
+from mpiwhy import wording
 from mpiwhy.cli.options import add_json
-from mpiwhy.cpulist import parse_cpus
-from mpiwhy.launchers.errors import MOST_RANKS_ON_A_NODE
+from mpiwhy.cpulist import MOST_RANKS_ON_A_NODE, parse_cpus
+from mpiwhy.launchers import programs
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.topology.machine import Cpus
 
@@ -33,17 +34,11 @@ def _cpus(text: str) -> Cpus:
 
 
 def _launcher(text: str) -> Software:
-    names = "open[ -]?mpi|mpich|mvapich2?|hydra|intel|srun|slurm"
-    pattern = f"({names})" + r"[ =-]?([0-9]{1,6}(?:\.[0-9]{1,6})*)?"
-    if not (match := re.fullmatch(pattern, text.strip().lower())):
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is none of openmpi, mpich, mvapich, intel and srun; "
-            "a version may follow: openmpi-4.1"
-        )
-    name = re.sub("[ -]", "", match[1])
-    version = f"{match[2]}.0" if match[2] and "." not in match[2] else match[2]
-    aliases = {"hydra": "mpich", "slurm": "srun", "mvapich2": "mvapich"}
-    return Software(aliases.get(name, name), version)
+    if software := programs.parse_name(text):
+        return software
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is none of {wording.series(programs.NAMES)}; a version may follow: openmpi-4.1"
+    )
 
 
 def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> None:

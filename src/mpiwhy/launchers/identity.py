@@ -6,7 +6,6 @@ from typing import NamedTuple
 from mpiwhy.cpulist import whole_number
 from mpiwhy.launchers.registry import by_name, derived_first
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.schedulers.registry import step_of
 
 _LAUNCHER_OF = {scheme: kind for kind in derived_first() for scheme in kind.schemes}
 SCHEMES = tuple(_LAUNCHER_OF)
@@ -16,7 +15,6 @@ IDENTITY_VARIABLES = tuple(
 LOCAL_SIZE_VARIABLES = tuple(
     dict.fromkeys(name for kind in derived_first() for name in kind.local_size_variables)
 )
-slurm_step = step_of
 
 
 class Identity(NamedTuple):

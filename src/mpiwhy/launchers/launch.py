@@ -8,7 +8,7 @@ from mpiwhy.libraries.mpi import Software, library_of
 from mpiwhy.libraries.thread_pools import Pool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Launch:
     launcher: Software | None = None
     library: Software | None = None
@@ -32,7 +32,7 @@ class Launch:
         return library_of(self.library)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Remedy:
     """An intent. Each launcher spells it in its own way."""
 

@@ -76,10 +76,6 @@ def scheduler_behind(executable: str, argv: Sequence[str] = ()) -> Scheduler | N
     return (_by_process(executable, argv) or _UNKNOWN).scheduler
 
 
-def is_srun(path: str) -> bool:
-    return scheduler_behind(path) is not None
-
-
 def runs_other_programs(path: str) -> bool:
     """Its own libraries then say nothing about the rank's threads."""
     shells = r"(ba|da|z|k|t?c|fi)?sh|busybox|perl|xargs|[sl]trace|perf|valgrind|gdb"
@@ -140,7 +136,7 @@ def why_probe_is_lost(texts: Sequence[str]) -> tuple[str, str] | None:
 def tells_version(path: str) -> bool:
     """No wider than a launcher's own names: a user's program must never be run with --version."""
     name = os.path.basename(path)
-    return any(
+    return name in PROCESS_NAMES and any(
         kind.tells_version and command.split()[0] == name and name not in kind.version_by_command
         for command, kind in _BY_COMMAND.items()
     )
@@ -184,7 +180,3 @@ def assumed(words: Sequence[str], asked: Software | None) -> Software | None:
         return asked
     kind = by_command(words) or _UNKNOWN
     return Software(kind.key, None) if kind.versions == (None,) else None
-
-
-def is_hydra(launcher: str, search_path: str | None) -> bool:
-    return installed([launcher], search_path).key == "mpich"

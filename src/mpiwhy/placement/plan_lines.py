@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 
+from mpiwhy import wording
 from mpiwhy.cpulist import format_cpus, format_list
 from mpiwhy.errors import Unpredictable, UserError
 from mpiwhy.launchers.base import Launcher, Way
@@ -21,8 +22,6 @@ INSTALLED_AS = [
     *dict.fromkeys(kind.command for kind in _USUAL if kind.is_part_of_library),
     *dict.fromkeys(f"{kind.command}.{suffix}" for kind in _USUAL for suffix in kind.suffixes),
 ]
-NEWEST = {kind.key: kind.versions[0] for kind in _USUAL}
-COMMANDS = {kind.key: kind.command for kind in _USUAL}
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,9 @@ def _require_flags(software: Software) -> None:
     majors = [(), *(each.release[:1] for each in known)]
     if not known or (len(known) > 1 and software.release[:1] not in majors):
         names = [f"{each.name}-{each.version}" for each in known] or [k.key for k in _USUAL]
-        raise UserError(f"mpiwhy has no flags for {software}.", f"Name {' or '.join(names)}.")
+        raise UserError(
+            f"mpiwhy has no flags for {software}.", f"Name {wording.series(names, 'or')}."
+        )
 
 
 def choose_launchers(

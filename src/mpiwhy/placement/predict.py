@@ -1,20 +1,22 @@
 """What the ranks of a launch line would get: masks, threads and yielding."""
 
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from mpiwhy.errors import Refused, Unpredictable
-from mpiwhy.launchers import programs
+from mpiwhy.cpulist import MAX_CPU, MOST_RANKS_ON_A_NODE, parse_cpus, whole_number
+from mpiwhy.errors import Refused, Unpredictable, not_modelled
+from mpiwhy.launchers import prefix_commands, programs
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.cmdline import Context
 from mpiwhy.launchers.context import Binding, LaunchContext
 from mpiwhy.launchers.launch import Launch
-from mpiwhy.launchers.prefixes import Prefix, read_prefix
+from mpiwhy.launchers.prefix_commands import Wrapper
 from mpiwhy.launchers.registry import by_name, launcher_of
 from mpiwhy.launchers.settings import steering
 from mpiwhy.libraries import mpi
@@ -38,7 +40,7 @@ class LocalRank(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Prediction:
     launch: Launch
     machine: Machine  # its allowed CPUs are those that the ranks inherit or are bound to
     binding: Binding
@@ -47,6 +49,75 @@ class Forecast:
     knows_threads: bool
     foreign_library: str | None  # an MPI library that this launcher cannot start
     gaps: list[Gap]
+
+
+@dataclass
+class Prefix:
+    """What the commands in front of a launcher or a program do to its variables and its mask."""
+
+    rest: list[str]
+    variables: dict[str, str | None] = field(default_factory=dict)
+    masks: list[frozenset[int]] = field(default_factory=list)  # one for all, or by local rank
+    narrows_only: bool = False  # numactl refuses CPUs outside the mask that it starts with
+
+
+def _listed(text: str, wrapper: Wrapper) -> frozenset[int]:
+    """`0-3,8-14:2`."""
+    cpus: set[int] = set()
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"([0-9]+(?:-[0-9]+)?)(?::([1-9][0-9]{0,4}))?", part)):
+            raise not_modelled(f"`{wrapper}`")
+        cpus.update(sorted(parse_cpus(match[1]))[:: int(match[2] or 1)])
+    return frozenset(cpus)
+
+
+def _taskset_mask(taskset: Wrapper) -> frozenset[int]:
+    text = "".join(taskset.operands)
+    if taskset.find("cpu-list"):
+        return _listed(text, taskset)
+    if not re.fullmatch(r"(0x)?[0-9a-fA-F][0-9a-fA-F,]*", text):
+        raise not_modelled(f"`{taskset}`")
+    number = int(text.replace(",", ""), 16)
+    return frozenset(cpu for cpu in range(MAX_CPU + 1) if number >> cpu & 1)
+
+
+def _masks_of_a_plan(shell: Wrapper) -> list[frozenset[int]]:
+    _, script, entries = shell.operands
+    if script == prefix_commands.PIN_BY_LOCAL_RANK:
+        return [parse_cpus(cpus) for cpus in entries.split("/")]
+    masks: list[frozenset[int]] = []
+    for below, _, cpus in (entry.partition(":") for entry in entries.split()):
+        masks += [parse_cpus(cpus)] * (
+            min(whole_number(below) or 0, MOST_RANKS_ON_A_NODE) - len(masks)
+        )
+    return masks
+
+
+def _follow(prefix: Prefix, wrapper: Wrapper) -> None:
+    if unclear := wrapper.unknown_option or next(iter(wrapper.find("cpunodebind")), None):
+        raise not_modelled(f"`{wrapper.name} {unclear.words[0]}`")
+    if wrapper.empties_environment or wrapper.find("chdir"):
+        raise not_modelled(f"`env {wrapper.options[0]}`")
+    if wrapper.name == "env":
+        prefix.variables |= dict.fromkeys(option.value for option in wrapper.find("unset"))
+        prefix.variables |= dict(operand.split("=", 1) for operand in wrapper.operands)
+    elif wrapper.name == "taskset":
+        prefix.masks, prefix.narrows_only = [_taskset_mask(wrapper)], False
+    elif wrapper.name == "sh":
+        prefix.masks, prefix.narrows_only = _masks_of_a_plan(wrapper), False
+    elif (lists := wrapper.find("physcpubind")) and not prefix.masks:
+        prefix.masks = [_listed(lists[-1].value, wrapper)]
+        prefix.narrows_only = not wrapper.find("all")
+    elif wrapper.pins:
+        raise not_modelled(f"`{wrapper}`")
+
+
+def read_prefix(words: Sequence[str]) -> Prefix:
+    chain, rest = prefix_commands.split(words)
+    prefix = Prefix(rest)
+    for wrapper in chain:
+        _follow(prefix, wrapper)
+    return prefix
 
 
 def _settings(launcher: Launcher, context: Context, prefix: Prefix) -> dict[str, str]:
@@ -163,9 +234,9 @@ def _library(launch: Launch, program: _Program) -> tuple[Software | None, str | 
     return launch.library or (Software(family[0], None) if is_told else None), None
 
 
-def forecast(
+def predict_ranks(
     launch: Launch, node: LaunchContext, linker: Linker, threads: int | None = None
-) -> Forecast:
+) -> Prediction:
     """`threads`: how many each rank starts, whatever it links."""
     binding, launcher = predict_binding(launch, node), launcher_of(launch)
     share = binding.share
@@ -198,7 +269,7 @@ def forecast(
         yields = own.is_set_to_yield(launch.settings)
     used = (binding.granted or node.inherited).union(*{rank.cpus for rank in ranks})
     gaps = {(gap.what, gap.cause): gap for part in parts for gap in part.gaps(threads)}
-    return Forecast(
+    return Prediction(
         launch=launch,
         machine=replace(node.machine, allowed=used),
         binding=binding,

@@ -12,12 +12,18 @@ from mpiwhy.errors import Refused, Unpredictable, UserError, not_modelled
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.files.checks import Complaint, read_files
-from mpiwhy.launchers.prefixes import read_prefix
 from mpiwhy.launchers.settings import steering
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.linux.procfs import readable
-from mpiwhy.placement.predict import Forecast, forecast, launch_of, repinned, would_be_refused
+from mpiwhy.placement.predict import (
+    Prediction,
+    launch_of,
+    predict_ranks,
+    read_prefix,
+    repinned,
+    would_be_refused,
+)
 from mpiwhy.predict.node import TargetNode, identify_launchers
 from mpiwhy.recording.records import Gap
 from mpiwhy.results.run import version_of
@@ -82,7 +88,7 @@ def _for_flawed_files(
     return result
 
 
-def _findings(command: list[str], seen: Forecast, context: LaunchContext) -> list[Finding]:
+def _findings(command: list[str], seen: Prediction, context: LaunchContext) -> list[Finding]:
     binding = seen.binding
     node = PredictedNode(
         machine=seen.machine,
@@ -105,7 +111,7 @@ def _findings(command: list[str], seen: Forecast, context: LaunchContext) -> lis
 
 
 def _predicted(
-    command: list[str], seen: Forecast, context: LaunchContext, gaps: list[Gap]
+    command: list[str], seen: Prediction, context: LaunchContext, gaps: list[Gap]
 ) -> CheckResult:
     vague = seen.binding.only_sizes
     ranks = ((r.number, r.cpus, r.threads if seen.knows_threads else None) for r in seen.ranks)
@@ -150,7 +156,7 @@ def check_line(
         if files.complaints:
             return _for_flawed_files(command, software, machine, files.complaints), machine
         context = replace(context, files=files.named, defaults=files.defaults)
-        seen = forecast(launch, context, partial(_linked, env), threads)
+        seen = predict_ranks(launch, context, partial(_linked, env), threads)
     except Unpredictable as reason:
         if isinstance(reason, Refused) and node.is_this_one:
             reason.remedy += " If the job's nodes differ from this one, give --topology."

@@ -1,5 +1,6 @@
 """A launcher is one file and one line, and nothing else knows its name."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -19,6 +20,85 @@ from tests.support.jobs import execute
 
 SOURCE = Path(mpiwhy.__file__).parent
 NEEDED = {"LD_PRELOAD": "/x/libmpiwhy.so", "MPIWHY_RUN": "7"}
+
+MADE_UP = """
+from mpiwhy.launchers.base import Launcher, Scheme
+from mpiwhy.launchers.cmdline import Grammar
+from mpiwhy.launchers.context import Binding
+from mpiwhy.launchers.hosts import deal
+
+class Herd(Launcher):
+    key, command, commands = "herd", "herd go", ("herd go", "python -m herd.go")
+    daemons, settings, versions = ("herdd",), ("HERD_",), (None,)
+    tells_version, version_text = True, r"herd (\\d+)"
+    schemes = (Scheme("HERD_RANK", ("HERD_SIZE",)),)
+    grammar = Grammar(switches="clean cores", valued="n keep", separator=None)
+
+    @classmethod
+    def forward_probe(cls, line, needed, command, env):
+        line.add("--keep", ",".join(needed))
+
+    def bind(self, cores):
+        self.line.add("--cores")
+
+    def predict(self, site):
+        ranks = self.line.rank_count(["n"])
+        masks = site.machine.usable_cores if self.line.find("cores") else [site.inherited] * ranks
+        return Binding(deal([(site.host, ranks)], ranks, {site.host: ranks}), masks[:ranks])
+
+    def plain_ways(self, shape):
+        yield ["--cores"], {}
+"""
+USES_IT = """
+import json, sys
+import mpiwhy.launchers
+from mpiwhy.launchers import registry
+mpiwhy.launchers.__path__.append(".")
+registry.LAUNCHERS = {"herd.Herd": ("--clean",), **registry.LAUNCHERS}
+
+from mpiwhy.cli.main import dispatch
+from mpiwhy.launchers import forwarding, identity, programs, settings
+from mpiwhy.launchers.launch import Launch, Remedy
+from mpiwhy.launchers.rewrite import spell
+from mpiwhy.probe import generate
+
+node = ["--topology", "pack:1 core:2 pu:1", "--launcher", "herd"]
+dispatch(["plan", *node, "--ranks", "2", "--json", "plan.json"])
+dispatch(["check", *node, "--json", "check.json", "--", *"herd go --cores -n 2 ./app".split()])
+words = "python3 -m herd.go -n 2 ./app : x".split()
+launch = Launch(launcher=programs.parse_version("herd 3"), words=words, place=0)
+json.dump({
+    "rank": identity.identify({"HERD_RANK": "1", "HERD_SIZE": "2"}, {}),
+    "recorded": settings.steering({"HERD_MODE": "1", "OTHER": "1"}),
+    "launchers": [programs.is_launcher("/bin/python3.12", argv) for argv in (words, words[:2])],
+    "daemon": programs.is_daemon("/sbin/herdd"),
+    "asked": [programs.tells_version(name) for name in ("herd", "python")],
+    "forwarded": forwarding.forward("herd go --clean a".split(), {}, %r)[0],
+    "edited": spell(words, {}, [(launch, Remedy(cores_per_rank=1))]).argv,
+    "in_probe": "HERD_RANK" in generate.tables_header(),
+}, open("facts.json", "w"))
+"""
+
+
+def test_all_follows_from_a_launchers_file_and_its_line(tmp_path):
+    (tmp_path / "herd.py").write_text(MADE_UP)
+    done = execute([sys.executable, "-c", USES_IT % NEEDED], cwd=tmp_path, env={"PATH": "/none"})
+    assert done.returncode == 0, done.stderr.decode()
+    facts, plan, check = (
+        json.loads((tmp_path / f"{name}.json").read_text()) for name in ("facts", "plan", "check")
+    )
+    assert facts == {
+        "rank": ["herd", "", 1, 2],
+        "recorded": {"HERD_MODE": "1"},
+        "launchers": [True, False],
+        "daemon": True,
+        "asked": [True, False],
+        "forwarded": ["herd", "go", "--keep", "LD_PRELOAD,MPIWHY_RUN", "--clean", "a"],
+        "edited": ["python3", "-m", "herd.go", "--cores", "-n", "2", "./app", ":", "x"],
+        "in_probe": True,
+    }
+    assert plan["argv"] == ["herd", "go", "-n", "2", "--cores"]
+    assert [each["cpus"] for each in check["placement"]] == [[0], [1]]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def test_masks_are_judged_with_no_launch_line(masks, threads, yields, expected):
         LocalRank(at, parse_cpus(cpus), {thread_pools.GOMP: threads})
         for at, cpus in enumerate(masks.split())
     ]
-    launch = Launch(None, None, [], None, "", frozenset(), {}, 1, len(ranks))
+    launch = Launch(ranks_per_host=len(ranks))
     machine = parse_description("core:4")
     findings = predict(
         PredictedNode(machine=machine, ranks=ranks, yields=yields, launch=launch, command=[])

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 
+from mpiwhy import wording
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count
@@ -44,7 +45,8 @@ def main(arguments: list[str]) -> int:
     command = [readable(word) for word in after_dashes(options.command)]
     command = with_variables(command)
     if programs.find_launcher(command) is None:
-        raise UserError("The command does not start with mpirun, mpiexec or srun.", _EXAMPLE)
+        known = wording.series(programs.COMMANDS, "or")
+        raise UserError(f"The command does not start with {known}.", _EXAMPLE)
     check_file("--json", options.json)
     check_spared("--json", options.json, options.topology, "the topology")
     policy = policy_of(vars(options), {})

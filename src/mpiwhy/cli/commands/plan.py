@@ -3,10 +3,12 @@
 import os
 import sys
 
+from mpiwhy import wording
 from mpiwhy.cli.node_options import add_node_options, count
 from mpiwhy.cli.options import check_file, check_spared
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
+from mpiwhy.launchers import programs
 from mpiwhy.predict.node import target_node
 from mpiwhy.predict.plan import plan_launch, rankfile_of
 from mpiwhy.recording.secrets import Secrets
@@ -24,7 +26,7 @@ def _parser() -> Parser:
     add(
         "--threads", type=count, metavar="K", help="in each rank; by default its share of the cores"
     )
-    add_node_options(parser, "openmpi, mpich, mvapich, intel or srun; by default all")
+    add_node_options(parser, f"{wording.series(programs.NAMES, 'or')}; by default all")
     add("--rankfile", metavar="FILE", help="write an Open MPI rankfile, and use it in the line")
     add("program", nargs="*", metavar="-- PROGRAM", help="what to put at the end of the line")
     return parser

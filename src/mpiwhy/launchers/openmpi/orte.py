@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from mpiwhy.errors import Refused, Unpredictable
 from mpiwhy.launchers.context import objects, union
 from mpiwhy.launchers.hosts import Share
-from mpiwhy.launchers.openmpi.policy import Policy
+from mpiwhy.launchers.openmpi.policy import Policy, too_few_cpus
 from mpiwhy.topology.machine import Cpus, Machine
-
-_OVERLOAD = "Ask for fewer ranks or CPUs, or add `--bind-to none`."
 
 
 def _objects(machine: Machine, level: str) -> list[Cpus]:
@@ -75,12 +73,12 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
             others = (*range(first + 1, len(targets)), *range(first - 1, -1, -1))
             first = next((at for at in others if loads[at] < sizes[at]), first)
         if first + each > len(targets):
-            raise Refused(f"too few CPUs are left to give each rank {each}", _OVERLOAD)
+            raise too_few_cpus(f"too few CPUs are left to give each rank {each}")
         for at in range(first, first + each):
             loads[at] += 1
             if loads[at] > sizes[at] and not policy.may_overload:
                 if policy.bind_to or policy.cpus_each:
-                    raise Refused(f"a {binding} would get more ranks than CPUs", _OVERLOAD)
+                    raise too_few_cpus(f"a {binding} would get more ranks than CPUs")
                 return None
         masks.append(union(targets[first : first + each]))
     return masks

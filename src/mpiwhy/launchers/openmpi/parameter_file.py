@@ -11,7 +11,7 @@ from mpiwhy.launchers.files.flaws import (
     quoted,
     reading_of,
 )
-from mpiwhy.launchers.openmpi.parameter_values import misread
+from mpiwhy.libraries.openmpi import meant_value, mended_switch
 
 _ASSIGNMENT = re.compile(r"[ \t]*+(\w[\w.-]*+)[ \t]*+=[ \t]*+(.*)", re.ASCII)
 _FLAG = re.compile(
@@ -20,6 +20,11 @@ _FLAG = re.compile(
     r"|x[ \t]++(?P<variable>[\w.-]++)(?:[ \t]*+=[ \t]*+(?P<setting>[^ \t\n]++))?)"
 )
 _FOR_THE_LAUNCHER = re.compile(r"rmaps_|hwloc_(default|base_binding)_|(map|bind)(by|to)$")
+# A component or a policy that does not exist ends the job.
+_CHOICE = re.compile(
+    r"btl|pml|mtl|osc|coll|io|plm|oob|ras|routed|mapby|bindto|\w+_(mapp|bind)ing_policy"
+)
+_ENUMERATED = re.compile(r"\w+_(verbose|algorithm)")
 _QUOTED_VARIABLE = Flaw(
     "has quotes in the value of a variable, which become part of it",
     "Remove them. Pass a value with spaces on the launch line.",
@@ -69,6 +74,29 @@ def as_variable(file_name: str, parameter: str) -> str:
     return f"{'PRTE' if is_prrtes else 'OMPI'}_MCA_{parameter}"
 
 
+def _misread(name: str, value: str) -> Flaw | None:
+    """For a value that Open MPI rejects, or takes for something else."""
+    is_choice, meant = bool(_CHOICE.fullmatch(name)), meant_value(value)
+    is_plain_number = meant.isdigit() and meant not in ("0", "1") and not _ENUMERATED.match(name)
+    if (switch := mended_switch(name, value)) is not None:
+        cause, meant = "is no value for a switch", switch or "1"
+    elif re.search(r"\s(#|//|/\*)" + ("|#" if is_choice else ""), value):
+        if is_plain_number and value.startswith(meant):  # a number ends at the first other sign
+            return None
+        cause = "has a comment in it, since a value runs to the end of its line"
+    elif re.fullmatch(r""""[^"]*"|'[^']*'""", value):
+        cause = "has quotes that become part of the value"
+    elif is_choice and meant != value:
+        cause = "has a space or a sign that becomes part of a name"
+    elif re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value) and re.search("limit|size|max|num", name):
+        cause, meant = "is read only up to its first comma", value.replace(",", "")
+    else:
+        return None
+    mend = f"Write the value as {quoted(meant)}, with nothing after it."
+    is_fatal = is_choice and not meant.startswith("^")
+    return Flaw(f"gives {name} the value {quoted(value)}, which {cause}", mend, is_fatal)
+
+
 def _flaws_of_flags(code: str, uses_prrte: bool) -> Iterator[Flaw]:
     for flag in _FLAG.finditer(code):
         if flag["variable"] and uses_prrte:
@@ -92,7 +120,7 @@ def _flaws_on(code: str, is_last: bool, uses_prrte: bool) -> Iterator[Flaw]:
     for name, value in _entries_on(code):
         if uses_prrte and not value:
             yield Flaw(f"gives {name} no value, on which mpirun can crash", "Remove the line.")
-        if flaw := misread(name, value):
+        if flaw := _misread(name, value):
             yield flaw
 
 
@@ -118,7 +146,7 @@ def _tuned_parameter(name: str, value: str) -> Flaw | None:
     if _FOR_THE_LAUNCHER.match(name):
         cause = f"sets {name}, but version 5 gives a tune file only to the ranks"
         return Flaw(cause, "Use --map-by and --bind-to on the launch line.", is_fatal=False)
-    return misread(name, value)
+    return _misread(name, value)
 
 
 def _tune_line(code: str, env: Mapping[str, str], seen: dict[str, str]) -> Flaw | None:

@@ -32,27 +32,19 @@ def _translated(old: str, value: str, settings: Mapping[str, str]) -> dict[str, 
 def ignored(launcher: OpenMpiLine, settings: Mapping[str, str]) -> Iterator[Ignored]:
     version = launcher.launch.launcher
     # Those who set the name of each version mean to serve both.
-    for old, new in sorted(_RENAMED.items()):
+    both = {
+        new
+        for old, new in _RENAMED.items()
+        if f"OMPI_MCA_{old}" in settings and f"PRTE_MCA_{new}" in settings
+    }
+    for old, new in sorted(each for each in _RENAMED.items() if each[1] not in both):
         old_name, new_name = f"OMPI_MCA_{old}", f"PRTE_MCA_{new}"
-        if old_name not in settings and new_name not in settings:
-            continue
-        serves_both = new_name in settings and any(
-            f"OMPI_MCA_{o}" in settings for o, n in _RENAMED.items() if n == new
-        )
-        if serves_both:
-            continue
-        if launcher.uses_prrte and old_name in settings:
-            if instead := _translated(old, settings[old_name], settings):
-                yield Ignored(
-                    old_name, f"{version} no longer reads this parameter of version 4", instead
-                )
-        elif (
-            not launcher.uses_prrte
-            and new_name in settings
-            and old not in ("rmaps_base_oversubscribe", "hwloc_base_cpu_set")
-        ):
-            value = settings[new_name]
-            instead = {old_name: value} if not value.startswith(":") else {old_name: f"slot{value}"}
+        if launcher.uses_prrte:
+            if instead := _translated(old, settings.get(old_name, ""), settings):
+                reason = f"{version} no longer reads this parameter of version 4"
+                yield Ignored(old_name, reason, instead)
+        elif new_name in settings and old not in ("rmaps_base_oversubscribe", "hwloc_base_cpu_set"):
+            instead = {old_name: re.sub("^:", "slot:", settings[new_name])}
             yield Ignored(new_name, f"{version} has no PRRTE, which came with version 5", instead)
 
 

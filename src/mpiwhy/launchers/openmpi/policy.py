@@ -82,6 +82,10 @@ class Policy:
         return "hwthread" if self.hwthreads else "core"
 
 
+def too_few_cpus(cause: str) -> Refused:
+    return Refused(cause, "Ask for fewer ranks or CPUs, or add `--bind-to none`.")
+
+
 def parameters_of(launcher: OpenMpiLine, texts: Mapping[str, str]) -> dict[str, Parameter]:
     """`texts`: the parameter files, strongest first."""
     prefixes = ("OMPI_MCA_", "PRTE_MCA_") if launcher.uses_prrte else ("OMPI_MCA_",)

@@ -6,17 +6,11 @@ from itertools import cycle
 from mpiwhy.errors import Refused, not_modelled
 from mpiwhy.launchers.context import objects, union
 from mpiwhy.launchers.hosts import Share
-from mpiwhy.launchers.openmpi.policy import Policy
+from mpiwhy.launchers.openmpi.policy import Policy, too_few_cpus
 from mpiwhy.topology.machine import Cpus, Machine
 
 _WIDEST_FIRST = ("node", "slot", "package", "numa", "l3cache", "l2cache", "core", "hwthread")
-
-
-def _full() -> Refused:
-    return Refused(
-        "too few CPUs are left to bind every rank",
-        "Ask for fewer ranks or CPUs, or add `--bind-to none`.",
-    )
+_FULL = "too few CPUs are left to bind every rank"
 
 
 def _mapping(policy: Policy, share: Share, counts_ranks_first: bool) -> str:
@@ -78,7 +72,7 @@ class _Node:
     def take(self, home: int) -> Cpus:
         taken = self._cpus[home][self._used[home] : self._used[home] + self._each]
         if not taken:
-            raise _full()
+            raise too_few_cpus(_FULL)
         if len(taken) < self._each:
             raise not_modelled("a PE that the CPUs left in an object do not cover")
         target = self._target[min(taken[0])]
@@ -97,7 +91,7 @@ def _in_turn(node: _Node, homes: int, ranks: int) -> list[Cpus]:
         while len(masks) < ranks and node.has_room(home):
             masks.append(node.take(home))
     if len(masks) < ranks:
-        raise _full()
+        raise too_few_cpus(_FULL)
     return masks
 
 
@@ -111,7 +105,7 @@ def _round_robin(node: _Node, homes: list[Cpus], ranks: int) -> list[Cpus]:
             masks[at].append(node.take(at))
             placed, passed_over = placed + 1, 0
         elif (passed_over := passed_over + 1) > len(homes):
-            raise _full()
+            raise too_few_cpus(_FULL)
     return [mask for own in masks for mask in own]  # ranks are numbered object by object
 
 

@@ -85,10 +85,3 @@ class Srun(SrunLine):
 
     def unbound(self, shape: Shape) -> Way:
         return [_whole_node(shape), "--cpu-bind=none"], {}
-
-
-def in_allocation(env: Env) -> bool:
-    return SLURM.job_variable in env
-
-
-cpus_granted, threads_counted = SLURM.cpus_granted, SLURM.threads_counted
