@@ -28,16 +28,16 @@ _CONTAINERS = re.compile(
 )
 _NO_RANKS = Gap(
     "the ranks",
-    "no process of the command started MPI or carried a rank variable with the probe loaded",
-    "Put mpiwhy in front of the launcher. A statically linked program cannot load the probe: "
-    "link it dynamically.",
+    "no process that mpiwhy could see started MPI or was started as a rank",
+    "Put mpiwhy in front of the launcher. If the program is linked statically, link it "
+    "dynamically, so that mpiwhy can be loaded into it.",
 )
 _FAILED_EARLY = Gap(
-    "the ranks",
-    "the command failed before any rank was seen",
-    "Its own message should say why.",
+    "the ranks", "the command failed before any rank was seen", "Its own message should say why."
 )
-_STOPPED_EARLY = Gap("the ranks", "the command was stopped before any was seen", "Give it longer.")
+_STOPPED_EARLY = Gap(
+    "the ranks", "the command was stopped before any rank was seen", "Let it run longer."
+)
 _NOT_STARTED = Gap("the ranks", "the launcher had not started any", "See its own messages.")
 UNFINISHED = Gap(
     "the end of the run",
@@ -45,8 +45,10 @@ UNFINISHED = Gap(
     "Report again when it has ended.",
 )
 _ATTACHED = Gap(
-    "MPI calls, yields, phases, world sizes, the origin of threads, and other nodes",
-    "the job was started without the probe, so only /proc on this node was read",
+    "MPI calls, phases, the size of the job, which library started each thread, whether ranks "
+    "give up the CPU while waiting, and other nodes",
+    "the job was started without the probe that mpiwhy loads into each rank, so mpiwhy could only "
+    "read /proc on this node",
     "Start it with mpiwhy in front of the launcher.",
 )
 
@@ -114,39 +116,39 @@ def _keeps_the_probe_out(word: str) -> bool:
 def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
     if absence.is_hidden and (cut := next(filter(_keeps_the_probe_out, absence.words), None)):
         return (
-            f"`{cut}` keeps the probe from the ranks, on a line inside a script",
+            f"`{cut}` in a script keeps mpiwhy from being loaded into the ranks",
             "Put mpiwhy on that line, in front of the launcher.",
         )
     if cut := next(filter(_keeps_the_probe_out, _words_in_files(run, absence.words)), None):
         return (
-            f"`{cut}` keeps the probe from the ranks, inside a file that the launcher reads",
+            f"`{cut}` in a file that the launcher reads keeps mpiwhy out of the ranks",
             "Move that option to the launch line.",
         )
     texts = [*absence.words, *run.settings, *(file.text for file in run.files)]
     if absence.is_remote and (reason := programs.why_probe_is_lost(texts)):
         return reason
     if run.is_damaged:
-        return "their records are probably in a file that cannot be read", "See above."
+        return "their data is probably in a file that cannot be read", "See the note on that file."
     if any(_CONTAINERS.match(os.path.basename(word)) for word in absence.words):
         return (
-            "they run in a container, which does not have the probe",
-            "Bind mpiwhy's installation and the recording into it, at the same paths.",
+            "they run in a container, where mpiwhy is not installed",
+            "Mount mpiwhy's installation and the --out directory in it, at the same paths.",
         )
     if not absence.is_remote:
         return (
-            "no record arrived",
+            "mpiwhy received no data from them",
             "Check that they started, are linked dynamically and keep LD_PRELOAD.",
         )
     systems = run.start.file_systems if run.start else {}
     local = [name for name, kind in systems.items() if not _SHARED_FILE_SYSTEMS.match(kind)]
     causes = {
-        "recording": "the recording's directory is not shared",
+        "recording": "the --out directory is not shared between the nodes",
         "probe": "mpiwhy is not installed there",
     }
     likely = [cause for name, cause in causes.items() if name in local]
     return (
-        "no record arrived; perhaps "
-        + ", or ".join([*likely, "the ranks never started or have no probe"]),
+        "mpiwhy received no data from them; perhaps "
+        + ", or ".join([*likely, "they never started or did not load mpiwhy"]),
         "Install mpiwhy and put --out where every node sees them, or copy the directory from each "
         "node and run `mpiwhy report DIR DIR...`.",
     )
@@ -192,17 +194,17 @@ def _rank_gaps(run: Run, job: Job) -> list[tuple[list[int], str, str]]:
         (
             [rank.number for rank in unprobed],
             f"{program} is linked statically or lost LD_PRELOAD, or `ulimit -f` is under 2 MB, "
-            "so its CPU use was watched but not its MPI calls",
+            "so mpiwhy saw its CPU use but not its MPI calls",
             "Link it dynamically, and keep LD_PRELOAD in any wrapper.",
         ),
         (
             [rank.number for rank in job.ranks if rank.status.threads_untracked],
-            "more threads were alive at once than the probe can attribute",
-            "Their CPU use is counted, but not what started them.",
+            "more threads were alive at once than mpiwhy can tell apart",
+            "Their CPU use is counted, but not which library started them.",
         ),
         (
             [] if is_the_command(run, job) else [r.number for r in job.ranks if _vanished(r)],
-            "the process ended after MPI_Finalize without calling exit, and its status was lost",
+            "it ended after MPI_Finalize without calling exit, and its exit status was lost",
             "It probably died of a signal. See the launcher's messages and exit status.",
         ),
     ]
@@ -239,7 +241,7 @@ def fell_silent(run: Run) -> list[Gap]:
     return [
         Gap(
             f"{hosts} after {wording.duration(seen_for)}",
-            "its agent was killed with the job, the node was lost, or its file is on its way",
+            "mpiwhy was killed there with the job, the node was lost, or its data is on its way",
             "What was seen until then is reported. On slow storage, report again later.",
         )
     ]
@@ -262,7 +264,7 @@ def _came_late(run: Run) -> list[Gap]:
             missed_s = min(node.samples[0].at if node.samples else end, end) - start
             if missed_s > max(thresholds.LATE_AGENT_S, thresholds.LATE_AGENT_SHARE * (end - start)):
                 hosts.add(node.host)
-    cause = "the agent started so late that it missed most of the job"
+    cause = "mpiwhy started there so late that it missed most of the job"
     advice = "Install mpiwhy on faster storage, or watch a longer job."
     return [Gap(f"the CPUs of {wording.hosts(hosts)}", cause, advice)] if hosts else []
 
@@ -272,9 +274,7 @@ def _behind_the_launcher(run: Run) -> list[Gap]:
     own = identify(run.settings, {})
     if not own or (own.size or 0) < 2 or any(job.launch.words for job in run.jobs):
         return []
-    cause = (
-        f"mpiwhy was itself started as rank {own.rank} of {own.size}, so they count as neighbours"
-    )
+    cause = f"mpiwhy was itself started as rank {own.rank} of {own.size}, and sees only that rank"
     return [Gap("the other ranks", cause, "Put it in front of the launcher: mpiwhy mpirun ...")]
 
 
@@ -305,6 +305,7 @@ def not_observed(run: Run) -> list[Gap]:
         return [*gaps, _STOPPED_EARLY if run.stop else _FAILED_EARLY]
     gaps += missing_ranks(run) + fell_silent(run) + _came_late(run) + _partly_seen(run)
     gaps += _outlived_the_command(run)
+    # The agent has then said that the launch was out of its reach.
     is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
     if not run.jobs and not run.unseen and not is_elsewhere:
         submitted = schedulers.submits(run.command)

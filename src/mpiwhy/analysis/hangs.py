@@ -13,7 +13,7 @@ from mpiwhy.recording.records import ProcessId
 from mpiwhy.schedulers.registry import in_allocation
 
 _COUPLED = "coupled"
-HAS_MOVED = "some ranks have just moved"
+HAS_MOVED = "some ranks have just made progress"
 
 
 @dataclass(kw_only=True)

@@ -117,7 +117,9 @@ class Watchdog:
                 self._take_back()
         except Exception as error:
             debug.note_traceback(error)
-            self._say(f"the watchdog failed ({error!r}); the job goes on. Please report this.")
+            self._say(
+                f"the check for hangs failed ({error!r}); the job goes on. Please report this."
+            )
 
     def _polls(self, every_s: float, timeout_s: float) -> Iterator[None]:
         deadline = time.monotonic() + timeout_s
@@ -136,7 +138,7 @@ class Watchdog:
         return run
 
     def _take_back(self) -> None:
-        self._say("the job has moved again: that was a long wait and no hang.")
+        self._say("the job has moved again: it was only waiting, and did not hang.")
         self._reported.clear()
         self._hang_after_s *= 2  # so that a job of long calls does not fill its log
 
@@ -164,7 +166,7 @@ class Watchdog:
         return (
             f"every rank that it can see has waited for {wording.duration(self._hang_after_s)}, "
             "but it cannot tell whether the job hangs. "
-            f"Not observed: {wording.printable(unseen) or 'a job that it connects to'}."
+            f"Not observed: {wording.printable(unseen) or 'a job that this one connects to'}."
         )
 
     def _report(self, run: Run) -> None:
@@ -181,7 +183,8 @@ class Watchdog:
             return
         if not doubt:
             self._say(
-                "the job is left running. End it with Ctrl-C or scancel, or use --stop-on-hang."
+                "the job is left running. End it with Ctrl-C or by cancelling it. "
+                "Next time, --stop-on-hang ends it for you."
             )
             return
         timeout = self._job.options.timeout
@@ -222,4 +225,6 @@ class Watchdog:
             doubts = [doubt_about(run, hang, answers) for hang in hangs]
             if None not in doubts:
                 break
-        return ["some ranks could not be examined" if d is None else d for d in doubts]
+        return [
+            "mpiwhy could not find out what some ranks wait for" if d is None else d for d in doubts
+        ]

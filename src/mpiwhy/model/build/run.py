@@ -14,9 +14,9 @@ from mpiwhy.recording import records
 from mpiwhy.recording.reader import Recording, Stream
 
 _NO_LAUNCH_NODE = records.Gap(
-    "the command and its end",
-    "the file of the node where mpiwhy ran is missing or cut short",
-    "Name its directory too: mpiwhy report DIR DIR...",
+    "the command and how it ended",
+    "the recording lacks all or part of the file from the node where mpiwhy was started",
+    "Name that node's directory too: mpiwhy report DIR DIR...",
 )
 QUESTION_S = 0.2  # a launcher that is asked for its version or its help ends within this
 
