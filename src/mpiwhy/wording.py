@@ -47,7 +47,7 @@ def sentence(text: str) -> str:
 
 
 def capitalised(text: str) -> str:
-    return text if text.startswith("srun") else text[:1].upper() + text[1:]
+    return text[:1].upper() + text[1:]
 
 
 def series(items: Iterable[str], conjunction: str = "and") -> str:

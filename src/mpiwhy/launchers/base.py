@@ -253,7 +253,8 @@ class Launcher:
         self.variables[name] = value
 
     def bind(self, cores: int) -> None:
-        self.left_to_user.append(f"have {self.name} give each rank {cores} core(s) of its own")
+        each = "1 core" if cores == 1 else f"{cores} cores"
+        self.left_to_user.append(f"have {self.name} give each rank {each} of its own")
 
     def bind_to_numa(self) -> None:
         self.left_to_user.append(f"have {self.name} bind each rank to one NUMA node")

@@ -233,7 +233,10 @@ class LaunchLine:
         """Of all the programs on the line."""
         given = [context.find(*names) for context in self.contexts]
         if len(given) > 1 and not all(given):
-            raise Unpredictable("one of several programs has no rank count", "Give each a `-n`.")
+            raise Unpredictable(
+                "one of the line's programs has no number of ranks",
+                "Give each program its own `-n`.",
+            )
         return sum(options[-1].count for options in given if options) or None
 
     def add_to(self, context: Context, *words: str) -> None:

@@ -7,6 +7,7 @@ from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.topology.machine import Cpus, Machine
 
+OTHER_CPUS = "Name only CPUs that the job may use."
 _LONGEST_LIST = 4096
 
 
@@ -78,7 +79,7 @@ def objects(machine: Machine, level: str) -> list[Cpus]:
     }.get(level, [machine.allowed])
     found = machine.usable(groups)
     if sum(map(len, found)) != len(machine.allowed):
-        raise Unpredictable(f"this topology is not divided into objects of the type {level}")
+        raise Unpredictable(f"this node's topology does not put every CPU into a {level}")
     return found
 
 
@@ -91,5 +92,5 @@ def masks_in_hex(text: str, usable: Cpus) -> list[Cpus]:
     numbers = [int(entry, 16) for entry in text.split(",")]
     masks = [frozenset(cpu for cpu in usable if number >> cpu & 1) for number in numbers]
     if any(not n or len(mask) != n.bit_count() for n, mask in zip(numbers, masks, strict=True)):
-        raise Unpredictable("a mask names CPUs that the job may not use", "Name others.")
+        raise Unpredictable("the line binds a rank to CPUs that the job may not use", OTHER_CPUS)
     return masks

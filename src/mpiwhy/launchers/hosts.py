@@ -59,7 +59,7 @@ def _host(text: str, source: str) -> Host:
         raise not_modelled(place)
     count = next(iter(counts + limits), None)
     if count == "0":
-        raise not_modelled(f"the host with no slots in {source}")
+        raise not_modelled(f"a host that is given 0 slots in {source}")
     return Host(entry.name, positive(count, place) if count else None)
 
 
@@ -83,7 +83,7 @@ def deal(turns: Sequence[tuple[str, int]], ranks: int, slots: Mapping[str, int])
     if ranks > MOST_RANKS:
         raise ValueError(f"the line has more than {MOST_RANKS:,} ranks")
     if not ranks or not any(count for _, count in turns):
-        raise ValueError("the line gives no host a rank")
+        raise ValueError("the line starts no rank on any host")
     given: dict[str, list[int]] = {}
     dealt = 0
     while dealt < ranks:

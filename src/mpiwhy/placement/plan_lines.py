@@ -45,7 +45,8 @@ def _require_flags(software: Software) -> None:
     if not known or (len(known) > 1 and software.release[:1] not in majors):
         names = [f"{each.name}-{each.version}" for each in known] or [k.key for k in _USUAL]
         raise UserError(
-            f"mpiwhy has no flags for {software}.", f"Name {wording.series(names, 'or')}."
+            f"mpiwhy does not know the options of {software}.",
+            f"Name {wording.series(names, 'or')}.",
         )
 
 

@@ -14,7 +14,7 @@ from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import prefix_commands, programs
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.cmdline import Context
-from mpiwhy.launchers.context import Binding, LaunchContext
+from mpiwhy.launchers.context import OTHER_CPUS, Binding, LaunchContext
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.prefix_commands import Wrapper
 from mpiwhy.launchers.registry import by_name, launcher_of
@@ -151,7 +151,10 @@ def launch_of(
 def predict_binding(launch: Launch, node: LaunchContext) -> Binding:
     """Raises Unpredictable, or ValueError for a value that no launcher would take."""
     if name := next((n for n in ("HWLOC_XMLFILE", "HWLOC_SYNTHETIC") if n in node.env), None):
-        raise Unpredictable(f"{name} gives the launcher another topology", "Use --topology for it.")
+        raise Unpredictable(
+            f"{name} describes another node to the launcher",
+            "Unset it, and describe that node with --topology.",
+        )
     return launcher_of(launch).predict(node)
 
 
@@ -177,9 +180,14 @@ def repinned(mask: Cpus, prefix: Prefix, local_rank: int, machine: Machine) -> C
         return mask
     listed = prefix.masks if len(prefix.masks) == 1 else prefix.masks[local_rank : local_rank + 1]
     if not listed or listed[0].isdisjoint(machine.allowed):
-        raise Unpredictable("a wrapper names no CPU that the job may use", "Name others.")
+        raise Unpredictable(
+            "the command in front of the program or launcher names no CPU that the job may use",
+            OTHER_CPUS,
+        )
     if prefix.narrows_only and not listed[0] <= mask:
-        raise Unpredictable("numactl names CPUs outside the mask that it gets", "Name others.")
+        raise Unpredictable(
+            "numactl names CPUs outside those to which it is already bound", OTHER_CPUS
+        )
     return listed[0] & machine.allowed
 
 
@@ -208,17 +216,24 @@ class _Program:
         return {pool: pools.size_of(pool, self.settings, cpus, cores) for pool in self.pools}
 
     def gaps(self, threads: int | None) -> list[Gap]:
-        gaps, what, say = [], f"the threads of {self.name}", "Say how many with --threads K."
+        gaps, what, say = (
+            [],
+            f"the threads of {self.name}",
+            "Give the number of threads in each rank with --threads K.",
+        )
         missing = [name for name in self.libraries or [] if os.sep not in name]
         if self.is_opaque and not threads:
-            cause = "it is a script, an interpreter, a static program or not on this machine"
+            cause = (
+                "its libraries are not known, as it is a script, an interpreter, "
+                "statically linked or not on this machine"
+            )
             if self.pools:
-                cause += ", so only the sizes that variables set were counted"
+                cause += ", so only the threads that variables ask for were counted"
             gaps.append(Gap(what, cause, say))
         elif missing and not threads:
             gaps.append(Gap(what, f"its library {missing[0]} was not found", say))
         if not pools.openmp_binding_follows_mask(self.settings):
-            cause = "OpenMP is told to put threads on CPUs of its own choice"
+            cause = "OpenMP's variables name CPUs of their own for the threads"
             gaps.append(Gap(what, cause, "Measure them with `mpiwhy run`."))
         return gaps
 

@@ -17,8 +17,11 @@ class Slurm(Scheduler):
         *("SLURM_CPU", "SLURM_TRES_PER", "SLURM_JOB_CPUS", "SLURM_STEP_NODELIST"),
         *("SLURM_STEP_TASKS", "SLURM_HINT", "SLURM_THREADS_PER_CORE"),
     )
-    why_step_waits = "Slurm has not created the step; another step may hold the CPUs or the memory."
-    step_advice = "Let steps share with --overlap, or give each its part with --exact and --mem"
+    why_step_waits = (
+        "Slurm has not created the step, which is one run of srun; "
+        "another step may hold the CPUs or the memory."
+    )
+    step_advice = "Let steps share CPUs with --overlap, or give each its own with --exact and --mem"
 
     def slots(self, env: Env) -> list[tuple[str, int]]:
         if "SLURM_JOBID" not in env and self.job_variable not in env:

@@ -6,7 +6,7 @@ from mpiwhy.cpulist import parse_cpus, positive
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.base import Launcher
-from mpiwhy.launchers.context import Binding, LaunchContext, objects, union
+from mpiwhy.launchers.context import OTHER_CPUS, Binding, LaunchContext, objects, union
 from mpiwhy.topology.machine import Cpus, Machine
 
 OPTIONS = """
@@ -26,7 +26,9 @@ def hosts_of(launcher: Launcher, node: LaunchContext) -> list[hosts.Host]:
         if text:
             raise not_modelled(name)
     if len(lists) + len(named) > 1:
-        raise not_modelled("hosts that are named in more than one way")
+        raise not_modelled(
+            "hosts that are named more than once, by options, files or an allocation"
+        )
     if name := named[0].value if named else "":
         entries = hosts.in_file(name, node.files)
     else:
@@ -48,7 +50,7 @@ def _level(machine: Machine, policy: str) -> tuple[list[Cpus], int]:
         raise not_modelled(f"the policy `{policy}`")
     found = objects(machine, _LEVELS[name])
     if len(set(map(len, found))) > 1 or (_LEVELS[name] == "numa" and _has_bare_memory(machine)):
-        raise not_modelled(f"`{policy}` on a node whose objects of that type differ in size")
+        raise not_modelled(f"`{policy}` on a node where one {name} has more CPUs than another")
     return found, positive(count, f"`{policy}`") if count else 1
 
 
@@ -60,7 +62,7 @@ def _by_level(machine: Machine, binding: str, mapping: str, ranks: int) -> list[
     targets, width = _level(machine, binding)
     homes, stride = _level(machine, mapping)
     if stride > len(homes):
-        raise Refused(f"`{mapping}` is larger than the node", "Ask for less.")
+        raise Refused(f"`{mapping}` asks for more than the node has", "Lower that count.")
     mask_size, home_size = width * len(targets[0]), stride * len(homes[0])
     is_inside = mask_size < home_size
     if is_inside and (stride > 1 or home_size % mask_size):
@@ -80,7 +82,7 @@ def _by_user(node: LaunchContext, entries: str, ranks: int) -> list[Cpus]:
         raise not_modelled(f"`user:{entries}`")
     masks = [parse_cpus(entry.replace("+", ",")) for entry in entries.split(",")][:ranks]
     if not union(masks) <= node.machine.allowed:
-        raise Unpredictable("`-bind-to user:` names CPUs that the job may not use", "Name others.")
+        raise Unpredictable("`-bind-to user:` names CPUs that the job may not use", OTHER_CPUS)
     return masks + [node.inherited] * (ranks - len(masks))
 
 
@@ -94,7 +96,7 @@ def predict(launcher: Launcher, node: LaunchContext) -> Binding:
     def policy(variable: str, *flags: str) -> str:
         options = line.find(*flags)
         if len(options) > 1:
-            raise not_modelled(f"a further `{options[1].words[0]}`")
+            raise not_modelled(f"a second `{options[1].words[0]}`")
         return options[0].value if options else node.env.get(variable, "")
 
     binding, mapping = policy("HYDRA_BINDING", "bind-to"), policy("HYDRA_MAPPING", "map-by")

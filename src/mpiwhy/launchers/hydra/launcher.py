@@ -153,7 +153,7 @@ class Hydra(Launcher):
 
     def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
         cuts = self.line.find(*_CUTS)
-        return f"`{cuts[0]}` holds it back" if cuts else None
+        return f"`{cuts[0]}` keeps it from the ranks" if cuts else None
 
     def unbind(self) -> None:
         if self.why_bound():

@@ -48,11 +48,11 @@ def _shared_out(machine: Machine, ranks: int) -> list[Cpus]:
     if ranks > len(machine.allowed):
         return [cores[rank % len(cores)] for rank in range(ranks)]
     if ranks > len(cores) and ranks % len(cores) and len(cores[0]) > 2:
-        raise not_modelled("Intel MPI's default where ranks share cores of many threads unevenly")
+        raise not_modelled("Intel MPI's default pinning where ranks share cores unevenly")
     packages = _homes(machine, ranks)
     if ranks < len(packages):
         if len(packages) % ranks:
-            raise not_modelled("Intel MPI's default on more packages than ranks")
+            raise not_modelled("Intel MPI's default pinning on more packages than ranks")
         return _divide(packages, ranks)
     masks = []
     for package, count in zip(packages, _parts(ranks, len(packages)), strict=True):
@@ -74,7 +74,9 @@ def _domains(machine: Machine, domain: str, settings: Mapping[str, str]) -> list
     cpus = positive(size, f"I_MPI_PIN_DOMAIN={domain}")
     cuts_a_domain = any(len(objects(machine, level)[0]) % cpus for level in ("numa", "package"))
     if cuts_a_domain or cpus % len(machine.usable_cores[0]):
-        raise not_modelled(f"a domain of {cpus} CPUs, which cuts cores, NUMA nodes or packages")
+        raise not_modelled(
+            f"domains of {cpus} CPUs, which would split cores, NUMA nodes or packages"
+        )
     return _divide(machine.usable_cpus, len(machine.allowed) // cpus)
 
 
@@ -106,7 +108,9 @@ def _masks(launcher: Launcher, node: LaunchContext, ranks: int) -> list[Cpus]:
     fills_node = sorted(map(len, masks)) == [len(machine.allowed) / ranks] * ranks
     software = launcher.launch.launcher
     if not fills_node and not (software and software.release >= _SEEN):
-        raise Unpredictable(f"mpiwhy does not know how {software} pins ranks that divide unevenly")
+        raise Unpredictable(
+            f"mpiwhy does not know how {software} pins ranks that do not divide the CPUs evenly"
+        )
     return masks
 
 
@@ -116,7 +120,10 @@ def _share(launcher: Launcher, node: LaunchContext, per_host: int | None) -> hos
     if line.find("machinefile"):
         return share_of(launcher, entries, None, 1)
     if line.find("hosts") and any(host.slots for host in entries):
-        raise Refused("it takes `HOST:N` for a host's name", "Use -ppn or -machinefile.")
+        raise Refused(
+            "it reads all of `HOST:N` as a host's name",
+            "Give the count with -ppn, or in a -machinefile.",
+        )
     if line.find("hostfile"):
         entries = list(dict.fromkeys(hosts.Host(host.name, None) for host in entries))
     return share_of(launcher, entries, per_host, len(node.as_inherited.usable_cores))

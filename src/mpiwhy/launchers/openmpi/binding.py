@@ -19,7 +19,9 @@ def _slots(launcher: OpenMpiLine, node: LaunchContext, cpus: int) -> Counter[str
     lists, named = launcher.line.find("host"), launcher.line.find("hostfile", "machinefile")
     allocated = hosts.in_allocation(node.env)
     if len(lists) + len(named) + bool(allocated) > 1:
-        raise not_modelled("hosts that are named in more than one way")
+        raise not_modelled(
+            "hosts that are named more than once, by options, files or an allocation"
+        )
     for name, text in node.defaults.items():
         if name.endswith("default-hostfile") and text and not named:
             raise not_modelled(name)
@@ -45,9 +47,11 @@ def _share(launcher: OpenMpiLine, node: LaunchContext, policy: Policy) -> hosts.
         each = policy.per_object * len(objects(node.machine, policy.map_by or "node"))
         turns, total = [(name, each) for name in slots], each * len(slots)
         if ranks and ranks > total:
-            raise Refused(f"the pattern places only {total} of {ranks} ranks", "Ask for fewer.")
+            raise Refused(
+                f"its mapping has room for only {total} of {ranks} ranks", "Ask for fewer ranks."
+            )
     elif not ranks and (policy.cpus_each or policy.cpu_list or policy.rankfile):
-        raise Unpredictable("the line has no rank count", "Give it `-n`.")
+        raise Unpredictable("the line gives no number of ranks", "Add `-n` to it.")
     elif len(slots) > 1:
         is_uneven = policy.map_by == "node" and len(set(slots.values())) > 1
         if is_uneven or policy.cpus_each or ((ranks or 0) > total and policy.may_oversubscribe):
@@ -59,7 +63,7 @@ def _share(launcher: OpenMpiLine, node: LaunchContext, policy: Policy) -> hosts.
     share = hosts.deal(turns, ranks or total, slots)
     if len(share.ranks) > share.slots and not policy.may_oversubscribe:
         raise Refused(
-            f"{share.job_ranks} ranks do not fit {slots.total()} slots",
+            f"{share.job_ranks} ranks do not fit {slots.total()} slots, of one rank each",
             "Ask for fewer ranks, or add `--oversubscribe`.",
         )
     return share
@@ -68,7 +72,7 @@ def _share(launcher: OpenMpiLine, node: LaunchContext, policy: Policy) -> hosts.
 def _pick(cores: list[Cpus], numbers: str, source: str) -> Cpus:
     chosen = parse_cpus(numbers)
     if not chosen or max(chosen) >= len(cores):
-        raise Unpredictable(f"{source} names cores beyond the {len(cores)} that there are")
+        raise Unpredictable(f"{source} names a core that does not exist; there are {len(cores)}")
     return union([cores[number] for number in chosen])
 
 
@@ -77,7 +81,7 @@ def _from_rankfile(node: LaunchContext, policy: Policy, share: hosts.Share) -> l
     if name not in node.files:
         raise ValueError(f"the rankfile {name} is missing or larger than 1 MiB")
     if policy.hwthreads or policy.bind_to or policy.map_by or share.job_hosts > 1:
-        raise not_modelled("a rankfile beside other ways to place ranks")
+        raise not_modelled("a rankfile together with other ways to place ranks")
     masks = {}
     for line in filter(None, map(str.strip, node.files[name].splitlines())):
         entry = _RANKFILE_LINE.fullmatch(line)

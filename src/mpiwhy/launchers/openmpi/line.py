@@ -343,20 +343,20 @@ class OpenMpiLine(Launcher):
             return "Open MPI 5 binds each rank to one core by default"
         size = self.launch.settings.get("OMPI_COMM_WORLD_SIZE")
         if size in ("1", "2"):
-            return "Open MPI 4 binds each rank to one core by default when there are at most two"
-        return "Open MPI 4 binds each rank to a NUMA node by default when there are more than two"
+            return "Open MPI 4 binds each rank to one core by default in a job of one or two ranks"
+        return "Open MPI 4 binds each rank to a NUMA node by default in a job of over two ranks"
 
     def why_spinning(self) -> str:
         if not self.launch.mpi.is_told_to_yield:
             return super().why_spinning()
         if setting := self.setting(_YIELD):
-            return f"{setting} decides whether Open MPI yields, and it did not."
+            return f"{setting} decides if Open MPI gives up the CPU while waiting; it did not."
         if slots := self.line.find(*_HOSTS):
             return (
                 f"`{slots[0]}` declares enough slots, "
-                "so Open MPI does not know that it is oversubscribed."
+                "so Open MPI does not know that there are more ranks than CPUs."
             )
         return (
-            "Open MPI yields only when one launch has more ranks than slots; "
-            "it does not see CPU masks or other launches."
+            "Open MPI gives up the CPU while waiting only if one launch has more ranks than slots; "
+            "it does not notice other launches, or a limit on the CPUs that it may use."
         )

@@ -26,7 +26,10 @@ def _defaults(policy: Policy, share: Share) -> tuple[str, str]:
     )
     if policy.cpus_each:
         if policy.bind_to not in (None, cpu, "none"):
-            raise Refused(f"PE needs ranks that are bound to a {cpu}", "Leave `--bind-to` out.")
+            raise Refused(
+                f"PE=, the CPUs for each rank, needs ranks that are bound to a {cpu}",
+                "Leave `--bind-to` out.",
+            )
         return mapping, policy.bind_to or cpu
     if policy.bind_to or len(share.ranks) > share.slots:
         return mapping, policy.bind_to or "none"
@@ -56,12 +59,14 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
         and mapping not in ("slot", "node")
         and each > min(map(size, set(places)))
     ):
-        raise Refused(f"a {mapping} has fewer than {each} CPUs", "Map by a larger object.")
+        raise Refused(
+            f"a {mapping} has fewer than {each} CPUs", "Give `--map-by` a larger part of the node."
+        )
     if binding == "none":
         return None
     if mapping == binding and each > 1:
         raise Unpredictable(
-            f"mpiwhy cannot predict the effect of PE in a pattern for each {mapping}"
+            f"mpiwhy cannot predict the effect of PE= together with `ppr:N:{mapping}`"
         )
     targets = _objects(machine, binding)
     sizes, loads, masks = list(map(size, targets)), [0] * len(targets), []

@@ -79,7 +79,7 @@ def _misread(name: str, value: str) -> Flaw | None:
     is_choice, meant = bool(_CHOICE.fullmatch(name)), meant_value(value)
     is_plain_number = meant.isdigit() and meant not in ("0", "1") and not _ENUMERATED.match(name)
     if (switch := mended_switch(name, value)) is not None:
-        cause, meant = "is no value for a switch", switch or "1"
+        cause, meant = "is not a value that means on or off", switch or "1"
     elif re.search(r"\s(#|//|/\*)" + ("|#" if is_choice else ""), value):
         if is_plain_number and value.startswith(meant):  # a number ends at the first other sign
             return None
@@ -87,7 +87,7 @@ def _misread(name: str, value: str) -> Flaw | None:
     elif re.fullmatch(r""""[^"]*"|'[^']*'""", value):
         cause = "has quotes that become part of the value"
     elif is_choice and meant != value:
-        cause = "has a space or a sign that becomes part of a name"
+        cause = "has a space or punctuation that becomes part of a name"
     elif re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", value) and re.search("limit|size|max|num", name):
         cause, meant = "is read only up to its first comma", value.replace(",", "")
     else:
@@ -183,7 +183,7 @@ def read_tune_file(text: str, env: Mapping[str, str]) -> Reading:
         elif "\t" in code or (not code and "\t" in line.partition(" ")[0]):
             lines.append(Flaw("has a tab", mend))
         elif code and (line[0] in " \t" or "  " in code):
-            lines.append(Flaw("has a spare space, at which version 5 stops reading", mend, False))
+            lines.append(Flaw("has an extra space, at which version 5 stops reading", mend, False))
         elif code and number == len(raw_lines) and line == code:
             cause = "has no line break, so version 5 drops its last character"
             lines.append(Flaw(cause, END_THE_LINE, is_fatal=False))

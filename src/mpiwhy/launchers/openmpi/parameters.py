@@ -45,7 +45,9 @@ def ignored(launcher: OpenMpiLine, settings: Mapping[str, str]) -> Iterator[Igno
                 yield Ignored(old_name, reason, instead)
         elif new_name in settings and old not in ("rmaps_base_oversubscribe", "hwloc_base_cpu_set"):
             instead = {old_name: re.sub("^:", "slot:", settings[new_name])}
-            yield Ignored(new_name, f"{version} has no PRRTE, which came with version 5", instead)
+            yield Ignored(
+                new_name, f"{version} does not read the PRTE_ parameters of version 5", instead
+            )
 
 
 class Entry(NamedTuple):

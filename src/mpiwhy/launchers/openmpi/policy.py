@@ -153,7 +153,7 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
     line.require_known((_MODELLED + _WITHOUT_EFFECT).split())
     glued = [option for option in line.options if option.is_glued]
     if glued and version == 4:
-        raise Refused(f"it takes no `=` in `{glued[0]}`", "Put a space there.")
+        raise Refused(f"it takes no `=` in `{glued[0]}`", "Write a space in its place.")
     parameters, names = parameters_of(launcher, texts), _NAMES[version]
     for name, parameter in parameters.items():
         is_modelled = any(name in each for each in names.values()) or name.endswith("_verbose")
@@ -169,7 +169,7 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
     def given(purpose: str, *flags: str) -> Parameter | None:
         options = line.find(*flags)
         if len(options) > 1 or (options and options[0] not in line.contexts[0].options):
-            raise not_modelled(f"a further `{options[-1].words[0]}`")
+            raise not_modelled(f"a second `{options[-1].words[0]}`")
         if options:
             return Parameter(options[0].value or "1", f"`{options[0]}`")
         return next((parameters[n] for n in names.get(purpose, ()) if n in parameters), None)
@@ -177,7 +177,7 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
     policy = Policy(binding_is_flag=bool(line.find("bind-to")))
     if older := given("", *_OLDER_MAPPINGS):
         if other := given("mapping", "map-by"):
-            raise not_modelled(f"{older.source} beside {other.source}")
+            raise not_modelled(f"{older.source} together with {other.source}")
         older = older._replace(
             value=SHORTHANDS[line.find(*_OLDER_MAPPINGS)[0].name].format(older.value)
         )
@@ -187,19 +187,19 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
         _read_binding(policy, binding)
     for option in line.find("N", "npernode", "pernode", "npersocket"):
         if mapping or policy.per_object:
-            raise not_modelled(f"`{option}` beside another mapping")
+            raise not_modelled(f"`{option}` together with another mapping")
         policy.map_by = "package" if option.name == "npersocket" else "node"
         policy.per_object = 1 if option.name == "pernode" else line.last_count(option.name)
     if surplus := given("oversubscribe", "oversubscribe"):
         if version == 5 and mapping and not line.find("map-by", *_OLDER_MAPPINGS):
-            raise not_modelled(f"`--oversubscribe` beside {mapping.source}")
+            raise not_modelled(f"`--oversubscribe` together with {mapping.source}")
         policy.may_oversubscribe |= surplus.is_on
         policy.may_overload |= surplus.is_on and version == 4 and not policy.binding_is_flag
     if hwthreads := given("hwthreads", "use-hwthread-cpus"):
         policy.hwthreads |= hwthreads.is_on
     if cpus := given("", "cpu-set") or given("", "cpu-list"):
         if mapping or binding or policy.per_object or policy.hwthreads:
-            raise not_modelled(f"{cpus.source} beside a mapping or a binding")
+            raise not_modelled(f"{cpus.source} together with a mapping or a binding")
         policy.cpu_list = cpus.value
     if rankfile := given("", "rankfile"):
         policy.rankfile = rankfile.value

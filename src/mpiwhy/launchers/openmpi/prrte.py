@@ -31,8 +31,11 @@ def _binding(policy: Policy, share: Share, mapping: str, cpus: int) -> str:
     is_given = policy.bind_to and (policy.binding_is_flag or not policy.may_oversubscribe)
     if policy.cpus_each and is_given and policy.bind_to != cpu:
         if policy.cpus_each > 1 and policy.bind_to not in ("core", "hwthread"):
-            raise Refused("PE needs ranks that are bound to cores", "Leave `--bind-to` out.")
-        raise not_modelled(f"PE with a binding to {policy.bind_to}")
+            raise Refused(
+                "PE=, the CPUs for each rank, needs ranks that are bound to cores",
+                "Leave `--bind-to` out.",
+            )
+        raise not_modelled(f"PE= together with a binding to {policy.bind_to}")
     if (policy.cpus_each or 1) > 1:
         return cpu
     if is_given and policy.bind_to == "core" and mapping == "hwthread":
@@ -74,10 +77,13 @@ class _Node:
         if not taken:
             raise too_few_cpus(_FULL)
         if len(taken) < self._each:
-            raise not_modelled("a PE that the CPUs left in an object do not cover")
+            raise not_modelled("a PE= that asks for more CPUs than are left where a rank goes")
         target = self._target[min(taken[0])]
         if not taken[0] <= target:
-            raise Refused("it counts cores, and cannot bind to less", "Add `--use-hwthread-cpus`.")
+            raise Refused(
+                "it counts whole cores, and cannot bind a rank to part of one",
+                "Add `--use-hwthread-cpus`.",
+            )
         self._used[home] += self._each
         self._left -= self._each
         if not self._left and self._may_overload:
@@ -120,10 +126,12 @@ def bind(
     homes = objects(machine, mapping)
     is_one_cpu = mapping == "hwthread" or (mapping == "core" and not policy.hwthreads)
     if each > 1 and is_one_cpu and not policy.per_object:
-        raise Refused(f"a {mapping} has fewer than {each} CPUs", "Map by a larger object.")
+        raise Refused(
+            f"a {mapping} has fewer than {each} CPUs", "Give `--map-by` a larger part of the node."
+        )
     if policy.per_object:
         if ranks % policy.per_object and mapping != "node":
-            raise not_modelled("a ppr pattern that the rank count does not fill")
+            raise not_modelled("`ppr:N` with a number of ranks that N does not divide")
         is_default = not policy.bind_to and each == 1
         if is_default and cpus < policy.per_object * len(homes) <= share.slots:
             return None
@@ -135,9 +143,9 @@ def bind(
             f"Add `--map-by {binding}`.",
         )
     if policy.may_overload and (each > 1 or len(set(map(len, homes))) > 1):
-        raise not_modelled("overload-allowed with PE, or on objects that differ in size")
+        raise not_modelled("overload-allowed with PE=, or on parts of a node that differ in size")
     if policy.map_by == policy.bind_to == "core" and not policy.binding_is_flag:
-        raise not_modelled("a mapping by core beside a parameter that binds to cores")
+        raise not_modelled("a mapping by core together with a parameter that binds to cores")
     is_whole = mapping in ("slot", "node")
     if is_whole and each > 1:  # a rank's CPUs must be in one package
         packages = objects(machine, "package")

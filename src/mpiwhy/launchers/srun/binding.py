@@ -7,7 +7,7 @@ from math import ceil
 from mpiwhy.cpulist import parse_cpus, positive
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
-from mpiwhy.launchers.context import Binding, LaunchContext, masks_in_hex, union
+from mpiwhy.launchers.context import OTHER_CPUS, Binding, LaunchContext, masks_in_hex, union
 from mpiwhy.launchers.srun.line import EXPORT_VARIABLES, SrunLine, cpus_in_tres, without_verbosity
 from mpiwhy.schedulers.hostlist import hosts_in_list
 from mpiwhy.schedulers.slurm import SLURM
@@ -30,8 +30,8 @@ _WITHOUT_EFFECT = """
 _GPUS = ("gpus", "gpus-per-node", "gpus-per-task", "gres")
 _PLACING_VARIABLES = ("SLURM_NTASKS_PER_GPU", "SLURM_CPUS_PER_GPU", "SLURM_HOSTFILE")
 _BY_SITE = Unpredictable(
-    "Slurm's configuration decides which CPUs a task gets, so only their number was judged",
-    "`srun --cpu-bind=verbose` prints the masks.",
+    "Slurm's configuration decides which CPUs a task gets, so only their number was predicted",
+    "`srun --cpu-bind=verbose` prints the CPUs that each task gets.",
 )
 
 
@@ -75,14 +75,14 @@ def _require_modelled(launcher: SrunLine, node: LaunchContext, has_cpus: bool) -
     gpus = _GPUS if has_cpus and line.find("ntasks", "ntasks-per-node") else ()
     line.require_known([*_MODELLED.split(), *_WITHOUT_EFFECT.split(), *gpus])
     if (hint := launcher.hint(line.contexts[0])) not in ("", "nomultithread"):
-        raise not_modelled(f"the hint {hint}")
+        raise not_modelled(f"`--hint={hint}`")
     if _text(launcher, node, "export", *EXPORT_VARIABLES).upper() not in ("", "ALL"):
         raise not_modelled("a limit on the variables that srun exports")
     if name := next((name for name in _PLACING_VARIABLES if name in node.env), None):
         raise not_modelled(name)
     distribution = _text(launcher, node, "distribution", "SLURM_DISTRIBUTION")
     if re.match("(?i)arbitrary|plane", distribution):
-        raise not_modelled(f"the distribution {distribution}")
+        raise not_modelled(f"`--distribution={distribution}`")
 
 
 def _granted(node: LaunchContext) -> int | None:
@@ -109,7 +109,7 @@ def _share(launcher: SrunLine, node: LaunchContext, asked: int | None, cpus: int
     if tasks and nodes and per_node and per_node != tasks // min(nodes, tasks):
         is_heeded = launcher.release >= (23, 2) and line.find("ntasks-per-node")
         if is_heeded and not line.find("ntasks"):
-            raise not_modelled("`--ntasks-per-node` beside the allocation's count of tasks")
+            raise not_modelled("`--ntasks-per-node` together with the allocation's count of tasks")
         if not is_heeded or tasks > per_node * nodes:
             per_node = None  # srun ignores it
     if not tasks and not per_node and asked and (allocated or line.find("exclusive")):
@@ -121,8 +121,8 @@ def _share(launcher: SrunLine, node: LaunchContext, asked: int | None, cpus: int
     tasks = tasks or (nodes or 1) * (per_node or 1)
     nodes = min(nodes, tasks)
     if nodes > len(allocated) > 0:
-        cause = f"{nodes} nodes are asked of an allocation with {len(allocated)}"
-        raise Refused(cause, "Ask for fewer.")
+        cause = f"it asks for {nodes} nodes, and the allocation has {len(allocated)}"
+        raise Refused(cause, "Ask for fewer nodes.")
     if not per_node and nodes == len(allocated) and tasks == sum(h.slots or 1 for h in allocated):
         turns = [(host.name, host.slots or 1) for host in allocated]
         return hosts.deal(turns, tasks, dict(turns))
@@ -148,7 +148,7 @@ def _listed(binding: str, node: LaunchContext, tasks: int) -> list[Cpus]:
     else:
         masks = [parse_cpus(entry) for entry in entries.split(",")]
     if not all(mask and mask <= node.machine.allowed for mask in masks):
-        raise Unpredictable("`--cpu-bind` names CPUs that the job may not use", "Name others.")
+        raise Unpredictable("`--cpu-bind` names CPUs that the job may not use", OTHER_CPUS)
     return [masks[task % len(masks)] for task in range(tasks)]
 
 
@@ -208,7 +208,7 @@ def _takes_all(
 def predict(launcher: SrunLine, node: LaunchContext) -> Binding:
     line, context = launcher.line, launcher.line.contexts[0]
     if len(line.contexts) > 1:
-        raise not_modelled("a heterogeneous step")
+        raise not_modelled("an srun line of several parts")
     _refuse_conflicts(launcher, node)
     given = launcher.cpus_per_task(context)
     asked = positive(*given) if given else None
@@ -219,9 +219,10 @@ def predict(launcher: SrunLine, node: LaunchContext) -> Binding:
     tasks = len(share.ranks)
     binding = _cpu_bind(launcher, node)
     if tasks * each > len(cpus) and not (line.find("overcommit") or "SLURM_OVERCOMMIT" in node.env):
-        owner = "an allocation" if SLURM.job_variable in node.env else "a node"
+        owner = "the allocation" if SLURM.job_variable in node.env else "a node"
         raise Refused(
-            f"{tasks * each} CPUs are asked of {owner} with {len(cpus)}", "Ask for fewer."
+            f"it asks for {tasks * each} CPUs, and {owner} has {len(cpus)}",
+            "Ask for fewer tasks, or fewer CPUs for each.",
         )
     takes_all = _takes_all(launcher, node, machine, tasks, asked)
     is_full = tasks * each == len(cpus)
@@ -230,7 +231,7 @@ def predict(launcher: SrunLine, node: LaunchContext) -> Binding:
     if binding.startswith(("mask_cpu:", "map_cpu:")):
         if not has_node:
             raise Unpredictable(
-                "srun heeds a list of CPUs only if the step holds the whole node",
+                "Slurm follows a list of CPUs only if srun has the whole node",
                 f"Add --mincpus={len(machine.cpus)}, and leave out --cpus-per-task.",
             )
         return Binding(share, _listed(binding, node, tasks))

@@ -285,7 +285,7 @@ class SrunLine(Launcher):
 
     def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
         limit = self._export_limit()
-        return f"`{limit[0]}` holds it back" if limit else None
+        return f"`{limit[0]}` keeps it from the ranks" if limit else None
 
     def _export_limit(self) -> tuple[str, str] | None:
         """The flag or variable that limits the ranks' environment, and its list."""
@@ -324,4 +324,4 @@ class SrunLine(Launcher):
                 f"the srun of {self.launch.launcher} does not read SRUN_CPUS_PER_TASK={unread}, "
                 "and gives each task one CPU"
             )
-        return "srun gives each task one CPU unless --cpus-per-task says otherwise"
+        return "Slurm gives each task one CPU unless --cpus-per-task says otherwise"

@@ -29,7 +29,7 @@ def test_each_slurm_reads_its_own_variable_for_the_cpus(check, version, variable
         ("SLURM_CPUS_PER_TASK=2 SLURM_TRES_PER_TASK=cpu=4 srun -n2 ./pool", "disagrees with"),
         ("srun -n2 -c2 --cpus-per-gpu=2 ./pool", "exclude each other"),
         ("srun -n2 -c2 --tres-per-task=cpu=2 ./pool", "exclude each other"),
-        (f"{ONE_NODE} srun -N2 ./pool", "2 nodes are asked"),
+        (f"{ONE_NODE} srun -N2 ./pool", "it asks for 2 nodes"),
         ("srun -n2 --exact --whole ./pool", "exclude each other"),
     ],
 )
