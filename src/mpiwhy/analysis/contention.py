@@ -7,11 +7,12 @@ that was spent, less the time that the work done in it needs once spinning is ta
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
 from math import inf
+
+from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import (
@@ -43,8 +44,7 @@ class Cause(Enum):
     UNEXPLAINED = auto()
 
 
-@dataclass(kw_only=True)
-class Contention:
+class Contention(Struct, kw_only=True):
     """An interval in which threads waited for a CPU, with its cause and its cost."""
 
     cause: Cause
@@ -57,10 +57,6 @@ class Contention:
     spin_is_measured: bool = True
     busiest_rank_cpus: float = 0.0  # of useful work, where that was measured
     quota: Throttled | None = None
-
-    @property
-    def stretch(self) -> Interval:
-        return self.interval
 
     @property
     def ranks(self) -> list[Rank]:
@@ -328,7 +324,3 @@ def _contention_on(node: Node, window: Window, at_phases: bool) -> Iterator[Cont
 def find_contention(run: Run, window: Window) -> list[Contention]:
     at_phases = sum(len(node.ranks) for node in run.nodes) < LARGE_JOB_RANKS * len(run.jobs)
     return [each for node in run.nodes for each in _contention_on(node, window, at_phases)]
-
-
-# Old names, until their last user has switched.
-find_episodes = find_contention

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import chain
+
+from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
@@ -53,8 +54,7 @@ _ATTACHED = Gap(
 )
 
 
-@dataclass(kw_only=True)
-class _Absence:
+class _Absence(Struct, kw_only=True):
     words: list[str]  # the launch line
     ranks: list[tuple[int, int]]  # as runs; empty if none at all was seen
     hosts: list[str]

@@ -7,8 +7,9 @@ import math
 import os
 import re
 from collections import Counter
-from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import time_used
@@ -36,18 +37,16 @@ class Place(StrEnum):
     CHILD = "child"
 
 
-@dataclass
-class Delay:
+class Delay(Struct):
     job: Job
     phase: Phase
     place: Place
     seconds: float
-    _: KW_ONLY
     rank: Rank | None = None  # on which it was measured
     is_straggler: bool = False  # the others waited for that rank
     frames: Frames = ()
     activity: Activity | None = None
-    names: list[str] = field(default_factory=list)  # looked up, not answering, or holding on
+    names: list[str] = []  # looked up, not answering, or holding on
     cpu_share: float | None = None
 
 
@@ -233,12 +232,3 @@ def exit_delays(run: Run, job: Job) -> list[Delay]:
     ordinary_s = thresholds.ORDINARY_FINALIZE_S + ranks_s
     delays = _inside_mpi(job, ranks, Phase.FINALIZE, ordinary_s) if ranks else []
     return _worth_telling(run, job, delays + _after_the_ranks(run, job))
-
-
-# Old names, until their last user has switched.
-def finalize_delays(job: Job) -> list[Delay]:
-    return [d for d in exit_delays(job.run, job) if d.phase is Phase.FINALIZE]
-
-
-def launcher_delay(run: Run, job: Job) -> list[Delay]:
-    return [d for d in exit_delays(run, job) if d.phase is Phase.EXIT]

@@ -1,8 +1,9 @@
 """The rank that went first, in a job whose other ranks waited for it."""
 
 import signal
-from dataclasses import dataclass, field
 from math import inf
+
+from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.hangs import Hang
@@ -13,18 +14,13 @@ FINALIZES = ("MPI_Finalize", "MPI_Session_finalize")
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL, signal.SIGPIPE)
 
 
-@dataclass(kw_only=True)
-class Failure:
+class Failure(Struct, kw_only=True):
     rank: Rank
     with_it: list[Rank]  # all that left in the same way, itself included
     others: list[Rank]
     signal: int | None
     hang: Hang | None = None  # None if the launcher ended the job
-    also_suspect: list[Rank] = field(default_factory=list)  # may have gone first instead
-
-    @property
-    def rivals(self) -> list[Rank]:
-        return self.also_suspect
+    also_suspect: list[Rank] = []  # may have gone first instead
 
 
 def _failed_by_itself(rank: Rank) -> bool:

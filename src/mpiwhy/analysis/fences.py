@@ -1,18 +1,18 @@
 """A job's fences: how many a rank made, and each one across the ranks."""
 
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from mpiwhy.libraries.stack_patterns import fence_caller, is_in_ucx
-from mpiwhy.model.run import Frames, Job, Rank, Wait
+from mpiwhy.model.run import Job, Wait
 from mpiwhy.phases import COUNTED_IN, COUNTED_PHASES
 
 PROTOCOLS = {"fence": "PMIx", "barrier": "PMI"}  # by the kind of wait
 COMPARED_RANKS = 512
 
 
-@dataclass(kw_only=True)
-class Fence:
+class Fence(Struct, kw_only=True):
     phase: str
     protocol: str
     caller: str | None
@@ -56,8 +56,3 @@ def fences_of(job: Job) -> list[Fence]:
             made[wait.phase] += 1
             by_place.setdefault((wait.phase, made[wait.phase]), []).append(wait)
     return list(map(_across_ranks, by_place.values()))
-
-
-# Old names, until their last user has switched.
-def fences_in(rank: Rank) -> list[tuple[Wait, Frames]]:
-    return [(wait, wait.frames) for wait in rank.fences]

@@ -1,8 +1,9 @@
 """Jobs in which every live rank waits in MPI and none advances."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from math import inf
+
+from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import time_used
@@ -16,8 +17,7 @@ _COUPLED = "coupled"
 HAS_MOVED = "some ranks have just made progress"
 
 
-@dataclass(kw_only=True)
-class Hang:
+class Hang(Struct, kw_only=True):
     jobs: list[Job]
     waiting: list[Rank]
     gone: list[Rank]

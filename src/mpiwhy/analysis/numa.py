@@ -1,6 +1,6 @@
 """On which NUMA nodes a rank ran, beside where its memory lay."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import Window
@@ -8,8 +8,7 @@ from mpiwhy.model.run import Rank
 from mpiwhy.model.thread import Thread
 
 
-@dataclass(kw_only=True)
-class Locality:
+class Locality(Struct, kw_only=True):
     """Shares by NUMA node. Nodes with memory and no CPUs are used on purpose, and left out."""
 
     rank: Rank

@@ -1,12 +1,11 @@
 """Which launches of a run went on at the same time on the same node."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from mpiwhy.model.run import Job
 
 
-@dataclass
-class Overlaps:
+class Overlaps(Struct):
     company: dict[Job, list[Job]]
     seconds: float = 0.0  # in which some node had two launches or more
     most_launches: int = 0  # at once on one node

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
 from math import inf
 
@@ -22,8 +21,7 @@ USUAL_S = 0.25  # the kernel counts idle time in hundredths of a second
 CodeSpin = dict[tuple[Pool, bool], float]
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Struct, frozen=True):
     """A part of the run."""
 
     start: float = -inf
@@ -50,23 +48,21 @@ class Usage(Struct, eq=False, gc=False, kw_only=True):
         return max(0.0, self.slices_per_s - self.yields_per_s)
 
 
-@dataclass
-class Throttled:
+class Throttled(Struct):
     cgroup: str
     quota_cpus: float
     share: float  # of its periods
 
 
-@dataclass
-class Interval:
+class Interval(Struct):
     node: Node
     start: float
     end: float
-    usages: list[Usage] = field(default_factory=list)
-    idle: dict[int, float] = field(default_factory=dict)  # by CPU, if the node was sampled twice
-    stolen: dict[int, float] = field(default_factory=dict)
+    usages: list[Usage] = []
+    idle: dict[int, float] = {}  # by CPU, if the node was sampled twice
+    stolen: dict[int, float] = {}
     overhead: float = 0.0  # CPUs used by mpiwhy, launchers and short-lived children of ranks
-    throttled: list[Throttled] = field(default_factory=list)
+    throttled: list[Throttled] = []
     starves_agent: bool = False  # so that its readings do not add up
 
     @property

@@ -56,8 +56,3 @@ def _contention_on(node: Node, window: Window) -> Iterator[Contention | None]:
 
 def find_smt_contention(run: Run, window: Window) -> list[Contention]:
     return [each for node in run.nodes for each in _contention_on(node, window) if each]
-
-
-# Old names, until their last user has switched.
-sibling_episodes = find_smt_contention
-SAVED_BY_OWN_CORE = thresholds.SMT_SAVED_SHARE

@@ -1,7 +1,8 @@
 """Finds the two threads of a rank that take turns, and what it costs them to be apart."""
 
-from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import Window, sleeps_often, usage_between
@@ -12,8 +13,7 @@ from mpiwhy.recording.records import RoundTrip
 USUAL_ROUND_TRIP = RoundTrip(thresholds.ROUND_TRIP_TOGETHER_US, thresholds.ROUND_TRIP_APART_US)
 
 
-@dataclass
-class ThreadPair:
+class ThreadPair(Struct):
     rank: Rank
     caller: Thread
     helper: Thread
@@ -84,8 +84,3 @@ def find_pair(rank: Rank, window: Window) -> ThreadPair | None:
     busy_s = thresholds.BESIDE_PAIR_CPUS * (rank.seen_until - rank.started)
     pair.has_other_busy_threads = others_us / 1e6 > busy_s
     return pair if pair.hand_offs else None
-
-
-# Old names, until their last user has switched.
-Pair = ThreadPair
-MOST_CPUS = thresholds.PAIR_CPUS

@@ -9,10 +9,11 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.launch import Launch
@@ -43,8 +44,7 @@ class Wait(records.Wait):
         return self.kind in ("fence", "barrier")
 
 
-@dataclass(slots=True, kw_only=True)
-class StackSnapshot:
+class StackSnapshot(Struct, kw_only=True):
     at: float
     native: Frames
     python: Frames
@@ -52,53 +52,43 @@ class StackSnapshot:
     unanswered: list[str]  # connections that the process still tried to open
     is_connected: bool | None  # of a launcher: whether any daemon or rank had called back
 
-    @property
-    def look(self) -> StackSnapshot:
-        return self
 
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class ProcessHistory:
+class ProcessHistory(Struct, eq=False, kw_only=True):
     process: records.Process
     status: records.Status
     ancestors: list[records.Ancestor]  # nearest first
     started: float
     ended: float | None
     seen_until: float
-    threads: list[Thread] = field(default_factory=list)
-    kib_by_numa_node: dict[int, int] = field(default_factory=dict)
+    threads: list[Thread] = []
+    kib_by_numa_node: dict[int, int] = {}
     fence_counts: dict[str, int] | None = None  # by phase
-    waits: list[Wait] = field(default_factory=list)
+    waits: list[Wait] = []
     connections: records.Connections | None = None
-    changes: list[records.Change] = field(default_factory=list)
-    orphans: list[records.Leftover] = field(default_factory=list)
+    changes: list[records.Change] = []
+    orphans: list[records.Leftover] = []
 
     @property
     def timestamps(self) -> Timestamps:
         return Timestamps._make(map(self.status.moments.get, Timestamps._fields))
 
 
-@dataclass(eq=False, kw_only=True)
-class Node:
+class Node(Struct, eq=False, kw_only=True, dict=True):
     host: str
     kernel: str
     cpus: Cpus  # those that mpiwhy was started with
     topology: records.Topology
     is_launch_node: bool = False
     is_closed: bool = False  # its last agent ended in good order
-    ranks: list[Rank] = field(default_factory=list)
-    other_threads: list[Thread] = field(default_factory=list)  # of launchers' daemons
-    samples: list[records.Sample] = field(default_factory=list)
-    neighbours: list[records.Neighbours] = field(default_factory=list)
-    stacks: dict[records.ProcessId, list[StackSnapshot]] = field(default_factory=dict)
+    ranks: list[Rank] = []
+    other_threads: list[Thread] = []  # of launchers' daemons
+    samples: list[records.Sample] = []
+    neighbours: list[records.Neighbours] = []
+    stacks: dict[records.ProcessId, list[StackSnapshot]] = {}
     network: records.Network | None = None
     round_trip: records.RoundTrip | None = None
 
     shift = 0.0
-
-    @property
-    def sights(self) -> dict[records.ProcessId, list[StackSnapshot]]:
-        return self.stacks
 
     @cached_property
     def numa_cpus(self) -> list[Cpus]:
@@ -198,8 +188,7 @@ class Rank:
         return thread.rows[readings - 1].cpus if readings else thread.total.cpus
 
 
-@dataclass(eq=False, kw_only=True)
-class Job:
+class Job(Struct, eq=False, kw_only=True, dict=True):
     """One invocation of a launcher."""
 
     ranks: list[Rank]
@@ -211,7 +200,6 @@ class Job:
     launcher_id: records.ProcessId | None = None  # jobs that are spawned share their parent's
     number: int = 0
     test: str | None = None  # that started it
-    run: Run = field(init=False, repr=False)
 
     @cached_property
     def ranks_on(self) -> Counter[str]:
@@ -244,8 +232,7 @@ class Job:
         return min(first, self.started or first), max(last, self.ended or last)
 
 
-@dataclass(eq=False)
-class Unstarted:
+class Unstarted(Struct, eq=False):
     """A launcher that was seen to have neither a rank nor a daemon."""
 
     launch: Launch
@@ -253,13 +240,8 @@ class Unstarted:
     ended: float | None
     stacks: list[StackSnapshot]
 
-    @property
-    def sights(self) -> list[StackSnapshot]:
-        return self.stacks
 
-
-@dataclass(eq=False, kw_only=True)
-class Run:
+class Run(Struct, eq=False, kw_only=True, dict=True):
     command: list[str]
     settings: dict[str, str]  # the caller's
     start: records.Run | None  # None without the launch node's file

@@ -1,8 +1,8 @@
 """A rank's thread over time."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from mpiwhy.libraries.thread_pools import Pool
@@ -11,15 +11,14 @@ from mpiwhy.recording.records import Row
 _NOTHING = Row()
 
 
-@dataclass(slots=True, eq=False)
-class Thread:
+class Thread(Struct, eq=False):
     """Threads that replaced each other with the same entry function count as one."""
 
     pool: Pool
     main: bool
     born: float
-    times: list[float] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    times: list[float] = []
+    rows: list[Row] = []
 
     @property
     def total(self) -> Row:

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy.agent.tracked_process import TrackedProcess
@@ -60,8 +60,7 @@ def _work_us(rows: list[Row]) -> int:
     )
 
 
-@dataclass
-class Action:
+class Action(Struct):
     change: Change
     processes: list[TrackedProcess]
     apply: Callable[[bool], None]  # False takes it back

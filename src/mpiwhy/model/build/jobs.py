@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from mpiwhy.cpulist import MOST_RANKS, parse_cpus
 from mpiwhy.launchers import programs
@@ -18,13 +19,12 @@ from mpiwhy.schedulers import registry as schedulers
 CLOCK_SLACK_S = 0.25
 
 
-@dataclass(eq=False)
-class JobGroup:
+class JobGroup(Struct, eq=False):
     """The node groups of one job."""
 
-    groups: list[NodeGroup] = field(default_factory=list)
+    groups: list[NodeGroup] = []
     launcher: LauncherProcess | None = None
-    rank_numbers: set[int] = field(default_factory=set)
+    rank_numbers: set[int] = set()
     clock_is_doubtful: bool = False
 
     def accepts(self, group: NodeGroup) -> bool:
@@ -97,8 +97,7 @@ def group_jobs(
     return jobs, free
 
 
-@dataclass
-class Caller:
+class Caller(Struct):
     """What mpiwhy was given, and what it learnt about the launchers."""
 
     command: list[str]

@@ -1,9 +1,9 @@
 """Makes one node out of the files of its agents, of which there can be several in turn."""
 
-from dataclasses import dataclass, field
 from itertools import chain
 from math import inf
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from mpiwhy.cpulist import parse_cpus
@@ -42,13 +42,12 @@ def _move_process(process: ProcessHistory, by: float) -> None:
         thread.times = [at + by for at in thread.times]
 
 
-@dataclass(eq=False)
-class NodeBuilder:
+class NodeBuilder(Struct, eq=False):
     node: Node
     booted: float  # in Unix time
     clock_offset: float = 0.0  # what has been added to the times that were recorded
-    processes: dict[object, ProcessHistory] = field(default_factory=dict)
-    gone: dict[records.ProcessId, float] = field(default_factory=dict)
+    processes: dict[object, ProcessHistory] = {}
+    gone: dict[records.ProcessId, float] = {}
 
     def move_clock(self, by: float) -> None:
         """Adds to all its times. Records are copied, as the recording may be built from again."""

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import Identity, identify
@@ -11,8 +12,7 @@ from mpiwhy.model.run import ProcessHistory, Rank
 from mpiwhy.recording import records
 
 
-@dataclass(eq=False)
-class LauncherProcess:
+class LauncherProcess(Struct, eq=False):
     process: records.Ancestor
     builder: NodeBuilder
 
@@ -25,8 +25,7 @@ class LauncherProcess:
         return self.builder.gone.get(self.process.id)
 
 
-@dataclass(eq=False, kw_only=True)
-class NodeGroup:
+class NodeGroup(Struct, eq=False, kw_only=True):
     """The ranks that one launcher or daemon started on one node."""
 
     builder: NodeBuilder
@@ -35,8 +34,8 @@ class NodeGroup:
     daemon: records.Ancestor | None
     ancestor_ids: list[records.ProcessId]
     argv: list[str]  # of its first rank
-    ranks: list[Rank] = field(default_factory=list)
-    programs: set[str] = field(default_factory=set)
+    ranks: list[Rank] = []
+    programs: set[str] = set()
 
     @property
     def started(self) -> float:

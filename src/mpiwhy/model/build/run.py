@@ -101,7 +101,7 @@ def build_run(recording: Recording) -> Run:
         unseen = [own]
     # A command that mpiwhy had to stop was not ended by any signal that came before.
     interrupted_at = stop.at if stop else end.interrupted_at if end else None
-    run = Run(
+    return Run(
         command=command,
         settings=settings,
         start=start,
@@ -124,6 +124,3 @@ def build_run(recording: Recording) -> Run:
         gaps=recording.gaps + recording.all(records.Gap) + ([] if start else [_NO_LAUNCH_NODE]),
         is_damaged=bool(recording.gaps),
     )
-    for job in jobs:
-        job.run = run
-    return run

@@ -1,11 +1,10 @@
 """All nodes' times are put on one clock, whatever their wall clocks say."""
 
-from dataclasses import fields, is_dataclass
-
 import pytest
 from msgspec import Struct
 
 from mpiwhy.model.build.run import build_run
+from mpiwhy.model.run import Rank
 from mpiwhy.recording import records
 from tests.support.judging import judged, read_cluster, stored
 
@@ -36,8 +35,8 @@ def _floats(value, path):
     elif isinstance(value, list | tuple | dict):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _floats(each, path)
-    elif isinstance(value, Struct) or is_dataclass(value):
-        names = getattr(value, "__struct_fields__", None) or [each.name for each in fields(value)]
+    elif isinstance(value, Struct | Rank):
+        names = vars(value) if isinstance(value, Rank) else value.__struct_fields__
         for name in sorted(set(names) - {"id", "parent", "node", "job"}):
             yield from _floats(getattr(value, name), f"{path}.{name}")
 
