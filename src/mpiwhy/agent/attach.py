@@ -11,8 +11,8 @@ from mpiwhy.launchers import programs, settings
 from mpiwhy.launchers.identity import identify
 from mpiwhy.launchers.registry import by_name
 from mpiwhy.linux import procfs
-from mpiwhy.recording.location import new_directory, new_run_id
 from mpiwhy.recording.records import Closed, Run, RunEnd
+from mpiwhy.recording.store import new_directory, new_run_id
 from mpiwhy.recording.writer import Writer
 from mpiwhy.schedulers.registry import in_allocation, step_of
 

@@ -12,8 +12,8 @@ from mpiwhy.libraries import stack_patterns
 from mpiwhy.linux import procfs, snapshots, tools
 from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.linux.unwinding import MOST_FRAMES
-from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Frame
+from mpiwhy.recording.store import is_another_user
 
 PATIENCE_S = 20.0
 _PYTHON_FRAME = re.compile(r'\(Python\) File "(.*)", line (\d+), in (.+)')
@@ -52,7 +52,7 @@ def parse_pystack(text: str, tid: int) -> _Frames:
 def _run_tool(pid: int, name: str, *arguments: str) -> str | None:
     """The one that the process would find. None if it is not installed."""
     theirs = procfs.environ(pid)
-    if is_stranger(procfs.owner(pid)):  # their paths must not choose what root runs
+    if is_another_user(procfs.owner(pid)):  # their paths must not choose what root runs
         theirs = dict(os.environ)
     path = os.pathsep.join([os.path.dirname(sys.executable), theirs.get("PATH", ""), os.defpath])
     path = os.pathsep.join(filter(os.path.isabs, path.split(os.pathsep)))

@@ -2,7 +2,7 @@
 
 import os
 
-from mpiwhy.recording.opening import open_in, remove_from
+from mpiwhy.recording.store import open_in, remove_from
 
 STACKS, EXAMINE, STOP = b"look\n", b"examine\n", b"stop\n"
 

@@ -13,8 +13,8 @@ from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.identity import identify
 from mpiwhy.launchers.registry import by_name
 from mpiwhy.linux import procfs, tools
-from mpiwhy.recording.opening import is_stranger
 from mpiwhy.recording.records import Ancestor, Program, Sample, TextFile
+from mpiwhy.recording.store import is_another_user
 
 MAX_BYTES = 1 << 20  # of a file
 PATIENCE_S = 2.0
@@ -55,7 +55,7 @@ class VersionQueries:
 
     def meet(self, pid: int) -> None:
         """Another user's process must not choose what root runs, so it ends the asking."""
-        self._has_met_a_stranger |= is_stranger(procfs.owner(pid))
+        self._has_met_a_stranger |= is_another_user(procfs.owner(pid))
 
     def ask(self, path: str, command: str = "") -> None:
         key = f"{path}\0{command}"

@@ -41,7 +41,7 @@ from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.wakeups import USUAL_ROUND_TRIP, ThreadPair, find_pair, share_lost_apart
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.registry import launcher_of
-from mpiwhy.logs.timehist import Trace, TracedThread, Turns
+from mpiwhy.logs.timehist import SchedTrace, TracedThread, Turns
 from mpiwhy.model.run import by_job
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
@@ -139,11 +139,11 @@ class _TracedPair:
         return self.apart_share * lost * seconds
 
 
-def _is_excerpt(trace: Trace) -> bool:
+def _is_excerpt(trace: SchedTrace) -> bool:
     return trace.rows <= thresholds.EXCERPT_ROWS
 
 
-def _drifts(pair: _TracedPair, trace: Trace) -> bool:
+def _drifts(pair: _TracedPair, trace: SchedTrace) -> bool:
     turns = pair.turns
     slices = pair.caller.slices_by_cpu.total() + pair.helper.slices_by_cpu.total()
     if turns.count < slices / 2 or turns.run_s > thresholds.PAIR_CPUS * turns.seconds:
@@ -160,7 +160,7 @@ def _whereabouts(thread: TracedThread) -> str:
     return f"{thread.name}[{thread.tid}] ran on {wording.numbered('CPU', thread.slices_by_cpu)}"
 
 
-def _traced_pairs(trace: Trace) -> list[_TracedPair]:
+def _traced_pairs(trace: SchedTrace) -> list[_TracedPair]:
     pairs = []
     for tids, turns in trace.turns.items():
         threads = (trace.threads[tid] for tid in tids)
@@ -169,7 +169,7 @@ def _traced_pairs(trace: Trace) -> list[_TracedPair]:
     return pairs
 
 
-def find_in_trace(trace: Trace) -> Findings:
+def find_in_trace(trace: SchedTrace) -> Findings:
     if not (pairs := [pair for pair in _traced_pairs(trace) if _drifts(pair, trace)]):
         return
     worst = max(pairs, key=lambda pair: pair.cost_s)
