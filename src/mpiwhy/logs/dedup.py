@@ -3,9 +3,10 @@ back from a console. The counting of lines is done in C, a block at a time."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from heapq import nlargest
 from itertools import compress
+
+from msgspec import Struct, field
 
 from mpiwhy.logs.fields import SHAPE, Template, TemplateCache, has_words, without_label
 from mpiwhy.logs.labels import LineJoiner
@@ -52,8 +53,7 @@ def _messages_in(line: bytes, frequent: Sequence[bytes]) -> list[bytes]:
     return found
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(Struct):
     example: bytes
     count: int = 0
     ranks: Counter[bytes] = field(default_factory=Counter)

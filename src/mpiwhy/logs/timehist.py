@@ -6,7 +6,8 @@ may be quoted or have prose around it.
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 LONGEST_TURN_S = 0.001
 MOST_THREADS = 50_000
@@ -18,8 +19,7 @@ _ROW = re.compile(
 _LINES_OF_PROSE_TO_A_ROW = 50
 
 
-@dataclass(slots=True)
-class TracedThread:
+class TracedThread(Struct):
     name: str
     tid: int
     pid: int
@@ -29,8 +29,7 @@ class TracedThread:
     slices_by_cpu: Counter[int] = field(default_factory=Counter)
 
 
-@dataclass(slots=True)
-class Turns:
+class Turns(Struct):
     """The times that one of two threads of a process left its CPU just after the other."""
 
     count: int = 0

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -50,3 +51,9 @@ def test_a_file_uses_only_those_listed_before_it(uses):
 
 def test_each_shared_name_is_declared_under_its_file(uses):
     assert [n for _, n, home in uses if not re.search(rf"\b{n}\b", DECLARATIONS[home])] == []
+
+
+def test_building_needs_no_other_package():
+    """A wheel is built where mpiwhy's dependencies are not installed."""
+    code = "import mpiwhy.entry.build, mpiwhy.probe.build"
+    subprocess.run([sys.executable, "-S", "-c", code], cwd=SOURCES.parents[2], check=True)
