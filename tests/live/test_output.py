@@ -145,7 +145,7 @@ def test_a_fault_in_the_deduplicator_is_reported_and_harms_nothing(tmp_path):
     code += "from mpiwhy.cli.main import main; main()"
     done = execute([sys.executable, "-c", code, *shell(MODES[0], "seq 50000")[1:]], cwd=tmp_path)
     assert (done.returncode, len(done.stdout.split())) == (0, 50_000)
-    assert b"could not be folded" in done.stderr
+    assert b"messages could not be counted" in done.stderr
 
 
 def relay_of(mpiwhy):
@@ -181,7 +181,7 @@ def test_the_job_and_its_output_survive_the_death_of_the_relay(mode, tmp_path):
         exchange(process, b"three\n")
         out, err = process.communicate(timeout=30)
     assert (process.returncode, out.split()) == (5, [b"%d" % n for n in range(1, 100_001)])
-    assert b"the relay was killed" in err
+    assert b"the process that copied it was killed" in err
     wait_for(lambda: not any(map(is_alive, standbys)), "the standbys to leave")
 
 
@@ -236,5 +236,6 @@ def test_a_relay_that_cannot_start_leaves_the_job_its_own_streams(monkeypatch):
     streams.connect()
     assert os.path.samestat(os.fstat(1), before)
     assert (
-        output_record(streams).cause == "its relay did not start (Resource temporarily unavailable)"
+        output_record(streams).cause
+        == "the process that copies it did not start (Resource temporarily unavailable)"
     )

@@ -52,7 +52,7 @@ static int run_unobserved(char **words) {
     char **command = command_in(words, &has_gates);
     for (char *at = reason; *at; at++)
         if ((unsigned char)*at < ' ') *at = ' ';
-    const char *consequence = command ? "the job is not observed, and has no watchdog" : "cannot start";
+    const char *consequence = command ? "the job is not observed, and will not be stopped if it hangs" : "cannot start";
     fprintf(stderr, "mpiwhy: %s: %s. %s.\n", consequence, reason, next_step);
     if (!command) return CANNOT_START;
     int status;

@@ -19,11 +19,11 @@ from mpiwhy.recording.records import Log
 
 EXPECTED = "Expected a job's log or the text of `perf sched timehist`."
 _TO_TEXT = "perf sched timehist -i perf.data | mpiwhy read -"
-_UNPACK = "Unpack it on the way in, as in: zcat FILE | mpiwhy read -"
+_UNPACK = "Decompress it into a pipe, for example: zcat FILE | mpiwhy read -"
 _NAME_THE_LOG = "Name the file that holds the job's output."
 _OTHER_FILES = (
     ((MAGIC,), "a recording of mpiwhy's", "Read it with `mpiwhy report`."),
-    ((b"PERFILE2",), "perf's binary data", f"Make text of it: {_TO_TEXT}"),
+    ((b"PERFILE2",), "perf's binary data", f"Convert it to text: {_TO_TEXT}"),
     ((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh9", b"PK\3\4"), "compressed", _UNPACK),
 )
 _STRAY = CONTROLS.translate(None, b"\0\b\x1b")  # logs have holes, spinners and colours
@@ -76,7 +76,9 @@ def _read(file: BinaryIO, name: str) -> Log | SchedTrace:
         finder.feed(chunk)
     log = LogFile(**asdict(deduplicator.finish(name)), failure=finder.finish())
     if not log.lines or (len(head) < BLOCK and not without_controls(head).strip()):
-        raise _wrong_kind(name, "empty", "Check that the job's stderr went there too: 2>&1")
+        raise _wrong_kind(
+            name, "empty", "Check that the job's stderr went there too; `2>&1` does that."
+        )
     if not log.failure and is_prose(head, log):
         raise _wrong_kind(name, "prose, with no sign of a job's output", _NAME_THE_LOG)
     return log

@@ -92,7 +92,7 @@ def _read_stream(
     if size > MAX_FILE_BYTES:
         raise UserError(
             f"{name} has {size >> 20} MiB; the limit for one file is {MAX_FILE_BYTES >> 20} MiB.",
-            "Keep its beginning, which can be read alone: truncate a copy to 1G.",
+            "Its beginning can be read alone: copy it, and run `truncate -s 1G` on the copy.",
         )
     file.seek(0)
     if damage := fault_in_head(file.read(FILE_HEAD.size), name):

@@ -47,8 +47,8 @@ def _from_stderr(start: int | None) -> Log | None:
 
 def _from_relay(summary: bytes) -> Log | Gap:
     if not summary:
-        cause = "the relay was killed, so the rest was passed on as it came"
-        loss = "Only what the relay held at that moment can be missing from the console."
+        cause = "the process that copied it was killed, so the rest was shown but not examined"
+        loss = "Only what it was copying at that moment can be missing from the console."
         return Gap(_WHAT, cause, loss)
     log: Log | str = msgspec.msgpack.decode(summary, type=Log | str)
     if isinstance(log, str):
@@ -58,7 +58,7 @@ def _from_relay(summary: bytes) -> Log | Gap:
 
 def output_record(streams: Streams) -> Log | Gap | None:
     if error := streams.relay_error:
-        cause = f"its relay did not start ({error.strerror or error})"
+        cause = f"the process that copies it did not start ({error.strerror or error})"
         return Gap(_WHAT, cause, "Check `ulimit -u` and `ulimit -n`.")
     try:
         if streams.relay:
@@ -66,5 +66,5 @@ def output_record(streams: Streams) -> Log | Gap | None:
         return _from_stderr(streams.stderr_start)
     except Exception as fault:
         debug.note_traceback(fault)
-        cause = f"it could not be folded ({fault!r})"
-        return Gap(_WHAT, cause, "Save it, and run `mpiwhy read FILE`.")
+        cause = f"its messages could not be counted ({fault!r})"
+        return Gap(_WHAT, cause, "Save it to a file, and run `mpiwhy read FILE`.")

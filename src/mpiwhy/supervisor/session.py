@@ -137,7 +137,7 @@ class Session:
     def recording(self) -> tuple[Recording, str | None]:
         """All that was seen, and the reason if it could not be stored."""
         if not (writer := self._writer):
-            raise UserError("Nothing was observed: the agent did not start.", "Try --debug.")
+            raise UserError("Nothing was observed: the recording did not begin.", "Try --debug.")
         loss = f"{self.job.directory}: {writer.failure.strerror}" if writer.failure else None
         if not loss and not os.path.exists(writer.path):
             loss = f"{self.job.directory} was removed"

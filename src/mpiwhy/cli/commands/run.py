@@ -83,7 +83,7 @@ def _keep_watch(job: Job, session: Callable[[], Session]) -> None:
         Watchdog(session(), say).run()
     except Exception as error:
         debug.note_traceback(error)
-        say(f"the watchdog failed ({_reason(error)}), so nothing will be stopped")
+        say(f"it failed to watch for hangs ({_reason(error)}), so it will not stop the job")
 
 
 def _start_watchdog(job: Job, session: Callable[[], Session]) -> threading.Thread | None:
@@ -93,7 +93,7 @@ def _start_watchdog(job: Job, session: Callable[[], Session]) -> threading.Threa
             watchdog.start()
             return watchdog
     except RuntimeError:  # at the limit of processes
-        say("no thread could be started for the watchdog, so nothing will be stopped")
+        say("it could not start the thread that watches for hangs, so it will not stop the job")
     return None
 
 
@@ -106,7 +106,7 @@ def _run_unobserved(command: list[str], options: RunOptions, error: Exception) -
     """In this very process, unless a gate has to fail afterwards."""
     debug.note_traceback(error)
     step = f" {error.next_step}" if isinstance(error, UserError) else ""
-    say(f"the job is not observed, and has no watchdog: {_reason(error)}.{step}")
+    say(f"the job is not observed, and will not be stopped if it hangs: {_reason(error)}.{step}")
     if options.policy and options.policy.has_gates and (child := os.fork()):
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) or GATE_FAILED
     try:
@@ -139,7 +139,7 @@ def observe(command: list[str], options: RunOptions) -> int:
     except UserError as error:
         say_error(error)
     except KeyboardInterrupt:
-        say("interrupted; `mpiwhy report` shows this run")
+        say("the report was interrupted; `mpiwhy report` shows it again")
     except Exception as error:
         debug.note_traceback(error)
         lost = "the job was not observed" if job.failure else "there is no report"

@@ -26,33 +26,45 @@ def _parser() -> Parser:
         usage="mpiwhy [run] [OPTIONS] [--] COMMAND...",
         description="Runs COMMAND unchanged, then says on stderr why it was slow or hung. "
         "COMMAND is a launcher, or a script or test driver that starts launchers.",
-        epilog="The exit status is the command's own; 1 if it succeeded but a gate failed, 2 for "
-        "wrong usage, 124 if mpiwhy stopped it as asked, 125 if mpiwhy failed before starting it, "
-        "126 and 127 as in a shell.",
+        epilog="The exit status is the command's own, with these exceptions: 1 if it succeeded "
+        "but a gate (--fail-on, --max, --baseline) failed, 2 for wrong usage, 124 if mpiwhy "
+        "stopped it as asked, 125 if mpiwhy failed before starting it, and 126 or 127 if it "
+        "could not be executed or found.",
         argument_default=argparse.SUPPRESS,  # so that a config file can supply what is not given
     )
     add, switch = parser.add_argument, argparse.BooleanOptionalAction
     add_json(parser)
     add_out(parser)
-    add("--cure", action=switch, help="repair the job as it runs: yield, move, let pools sleep")
-    add("--idle", metavar="yield|sleep[:NS]", type=idle, help="how ranks wait, from the start")
+    add(
+        "--cure",
+        action=switch,
+        help="repair the job while it runs: make waiting ranks give up the CPU, move threads to "
+        "better CPUs, and let idle OpenMP and BLAS threads sleep",
+    )
+    add(
+        "--idle",
+        metavar="yield|sleep[:NS]",
+        type=idle,
+        help="make a rank that waits in MPI give up the CPU (yield), or sleep for NS nanoseconds "
+        "at a time, instead of keeping the CPU busy",
+    )
     add(
         "--hang-after",
         metavar="SECONDS",
         type=seconds,
-        help="report a job that has made no progress for so long (default: 60; 0 for never)",
+        help="report a hang after this long without progress (default: 60; 0 for never)",
     )
-    add("--stop-on-hang", action=switch, help="and then stop the command")
+    add("--stop-on-hang", action=switch, help="stop the command once a hang is certain")
     add(
         "--timeout",
         metavar="SECONDS",
         type=seconds,
-        help="stop the command after so long (default: 0, never)",
+        help="stop the command after this long (default: 0, for never)",
     )
-    add("--stacks", action=switch, help="attach to a hung process for its stack (default: yes)")
+    add("--stacks", action=switch, help="show which functions a hung process is in (default: yes)")
     for mode, purpose in (
         (WATCH, "pass stdout and stderr through, and count repeated messages"),
-        (FOLD, "also hold repeats back from the console, and keep the full log in the recording"),
+        (FOLD, "count them, show only the first repeats, and store the full log in the recording"),
     ):
         add(f"--{mode}-output", action=switch, help=purpose)
     add_gate_options(parser)
@@ -77,7 +89,7 @@ def parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
         setattr(options, name, chosen.get(name, getattr(options, name)))
     options.outputs = [mode for mode in (WATCH, FOLD) if chosen.get(f"{mode}_output")]
     if options.stop_on_hang and not options.hang_after:
-        parser.error("--stop-on-hang needs the watchdog, which --hang-after 0 turns off")
+        parser.error("--stop-on-hang cannot work with --hang-after 0, which looks for no hangs")
     check_destinations(options.json, options.out)
     options.policy = policy_of(given, configured)
     return command, options

@@ -38,7 +38,9 @@ def _link_to(target: str, link: str) -> bool:
 def loadable_path() -> str:
     """A path to the probe that LD_PRELOAD, which has no quoting, and a remote shell can carry."""
     if not os.path.exists(LIBRARY):
-        raise UserError(f"The probe {LIBRARY} is missing.", "Install mpiwhy again.", CANNOT_START)
+        raise UserError(
+            f"mpiwhy's library {LIBRARY} is missing.", "Install mpiwhy again.", CANNOT_START
+        )
     if _is_plain(LIBRARY):
         return LIBRARY
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -47,7 +49,7 @@ def loadable_path() -> str:
     linked = (_link_to(f"{source}/{name}", f"{folder}/{name}") for name in _WITH_THE_PROBE)
     if not (_is_plain(link) and all(linked)):
         raise UserError(
-            f"LD_PRELOAD cannot name {LIBRARY}, which has a space or punctuation in it.",
+            f"The ranks cannot load {LIBRARY}: LD_PRELOAD allows no space or punctuation.",
             "Install mpiwhy elsewhere, or set XDG_CACHE_HOME to your own directory with none.",
             CANNOT_START,
         )
