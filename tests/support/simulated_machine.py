@@ -2,16 +2,15 @@
 
 import math
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from mpiwhy.experiments.fix.candidates import Candidate, Line
 from mpiwhy.experiments.fix.conclusion import conclude
 from mpiwhy.experiments.fix.search import Search
-from mpiwhy.experiments.runner import Observation
-from mpiwhy.experiments.runs import Timing
+from mpiwhy.experiments.runner import Outcome
 from mpiwhy.report.terminal.progress_bar import Progress
-from mpiwhy.results.run import JobResult, Result
-from tests.support.simulated_runs import problem
+from tests.support.simulated_runs import job_result, problem, run_result
 
 # Each gives the factor for a run, from a generator and the number of runs before it.
 NOISES = {
@@ -39,8 +38,6 @@ class Job:
 class SimulatedMachine:
     """A job is started by its name. The one named `cure` stands for `--cure`."""
 
-    last_output = "run.log"
-
     def __init__(self, jobs, noise, rng, interrupt_at):
         self.jobs, self.noise, self.rng, self.interrupt_at = jobs, NOISES[noise], rng, interrupt_at
         self.clock, self.runs = 0.0, []
@@ -52,10 +49,11 @@ class SimulatedMachine:
         if len(self.runs) == self.interrupt_at:
             raise KeyboardInterrupt
         seconds *= self.noise(self.rng, len(self.runs))
-        timing = Timing(limit_s, None) if limit_s and seconds > limit_s else Timing(seconds, status)
+        if limit_s and seconds > limit_s:
+            seconds, status = limit_s, None
         self.runs.append(line.argv[0])
-        self.clock += timing.seconds
-        return timing
+        self.clock += seconds
+        return Outcome(seconds=seconds, status=status, output=Path("run.log"))
 
     def time(self, line, limit_s):
         job = self.jobs[line.argv[0]]
@@ -64,18 +62,18 @@ class SimulatedMachine:
 
     def observe(self, line, limit_s):
         job = self.jobs[line.argv[0]]
-        timing = self._run(line, job.seconds, job.status, limit_s)
-        launch = JobResult(None, None, job.ranks, job.ranks, ["node1"], None, {})
-        result = Result(1, line.argv, line.argv, None, timing.status, None, timing.seconds, [], [launch], [*map(problem, job.faults)])  # fmt: skip
-        if timing.status is None:
+        run = self._run(line, job.seconds, job.status, limit_s)
+        launch = job_result(ranks=job.ranks)
+        result = run_result([launch], map(problem, job.faults), line.argv, run.status, run.seconds)
+        if run.status is None:
             result.stopped = "timeout"
-            return Observation(timing, result)
+            return replace(run, result=result), []
         candidates = [
             Candidate(name, problem(rule), Line([name], {}, name == "cure"), self.jobs[name].safety, {f"OMPI_MCA_{rule}": name})
             for rule, names in job.faults.items()
             for name in names
         ]  # fmt: skip
-        return Observation(timing, result, candidates)
+        return replace(run, result=result), candidates
 
 
 def simulate(jobs, noise="none", seed=0, interrupt_at=None, **options):

@@ -83,7 +83,7 @@ def policy_of(given: Mapping[str, Any], configured: Mapping[str, Any]) -> Policy
         (ignore if "fail_on" in given else fail_on).remove(rule)
     policy = Policy(fail_on, ignore, dict([*configured.get("max", ()), *given.get("max", ())]))
     if "baseline" in chosen:
-        from mpiwhy.gates.baseline import load_baseline
+        from mpiwhy.gates.evaluate import load_baseline
 
         baseline = load_baseline(chosen["baseline"], ignore)
         return policy._replace(baseline=baseline, tolerance=chosen.get("tolerance"))

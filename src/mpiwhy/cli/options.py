@@ -69,10 +69,10 @@ def rules_or_problem(text: str) -> list[str]:
 
 
 def budget(typed: str, limit: str) -> tuple[str, float]:
-    from mpiwhy.gates.policy import METRICS
+    from mpiwhy.results.metrics import Use, metrics_for
 
-    if not (metric := known_name(typed, METRICS)):
-        hint = f"{suggestion(typed, METRICS)}There are {', '.join(METRICS)}"
+    if not (metric := known_name(typed, names := list(metrics_for(Use.MAX)))):
+        hint = f"{suggestion(typed, names)}There are {', '.join(names)}"
         raise argparse.ArgumentTypeError(f"there is no metric named {typed!r}. {hint}")
     if not re.fullmatch(_NUMBER, limit.strip()) or len(limit) > 30:
         raise argparse.ArgumentTypeError(

@@ -14,7 +14,6 @@ from msgspec import Struct
 from mpiwhy.cli.main import say
 from mpiwhy.gates.evaluate import gates_without_a_run
 from mpiwhy.gates.policy import Policy
-from mpiwhy.gates.reasons import denied
 from mpiwhy.model.run import Run
 from mpiwhy.report.files import write_json
 from mpiwhy.report.github import annotations_of, append_summary, verdict_lines
@@ -89,8 +88,6 @@ def gate_without_a_run(
     failure: str | None = None,
 ) -> None:
     """Fills in `result.gates`."""
-    result.gates = gates_without_a_run(policy, result.findings, result.not_observed, rules)
-    if failure:
-        result.gates = denied(result.gates, f"the job {failure}")
+    result.gates = gates_without_a_run(policy, result.findings, result.not_observed, rules, failure)
     stream = sys.stderr if options.json == "-" else sys.stdout
     announce(result, None, policy, stream, getattr(options, "annotations", True))

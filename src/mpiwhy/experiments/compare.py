@@ -2,17 +2,42 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
-from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, Series, slowdowns
-from mpiwhy.experiments.stats import FIRST_RISK
-from mpiwhy.report.terminal.progress_bar import Progress
-from mpiwhy.results.comparison import Comparison, compare_series
-from mpiwhy.results.metrics import Traits
+from mpiwhy.experiments.runner import Progress
+from mpiwhy.experiments.stats import FIRST_RISK, Batch, Speedup, speedup
+from mpiwhy.results.comparison import compare_series
+from mpiwhy.results.metrics import times
+from mpiwhy.results.run_metrics import RunMetrics
+from mpiwhy.results.schemas.compare import Comparison
 
 NAMES = ("A", "B")
-Source = Traits | Callable[[], Traits]  # a recording, or what makes one more
+RESOLUTION_S = 1e-3
+Source = RunMetrics | Callable[[], RunMetrics]  # a recording, or what makes one more
+Series = tuple[list[RunMetrics], list[RunMetrics]]  # before and after
+
+
+def runs_for_a_verdict() -> int:
+    """Of each side. With fewer, no order of them is proof once the times share the risk."""
+    return next(n for n in count(1) if math.comb(2 * n, n) * FIRST_RISK >= len(times()))
+
+
+def seconds_of(runs: Sequence[RunMetrics], metric: str) -> list[float]:
+    """Empty unless every run has it."""
+    known = [max(s, RESOLUTION_S) for run in runs if (s := run.times[metric]) is not None]
+    return known if len(known) == len(runs) else []
+
+
+def slowdowns(batches: Sequence[Series], risk: float) -> dict[str, Speedup]:
+    """After over before, for each time that all runs have. `risk` is for all of them together."""
+    found = {}
+    for metric in times():
+        timed = [Batch(seconds_of(new, metric), seconds_of(old, metric)) for old, new in batches]
+        if timed and all(all(batch) for batch in timed):
+            found[metric] = speedup(timed, risk / len(times()))
+    return found
 
 
 @dataclass
@@ -23,10 +48,10 @@ class Interleaving:
     batches: list[Series] = field(default_factory=list)
     interrupted: bool = False
 
-    def runs_of(self, side: int) -> list[Traits]:
+    def runs_of(self, side: int) -> list[RunMetrics]:
         source = self.sources[side]
         made = [run for batch in self.batches for run in batch[side]]
-        return [source] if isinstance(source, Traits) else made
+        return [source] if isinstance(source, RunMetrics) else made
 
     @property
     def has_failed(self) -> bool:
@@ -38,23 +63,23 @@ class Interleaving:
 
     def _is_futile(self, side: int) -> bool:
         """After a failure, each side still gets the one run that a comparison needs."""
-        runs = self.runs_of(side)
-        return bool(runs) and self.has_failed
+        return bool(self.runs_of(side)) and self.has_failed
 
-    def _run_batch(self, size: int, shown: Progress) -> None:
+    def _run_batch(self, size: int, progress: Progress) -> None:
         order = [side for side in (0, 1) if callable(self.sources[side])] * size
         self.shuffle(order)
         self.batches.append(([], []))
         for side in order:
             if callable(source := self.sources[side]) and not self._is_futile(side):
-                shown.begin(f"{NAMES[side]}, run {len(self.runs_of(side)) + 1} of {self.repeat}")
+                progress.begin(f"{NAMES[side]}, run {len(self.runs_of(side)) + 1} of {self.repeat}")
                 self.batches[-1][side].append(source())
 
-    def run(self, shown: Progress) -> None:
-        shown.total = self.repeat * sum(map(callable, self.sources))
+    def run(self, progress: Progress) -> None:
+        progress.total = self.repeat * sum(map(callable, self.sources))
+        size = runs_for_a_verdict()
         try:
-            for done in range(0, self.repeat, RUNS_FOR_A_VERDICT):
-                self._run_batch(min(RUNS_FOR_A_VERDICT, self.repeat - done), shown)
+            for done in range(0, self.repeat, size):
+                self._run_batch(min(size, self.repeat - done), progress)
         except KeyboardInterrupt:
             self.interrupted = True
 

@@ -1,114 +1,242 @@
-"""Runs the lines of a search, observed or bare, and keeps their output."""
+"""Runs the commands of an experiment, observed or bare, and keeps what they leave."""
 
+import math
 import os
+import re
+import shlex
 import shutil
-import sysconfig
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import chdir
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+import msgspec
+
+from mpiwhy import wording
+from mpiwhy.agent.stop import stop_command
 from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.fix.candidates import Candidate, Line, candidates_for
-from mpiwhy.experiments.runs import Terms, Timing, bare_run, environment_with, observed_run
-from mpiwhy.launchers.settings import steering
-from mpiwhy.model.build.run import build_run
-from mpiwhy.recording.directories import read_directories
-from mpiwhy.recording.secrets import Secrets
-from mpiwhy.results.run import Result
-from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu import foreign_load
+from mpiwhy.experiments.job_input import JobInput
+from mpiwhy.experiments.process import POLL_S, RunProcess, endings_as_interrupts
+from mpiwhy.recording.store import new_directory, new_run_id, open_directory, remove_from
+from mpiwhy.results.run import Result, failed_launches
+from mpiwhy.supervisor.command import original_environment
+from mpiwhy.supervisor.options import RunOptions
+
+Variables = Mapping[str, str | None]  # on top of the caller's; None unsets one
+OVERTIME_S = 120.0  # past a limit, for mpiwhy to stop the job and report
+_NOT_STARTED = (2, 125, 126, 127)
+_REFUSAL_BYTES = 4096
+_NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?\[\]{}~#!\n]")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+
+
+class Progress(Protocol):
+    """How an experiment tells the user how far it has come."""
+
+    total: int  # of steps; it changes as the plan does
+
+    def begin(self, label: str) -> None: ...
+    def say(self, message: str) -> None: ...
+
+
+def failure_inside(result: Result) -> str | None:
+    """A script can exit with 0 around a launch that failed."""
+    failures = [result.jobs[number].failure for number in failed_launches(result)]
+    return f"had a launch in which {failures[0]}" if failures else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """One run of a command."""
+
+    seconds: float
+    status: int | None  # the exit code or minus the signal; None if it was not seen to end
+    output: Path  # the job's stdout and stderr, then the run's own report
+    result: Result | None = None  # None for a bare run, and if mpiwhy could not report
+    stopped: str | None = None  # why an observed job was not left to end
+
+    @property
+    def failure(self) -> str | None:
+        """What went wrong in an observed run, worded to follow "the run"; None for a success."""
+        if self.stopped:
+            return self.stopped
+        if self.result is None:
+            return "left no result"
+        if self.result.signal is not None:
+            return f"was killed by signal {self.result.signal}"
+        if self.result.exit_code != 0:
+            return f"failed with exit status {self.result.exit_code}"
+        return self.result.failure or failure_inside(self.result)
+
+    @property
+    def ending(self) -> str:
+        """Worded to follow "the run"."""
+        if self.status is None:
+            return f"was stopped after {wording.duration(self.seconds)}"
+        if self.status < 0:
+            return f"was killed by {wording.signal_name(-self.status)}"
+        return f"exited with status {self.status}"
+
+    def recording(self) -> str:
+        """The directory of an observed run, for those who cannot go on without it."""
+        directory = self.output.with_suffix("")
+        if not (self.result and self.result.recording):
+            step = f"See {self.output}. Check that there is room, or name a directory with --out."
+            raise UserError(f"The recording {directory} could not be stored.", step, 1)
+        return str(directory)
 
 
 @dataclass(frozen=True)
-class Observation:
-    timing: Timing
-    result: Result | None
-    candidates: list[Candidate] = field(default_factory=list)
+class Runner:
+    """What all runs of an experiment have in common. For the main thread only.
 
-    @property
-    def had_neighbours(self) -> bool:
-        findings = self.result.findings if self.result else []
-        return any(finding.rule == foreign_load.NAME for finding in findings)
+    A command that cannot be started is a UserError. Ctrl-C, SIGTERM and SIGHUP stop the job, and
+    then raise KeyboardInterrupt.
+    """
+
+    directory: Path
+    job_input: JobInput = field(default_factory=JobInput)
+    say: Callable[[str], None] = lambda _: None
+    _: KW_ONLY
+    timeout_s: float | None = None  # no run's own limit goes beyond it
+    hang_after_s: float | None = None
+
+    def run_bare(
+        self, argv: Sequence[str], name: str, variables: Variables, limit_s: float
+    ) -> Outcome:
+        """With no probe and no agent. Writes `NAME.log`."""
+        output, env = self.directory / f"{name}.log", environment_with(variables)
+        with endings_as_interrupts(), RunProcess(argv, env, output, self.job_input) as run:
+            try:
+                run.ends_by(min(limit_s, self.timeout_s or limit_s))
+                return Outcome(seconds=run.seconds, status=run.process.returncode, output=output)
+            finally:
+                if run.process.returncode is None:
+                    stop_command(run.process.pid, new_run_id())  # no process bears this run's mark
+
+    def observe(
+        self,
+        argv: Sequence[str],
+        name: str,
+        variables: Variables | None = None,
+        limit_s: float | None = None,
+        options: Sequence[str] = (),
+    ) -> Outcome:
+        """Under `mpiwhy run OPTIONS`. Writes the recording `NAME`, `NAME.log` and `NAME.json`."""
+        recording, env = self.directory / name, environment_with(variables or {})
+        output, json_path = Path(f"{recording}.log"), Path(f"{recording}.json")
+        limit_s = min(filter(None, (limit_s, self.timeout_s)), default=None)
+        command = [*own_command(env), "run", "--no-config", "--no-annotations"]
+        command += [f"--json={json_path}", f"--out={recording}", "--stop-on-hang", *options]
+        command += [f"--hang-after={self.hang_after_s}"] if self.hang_after_s else []
+        command += [*([f"--timeout={limit_s}"] if limit_s else []), "--", *argv]
+        remove_from(str(self.directory), json_path.name)
+        with endings_as_interrupts(), RunProcess(command, env, output, self.job_input) as run:
+            self._wait(run, limit_s)
+            is_overdue = run.process.returncode is None
+        result = _read_result(json_path)
+        if result is None and not recording.exists() and run.process.returncode in _NOT_STARTED:
+            raise _refusal(output)
+        stops = {
+            "hang": "hung, and was stopped",
+            "timeout": f"was stopped at the time limit of {wording.duration(limit_s or 0)}",
+        }
+        stopped = stops.get("timeout" if is_overdue else (result and result.stopped) or "")
+        status = None
+        if result and not stopped:
+            status = -result.signal if result.signal else result.exit_code
+        seconds = result.wall_s if result else run.seconds
+        return Outcome(
+            seconds=seconds, status=status, output=output, result=result, stopped=stopped
+        )
+
+    def _wait(self, run: RunProcess, limit_s: float | None) -> None:
+        """The run's own mpiwhy keeps the limit, but tells of a hang only in the log."""
+        last_s = limit_s + OVERTIME_S if limit_s else math.inf
+        check_s = self.hang_after_s or RunOptions().hang_after
+        while not run.ends_by(min(check_s, last_s)) and check_s < last_s:
+            check_s += POLL_S
+            if run.log.tells_of_a_hang():
+                end = "Ctrl-C reports what is known; --timeout SECONDS would end such a run."
+                if limit_s:
+                    end = f"It is stopped once it has taken {wording.duration(limit_s)}."
+                self.say(f"This run may hang, but was left running; see {run.log.path}. {end}")
+                check_s = math.inf
 
 
-class Runner(Protocol):
-    """What a search needs of a machine, real or simulated."""
-
-    last_output: str
-
-    def now(self) -> float: ...
-    def observe(self, line: Line, limit_s: float | None) -> Observation: ...
-    def time(self, line: Line, limit_s: float) -> Timing: ...
+def environment_with(variables: Variables) -> dict[str, str]:
+    env = {**original_environment(), **variables}
+    return {name: value for name, value in env.items() if value is not None}
 
 
-def _mpiwhy() -> list[str]:
-    """This installation, by the shortest name that a shell will find it under."""
-    script, on_path = os.path.join(sysconfig.get_path("scripts"), "mpiwhy"), shutil.which("mpiwhy")
-    if not os.path.exists(script):
-        return own_command(os.environ)
-    return ["mpiwhy" if on_path and os.path.samefile(on_path, script) else script]
+def _refusal(output: Path) -> UserError:
+    with output.open("rb") as file:
+        said = file.read(_REFUSAL_BYTES).decode(errors="replace").removeprefix("mpiwhy: ")
+    problem, _, step = said.partition("\n")
+    return UserError(problem, " ".join(step.split()) or f"See {output}.")
 
 
-def whole_argv(line: Line) -> list[str]:
-    """As the user will run it."""
-    return [*_mpiwhy(), "run", "--cure", "--", *line.argv] if line.under_cure else line.argv
+def _read_result(path: Path) -> Result | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Result)
+    except (OSError, msgspec.DecodeError):
+        return None
 
 
-def _with_real_values(candidates: list[Candidate], line: Line) -> list[Candidate]:
-    """They are made from a recording of `line`. Masking the same things in the same order as its
-    writer did gives the same variables."""
-    env = environment_with(line.env)
-    secrets = Secrets(env)
-    secrets.masked([line.argv, steering(env)])
-
-    def restored(variables: Mapping[str, str | None]) -> dict[str, str | None]:
-        return {name: value and secrets.restored(value) for name, value in variables.items()}
-
-    real = []
-    for each in candidates:
-        argv, variables = [*map(secrets.restored, each.line.argv)], each.variables
-        changed = replace(each.line, argv=argv, env=restored(each.line.env))
-        real.append(replace(each, line=changed, variables=variables and restored(variables)))
-    return real
+def _refuse_if_others_can_swap(directory: Path) -> None:
+    """Whoever can change the working directory, or one above it, decides what runs anyway."""
+    if os.stat(".").st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH:
+        return
+    whole = os.path.abspath(directory)
+    with chdir(os.path.commonpath([whole, os.getcwd()])):
+        os.close(open_directory(os.path.relpath(whole), only_ours=True))
 
 
-class RealRunner:
-    def __init__(self, directory: Path, terms: Terms, timeout_s: float | None) -> None:
-        self._terms, self._timeout_s = terms, timeout_s
-        self.last_output = ""
-        self._directory = directory
-        self._runs = 0
+def make_directory(verb: str, named: str | None, holds_commands: bool = False) -> Path:
+    """The default's name keeps it from being the latest run. `holds_commands`: what lies there
+    will be run, as a worktree's code is, and the fixes that a recording leads to."""
+    stamped = Path(new_directory(new_run_id()))
+    directory = Path(named) if named else stamped.with_name(f"{verb}-{stamped.name}")
+    if any(directory.glob("*.log")):
+        raise UserError(
+            f"{directory} holds logs that could be replaced.", "Name a new or an empty one."
+        )
+    try:
+        os.close(open_directory(str(directory), 0o700))
+        if holds_commands:
+            _refuse_if_others_can_swap(directory)
+    except OSError as error:
+        step = "Name a directory of your own with --out DIR."
+        raise UserError(f"Could not make {directory}: {error.strerror}.", step) from error
+    return directory
 
-    def _next_place(self) -> Path:
-        self._runs += 1
-        place = self._directory / f"run-{self._runs:02}"
-        self.last_output = f"{place}.log"
-        return place
 
-    def now(self) -> float:
-        return time.monotonic()
+def in_a_shell(line: str) -> list[str]:
+    """With pipefail, a job that fails in front of `| tee` is seen to fail."""
+    return ["bash", "-o", "pipefail", "-c", line] if shutil.which("bash") else ["sh", "-c", line]
 
-    def observe(self, line: Line, limit_s: float | None) -> Observation:
-        place, started = self._next_place(), self.now()
-        limit_s = min(filter(None, (limit_s, self._timeout_s)), default=None)
-        options = ["--cure"] if line.under_cure else []
-        outcome = observed_run(line.argv, place, line.env, limit_s, options, self._terms)
-        if not (result := outcome.result):
-            return Observation(Timing(self.now() - started, None), None)
-        if outcome.stopped:
-            return Observation(Timing(result.wall_s, None), result)
-        if not result.recording:
-            step = "Check that there is room, or name another directory with --out DIR."
-            raise UserError(f"The recording {place} could not be stored.", step, 1)
-        scene = RuleContext(build_run(read_directories([str(place)])))
-        status = -result.signal if result.signal else result.exit_code
-        candidates = _with_real_values(candidates_for(scene, line), line)
-        return Observation(Timing(result.wall_s, status), result, candidates)
 
-    def time(self, line: Line, limit_s: float) -> Timing:
-        self._next_place()
-        limit_s = min(limit_s, self._timeout_s or limit_s)
-        return bare_run(whole_argv(line), Path(self.last_output), line.env, limit_s, self._terms)
+def _words(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise UserError(f"{line}: {str(error).lower()}.", "Check its quotes.") from error
+
+
+def argv_of(line: str) -> list[str]:
+    """Of a quoted line. A plain one gets no shell, so that a missing program is named as such."""
+    if _NEEDS_A_SHELL.search(line):
+        return in_a_shell(line)
+    words = _words(line)
+    return in_a_shell(line) if words[:1] in (["exec"], ["time"], ["command"]) else words
+
+
+def program_of(line: str) -> str | None:
+    """None where only running the line can tell."""
+    words = argv_of(line)
+    if words == in_a_shell(line) or any(word.startswith("PATH=") for word in words):
+        return None
+    return next((word for word in words if not _ASSIGNMENT.match(word)), "")

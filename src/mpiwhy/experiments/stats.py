@@ -39,8 +39,8 @@ class Speedup(NamedTuple):
 
 
 def risks() -> Iterator[float]:
-    """The chance of a false claim that each look at the data may take. They sum to under 5 %."""
-    return (FIRST_RISK * RISK_RATIO**look for look in count())
+    """The chance of a false claim that each test in turn may take. They sum to under 5 %."""
+    return (FIRST_RISK * RISK_RATIO**test for test in count())
 
 
 def cheapest_shape(before_s: float, after_s: float, risk: float) -> Shape:

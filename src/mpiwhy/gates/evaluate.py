@@ -1,37 +1,251 @@
-"""All the gates of a policy, for each kind of result."""
+"""Holds a result against a policy: one gate for each rule, budget and baseline that it names."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from mpiwhy.gates.baseline import baseline_gates
-from mpiwhy.gates.budgets import budget_gate
-from mpiwhy.gates.findings import blind_rules, finding_gates
-from mpiwhy.gates.policy import Policy
-from mpiwhy.gates.reasons import denied
-from mpiwhy.gates.soundness import why_unsound
-from mpiwhy.model.run import Run
+from msgspec.structs import replace
+
+from mpiwhy import wording
+from mpiwhy.analysis import coverage
+from mpiwhy.analysis.exit_status import left_running
+from mpiwhy.errors import UserError
+from mpiwhy.gates.policy import ANY_PROBLEM, Policy
+from mpiwhy.model.build.run import build_run
+from mpiwhy.model.run import Job, Run
+from mpiwhy.phases import Phase
+from mpiwhy.recording.reader import read_directories
 from mpiwhy.recording.records import Gap
-from mpiwhy.results.metrics import traits_of
-from mpiwhy.results.run import Gate, Result
+from mpiwhy.recording.store import find_recording
+from mpiwhy.results.comparison import Regression, compare_series, regressions
+from mpiwhy.results.metrics import METRICS, WALL, Metric, counts
+from mpiwhy.results.run import Gate, JobResult, Result, failed_launches, result_of
+from mpiwhy.results.run_metrics import RunMetrics, metrics_of
+from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding
-from mpiwhy.rules.registry import PAGES
+from mpiwhy.rules.registry import RULES, names_with
+
+BASELINE = "baseline"
+MOST_NAMED = 5
+_NO_MPI = Gap("MPI", "no job started it", "Put mpiwhy in front of an MPI program's launcher.")
+_OUTPUT_UNSEEN = Gap("the job's output", "it did not pass through mpiwhy", "Add --watch-output.")
 
 
 def gates_of_run(policy: Policy, result: Result, run: Run) -> list[Gate]:
-    blind = blind_rules(result, run, policy.fail_on)
-    gates = [
-        *finding_gates(policy, result.findings, result.not_observed, blind, result.jobs),
-        *(budget_gate(metric, limit, result, run) for metric, limit in policy.budgets.items()),
-    ]
+    blind = _blind_rules(policy.fail_on, result, run)
+    gates = list(_finding_gates(policy, result.findings, result.not_observed, blind, result.jobs))
+    gates += [_budget_gate(METRICS[m], limit, result, run) for m, limit in policy.budgets.items()]
     if policy.baseline:
-        gates += baseline_gates(policy, policy.baseline, traits_of(run, result))
-    flaw = why_unsound(result, run, policy.ignore)
-    return denied(gates, f"the run {flaw}") if flaw else gates
+        gates += _baseline_gates(policy, policy.baseline, metrics_of(run, result))
+    flaw = _why_unsound(result, run, policy.ignore)
+    return _denied(gates, f"the run {flaw}") if flaw else gates
 
 
 def gates_without_a_run(
-    policy: Policy, findings: list[Finding], gaps: list[Gap], rules: Collection[str]
+    policy: Policy,
+    findings: list[Finding],
+    gaps: list[Gap],
+    rules: Collection[str],
+    failure: str | None = None,
 ) -> list[Gate]:
-    """For a launch line or a file, to which only `rules` apply."""
-    cause, remedy = "this input cannot show it", "Gate on it with `mpiwhy run`."
-    blind = {rule: Gap(rule, cause, remedy) for rule in PAGES if rule not in rules}
-    return finding_gates(policy, findings, gaps, blind)
+    """For a launch line or a file, to which only `rules` apply. `failure` follows "the job"."""
+    cause, step = "this input cannot show it", "Gate on it with `mpiwhy run`."
+    blind = {rule: Gap(rule, cause, step) for rule in RULES if rule not in rules}
+    gates = list(_finding_gates(policy, findings, gaps, blind))
+    return _denied(gates, f"the job {failure}") if failure else gates
+
+
+def load_baseline(named: str, ignore: Collection[str]) -> RunMetrics:
+    """Call it before the job, which may be about to write to the same directory."""
+    step = "Record one with: mpiwhy run --no-config --out DIR -- COMMAND"
+    try:
+        directory = find_recording(named)
+        run = build_run(read_directories([directory]))
+    except UserError as error:
+        raise UserError(f"Cannot use the baseline. {error.problem}", step) from error
+    result = result_of(run, directory)
+    if not result.jobs:
+        flaw = "shows no job, so anything would pass"
+    elif not run.has_ended:
+        flaw = "has no end, so its counts are not whole"
+    elif unsound := _why_unsound(result, run, ignore):
+        flaw = f"did not succeed, so it is no measure: it {unsound}"
+    else:
+        return metrics_of(run, result)
+    raise UserError(f"The baseline {named} {flaw}.", step)
+
+
+def _why_unsound(result: Result, run: Run, ignore: Collection[str]) -> str | None:
+    """Why its figures and its lack of findings prove nothing, worded to follow "the run"."""
+    if result.failure:
+        return result.failure
+    if not run.has_ended:
+        return "has no end"
+    if running := left_running(run):
+        return f"ended before {_job_names(result.jobs, {job.number: '' for job in running})} did"
+    excuses = names_with(Tag.FAILED)
+    if any(rule in ignore for rule in excuses) or not (failed := failed_launches(result)):
+        return None
+    named = _job_names(result.jobs, {n: f" ({result.jobs[n].failure})" for n in failed})
+    return f"had a launch that failed: {named}. If that is meant, add --ignore {excuses[0]}"
+
+
+def _denied(gates: Sequence[Gate], why: str) -> list[Gate]:
+    """Those that failed already keep their own reason."""
+    return [replace(gate, passed=False, why=why) if gate.passed else gate for gate in gates]
+
+
+def _unobserved(what: str, limit: float | None, gaps: Sequence[Gap]) -> Gate:
+    first, more = gaps[0], f" (and {len(gaps) - 1:,} more)" if len(gaps) > 1 else ""
+    why = f"not observed: {first.what}{more}: {first.cause}. {first.remedy}"
+    return Gate(what=what, limit=limit, value=None, passed=False, why=why.removesuffix("."))
+
+
+def _job_name(number: int, job: JobResult) -> str:
+    if job.test:
+        return f"test `{wording.shorten(job.test, 80)}`"
+    return f"job {number} `{wording.brief_line(job.argv, 50)}`" if job.argv else f"job {number}"
+
+
+def _job_names(jobs: Sequence[JobResult], remarks: Mapping[int, str]) -> str:
+    """The first few of the jobs in `remarks`, each followed by its remark."""
+    named = list(dict.fromkeys(_job_name(n, jobs[n]) + remark for n, remark in remarks.items()))
+    if len(named) > MOST_NAMED:
+        named[MOST_NAMED:] = [wording.count(len(named) - MOST_NAMED, "other")]
+    return wording.series(named)
+
+
+def _figure(value: float) -> str:
+    """With all the digits that were compared, so that 5.0004 is not said to be over 5."""
+    return f"{value:,.10g}"
+
+
+def _blind_rules(rules: Sequence[str], result: Result, run: Run) -> dict[str, Gap]:
+    """Those that could not have fired, even if the report lists nothing as not observed."""
+    blind = {} if run.log else dict.fromkeys(names_with(Tag.NEEDS_OUTPUT), _OUTPUT_UNSEEN)
+    for rule in rules:
+        metric = RULES[rule].needs_metric if rule in RULES else None
+        if metric and (gaps := _measure(METRICS[metric], result, run).gaps):
+            blind[rule] = gaps[0]
+    return blind
+
+
+def _is_meant(finding: Finding, what: str) -> bool:
+    return finding.severity == "problem" if what == ANY_PROBLEM else finding.rule == what
+
+
+def _describe(finding: Finding, what: str, jobs: Sequence[JobResult]) -> str:
+    offenders = {where.job: "" for where in finding.where}
+    rule = f"{finding.rule}: " if what == ANY_PROBLEM else ""
+    place = f", in {_job_names(jobs, offenders)}" if len(jobs) > 1 and offenders else ""
+    return f"{rule}{finding.summary}{place}"
+
+
+def _finding_gates(
+    policy: Policy,
+    findings: Sequence[Finding],
+    gaps: Sequence[Gap],
+    blind: Mapping[str, Gap],
+    jobs: Sequence[JobResult] = (),
+) -> Iterator[Gate]:
+    for what in policy.fail_on:
+        if found := [f for f in findings if f.rule not in policy.ignore and _is_meant(f, what)]:
+            offenders = sorted({where.job for finding in found for where in finding.where})
+            why = "; ".join(_describe(finding, what, jobs) for finding in found)
+            yield Gate(what=what, limit=0, value=len(found), passed=False, why=why, jobs=offenders)
+        elif gaps or what in blind:
+            yield _unobserved(what, 0, gaps or [blind[what]])
+        else:
+            yield Gate(what=what, limit=0, value=0, passed=True, why="none was found")
+
+
+class _Measured(NamedTuple):
+    by_job: dict[int, float]
+    gaps: list[Gap]  # with any, some job may have more
+
+
+def _is_probed(job: Job) -> bool:
+    return not any(rank.is_unprobed for rank in job.ranks)
+
+
+def _does_without_mpi(job: Job) -> bool:
+    """As when a test driver runs a plain tool through the launcher."""
+    return _is_probed(job) and not any(rank.uses_mpi for rank in job.ranks)
+
+
+def _never_finalizes(job: Job) -> bool:
+    """As in a test of an abort. Nothing was missed: its Finalize is known not to have begun."""
+    return job.is_whole and any(rank.timestamps.finalize_entered is None for rank in job.ranks)
+
+
+def _measure(metric: Metric, result: Result, run: Run) -> _Measured:
+    unfinished = [] if run.has_ended else [coverage.UNFINISHED]
+    if metric.name == WALL:
+        return _Measured({0: result.wall_s}, unfinished)
+    if not run.jobs or run.is_attached:
+        return _Measured({}, result.not_observed or [_NO_MPI])
+    values = map(metric.as_number, map(metric.read, result.jobs, run.jobs))
+    known = {number: value for number, value in enumerate(values) if value is not None}
+    gaps = [*coverage.missing_ranks(run), *coverage.fell_silent(run), *unfinished]
+    if not all(map(_is_probed, run.jobs)):
+        gaps += result.not_observed
+    unknown = [job for job in run.jobs if job.number not in known and not _does_without_mpi(job)]
+    if known and metric.phase == Phase.FINALIZE and run.exit_code == 0:
+        unknown = [job for job in unknown if not _never_finalizes(job)]
+    if unknown and not gaps:
+        named = _job_names(result.jobs, {job.number: "" for job in unknown})
+        what = f"{metric.name} of {named}" if len(run.jobs) > 1 else metric.name
+        gaps.append(Gap(what, metric.why_unknown, "Drop this gate, or run such jobs without it."))
+    return _Measured(known, gaps if known or gaps else [_NO_MPI])
+
+
+def _budget_gate(metric: Metric, limit: float, result: Result, run: Run) -> Gate:
+    by_job, gaps = _measure(metric, result, run)
+    over = sorted((job for job in by_job if by_job[job] > limit), key=lambda job: -by_job[job])
+    if gaps and not over:
+        return _unobserved(metric.name, limit, gaps)
+    worst, budget = max(by_job.values()), f"the budget of {_figure(limit)}"
+    why = f"{_figure(worst)} is {'over' if over else 'within'} {budget}"
+    jobs = [] if metric.name == WALL else sorted(over)
+    if jobs and len(result.jobs) > 1:
+        named = _job_names(result.jobs, {job: f" has {_figure(by_job[job])}" for job in over})
+        why = f"over {budget} in {len(over):,} of {len(by_job):,} jobs: {named}"
+    return Gate(what=metric.name, limit=limit, value=worst, passed=not over, why=why, jobs=jobs)
+
+
+def _regression_gate(regression: Regression, now: RunMetrics) -> Gate:
+    names = set(regression.jobs)
+    return Gate(
+        what=f"{BASELINE}.{regression.metric}",
+        limit=regression.before,
+        value=regression.after if regression.kind == "worse" else None,
+        passed=False,
+        why=regression.sentence.removesuffix("."),
+        jobs=[number for number, job in enumerate(now.jobs) if job.name in names],
+    )
+
+
+def _time_gate(baseline: RunMetrics, now: RunMetrics, tolerance: float) -> Gate:
+    before_s, after_s = baseline.times[WALL] or 0.0, now.times[WALL] or 0.0
+    what, limit = f"{BASELINE}.{WALL}", round(before_s * (1 + tolerance / 100), 4)
+    if now.ending is None:
+        return _unobserved(what, limit, [coverage.UNFINISHED])
+    why = (
+        f"{_figure(after_s)} s is {'over' if after_s > limit else 'within'} the baseline's "
+        f"{_figure(before_s)} s plus {_figure(tolerance)}%. This is one pair of runs, so noise may "
+        "have decided it; `mpiwhy compare` on two command lines can tell"
+    )
+    return Gate(what=what, limit=limit, value=after_s, passed=after_s <= limit, why=why)
+
+
+def _baseline_gates(policy: Policy, baseline: RunMetrics, now: RunMetrics) -> Iterator[Gate]:
+    comparison = compare_series([baseline], [now])
+    ignored = {f"findings.{rule}" for rule in policy.ignore}
+    worse = [each for each in regressions(comparison) if each.metric not in ignored]
+    yield from (_regression_gate(each, now) for each in worse)
+    if not worse:
+        why = f"nothing got worse in {wording.count(comparison.matched_jobs, 'job')}"
+        if unknown := [metric for metric in comparison.unknown if metric in counts()]:
+            why += f"; neither run shows {wording.series(unknown)}"
+        yield Gate(what=BASELINE, limit=0, value=0, passed=True, why=why)
+    if policy.tolerance is not None:
+        yield _time_gate(baseline, now, policy.tolerance)

@@ -2,30 +2,17 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from mpiwhy.probe.layout import PHASES
-
 if TYPE_CHECKING:
-    from mpiwhy.results.metrics import Traits
+    from mpiwhy.results.run_metrics import RunMetrics
 
 ANY_PROBLEM = "problem"
-# Named as in the JSON. All but the first are a job's.
-METRICS = (
-    "wall_s",
-    *(f"phases_s.{phase}" for phase in PHASES),
-    *(
-        f"{kind}.{phase}"
-        for kind in ("fences", "connections")
-        for phase in ("init", "run", "finalize")
-    ),
-    "hand_off_us",
-)
 
 
 class Policy(NamedTuple):
     fail_on: list[str]
     ignore: list[str]
-    budgets: dict[str, float]
-    baseline: "Traits | None" = None
+    budgets: dict[str, float]  # by metric
+    baseline: "RunMetrics | None" = None
     tolerance: float | None = None  # of the wall time against the baseline's, in per cent
 
     @property

@@ -15,26 +15,22 @@ from mpiwhy.errors import UserError
 from mpiwhy.phases import Phase
 from mpiwhy.report.files import write_file
 from mpiwhy.report.terminal.scale import quantity
+from mpiwhy.results.metrics import METRICS
 from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult
 
 Predict = Callable[[float], Estimate]
-_PANELS = {
-    "phases_s": ("Phases", "seconds"),
-    "fences": ("Fences", "for each rank"),
-    "connections": ("Connections", "pairs of ranks"),
-    "hand_off_us": ("Thread hand-off", "microseconds"),
-}
 _LINEAR_BELOW = {"s": 0.01, "us": 1.0, "count": 1.0}  # a logarithmic axis has no zero
+_MARKERS = "vos^D"
 _STEPS = 60
 _MOST_TICKS = 7
 _WIDEST_LINEAR = 30  # times the linear part; a wider range of values gets a logarithmic axis
 
 
-def _series(axes: Axes, name: str, growth: Growth, predict: Predict | None) -> None:
-    phase = name.partition(".")[2]
-    at = list(Phase).index(Phase(phase)) if phase else 0
-    colour, marker = f"C{at}", "vos^D"[at]
-    label = f"{phase or 'round trip'}: {growth.law}"
+def _series(axes: Axes, at: int, name: str, growth: Growth, predict: Predict | None) -> None:
+    if phase := METRICS[name].phase:  # it looks the same in every panel
+        at = list(Phase).index(phase)
+    colour, marker = f"C{at}", _MARKERS[at % len(_MARKERS)]
+    label = f"{name.partition('.')[2] or METRICS[name].label}: {growth.law}"
     known = [(p.ranks, p.value, p.used) for p in growth.points if p.value is not None]
     if predict:
         first = min(ranks for ranks, _, used in known if used)
@@ -55,8 +51,8 @@ def _series(axes: Axes, name: str, growth: Growth, predict: Predict | None) -> N
 
 def _panel(axes: Axes, metrics: dict[str, Growth], curves: Mapping[str, Predict]) -> None:
     ticks: set[int] = set()
-    for name, growth in metrics.items():
-        _series(axes, name, growth, curves.get(name))
+    for at, (name, growth) in enumerate(metrics.items()):
+        _series(axes, at, name, growth, curves.get(name))
         ticks |= {point.ranks for point in growth.points}
         ticks |= {int(ranks) for ranks in growth.forecast if name in curves}
     linear_below = _LINEAR_BELOW[next(iter(metrics.values())).unit]
@@ -88,7 +84,9 @@ def _figure(result: SweepResult, curves: Mapping[str, Predict]) -> Figure:
     figure.suptitle(line, parse_math=False, family="monospace", size="medium")
     for at, (group, metrics) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(1, len(panels), at)
-        axes.set(title=_PANELS[group][0], ylabel=_PANELS[group][1])
+        first = METRICS[next(iter(metrics))]
+        title, axis = first.chart or (group, first.unit)
+        axes.set(title=title, ylabel=axis)
         _panel(axes, metrics, curves)
     key = (
         "Dashed: forecast. Shaded: its range. Hollow: the machine was oversubscribed, so not used."

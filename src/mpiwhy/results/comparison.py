@@ -1,157 +1,143 @@
-"""What changed between two runs, or two series of runs. As JSON, this is what `compare` writes."""
+"""What changed between two runs, or two series of runs, and which of that is a regression."""
 
 import statistics
-from collections import Counter
-from collections.abc import Sequence
-from typing import Literal
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from mpiwhy.results.matching import match_jobs
-from mpiwhy.results.metrics import SETTINGS, TIMES, Traits, Value
-from mpiwhy.results.run import FORMAT
-from mpiwhy.results.verdict import Verdict, gravest
+from mpiwhy import wording
+from mpiwhy.results.metrics import METRICS, Metric, Value, counts, times
+from mpiwhy.results.run_metrics import SETTINGS, JobMetrics, RunMetrics
+from mpiwhy.results.schemas.compare import (
+    Change,
+    Comparison,
+    FindingChange,
+    Presence,
+    Side,
+    State,
+    Time,
+)
+from mpiwhy.results.verdict import gravest
+from mpiwhy.rules.base import Tag
+from mpiwhy.rules.registry import has_tag
 
-State = Literal["problem", "note", "absent"]
 PLAIN_RATIO, PLAIN_GAP_S = 1.1, 0.05
+# A note crosses the threshold by chance: in a parallel suite its cost varies severalfold.
+GROWTH_OF_A_NOTE = 10.0
+
+_Key = Callable[[JobMetrics], Hashable]  # a false key matches nothing
+
+_BY_NAME: tuple[_Key, ...] = (
+    lambda job: (job.test, job.line, job.program, job.value("ranks")),
+    lambda job: job.test and (job.test, job.program, job.value("ranks")),
+    lambda job: job.test and (job.test, job.value("ranks")),
+    lambda job: job.test,
+    lambda job: job.line and (job.line, job.value("ranks")),
+)
+# Another MPI has another launcher, and arguments often name a temporary file.
+_BY_PROGRAM: tuple[_Key, ...] = (
+    lambda job: (job.program, job.value("ranks")),
+    lambda job: (job.program[0], job.value("ranks")),
+    lambda job: job.program,
+)
 
 
-class Side(Struct):
-    command: list[str]
-    recordings: list[str]
-    runs: int
-    ending: str | None  # of the last run
-    jobs: int
-    not_observed: list[str]
-    unmatched_jobs: list[str]  # those that the other side lacks
-    yields_per_s: float | None = None  # of a rank, between Init and Finalize
-    verdict: Verdict = "unknown"  # the gravest of its runs
+def match_jobs(before: Sequence[JobMetrics], after: Sequence[JobMetrics]) -> dict[int, int]:
+    """Which job is which, by position. Alike jobs pair off in the order of their starts."""
+    if len(before) == len(after) == 1:
+        return {0: 0}
+    pairs: dict[int, int] = {}
+    both_name_tests = all(any(job.test for job in jobs) for jobs in (before, after))
+    for key in (*_BY_NAME, *_BY_PROGRAM):
+        taken = set(pairs.values())
+        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        for at, job in enumerate(after):
+            is_another_test = both_name_tests and job.test and key in _BY_PROGRAM
+            if at not in taken and key(job) and not is_another_test:
+                waiting[key(job)].append(at)
+        for at, job in enumerate(before):
+            if at not in pairs and (alike := waiting.get(key(job))):
+                pairs[at] = alike.popleft()
+    return dict(sorted(pairs.items()))
 
 
-class Change(Struct):
-    """A null on either side was not observed, so it is not known to have changed."""
+class _Usual(NamedTuple):
+    """A job over all the runs of a side."""
 
-    metric: str
-    before: Value
-    after: Value
-    jobs: list[str]  # by test name or launch line
-    is_steady: bool = True  # all the runs of each side agreed
-    is_harmless: bool = False  # though it may look like a regression
+    job: JobMetrics  # with the commonest value of each metric
+    unsteady: set[str]  # the metrics on which the runs disagree
 
 
-class Presence(Struct):
-    state: State | None  # in most of the runs
-    runs: int  # that had this state
-    cost_s: float | None
-    summary: str | None
-
-
-class FindingChange(Struct):
-    rule: str
-    change: Literal["came", "went", "worse", "better", "stayed"] | None
-    before: Presence
-    after: Presence
-
-
-class Time(Struct):
-    metric: str
-    before_s: float | None  # medians
-    after_s: float | None
-    # Only interleaved runs, and enough of them, fill these in.
-    interval: tuple[float, float] | None = None  # of after / before
-    significant: bool | None = None
-
-
-def plainly_differ(before_s: float | None, after_s: float | None) -> bool:
-    """As a reader sees the two figures, whether or not noise could explain it."""
-    if before_s is None or after_s is None:
-        return False
-    low, high = sorted((before_s, after_s))
-    return high >= max(PLAIN_RATIO * low, low + PLAIN_GAP_S)
-
-
-class Comparison(Struct):
-    format: int
-    before: Side
-    after: Side
-    matched_jobs: int
-    changes: list[Change]
-    same: list[str]  # the metrics that were observed, and are equal, in every job
-    unknown: list[str]  # those that neither side observed in any
-    findings: list[FindingChange]
-    times: list[Time]
-    interrupted: bool = False
-
-
-Readings = dict[str, tuple[Value, bool]]  # by metric: the commonest value, and whether the only one
-
-
-def _readings(runs: Sequence[Traits]) -> list[Readings]:
-    """For each job of the last run, which is the one that failed if any did."""
+def _usual_jobs(runs: Sequence[RunMetrics]) -> list[_Usual]:
+    """Those of the last run, which is the one that failed if any did."""
     repeats = [[job] for job in runs[-1].jobs]
     for run in runs[:-1]:
         for at, other in match_jobs(runs[-1].jobs, run.jobs).items():
             repeats[at].append(run.jobs[other])
-    readings: list[Readings] = []
+    usual = []
     for jobs in repeats:
         metrics = dict.fromkeys(metric for job in jobs for metric in job.values)
         seen = {m: Counter(v for job in jobs if (v := job.value(m)) is not None) for m in metrics}
-        readings.append(
-            {m: (max(n, key=n.__getitem__, default=None), len(n) <= 1) for m, n in seen.items()}
-        )
-    return readings
+        values: dict[str, Value] = {
+            m: max(n, key=n.__getitem__, default=None) for m, n in seen.items()
+        }
+        usual.append(_Usual(replace(jobs[0], values=values), {m for m in seen if len(seen[m]) > 1}))
+    return usual
 
 
-def _is_harmless(metric: str, before: Readings, after: Readings) -> bool:
-    if metric == "yielding":  # libraries stop by themselves on a machine that has room
-        return (before["oversubscribed"][0], after["oversubscribed"][0]) == ("yes", "no")
-    if not metric.startswith("connections."):
-        return False
-    # A race can decide in which phase two ranks first meet, so the sum must grow too.
-    both = [(before[m][0], after[m][0]) for m in before if m.startswith("connections.")]
-    return sum(b - a for a, b in both if isinstance(a, int) and isinstance(b, int)) <= 0
+def _is_harmless(name: str, before: JobMetrics, after: JobMetrics) -> bool:
+    excuse = METRICS[name].is_harmless if name in METRICS else None
+    return bool(excuse and excuse(before.values, after.values))
 
 
-def _changes(
-    before: Sequence[Traits], after: Sequence[Traits], pairs: dict[int, int]
-) -> tuple[list[Change], list[str], list[str]]:
-    folded: dict[tuple[str, Value, Value, bool, bool], list[str]] = {}
+def _changes(pairs: list[tuple[_Usual, _Usual]]) -> tuple[list[Change], dict[str, bool]]:
+    """Each once for all the jobs that have it; and whether either side observed each metric."""
+    folded: dict[Hashable, Change] = {}
     observed: dict[str, bool] = {}
-    old_readings, new_readings = _readings(before), _readings(after)
-    for old_at, new_at in pairs.items():
-        old_job, new_job = before[-1].jobs[old_at], after[-1].jobs[new_at]
-        old, new = old_readings[old_at], new_readings[new_at]
-        for metric in old | new:
-            was, was_steady = old.get(metric, (old_job.value(metric), True))
-            now, is_steady = new.get(metric, (new_job.value(metric), True))
+    for old, new in pairs:
+        for metric in old.job.values | new.job.values:
+            was, now = old.job.value(metric), new.job.value(metric)
             observed[metric] = observed.get(metric, False) or (was, now) != (None, None)
-            if was != now:
-                key = metric, was, now, was_steady and is_steady, _is_harmless(metric, old, new)
-                folded.setdefault(key, []).append(new_job.name)
+            if was == now:
+                continue
+            change = Change(
+                metric=metric,
+                before=was,
+                after=now,
+                jobs=[],
+                is_steady=metric not in old.unsteady | new.unsteady,
+                is_harmless=_is_harmless(metric, old.job, new.job),
+            )
+            key = metric, was, now, change.is_steady, change.is_harmless
+            folded.setdefault(key, change).jobs.append(new.job.name)
     place = {metric: at for at, metric in enumerate(observed)}
-    changes = [Change(*key[:3], jobs, *key[3:]) for key, jobs in folded.items()]
+    changes = list(folded.values())
     changes.sort(key=lambda c: (c.metric.startswith(SETTINGS), place[c.metric], -len(c.jobs)))
-    changed = {change.metric for change in changes}
-    same = [metric for metric, was_seen in observed.items() if was_seen and metric not in changed]
-    return changes, same, [metric for metric, was_seen in observed.items() if not was_seen]
+    return changes, observed
 
 
-def state_of(rule: str, run: Traits) -> State | None:
+def _state(rule: str, run: RunMetrics) -> State | None:
     if finding := run.findings.get(rule):
         return finding.severity
     return "absent" if run.was_seen_whole else None
 
 
-def _presence(rule: str, runs: Sequence[Traits]) -> Presence:
-    state, times = Counter(state_of(rule, run) for run in reversed(runs)).most_common(1)[0]
+def _presence(rule: str, runs: Sequence[RunMetrics]) -> Presence:
+    state, how_often = Counter(_state(rule, run) for run in reversed(runs)).most_common(1)[0]
     found = [f for run in runs if (f := run.findings.get(rule)) and f.severity == state]
     cost_s = _median([finding.cost_s for finding in found])
-    return Presence(state, times, cost_s, found[-1].summary if found else None)
+    summary = found[-1].summary if found else None
+    return Presence(state=state, runs=how_often, cost_s=cost_s, summary=summary)
 
 
-def _finding(rule: str, before: Sequence[Traits], after: Sequence[Traits]) -> FindingChange:
-    finding = FindingChange(rule, None, _presence(rule, before), _presence(rule, after))
-    match finding.before.state, finding.after.state:
+def _finding(rule: str, before: Sequence[RunMetrics], after: Sequence[RunMetrics]) -> FindingChange:
+    old, new = _presence(rule, before), _presence(rule, after)
+    finding = FindingChange(rule=rule, change=None, before=old, after=new)
+    match old.state, new.state:
         case (None, _) | (_, None):
             pass
         case was, now if was == now:
@@ -165,7 +151,7 @@ def _finding(rule: str, before: Sequence[Traits], after: Sequence[Traits]) -> Fi
     return finding
 
 
-def _findings(before: Sequence[Traits], after: Sequence[Traits]) -> list[FindingChange]:
+def _findings(before: Sequence[RunMetrics], after: Sequence[RunMetrics]) -> list[FindingChange]:
     rules = dict.fromkeys(rule for run in (*after, *before) for rule in run.findings)
     found = [_finding(rule, before, after) for rule in rules]
     return [each for each in found if each.before.summary or each.after.summary]
@@ -176,7 +162,7 @@ def _median(values: list[float | None]) -> float | None:
     return round(statistics.median(known), 4) if known else None
 
 
-def _side(runs: Sequence[Traits], matched: set[int]) -> Side:
+def _side(runs: Sequence[RunMetrics], matched: set[int]) -> Side:
     last = runs[-1]
     recordings = [run.recording for run in runs if run.recording]
     unmatched = [job.name for at, job in enumerate(last.jobs) if at not in matched]
@@ -194,19 +180,103 @@ def _side(runs: Sequence[Traits], matched: set[int]) -> Side:
     )
 
 
-def compare_series(before: Sequence[Traits], after: Sequence[Traits]) -> Comparison:
+def compare_series(before: Sequence[RunMetrics], after: Sequence[RunMetrics]) -> Comparison:
     """Each side is one or more runs of the same thing."""
     pairs = match_jobs(before[-1].jobs, after[-1].jobs)
-    times = [
-        Time(m, _median([r.times[m] for r in before]), _median([r.times[m] for r in after]))
-        for m in TIMES
-    ]
+    old, new = _usual_jobs(before), _usual_jobs(after)
+    changes, observed = _changes([(old[at], new[other]) for at, other in pairs.items()])
+    changed = {change.metric for change in changes}
     return Comparison(
-        FORMAT,
-        _side(before, set(pairs)),
-        _side(after, set(pairs.values())),
-        len(pairs),
-        *_changes(before, after, pairs),
-        _findings(before, after),
-        times,
+        before=_side(before, set(pairs)),
+        after=_side(after, set(pairs.values())),
+        matched_jobs=len(pairs),
+        changes=changes,
+        same=[metric for metric in observed if observed[metric] and metric not in changed],
+        unknown=[metric for metric in observed if not observed[metric]],
+        findings=_findings(before, after),
+        times=[
+            Time(
+                metric=name,
+                before_s=_median([run.times[name] for run in before]),
+                after_s=_median([run.times[name] for run in after]),
+            )
+            for name in times()
+        ],
     )
+
+
+def plainly_differ(before_s: float | None, after_s: float | None) -> bool:
+    """As a reader sees the two figures, whether or not noise could explain it."""
+    if before_s is None or after_s is None:
+        return False
+    low, high = sorted((before_s, after_s))
+    return high >= max(PLAIN_RATIO * low, low + PLAIN_GAP_S)
+
+
+class Regression(Struct, kw_only=True):
+    metric: str  # one of `counts()`, or `findings.RULE`, `findings` or `jobs`
+    kind: Literal["worse", "not observed"]
+    sentence: str  # holds users' text as it is
+    before: Value = None
+    after: Value = None
+    jobs: list[str] = []
+
+
+def first_and_others(jobs: list[str]) -> str:
+    first = f"`{wording.shorten(jobs[0], 60)}`"
+    others = wording.count(len(jobs) - 1, "more launch", "more launches")
+    return f"{first} and {others}" if len(jobs) > 1 else first
+
+
+def _of_count(metric: Metric, change: Change, has_many_jobs: bool) -> Iterator[Regression]:
+    was, now = metric.as_number(change.before), metric.as_number(change.after)
+    what = wording.capitalised(metric.label)
+    where = f", in {first_and_others(change.jobs)}" if has_many_jobs else ""
+    regression = partial(
+        Regression, metric=metric.name, before=change.before, after=change.after, jobs=change.jobs
+    )
+    if was is not None and now is None:
+        said = f"{what}: {change.before} in the baseline, but not observed now{where}."
+        yield regression(kind="not observed", sentence=said)
+    elif was is not None and now and now > was and change.is_steady and not change.is_harmless:
+        said = f"{what} went from {change.before} to {change.after}{where}."
+        yield regression(kind="worse", sentence=said)
+
+
+def _is_a_new_problem(finding: FindingChange) -> bool:
+    was, now = finding.before, finding.after
+    if has_tag(finding.rule, Tag.NOISY) or now.state != "problem" or was.state == "problem":
+        return False
+    return not (was.cost_s and now.cost_s) or now.cost_s >= GROWTH_OF_A_NOTE * was.cost_s
+
+
+def regressions(comparison: Comparison) -> list[Regression]:
+    """Of what does not move with a machine's noise. What got worse comes first, then what the
+    baseline has and the new run did not show."""
+    before, after = comparison.before, comparison.after
+    found = [
+        Regression(
+            metric=f"findings.{each.rule}",
+            kind="worse",
+            sentence=f"A problem came, {each.rule}: {each.after.summary}.",
+            before=each.before.state,
+            after=each.after.state,
+        )
+        for each in comparison.findings
+        if _is_a_new_problem(each)
+    ]
+    exact = counts()
+    for change in (change for change in comparison.changes if change.metric in exact):
+        found += _of_count(exact[change.metric], change, max(before.jobs, after.jobs) > 1)
+    unobserved = partial(Regression, kind="not observed")
+    if lost := before.unmatched_jobs:
+        said = f"The baseline has {first_and_others(lost)}, which this run did not show."
+        found.append(
+            unobserved(
+                metric="jobs", sentence=said, before=before.jobs, after=after.jobs, jobs=lost
+            )
+        )
+    if after.jobs and after.not_observed and not before.not_observed:
+        said = f"A new problem could be hidden, as this was not observed: {after.not_observed[0]}."
+        found.append(unobserved(metric="findings", sentence=said))
+    return sorted(found, key=lambda regression: regression.kind != "worse")

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from mpiwhy.results.comparison import Comparison, FindingChange, Time, plainly_differ
+from mpiwhy.results.comparison import plainly_differ, regressions
 from mpiwhy.results.metrics import WALL
-from mpiwhy.results.regressions import regressions
+from mpiwhy.results.schemas.compare import Comparison, FindingChange, Time
 
 NOTABLE_YIELDS = 10  # as a ratio, and a second
 

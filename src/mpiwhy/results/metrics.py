@@ -1,185 +1,227 @@
-"""What can be compared of a run. It is small, so that many runs can be held at once."""
+"""The table of metrics. A row here is all that a figure needs to be gated, compared, swept and
+bisected.
 
-import os
+`--max` is checked against the table before the job starts, so this imports no analysis and no rule.
+"""
+
+from __future__ import annotations
+
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from enum import Flag, auto
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
-from mpiwhy import wording
-from mpiwhy.analysis.phases import PHASES
-from mpiwhy.launchers.bookkeeping import without_bookkeeping
-from mpiwhy.launchers.files import sources
-from mpiwhy.libraries import thread_pools
-from mpiwhy.model.masks import mask_of
-from mpiwhy.model.run import Job, Rank, Run
-from mpiwhy.results.run import ByPhase, JobResult, Result, failed_launches
-from mpiwhy.results.verdict import Verdict
-from mpiwhy.rules.finding import Finding
+from mpiwhy.model.run import Job, Rank
+from mpiwhy.phases import Phase
 
-Value = int | str | None  # None was not observed
-SUCCESS = "exit 0"
+if TYPE_CHECKING:
+    from mpiwhy.results.run import JobResult
+
+Value = int | float | str | None  # None was not observed
+Values = Mapping[str, Value]  # by metric
+Unit = Literal["s", "us", "count"]
 WALL = "wall_s"
-TIMES = (WALL, *(f"phases_s.{phase}" for phase in PHASES))
-SETTINGS = "settings."
-UNSET = "unset"
-SHORTEST_FOR_A_RATE_S = 0.1
-# Whether the agent sees these depends on when it looks.
-_FLEETING = (thread_pools.UNKNOWN, thread_pools.CHILDREN, thread_pools.DAEMON)
+
+
+class Use(Flag):
+    MAX = auto()  # `--max` sets a limit on it
+    SCALE = auto()  # `scale` fits its growth; it must come `from_result`
+    COMPARE = auto()  # `compare` shows its change; a noisy one must be in seconds
+    # More is worse: `bisect` follows it and, unless it is noisy, `--baseline` fails on it.
+    REGRESSION = auto()
+    ALL = MAX | SCALE | COMPARE | REGRESSION
 
 
 @dataclass(frozen=True)
-class JobTraits:
-    test: str | None
-    line: str
-    program: tuple[str, ...]  # a base name and the arguments
-    values: dict[str, Value]  # by metric
+class Metric:
+    name: str  # for options and JSON; `GROUP.PART` if it has relatives
+    label: str  # for a sentence
+    _: KW_ONLY
+    uses: Use = Use.COMPARE
+    unit: Unit = "count"
+    best_first: tuple[str, ...] = ()  # its values, if they are words that have an order
+    from_result: Callable[[JobResult], Value] | None = None
+    from_model: Callable[[Job], Value] | None = None  # for what the JSON does not hold
+    why_unknown: str = "mpiwhy could not measure it"
+    # A busy machine moves it. So `compare` and `bisect` sum it over the jobs and need statistics,
+    # and `scale` leaves out the runs that were short of CPUs.
+    is_noisy: bool = False
+    is_harmless: Callable[[Values, Values], bool] | None = None  # a change from one job to another
+    chart: tuple[str, str] | None = None  # the title and the axis of its group's plot
 
     @property
-    def name(self) -> str:
-        return self.test or self.line or " ".join(self.program)
+    def phase(self) -> Phase | None:
+        return next((phase for phase in Phase if self.name.endswith(f".{phase}")), None)
 
-    def value(self, metric: str) -> Value:
-        return self.values.get(metric, UNSET if metric.startswith(SETTINGS) else None)
+    def read(self, result: JobResult, job: Job | None = None) -> Value:
+        if self.from_result:
+            return self.from_result(result)
+        return self.from_model(job) if self.from_model and job else None
 
-
-@dataclass(frozen=True)
-class Traits:
-    command: list[str]
-    recording: str | None
-    ending: str | None
-    stopped: str | None  # "timeout" or "hang"
-    jobs: list[JobTraits]
-    findings: dict[str, Finding]  # the gravest of each rule
-    gaps: list[str]  # what was not observed
-    times: dict[str, float | None]  # phases are summed over the jobs
-    yields_per_s: float | None = None  # of a rank's main thread, between Init and Finalize
-    verdict: Verdict = "unknown"
-
-    @property
-    def has_failed(self) -> bool:
-        return self.ending != SUCCESS
-
-    @property
-    def has_exited(self) -> bool:
-        """By itself, with any status."""
-        return (self.ending or "").startswith("exit ")
-
-    @property
-    def was_seen_whole(self) -> bool:
-        """Only then does the lack of a finding mean anything."""
-        return bool(self.jobs) and not self.gaps
+    def as_number(self, value: Value) -> float | None:
+        return self.best_first.index(value) if isinstance(value, str) else value
 
 
-def whole_count(job: JobResult, kind: str, phase: str) -> int | None:
-    """Of its fences or connections. The count of a phase that never ended is only a part."""
-    has_ended = job.phases_s["init" if phase == "init" else "finalize"] is not None
-    counts = job.fences if kind == "fences" else job.connections
+def _text(software: object) -> str | None:
+    return str(software) if software else None
+
+
+def _seconds(phase: Phase, job: JobResult) -> float | None:
+    return job.phases_s.get(phase)
+
+
+def _count(group: str, phase: Phase, job: JobResult) -> int | None:
+    """The count of a phase that never ended is only a part."""
+    has_ended = job.phases_s[Phase.INIT if phase == Phase.INIT else Phase.FINALIZE] is not None
+    counts = getattr(job, group)
     return getattr(counts, phase) if counts and has_ended else None
 
 
-def _by_phase(kind: str, job: JobResult) -> dict[str, Value]:
-    return {f"{kind}.{phase}": whole_count(job, kind, phase) for phase in ByPhase.__struct_fields__}
-
-
 def _yielding(job: Job) -> str | None:
-    ranks = [rank for rank in job.ranks if "init_left" in rank.moments]
+    ranks = [rank for rank in job.ranks if rank.timestamps.init_left is not None]
     if not ranks or not job.is_whole:
         return None
     yielding = sum(rank.yields_when_idle for rank in ranks)
     return "yes" if yielding == len(ranks) else "some" if yielding else "no"
 
 
+def _is_all_seen(job: Job) -> bool:
+    return len(job.ranks) >= (job.size or 0)
+
+
 def _mask(rank: Rank) -> str:
-    return next((mask_of(rank, t) for t in rank.threads if t.main), "") or rank.process.cpus
+    return next((rank.mask_of(t) for t in rank.threads if t.main), "") or rank.process.cpus
 
 
-def _masks(job: Job) -> str:
+def _masks(job: Job) -> str | None:
     masks = Counter(map(_mask, job.ranks))
-    return ", ".join(f"{ranks} on [{mask}]" for mask, ranks in masks.items())
+    told = ", ".join(f"{ranks} on [{mask}]" for mask, ranks in masks.items())
+    return told if _is_all_seen(job) else None
 
 
-def _threads(job: Job) -> dict[str, Value]:
+def _threads_by_pool(job: Job) -> Counter[str] | None:
     """Of the rank that has the most."""
     if not job.is_whole or not all(rank.process.probed and rank.threads for rank in job.ranks):
-        return {"threads": None, "thread_pools": None}
-    by_rank = ([t.pool.name for t in r.threads if t.pool not in _FLEETING] for r in job.ranks)
-    names = max(by_rank, key=len)
-    by_pool = ", ".join(f"{n} of {pool}" for pool, n in sorted(Counter(names).items()))
-    return {"threads": len(names), "thread_pools": by_pool}
-
-
-def _file_entries(run: Run) -> dict[str, str]:
-    """Of two files that name a parameter, the first counts."""
-    texts = [file.text for file in reversed(run.files) if file.role == sources.PARAMETERS]
-    return {f"file:{name}": value for text in texts for _, name, value in sources.parameters(text)}
-
-
-def _job(job: Job, told: JobResult, file_entries: dict[str, str]) -> JobTraits:
-    launch, (program, *arguments) = job.launch, job.ranks[0].process.argv or [""]
-    settings = without_bookkeeping(launch.settings) | file_entries
-    values: dict[str, Value] = {
-        "library": str(launch.library) if launch.library else None,
-        "launcher": str(launch.launcher) if launch.launcher else None,
-        "ranks": told.ranks,
-        "nodes": len(told.hosts) if told.ranks_observed == told.ranks else None,
-        **_by_phase("fences", told),
-        **_by_phase("connections", told),
-        "yielding": _yielding(job),
-        "cpus": len(job.ranks[0].allowed_cpus),
-        "oversubscribed": "yes" if told.oversubscribed else "no",
-        "masks": _masks(job) if told.ranks_observed == told.ranks else None,
-        **_threads(job),
-        **{SETTINGS + name: settings[name] for name in sorted(settings)},
-    }
-    line = wording.shell_line(launch.words)
-    return JobTraits(job.test, line, (os.path.basename(program), *arguments), values)
-
-
-def _ending(result: Result) -> str | None:
-    if result.stopped:
-        return "hung" if result.stopped == "hang" else "stopped at its time limit"
-    if result.signal is not None:
-        return f"killed by {wording.signal_name(result.signal)}"
-    if result.exit_code is None:
         return None
-    if result.interrupted_s is not None:
-        return "interrupted"
-    if result.exit_code == 0 and (result.failure or failed_launches(result)):
-        return "exit 0, but a launch failed"
-    return f"exit {result.exit_code}"
+    pools = (Counter(t.pool.name for t in r.threads if not t.pool.is_fleeting) for r in job.ranks)
+    return max(pools, key=Counter.total)
 
 
-def _total_s(result: Result, phase: str) -> float | None:
-    # A suite's launches without MPI have no Init, but in a run cut short a gap is a gap.
-    known = [seconds for job in result.jobs if (seconds := job.phases_s[phase]) is not None]
-    is_cut = result.interrupted_s is not None
-    is_partial = is_cut and (len(known) < len(result.jobs) or phase in PHASES[2:])
-    return round(sum(known), 4) if known and not is_partial else None
+def _threads(job: Job) -> int | None:
+    pools = _threads_by_pool(job)
+    return None if pools is None else pools.total()
 
 
-def _yields_per_s(run: Run) -> float | None:
-    """This shows a program's own yields too, of which its library's switch says nothing."""
-    yields, seconds = 0, 0.0
-    for rank in (rank for job in run.jobs for rank in job.ranks if "init_left" in rank.moments):
-        start = rank.moments["init_left"]
-        end = rank.moments.get("finalize_entered", rank.seen_until)
-        for thread in [thread for thread in rank.threads if thread.main][:1]:
-            yields += thread.at(end).yields - thread.at(start).yields
-            seconds += end - start
-    return yields / seconds if seconds > SHORTEST_FOR_A_RATE_S else None
+def _thread_pools(job: Job) -> str | None:
+    pools = _threads_by_pool(job)
+    return None if pools is None else ", ".join(f"{pools[p]} of {p}" for p in sorted(pools))
 
 
-def traits_of(run: Run, result: Result) -> Traits:
-    entries = _file_entries(run)
-    gravest = {finding.rule: finding for finding in reversed(result.findings)}
-    return Traits(
-        result.command,
-        result.recording,
-        _ending(result),
-        result.stopped,
-        [_job(job, told, entries) for job, told in zip(run.jobs, result.jobs, strict=True)],
-        {finding.rule: gravest[finding.rule] for finding in result.findings},
-        [f"{gap.what}: {gap.cause}" for gap in result.not_observed],
-        {WALL: result.wall_s} | {f"phases_s.{p}": _total_s(result, p) for p in PHASES},
-        _yields_per_s(run),
-        result.verdict,
-    )
+def _has_room_now(before: Values, after: Values) -> bool:
+    """Libraries stop yielding by themselves on a machine that has room."""
+    return (before["oversubscribed"], after["oversubscribed"]) == ("yes", "no")
+
+
+def _has_no_more_connections(before: Values, after: Values) -> bool:
+    """A race can decide in which phase two ranks first meet, so the sum must grow too."""
+    both = [(before[name], after[name]) for name in before if name.startswith("connections.")]
+    return sum(b - a for a, b in both if isinstance(a, int) and isinstance(b, int)) <= 0
+
+
+_COUNTED = {
+    Phase.INIT: "in MPI_Init",
+    Phase.RUN: "between Init and Finalize",
+    Phase.FINALIZE: "in MPI_Finalize",
+}
+_ROWS = (
+    # It is the whole command's, so no job has it.
+    Metric(WALL, "the whole time", uses=~Use.SCALE, unit="s", is_noisy=True),
+    *(
+        Metric(
+            f"phases_s.{phase}",
+            f"the time in {phase}",
+            uses=Use.ALL,
+            unit="s",
+            from_result=partial(_seconds, phase),
+            why_unknown="the start or the end of that phase was not seen",
+            is_noisy=True,
+            chart=("Phases", "seconds"),
+        )
+        for phase in Phase
+    ),
+    Metric("library", "the MPI library", from_model=lambda job: _text(job.launch.library)),
+    Metric("launcher", "the launcher", from_model=lambda job: _text(job.launch.launcher)),
+    Metric("ranks", "ranks", from_result=lambda job: job.ranks),
+    Metric("nodes", "nodes", from_model=lambda job: len(job.hosts) if _is_all_seen(job) else None),
+    *(
+        Metric(
+            f"fences.{phase}",
+            f"fences {when}",
+            uses=Use.ALL,
+            from_result=partial(_count, "fences", phase),
+            why_unknown="the probe saw no PMIx or PMI of this library, or that phase never ended",
+            chart=("Fences", "for each rank"),
+        )
+        for phase, when in _COUNTED.items()
+    ),
+    *(
+        Metric(
+            f"connections.{phase}",
+            f"connections opened {when}",
+            uses=Use.ALL,
+            from_result=partial(_count, "connections", phase),
+            why_unknown="the ranks use no sockets, or that phase never ended",
+            is_harmless=_has_no_more_connections,
+            chart=("Connections", "pairs of ranks"),
+        )
+        for phase, when in _COUNTED.items()
+    ),
+    Metric(
+        "hand_off_us",
+        "round trip",
+        uses=Use.MAX | Use.SCALE,
+        unit="us",
+        from_result=lambda job: job.hand_off_us,
+        why_unknown="no thread traded wake-ups with a helper",
+        is_noisy=True,
+        chart=("Thread hand-off", "microseconds"),
+    ),
+    Metric(
+        "yielding",
+        "yielding while waiting",
+        uses=Use.COMPARE | Use.REGRESSION,
+        best_first=("yes", "some", "no"),
+        from_model=_yielding,
+        is_harmless=_has_room_now,
+    ),
+    Metric("cpus", "usable CPUs", from_model=lambda job: len(job.ranks[0].allowed_cpus)),
+    Metric(
+        "oversubscribed",
+        "more ranks than CPUs",
+        from_result=lambda job: "yes" if job.oversubscribed else "no",
+    ),
+    Metric("masks", "the CPUs of each rank", from_model=_masks),
+    Metric("threads", "threads in a rank", uses=Use.COMPARE | Use.REGRESSION, from_model=_threads),
+    Metric("thread_pools", "thread pools", from_model=_thread_pools),
+)
+METRICS = {metric.name: metric for metric in _ROWS}  # reports keep this order
+
+
+def metrics_for(use: Use, *, is_noisy: bool | None = None) -> dict[str, Metric]:
+    return {
+        name: metric
+        for name, metric in METRICS.items()
+        if use in metric.uses and is_noisy in (None, metric.is_noisy)
+    }
+
+
+def times() -> dict[str, Metric]:
+    """Those that are compared by statistics."""
+    return metrics_for(Use.COMPARE, is_noisy=True)
+
+
+def counts() -> dict[str, Metric]:
+    """Those in which one run can show a regression."""
+    return metrics_for(Use.REGRESSION, is_noisy=False)

@@ -1,7 +1,7 @@
 """Where each rank is while a run goes on, or was when its launch was cut short from outside."""
 
-from mpiwhy.analysis.hangs import gone_at, is_silent
-from mpiwhy.analysis.job_ends import Way, left_running, outlived_interruption
+from mpiwhy.analysis.exit_status import Ending, left_running, outlived_interruption
+from mpiwhy.analysis.hangs import is_silent
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.failures.groups import group_ranks
@@ -12,13 +12,13 @@ COMPUTING, ASLEEP = 0.5, 0.05  # of a CPU
 
 
 def _activity(rank: Rank, now: float, at_work: str = "computing") -> str | None:
-    """By the CPU time that its threads wanted in the moment before."""
+    """By the CPU time that its threads wanted just before."""
     main_times = next((thread.times for thread in rank.threads if thread.main), [])
     # Later readings hold its death, so the span ends with the last one before.
-    end = max((at for at in main_times if at <= now - rank.node.shift), default=None)
+    end = max((at for at in main_times if at <= now), default=None)
     if end is None:
         return None
-    passed = [at for at in rank.moments.values() if at < end]
+    passed = [at for at in rank.timestamps if at is not None and at < end]
     start = max(end - RECENT_S, rank.started, *passed)
     if end - start < RECENT_S / 10:
         return None
@@ -34,10 +34,10 @@ def _activity(rank: Rank, now: float, at_work: str = "computing") -> str | None:
 
 def _place_apart(run: Run, rank: Rank, now: float, is_there: bool) -> tuple[str, str | None] | None:
     """Its state and activity, unless its last status has it inside a call."""
-    status = rank.latest.status
+    status, timestamps = rank.latest.status, rank.latest.timestamps
 
-    def had_reached(moment: str) -> bool:
-        return moment in status.moments and status.moments[moment] + rank.node.shift <= now
+    def had_reached(timestamp: float | None) -> bool:
+        return timestamp is not None and timestamp <= now
 
     if not is_there:
         return "already ended", None
@@ -47,44 +47,45 @@ def _place_apart(run: Run, rank: Rank, now: float, is_there: bool) -> tuple[str,
         return None
     if rank.is_unprobed or not rank.process.probed:
         return "MPI calls not observed", _activity(rank, now, "busy")  # it may spin in a call
-    if not had_reached("init_entered"):
+    if not had_reached(timestamps.init_entered):
         return "before MPI_Init", _activity(rank, now)
-    if not had_reached("init_left"):
-        return None if "init_left" not in status.moments else ("in MPI_Init", None)
-    if had_reached("finalize_left"):
+    if not had_reached(timestamps.init_left):
+        return None if timestamps.init_left is None else ("in MPI_Init", None)
+    if had_reached(timestamps.finalize_left):
         return "past MPI_Finalize", _activity(rank, now)
     # A program may answer the signal by leaving in good order, and then its status is too new.
-    if "finalize_entered" in status.moments and not had_reached("finalize_entered"):
+    if timestamps.finalize_entered is not None and not had_reached(timestamps.finalize_entered):
         return "between MPI_Init and MPI_Finalize", None
-    if "finalize_left" in status.moments:
+    if timestamps.finalize_left is not None:
         return "in MPI_Finalize", None
     return None if status.call or status.waiting else ("outside MPI", _activity(rank, now))
 
 
-def _cut_at(scene: RuleContext, job: Job, is_left_running: bool) -> tuple[float, set[Rank]] | None:
+def _cut_at(context: RuleContext, job: Job, is_running: bool) -> tuple[float, set[Rank]] | None:
     """When, and the ranks that were there. None for a launch that came to its own end."""
-    run = scene.run
+    run = context.run
     if run.interrupted_at:
         if there := {rank for rank in job.ranks if outlived_interruption(run, rank)}:
             return run.interrupted_at, there
-    elif is_left_running or not run.has_ended:
-        there = {rank for rank in job.ranks if not gone_at(rank)}
+    elif is_running or not run.has_ended:
+        there = {rank for rank in job.ranks if not rank.gone_at}
         return (run.seen_until, there) if there else None
-    end = scene.bad_ends.get(job)
-    if not end or end.way != Way.KILLED or any(each.rank.job is job for each in scene.failures):
+    end = context.bad_ends.get(job)
+    has_culprit = any(each.rank.job is job for each in context.failures)
+    if not end or end.ending != Ending.KILLED or has_culprit:
         return None
     killed = {rank for rank in job.ranks if rank.outermost.status.exit_status is None}
-    return min(filter(None, map(gone_at, killed)), default=run.seen_until), killed
+    return min((rank.gone_at for rank in killed if rank.gone_at), default=run.seen_until), killed
 
 
-def present_groups(scene: RuleContext) -> list[Group]:
+def present_groups(context: RuleContext) -> list[Group]:
     """The smallest first."""
-    run = scene.run
+    run = context.run
     running = set(left_running(run))
     in_calls: dict[float, list[Rank]] = {}
     apart: dict[tuple[str, str | None], list[Rank]] = {}
     for job in run.jobs:
-        if not (cut := _cut_at(scene, job, job in running)):
+        if not (cut := _cut_at(context, job, job in running)):
             continue
         now, there = cut
         for rank in job.ranks:

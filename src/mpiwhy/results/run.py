@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.analysis.coverage import not_observed
+from mpiwhy.analysis.exit_status import is_the_command
 from mpiwhy.analysis.fences import Fence, count_fences
-from mpiwhy.analysis.job_ends import is_the_command
-from mpiwhy.analysis.phases import PHASES, phases_s
+from mpiwhy.analysis.phases import phases_s
 from mpiwhy.analysis.wakeups import find_pair
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Job, Run
+from mpiwhy.phases import Phase
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
 from mpiwhy.results.changes import Alteration, alterations
@@ -21,10 +22,12 @@ from mpiwhy.results.rank_states import present_groups
 from mpiwhy.results.suite import Suite, suite_of
 from mpiwhy.results.verdict import Verdict, verdict_from
 from mpiwhy.rules.context import RuleContext
+from mpiwhy.rules.cpu.summary import unexplained
 from mpiwhy.rules.finding import Finding, Group
-from mpiwhy.rules.registry import judge, unexplained
+from mpiwhy.rules.registry import judge
 
 FORMAT = 1
+SAMPLED_RANKS = 64  # for the time of a hand-off
 
 
 class Version(Struct):
@@ -38,7 +41,7 @@ class ByPhase(Struct):
     finalize: int | None = None
 
 
-class FenceResult(Struct):
+class FenceResult(Struct, kw_only=True):
     phase: str
     protocol: str
     caller: str | None
@@ -47,7 +50,7 @@ class FenceResult(Struct):
     longest_s: float | None  # with the wait for the last rank
 
 
-class JobResult(Struct):
+class JobResult(Struct, kw_only=True):
     launcher: Version | None
     library: Version | None
     ranks: int
@@ -77,17 +80,17 @@ class Gate(Struct):
     jobs: list[int] = []  # the offenders
 
 
-class Result(Struct):
-    format: int
+class Result(Struct, kw_only=True):
+    format: int = FORMAT
     command: list[str]
     command_started: list[str]
-    recording: str | None
-    exit_code: int | None
-    signal: int | None
+    recording: str | None = None
+    exit_code: int | None = None
+    signal: int | None = None
     wall_s: float
-    not_observed: list[Gap]
-    jobs: list[JobResult]
-    findings: list[Finding]
+    not_observed: list[Gap] = []
+    jobs: list[JobResult] = []
+    findings: list[Finding] = []
     stopped: str | None = None  # why mpiwhy stopped the command: "timeout" or "hang"
     present: list[Group] = []  # where the ranks are, or were when it was cut short
     changes: list[Alteration] = []  # by --cure and --idle
@@ -112,12 +115,18 @@ def _rounded(seconds: float | None) -> float | None:
 
 
 def _fence(fence: Fence) -> FenceResult:
-    times = _rounded(fence.shortest_s), _rounded(fence.longest_s)
-    return FenceResult(fence.phase, fence.protocol, fence.caller, fence.collects, *times)
+    return FenceResult(
+        phase=fence.phase,
+        protocol=fence.protocol,
+        caller=fence.caller,
+        collects_data=fence.collects,
+        shortest_s=_rounded(fence.shortest_s),
+        longest_s=_rounded(fence.longest_s),
+    )
 
 
-def _hand_off_us(job: Job, scene: RuleContext) -> float | None:
-    pairs = filter(None, (find_pair(rank, scene.window) for rank in job.ranks[:64]))
+def _hand_off_us(job: Job, context: RuleContext) -> float | None:
+    pairs = filter(None, (find_pair(rank, context.window) for rank in job.ranks[:SAMPLED_RANKS]))
     round_trips_us = [pair.round_trip_us for pair in pairs]
     return _rounded(sum(round_trips_us) / len(round_trips_us)) if round_trips_us else None
 
@@ -131,39 +140,40 @@ def _bare_job(job: Job) -> JobResult:
         ranks_observed=len(job.ranks),
         hosts=job.hosts,
         argv=job.launch.words or None,
-        phases_s=dict.fromkeys(PHASES),
+        phases_s=dict.fromkeys(map(str, Phase)),
         test=job.test,
     )
 
 
-def _job(job: Job, scene: RuleContext) -> JobResult:
-    fences, connections = count_fences(job), scene.connections[job]
+def _job(job: Job, context: RuleContext) -> JobResult:
+    fences, connections = count_fences(job), context.connections[job]
     return replace(
         _bare_job(job),
         phases_s={name: _rounded(seconds) for name, seconds in phases_s(job).items()},
         fences=ByPhase(**fences) if fences else None,
         connections=ByPhase(**connections) if connections else None,
         oversubscribed=job.ranks_per_cpu > 1,
-        hand_off_us=scene.attempt("hand-offs", partial(_hand_off_us, job, scene), None),
-        fence_times=[_fence(fence) for fence in scene.fences[job]],
-        started_s=_rounded(max(0.0, job.span[0] - scene.run.started)),
+        hand_off_us=context.attempt("hand-offs", partial(_hand_off_us, job, context), None),
+        fence_times=[_fence(fence) for fence in context.fences[job]],
+        started_s=_rounded(max(0.0, job.span[0] - context.run.started)),
         wall_s=_rounded(job.span[1] - job.span[0]),
-        overlaps=sorted(other.number for other in scene.overlaps.company[job]),
+        overlaps=sorted(other.number for other in context.overlaps.company[job]),
     )
 
 
-def _jobs(scene: RuleContext) -> list[JobResult]:
+def _jobs(context: RuleContext) -> list[JobResult]:
     jobs = []
-    for job in scene.run.jobs:
-        told = scene.attempt("the figures of a job", partial(_job, job, scene), _bare_job(job))
-        if end := scene.bad_ends.get(job):
-            told.failure, told.has_failed = end.text, end.is_a_failure
-        jobs.append(told)
+    for job in context.run.jobs:
+        analyse = partial(_job, job, context)
+        result = context.attempt("the figures of a job", analyse, _bare_job(job))
+        if end := context.bad_ends.get(job):
+            result.failure, result.has_failed = end.text, end.is_a_failure
+        jobs.append(result)
     return jobs
 
 
-def _failure(scene: RuleContext) -> str | None:
-    run = scene.run
+def _failure(context: RuleContext) -> str | None:
+    run = context.run
     if run.stop:
         return "hung, and was stopped" if run.stop.reason == "hang" else "was stopped by --timeout"
     if run.signal is not None:
@@ -173,7 +183,7 @@ def _failure(scene: RuleContext) -> str | None:
     if run.exit_code:
         return f"exited with status {run.exit_code}"
     # MPICH 4.0's launcher exits with 0 after SIGTERM, and any does after MPI_Abort with 0.
-    for job, end in scene.bad_ends.items() if run.has_ended else ():
+    for job, end in context.bad_ends.items() if run.has_ended else ():
         if end.is_a_failure and end.was_cut_short and is_the_command(run, job):
             return f"exited with 0, but {end.text}"
     return None
@@ -184,22 +194,16 @@ def diagnose(recording: Recording, directory: str | None) -> Result:
 
 
 def result_of(run: Run, directory: str | None) -> Result:
-    scene = RuleContext(run)
-    findings, jobs = judge(scene), _jobs(scene)
-    present: list[Group] = scene.attempt("where the ranks were", lambda: present_groups(scene), [])
-    changes: list[Alteration] = scene.attempt(
-        "what was changed while it ran", lambda: alterations(run), []
-    )
-    suite = scene.attempt("the suite as a whole", lambda: suite_of(scene, findings), None)
-    gaps: list[Gap] = scene.attempt(
-        "which ranks and nodes were seen", lambda: not_observed(run), []
-    )
-    gaps += scene.attempt("why the ranks queued", lambda: unexplained(scene), [])
-    failure = _failure(scene)
-    gaps = [*scene.lost.values(), *gaps]
-    has_ended_well = run.exit_code == 0 and bool(jobs) and not scene.bad_ends
+    context = RuleContext(run)
+    findings, jobs = judge(context), _jobs(context)
+    present = context.attempt("where the ranks were", lambda: present_groups(context), None)
+    changes = context.attempt("what was changed while it ran", lambda: alterations(run), None)
+    suite = context.attempt("the suite as a whole", lambda: suite_of(context, findings), None)
+    gaps = context.attempt("which ranks and nodes were seen", lambda: not_observed(run), None) or []
+    gaps += context.attempt("why the ranks queued", lambda: unexplained(context), None) or []
+    gaps = [*context.lost.values(), *gaps]
+    failure, is_well = _failure(context), run.exit_code == 0 and bool(jobs) and not context.bad_ends
     return Result(
-        format=FORMAT,
         command=run.command,
         command_started=(run.start and run.start.argv_started) or run.command,
         recording=directory,
@@ -210,12 +214,10 @@ def result_of(run: Run, directory: str | None) -> Result:
         jobs=jobs,
         findings=findings,
         stopped=run.stop.reason if run.stop else None,
-        present=present,
-        changes=changes,
+        present=present or [],
+        changes=changes or [],
         suite=suite,
-        verdict=verdict_from(
-            findings, gaps, has_failed=bool(failure), has_ended_well=has_ended_well
-        ),
+        verdict=verdict_from(findings, gaps, has_failed=bool(failure), has_ended_well=is_well),
         failure=failure,
         interrupted_s=_rounded(run.interrupted_at - run.started) if run.interrupted_at else None,
     )

@@ -9,7 +9,7 @@ import pytest
 from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.cli.config import KEYS
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.runs import observed_run
+from mpiwhy.experiments.runner import Runner
 from tests.support.jobs import IS_ROOT, MPIWHY, execute, require
 from tests.support.stacks import ROOT
 from tests.support.store_recordings import unpack
@@ -192,7 +192,7 @@ def test_a_plain_command_imports_nothing_for_gates_or_configs():
 def test_the_runs_of_an_experiment_ignore_the_config_and_the_workflow(tmp_path):
     write("mpiwhy.toml", "fail-on = 'problem'\ntimeout = 0.001")
     github = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": "summary"}
-    outcome = observed_run(["sleep", "0.1"], tmp_path / "r", github)
+    outcome = Runner(tmp_path).observe(["sleep", "0.1"], "r", github)
     assert (outcome.failure, outcome.result.gates, os.path.exists("summary")) == (None, [], False)
     assert "::" not in outcome.output.read_text()
 

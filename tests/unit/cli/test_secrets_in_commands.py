@@ -66,10 +66,10 @@ def test_a_fix_that_needs_a_value_from_inside_a_script_is_not_run(monkeypatch):
     real = SimulatedMachine.observe
 
     def observe(machine, line, limit_s):
-        seen = real(machine, line, limit_s)
-        for candidate in seen.candidates:
+        run, candidates = real(machine, line, limit_s)
+        for candidate in candidates:
             candidate.line.env["SLURM_EXPORT_ENV"] = f"TOKEN={masked('TOKEN')}"
-        return seen
+        return run, candidates
 
     monkeypatch.setattr(SimulatedMachine, "observe", observe)
     result, machine = simulate(one_fault(fast=Job(1.0)))

@@ -10,8 +10,8 @@ from mpiwhy.errors import UserError
 from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.model.build.run import build_run
 from mpiwhy.redaction.recording import redact_alike
-from mpiwhy.results.metrics import traits_of
 from mpiwhy.results.run import result_of
+from mpiwhy.results.run_metrics import metrics_of
 from tests.support.generated import write_cluster
 from tests.support.jobs import MPIWHY, execute
 from tests.support.judging import judged, stored
@@ -234,7 +234,7 @@ def test_a_redacted_report_takes_a_baseline_and_hides_the_place_of_its_config(tm
 def test_a_redacted_baseline_has_no_name_and_still_matches(tmp_path):
     private = {"./chatty": "/home/alice/secret/chatty", "node1": "gorgon1"}
     recordings = [renamed(stored("launches-in-turn", tmp_path), private) for _ in "ab"]
-    old, new = (traits_of(*result_and_run(r)[::-1]) for r in redact_alike(*recordings))
+    old, new = (metrics_of(*result_and_run(r)[::-1]) for r in redact_alike(*recordings))
     assert (old.jobs == new.jobs, "/home/user1/" in old.jobs[0].line) == (True, True)
     assert not re.search("alice|secret|gorgon", repr(old))
 

@@ -8,7 +8,7 @@ from mpiwhy.libraries import failure_messages as said
 from mpiwhy.logs.files import read_file
 from mpiwhy.logs.lines import BLOCK
 from mpiwhy.report.terminal.read import layout
-from mpiwhy.results.schemas.read import reading_of_log
+from mpiwhy.results.read import reading_of_log
 from tests.support.jobs import MPIWHY, execute
 from tests.unit.logs.test_read import DATAGRAMS, log_of, rows, traced
 from tests.unit.report.test_github import commands_in, under_github

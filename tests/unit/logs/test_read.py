@@ -14,7 +14,7 @@ from mpiwhy.logs.lines import without_controls
 from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.format import file_head
 from mpiwhy.recording.records import Log, Message
-from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
+from mpiwhy.results.read import reading_of_log, reading_of_trace
 from mpiwhy.rules.environment.log_flood import floods_in
 from tests.support.jobs import MPIWHY, execute
 from tests.unit.logs.test_dedup import fold

@@ -11,7 +11,7 @@ from mpiwhy.logs.files import read_file
 from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.report.files import json_text
 from mpiwhy.report.terminal.read import show
-from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
+from mpiwhy.results.read import reading_of_log, reading_of_trace
 from tests.support.refusals import answer_or_refusal
 from tests.support.texts import damaged, jumbles
 from tests.unit.logs.test_dedup import LABELS, WARNING

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.directory import make_directory
-from mpiwhy.experiments.run_log import RunLog
+from mpiwhy.experiments.process import RunLog
+from mpiwhy.experiments.runner import make_directory
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.files import open_to_append, write_file, write_output
 from tests.support.jobs import IS_ROOT, NOBODY, require

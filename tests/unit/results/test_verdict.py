@@ -12,7 +12,7 @@ from mpiwhy.recording import records
 from mpiwhy.report.formats import FORMATS
 from mpiwhy.report.github import annotations_of, verdict_lines
 from mpiwhy.report.terminal import run as terminal
-from mpiwhy.results.metrics import traits_of
+from mpiwhy.results.run_metrics import metrics_of
 from tests.support.judging import stored
 from tests.support.reports import result_and_run
 from tests.support.store_recordings import unpack
@@ -102,7 +102,7 @@ def test_a_bad_run_is_green_nowhere_and_passes_no_gate(name, alter, verdict, fai
     colour = {"failed": "red", "unknown": "yellow"}[verdict]
     assert f'class="verdict {colour}"' in FORMATS["html"].write(result, run)
     assert terminal.layout(result)[0][1][1] == f"bold {colour}"
-    assert traits_of(run, result).has_failed
+    assert metrics_of(run, result).has_failed
 
 
 @pytest.mark.parametrize("name", [ONE, SCRIPT])

@@ -15,26 +15,20 @@ from mpiwhy.cli.options import (
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.bisect.builder import Recipe, Workshop
-from mpiwhy.experiments.bisect.criteria import ENDING
-from mpiwhy.experiments.bisect.git import Repository
-from mpiwhy.experiments.bisect.search import LIMIT_FACTOR, LIMIT_MARGIN_S, TIME, Bisection
-from mpiwhy.experiments.bisect.worktree import worktree
-from mpiwhy.experiments.command_lines import argv_of
-from mpiwhy.experiments.directory import make_directory
+from mpiwhy.experiments.bisect import criteria
+from mpiwhy.experiments.bisect.builder import Builder, Recipe
+from mpiwhy.experiments.bisect.git import Repository, worktree
+from mpiwhy.experiments.bisect.search import LIMIT_FACTOR, LIMIT_MARGIN_S, Bisection
 from mpiwhy.experiments.job_input import take_input
-from mpiwhy.experiments.runs import endings_as_interrupts
+from mpiwhy.experiments.process import endings_as_interrupts
+from mpiwhy.experiments.runner import Runner, argv_of, make_directory
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.recording.store import hide_from_git, open_directory
 from mpiwhy.report.terminal.bisect import show
 from mpiwhy.report.terminal.progress_bar import progress
-from mpiwhy.results.metrics import TIMES
-from mpiwhy.results.regressions import COUNTS
 from mpiwhy.results.schemas.bisect import Bisected
-from mpiwhy.rules.registry import PAGES
 
 EXAMPLE = "mpiwhy bisect v1.0 HEAD --build make -- mpirun -n 8 ./app"
-SIGNALS = (TIME, ENDING, *COUNTS, *TIMES, *PAGES)
 
 
 def _parser() -> Parser:
@@ -73,9 +67,10 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
             f"{problem} takes a good and a bad commit, and after `--` a command.",
             f"Quote a build of several words. Try: {EXAMPLE}",
         )
-    options.by = options.by and (known_name(options.by, SIGNALS) or options.by)
-    if options.by is not None and options.by not in SIGNALS:
-        step = suggestion(options.by, SIGNALS).strip() or f"Name one of: {', '.join(SIGNALS)}."
+    names = criteria.names()
+    options.by = options.by and (known_name(options.by, names) or options.by)
+    if options.by is not None and options.by not in names:
+        step = suggestion(options.by, names).strip() or f"Name one of: {', '.join(names)}."
         raise UserError(f"--by {options.by}: no rule, count or time has that name.", step)
     check_destinations(options.json, options.out)
     return options, command
@@ -123,10 +118,8 @@ def main(arguments: list[str]) -> int:
         is_incremental=options.incremental,
         linked=linked,
         build_limit_s=options.build_timeout,
-        hang_after_s=options.hang_after,
-        job_input=take_input(command, say),
     )
-    secrets = Secrets(os.environ)
+    job_input, secrets = take_input(command, say), Secrets(os.environ)
     directory = _directory(options.out)
     result = Bisected(
         good=repository.describe(good),
@@ -142,8 +135,16 @@ def main(arguments: list[str]) -> int:
     ):
         if repository.is_dirty():
             shown.say("Your uncommitted changes are left alone, and are not tested.")
-        workshop = Workshop(tree, recipe, directory.resolve(), shown.say)
-        Bisection(tree, workshop, shown, result, options.by, options.timeout).run()
-    result.borrowed = [str(path) for path in workshop.borrowed]
+        runner = Runner(directory, job_input, shown.say, hang_after_s=options.hang_after)
+        builder = Builder(tree, recipe, runner)
+        Bisection(
+            tree=tree,
+            tester=builder,
+            progress=shown,
+            result=result,
+            asked=options.by,
+            limit_s=options.timeout,
+        ).run()
+    result.borrowed = [str(path) for path in builder.borrowed]
     deliver(result, show, options.json)
     return 130 if result.interrupted else int(result.first_bad is None)

@@ -17,20 +17,18 @@ from mpiwhy.cli.options import (
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.command_lines import argv_of, program_of
-from mpiwhy.experiments.compare import NAMES, Interleaving, Source
-from mpiwhy.experiments.directory import make_directory
+from mpiwhy.experiments.compare import NAMES, Interleaving, Source, runs_for_a_verdict
 from mpiwhy.experiments.job_input import take_input
-from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, measure, read_traits
-from mpiwhy.experiments.runs import Terms, endings_as_interrupts
+from mpiwhy.experiments.process import endings_as_interrupts
+from mpiwhy.experiments.runner import Runner, argv_of, make_directory, program_of
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.recording.store import SUFFIX, find_recording
 from mpiwhy.report.terminal.compare import show
 from mpiwhy.report.terminal.progress_bar import Progress, progress
-from mpiwhy.results.metrics import Traits
+from mpiwhy.results.run_metrics import RunMetrics, read_metrics
 
 EXAMPLE = "mpiwhy compare 'mpirun -n 8 ./old' 'mpirun -n 8 ./new'"
-Named = Traits | list[str]  # a recording, or a command
+Named = RunMetrics | list[str]  # a recording, or a command
 
 
 def _parser() -> Parser:
@@ -44,7 +42,7 @@ def _parser() -> Parser:
         "if a side failed or showed no rank, 2 for wrong usage and 130 after Ctrl-C.",
     )
     parser.add_argument("sides", nargs="*", help=argparse.SUPPRESS)
-    repeat = f"runs of each command (default: {RUNS_FOR_A_VERDICT}, the fewest that can judge a "
+    repeat = f"runs of each command (default: {runs_for_a_verdict()}, the fewest that can judge a "
     parser.add_argument(
         "--repeat", metavar="K", type=int, help=f"{repeat}time; 1 against a recording)"
     )
@@ -66,7 +64,7 @@ def _neither(text: str, program: str) -> UserError:
 def _named(text: str) -> Named:
     """Nothing runs until both sides are understood."""
     if os.path.isdir(text) or (os.path.isfile(text) and text.endswith(SUFFIX)):
-        return read_traits(find_recording(text))
+        return read_metrics(find_recording(text))
     if os.path.isfile(text) and "/" in text and os.access(text, os.X_OK):
         return [text]
     if os.path.isfile(text) and not shutil.which(text):
@@ -84,33 +82,35 @@ def _sources(
     sides: list[Named], options: argparse.Namespace, shown: Progress
 ) -> tuple[Source, Source]:
     words = [word for side in sides if isinstance(side, list) for word in side]
-    terms = Terms(take_input(words, shown.say), options.hang_after, shown.say)
-    directory, numbers = make_directory("compare", options.out), itertools.count(1)
-    secrets = Secrets(os.environ)
+    job_input, directory = take_input(words, shown.say), make_directory("compare", options.out)
+    runner = Runner(
+        directory, job_input, shown.say, timeout_s=options.timeout, hang_after_s=options.hang_after
+    )
+    secrets, numbers = Secrets(os.environ), itertools.count(1)
 
     def source(name: str, side: Named) -> Source:
-        if isinstance(side, Traits):
+        if isinstance(side, RunMetrics):
             return side
-        line, given = wording.shell_line(secrets.in_words(side)), terms.job_input.in_words
+        line, given = wording.shell_line(secrets.in_words(side)), job_input.in_words
         shown.say(f"mpiwhy: {name} is no recording, so it is run, with {given}: {line}")
-        return lambda: measure(
-            side, directory / f"run-{next(numbers):02}-{name}", options.timeout, terms
+        return lambda: read_metrics(
+            runner.observe(side, f"run-{next(numbers):02}-{name}").recording()
         )
 
     return source(NAMES[0], sides[0]), source(NAMES[1], sides[1])
 
 
 def _run(sides: list[Named], options: argparse.Namespace) -> Interleaving:
-    if isinstance(sides[0], Traits) and isinstance(sides[1], Traits):
+    if isinstance(sides[0], RunMetrics) and isinstance(sides[1], RunMetrics):
         return Interleaving((sides[0], sides[1]), 0)
-    has_recording = any(isinstance(side, Traits) for side in sides)
-    repeat = options.repeat or (1 if has_recording else RUNS_FOR_A_VERDICT)
+    has_recording = any(isinstance(side, RunMetrics) for side in sides)
+    repeat = options.repeat or (1 if has_recording else runs_for_a_verdict())
     with endings_as_interrupts(), progress(1, sys.stderr) as shown:
         interleaving = Interleaving(_sources(sides, options, shown), repeat)
         interleaving.run(shown)
     for side, name in enumerate(NAMES):
         for last in interleaving.runs_of(side)[-1:]:
-            if last.has_failed and not isinstance(sides[side], Traits):
+            if last.has_failed and not isinstance(sides[side], RunMetrics):
                 say(
                     wording.printable(
                         f"{name}: {last.ending}; its output is in {last.recording}.log"

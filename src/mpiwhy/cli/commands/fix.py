@@ -14,12 +14,11 @@ from mpiwhy.cli.options import (
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.fix.conclusion import conclude
+from mpiwhy.experiments.fix.machine import RealMachine
 from mpiwhy.experiments.fix.search import DEFAULT_BUDGET_RUNS, Search
 from mpiwhy.experiments.job_input import take_input
-from mpiwhy.experiments.runner import RealRunner
-from mpiwhy.experiments.runs import Terms
+from mpiwhy.experiments.runner import Runner, make_directory
 from mpiwhy.launchers.settings import steering
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.terminal.fix import show
@@ -63,9 +62,14 @@ def main(arguments: list[str]) -> int:
             "safe to repeat."
         )
         shown.say("Ctrl-C reports what is known so far.")
-        terms = Terms(job_input, options.hang_after, shown.say)
-        runner = RealRunner(directory, terms, options.timeout)
-        search = Search(command, runner, shown, options.budget, options.unsafe)
+        runner = Runner(
+            directory,
+            job_input,
+            shown.say,
+            timeout_s=options.timeout,
+            hang_after_s=options.hang_after,
+        )
+        search = Search(command, RealMachine(runner), shown, options.budget, options.unsafe)
         search.run()
     secrets = Secrets(os.environ)
     secrets.masked([command, steering(os.environ)])  # for the variables of the first run's findings

@@ -12,7 +12,7 @@ from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.files import write_json
 from mpiwhy.report.terminal.read import show
-from mpiwhy.results.schemas.read import reading_of_log, reading_of_trace
+from mpiwhy.results.read import reading_of_log, reading_of_trace, rules_for
 
 
 def main(arguments: list[str]) -> int:
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     if policy:
         from mpiwhy.cli.output import gate_without_a_run
 
-        gate_without_a_run(policy, reading, reading.rules, options, reading.failure)
+        gate_without_a_run(policy, reading, rules_for(reading), options, reading.failure)
     if options.json:
         write_json(reading, options.json)
     return 0 if all(gate.passed for gate in reading.gates) else 1

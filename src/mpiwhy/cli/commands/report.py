@@ -20,8 +20,8 @@ from mpiwhy.redaction.recording import redact, redact_alike
 from mpiwhy.report.files import explaining_failure, write_json, write_output
 from mpiwhy.report.formats import FORMATS, format_by_ending
 from mpiwhy.report.terminal import run as terminal
-from mpiwhy.results.metrics import traits_of
 from mpiwhy.results.run import result_of
+from mpiwhy.results.run_metrics import metrics_of
 from mpiwhy.wording import printable, shell_word
 
 
@@ -80,7 +80,7 @@ def _redacted(recording: Recording, policy: Policy | None) -> tuple[Recording, P
         return redact(recording), policy
     recording, baseline = redact_alike(recording, read_directories([policy.baseline.recording]))
     run = build_run(baseline)
-    return recording, policy._replace(baseline=traits_of(run, result_of(run, None)))
+    return recording, policy._replace(baseline=metrics_of(run, result_of(run, None)))
 
 
 def main(arguments: list[str]) -> int:

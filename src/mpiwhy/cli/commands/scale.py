@@ -15,12 +15,10 @@ from mpiwhy.cli.options import (
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.directory import make_directory
 from mpiwhy.experiments.job_input import take_input
-from mpiwhy.experiments.runs import Terms
+from mpiwhy.experiments.runner import Runner, make_directory
 from mpiwhy.experiments.scale.fit import too_few
-from mpiwhy.experiments.scale.scaling import summarise
-from mpiwhy.experiments.scale.sweep import PLACEHOLDER, Sweep, run_sweep
+from mpiwhy.experiments.scale.sweep import PLACEHOLDER, Sweep, summarise
 from mpiwhy.report.terminal.progress_bar import progress
 from mpiwhy.report.terminal.scale import show
 
@@ -87,8 +85,14 @@ def main(arguments: list[str]) -> int:
     with progress(len(sizes) * options.repeat, sys.stderr) as shown:
         if reason := too_few(sizes, "count"):
             shown.say(f"These sizes will leave laws unclear: {reason}.")
-        terms = Terms(job_input, options.hang_after, shown.say)
-        run_sweep(sweep, options.repeat, options.timeout, terms, shown)
+        runner = Runner(
+            sweep.directory,
+            job_input,
+            shown.say,
+            timeout_s=options.timeout,
+            hang_after_s=options.hang_after,
+        )
+        sweep.run(runner, options.repeat, shown)
     result, fits = summarise(sweep, forecast)
     try:
         deliver(result, show, options.json)

@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mpiwhy import wording
-from mpiwhy.experiments.measurement import Series, seconds_of, slowdowns
-from mpiwhy.results.comparison import compare_series
-from mpiwhy.results.matching import match_jobs
-from mpiwhy.results.metrics import TIMES, WALL, Traits
-from mpiwhy.results.regressions import COUNTS, NOISY_RULES, Regression, badness, regressions
-from mpiwhy.results.schemas.bisect import SignalKind
-from mpiwhy.rules.cpu import foreign_load
+from mpiwhy.experiments.compare import Series, seconds_of, slowdowns
+from mpiwhy.results.comparison import Regression, compare_series, match_jobs, regressions
+from mpiwhy.results.metrics import METRICS, WALL, Use, counts, metrics_for
+from mpiwhy.results.run_metrics import RunMetrics
+from mpiwhy.results.schemas.bisect import CriterionKind
+from mpiwhy.rules.base import Tag
+from mpiwhy.rules.registry import RULES, has_tag, names_with
 
-ENDING: SignalKind = "ending"
+ENDING: CriterionKind = "ending"
+TIME: CriterionKind = "time"
 # A run weighs up to +1 for bad and -1 for good. Runs are repeated until their sum reaches either.
 DOUBTFUL = 0.34
+SLOW = 0.5  # at most, for a run that is slow
 DOUBTFUL_COST = 0.25  # of BAD's
 ODDS = math.log(200)  # on a verdict by time
 LEAST_SPREAD = 0.05  # a few runs can agree by luck
@@ -26,116 +28,127 @@ PLAIN_SLOWDOWN, PLAIN_GAP_S = 2.0, 0.5
 
 
 @dataclass(frozen=True)
-class Signal:
-    kind: SignalKind
+class Criterion:
+    kind: CriterionKind
     name: str
     description: str
-    weigh: Callable[[Traits], float | None]  # None for a run that cannot tell
+    weigh: Callable[[RunMetrics], float | None]  # None for a run that cannot tell
 
 
-def was_seen_as_well(run: Traits, good: Sequence[Traits]) -> bool:
+def followed_times() -> list[str]:
+    return list(metrics_for(Use.REGRESSION, is_noisy=True))
+
+
+def names() -> list[str]:
+    """What `--by` takes."""
+    return [TIME, ENDING, *counts(), *followed_times(), *RULES]
+
+
+def was_seen_as_well(run: RunMetrics, good: Sequence[RunMetrics]) -> bool:
     has_no_more_gaps = len(run.gaps) <= max(len(each.gaps) for each in good)
     return has_no_more_gaps and bool(run.jobs) >= bool(good[0].jobs)
 
 
-def _is_comparable(run: Traits, good: Sequence[Traits]) -> bool:
+def _is_comparable(run: RunMetrics, good: Sequence[RunMetrics]) -> bool:
     """A run that broke off, or was not seen, may only have had no chance to be bad."""
     return run.ending == good[0].ending and was_seen_as_well(run, good)
 
 
-def _is_problem(rule: str, run: Traits) -> bool:
+def _is_problem(rule: str, run: RunMetrics) -> bool:
     return rule in run.findings and run.findings[rule].severity == "problem"
 
 
-def _finding(rule: str, good: list[Traits], bad: list[Traits]) -> Signal:
+def _finding(rule: str, good: list[RunMetrics], bad: list[RunMetrics]) -> Criterion:
     doubtful_s = DOUBTFUL_COST * min(run.findings[rule].cost_s or 0 for run in bad)
 
-    def weigh(run: Traits) -> float | None:
+    def weigh(run: RunMetrics) -> float | None:
         cost_s = run.findings[rule].cost_s or 0 if rule in run.findings else 0
         if _is_problem(rule, run):
             return 1 if cost_s >= doubtful_s else DOUBTFUL
         if not _is_comparable(run, good):
             return None
         # A neighbour can take the blame for what the job would have suffered anyway.
-        is_masked = rule != foreign_load.NAME and _is_problem(foreign_load.NAME, run)
+        is_masked = any(
+            _is_problem(each, run) for each in names_with(Tag.NEIGHBOUR) if each != rule
+        )
         return -DOUBTFUL if cost_s > doubtful_s or is_masked else -1
 
-    return Signal("finding", rule, f"the problem {rule} ({bad[-1].findings[rule].summary})", weigh)
+    description = f"the problem {rule} ({bad[-1].findings[rule].summary})"
+    return Criterion("finding", rule, description, weigh)
 
 
-def _count(worse: Regression, bad: Traits) -> Signal:
-    metric, most = worse.metric, badness(worse.before) or 0
-    alike = ((job.name, job.value(metric)) for job in bad.jobs)
+def _count(worse: Regression, bad: RunMetrics) -> Criterion:
+    metric = METRICS[worse.metric]
+    most = metric.as_number(worse.before) or 0
+    alike = ((job.name, job.value(metric.name)) for job in bad.jobs)
     place = next((at for at, job in enumerate(alike) if job == (worse.jobs[0], worse.after)), 0)
 
-    def weigh(run: Traits) -> float | None:
+    def weigh(run: RunMetrics) -> float | None:
         at = match_jobs(bad.jobs, run.jobs).get(place)
-        value = None if at is None else badness(run.jobs[at].value(metric))
+        value = None if at is None else metric.as_number(run.jobs[at].value(metric.name))
         return None if value is None else 1 if value > most else -1
 
-    where = f" in `{wording.shorten(worse.jobs[0], 60)}`" * (len(bad.jobs) > 1)
-    return Signal(
-        "count", metric, f"{COUNTS[metric]}{where} ({worse.before} -> {worse.after})", weigh
-    )
+    where = f" in `{wording.shorten(worse.jobs[0], 60)}`" if len(bad.jobs) > 1 else ""
+    description = f"{metric.label}{where} ({worse.before} -> {worse.after})"
+    return Criterion("count", metric.name, description, weigh)
 
 
-def _ending(good: str | None, bad: str | None) -> Signal:
+def _ending(good: str | None, bad: str | None) -> Criterion:
     weights = {good: -1.0, bad: 1.0}
-    return Signal(
-        ENDING,
-        ENDING,
-        f"how the command ends ({good} -> {bad})",
-        lambda run: weights.get(run.ending),
-    )
+    description = f"how the command ends ({good} -> {bad})"
+    return Criterion(ENDING, ENDING, description, lambda run: weights.get(run.ending))
 
 
-def exact_signals(good: list[Traits], bad: list[Traits], asked: str | None) -> Iterator[Signal]:
+def exact_criteria(
+    good: list[RunMetrics], bad: list[RunMetrics], asked: str | None
+) -> Iterator[Criterion]:
     """Those that need no statistics, best first."""
     for rule in bad[-1].findings if good[-1].jobs else ():
-        is_new = all(_is_problem(rule, r) for r in bad) and not any(
-            _is_problem(rule, r) for r in good
-        )
-        if is_new and (rule == asked or rule not in NOISY_RULES):
-            signal = _finding(rule, good, bad)
-            if rule == asked or all(signal.weigh(run) == -1 for run in good):
-                yield signal
+        was_there = any(_is_problem(rule, run) for run in good)
+        is_new = not was_there and all(_is_problem(rule, run) for run in bad)
+        if is_new and (rule == asked or not has_tag(rule, Tag.NOISY)):
+            criterion = _finding(rule, good, bad)
+            if rule == asked or all(criterion.weigh(run) == -1 for run in good):
+                yield criterion
     for each in regressions(compare_series(good, bad)):
-        if each.kind == "worse" and each.metric in COUNTS:
+        if each.kind == "worse" and each.metric in counts():
             yield _count(each, bad[-1])
     endings = {run.ending for run in bad}
     if len(endings) == 1 and bad[0].ending != good[0].ending and bad[0].stopped != "timeout":
         yield _ending(good[0].ending, bad[0].ending)
 
 
-def _time(metric: str, good: list[Traits], bad: list[Traits]) -> tuple[float, Signal]:
+def _time(metric: str, good: list[RunMetrics], bad: list[RunMetrics]) -> tuple[float, Criterion]:
     """With how far apart the ends are, in units of their noise. Wald's sequential test."""
     logs = [[math.log(s) for s in seconds_of(runs, metric)] for runs in (good, bad)]
     low, high = map(statistics.median, logs)
     spread = max(LEAST_SPREAD, *map(statistics.stdev, logs))
 
-    def weigh(run: Traits) -> float | None:
+    def weigh(run: RunMetrics) -> float | None:
         # Noise only ever adds time, so one quick run acquits, but one slow run does not convict.
         if run.stopped == "timeout":
-            return 0.5
+            return SLOW
         if not (_is_comparable(run, good) and (seconds := seconds_of([run], metric))):
             return None
         odds = (high - low) * (math.log(seconds[0]) - (low + high) / 2) / spread**2
-        return max(-1.0, min(0.5, odds / ODDS))
+        return max(-1.0, min(SLOW, odds / ODDS))
 
-    what = "the whole time" if metric == WALL else f"the time in {metric.partition('.')[2]}"
-    cut = "over " * any(run.stopped for run in bad)
+    cut = "over " if any(run.stopped for run in bad) else ""
     times = f"{wording.duration(math.exp(low))} -> {cut}{wording.duration(math.exp(high))}"
-    return (high - low) / spread, Signal("time", metric, f"{what} ({times})", weigh)
+    description = f"{METRICS[metric].label} ({times})"
+    return (high - low) / spread, Criterion(TIME, metric, description, weigh)
 
 
-def _clearest(metrics: list[str], good: list[Traits], bad: list[Traits]) -> Signal | None:
+def _clearest(
+    metrics: list[str], good: list[RunMetrics], bad: list[RunMetrics]
+) -> Criterion | None:
     timed = (_time(metric, good, bad) for metric in metrics)
     return max(timed, key=lambda each: each[0], default=(0, None))[1]
 
 
 def plain_slowdown(
-    good: list[Traits], bad: list[Traits], metrics: Sequence[str] = TIMES
-) -> Signal | None:
+    good: list[RunMetrics], bad: list[RunMetrics], metrics: Sequence[str]
+) -> Criterion | None:
     """So large that more runs of the ends would only cost time."""
     plain = []
     for metric in metrics:
@@ -147,7 +160,7 @@ def plain_slowdown(
 
 def tested_slowdown(
     batches: list[Series], metrics: Sequence[str], risk: float
-) -> tuple[Signal | None, bool]:
+) -> tuple[Criterion | None, bool]:
     """And whether more runs could still prove one."""
     good, bad = ([run for batch in batches for run in batch[side]] for side in (0, 1))
     least_s = max(LEAST_GAP_S, (LEAST_SLOWDOWN - 1) * statistics.median(seconds_of(good, WALL)))

@@ -1,4 +1,4 @@
-"""Measures both ends, chooses a signal, and lets `git bisect` lead to the first bad commit."""
+"""Measures both ends, chooses a criterion, and lets `git bisect` lead to the first bad commit."""
 
 import math
 import os
@@ -9,17 +9,16 @@ from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.bisect import criteria
 from mpiwhy.experiments.bisect.builder import Tester, Untestable
-from mpiwhy.experiments.bisect.criteria import Signal
-from mpiwhy.experiments.bisect.git_bisect import GitBisect
-from mpiwhy.experiments.bisect.worktree import Worktree
-from mpiwhy.experiments.measurement import RUNS_FOR_A_VERDICT, Series, seconds_of
+from mpiwhy.experiments.bisect.criteria import TIME, Criterion
+from mpiwhy.experiments.bisect.git import GitBisect, Worktree
+from mpiwhy.experiments.compare import Series, runs_for_a_verdict, seconds_of
+from mpiwhy.experiments.runner import Progress
 from mpiwhy.experiments.stats import risks
-from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.comparison import compare_series
-from mpiwhy.results.metrics import TIMES, WALL, Traits
-from mpiwhy.results.schemas.bisect import Bisected, SignalResult, Step, Verdict
+from mpiwhy.results.metrics import WALL
+from mpiwhy.results.run_metrics import RunMetrics
+from mpiwhy.results.schemas.bisect import Bisected, CriterionResult, Step, Verdict
 
-TIME = "time"
 END_RUNS = 2
 MOST_BATCHES = 3
 MOST_RUNS = 9  # of one commit
@@ -32,11 +31,11 @@ class NoAnswer(Exception):
     """Its text is the reason, in sentences."""
 
 
-def _log_of(run: Traits) -> str:
+def _log_of(run: RunMetrics) -> str:
     return os.path.relpath(f"{run.recording}.log")
 
 
-def _why_no_signal(good: list[Traits], bad: list[Traits], asked: str | None) -> str:
+def _why_no_criterion(good: list[RunMetrics], bad: list[RunMetrics], asked: str | None) -> str:
     """A run that broke off, or was not seen, does not show that BAD is as good as GOOD."""
     if odd := [run for run in bad if run.has_failed and run.ending != good[0].ending]:
         return (
@@ -49,19 +48,19 @@ def _why_no_signal(good: list[Traits], bad: list[Traits], asked: str | None) -> 
             f"see {_log_of(unseen[0])}"
         )
     seen = "a finding, a count or time" if good[-1].jobs else "time; no rank was observed"
-    both = f" Both fail ({bad[0].ending})." * all(run.has_failed for run in bad)
+    both = f" Both fail ({bad[0].ending})." if all(run.has_failed for run in bad) else ""
     return f"The ends do not differ: BAD is no worse than GOOD in {asked or seen}.{both}"
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Bisection:
     tree: Worktree
     tester: Tester
-    shown: Progress
+    progress: Progress
     result: Bisected  # filled in as it goes, so that Ctrl-C loses nothing
-    asked: str | None = None  # the signal
+    asked: str | None = None  # the criterion
     limit_s: float | None = None
-    _runs: dict[str, list[Traits]] = field(default_factory=dict)
+    _runs: dict[str, list[RunMetrics]] = field(default_factory=dict)
     _verdicts: dict[str, Verdict] = field(default_factory=dict)
     _visits: int = 0
     _built: str | None = None
@@ -89,19 +88,19 @@ class Bisection:
 
     def _visit(self, commit: str, label: str) -> None:
         self._visits += 1
-        self.shown.total = self._visits + math.ceil(math.log2(len(self._suspects()) or 1))
-        self.shown.begin(f"{commit[:10]}, {label}")
+        self.progress.total = self._visits + math.ceil(math.log2(len(self._suspects()) or 1))
+        self.progress.begin(f"{commit[:10]}, {label}")
         if commit != self._built:
             self._built = None
             self.tester.prepare(commit)
             self._built = commit
 
-    def _run(self, commit: str, limit_s: float | None) -> Traits:
+    def _run(self, commit: str, limit_s: float | None) -> RunMetrics:
         run = self.tester.run(limit_s)
         self._runs.setdefault(commit, []).append(run)
         return run
 
-    def _measure_end(self, name: str, runs: int) -> list[Traits]:
+    def _measure_end(self, name: str, runs: int) -> list[RunMetrics]:
         commit, made = self._good if name == "GOOD" else self._bad, []
         try:
             if commit != self._built:
@@ -116,55 +115,55 @@ class Bisection:
             raise NoAnswer(f"{name} {reason}") from reason
         return made
 
-    def _slowdown(self, good: list[Traits], bad: list[Traits]) -> Signal | None:
+    def _slowdown(
+        self, good: list[RunMetrics], bad: list[RunMetrics], metrics: list[str]
+    ) -> Criterion | None:
         """GOOD runs before and after BAD, so that BAD is not blamed for a machine that slows."""
-        metrics = [self.asked] if self.asked in TIMES else TIMES
         before, after = list(good), list(bad)
         if criteria.plain_slowdown(good, bad, metrics):
             self._measure_end("GOOD", 1)
-            if signal := criteria.plain_slowdown(good, bad, metrics):
-                return signal
+            if criterion := criteria.plain_slowdown(good, bad, metrics):
+                return criterion
             before, after = [], []
         batches: list[Series] = []
         for risk in islice(risks(), MOST_BATCHES):
             if not before:
                 before = self._measure_end("GOOD", END_RUNS)
-            after += self._measure_end("BAD", RUNS_FOR_A_VERDICT - len(after))
-            before += self._measure_end("GOOD", RUNS_FOR_A_VERDICT - END_RUNS)
+            after += self._measure_end("BAD", runs_for_a_verdict() - len(after))
+            before += self._measure_end("GOOD", runs_for_a_verdict() - END_RUNS)
             batches.append((before, after))
-            signal, is_open = criteria.tested_slowdown(batches, metrics, risk)
-            if signal or not is_open:
-                return signal
+            criterion, is_open = criteria.tested_slowdown(batches, metrics, risk)
+            if criterion or not is_open:
+                return criterion
             before, after = [], []
         return None
 
-    def _choose_signal(self) -> Signal:
+    def _choose_criterion(self) -> Criterion:
         self._measure_end("GOOD", END_RUNS)
         self._measure_end("BAD", END_RUNS)
         good, bad = self._runs[self._good], self._runs[self._bad]
-        exact = list(criteria.exact_signals(good, bad, self.asked))
-        signal = next((each for each in exact if self.asked in (None, each.name)), None)
-        if not signal and self.asked in (None, TIME, *TIMES):
-            signal = self._slowdown(good, bad)
+        exact = list(criteria.exact_criteria(good, bad, self.asked))
+        criterion = next((each for each in exact if self.asked in (None, each.name)), None)
+        times = criteria.followed_times()
+        if not criterion and self.asked in (None, TIME, *times):
+            criterion = self._slowdown(good, bad, [self.asked] if self.asked in times else times)
         others = filter(None, [*exact, criteria.plain_slowdown(good, bad, [WALL])])
-        chosen = (signal.name, *TIMES * (signal.kind == TIME)) if signal else ()
-        self.result.other_signals = list(
-            dict.fromkeys(s.name for s in others if s.name not in chosen)
-        )
-        if not signal:
+        chosen = [] if not criterion else times if criterion.kind == TIME else [criterion.name]
+        self.result.other_signals = [*dict.fromkeys(c.name for c in others if c.name not in chosen)]
+        if not criterion:
             self.result.comparison = compare_series(good, bad)
-            raise NoAnswer(_why_no_signal(good, bad, self.asked))
-        self.result.signal = SignalResult(signal.kind, signal.name, signal.description)
-        self.shown.say(f"The ends differ in {signal.description}.")
+            raise NoAnswer(_why_no_criterion(good, bad, self.asked))
+        self.result.signal = CriterionResult(criterion.kind, criterion.name, criterion.description)
+        self.progress.say(f"The ends differ in {criterion.description}.")
         self._note(self._good, "good")
         self._note(self._bad, "bad")
-        return signal
+        return criterion
 
-    def _weigh(self, commit: str, signal: Signal) -> Verdict:
+    def _weigh(self, commit: str, criterion: Criterion) -> Verdict:
         (cut_s, limit_s), total, has_failed = self._limits(), 0.0, False
         for _ in range(MOST_RUNS):
             run = self._run(commit, cut_s)
-            if (weight := signal.weigh(run)) is not None:
+            if (weight := criterion.weigh(run)) is not None:
                 if abs(total := total + weight) >= 1:
                     break
             elif run.stopped == "timeout" and cut_s != limit_s:
@@ -177,28 +176,35 @@ class Bisection:
 
     def _note(self, commit: str, verdict: Verdict, reason: str | None = None) -> None:
         runs = self._runs.get(commit, [])
-        was_cut = any(run.stopped == "timeout" for run in runs)
-        step = Step(self.tree.repository.describe(commit), verdict, reason, len(runs), was_cut)
+        step = Step(
+            commit=self.tree.repository.describe(commit),
+            verdict=verdict,
+            reason=reason,
+            runs=len(runs),
+            was_cut_short=any(run.stopped == "timeout" for run in runs),
+        )
         self.result.steps.append(step)
         self._verdicts.setdefault(commit, verdict)
         subject = wording.shorten(step.commit.subject, 60)
-        self.shown.say(f"  {verdict:4} {commit[:10]} {subject}" + (f": {reason}" if reason else ""))
+        self.progress.say(
+            f"  {verdict:4} {commit[:10]} {subject}" + (f": {reason}" if reason else "")
+        )
 
-    def _judge(self, commit: str, signal: Signal, label: str) -> Verdict:
+    def _judge(self, commit: str, criterion: Criterion, label: str) -> Verdict:
         reason = None
         try:
             self._visit(commit, label)
-            verdict = self._weigh(commit, signal)
+            verdict = self._weigh(commit, criterion)
         except Untestable as error:
             verdict, reason = "skip", str(error)
         self._note(commit, verdict, reason)
         return verdict
 
-    def _narrow(self, signal: Signal) -> str:
+    def _narrow(self, criterion: Criterion) -> str:
         repository = self.tree.repository
         bases = repository.merge_bases(self._good, self._bad)
         for base in (base for base in bases if base != self._good):
-            if self._judge(base, signal, "where the two branches part") == "bad":
+            if self._judge(base, criterion, "where the two branches part") == "bad":
                 self._verdicts.clear()
                 raise NoAnswer(
                     f"Their common ancestor {base[:10]} is bad already, so it was cured on the way "
@@ -210,17 +216,17 @@ class Bisection:
             git = git or GitBisect(repository, self.tree.git_directory / "bisect", bases, self._bad)
             if (commit := git.proposed()) not in untested:
                 commit = next(each for each in suspects if each in untested)
-            verdict = self._judge(commit, signal, f"one of {len(suspects):,} left")
+            verdict = self._judge(commit, criterion, f"one of {len(suspects):,} left")
             git.mark(commit, verdict)
         if len(suspects) > 1:
             raise NoAnswer("The first bad commit cannot be told from those that were skipped.")
         return suspects[0]
 
-    def _confirm(self, culprit: str, signal: Signal) -> None:
+    def _confirm(self, culprit: str, criterion: Criterion) -> None:
         commit = self.tree.repository.describe(culprit)
         parent = commit.parents[0]
         if parent not in self._verdicts:  # of a merge
-            self._judge(parent, signal, "the parent")
+            self._judge(parent, criterion, "the parent")
         if self._verdicts[parent] == "bad":
             self._verdicts.clear()
             raise NoAnswer(
@@ -233,8 +239,8 @@ class Bisection:
             )
         # One verdict by chance is enough to lead astray, and only counts are free of chance.
         pair = sorted((culprit, parent), key=lambda each: each != self._built)
-        for each in (c for c in pair if signal.kind != "count" and self._verdicts[c] != "skip"):
-            if self._judge(each, signal, "once more") != self._verdicts[each]:
+        for each in (c for c in pair if criterion.kind != "count" and self._verdicts[c] != "skip"):
+            if self._judge(each, criterion, "once more") != self._verdicts[each]:
                 self._verdicts.clear()
                 raise NoAnswer(
                     f"The search led to {culprit[:10]}, but the verdict on {each[:10]} did not "
@@ -248,8 +254,8 @@ class Bisection:
     def run(self) -> None:
         result = self.result
         try:
-            signal = self._choose_signal()
-            self._confirm(self._narrow(signal), signal)
+            criterion = self._choose_criterion()
+            self._confirm(self._narrow(criterion), criterion)
         except NoAnswer as reason:
             result.reason = str(reason)
         except UserError as error:

@@ -5,32 +5,31 @@ from collections.abc import Collection
 
 from msgspec.structs import asdict
 
-from mpiwhy.experiments.fix.search import Search
-from mpiwhy.experiments.fix.trials import Trial, ending
-from mpiwhy.experiments.runner import whole_argv
-from mpiwhy.experiments.runs import failure_inside
-from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
-from mpiwhy.results.run import FORMAT, Result
+from mpiwhy.experiments.fix.machine import whole_argv
+from mpiwhy.experiments.fix.search import Search, Trial
+from mpiwhy.experiments.runner import failure_inside
+from mpiwhy.launchers.settings import as_file_entries
+from mpiwhy.results.run import Result
 from mpiwhy.results.schemas.fix import Answer, Best, FixResult, TrialResult
 
 
 def _trial(trial: Trial) -> TrialResult:
     candidate, found = trial.candidate, trial.speedup
     return TrialResult(
-        trial.step,
-        candidate.title,
-        candidate.finding.rule,
-        candidate.safety,
-        dict(candidate.line.env),
-        whole_argv(candidate.line),
-        trial.verdict or "not tried",
-        trial.reason or None,
-        trial.runs,
-        round(trial.seconds, 4) if trial.scouting_s else None,
-        [round(seconds, 4) for batch in trial.batches for seconds in batch.after_s],
-        [round(seconds, 4) for batch in trial.batches for seconds in batch.before_s],
-        found.value if found else None,
-        (found.low, found.high) if found else None,
+        step=trial.step,
+        title=candidate.title,
+        rule=candidate.finding.rule,
+        safety=candidate.safety,
+        env=dict(candidate.line.env),
+        argv=whole_argv(candidate.line),
+        verdict=trial.verdict or "not tried",
+        reason=trial.reason or None,
+        runs=trial.runs,
+        wall_s=round(trial.seconds, 4) if trial.screening_s else None,
+        times_s=[round(seconds, 4) for batch in trial.batches for seconds in batch.after_s],
+        rival_times_s=[round(seconds, 4) for batch in trial.batches for seconds in batch.before_s],
+        speedup=found.value if found else None,
+        interval=(found.low, found.high) if found else None,
     )
 
 
@@ -40,21 +39,21 @@ def _best(winners: list[Trial], callers_variables: Collection[str]) -> Best:
     line, forms = winners[-1].candidate.line, [trial.candidate.variables for trial in winners]
     variables = {name: value for form in forms for name, value in (form or {}).items()}
     return Best(
-        dict(line.env),
-        whole_argv(line),
-        value,
-        (low, high),
-        "safe" if all(trial.candidate.safety == "safe" for trial in winners) else "unsafe",
-        line.under_cure,
-        variables if all(forms) else None,
-        parameter_entries(variables, callers_variables) if all(forms) else {},
+        env=dict(line.env),
+        argv=whole_argv(line),
+        speedup=value,
+        interval=(low, high),
+        safety="safe" if all(trial.candidate.safety == "safe" for trial in winners) else "unsafe",
+        needs_mpiwhy=line.under_cure,
+        variables=variables if all(forms) else None,
+        parameter_files=as_file_entries(variables, callers_variables) if all(forms) else {},
     )
 
 
 def _why_no_answer(search: Search, timeout_s: float | None) -> str | None:
     if not (first := search.first):
         return "the first run was interrupted"
-    see = f"See {search.first_output}"
+    see = f"See {first.output}"
     if not first.result:
         return f"the first run left no result. {see}"
     if first.result.stopped == "timeout":
@@ -64,8 +63,8 @@ def _why_no_answer(search: Search, timeout_s: float | None) -> str | None:
         return f"the first run did not end within {limit}. Raise {option}, or shorten the job"
     if first.result.stopped:
         return f"the first run hung, and was stopped. {see}"
-    if first.timing.status and not search.trials:
-        return f"the first run {ending(first.timing)}. {see}"
+    if first.status and not search.trials:
+        return f"the first run {first.ending}. {see}"
     if (failure := first.result.failure or failure_inside(first.result)) and not search.trials:
         return f"the first run {failure}. {see}"
     if not first.result.jobs:
@@ -89,9 +88,9 @@ def conclude(
     timeout_s: float | None = None,
 ) -> FixResult:
     command, winners = search.original.argv, search.winners
-    unseen = Result(FORMAT, command, command, None, None, None, search.spent_s, [], [], [])
+    unseen = Result(command=command, command_started=command, wall_s=search.spent_s)
     first = (search.first and search.first.result) or unseen
-    last = (winners and winners[-1].seen and winners[-1].seen.result) or first
+    last = (winners and winners[-1].observed and winners[-1].observed.result) or first
     no_answer = _why_no_answer(search, timeout_s)
     is_cut_off = search.interrupted or search.out_of_time
     return FixResult(

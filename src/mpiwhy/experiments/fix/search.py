@@ -1,22 +1,23 @@
 """Searches for a faster line, one fault at a time.
 
-Each step scouts its candidates and then proves the leader on fresh runs. The runs that chose it are
-no evidence, so the number of candidates does not raise the chance of a false claim.
+Each step screens its candidates and then proves the leader on fresh runs. The runs that chose it
+are no evidence, so the number of candidates does not raise the chance of a false claim.
 """
 
 import math
 import random
 import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mpiwhy import wording
-from mpiwhy.experiments.fix.candidates import Candidate, Line
-from mpiwhy.experiments.fix.trials import Trial, changed_job, ending, persists
-from mpiwhy.experiments.runner import Observation, Runner
-from mpiwhy.experiments.runs import Timing
-from mpiwhy.experiments.stats import Batch, Shape, cheapest_shape, risks, speedup
-from mpiwhy.report.terminal.progress_bar import Progress
+from mpiwhy.experiments.fix.candidates import Candidate, Line, changed_job, persists
+from mpiwhy.experiments.fix.machine import Machine
+from mpiwhy.experiments.runner import Outcome, Progress
+from mpiwhy.experiments.stats import Batch, Shape, Speedup, cheapest_shape, risks, speedup
+from mpiwhy.results.schemas.fix import Verdict
+from mpiwhy.rules.base import Tag
+from mpiwhy.rules.registry import has_tag
 
 DEFAULT_BUDGET_RUNS = 25  # times the first run
 LOST = 1.5  # times the best time so far
@@ -24,7 +25,7 @@ SLACK_S = 1.0  # stopping a launcher can take as long
 CLOSE = 1.25  # one run cannot tell such times apart
 ALIKE = 1.05  # not worth leaving the preferred line for
 MOST_ATTEMPTS = 3  # at an observed run with no neighbour
-HEATS = 2
+TIE_BREAKS = 2
 MOST_BATCHES = 3
 WORTH_A_STEP = 0.03  # of the run
 
@@ -34,34 +35,58 @@ class OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
-class Incumbent:
+class BestLine:
     """The line to beat."""
 
     line: Line
-    seen: Observation
+    observed: Outcome
+    candidates: list[Candidate]
     seconds: float
+
+
+@dataclass(eq=False)
+class Trial:
+    """What is known of one candidate."""
+
+    candidate: Candidate
+    step: int
+    verdict: Verdict | None = None  # None while it is in the race
+    reason: str = ""
+    observed: Outcome | None = None
+    next_candidates: list[Candidate] = field(default_factory=list)  # should it win
+    screening_s: list[float] = field(default_factory=list)  # these choose, and prove nothing
+    batches: list[Batch] = field(default_factory=list)
+    speedup: Speedup | None = None
+    runs: int = 0
+
+    @property
+    def seconds(self) -> float:
+        timed = [seconds for batch in self.batches for seconds in batch.after_s]
+        return statistics.median(timed or self.screening_s)
+
+    def close(self, verdict: Verdict, reason: str = "") -> None:
+        self.verdict, self.reason = verdict, reason
 
 
 class Search:
     def __init__(
         self,
         command: list[str],
-        runner: Runner,
-        shown: Progress,
+        machine: Machine,
+        progress: Progress,
         budget_s: float | None = None,
         unsafe: bool = False,
         order: random.Random | None = None,
     ) -> None:
         self.original = Line(command)
-        self.first: Observation | None = None
-        self.first_output = ""
+        self.first: Outcome | None = None
         self.trials: list[Trial] = []
         self.budget_s = budget_s
         self.spent_s = 0.0
         self.interrupted = self.out_of_time = False
-        self._runner, self._shown, self._unsafe = runner, shown, unsafe
+        self._machine, self._progress, self._unsafe = machine, progress, unsafe
         self._order = order or random.Random()
-        self._started = runner.now()
+        self._started = machine.now()
 
     @property
     def winners(self) -> list[Trial]:
@@ -74,33 +99,33 @@ class Search:
             self.interrupted = True
         except OutOfTime:
             self.out_of_time = True
-        self.spent_s = self._runner.now() - self._started
+        self.spent_s = self._machine.now() - self._started
         why = "interrupted" if self.interrupted else "out of time"
         for trial in self.trials:
             if not trial.verdict:
                 trial.close("cannot tell" if trial.runs else "not tried", trial.reason or why)
 
-    def _diagnose(self) -> Observation:
+    def _diagnose(self) -> BestLine:
         """This run is also the warm-up. A passing neighbour can hide the fault, so it may recur."""
         for attempt in range(1, MOST_ATTEMPTS + 1):
-            self._shown.total = attempt
+            self._progress.total = attempt
             limit_s = self._left_s if self.first else self.budget_s
-            self._shown.begin("the original, observed" + " again" * (attempt > 1))
-            self.first = seen = self._runner.observe(self.original, limit_s)
-            self.first_output = self._runner.last_output
-            self.budget_s = self.budget_s or DEFAULT_BUDGET_RUNS * seen.timing.seconds
-            has_time = self._left_s > LOST * seen.timing.seconds
-            if seen.candidates or not seen.had_neighbours or not has_time:
+            self._progress.begin(f"the original, observed{' again' if attempt > 1 else ''}")
+            run, candidates = self._machine.observe(self.original, limit_s)
+            self.first = run
+            self.budget_s = self.budget_s or DEFAULT_BUDGET_RUNS * run.seconds
+            has_time = self._left_s > LOST * run.seconds
+            if candidates or not _had_neighbours(run) or not has_time:
                 break
-        return seen
+        return BestLine(self.original, run, candidates, run.seconds)
 
     def _climb(self) -> None:
-        seen = self._diagnose()
-        incumbent = Incumbent(self.original, seen, seen.timing.seconds)
-        while (winner := self._step(incumbent)) and winner.seen:
-            incumbent = Incumbent(winner.candidate.line, winner.seen, winner.seconds)
+        best = self._diagnose()
+        while (winner := self._step(best)) and winner.observed:
+            line, candidates = winner.candidate.line, winner.next_candidates
+            best = BestLine(line, winner.observed, candidates, winner.seconds)
 
-    def _is_worth_trying(self, candidate: Candidate, incumbent: Incumbent) -> bool:
+    def _is_worth_trying(self, candidate: Candidate, best: BestLine) -> bool:
         if not self.winners:
             return True
         is_new = candidate.line not in [self.original, *(t.candidate.line for t in self.winners)]
@@ -109,16 +134,16 @@ class Search:
             for trial in self.trials
             if trial.candidate.safety != "safe"
         )
-        is_costly = (candidate.finding.cost_s or 0) >= WORTH_A_STEP * incumbent.seconds
+        is_costly = (candidate.finding.cost_s or 0) >= WORTH_A_STEP * best.seconds
         return is_new and is_costly and not is_held_back
 
-    def _step(self, incumbent: Incumbent) -> Trial | None:
+    def _step(self, best: BestLine) -> Trial | None:
         step, own, last_resort = len(self.winners) + 1, [], []
-        for candidate in incumbent.seen.candidates:
-            if not self._is_worth_trying(candidate, incumbent):
+        for candidate in best.candidates:
+            if not self._is_worth_trying(candidate, best):
                 continue
             trial = Trial(candidate, step)
-            if candidate.line.under_cure and not incumbent.line.under_cure:
+            if candidate.line.under_cure and not best.line.under_cure:
                 last_resort.append(trial)
                 continue
             self.trials.append(trial)
@@ -129,48 +154,46 @@ class Search:
                 own.append(trial)
             else:
                 trial.close("not tried", "not safe; --unsafe allows it")
-        risk = risks()  # shared, so that every look of this step counts against one bound
-        if winner := self._race(own, incumbent, risk):
+        risk = risks()  # shared, so that every test of this step counts against one bound
+        if winner := self._race(own, best, risk):
             return winner
         self.trials += last_resort  # only now, as a launcher's own switch is preferred
-        return self._race(last_resort, incumbent, risk)
+        return self._race(last_resort, best, risk)
 
-    def _race(
-        self, field: list[Trial], incumbent: Incumbent, risk: Iterator[float]
-    ) -> Trial | None:
-        self._shown.total += len(field)
-        for trial in field:
-            if self._can_spare(incumbent.seconds, field, incumbent):
-                self._scout(trial, field, incumbent)
+    def _race(self, trials: list[Trial], best: BestLine, risk: Iterator[float]) -> Trial | None:
+        self._progress.total += len(trials)
+        for trial in trials:
+            if self._can_spare(best.seconds, trials, best):
+                self._screen(trial, trials, best)
             else:
-                self._shown.total -= 1
+                self._progress.total -= 1
                 trial.close("not tried", "the budget is kept for the proof")
-        while contenders := _running(field):
-            if not (leader := self._heats(contenders, incumbent)):
+        while contenders := _running(trials):
+            if not (leader := self._leader(contenders, best)):
                 continue
-            self._prove(leader, incumbent, risk)
+            self._prove(leader, best, risk)
             if leader.verdict not in ("failed", "cut short"):
-                for other in _running(field):
-                    alike = other.seconds <= ALIKE * min(leader.seconds, *leader.scouting_s)
+                for other in _running(trials):
+                    alike = other.seconds <= ALIKE * min(leader.seconds, *leader.screening_s)
                     other.close("dropped", f"{'like' if alike else 'behind'} the leader")
                 return leader if leader.verdict == "faster" else None
-        outpaced = [t for t in field if t.verdict == "cut short" and _was_ahead(t, incumbent)]
+        outpaced = [t for t in trials if t.verdict == "cut short" and _was_ahead(t, best)]
         for trial in outpaced:  # by lines that have failed since
             trial.verdict, trial.reason = None, ""
-        return self._race(outpaced, incumbent, risk) if outpaced else None
+        return self._race(outpaced, best, risk) if outpaced else None
 
     @property
     def _left_s(self) -> float:
         if not self.budget_s:
             return math.inf
         for_stopping_s = min(2 * SLACK_S, self.budget_s / 10)
-        return self.budget_s - for_stopping_s - (self._runner.now() - self._started)
+        return self.budget_s - for_stopping_s - (self._machine.now() - self._started)
 
-    def _can_spare(self, seconds: float, field: list[Trial], incumbent: Incumbent) -> bool:
+    def _can_spare(self, seconds: float, trials: list[Trial], best: BestLine) -> bool:
         """Unless the leader can be proven now, but could not be afterwards."""
-        if not (running := _running(field)):
+        if not (running := _running(trials)):
             return True
-        times = incumbent.seconds, min(trial.seconds for trial in running)
+        times = best.seconds, min(trial.seconds for trial in running)
         proof_s = cheapest_shape(*times, next(risks())).cost(*times)
         return not proof_s <= self._left_s <= seconds + CLOSE * proof_s
 
@@ -178,98 +201,99 @@ class Search:
         """The run's time limit, within the budget."""
         if (left_s := self._left_s) <= 0:
             raise OutOfTime
-        self._shown.begin(label)
+        self._progress.begin(label)
         return min(limit_s, left_s)
 
-    def _check_time(self, timing: Timing) -> None:
-        if timing.status is None and self._left_s <= 0:
+    def _check_time(self, run: Outcome) -> None:
+        if run.status is None and self._left_s <= 0:
             raise OutOfTime
 
-    def _ends_alike(self, trial: Trial, timing: Timing, incumbent: Incumbent) -> bool:
+    def _ends_alike(self, trial: Trial, run: Outcome, best: BestLine) -> bool:
         trial.runs += 1
-        self._check_time(timing)
-        if timing.status is None:
-            trial.close("cut short", f"it {ending(timing)}")
-        elif timing.status != incumbent.seen.timing.status:
-            trial.close("failed", f"it {ending(timing)}; see {self._runner.last_output}")
+        self._check_time(run)
+        if run.status is None:
+            trial.close("cut short", f"it {run.ending}")
+        elif run.status != best.observed.status:
+            trial.close("failed", f"it {run.ending}; see {run.output}")
         return not trial.verdict
 
-    def _scout(self, trial: Trial, field: list[Trial], incumbent: Incumbent) -> None:
+    def _screen(self, trial: Trial, trials: list[Trial], best: BestLine) -> None:
         """An observed run, which is also its warm-up. One that a neighbour slowed is repeated."""
-        best_s = min([incumbent.seconds, *(other.seconds for other in _running(field))])
+        best_s = min([best.seconds, *(other.seconds for other in _running(trials))])
         for attempt in range(1, MOST_ATTEMPTS + 1):
             limit_s = self._begin(f"{trial.candidate.title}, observed", LOST * best_s + SLACK_S)
-            trial.seen = seen = self._runner.observe(trial.candidate.line, limit_s)
-            is_unfair = seen.had_neighbours and not incumbent.seen.had_neighbours
-            is_last = attempt == MOST_ATTEMPTS or not self._can_spare(best_s, field, incumbent)
+            run, trial.next_candidates = self._machine.observe(trial.candidate.line, limit_s)
+            trial.observed = run
+            is_unfair = _had_neighbours(run) and not _had_neighbours(best.observed)
+            is_last = attempt == MOST_ATTEMPTS or not self._can_spare(best_s, trials, best)
             if not is_unfair or is_last or self._left_s <= 0:
                 break
             trial.runs += 1
-            self._shown.total += 1
-        before, after = incumbent.seen.result, seen.result
+            self._progress.total += 1
+        before, after = best.observed.result, run.result
         if not (before and after):
             trial.runs += 1
-            trial.close("failed", f"it left no result; see {self._runner.last_output}")
-        elif self._ends_alike(trial, seen.timing, incumbent):
-            trial.scouting_s.append(seen.timing.seconds)
+            trial.close("failed", f"it left no result; see {run.output}")
+        elif self._ends_alike(trial, run, best):
+            trial.screening_s.append(run.seconds)
             if change := changed_job(before, after):
                 trial.close("failed", change)
             elif persists(trial.candidate.finding, after):
                 trial.close("no better", f"{trial.candidate.finding.rule} is still there")
-            elif trial.seconds > CLOSE * incumbent.seconds:
+            elif trial.seconds > CLOSE * best.seconds:
                 trial.close("no better", "slower in its first run")
 
-    def _time(self, trial: Trial, incumbent: Incumbent) -> float | None:
+    def _time(self, trial: Trial, best: BestLine) -> float | None:
         """None if that run put it out."""
-        limit_s = self._begin(trial.candidate.title, 2 * LOST * incumbent.seconds + SLACK_S)
-        timing = self._runner.time(trial.candidate.line, limit_s)
-        return timing.seconds if self._ends_alike(trial, timing, incumbent) else None
+        limit_s = self._begin(trial.candidate.title, 2 * LOST * best.seconds + SLACK_S)
+        run = self._machine.time(trial.candidate.line, limit_s)
+        return run.seconds if self._ends_alike(trial, run, best) else None
 
-    def _heats(self, contenders: list[Trial], incumbent: Incumbent) -> Trial | None:
-        """The leader: of those about as fast as the fastest, the preferred one."""
-        for heat in range(HEATS):
+    def _leader(self, contenders: list[Trial], best: BestLine) -> Trial | None:
+        """Of those about as fast as the fastest, the preferred one."""
+        for done in range(TIE_BREAKS):
             contenders = _within(CLOSE, contenders)
             cost_s = sum(trial.seconds for trial in contenders)
-            is_settled = len(contenders) < 2 or (heat and contenders[0] in _within(1, contenders))
-            if is_settled or not self._can_spare(cost_s, contenders, incumbent):
+            is_settled = len(contenders) < 2 or (done and contenders[0] in _within(1, contenders))
+            if is_settled or not self._can_spare(cost_s, contenders, best):
                 break
-            self._shown.total += len(contenders)
+            self._progress.total += len(contenders)
             for trial in self._order.sample(contenders, len(contenders)):
-                if seconds := self._time(trial, incumbent):
-                    trial.scouting_s.append(seconds)
+                if seconds := self._time(trial, best):
+                    trial.screening_s.append(seconds)
         return next(iter(_within(ALIKE, contenders)), None)
 
-    def _time_incumbent(self, trial: Trial, incumbent: Incumbent) -> float | None:
+    def _time_best(self, trial: Trial, best: BestLine) -> float | None:
         name = "the best line so far" if self.winners else "the original"
-        timing = self._runner.time(incumbent.line, self._begin(name, math.inf))
-        self._check_time(timing)
-        if timing.status == incumbent.seen.timing.status:
-            return timing.seconds
-        trial.close("cannot tell", f"{name} {ending(timing)} once; see {self._runner.last_output}")
+        run = self._machine.time(best.line, self._begin(name, math.inf))
+        self._check_time(run)
+        if run.status == best.observed.status:
+            return run.seconds
+        trial.close("cannot tell", f"{name} {run.ending} once; see {run.output}")
         return None
 
-    def _batch(self, trial: Trial, incumbent: Incumbent, shape: Shape) -> Batch | None:
+    def _batch(self, trial: Trial, best: BestLine, shape: Shape) -> Batch | None:
         batch = Batch([], [])
-        plan = [(self._time_incumbent, batch.before_s)] * shape.before
+        plan = [(self._time_best, batch.before_s)] * shape.before
         plan += [(self._time, batch.after_s)] * shape.after
         self._order.shuffle(plan)
-        self._shown.total += len(plan)
-        for done, (run, times) in enumerate(plan, 1):
-            if (seconds := run(trial, incumbent)) is None:
-                self._shown.total -= len(plan) - done
+        self._progress.total += len(plan)
+        for done, (time_one, times) in enumerate(plan, 1):
+            if (seconds := time_one(trial, best)) is None:
+                self._progress.total -= len(plan) - done
                 return None
             times.append(seconds)
         return batch
 
-    def _prove(self, trial: Trial, incumbent: Incumbent, risk: Iterator[float]) -> None:
-        before_s, shape = incumbent.seconds, None
+    def _prove(self, trial: Trial, best: BestLine, risk: Iterator[float]) -> None:
+        before_s, shape = best.seconds, None
         for _ in range(MOST_BATCHES):
             this_risk = next(risk)
             shape = shape or cheapest_shape(before_s, trial.seconds, this_risk)
             if (lacking_s := shape.cost(before_s, trial.seconds) - self._left_s) > 0:
                 trial.reason = f"more runs need {wording.duration(lacking_s)} beyond the budget"
                 raise OutOfTime
-            if not (batch := self._batch(trial, incumbent, shape)):
+            if not (batch := self._batch(trial, best, shape)):
                 return
             trial.batches.append(batch)
             before_s = statistics.median(batch.before_s)
@@ -282,15 +306,21 @@ class Search:
         trial.close("cannot tell", "any gain is within the noise")
 
 
-def _running(field: list[Trial]) -> list[Trial]:
-    return [trial for trial in field if trial.scouting_s and not trial.verdict]
+def _had_neighbours(run: Outcome) -> bool:
+    findings = run.result.findings if run.result else []
+    return any(has_tag(finding.rule, Tag.NEIGHBOUR) for finding in findings)
 
 
-def _was_ahead(trial: Trial, incumbent: Incumbent) -> bool:
-    """Whether its only run was stopped before the incumbent would have ended."""
-    return bool(trial.seen and trial.runs == 1 and trial.seen.timing.seconds < incumbent.seconds)
+def _running(trials: list[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.screening_s and not trial.verdict]
 
 
-def _within(factor: float, field: list[Trial]) -> list[Trial]:
-    best_s = min((trial.seconds for trial in _running(field)), default=0.0)
-    return [trial for trial in _running(field) if trial.seconds <= factor * best_s]
+def _was_ahead(trial: Trial, best: BestLine) -> bool:
+    """Whether its only run was stopped before the best line would have ended."""
+    run = trial.observed
+    return bool(run and trial.runs == 1 and run.seconds < best.seconds)
+
+
+def _within(factor: float, trials: list[Trial]) -> list[Trial]:
+    best_s = min((trial.seconds for trial in _running(trials)), default=0.0)
+    return [trial for trial in _running(trials) if trial.seconds <= factor * best_s]

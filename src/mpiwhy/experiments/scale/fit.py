@@ -11,7 +11,8 @@ from itertools import pairwise
 from statistics import fmean, median
 
 from mpiwhy import wording
-from mpiwhy.results.schemas.scale import Estimate, Law, Unit
+from mpiwhy.results.metrics import Unit
+from mpiwhy.results.schemas.scale import Estimate, Law
 
 Shape = Callable[[float], float]
 Sample = tuple[int, float]
@@ -65,7 +66,7 @@ _COUNT_SHAPES: list[tuple[Law, Shape]] = [
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Curve:
     law: Law
     shape: Shape
@@ -111,7 +112,16 @@ def _curve(law: Law, shape: Shape, samples: Sequence[Sample], weights: dict[int,
     product = sum(w * (x - mean_x) * (y - mean_y) for w, x, y in rows)
     slope = max(0.0, product / spread_x) if spread_x else 0.0
     misfit = sum(w * (y - mean_y - slope * (x - mean_x)) ** 2 for w, x, y in rows)
-    return _Curve(law, shape, weight, mean_x, mean_y, spread_x, slope, misfit)
+    return _Curve(
+        law=law,
+        shape=shape,
+        weight=weight,
+        mean_x=mean_x,
+        mean_y=mean_y,
+        spread_x=spread_x,
+        slope=slope,
+        misfit=misfit,
+    )
 
 
 def _power(exponent: float) -> Shape:

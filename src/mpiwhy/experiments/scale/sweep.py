@@ -1,46 +1,41 @@
-"""Runs one launch line at several sizes, and says which runs can be believed."""
+"""Runs one launch line at several sizes, and fits each metric to the runs that can be believed."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from mpiwhy import wording
-from mpiwhy.experiments.runs import Outcome, Terms, observed_run
-from mpiwhy.report.terminal.progress_bar import Progress
-from mpiwhy.results.run import JobResult
-from mpiwhy.rules.cpu import (
-    busy_wait,
-    confined_threads,
-    cpu_quota,
-    foreign_load,
-    shared_cores,
-    thread_oversubscription,
-)
-from mpiwhy.rules.environment import singleton_ranks
+from mpiwhy.experiments.runner import Outcome, Progress, Runner
+from mpiwhy.experiments.scale.fit import Fit, Unclear, fit, too_few
+from mpiwhy.linux.procfs import readable
+from mpiwhy.phases import Phase
+from mpiwhy.recording.records import Gap
+from mpiwhy.recording.secrets import Secrets
+from mpiwhy.results.metrics import Unit
+from mpiwhy.results.run import ByPhase, JobResult
+from mpiwhy.results.schemas.scale import Growth, Point, SweepResult, SweepRun
+from mpiwhy.results.verdict import gravest
+from mpiwhy.rules.base import Tag
+from mpiwhy.rules.finding import Finding, Where
+from mpiwhy.rules.registry import has_tag
 
 PLACEHOLDER = "{n}"
-_SHORT_OF_CPUS = {
-    rule.NAME
-    for rule in (
-        busy_wait,
-        confined_threads,
-        cpu_quota,
-        foreign_load,
-        shared_cores,
-        thread_oversubscription,
-    )
-}
 
 
 @dataclass(frozen=True)
 class Flaw:
     cause: str  # follows "the run"
-    remedy: str
+    next_step: str
     at_every_size: bool = False
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One run of the sweep."""
+
     ranks: int
     outcome: Outcome
 
@@ -56,7 +51,7 @@ class Trial:
             step = "Sweep one of them: give its launch line alone."
             return Flaw(f"made {len(result.jobs):,} launches", step, True)
         (job,) = result.jobs
-        if any(finding.rule == singleton_ranks.NAME for finding in result.findings):
+        if any(has_tag(finding.rule, Tag.SPLIT) for finding in result.findings):
             step = "Use the launcher of the program's own MPI."
             return Flaw("started ranks that each had a world of 1", step, True)
         if job.ranks != self.ranks:
@@ -77,7 +72,8 @@ class Trial:
             return None
         if any(job.oversubscribed for job in result.jobs):
             return "more ranks than CPUs"
-        return wording.series(sorted({f.rule for f in result.findings} & _SHORT_OF_CPUS)) or None
+        rules = {f.rule for f in result.findings if has_tag(f.rule, Tag.SHORT_OF_CPUS)}
+        return wording.series(sorted(rules)) or None
 
 
 @dataclass
@@ -88,27 +84,175 @@ class Sweep:
     trials: list[Trial] = field(default_factory=list)
     interrupted: bool = False
 
+    def run(self, runner: Runner, repeat: int, progress: Progress) -> None:
+        """Round by round, so that a slow minute does not pass for the cost of one size."""
+        plan = [(turn, ranks) for turn in range(1, repeat + 1) for ranks in self.sizes]
+        try:
+            while plan:
+                turn, ranks = plan.pop(0)
+                size = wording.count(ranks, "rank")
+                progress.begin(f"{size}, round {turn}" if repeat > 1 else size)
+                argv = [word.replace(PLACEHOLDER, str(ranks)) for word in self.line]
+                self.trials.append(trial := Trial(ranks, runner.observe(argv, f"n{ranks}-{turn}")))
+                if flaw := trial.flaw:
+                    progress.say(f"The run of {size} {flaw.cause}.")
+                    plan = [] if flaw.at_every_size else [step for step in plan if step[1] != ranks]
+                    progress.total = len(self.trials) + len(plan)
+        except KeyboardInterrupt:
+            self.interrupted = True
 
-def line_for(line: Sequence[str], ranks: int) -> list[str]:
-    return [word.replace(PLACEHOLDER, str(ranks)) for word in line]
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    unit: Unit
+
+    def of(self, job: JobResult) -> float | None:
+        group, _, phase = self.name.partition(".")
+        if group == "phases_s":
+            return job.phases_s.get(phase)
+        found = getattr(job, group)
+        value: float | None = getattr(found, phase) if phase and found else found
+        return value
 
 
-def run_sweep(
-    sweep: Sweep, repeat: int, limit_s: float | None, terms: Terms, shown: Progress
-) -> None:
-    """Round by round, so that a slow minute of the machine does not pass for one size's cost."""
-    plan = [(turn, ranks) for turn in range(1, repeat + 1) for ranks in sweep.sizes]
-    try:
-        while plan:
-            turn, ranks = plan.pop(0)
-            shown.begin(wording.count(ranks, "rank") + f", round {turn}" * (repeat > 1))
-            recording = sweep.directory / f"n{ranks}-{turn}"
-            argv = line_for(sweep.line, ranks)
-            outcome = observed_run(argv, recording, limit_s=limit_s, terms=terms)
-            sweep.trials.append(trial := Trial(ranks, outcome))
-            if flaw := trial.flaw:
-                shown.say(f"The run of {wording.count(ranks, 'rank')} {flaw.cause}.")
-                plan = [] if flaw.at_every_size else [step for step in plan if step[1] != ranks]
-                shown.total = len(sweep.trials) + len(plan)
-    except KeyboardInterrupt:
-        sweep.interrupted = True
+METRICS = [
+    *(Metric(f"phases_s.{phase}", "s") for phase in Phase),
+    *(
+        Metric(f"{group}.{phase}", "count")
+        for group in ("fences", "connections")
+        for phase in ByPhase.__struct_fields__
+    ),
+    Metric("hand_off_us", "us"),
+]
+
+
+def _points(metric: Metric, trials: list[Trial]) -> list[Point]:
+    points = []
+    for trial in sorted(trials, key=lambda trial: trial.ranks):
+        if job := trial.job:
+            value = metric.of(job)
+            believed = metric.unit == "count" or not trial.crowded
+            points.append(Point(trial.ranks, value, believed and value is not None))
+    return points
+
+
+def _fit(points: list[Point], unit: Unit) -> Fit | Unclear:
+    known = [point for point in points if point.value is not None]
+    if not known:
+        return Unclear("not measured")
+    samples = [(p.ranks, p.value) for p in points if p.used and p.value is not None]
+    if len(samples) < len(known) and too_few([ranks for ranks, _ in samples], unit):
+        return Unclear("the machine was oversubscribed")
+    return fit(samples, unit)
+
+
+def _rounded(value: float, unit: Unit) -> float:
+    return round(value) if unit == "count" else float(f"{value:.4g}")
+
+
+def _growth(found: Fit | Unclear, points: list[Point], unit: Unit, at: Sequence[int]) -> Growth:
+    unknown = dict.fromkeys(map(str, at))
+    growth = Growth(forecast=unknown, range=unknown.copy(), unit=unit, points=points)
+    if isinstance(found, Unclear):
+        return replace(growth, withheld=found.reason)
+    for ranks in at:
+        value, low, high = (_rounded(each, unit) for each in found.predict(ranks))
+        growth.forecast[str(ranks)], growth.range[str(ranks)] = value, (low, high)
+    return replace(growth, law=found.law)
+
+
+def _gaps(sweep: Sweep) -> list[Gap]:
+    gaps = []
+    for trial in sweep.trials:
+        if flaw := trial.flaw:
+            what = wording.count(trial.ranks, "rank")
+            gaps.append(Gap(what, f"the run {flaw.cause}", readable(flaw.next_step)))
+    if missing := sorted(set(sweep.sizes) - {trial.ranks for trial in sweep.trials}):
+        cause = "the sweep was interrupted" if sweep.interrupted else "the sweep ended early"
+        gaps.append(Gap(wording.series(map(str, missing)) + " ranks", cause, "Run it again."))
+    results = [trial.outcome.result for trial in sweep.trials if trial.outcome.result]
+    return gaps + list({gap.what: gap for r in results for gap in r.not_observed}.values())
+
+
+def _once_each(found: list[tuple[int, Finding]]) -> list[Finding]:
+    """Of each rule, the gravest finding of the largest run, in the order of that run's report."""
+    chosen: dict[str, Finding] = {}
+    for _, finding in sorted(found, key=lambda each: (each[1].severity != "problem", -each[0])):
+        chosen.setdefault(finding.rule, finding)
+    return list(chosen.values())
+
+
+def _renumbered(finding: Finding, first: int) -> Finding:
+    """For a list of jobs in which those of its run begin at `first`."""
+
+    def moved(places: list[Where]) -> list[Where]:
+        return [replace(each, job=first + each.job) for each in places]
+
+    groups = [replace(group, where=moved(group.where)) for group in finding.groups]
+    return replace(finding, where=moved(finding.where), groups=groups)
+
+
+def _merged(
+    trials: list[Trial],
+) -> tuple[list[SweepRun], list[JobResult], list[tuple[int, Finding]]]:
+    """The runs, the jobs of all in one list, and each finding with the size that had it."""
+    runs, found = [], []
+    jobs: list[JobResult] = []
+    for trial in trials:
+        result, first = trial.outcome.result, len(jobs)
+        if result:
+            jobs += [replace(j, overlaps=[first + n for n in j.overlaps]) for j in result.jobs]
+            found += [(trial.ranks, _renumbered(each, first)) for each in result.findings]
+        runs.append(
+            SweepRun(
+                ranks=trial.ranks,
+                job=first if len(jobs) > first else None,
+                recording=result.recording if result else None,
+                output=readable(str(trial.outcome.output)),
+                left_out=trial.flaw.cause if trial.flaw else None,
+                crowded=trial.crowded,
+            )
+        )
+    return runs, jobs, found
+
+
+def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[str, Fit]]:
+    growth, fits = {}, {}
+    for metric in METRICS:
+        points = _points(metric, sweep.trials)
+        fitted = _fit(points, metric.unit)
+        growth[metric.name] = _growth(fitted, points, metric.unit, forecast)
+        if isinstance(fitted, Fit):
+            fits[metric.name] = fitted
+    runs, jobs, found = _merged(sweep.trials)
+    results = [trial.outcome.result for trial in sweep.trials if trial.outcome.result]
+    failed = next((trial.outcome for trial in sweep.trials if trial.outcome.failure), None)
+    failure = "was interrupted" if sweep.interrupted else failed.failure if failed else None
+    exit_code, signal = None if failure else 0, None
+    if failed and failed.result:
+        exit_code, signal = failed.result.exit_code, failed.result.signal
+    line = Secrets(os.environ).in_words([readable(word) for word in sweep.line])
+    gaps, verdicts = _gaps(sweep), [result.verdict for result in results]
+    if gaps:
+        verdicts.append("unknown")
+    return SweepResult(
+        command=line,
+        command_started=line,
+        recording=readable(str(sweep.directory)),
+        exit_code=exit_code,
+        signal=signal,
+        wall_s=round(sum(result.wall_s for result in results), 4),
+        not_observed=gaps,
+        verdict="failed" if failure else gravest(verdicts),
+        failure=failure,
+        jobs=jobs,
+        findings=_once_each(found),
+        growth=growth,
+        runs=runs,
+        finding_ranks={
+            finding.rule: sorted({ranks for ranks, each in found if each.rule == finding.rule})
+            for _, finding in found
+        },
+        interrupted=sweep.interrupted,
+    ), fits

@@ -15,18 +15,11 @@ from mpiwhy.report.terminal.widgets import (
     printable_line,
     write,
 )
-from mpiwhy.results.comparison import (
-    Change,
-    Comparison,
-    FindingChange,
-    Presence,
-    Side,
-    Time,
-    plainly_differ,
-)
+from mpiwhy.results.comparison import first_and_others, plainly_differ, regressions
 from mpiwhy.results.differences import differences_of, yields_differ
-from mpiwhy.results.metrics import SETTINGS, WALL, Value
-from mpiwhy.results.regressions import COUNTS, first_and_others, regressions
+from mpiwhy.results.metrics import WALL, Value, counts
+from mpiwhy.results.run_metrics import SETTINGS
+from mpiwhy.results.schemas.compare import Change, Comparison, FindingChange, Presence, Side, Time
 from mpiwhy.results.verdict import Verdict
 
 Names = tuple[str, str]
@@ -44,7 +37,7 @@ _OF_BOTH: dict[Verdict, str] = {
 
 
 def _time_name(time: Time) -> str:
-    return "whole" if time.metric == WALL else time.metric.partition(".")[2]
+    return "whole" if time.metric == WALL else time.metric.rpartition(".")[2]
 
 
 def _unproven(figure: Time | FindingChange) -> str:
@@ -192,7 +185,7 @@ def _families(metrics: list[str]) -> str:
     names = []
     for metric in metrics:
         family = metric.partition(".")[0]
-        is_whole = all(each in metrics for each in COUNTS if each.startswith(f"{family}."))
+        is_whole = all(each in metrics for each in counts() if each.startswith(f"{family}."))
         names.append(family if is_whole else metric)
     return ", ".join(dict.fromkeys(names))
 

@@ -18,7 +18,8 @@ from mpiwhy.report.terminal.widgets import (
     title_line,
     write,
 )
-from mpiwhy.results.schemas.scale import Growth, SweepResult, Unit
+from mpiwhy.results.metrics import Unit
+from mpiwhy.results.schemas.scale import Growth, SweepResult
 
 MOST_SIZES_SHOWN = 6
 _YEAR_S = 365.25 * 86400

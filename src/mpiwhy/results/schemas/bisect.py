@@ -1,17 +1,17 @@
-"""What `bisect` found. As JSON, this is the output of its `--json`."""
+"""The JSON of `mpiwhy bisect`."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-from mpiwhy.results.comparison import Comparison
 from mpiwhy.results.run import FORMAT
+from mpiwhy.results.schemas.compare import Comparison
 
 Verdict = Literal["good", "bad", "skip"]
-SignalKind = Literal["finding", "count", "ending", "time"]
+CriterionKind = Literal["finding", "count", "ending", "time"]
 
 
-class Commit(Struct):
+class Commit(Struct, kw_only=True):
     id: str
     subject: str
     author: str
@@ -19,7 +19,7 @@ class Commit(Struct):
     parents: list[str]
 
 
-class Step(Struct):
+class Step(Struct, kw_only=True):
     commit: Commit
     verdict: Verdict
     reason: str | None  # for a skip
@@ -27,8 +27,8 @@ class Step(Struct):
     was_cut_short: bool
 
 
-class SignalResult(Struct):
-    kind: SignalKind
+class CriterionResult(Struct):
+    kind: CriterionKind
     name: str
     description: str
 
@@ -44,7 +44,7 @@ class Bisected(Struct, kw_only=True):
     command: list[str]
     build: str | None
     directory: str
-    signal: SignalResult | None = None
+    signal: CriterionResult | None = None
     other_signals: list[str] = []  # in which the ends differ too
     borrowed: list[str] = []  # from the user's checkout
     steps: list[Step] = []

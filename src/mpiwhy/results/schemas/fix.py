@@ -1,4 +1,4 @@
-"""Everything that a search's report says. As JSON, this is the output of `fix --json`."""
+"""The JSON of `mpiwhy fix`."""
 
 from typing import Literal
 
@@ -13,8 +13,8 @@ Verdict = Literal[
 Answer = Literal["faster", "no better", "cannot tell", "nothing to try"]
 
 
-class TrialResult(Struct):
-    step: int  # its rival is the original in step 1, and then the winner of the step before
+class TrialResult(Struct, kw_only=True):
+    step: int  # it is timed against the original in step 1, then against the last step's winner
     title: str
     rule: str
     safety: str
@@ -30,7 +30,7 @@ class TrialResult(Struct):
     interval: tuple[float, float] | None
 
 
-class Best(Struct):
+class Best(Struct, kw_only=True):
     env: dict[str, str | None]
     argv: list[str]
     speedup: float

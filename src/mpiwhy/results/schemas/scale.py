@@ -1,13 +1,13 @@
-"""Everything that a sweep's report says. As JSON, this is the output of `scale --json`."""
+"""The JSON of `mpiwhy scale`."""
 
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from mpiwhy.results.metrics import Unit
 from mpiwhy.results.run import Result
 
 Law = Literal["constant", "log", "linear", "nlogn", "quadratic", "unclear"]
-Unit = Literal["s", "us", "count"]
 
 
 class Estimate(NamedTuple):
@@ -22,16 +22,16 @@ class Point(Struct):
     used: bool  # by the fit
 
 
-class Growth(Struct):
-    law: Law
+class Growth(Struct, kw_only=True):
+    law: Law = "unclear"
     forecast: dict[str, float | None]
     range: dict[str, tuple[float, float] | None]
     unit: Unit
     points: list[Point]
-    withheld: str | None  # why there is no law and no forecast
+    withheld: str | None = None  # why there is no law and no forecast
 
 
-class SweepRun(Struct):
+class SweepRun(Struct, kw_only=True):
     ranks: int
     job: int | None  # its place in `jobs`
     recording: str | None

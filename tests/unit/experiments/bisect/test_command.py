@@ -10,10 +10,10 @@ import pytest
 
 from mpiwhy.cli.commands.bisect import main
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.bisect.builder import Recipe, Untestable, Workshop
-from mpiwhy.experiments.bisect.git import Repository
+from mpiwhy.experiments.bisect.builder import Builder, Recipe, Untestable
+from mpiwhy.experiments.bisect.git import Repository, worktree
 from mpiwhy.experiments.bisect.paths import Relocation
-from mpiwhy.experiments.bisect.worktree import worktree
+from mpiwhy.experiments.runner import Runner
 from tests.support.history import History
 from tests.support.jobs import MPIWHY, environment, execute, is_alive, started, wait_for
 
@@ -101,8 +101,12 @@ def tree(history, tmp_path):
         yield tree
 
 
-def workshop(tree, command, build=None, **options):
-    return Workshop(tree, Recipe(command.split(), build, **options), tree.path.parent.parent, print)
+def builder_for(tree, command, build=None, **options):
+    return Builder(
+        tree,
+        Recipe(command=command.split(), build=build, **options),
+        Runner(tree.path.parent.parent),
+    )
 
 
 @pytest.mark.parametrize(("is_incremental", "built"), [(False, "1"), (True, "01")])
@@ -110,38 +114,38 @@ def test_each_build_starts_clean_and_without_the_users_products(
     is_incremental, built, history, tree
 ):
     shutil.copy("/bin/true", history.root / "app")
-    shop = workshop(tree, "./app", "cat n >> app", is_incremental=is_incremental)
+    builder = builder_for(tree, "./app", "cat n >> app", is_incremental=is_incremental)
     for commit in history.ids[:2]:
-        shop.prepare(commit)
-    assert ((tree.path / "app").read_text(), shop.borrowed) == (built, [])
+        builder.prepare(commit)
+    assert ((tree.path / "app").read_text(), builder.borrowed) == (built, [])
 
 
 def test_a_program_that_only_some_commits_build_is_not_replaced_by_the_users(history, tree):
     shutil.copy("/bin/true", history.root / "app")
-    shop = workshop(tree, "./app", "grep -q 0 n || cp /bin/false app")
-    shop.prepare(history.ids[0])
+    builder = builder_for(tree, "./app", "grep -q 0 n || cp /bin/false app")
+    builder.prepare(history.ids[0])
     with pytest.raises(UserError, match="GOOD does not"):
-        shop.prepare(history.ids[2])
+        builder.prepare(history.ids[2])
 
 
 def test_untracked_files_are_copied_and_environments_linked(history, tree):
     history.write({"make.sh": "cat deps/a > made", "in put": "1", "env/pyvenv.cfg": "", "env/bin/python": "", "deps/a": "2"})  # fmt: skip
-    recipe = Recipe(["env/bin/python", "in put"], "sh make.sh", linked=[Path("deps")])
-    Workshop(tree, recipe, history.root.parent, print).prepare(history.ids[0])
+    recipe = Recipe(command=["env/bin/python", "in put"], build="sh make.sh", linked=[Path("deps")])
+    Builder(tree, recipe, Runner(history.root.parent)).prepare(history.ids[0])
     assert [(tree.path / name).read_text() for name in ("made", "in put")] == ["2", "1"]
     assert [(tree.path / name).is_symlink() for name in ("env", "in put")] == [True, False]
 
 
 def test_a_build_has_a_time_limit(history, tree):
     with pytest.raises(Untestable, match="does not build within"):
-        workshop(tree, "true", "sleep 60", build_limit_s=0.1).prepare(history.ids[0])
+        builder_for(tree, "true", "sleep 60", build_limit_s=0.1).prepare(history.ids[0])
 
 
 def test_a_build_that_removes_the_link_to_git_cannot_turn_git_on_the_checkout(history, tree):
     history.write({"n": "dirty"})
-    shop = workshop(tree, "true", "rm -f .git")
+    builder = builder_for(tree, "true", "rm -f .git")
     for commit in history.ids[:2]:
-        shop.prepare(commit)
+        builder.prepare(commit)
     assert [(root / "n").read_text() for root in (history.root, tree.path)] == ["dirty", "1"]
 
 

@@ -7,9 +7,8 @@ from itertools import cycle
 import pytest
 
 from mpiwhy.experiments.bisect.builder import Untestable
-from mpiwhy.experiments.bisect.git import Repository
+from mpiwhy.experiments.bisect.git import Repository, worktree
 from mpiwhy.experiments.bisect.search import Bisection
-from mpiwhy.experiments.bisect.worktree import worktree
 from mpiwhy.report.terminal.bisect import layout
 from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.schemas.bisect import Bisected
@@ -61,7 +60,13 @@ def bisect(project, tmp_path):
         ends = {"good": repository.describe(ids[good]), "bad": repository.describe(ids[bad])}
         search.result = result = Bisected(**ends, command=[], build=None, directory="")
         with worktree(repository, tmp_path / "tree", ids[good]) as tree:
-            Bisection(tree, search.machine, Progress(1, None), result, asked).run()
+            Bisection(
+                tree=tree,
+                tester=search.machine,
+                progress=Progress(1, None),
+                result=result,
+                asked=asked,
+            ).run()
         search.text = " ".join(text for line in layout(result, 500) for text, _ in line)
         assert "\x1b" not in search.text
         return (

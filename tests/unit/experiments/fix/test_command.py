@@ -1,4 +1,4 @@
-"""`mpiwhy fix` and its bare runs, on commands that need no MPI."""
+"""`mpiwhy fix`, on commands that need no MPI."""
 
 import json
 import signal
@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from mpiwhy.experiments.runs import bare_run
 from tests.support.jobs import MPIWHY, is_alive, started, wait_for
 from tests.unit.cli.test_main import mpiwhy
 
@@ -51,17 +50,3 @@ def test_ctrl_c_ends_the_job_and_still_reports(tmp_path):
         out, _ = process.communicate(timeout=60)
     assert (process.returncode, b"Interrupted" in out) == (130, True)
     assert not is_alive(int((tmp_path / "pid").read_text()))
-
-
-def test_a_bare_run_has_its_variables_and_no_probe(tmp_path):
-    script, log = tmp_path / "no-first-line", tmp_path / "log"
-    script.write_text('echo "$A/$HOME/$LD_PRELOAD/$1"; exit 5')
-    script.chmod(0o700)
-    assert bare_run([str(script), "a b"], log, {"A": "1", "HOME": None}, 60).status == 5
-    assert log.read_text() == "1///a b\n"
-
-
-def test_a_bare_run_that_is_cut_short_leaves_nothing_behind(tmp_path):
-    log = tmp_path / "log"
-    assert bare_run(["sh", "-c", "setsid sleep 60 & echo $!; wait"], log, {}, 1).status is None
-    wait_for(lambda: not is_alive(int(log.read_text())), "the end of its child")

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from mpiwhy.experiments.fix.trials import changed_job
+from mpiwhy.experiments.fix.candidates import changed_job
 from mpiwhy.report.terminal.fix import layout, show
 from mpiwhy.results.run import diagnose
 from mpiwhy.results.verdict import GRAVEST_FIRST

@@ -11,15 +11,14 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mpiwhy.experiments import runs
-from mpiwhy.experiments.runs import Outcome, observed_run
-from mpiwhy.experiments.scale.scaling import summarise
-from mpiwhy.experiments.scale.sweep import Sweep, Trial
+from mpiwhy.experiments.runner import Outcome
+from mpiwhy.experiments.scale.sweep import Sweep, Trial, summarise
 from mpiwhy.report.plot import write_plot
 from mpiwhy.report.terminal.scale import show
-from mpiwhy.results.run import ByPhase, JobResult, Result
+from mpiwhy.results.run import ByPhase
 from mpiwhy.rules.finding import Finding, Group, Where
 from tests.support.jobs import MPIWHY, execute, is_alive, started, wait_for
+from tests.support.simulated_runs import job_result, run_result
 
 SIZES = [2, 4, 8, 16]
 
@@ -53,10 +52,9 @@ def trial(n, rules=(), launches=1, exit_code=0, **changes):
         "connections": ByPhase(0, 0, n * (n - 1) // 2),
         "hand_off_us": 7.0,
     }
-    job = JobResult(launcher=None, library=None, hosts=["node"], argv=None, **fields | changes)
     found = [finding(rule, n) for rule in rules]
-    result = Result(1, ["app"], ["app"], f"n{n}", exit_code, None, 1.0, [], [job] * launches, found)
-    return Trial(n, Outcome(result, Path(f"n{n}.log")))
+    result = run_result([job_result(**fields | changes)] * launches, found, exit_code=exit_code)
+    return Trial(n, Outcome(seconds=1.0, status=exit_code, output=Path(f"n{n}.log"), result=result))
 
 
 def summary(trials, line=("mpirun", "-n", "{n}")):
@@ -187,24 +185,6 @@ def test_a_line_without_mpi_ends_the_sweep(tmp_path):
     assert (status, (tmp_path / "2").exists(), (tmp_path / "4").exists()) == (1, True, False)
     assert "started no MPI job" in out
     assert (tmp_path / "p.pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_a_run_gets_its_variables_and_no_input(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "msgspec.py").write_text("raise SystemExit")
-    script = 'echo "$A ${HOME-unset}"; readlink /proc/self/fd/0; exit 3'
-    outcome = observed_run(["sh", "-c", script], tmp_path / "r", {"A": "a", "HOME": None})
-    assert (outcome.result.exit_code, outcome.failure) == (3, "failed with exit status 3")
-    assert outcome.output.read_text().startswith("a unset\n/dev/null\n")
-
-
-@pytest.mark.full
-def test_the_time_limit_ends_a_job_that_ignores_signals(tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "GRACE_S", 0.5)
-    script = "trap '' TERM INT; setsid sleep 100 & echo $!; wait"
-    outcome = observed_run(["sh", "-c", script], tmp_path / "r", limit_s=1.5)
-    assert "time limit" in outcome.failure
-    wait_for(lambda: not is_alive(outcome.output.read_text().split()[0]), "the job's end")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
