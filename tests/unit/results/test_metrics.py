@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
@@ -9,6 +10,7 @@ from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.experiments.bisect import criteria
 from mpiwhy.experiments.compare import runs_for_a_verdict
 from mpiwhy.gates.evaluate import gates_of_run
+from mpiwhy.report.plot import write_plot
 from mpiwhy.results.comparison import compare_series
 from mpiwhy.results.metrics import METRICS, WALL, Metric, Use, metrics_for, times
 from mpiwhy.results.run_metrics import metrics_of
@@ -16,6 +18,7 @@ from tests.support.jobs import execute
 from tests.support.judging import stored
 from tests.support.reports import result_and_run
 from tests.support.store_recordings import unpack
+from tests.unit.experiments.scale.test_sweep import SIZES, summary, trial
 from tests.unit.experiments.test_compare import interleaved
 from tests.unit.results.test_comparison import text_of
 
@@ -89,6 +92,15 @@ def test_one_more_time_to_test_takes_more_runs_and_is_still_judged(few_and_many)
     assert [time.significant for time in comparison.times if time.metric == "io_s"] == [True]
     del METRICS[TIME.name]
     assert runs_for_a_verdict() == 5
+
+
+def test_it_is_swept_and_plotted(tmp_path):
+    result, _, fits = summary([*map(trial, SIZES * 3), trial(32, oversubscribed=True)])
+    count, time = result.growth["buffers.kept"], result.growth["io_s"]
+    assert (count.law, count.points[-1].used) == ("quadratic", True)
+    assert (time.law, time.points[-1].used) == ("linear", False)
+    write_plot(result, {name: fit.predict for name, fit in fits.items()}, "plot.svg")
+    assert "io_s" in "".join(ElementTree.parse("plot.svg").getroot().itertext())
 
 
 def test_it_is_bisected(few_and_many):

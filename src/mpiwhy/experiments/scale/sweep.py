@@ -11,11 +11,10 @@ from mpiwhy import wording
 from mpiwhy.experiments.runner import Outcome, Progress, Runner
 from mpiwhy.experiments.scale.fit import Fit, Unclear, fit, too_few
 from mpiwhy.linux.procfs import readable
-from mpiwhy.phases import Phase
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.results.metrics import Unit
-from mpiwhy.results.run import ByPhase, JobResult
+from mpiwhy.results.metrics import Metric, Unit, Use, metrics_for
+from mpiwhy.results.run import JobResult
 from mpiwhy.results.schemas.scale import Growth, Point, SweepResult, SweepRun
 from mpiwhy.results.verdict import gravest
 from mpiwhy.rules.base import Tag
@@ -102,37 +101,12 @@ class Sweep:
             self.interrupted = True
 
 
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    unit: Unit
-
-    def of(self, job: JobResult) -> float | None:
-        group, _, phase = self.name.partition(".")
-        if group == "phases_s":
-            return job.phases_s.get(phase)
-        found = getattr(job, group)
-        value: float | None = getattr(found, phase) if phase and found else found
-        return value
-
-
-METRICS = [
-    *(Metric(f"phases_s.{phase}", "s") for phase in Phase),
-    *(
-        Metric(f"{group}.{phase}", "count")
-        for group in ("fences", "connections")
-        for phase in ByPhase.__struct_fields__
-    ),
-    Metric("hand_off_us", "us"),
-]
-
-
 def _points(metric: Metric, trials: list[Trial]) -> list[Point]:
     points = []
     for trial in sorted(trials, key=lambda trial: trial.ranks):
         if job := trial.job:
-            value = metric.of(job)
-            believed = metric.unit == "count" or not trial.crowded
+            value = metric.as_number(metric.read(job))
+            believed = not (metric.is_noisy and trial.crowded)
             points.append(Point(trial.ranks, value, believed and value is not None))
     return points
 
@@ -219,7 +193,7 @@ def _merged(
 
 def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[str, Fit]]:
     growth, fits = {}, {}
-    for metric in METRICS:
+    for metric in metrics_for(Use.SCALE).values():
         points = _points(metric, sweep.trials)
         fitted = _fit(points, metric.unit)
         growth[metric.name] = _growth(fitted, points, metric.unit, forecast)

@@ -93,6 +93,12 @@ def test_times_of_oversubscribed_runs_give_no_law_but_their_counts_do(crowding):
     assert "Runs of 4, 8 and 16 ranks oversubscribed the machine" in text
 
 
+def test_the_count_of_a_phase_that_never_ended_is_not_fitted():
+    result, _, _ = summary([trial(n, phases_s={"init": 0.3, "finalize": None}) for n in SIZES])
+    assert result.growth["fences.init"].law == "constant"
+    assert result.growth["fences.run"].withheld == "not measured"
+
+
 def test_the_runs_that_fitted_the_machine_still_count():
     result, _, _ = summary([*map(trial, SIZES), trial(32, oversubscribed=True, hand_off_us=900.0)])
     assert result.growth["hand_off_us"].forecast == {"8000": 7.0}
