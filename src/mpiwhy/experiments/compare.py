@@ -16,7 +16,8 @@ from mpiwhy.results.schemas.compare import Comparison
 NAMES = ("A", "B")
 RESOLUTION_S = 1e-3
 Source = RunMetrics | Callable[[], RunMetrics]  # a recording, or what makes one more
-Series = tuple[list[RunMetrics], list[RunMetrics]]  # before and after
+Runs = list[RunMetrics]
+Series = tuple[Runs, Runs]  # before and after
 
 
 def runs_for_a_verdict() -> int:
@@ -24,7 +25,7 @@ def runs_for_a_verdict() -> int:
     return next(n for n in count(1) if math.comb(2 * n, n) * FIRST_RISK >= len(times()))
 
 
-def seconds_of(runs: Sequence[RunMetrics], metric: str) -> list[float]:
+def seconds_of(runs: Runs, metric: str) -> list[float]:
     """Empty unless every run has it."""
     known = [max(s, RESOLUTION_S) for run in runs if (s := run.times[metric]) is not None]
     return known if len(known) == len(runs) else []
@@ -48,7 +49,7 @@ class Interleaving:
     batches: list[Series] = field(default_factory=list)
     interrupted: bool = False
 
-    def runs_of(self, side: int) -> list[RunMetrics]:
+    def runs_of(self, side: int) -> Runs:
         source = self.sources[side]
         made = [run for batch in self.batches for run in batch[side]]
         return [source] if isinstance(source, RunMetrics) else made
@@ -61,17 +62,15 @@ class Interleaving:
         failed = (run for run in made if run.has_failed)
         return any(len(endings) > 1 or not (run.has_exited and run.jobs) for run in failed)
 
-    def _is_futile(self, side: int) -> bool:
-        """After a failure, each side still gets the one run that a comparison needs."""
-        return bool(self.runs_of(side)) and self.has_failed
-
     def _run_batch(self, size: int, progress: Progress) -> None:
         order = [side for side in (0, 1) if callable(self.sources[side])] * size
         self.shuffle(order)
         self.batches.append(([], []))
         for side in order:
-            if callable(source := self.sources[side]) and not self._is_futile(side):
-                progress.begin(f"{NAMES[side]}, run {len(self.runs_of(side)) + 1} of {self.repeat}")
+            source, done = self.sources[side], len(self.runs_of(side))
+            # After a failure, each side still gets the one run that a comparison needs.
+            if callable(source) and not (done and self.has_failed):
+                progress.begin(f"{NAMES[side]}, run {done + 1} of {self.repeat}")
                 self.batches[-1][side].append(source())
 
     def run(self, progress: Progress) -> None:

@@ -1,7 +1,6 @@
 """Holds a result against a policy: one gate for each rule, budget and baseline that it names."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -124,13 +123,9 @@ def _blind_rules(rules: Sequence[str], result: Result, run: Run) -> dict[str, Ga
     blind = {} if run.log else dict.fromkeys(names_with(Tag.NEEDS_OUTPUT), _OUTPUT_UNSEEN)
     for rule in rules:
         metric = RULES[rule].needs_metric if rule in RULES else None
-        if metric and (gaps := _measure(METRICS[metric], result, run).gaps):
+        if metric and (gaps := _measure(METRICS[metric], result, run)[1]):
             blind[rule] = gaps[0]
     return blind
-
-
-def _is_meant(finding: Finding, what: str) -> bool:
-    return finding.severity == "problem" if what == ANY_PROBLEM else finding.rule == what
 
 
 def _describe(finding: Finding, what: str, jobs: Sequence[JobResult]) -> str:
@@ -147,8 +142,10 @@ def _finding_gates(
     blind: Mapping[str, Gap],
     jobs: Sequence[JobResult] = (),
 ) -> Iterator[Gate]:
+    heeded = [finding for finding in findings if finding.rule not in policy.ignore]
+    problems = [finding for finding in heeded if finding.severity == "problem"]
     for what in policy.fail_on:
-        if found := [f for f in findings if f.rule not in policy.ignore and _is_meant(f, what)]:
+        if found := problems if what == ANY_PROBLEM else [f for f in heeded if f.rule == what]:
             offenders = sorted({where.job for finding in found for where in finding.where})
             why = "; ".join(_describe(finding, what, jobs) for finding in found)
             yield Gate(what=what, limit=0, value=len(found), passed=False, why=why, jobs=offenders)
@@ -156,11 +153,6 @@ def _finding_gates(
             yield _unobserved(what, 0, gaps or [blind[what]])
         else:
             yield Gate(what=what, limit=0, value=0, passed=True, why="none was found")
-
-
-class _Measured(NamedTuple):
-    by_job: dict[int, float]
-    gaps: list[Gap]  # with any, some job may have more
 
 
 def _is_probed(job: Job) -> bool:
@@ -177,12 +169,13 @@ def _never_finalizes(job: Job) -> bool:
     return job.is_whole and any(rank.timestamps.finalize_entered is None for rank in job.ranks)
 
 
-def _measure(metric: Metric, result: Result, run: Run) -> _Measured:
+def _measure(metric: Metric, result: Result, run: Run) -> tuple[dict[int, float], list[Gap]]:
+    """Its value by job, and the gaps behind which some job may have more."""
     unfinished = [] if run.has_ended else [coverage.UNFINISHED]
     if metric.name == WALL:
-        return _Measured({0: result.wall_s}, unfinished)
+        return {0: result.wall_s}, unfinished
     if not run.jobs or run.is_attached:
-        return _Measured({}, result.not_observed or [_NO_MPI])
+        return {}, result.not_observed or [_NO_MPI]
     values = map(metric.as_number, map(metric.read, result.jobs, run.jobs))
     known = {number: value for number, value in enumerate(values) if value is not None}
     gaps = [*coverage.missing_ranks(run), *coverage.fell_silent(run), *unfinished]
@@ -195,7 +188,7 @@ def _measure(metric: Metric, result: Result, run: Run) -> _Measured:
         named = _job_names(result.jobs, {job.number: "" for job in unknown})
         what = f"{metric.name} of {named}" if len(run.jobs) > 1 else metric.name
         gaps.append(Gap(what, metric.why_unknown, "Drop this gate, or run such jobs without it."))
-    return _Measured(known, gaps if known or gaps else [_NO_MPI])
+    return known, gaps if known or gaps else [_NO_MPI]
 
 
 def _budget_gate(metric: Metric, limit: float, result: Result, run: Run) -> Gate:

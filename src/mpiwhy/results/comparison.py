@@ -89,11 +89,6 @@ def _usual_jobs(runs: Sequence[RunMetrics]) -> list[_Usual]:
     return usual
 
 
-def _is_harmless(name: str, before: JobMetrics, after: JobMetrics) -> bool:
-    excuse = METRICS[name].is_harmless if name in METRICS else None
-    return bool(excuse and excuse(before.values, after.values))
-
-
 def _changes(pairs: list[tuple[_Usual, _Usual]]) -> tuple[list[Change], dict[str, bool]]:
     """Each once for all the jobs that have it; and whether either side observed each metric."""
     folded: dict[Hashable, Change] = {}
@@ -104,13 +99,14 @@ def _changes(pairs: list[tuple[_Usual, _Usual]]) -> tuple[list[Change], dict[str
             observed[metric] = observed.get(metric, False) or (was, now) != (None, None)
             if was == now:
                 continue
+            excuse = METRICS[metric].is_harmless if metric in METRICS else None
             change = Change(
                 metric=metric,
                 before=was,
                 after=now,
                 jobs=[],
                 is_steady=metric not in old.unsteady | new.unsteady,
-                is_harmless=_is_harmless(metric, old.job, new.job),
+                is_harmless=bool(excuse and excuse(old.job.values, new.job.values)),
             )
             key = metric, was, now, change.is_steady, change.is_harmless
             folded.setdefault(key, change).jobs.append(new.job.name)
@@ -151,12 +147,6 @@ def _finding(rule: str, before: Sequence[RunMetrics], after: Sequence[RunMetrics
     return finding
 
 
-def _findings(before: Sequence[RunMetrics], after: Sequence[RunMetrics]) -> list[FindingChange]:
-    rules = dict.fromkeys(rule for run in (*after, *before) for rule in run.findings)
-    found = [_finding(rule, before, after) for rule in rules]
-    return [each for each in found if each.before.summary or each.after.summary]
-
-
 def _median(values: list[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return round(statistics.median(known), 4) if known else None
@@ -164,17 +154,14 @@ def _median(values: list[float | None]) -> float | None:
 
 def _side(runs: Sequence[RunMetrics], matched: set[int]) -> Side:
     last = runs[-1]
-    recordings = [run.recording for run in runs if run.recording]
-    unmatched = [job.name for at, job in enumerate(last.jobs) if at not in matched]
-    gaps = list(dict.fromkeys(gap for run in runs for gap in run.gaps))
     return Side(
         command=last.command,
-        recordings=recordings,
+        recordings=[run.recording for run in runs if run.recording],
         runs=len(runs),
         ending=last.ending,
         jobs=len(last.jobs),
-        not_observed=gaps,
-        unmatched_jobs=unmatched,
+        not_observed=list(dict.fromkeys(gap for run in runs for gap in run.gaps)),
+        unmatched_jobs=[job.name for at, job in enumerate(last.jobs) if at not in matched],
         yields_per_s=_median([run.yields_per_s for run in runs]),
         verdict=gravest(run.verdict for run in runs),
     )
@@ -186,6 +173,8 @@ def compare_series(before: Sequence[RunMetrics], after: Sequence[RunMetrics]) ->
     old, new = _usual_jobs(before), _usual_jobs(after)
     changes, observed = _changes([(old[at], new[other]) for at, other in pairs.items()])
     changed = {change.metric for change in changes}
+    rules = dict.fromkeys(rule for run in (*after, *before) for rule in run.findings)
+    findings = (_finding(rule, before, after) for rule in rules)
     return Comparison(
         before=_side(before, set(pairs)),
         after=_side(after, set(pairs.values())),
@@ -193,7 +182,7 @@ def compare_series(before: Sequence[RunMetrics], after: Sequence[RunMetrics]) ->
         changes=changes,
         same=[metric for metric in observed if observed[metric] and metric not in changed],
         unknown=[metric for metric in observed if not observed[metric]],
-        findings=_findings(before, after),
+        findings=[each for each in findings if each.before.summary or each.after.summary],
         times=[
             Time(
                 metric=name,

@@ -7,14 +7,14 @@ bisected.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from enum import Flag, auto
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from mpiwhy.model.run import Job, Rank
-from mpiwhy.phases import Phase
+from mpiwhy.model.run import Job
+from mpiwhy.phases import COUNTED_PHASES, Phase
 
 if TYPE_CHECKING:
     from mpiwhy.results.run import JobResult
@@ -91,12 +91,11 @@ def _is_all_seen(job: Job) -> bool:
     return len(job.ranks) >= (job.size or 0)
 
 
-def _mask(rank: Rank) -> str:
-    return next((rank.mask_of(t) for t in rank.threads if t.main), "") or rank.process.cpus
-
-
 def _masks(job: Job) -> str | None:
-    masks = Counter(map(_mask, job.ranks))
+    masks = Counter(
+        next((rank.mask_of(t) for t in rank.threads if t.main), "") or rank.process.cpus
+        for rank in job.ranks
+    )
     told = ", ".join(f"{ranks} on [{mask}]" for mask, ranks in masks.items())
     return told if _is_all_seen(job) else None
 
@@ -130,11 +129,14 @@ def _has_no_more_connections(before: Values, after: Values) -> bool:
     return sum(b - a for a, b in both if isinstance(a, int) and isinstance(b, int)) <= 0
 
 
-_COUNTED = {
-    Phase.INIT: "in MPI_Init",
-    Phase.RUN: "between Init and Finalize",
-    Phase.FINALIZE: "in MPI_Finalize",
-}
+def _by_phase(group: str, what: str, **columns: Any) -> Iterator[Metric]:
+    """The rows of a count that the JSON has for each phase."""
+    when = ("in MPI_Init", "between Init and Finalize", "in MPI_Finalize")
+    for phase, words in zip(COUNTED_PHASES, when, strict=True):
+        name, read = f"{group}.{phase}", partial(_count, group, phase)
+        yield Metric(name, f"{what} {words}", uses=Use.ALL, from_result=read, **columns)
+
+
 _ROWS = (
     # It is the whole command's, so no job has it.
     Metric(WALL, "the whole time", uses=~Use.SCALE, unit="s", is_noisy=True),
@@ -155,28 +157,18 @@ _ROWS = (
     Metric("launcher", "the launcher", from_model=lambda job: _text(job.launch.launcher)),
     Metric("ranks", "ranks", from_result=lambda job: job.ranks),
     Metric("nodes", "nodes", from_model=lambda job: len(job.hosts) if _is_all_seen(job) else None),
-    *(
-        Metric(
-            f"fences.{phase}",
-            f"fences {when}",
-            uses=Use.ALL,
-            from_result=partial(_count, "fences", phase),
-            why_unknown="the probe saw no PMIx or PMI of this library, or that phase never ended",
-            chart=("Fences", "for each rank"),
-        )
-        for phase, when in _COUNTED.items()
+    *_by_phase(
+        "fences",
+        "fences",
+        why_unknown="the probe saw no PMIx or PMI of this library, or that phase never ended",
+        chart=("Fences", "for each rank"),
     ),
-    *(
-        Metric(
-            f"connections.{phase}",
-            f"connections opened {when}",
-            uses=Use.ALL,
-            from_result=partial(_count, "connections", phase),
-            why_unknown="the ranks use no sockets, or that phase never ended",
-            is_harmless=_has_no_more_connections,
-            chart=("Connections", "pairs of ranks"),
-        )
-        for phase, when in _COUNTED.items()
+    *_by_phase(
+        "connections",
+        "connections opened",
+        why_unknown="the ranks use no sockets, or that phase never ended",
+        is_harmless=_has_no_more_connections,
+        chart=("Connections", "pairs of ranks"),
     ),
     Metric(
         "hand_off_us",
@@ -210,11 +202,8 @@ METRICS = {metric.name: metric for metric in _ROWS}  # reports keep this order
 
 
 def metrics_for(use: Use, *, is_noisy: bool | None = None) -> dict[str, Metric]:
-    return {
-        name: metric
-        for name, metric in METRICS.items()
-        if use in metric.uses and is_noisy in (None, metric.is_noisy)
-    }
+    used = (metric for metric in METRICS.values() if use in metric.uses)
+    return {metric.name: metric for metric in used if is_noisy in (None, metric.is_noisy)}
 
 
 def times() -> dict[str, Metric]:

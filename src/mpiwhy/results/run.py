@@ -199,9 +199,9 @@ def result_of(run: Run, directory: str | None) -> Result:
     present = context.attempt("where the ranks were", lambda: present_groups(context), None)
     changes = context.attempt("what was changed while it ran", lambda: alterations(run), None)
     suite = context.attempt("the suite as a whole", lambda: suite_of(context, findings), None)
-    gaps = context.attempt("which ranks and nodes were seen", lambda: not_observed(run), None) or []
-    gaps += context.attempt("why the ranks queued", lambda: unexplained(context), None) or []
-    gaps = [*context.lost.values(), *gaps]
+    unseen = context.attempt("which ranks and nodes were seen", lambda: not_observed(run), None)
+    unclear = context.attempt("why the ranks queued", lambda: unexplained(context), None)
+    gaps = [*context.lost.values(), *(unseen or []), *(unclear or [])]
     failure, is_well = _failure(context), run.exit_code == 0 and bool(jobs) and not context.bad_ends
     return Result(
         command=run.command,

@@ -16,7 +16,7 @@ from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.bisect import criteria
-from mpiwhy.experiments.bisect.builder import Builder, Recipe
+from mpiwhy.experiments.bisect.builder import Builder
 from mpiwhy.experiments.bisect.git import Repository, worktree
 from mpiwhy.experiments.bisect.search import LIMIT_FACTOR, LIMIT_MARGIN_S, Bisection
 from mpiwhy.experiments.job_input import take_input
@@ -112,13 +112,6 @@ def main(arguments: list[str]) -> int:
     repository = Repository.around(Path.cwd())
     good, bad = _ends(repository, *options.ends)
     linked = [_linked(repository, name) for name in options.link]
-    recipe = Recipe(
-        command=command,
-        build=options.build,
-        is_incremental=options.incremental,
-        linked=linked,
-        build_limit_s=options.build_timeout,
-    )
     job_input, secrets = take_input(command, say), Secrets(os.environ)
     directory = _directory(options.out)
     result = Bisected(
@@ -135,8 +128,16 @@ def main(arguments: list[str]) -> int:
     ):
         if repository.is_dirty():
             shown.say("Your uncommitted changes are left alone, and are not tested.")
-        runner = Runner(directory, job_input, shown.say, hang_after_s=options.hang_after)
-        builder = Builder(tree, recipe, runner)
+        runner = Runner(directory.resolve(), job_input, shown.say, hang_after_s=options.hang_after)
+        builder = Builder(
+            tree=tree,
+            runner=runner,
+            command=command,
+            build=options.build,
+            is_incremental=options.incremental,
+            linked=linked,
+            build_limit_s=options.build_timeout,
+        )
         Bisection(
             tree=tree,
             tester=builder,

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import chdir
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -30,23 +30,18 @@ class Tester(Protocol):
     def run(self, limit_s: float | None) -> RunMetrics: ...
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
+@dataclass(kw_only=True)
+class Builder:
+    tree: Worktree
+    runner: Runner  # of the command; its directory is absolute, as the runs leave ours
     command: list[str]
     build: str | None = None
     is_incremental: bool = False
     linked: list[Path] = field(default_factory=list)  # from the checkout's root
     build_limit_s: float | None = None
 
-
-class Builder:
-    def __init__(self, tree: Worktree, recipe: Recipe, runner: Runner) -> None:
-        self._tree, self._recipe = tree, recipe
-        # Both run in the worktree. A build gets neither the command's input nor its time limit.
-        self._runner = replace(runner, directory=runner.directory.resolve())
-        self._build_runner = Runner(self._runner.directory)
-        self._relocation = Relocation(tree.repository, tree.path, os.environ)
-        self._build_limit_s = recipe.build_limit_s
+    def __post_init__(self) -> None:
+        self._relocation = Relocation(self.tree.repository, self.tree.path, os.environ)
         # The first commit settles these, so that a later one cannot pass on the user's files.
         self._for_the_build: list[Path] | None = None
         self._for_the_command: list[Path] | None = None
@@ -68,30 +63,28 @@ class Builder:
             self._for_the_build = [path for path in named if not relocation.could_be_built(path)]
         for path in self._for_the_build:
             relocation.borrow(path)
-        limit_s = self._build_limit_s or FIRST_BUILD_LIMIT_S
+        limit_s = self.build_limit_s or FIRST_BUILD_LIMIT_S
         argv = in_a_shell(relocation.moved(line))
+        runner = Runner(self.runner.directory)  # without the command's input
         with chdir(relocation.directory):
-            build = self._build_runner.run_bare(argv, name, relocation.variables(), limit_s)
+            build = runner.run_bare(argv, name, relocation.variables(), limit_s)
         if build.status != 0:
             late = f" within {wording.duration(limit_s)}" if build.status is None else ""
             raise Untestable(f"does not build{late}; see {os.path.relpath(build.output)}")
         usual_s = max(SHORTEST_BUILD_LIMIT_S, BUILD_PATIENCE * build.seconds)
-        self._build_limit_s = self._build_limit_s or usual_s
+        self.build_limit_s = self.build_limit_s or usual_s
 
     def _supply_the_command(self) -> None:
+        say = self.runner.say
         if self._for_the_command is None:
-            self._for_the_command = self._relocation.missing(self._recipe.command)
+            self._for_the_command = self._relocation.missing(self.command)
             if self.borrowed:
                 names = wording.series(map(str, self.borrowed))
-                self._runner.say(
-                    f"Taken from your checkout, for the commits that lack them: {names}"
-                )
-            if absent := sorted(self._tree.absent_submodules):
-                self._runner.say(
-                    f"Empty, as in your checkout: the submodules {wording.series(absent)}"
-                )
+                say(f"Taken from your checkout, for the commits that lack them: {names}")
+            if absent := sorted(self.tree.absent_submodules):
+                say(f"Empty, as in your checkout: the submodules {wording.series(absent)}")
         for path in self._for_the_command:
-            if is_binary(own := self._tree.path / path) and not own.is_symlink():
+            if is_binary(own := self.tree.path / path) and not own.is_symlink():
                 raise UserError(
                     f"Commit {self._commit[:10]} builds {path}, but GOOD does not, and ran yours.",
                     "Name a GOOD that builds it, or change --build.",
@@ -102,23 +95,23 @@ class Builder:
     def prepare(self, commit: str) -> None:
         self._commit = commit
         try:
-            self._tree.check_out(commit, clean=not self._recipe.is_incremental)
+            self.tree.check_out(commit, clean=not self.is_incremental)
             self._relocation.directory.mkdir(parents=True, exist_ok=True)
-            for path in self._recipe.linked:
+            for path in self.linked:
                 self._relocation.borrow(path, link=True)
-            if self._recipe.build:
-                self._build(self._recipe.build)
+            if self.build:
+                self._build(self.build)
             self._supply_the_command()
         except (GitError, OSError) as error:
             reason = error.problem if isinstance(error, GitError) else error
             raise Untestable(f"cannot be checked out: {reason}") from error
 
     def run(self, limit_s: float | None) -> RunMetrics:
-        argv = [self._relocation.moved(word) for word in self._recipe.command]
+        argv = [self._relocation.moved(word) for word in self.command]
         name, variables = self._next_name("run"), self._relocation.variables()
         try:
             with chdir(self._relocation.directory):
-                outcome = self._runner.observe(argv, name, variables, limit_s)
+                outcome = self.runner.observe(argv, name, variables, limit_s)
             return read_metrics(outcome.recording())
         except UnequalInput:
             raise  # no fault of this commit

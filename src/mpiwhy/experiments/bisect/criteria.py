@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mpiwhy import wording
-from mpiwhy.experiments.compare import Series, seconds_of, slowdowns
+from mpiwhy.experiments.compare import Runs, Series, seconds_of, slowdowns
 from mpiwhy.results.comparison import Regression, compare_series, match_jobs, regressions
 from mpiwhy.results.metrics import METRICS, WALL, Use, counts, metrics_for
 from mpiwhy.results.run_metrics import RunMetrics
@@ -44,12 +44,12 @@ def names() -> list[str]:
     return [TIME, ENDING, *counts(), *followed_times(), *RULES]
 
 
-def was_seen_as_well(run: RunMetrics, good: Sequence[RunMetrics]) -> bool:
+def was_seen_as_well(run: RunMetrics, good: Runs) -> bool:
     has_no_more_gaps = len(run.gaps) <= max(len(each.gaps) for each in good)
     return has_no_more_gaps and bool(run.jobs) >= bool(good[0].jobs)
 
 
-def _is_comparable(run: RunMetrics, good: Sequence[RunMetrics]) -> bool:
+def _is_comparable(run: RunMetrics, good: Runs) -> bool:
     """A run that broke off, or was not seen, may only have had no chance to be bad."""
     return run.ending == good[0].ending and was_seen_as_well(run, good)
 
@@ -58,7 +58,7 @@ def _is_problem(rule: str, run: RunMetrics) -> bool:
     return rule in run.findings and run.findings[rule].severity == "problem"
 
 
-def _finding(rule: str, good: list[RunMetrics], bad: list[RunMetrics]) -> Criterion:
+def _finding(rule: str, good: Runs, bad: Runs) -> Criterion:
     doubtful_s = DOUBTFUL_COST * min(run.findings[rule].cost_s or 0 for run in bad)
 
     def weigh(run: RunMetrics) -> float | None:
@@ -68,9 +68,7 @@ def _finding(rule: str, good: list[RunMetrics], bad: list[RunMetrics]) -> Criter
         if not _is_comparable(run, good):
             return None
         # A neighbour can take the blame for what the job would have suffered anyway.
-        is_masked = any(
-            _is_problem(each, run) for each in names_with(Tag.NEIGHBOUR) if each != rule
-        )
+        is_masked = any(_is_problem(each, run) for each in names_with(Tag.NEIGHBOUR))
         return -DOUBTFUL if cost_s > doubtful_s or is_masked else -1
 
     description = f"the problem {rule} ({bad[-1].findings[rule].summary})"
@@ -99,9 +97,7 @@ def _ending(good: str | None, bad: str | None) -> Criterion:
     return Criterion(ENDING, ENDING, description, lambda run: weights.get(run.ending))
 
 
-def exact_criteria(
-    good: list[RunMetrics], bad: list[RunMetrics], asked: str | None
-) -> Iterator[Criterion]:
+def exact_criteria(good: Runs, bad: Runs, asked: str | None) -> Iterator[Criterion]:
     """Those that need no statistics, best first."""
     for rule in bad[-1].findings if good[-1].jobs else ():
         was_there = any(_is_problem(rule, run) for run in good)
@@ -118,7 +114,7 @@ def exact_criteria(
         yield _ending(good[0].ending, bad[0].ending)
 
 
-def _time(metric: str, good: list[RunMetrics], bad: list[RunMetrics]) -> tuple[float, Criterion]:
+def _time(metric: str, good: Runs, bad: Runs) -> tuple[float, Criterion]:
     """With how far apart the ends are, in units of their noise. Wald's sequential test."""
     logs = [[math.log(s) for s in seconds_of(runs, metric)] for runs in (good, bad)]
     low, high = map(statistics.median, logs)
@@ -139,16 +135,12 @@ def _time(metric: str, good: list[RunMetrics], bad: list[RunMetrics]) -> tuple[f
     return (high - low) / spread, Criterion(TIME, metric, description, weigh)
 
 
-def _clearest(
-    metrics: list[str], good: list[RunMetrics], bad: list[RunMetrics]
-) -> Criterion | None:
+def _clearest(metrics: list[str], good: Runs, bad: Runs) -> Criterion | None:
     timed = (_time(metric, good, bad) for metric in metrics)
     return max(timed, key=lambda each: each[0], default=(0, None))[1]
 
 
-def plain_slowdown(
-    good: list[RunMetrics], bad: list[RunMetrics], metrics: Sequence[str]
-) -> Criterion | None:
+def plain_slowdown(good: Runs, bad: Runs, metrics: Sequence[str]) -> Criterion | None:
     """So large that more runs of the ends would only cost time."""
     plain = []
     for metric in metrics:

@@ -6,7 +6,7 @@ import signal
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mpiwhy.errors import UserError
@@ -83,14 +83,14 @@ class Repository:
         return bool(git(self.root, "status", "--porcelain", "--untracked-files=no"))
 
 
+@dataclass
 class Worktree:
     """One of mpiwhy's own, in which commits are built and run."""
 
-    def __init__(self, repository: Repository, path: Path, git_directory: Path) -> None:
-        self.repository = repository
-        self.path = path
-        self.absent_submodules: set[str] = set()
-        self.git_directory = git_directory
+    repository: Repository
+    path: Path
+    git_directory: Path
+    absent_submodules: set[str] = field(default_factory=set)
 
     def _git(self, *arguments: str, place: Path | None = None) -> str:
         """Never left to find its repository: above a damaged worktree lies the user's."""

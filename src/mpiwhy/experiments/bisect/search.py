@@ -11,7 +11,7 @@ from mpiwhy.experiments.bisect import criteria
 from mpiwhy.experiments.bisect.builder import Tester, Untestable
 from mpiwhy.experiments.bisect.criteria import TIME, Criterion
 from mpiwhy.experiments.bisect.git import GitBisect, Worktree
-from mpiwhy.experiments.compare import Series, runs_for_a_verdict, seconds_of
+from mpiwhy.experiments.compare import Runs, Series, runs_for_a_verdict, seconds_of
 from mpiwhy.experiments.runner import Progress
 from mpiwhy.experiments.stats import risks
 from mpiwhy.results.comparison import compare_series
@@ -35,7 +35,7 @@ def _log_of(run: RunMetrics) -> str:
     return os.path.relpath(f"{run.recording}.log")
 
 
-def _why_no_criterion(good: list[RunMetrics], bad: list[RunMetrics], asked: str | None) -> str:
+def _why_no_criterion(good: Runs, bad: Runs, asked: str | None) -> str:
     """A run that broke off, or was not seen, does not show that BAD is as good as GOOD."""
     if odd := [run for run in bad if run.has_failed and run.ending != good[0].ending]:
         return (
@@ -60,7 +60,7 @@ class Bisection:
     result: Bisected  # filled in as it goes, so that Ctrl-C loses nothing
     asked: str | None = None  # the criterion
     limit_s: float | None = None
-    _runs: dict[str, list[RunMetrics]] = field(default_factory=dict)
+    _runs: dict[str, Runs] = field(default_factory=dict)
     _verdicts: dict[str, Verdict] = field(default_factory=dict)
     _visits: int = 0
     _built: str | None = None
@@ -100,7 +100,7 @@ class Bisection:
         self._runs.setdefault(commit, []).append(run)
         return run
 
-    def _measure_end(self, name: str, runs: int) -> list[RunMetrics]:
+    def _measure_end(self, name: str, runs: int) -> Runs:
         commit, made = self._good if name == "GOOD" else self._bad, []
         try:
             if commit != self._built:
@@ -115,9 +115,7 @@ class Bisection:
             raise NoAnswer(f"{name} {reason}") from reason
         return made
 
-    def _slowdown(
-        self, good: list[RunMetrics], bad: list[RunMetrics], metrics: list[str]
-    ) -> Criterion | None:
+    def _slowdown(self, good: Runs, bad: Runs, metrics: list[str]) -> Criterion | None:
         """GOOD runs before and after BAD, so that BAD is not blamed for a machine that slows."""
         before, after = list(good), list(bad)
         if criteria.plain_slowdown(good, bad, metrics):

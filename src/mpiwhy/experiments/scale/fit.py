@@ -66,16 +66,22 @@ _COUNT_SHAPES: list[tuple[Law, Shape]] = [
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Curve:
-    law: Law
-    shape: Shape
-    weight: float
-    mean_x: float
-    mean_y: float
-    spread_x: float
-    slope: float
-    misfit: float
+    """The best `a + b shape(N)` with b >= 0, by weighted least squares."""
+
+    def __init__(
+        self, law: Law, shape: Shape, samples: Sequence[Sample], weights: dict[int, float]
+    ) -> None:
+        self.law, self.shape = law, shape
+        rows = [(weights[n], shape(n), y) for n, y in samples]
+        self.weight = sum(w for w, _, _ in rows)
+        self.mean_x = sum(w * x for w, x, _ in rows) / self.weight
+        self.mean_y = sum(w * y for w, _, y in rows) / self.weight
+        centred = [(w, x - self.mean_x, y - self.mean_y) for w, x, y in rows]
+        self.spread_x = sum(w * x**2 for w, x, _ in centred)
+        product = sum(w * x * y for w, x, y in centred)
+        self.slope = max(0.0, product / self.spread_x) if self.spread_x else 0.0
+        self.misfit = sum(w * (y - self.slope * x) ** 2 for w, x, y in centred)
 
     def at(self, ranks: float) -> float:
         return self.mean_y + self.slope * (self.shape(ranks) - self.mean_x)
@@ -103,27 +109,6 @@ class Unclear:
     reason: str
 
 
-def _curve(law: Law, shape: Shape, samples: Sequence[Sample], weights: dict[int, float]) -> _Curve:
-    rows = [(weights[n], shape(n), y) for n, y in samples]
-    weight = sum(w for w, _, _ in rows)
-    mean_x = sum(w * x for w, x, _ in rows) / weight
-    mean_y = sum(w * y for w, _, y in rows) / weight
-    spread_x = sum(w * (x - mean_x) ** 2 for w, x, _ in rows)
-    product = sum(w * (x - mean_x) * (y - mean_y) for w, x, y in rows)
-    slope = max(0.0, product / spread_x) if spread_x else 0.0
-    misfit = sum(w * (y - mean_y - slope * (x - mean_x)) ** 2 for w, x, y in rows)
-    return _Curve(
-        law=law,
-        shape=shape,
-        weight=weight,
-        mean_x=mean_x,
-        mean_y=mean_y,
-        spread_x=spread_x,
-        slope=slope,
-        misfit=misfit,
-    )
-
-
 def _power(exponent: float) -> Shape:
     return lambda n: math.pow(n, exponent)
 
@@ -145,9 +130,9 @@ def fit(samples: Sequence[Sample], unit: Unit) -> Fit | Unclear:
         return Unclear(reason)
     by_size = {size: [y for n, y in samples if n == size] for size in sizes}
     weights = {size: (median(by_size[size]) + _FLOOR[unit]) ** -2 for size in sizes}
-    flat = _curve("constant", lambda n: 0, samples, weights)
+    flat = _Curve("constant", lambda n: 0, samples, weights)
     shapes = _SHAPES + (_COUNT_SHAPES if unit == "count" else [])
-    curves = [_curve(law, shape, samples, weights) for law, shape in shapes]
+    curves = [_Curve(law, shape, samples, weights) for law, shape in shapes]
     if unit == "count":
         if flat.misfit < _EXACT:
             return Fit("constant", [flat], 0.0)
@@ -179,7 +164,7 @@ def fit(samples: Sequence[Sample], unit: Unit) -> Fit | Unclear:
     if len(laws := list(dict.fromkeys(curve.law for curve in plausible))) > 1:
         return Unclear(f"{wording.series(laws)} fit about as well; add a size or --repeat")
     # The truth may lie between two laws, as N^1.5 does.
-    powers = [_curve(best.law, _power(tenths / 10), samples, weights) for tenths in range(1, 41)]
+    powers = [_Curve(best.law, _power(tenths / 10), samples, weights) for tenths in range(1, 41)]
     if min(curve.misfit for curve in powers) < best.misfit - margin**2 / 2:
         return Unclear("another power of N fits better than any of the laws")
     as_good = [curve for curve in powers if curve.misfit <= best.misfit + margin**2 / 4]

@@ -1,7 +1,7 @@
 """Runs one launch line at several sizes, and fits each metric to the runs that can be believed."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from mpiwhy.linux.procfs import readable
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.results.metrics import Metric, Unit, Use, metrics_for
-from mpiwhy.results.run import JobResult
+from mpiwhy.results.run import JobResult, Result
 from mpiwhy.results.schemas.scale import Growth, Point, SweepResult, SweepRun
 from mpiwhy.results.verdict import gravest
 from mpiwhy.rules.base import Tag
@@ -101,19 +101,16 @@ class Sweep:
             self.interrupted = True
 
 
-def _points(metric: Metric, trials: list[Trial]) -> list[Point]:
-    points = []
+def _points(metric: Metric, trials: list[Trial]) -> Iterator[Point]:
     for trial in sorted(trials, key=lambda trial: trial.ranks):
         if job := trial.job:
             value = metric.as_number(metric.read(job))
-            believed = not (metric.is_noisy and trial.crowded)
-            points.append(Point(trial.ranks, value, believed and value is not None))
-    return points
+            is_distorted = metric.is_noisy and trial.crowded
+            yield Point(trial.ranks, value, used=value is not None and not is_distorted)
 
 
 def _fit(points: list[Point], unit: Unit) -> Fit | Unclear:
-    known = [point for point in points if point.value is not None]
-    if not known:
+    if not (known := [point for point in points if point.value is not None]):
         return Unclear("not measured")
     samples = [(p.ranks, p.value) for p in points if p.used and p.value is not None]
     if len(samples) < len(known) and too_few([ranks for ranks, _ in samples], unit):
@@ -136,7 +133,7 @@ def _growth(found: Fit | Unclear, points: list[Point], unit: Unit, at: Sequence[
     return replace(growth, law=found.law)
 
 
-def _gaps(sweep: Sweep) -> list[Gap]:
+def _gaps(sweep: Sweep, results: list[Result]) -> list[Gap]:
     gaps = []
     for trial in sweep.trials:
         if flaw := trial.flaw:
@@ -145,7 +142,6 @@ def _gaps(sweep: Sweep) -> list[Gap]:
     if missing := sorted(set(sweep.sizes) - {trial.ranks for trial in sweep.trials}):
         cause = "the sweep was interrupted" if sweep.interrupted else "the sweep ended early"
         gaps.append(Gap(wording.series(map(str, missing)) + " ranks", cause, "Run it again."))
-    results = [trial.outcome.result for trial in sweep.trials if trial.outcome.result]
     return gaps + list({gap.what: gap for r in results for gap in r.not_observed}.values())
 
 
@@ -167,39 +163,33 @@ def _renumbered(finding: Finding, first: int) -> Finding:
     return replace(finding, where=moved(finding.where), groups=groups)
 
 
-def _merged(
-    trials: list[Trial],
-) -> tuple[list[SweepRun], list[JobResult], list[tuple[int, Finding]]]:
-    """The runs, the jobs of all in one list, and each finding with the size that had it."""
-    runs, found = [], []
-    jobs: list[JobResult] = []
-    for trial in trials:
-        result, first = trial.outcome.result, len(jobs)
-        if result:
-            jobs += [replace(j, overlaps=[first + n for n in j.overlaps]) for j in result.jobs]
-            found += [(trial.ranks, _renumbered(each, first)) for each in result.findings]
-        runs.append(
-            SweepRun(
-                ranks=trial.ranks,
-                job=first if len(jobs) > first else None,
-                recording=result.recording if result else None,
-                output=readable(str(trial.outcome.output)),
-                left_out=trial.flaw.cause if trial.flaw else None,
-                crowded=trial.crowded,
-            )
-        )
-    return runs, jobs, found
+def _run(trial: Trial, job: int | None) -> SweepRun:
+    return SweepRun(
+        ranks=trial.ranks,
+        job=job,
+        recording=trial.outcome.result.recording if trial.outcome.result else None,
+        output=readable(str(trial.outcome.output)),
+        left_out=trial.flaw.cause if trial.flaw else None,
+        crowded=trial.crowded,
+    )
 
 
 def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[str, Fit]]:
     growth, fits = {}, {}
     for metric in metrics_for(Use.SCALE).values():
-        points = _points(metric, sweep.trials)
+        points = list(_points(metric, sweep.trials))
         fitted = _fit(points, metric.unit)
         growth[metric.name] = _growth(fitted, points, metric.unit, forecast)
         if isinstance(fitted, Fit):
             fits[metric.name] = fitted
-    runs, jobs, found = _merged(sweep.trials)
+    runs, found = [], []
+    jobs: list[JobResult] = []
+    for trial in sweep.trials:
+        result, first = trial.outcome.result, len(jobs)
+        if result:
+            jobs += [replace(j, overlaps=[first + n for n in j.overlaps]) for j in result.jobs]
+            found += [(trial.ranks, _renumbered(each, first)) for each in result.findings]
+        runs.append(_run(trial, first if len(jobs) > first else None))
     results = [trial.outcome.result for trial in sweep.trials if trial.outcome.result]
     failed = next((trial.outcome for trial in sweep.trials if trial.outcome.failure), None)
     failure = "was interrupted" if sweep.interrupted else failed.failure if failed else None
@@ -207,7 +197,7 @@ def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[
     if failed and failed.result:
         exit_code, signal = failed.result.exit_code, failed.result.signal
     line = Secrets(os.environ).in_words([readable(word) for word in sweep.line])
-    gaps, verdicts = _gaps(sweep), [result.verdict for result in results]
+    gaps, verdicts = _gaps(sweep, results), [result.verdict for result in results]
     if gaps:
         verdicts.append("unknown")
     return SweepResult(

@@ -10,7 +10,7 @@ import pytest
 
 from mpiwhy.cli.commands.bisect import main
 from mpiwhy.errors import UserError
-from mpiwhy.experiments.bisect.builder import Builder, Recipe, Untestable
+from mpiwhy.experiments.bisect.builder import Builder, Untestable
 from mpiwhy.experiments.bisect.git import Repository, worktree
 from mpiwhy.experiments.bisect.paths import Relocation
 from mpiwhy.experiments.runner import Runner
@@ -102,11 +102,9 @@ def tree(history, tmp_path):
 
 
 def builder_for(tree, command, build=None, **options):
-    return Builder(
-        tree,
-        Recipe(command=command.split(), build=build, **options),
-        Runner(tree.path.parent.parent),
-    )
+    words = command.split() if isinstance(command, str) else command
+    runner = Runner(tree.path.parent.parent)
+    return Builder(tree=tree, runner=runner, command=words, build=build, **options)
 
 
 @pytest.mark.parametrize(("is_incremental", "built"), [(False, "1"), (True, "01")])
@@ -130,8 +128,8 @@ def test_a_program_that_only_some_commits_build_is_not_replaced_by_the_users(his
 
 def test_untracked_files_are_copied_and_environments_linked(history, tree):
     history.write({"make.sh": "cat deps/a > made", "in put": "1", "env/pyvenv.cfg": "", "env/bin/python": "", "deps/a": "2"})  # fmt: skip
-    recipe = Recipe(command=["env/bin/python", "in put"], build="sh make.sh", linked=[Path("deps")])
-    Builder(tree, recipe, Runner(history.root.parent)).prepare(history.ids[0])
+    builder = builder_for(tree, ["env/bin/python", "in put"], "sh make.sh", linked=[Path("deps")])
+    builder.prepare(history.ids[0])
     assert [(tree.path / name).read_text() for name in ("made", "in put")] == ["2", "1"]
     assert [(tree.path / name).is_symlink() for name in ("env", "in put")] == [True, False]
 
