@@ -61,9 +61,7 @@ class MpiLibrary:
         return False
 
     def why_spinning(self, settings: Settings, launcher: str) -> str:
-        if not self.label:
-            return "The ranks poll for messages and do not give up their CPUs meanwhile."
-        return f"{self.label} polls while it waits."
+        return f"{self.label or 'The MPI library'} keeps the CPU busy while it waits for messages."
 
     @property
     def without_network(self) -> dict[str, str]:

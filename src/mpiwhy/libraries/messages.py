@@ -12,10 +12,10 @@ class KnownMessage(NamedTuple):
 _KNOWN = (
     KnownMessage(
         ("_gnix_dgram_alloc",),
-        "libfabric's GNI provider has exhausted the datagrams with which it sets up connections, "
-        "and warns at each retry. Too many connections are being opened at once, as when "
-        "MPI_Finalize contacts every peer.",
-        "Look for a connection storm in a small run with `mpiwhy scale`; "
+        "Too many connections are being opened at once, as when MPI_Finalize contacts every other "
+        "rank. libfabric's driver for Cray's network (GNI) has exhausted the datagrams with which "
+        "it sets them up, and warns at each retry.",
+        "See how the connections grow with the ranks in small runs with `mpiwhy scale`; "
         "a lower FI_LOG_LEVEL only hides the warning",
     ),
     KnownMessage(
@@ -27,13 +27,13 @@ _KNOWN = (
     ),
     KnownMessage(
         ("more process", "sent help message"),
-        "Open MPI printed a help text once, and now counts the other ranks that raised it.",
+        "Open MPI printed a help text once, and now counts the other ranks that had the same text.",
         "Read the first full text, earlier in the log",
     ),
     KnownMessage(
         ("unable to find any relevant network interfaces",),
-        "An Open MPI transport found no device in each rank, so a slower one may be in use.",
-        "Check the fabric's drivers, or exclude that transport with `--mca btl ^NAME`",
+        "Open MPI found no device for one kind of network, so it may be using a slower one.",
+        "Check the network's drivers, or leave that kind out with `--mca btl ^NAME`",
     ),
     KnownMessage(
         ("mca_btl_tcp_frag_recv", "readv failed"),
@@ -43,17 +43,17 @@ _KNOWN = (
     ),
     KnownMessage(
         ("btl_tcp", "connect() to", "failed"),
-        "Open MPI cannot reach its peers at an address that they announced.",
+        "Open MPI cannot reach other ranks at an address that they announced.",
         "Name the interface that joins the nodes with `--mca btl_tcp_if_include NAME`",
     ),
     KnownMessage(
         ("unexpected tag-receive descriptor", "was not matched"),
-        "UCX found messages at its shutdown that were sent and never received.",
+        "As the job ended, the network library UCX held messages that were never received.",
         "Receive every message before MPI_Finalize",
     ),
     KnownMessage(
         ("was not returned to mpool",),
-        "UCX found requests or buffers at its shutdown that were still in use.",
+        "As the job ended, the network library UCX found requests or buffers still in use.",
         "Complete or free every request before MPI_Finalize",
     ),
     KnownMessage(
@@ -63,24 +63,24 @@ _KNOWN = (
     ),
     KnownMessage(
         ("Please set max locked memory",),
-        "UCX could not register memory, because the ranks may lock too little of it.",
+        "The network library UCX must lock memory in RAM, and the ranks may lock too little.",
         "Raise `ulimit -l` where the ranks start; Slurm passes on the limit of the login node",
     ),
     KnownMessage(
         ("PMIX ERROR", "gds_ds"),
-        "PMIx cannot use its shared-memory store, often because the launcher and the ranks have "
-        "different versions of PMIx or different users.",
+        "PMIx, through which ranks talk to the launcher, cannot use its shared memory. Often the "
+        "launcher and the ranks have different versions of PMIx or different users.",
         "Set PMIX_MCA_gds=hash",
     ),
     KnownMessage(
         ("PMIX ERROR", "UNREACH"),
-        "PMIx lost the connection between ranks and their launcher's daemon, which usually "
-        "follows the death of one of them.",
+        "Ranks lost their connection (PMIx) to the launcher's process on their node, which "
+        "usually follows the death of one of them.",
         "Look for the first error in the log",
     ),
     KnownMessage(
         ("step creation", "disabled, retrying"),
-        "srun waits for CPUs or memory that other steps of the allocation hold.",
+        "srun waits for CPUs or memory that other steps (runs of srun) of the same job hold.",
         "Give each step its share with `srun --exact` and `--mem`, or share with `--overlap`",
     ),
     KnownMessage(
@@ -90,8 +90,8 @@ _KNOWN = (
     ),
     KnownMessage(
         ("Authorization required, but no authorization protocol",),
-        "Each rank tries to open an X display. In an MPI job that is usually hwloc, "
-        "looking for GPUs.",
+        "Each rank tries to open an X display. In an MPI job that is usually hwloc, the library "
+        "with which MPI reads the hardware, looking for GPUs.",
         "Set HWLOC_COMPONENTS=-gl",
     ),
 )

@@ -29,10 +29,11 @@ class MpichLibrary(MpiLibrary):
     def why_spinning(self, settings: Settings, launcher: str) -> str:
         if self.yield_switch:
             return (
-                f"{self.label} does not detect oversubscription, and by default yields too rarely."
+                f"{self.label} does not notice that there are more ranks than CPUs, "
+                "and by default it gives up the CPU too rarely while it waits."
             )
         return (
-            f"{self.label} never yields while it waits and has no working switch for it: "
+            f"{self.label} never gives up the CPU while it waits, and has no working switch: "
             "MPIR_CVAR_POLLS_BEFORE_YIELD and MPIR_CVAR_ENABLE_HEAVY_YIELD do not help."
         )
 
@@ -40,7 +41,7 @@ class MpichLibrary(MpiLibrary):
         switch = self.yield_switch
         has_switch = switch and switch.keys() <= settings.keys()
         if self.release >= (4, 0) and _CH3_YIELD in settings and not has_switch:
-            reason = f"only the ch3 device reads it, not the default of {self.label}"
+            reason = f"only builds with the old ch3 layer read it; {self.label} defaults to ch4"
             yield Ignored(_CH3_YIELD, reason, switch)
 
 
@@ -63,8 +64,9 @@ class IntelLibrary(MpiLibrary):
 
     def why_spinning(self, settings: Settings, launcher: str) -> str:
         if not self.is_set_to_yield(settings):
-            return f"{_INTEL_YIELD}={settings[_INTEL_YIELD]} keeps Intel MPI from yielding."
-        return "Intel MPI yields only in some calls, and only if it sees more ranks than cores."
+            setting = f"{_INTEL_YIELD}={settings[_INTEL_YIELD]}"
+            return f"{setting} keeps Intel MPI from giving up the CPU while it waits."
+        return "Intel MPI gives up the CPU only in some calls, and only if ranks outnumber cores."
 
     @property
     def without_network(self) -> dict[str, str]:

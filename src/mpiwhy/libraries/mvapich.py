@@ -46,14 +46,14 @@ class MvapichLibrary(MpiLibrary):
         if not (switch := self._pinning_switch(settings)):
             return None
         given = (name for name in map(self._variable, _PLACING) if name in settings)
-        how = next((f"by {name}={settings[name]}" for name in given), "to one CPU")
-        return f"{self.label} pins each rank {how} inside MPI_Init, unless {switch}=0"
+        how = next((f"as {name}={settings[name]} says" for name in given), "to one CPU")
+        return f"{self.label} binds each rank {how} inside MPI_Init, unless {switch}=0 is set"
 
     def masks_after_init(self, settings: Settings, node: Machine, ranks: int) -> list[Cpus] | None:
         if not (switch := self._pinning_switch(settings)):
             return None
         if ranks > len(node.cpus):
-            cause = "MPI_Init ends a job that has more ranks than CPUs on a node"
+            cause = "MVAPICH's MPI_Init ends a job that has more ranks than CPUs on a node"
             raise Refused(cause, f"Ask for fewer ranks, or set {switch}=0.")
         mapping, policy, *finer = map(self._variable, _PLACING)
         if mapping in settings:

@@ -40,7 +40,7 @@ class OpenMpiLibrary(MpiLibrary):
         }
 
     def why_spinning(self, settings: Settings, launcher: str) -> str:
-        return f"Under {launcher}, Open MPI never turns on yielding by itself."
+        return f"Under {launcher}, Open MPI gives up the CPU while it waits only if it is told to."
 
     @property
     def _shared_memory_btl(self) -> str:
@@ -59,7 +59,7 @@ class OpenMpiLibrary(MpiLibrary):
         for name, value in settings.items():
             project, _, parameter = name.partition("_MCA_")
             if project == "OMPI" and (meant := mended_switch(parameter, value)) is not None:
-                reason = "Open MPI takes only a number, or a word such as `true` in small letters"
+                reason = "Open MPI takes only a number for it, or a lower-case word such as `true`"
                 yield Ignored(name, reason, {name: meant} if meant else {})
 
 

@@ -83,7 +83,7 @@ MKL = _workers(
     name="MKL",
     file="libmkl",
     sized_by=("MKL_NUM_THREADS", OPENMP_SIZE),
-    default_size="a thread a core",
+    default_size="one thread for each core",
     at_most="cores",
 )
 KOKKOS = _workers(

@@ -53,7 +53,7 @@ def parse_xml(data: bytes) -> Machine:
 
     cpus = frozenset(_number(element, "os_index") for element in of_type("PU"))
     if root.tag != "topology" or not cpus:
-        raise ValueError("it is XML, but not a topology with PU objects")
+        raise ValueError("it is XML, but it lists no CPUs (objects of the type PU)")
     if max(cpus) > MAX_CPU:
         raise ValueError(f"it numbers CPUs outside 0-{MAX_CPU}")
 
@@ -66,10 +66,10 @@ def parse_xml(data: bytes) -> Machine:
     cores = groups(of_type("Core"))
     cores += [frozenset({cpu}) for cpu in sorted(cpus.difference(*cores))]
     if sum(map(len, cores)) != len(cpus):
-        raise ValueError("its cores overlap")
+        raise ValueError("one of its CPUs belongs to several cores")
     limits = [objects[0].get(name) for name in ("allowed_cpuset", "online_cpuset")]
     if not (allowed := cpus.intersection(*(_bitmap(text) for text in limits if text))):
-        raise ValueError("it allows no CPU")
+        raise ValueError("it marks none of its CPUs as usable")
     levels = sorted(set(map(_cache_level, objects)) - {0, 1})
     return Machine(
         cores=cores,

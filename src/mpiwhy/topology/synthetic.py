@@ -75,9 +75,9 @@ def parse_description(text: str) -> Machine:
     if not {"core", "pu"} & set(kinds):
         raise ValueError("it has no cores")
     if ordered != [kind for kind in ("package", "core", "pu") if kind in kinds]:
-        raise ValueError("it does not go from packages down to cores and PUs")
+        raise ValueError("it does not go from packages down to cores and then CPUs (pu)")
     if any(level.arity > 1 for level in levels[kinds.index(ordered[-1]) + 1 :]):
-        raise ValueError("it does not end with its cores or PUs")
+        raise ValueError("it does not end with its cores or CPUs (pu)")
     total = prod(level.arity for level in levels)
     if not 0 < total <= MAX_CPU + 1:
         raise ValueError(f"it has {total:,} CPUs, and 1 to {MAX_CPU + 1:,} are possible")
