@@ -18,7 +18,7 @@ from mpiwhy.cpulist import format_list
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.launchers.settings import steering
-from mpiwhy.libraries import mpi, thread_pools
+from mpiwhy.libraries import thread_pools
 from mpiwhy.placement.remedy import Load, balance
 from mpiwhy.schedulers import registry as schedulers
 from tests.support import pretend_nodes
@@ -115,7 +115,7 @@ def _fault(stack, remedy, launch, before, after):
     if len(after) != len(before) or (new_hosts != old_hosts and stack != "srun"):
         return f"the ranks were on {dict(old_hosts)}, and are on {dict(new_hosts)}"
     wanted = {pool.sized_by[0]: str(size) for pool, size in remedy.threads.items()}
-    wanted |= mpi.yield_switch(launch.library) if remedy.yield_when_idle else {}
+    wanted |= launch.mpi.yield_switch if remedy.yield_when_idle else {}
     for old, new in zip(before, after, strict=True):
         kept = {name: old.env.get(name) for name in ("ARGUMENTS", "KEPT", "A")}
         for name, value in (kept | wanted | dict(remedy.variables)).items():

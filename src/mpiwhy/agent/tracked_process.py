@@ -153,7 +153,8 @@ class TrackedProcess:
             return Lane(born, name="", library="", symbol="", main=not index)
         library = origin[0] or self.info.executable
         symbol = elf.symbol_at(openable(self.root, library), origin[1])
-        if thread_pools.pool_of(library, symbol) in (thread_pools.MPI, *thread_pools.SERVICES):
+        pool = thread_pools.pool_of(library, symbol)
+        if pool.only_polls or pool.is_service:
             self.helpers.add(slot)
         client = thread_pools.client_among(library, self._libraries)
         return Lane(born, name="", library=library, symbol=symbol, main=False, client=client)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -78,23 +78,3 @@ def library_among(paths: Iterable[str]) -> str:
 
 def is_part_of_mpi(path: str) -> bool:
     return bool(_ANY_FILE.match(os.path.basename(path)))
-
-
-def yield_switch(library: Software | None) -> dict[str, str]:
-    return library_of(library).yield_switch
-
-
-def sleep_switch(library: Software | None, nanoseconds: int) -> dict[str, str]:
-    return library_of(library).sleep_switch(nanoseconds)
-
-
-def is_set_to_yield(library: Software | None, settings: Mapping[str, str]) -> bool:
-    return library_of(library).is_set_to_yield(settings)
-
-
-def never_yields_in(library: Software | None, call: str | None) -> bool:
-    return library_of(library).never_yields_in(call)
-
-
-def why_it_spins(library: Software | None, settings: Mapping[str, str]) -> str:
-    return library_of(library).why_spinning(settings, "")

@@ -3,9 +3,7 @@
 This follows hwloc_bind.c of MVAPICH2 2.3.7. Version 4 is built on MPICH 4, and pins nothing.
 """
 
-import os
 import re
-from typing import Any
 
 from mpiwhy.cpulist import parse_cpus, positive
 from mpiwhy.errors import Refused, not_modelled
@@ -83,41 +81,3 @@ def _mapped(variable: str, mapping: str, node: Machine, ranks: int) -> list[Cpus
         if len(masks) == ranks and all(mask <= node.allowed for mask in masks):
             return masks
     raise not_modelled(f"{variable}={mapping}")
-
-
-def may_be_its_hydra(version_text: str, folder: str) -> bool:
-    """That tells only the version of the MPICH from which it was taken."""
-    if not version_text.startswith("HYDRA"):
-        return False
-    has_its_tools = any(os.path.exists(f"{folder}/{name}") for name in ("mpiname", "mpirun_rsh"))
-    return has_its_tools or bool(re.search("(?i)mvapich|ch3:(mrail|psm)", version_text))
-
-
-def version_line(hydra_text: str, told: str) -> str:
-    """`told` is what the mpichversion beside it printed. Empty if that belongs to an MPICH."""
-    if told.startswith(("MVAPICH", "MPICH")):
-        return told.partition("\n")[0] + "\n" if told.startswith("MVAPICH") else ""
-    if named := re.search(r"(?i)mvapich2?[-/_](\d(?:\.\d+)+)", hydra_text):
-        return f"MVAPICH Version: {named[1]}\n"
-    hydra = re.search(r"Version:\s+(\d)\.(\d)", hydra_text)
-    major = 2 if not hydra or hydra.groups() < ("3", "4") else hydra[1]
-    return f"MVAPICH Version: {major}\n"
-
-
-def is_started_by_hydra(launch: Any) -> bool:
-    """Its other launcher, mpirun_rsh, takes none of Hydra's options."""
-    is_its_own = launch.launcher is not None and launch.launcher.name == "mvapich"
-    return is_its_own and bool(launch.words) and not launch.words[0].endswith("_rsh")
-
-
-def _own(library: Any) -> MpiLibrary:
-    is_own = library and library.name == "mvapich"
-    return MvapichLibrary(str(library), library.release) if is_own else MpiLibrary()
-
-
-def without_pinning(library: Any, settings: Settings) -> dict[str, str]:
-    return _own(library).without_pinning(settings)
-
-
-def why_pinned(library: Any, settings: Settings) -> str | None:
-    return _own(library).why_pinned(settings)

@@ -136,10 +136,6 @@ PROGRAM = Pool(name="the program")
 CHILDREN = Pool(name="its child processes", is_fleeting=True)
 UNKNOWN = Pool(name="an unknown source", is_fleeting=True)
 
-OPENMP = tuple(pool for pool in POOLS if pool.is_openmp)
-SERVICES = tuple(pool for pool in (*POOLS, DAEMON) if pool.is_service)
-PROGRESS_THREAD_SWITCHES = MPI.switched_on_by
-
 _OPENMP_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 _KOKKOS_FLAG = re.compile(r"(--(kokkos-)?(?:num-)?threads=)(\d+)")
 # These builds start no threads of their own.

@@ -5,7 +5,7 @@ from msgspec import Struct
 from mpiwhy import wording
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.launch import Remedy
-from mpiwhy.libraries import mpi, thread_pools
+from mpiwhy.libraries import thread_pools
 from mpiwhy.model.run import Job, Rank, Run, by_job
 from mpiwhy.recording.records import Change
 from mpiwhy.rules.finding import Fix, Where, locate
@@ -67,7 +67,7 @@ def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     if change.kind == "pool-sleep":
         settings = dict.fromkeys(jobs, change.settings)
         return setting_fixes(run, settings, "let idle workers sleep from the start")
-    if change.kind == "yield" and mpi.yield_switch(library):
+    if change.kind == "yield" and jobs[0].launch.mpi.yield_switch:
         return fixes_for(run, [(job, Remedy(yield_when_idle=True)) for job in jobs])
     if change.kind == "yield":
         return [Fix(f"No switch exists in {library}: use fewer ranks, or keep --cure")]
