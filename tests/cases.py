@@ -13,7 +13,7 @@ class Case:
     says: str = ""
     quota: int = 0  # percent of a CPU
     neighbour: str = ""  # runs beside mpiwhy
-    lab: str = ""  # cluster, slurm, guest or slurm-guest; see tests/support/labs.py
+    lab: str = ""  # cluster, slurm, flux, guest or slurm-guest; see tests/support/labs.py
     allocation: str = ""  # salloc's options, for mpiwhy inside an allocation
     note: bool = False  # the rule fires as a note
     home: dict = field(default_factory=dict)  # files in the user's home
@@ -166,6 +166,11 @@ FAULTS = [
          allocation="-N1 --exclusive", full=True),
     Case("srun-without-pmi", MPICH5, "srun -N2 ./hello", "singleton-ranks", "srun --mpi=pmi2 -N2 ./hello",
          lab="slurm"),
+    Case("flux-one-core", MPICH5, "OMP_NUM_THREADS=2 flux run -n1 ./hybrid 12000 100000", "confined-threads",
+         "OMP_NUM_THREADS=2 flux run -n1 --cores-per-task=2 -o cpu-affinity=per-task ./hybrid 12000 100000",
+         "Flux binds a job", lab="flux", full=True),
+    Case("flux-without-pmi", MPICH5, "flux run --env-remove=LD_* -n2 -o pmi=off ./hello", "singleton-ranks",
+         "flux run --env-remove=LD_* -n2 -o pmi=simple ./hello", "flux 0.88.0", lab="flux", full=True),
     Case("quota-v2", MPICH5, "../../../tests/lab/quota.sh 50 mpiexec -n 2 ./burn 6", "cpu-quota",
          says="0.5 CPU", lab="guest", full=True),
     Case("siblings", MPICH5, "mpiexec -bind-to hwthread -n 2 ./burn 40", "smt-sharing",

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.jobs import IS_ROOT, LAB, require
 
 
@@ -16,6 +18,13 @@ def slurm(big=False):
     require(all(map(shutil.which, ("slurmctld", "slurmd", "srun", "munged"))), "Slurm and munge")
     (guest if big else cluster)()
     return [LAB / "slurm.sh", *["--big"] * big]
+
+
+def flux():
+    """An instance of one node. Debian 12 has no Flux, so CI may skip these."""
+    if not shutil.which("flux"):
+        pytest.skip("needs flux-core")
+    return ["flux", "start"]
 
 
 def guest():

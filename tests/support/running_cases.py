@@ -59,6 +59,7 @@ def lab_of(case):
         "little-memory": labs.little_memory,
         "cluster": labs.cluster,
         "slurm": labs.slurm,
+        "flux": labs.flux,
         "guest": labs.guest,
         "slurm-guest": lambda: labs.slurm(big=True),
     }

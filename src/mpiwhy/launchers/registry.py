@@ -18,7 +18,7 @@ LAUNCHERS = {
     "hydra.launcher.Hydra": ("envnone", "envlist", "HYDRA_ENV", "I_MPI_HYDRA_ENV"),
     "mvapich.MvapichHydra": (),
     "intel.launcher.Intel": (),
-    "flux.Flux": (),
+    "flux.launcher.Flux": ("--env", "flux batch", "flux submit", "flux bulksubmit"),
     "generic.Pals": (),
     "srun.launcher.Srun": ("--export", "SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV", "sbatch"),
     "generic.Pmix": (),

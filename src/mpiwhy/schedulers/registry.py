@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 
 from mpiwhy.schedulers.base import Env, Scheduler
+from mpiwhy.schedulers.flux import FLUX
 from mpiwhy.schedulers.slurm import SLURM
 
 # Slurm is last, since another scheduler may run inside its allocation.
@@ -11,7 +12,7 @@ SCHEDULERS = (
     Scheduler("PBS_JOBID"),
     Scheduler("LSB_JOBID"),  # LSF
     Scheduler("PE_HOSTFILE"),  # Grid Engine
-    Scheduler("FLUX_URI"),
+    FLUX,
     Scheduler("COBALT_JOBID"),
     SLURM,
 )

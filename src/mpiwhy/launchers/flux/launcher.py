@@ -1,0 +1,214 @@
+"""The line of `flux run`. This follows cli/base.py of flux-core 0.88.
+
+It submits a job, and becomes `flux job attach`. The ranks are children of a flux-shell.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import translate
+from itertools import takewhile
+from typing import TYPE_CHECKING
+
+from mpiwhy.cpulist import format_cpus
+from mpiwhy.errors import not_modelled
+from mpiwhy.launchers.base import Launcher, Scheme, Way
+from mpiwhy.launchers.cmdline import Context, Grammar, LaunchLine, Option, assignments
+from mpiwhy.schedulers.base import Env
+from mpiwhy.schedulers.flux import FLUX
+
+if TYPE_CHECKING:
+    from mpiwhy.launchers.context import Binding, LaunchContext, Shape
+
+# Neither these options nor these `-o` options of flux-shell move a rank or change its threads.
+_SWITCHES = "unbuffered|u label-io|l quiet verbose|v"
+_VALUED = (
+    "bank|B queue|q time-limit|t urgency job-name add-file dependency requires|require begin-time "
+    "rlimit input output error cwd flags signal wait-event gpus-per-task|g"
+)
+_SHELL_OPTION = re.compile(r"cpu-affinity=|pmi|exit-|gpu-affinity|output\.|input\.|pty|verbose")
+_MODELLED = ("nodes", "ntasks", "cores-per-task", "tasks-per-node", "exclusive", "setopt", "env")
+_PER_RESOURCE = ("tasks-per-node", "tasks-per-core", "cores", "gpus-per-node")  # they forbid -c
+_OPTIONS = Grammar(
+    switches=f"{_SWITCHES} exclusive|x dry-run|dry list-plugins debug-emulate",
+    valued=f"{_VALUED} {' '.join(_PER_RESOURCE)} nodes|N ntasks|n cores-per-task|c taskmap "
+    "setopt|o setattr|S env env-remove env-file",
+    is_getopt=True,
+    separator=None,
+)
+_PER_TASK = ["-o", "cpu-affinity=per-task"]
+
+
+def _append(line: LaunchLine, *words: str) -> None:
+    """The last option wins, and the rules for variables are applied in order."""
+    options = line.contexts[0].options
+    at = len(list(takewhile(lambda option: option.name, options)))  # before any `--`
+    options[at:at] = _OPTIONS.read(words, 0, lambda _: False)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    try:
+        return bool(
+            re.match(pattern.strip("/") if pattern[:1] == "/" else translate(pattern), name)
+        )
+    except re.error:  # Flux refuses the line
+        return False
+
+
+def _removes(option: Option) -> str | None:
+    """The pattern of the variables that it keeps from the ranks."""
+    if option.name == "env-remove":
+        return option.value
+    return option.value[1:] if option.value.startswith("-") else None
+
+
+def _deciding_rule(line: LaunchLine, name: str) -> Option | None:
+    """The option that sets or removes a variable; None if the ranks get the caller's value."""
+    found = None
+    for option in line.find("env", "env-remove"):
+        target, value = option.assignment
+        if (pattern := _removes(option)) is not None:
+            found = option if _matches(pattern, name) else found
+        elif value is not None:
+            found = option if target == name else found
+        elif found and _removes(found) and _matches(target, name):
+            found = None
+    return found
+
+
+class Flux(Launcher):
+    key = "flux"
+    command, commands = "flux run", ("flux run",)
+    scheduler = FLUX
+    tells_version, version_text = True, r"commands:\s+(\d[\w.]*)\s+libflux-core"
+    schemes = (Scheme("FLUX_TASK_RANK", ("FLUX_JOB_SIZE",), ("FLUX_JOB_ID",)),)
+    local_rank_variable = "FLUX_TASK_LOCAL_ID"
+    bookkeeping = "FLUX_URI"
+    grammar = _OPTIONS
+    rank_count_options = ("ntasks",)
+    environment_limit = r"--env(-remove|-file|=[-^])"
+    versions = (None,)
+
+    @classmethod
+    def command_length(cls, words: Sequence[str]) -> int:
+        """As in `flux --parent run`, switches may stand between its two words."""
+        if os.path.basename("".join(words[:1])) != "flux":
+            return 0
+        at = 1 + len(list(takewhile(lambda word: word.startswith("-"), words[1:])))
+        return at + 1 if "run" in words[at : at + 1] else 0
+
+    @classmethod
+    def forward_probe(cls, line: LaunchLine, needed: Env, command: list[str], env: Env) -> None:
+        for name, value in needed.items():
+            literal = value.replace("$", "$$")
+            if (rule := _deciding_rule(line, name)) and _removes(rule):
+                _append(line, f"--env={name}={literal}")
+            elif rule and name == "LD_PRELOAD":
+                rule.set(f"{rule.value}:{literal}")
+
+    def _shell_options(self, name: str) -> list[Option]:
+        return [option for option in self.line.find("setopt") if option.assignment[0] == name]
+
+    def _shell_option(self, name: str) -> str | None:
+        return next((each.assignment[1] for each in reversed(self._shell_options(name))), None)
+
+    def _set_shell_option(self, name: str, value: str) -> None:
+        if options := self._shell_options(name):
+            options[-1].set(f"{name}={value}")
+        else:
+            _append(self.line, "-o", f"{name}={value}")
+
+    @property
+    def _affinity(self) -> str:
+        return re.sub("^verbose,?", "", self._shell_option("cpu-affinity") or "") or "on"
+
+    @property
+    def _has_whole_nodes(self) -> bool:
+        line = self.line
+        return bool(
+            line.find("nodes") and (line.find("exclusive") or not line.find("ntasks", "cores"))
+        )
+
+    def exports(self, name: str) -> list[Option]:
+        rule = _deciding_rule(self.line, name)
+        return [rule] if rule and not _removes(rule) else []
+
+    def exported_to(self, context: Context) -> dict[str, str]:
+        return assignments(context.find("env"), self.launch.caller_settings)
+
+    def forward(self, name: str, value: str, contexts: list[Context]) -> None:
+        if _deciding_rule(self.line, name) or self.line.find("env-file"):
+            _append(self.line, f"--env={name}={value}")
+        else:
+            super().forward(name, value, contexts)
+
+    def why_not_forwarded(self, to_other_nodes: bool) -> str | None:
+        limits = [option for option in self.line.find("env", "env-remove") if _removes(option)]
+        return f"`{limits[0]}` holds it back" if limits else None
+
+    def forwards(self, name: str) -> bool:
+        return not (rule := _deciding_rule(self.line, name)) or not _removes(rule)
+
+    def bind(self, cores: int) -> None:
+        if not self.launch.words or self.line.find("cores", "tasks-per-core"):
+            super().bind(cores)
+            return
+        asked = self.line.find("cores-per-task")
+        if not self._has_whole_nodes and cores > (self.line.last_count("cores-per-task") or 1):
+            if asked:
+                asked[-1].set(str(cores))
+            else:
+                _append(self.line, f"--cores-per-task={cores}")
+        self._set_shell_option("cpu-affinity", "per-task")
+
+    def unbind(self) -> None:
+        """The ranks stay on their job's cores, since the others may be another job's."""
+        if self._affinity not in ("on", "off"):
+            self.line.remove(self._shell_options("cpu-affinity").__contains__)
+        elif not self._has_whole_nodes:
+            self.left_to_user.append("ask Flux for more cores")
+
+    def end_job_with_a_rank(self) -> None:
+        if self.launch.words and not self._shell_options("exit-on-error"):
+            _append(self.line, "-o", "exit-on-error")
+
+    def serve_library(self) -> bool:
+        """Open MPI 4 speaks Flux's simple protocol. An MPICH that did not was built for PMIx."""
+        mpi, is_off = self.launch.mpi, self._shell_option("pmi") in ("off", "pmix")
+        speaks_simple = not (mpi.needs_pmix and mpi.release >= (5,))
+        self._set_shell_option("pmi", "simple" if is_off and speaks_simple else "pmix")
+        return bool(self.launch.words)
+
+    def why_bound(self) -> str | None:
+        if self._affinity not in ("on", "off"):
+            return f"`{self._shell_options('cpu-affinity')[-1]}` sets the binding"
+        if self._affinity == "off" or self._has_whole_nodes:
+            return None
+        return "Flux binds a job to the cores that it asks for, by default one for each rank"
+
+    def _require_modelled(self) -> None:
+        harmless = Grammar(switches=_SWITCHES, valued=_VALUED).names
+        self.line.require_known({*_MODELLED, *harmless})
+        for option in self.line.find("setopt", "env"):
+            is_plain = option.name == "env" and re.fullmatch(r"\w+(=[^${]*)?", option.value)
+            if not (is_plain or (option.name == "setopt" and _SHELL_OPTION.match(option.value))):
+                raise not_modelled(f"`{option}`")
+
+    def predict(self, node: LaunchContext) -> Binding:
+        from mpiwhy.launchers.flux import binding  # the agent predicts nothing
+
+        self._require_modelled()
+        return binding.predict(self.line, node, self._affinity, self._has_whole_nodes)
+
+    def plan_start(self, shape: Shape) -> list[str]:
+        """This form takes the whole node, and alone may have more ranks than cores."""
+        return ["-N", "1", f"--tasks-per-node={shape.ranks}"]
+
+    def plain_ways(self, shape: Shape) -> Iterable[Way]:
+        return ([], {}), (_PER_TASK, {})
+
+    def with_masks(self, shape: Shape) -> Way | None:
+        listed = shape.listed(";", format_cpus)
+        return (["-o", f"cpu-affinity=map:{listed}"], {}) if listed else None

@@ -1,0 +1,16 @@
+"""Flux. An allocation is an instance of its own, which its commands reach through FLUX_URI."""
+
+from mpiwhy.schedulers.base import Scheduler
+
+
+class FluxScheduler(Scheduler):
+    title = "Flux"
+    step_variable = "FLUX_JOB_ID"
+    submit_commands, step_command = ("flux batch", "flux submit", "flux bulksubmit"), "flux run"
+    daemons = ("flux-shell",)
+    settings = ("FLUX_URI",)
+    why_step_waits = "Flux has not started the job; other jobs may hold the cores that it asks for."
+    step_advice = "See with `flux jobs` what holds them, or ask for fewer"
+
+
+FLUX = FluxScheduler("FLUX_URI")
