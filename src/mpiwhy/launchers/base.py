@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from mpiwhy.errors import not_modelled
 from mpiwhy.launchers import prefix_commands
 from mpiwhy.launchers.cmdline import Context, Grammar, LaunchLine, Option
-from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.prefix_commands import Wrapped
 from mpiwhy.libraries.base import Ignored
 from mpiwhy.schedulers.base import Env, Scheduler
 
-if TYPE_CHECKING:  # the agent starts without what only a prediction needs
+if TYPE_CHECKING:  # the agent starts without what only edits and predictions need
     from mpiwhy.launchers.context import Binding, LaunchContext, Shape
     from mpiwhy.launchers.files.flaws import Reading
     from mpiwhy.launchers.hosts import Share
+    from mpiwhy.launchers.launch import Launch
 
 Runner = Callable[..., str | None]  # runs a command, and gives its output
 Reader = Callable[[str], "Reading"]

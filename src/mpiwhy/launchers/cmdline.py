@@ -13,7 +13,7 @@ from mpiwhy.errors import Unpredictable, not_modelled
 LONGEST_WORD = 128 * 1024 - 1  # Linux starts no program with a longer argument or variable
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # each generated method delays the agent's start
 class Option:
     words: list[str]
     name: str  # the first that the grammar gives it, however it was typed
@@ -50,7 +50,7 @@ class Option:
         self.values = list(values)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Grammar:
     """Names have no dashes and are parted by spaces; `ntasks|n` gives an option two names."""
 
@@ -158,7 +158,7 @@ def assignments(options: Iterable[Option], env: Mapping[str, str]) -> dict[str, 
     }
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Context:
     """One program and its options; an MPMD line has several."""
 

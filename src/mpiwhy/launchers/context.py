@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers.hosts import Share
@@ -26,8 +27,7 @@ class LaunchContext:
         return self.machine if is_same else replace(self.machine, allowed=self.inherited)
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     share: Share
     masks: list[Cpus]  # for each rank of the share
     yields: bool | None = None  # None leaves it to the library's own settings

@@ -1,11 +1,16 @@
 """The two launchers of MVAPICH: its own mpirun_rsh, and a copy of Hydra."""
 
+from __future__ import annotations
+
 import os
 import re
+from typing import TYPE_CHECKING
 
 from mpiwhy.launchers.base import Launcher, Runner, Scheme
 from mpiwhy.launchers.hydra.launcher import Hydra
-from mpiwhy.launchers.launch import Launch
+
+if TYPE_CHECKING:
+    from mpiwhy.launchers.launch import Launch
 
 
 class MpirunRsh(Launcher):

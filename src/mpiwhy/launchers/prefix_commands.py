@@ -45,7 +45,7 @@ GRAMMARS = {
     "timeout": _getopt("preserve-status|p foreground|f verbose|v", "kill-after|k signal|s"),
 }
 _ONE_OPERAND = ("chrt", "taskset", "timeout")
-_HWLOC_LOCATION = re.compile(r"[~x^]?(all|root|0x[\da-fx,.]+|[A-Za-z][\w\[\]-]*[:=]\S+)")
+_HWLOC_LOCATION = r"[~x^]?(all|root|0x[\da-fx,.]+|[A-Za-z][\w\[\]-]*[:=]\S+)"
 _CPUS = ("physcpubind", "cpunodebind", "cpus")
 _FIXED_MEMORY = ("membind", "preferred", "preferred-many", "memory")
 _SPREAD_MEMORY = ("interleave", "weighted-interleave")
@@ -67,7 +67,7 @@ def _is_pinning_script(text: str) -> bool:
     return text == (pin_in_blocks(variable[1]) if variable else PIN_BY_LOCAL_RANK)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Wrapper:
     command: str
     options: list[Option] = field(default_factory=list)
@@ -124,7 +124,7 @@ def _wrapper_at(words: Sequence[str], at: int) -> Wrapper | None:
     while at < len(words) and not wrapper.find(""):
         if words[at].startswith("-"):
             options = grammar.read(words, at, lambda _: True)
-        elif wrapper.name == "hwloc-bind" and _HWLOC_LOCATION.fullmatch(words[at]):
+        elif wrapper.name == "hwloc-bind" and re.fullmatch(_HWLOC_LOCATION, words[at]):
             modes = [option.name for option in wrapper.find("cpubind", "membind")]
             options = [Option([words[at]], "memory" if modes[-1:] == ["membind"] else "cpus", [])]
         else:

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+from msgspec import Struct, field
 
 from mpiwhy import wording
 from mpiwhy.launchers import programs
@@ -43,8 +45,7 @@ def places_memory(command: Sequence[str], launch: Launch) -> bool:
     return any(wrapper.places_memory for wrapper in _wrappers(command, launch))
 
 
-@dataclass
-class EditedCommand:
+class EditedCommand(Struct):
     """The new command. While anything is `left_to_user`, it is not the whole cure."""
 
     argv: list[str]

@@ -1,8 +1,9 @@
 """A plan as a launch line: plain flags where they are predicted to give it, otherwise masks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby, zip_longest
+from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.cpulist import format_cpus, format_list
@@ -24,8 +25,7 @@ INSTALLED_AS = [
 ]
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     launcher: Software
     env: dict[str, str]
     argv: list[str]  # the program goes at its end

@@ -4,10 +4,12 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from mpiwhy.cpulist import MAX_CPU, MOST_RANKS_ON_A_NODE, parse_cpus, whole_number
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
@@ -39,8 +41,7 @@ class LocalRank(NamedTuple):
         return max(self.pools.values(), default=1)
 
 
-@dataclass(frozen=True)
-class Prediction:
+class Prediction(NamedTuple):
     launch: Launch
     machine: Machine  # its allowed CPUs are those that the ranks inherit or are bound to
     binding: Binding
@@ -51,8 +52,7 @@ class Prediction:
     gaps: list[Gap]
 
 
-@dataclass
-class Prefix:
+class Prefix(Struct):
     """What the commands in front of a launcher or a program do to its variables and its mask."""
 
     rest: list[str]
@@ -269,7 +269,7 @@ def predict_ranks(
     may_call_init = parts[0].is_opaque or mpi.library_among(parts[0].libraries or [])
     if may_call_init and (masks := own.masks_after_init(settings, node.machine, len(ranks))):
         # Pools have taken their sizes by then.
-        binding = replace(binding, masks=masks, why_bound=own.why_pinned(settings), only_sizes=None)
+        binding = binding._replace(masks=masks, why_bound=own.why_pinned(settings), only_sizes=None)
         ranks = [rank._replace(cpus=mask) for rank, mask in zip(ranks, masks, strict=True)]
     launch = replace(
         launch,

@@ -167,5 +167,5 @@ def check_line(
     if seen.launch.leaves_node and node.is_this_one:
         cause = "this machine's was used for it"
         gaps.append(Gap(f"the hardware of {seen.binding.share.host}", cause, "Give --topology."))
-    seen = replace(seen, launch=replace(seen.launch, caller_settings=steering(os.environ)))
+    seen = seen._replace(launch=replace(seen.launch, caller_settings=steering(os.environ)))
     return _predicted(command, seen, context, gaps), seen.machine

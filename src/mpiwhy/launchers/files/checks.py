@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from mpiwhy import wording
 from mpiwhy.launchers import programs
@@ -12,8 +13,7 @@ from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.registry import launcher_of
 
 
-@dataclass
-class Complaint:
+class Complaint(Struct):
     """One flaw, and the lines of a file that have it."""
 
     file: str
@@ -26,8 +26,7 @@ class Complaint:
         return f"{text} (and {wording.count(others, 'more line')} too)" if others else text
 
 
-@dataclass
-class LaunchFiles:
+class LaunchFiles(Struct):
     named: dict[str, str] = field(default_factory=dict)  # the sound lines of each
     defaults: dict[str, str] = field(default_factory=dict)  # likewise, strongest first
     complaints: list[Complaint] = field(default_factory=list)  # fatal ones first

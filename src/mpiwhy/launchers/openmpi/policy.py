@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.cpulist import positive
 from mpiwhy.errors import Refused, not_modelled
@@ -61,8 +62,7 @@ class Parameter(NamedTuple):
         return self.value.lower() not in ("", "0", "f", "false", "n", "no", "disabled")
 
 
-@dataclass
-class Policy:
+class Policy(Struct):
     map_by: str | None = None  # a level of the machine, "slot" or "node"
     per_object: int | None = None  # ppr
     cpus_each: int | None = None  # PE
