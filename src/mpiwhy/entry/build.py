@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from mpiwhy import entry
 from mpiwhy.cli.main import SUBCOMMANDS
 from mpiwhy.probe.build import compiler
+from mpiwhy.supervisor.start.command import HIDDEN_FROM_PYTHON, IGNORED_SIGNAL
 
 HERE = Path(__file__).parent
 # Those of `mpiwhy run`, for finding the command without Python. A test holds them to its parser.
@@ -21,14 +21,14 @@ OPTIONS_WITH_VALUES = (
 
 def _header() -> str:
     lists = {
-        "HIDDEN_FROM_PYTHON": entry.HIDDEN_FROM_PYTHON,
-        "OTHER_VERBS": [*(verb for verb in SUBCOMMANDS if verb != "run"), "--version"],
+        "HIDDEN_FROM_PYTHON": HIDDEN_FROM_PYTHON,
+        "OTHER_SUBCOMMANDS": [*(name for name in SUBCOMMANDS if name != "run"), "--version"],
         "OPTIONS_WITH_VALUES": OPTIONS_WITH_VALUES,
         "GATE_OPTIONS": GATE_OPTIONS,
     }
     texts = {name: "".join(f'"{word}", ' for word in words) for name, words in lists.items()}
     defines = [f"#define {name} {{{text}NULL}}\n" for name, text in texts.items()]
-    return "".join(defines) + f'#define IGNORED_SIGNAL "{entry.IGNORED_SIGNAL}"\n'
+    return "".join(defines) + f'#define IGNORED_SIGNAL "{IGNORED_SIGNAL}"\n'
 
 
 def build(output: str, extra_flags: Sequence[str] = ()) -> None:

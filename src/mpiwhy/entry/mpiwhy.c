@@ -18,7 +18,7 @@
 enum { GATE_FAILED = 1, CANNOT_START = 125, NOT_EXECUTABLE = 126, NOT_FOUND = 127, MOST_OWN_WORDS = 16 };
 enum { FEWEST_DESCRIPTORS = 16 };
 
-static const char *const hidden[] = HIDDEN_FROM_PYTHON, *const other_verbs[] = OTHER_VERBS;
+static const char *const hidden[] = HIDDEN_FROM_PYTHON, *const other_subcommands[] = OTHER_SUBCOMMANDS;
 static const char *const options_with_values[] = OPTIONS_WITH_VALUES, *const gate_options[] = GATE_OPTIONS;
 static const char handed_back[] = "--cannot-start=";
 static char script[PATH_MAX + 16], python[PATH_MAX + 16], reason[512];
@@ -37,7 +37,7 @@ static bool sets_a_variable(const char *word) {
 /* Only as much of mpiwhy's usage as it takes to find the command. Null if there is none. */
 static char **command_in(char **words, bool *has_gates) {
     words += *words && !strcmp(*words, "--debug");
-    if (!*words || is_among(*words, strlen(*words), other_verbs)) return NULL;
+    if (!*words || is_among(*words, strlen(*words), other_subcommands)) return NULL;
     for (words += !strcmp(*words, "run"); *words && **words == '-' && strcmp(*words, "--"); words++) {
         if (!strcmp(*words, "--help") || !strcmp(*words, "-h")) return NULL;
         *has_gates |= is_among(*words, strcspn(*words, "="), gate_options);

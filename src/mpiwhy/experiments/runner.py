@@ -16,14 +16,13 @@ import msgspec
 
 from mpiwhy import wording
 from mpiwhy.agent.stop import stop_command
-from mpiwhy.entry import own_command
 from mpiwhy.errors import UserError
 from mpiwhy.experiments.job_input import JobInput
 from mpiwhy.experiments.process import POLL_S, RunProcess, endings_as_interrupts
 from mpiwhy.recording.store import new_directory, new_run_id, open_directory, remove_from
 from mpiwhy.results.run import Result, failed_launches
-from mpiwhy.supervisor.command import original_environment
-from mpiwhy.supervisor.options import RunOptions
+from mpiwhy.supervisor.start.command import original_environment, own_command
+from mpiwhy.supervisor.start.options import RunOptions
 
 Variables = Mapping[str, str | None]  # on top of the caller's; None unsets one
 OVERTIME_S = 120.0  # past a limit, for mpiwhy to stop the job and report

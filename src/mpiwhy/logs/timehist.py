@@ -92,6 +92,3 @@ class SchedTrace:
             turns.apart += cpu != other.last_cpu
             turns.seconds += at - before
             turns.run_s += run_s
-
-
-Trace = SchedTrace

@@ -21,7 +21,6 @@ MAX_CONNECTIONS = 320
 MAX_CALLS = 256
 DETAIL_BYTES = 64
 TEXT_BYTES = 256 * 1024
-PHASES = ("launch", "init", "run", "finalize", "exit")
 WAIT_KINDS = ("fence", "barrier", "sleep", "lookup")
 
 HEADER = struct.Struct(f"=Q5i5I{len(Timestamp)}Q")

@@ -282,6 +282,3 @@ def show_debug_files(directory: str, run_id: str) -> None:
             with open(open_in(directory, name, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
                 debug.repeat(file.read(_MOST_DEBUG_BYTES).decode(errors="backslashreplace"))
             remove_from(directory, name)
-
-
-is_stranger = is_another_user

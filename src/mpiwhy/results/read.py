@@ -3,7 +3,7 @@
 from mpiwhy.analysis import thresholds
 from mpiwhy.libraries.messages import recognise
 from mpiwhy.logs.files import LogFile
-from mpiwhy.logs.timehist import MOST_THREADS, Trace
+from mpiwhy.logs.timehist import MOST_THREADS, SchedTrace
 from mpiwhy.phases import Phase
 from mpiwhy.recording.records import Gap, Log, Message
 from mpiwhy.results.schemas.read import ExplainedMessage, Reading, ThreadResult, UnobservedJob
@@ -56,7 +56,7 @@ def reading_of_log(log: Log) -> Reading:
     )
 
 
-def _gaps(trace: Trace) -> list[Gap]:
+def _gaps(trace: SchedTrace) -> list[Gap]:
     gaps = []
     if trace.rows_left_out:
         cause = f"only the first {MOST_THREADS:,} threads are followed"
@@ -69,7 +69,7 @@ def _gaps(trace: Trace) -> list[Gap]:
     return gaps
 
 
-def reading_of_trace(trace: Trace) -> Reading:
+def reading_of_trace(trace: SchedTrace) -> Reading:
     threads = [
         ThreadResult(
             name=each.name,

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
-from mpiwhy.entry import own_command
 from mpiwhy.experiments.fix.candidates import Candidate, Line, candidates_for
 from mpiwhy.experiments.runner import Outcome, Runner, Variables, environment_with
 from mpiwhy.launchers.settings import steering
@@ -16,6 +15,7 @@ from mpiwhy.model.build.run import build_run
 from mpiwhy.recording.reader import read_directories
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.rules.context import RuleContext
+from mpiwhy.supervisor.start.command import own_command
 
 
 class Machine(Protocol):

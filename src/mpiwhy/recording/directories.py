@@ -1,2 +1,0 @@
-from mpiwhy.recording.reader import *  # noqa: F403
-from mpiwhy.recording.store import *  # noqa: F403

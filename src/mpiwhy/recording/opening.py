@@ -1,1 +1,0 @@
-from mpiwhy.recording.store import *  # noqa: F403

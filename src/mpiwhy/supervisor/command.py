@@ -1,1 +1,0 @@
-from mpiwhy.supervisor.start.command import *  # noqa: F403

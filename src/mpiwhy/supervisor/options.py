@@ -1,1 +1,0 @@
-from mpiwhy.supervisor.start.options import *  # noqa: F403
