@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from mpiwhy.logs import dedup, lines
 from mpiwhy.logs.dedup import SHOWN, Deduplicator, RepeatFilter
-from mpiwhy.supervisor.output import fold_part
 
 WARNING = "warning: the queue is full"
 LABELS = [
@@ -169,15 +168,6 @@ def test_a_huge_line_is_not_kept():
     ready = [blocks.add(b"x" * lines.BLOCK) for _ in range(20)]
     assert len(b"".join(ready) + blocks.rest()) == lines.LONGEST_LINE
     assert counted(b"x" * 3_000_000 + b"\nbad \xff byte\n" * 2)[0][:2] == ("bad � byte", 2)
-
-
-def test_with_no_time_the_two_ends_of_a_file_are_read(tmp_path):
-    path = tmp_path / "log"
-    path.write_bytes(b"earlier\n" * 9 + b"at the start\n" * 30_000 + b"at the end\n" * 300_000)
-    with open(path, "rb") as file:
-        hurried, whole = (fold_part(file.fileno(), 72, path.stat().st_size, s) for s in (0, 60))
-    assert (hurried.is_whole, whole.is_whole, whole.lines) == (False, True, 330_000)
-    assert {message.example for message in hurried.messages} == {"at the start", "at the end"}
 
 
 def test_only_repeats_with_words_are_held_back():

@@ -10,7 +10,7 @@ from mpiwhy.logs.lines import BLOCK
 from mpiwhy.report.terminal.read import layout
 from mpiwhy.results.read import reading_of_log
 from tests.support.jobs import MPIWHY, execute
-from tests.unit.logs.test_read import DATAGRAMS, log_of, rows, traced
+from tests.unit.logs.test_files import DATAGRAMS, log_of, rows, traced
 from tests.unit.report.test_github import commands_in, under_github
 
 STEPS = "".join(f"step {n} residual 1e-{n}\n" for n in range(5))

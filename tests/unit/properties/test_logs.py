@@ -15,7 +15,7 @@ from mpiwhy.results.read import reading_of_log, reading_of_trace
 from tests.support.refusals import answer_or_refusal
 from tests.support.texts import damaged, jumbles
 from tests.unit.logs.test_dedup import LABELS, WARNING
-from tests.unit.logs.test_read import rows
+from tests.unit.logs.test_files import rows
 
 PIECES = (
     *("[1] ", "3: ", "[1,0]<stderr>:", "rank ", "[node1:77] ", "12:00:01 ", "\x1b[31m", "{", "<"),
