@@ -198,7 +198,12 @@ def test_a_wrong_gate_is_refused_before_the_job(line, said, capsys, tmp_path):
         ("--max=wall_s=1e6", "true", 0, "1 gate passed"),
         ("--fail-on=problem", "true", 1, "1 of 1 gate failed problem: not observed: the ranks"),
         ("--fail-on=problem", "exit 3", 3, "gate failed"),
-        ("--max=wall_s=1e6 --json=/dev/full", "true", 1, "the gates fail, as the report did"),
+        (
+            "--max=wall_s=1e6 --json=/dev/full",
+            "true",
+            1,
+            "the gates count as failed, because there was no complete report",
+        ),
         ("--ignore=stall --json=/dev/full", "true", 0, "Could not write"),
     ],
 )

@@ -146,7 +146,7 @@ def observe(command: list[str], options: RunOptions) -> int:
         say(f"{lost}: {_reason(job.failure or error)}. --debug shows more.")
     if options.policy and options.policy.has_gates and not passed:
         if passed is None:
-            say("the gates fail, as the report did")
+            say("the gates count as failed, because there was no complete report")
         status = status or GATE_FAILED
     return STOPPED if job.stopped else status
 
