@@ -35,6 +35,7 @@ from mpiwhy.rules.registry import predict
 from mpiwhy.topology.machine import Machine
 
 MOST_FLAWS = 4
+_MASKS = "the ranks' masks"
 
 
 def _identify(
@@ -57,8 +58,10 @@ def _file_gaps(complaints: Sequence[Complaint]) -> list[Gap]:
     return [Gap("a file's effect", str(each), each.flaw.mend) for each in complaints[:MOST_FLAWS]]
 
 
-def _masks_gap(cause: str, remedy: str) -> Gap:
-    return Gap("the ranks' masks", cause, remedy)
+def _misread(software: Software, complaint: Complaint) -> Unpredictable:
+    if complaint.flaw.is_fatal:
+        return Refused(str(complaint), complaint.flaw.mend)
+    return Unpredictable(f"{software} would misread a file, as {complaint}", complaint.flaw.mend)
 
 
 def _unpredicted(
@@ -70,22 +73,9 @@ def _unpredicted(
         command=command,
         launcher=version_of(software),
         machine=machine_result(machine),
-        not_observed=[_masks_gap(cause, reason.remedy)],
+        not_observed=[Gap(_MASKS, cause, reason.remedy)],
         refused=refused,
     )
-
-
-def _for_flawed_files(
-    command: list[str], software: Software, machine: Machine, complaints: Sequence[Complaint]
-) -> CheckResult:
-    first, *others = complaints
-    if first.flaw.is_fatal:
-        reason: Unpredictable = Refused(str(first), first.flaw.mend)
-    else:
-        reason = Unpredictable(f"{software} would misread a file, as {first}", first.flaw.mend)
-    result = _unpredicted(command, software, machine, reason)
-    result.not_observed += _file_gaps(others)
-    return result
 
 
 def _findings(command: list[str], seen: Prediction, context: LaunchContext) -> list[Finding]:
@@ -115,7 +105,7 @@ def _predicted(
 ) -> CheckResult:
     vague = seen.binding.only_sizes
     ranks = ((r.number, r.cpus, r.threads if seen.knows_threads else None) for r in seen.ranks)
-    masks = [_masks_gap(vague.cause, vague.remedy)] if vague else []
+    masks = [Gap(_MASKS, vague.cause, vague.remedy)] if vague else []
     return CheckResult(
         command=command,
         launcher=version_of(seen.launch.launcher),
@@ -154,7 +144,10 @@ def check_line(
         launch = launch_of(words, software, context, place=len(command) - len(words))
         files = read_files(launch, executable, env, read_text)
         if files.complaints:
-            return _for_flawed_files(command, software, machine, files.complaints), machine
+            first, *others = files.complaints
+            result = _unpredicted(command, software, machine, _misread(software, first))
+            result.not_observed += _file_gaps(others)
+            return result, machine
         context = replace(context, files=files.named, defaults=files.defaults)
         seen = predict_ranks(launch, context, partial(_linked, env), threads)
     except Unpredictable as reason:

@@ -1,20 +1,13 @@
 """Plans the ranks and threads of one node, and writes the plan as a line for each launcher."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 
 from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.libraries import mpi
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.placement.plan_lines import (
-    INSTALLED_AS,
-    Line,
-    choose_launchers,
-    line_for,
-    rankfile_text,
-)
+from mpiwhy.placement import plan_lines
 from mpiwhy.placement.planner import Plan, plan_node
 from mpiwhy.predict.node import TargetNode, identify_launchers
 from mpiwhy.results.run import Version
@@ -22,7 +15,9 @@ from mpiwhy.results.schemas.plan import PlannedLine, PlanResult, machine_result,
 from mpiwhy.topology.machine import Machine
 
 
-def _notes(machine: Machine, plan: Plan, threads: int | None, lines: Sequence[Line]) -> list[str]:
+def _notes(
+    machine: Machine, plan: Plan, threads: int | None, lines: list[plan_lines.Line]
+) -> list[str]:
     notes, ranks, quota = [], len(plan.slots), machine.quota_cpus
     if threads and plan.threads < threads:
         limit = "quota" if quota and quota < len(machine.allowed) else "CPUs"
@@ -59,8 +54,9 @@ def plan_launch(
     """And the machine as the job would have it. The lines name `rankfile`, if they can use it."""
     machine = replace(node.machine, allowed=node.mask)
     plan = plan_node(machine, ranks, threads)
-    launchers = choose_launchers(launcher, identify_launchers(INSTALLED_AS, os.environ))
-    lines = [line_for(machine, plan, *each, rankfile) for each in launchers.items()]
+    installed = identify_launchers(plan_lines.INSTALLED_AS, os.environ)
+    launchers = plan_lines.choose_launchers(launcher, installed)
+    lines = [plan_lines.line_for(machine, plan, *each, rankfile) for each in launchers.items()]
     spellings = [
         PlannedLine(Version(*line.launcher), line.env, line.argv + program, line.uses_masks)
         for line in lines
@@ -80,7 +76,8 @@ def plan_launch(
 
 def rankfile_of(result: PlanResult, node: TargetNode, path: str) -> str:
     """It counts the cores that the launcher sees, which are those of the cpuset."""
-    text = rankfile_text(node.machine, [frozenset(each.cpus or ()) for each in result.placement])
+    masks = [frozenset(each.cpus or ()) for each in result.placement]
+    text = plan_lines.rankfile_text(node.machine, masks)
     if text is None or ":" in path:
         raise UserError(
             "A rankfile needs whole cores for each rank, and a name with no colon.",

@@ -36,25 +36,28 @@ class Core:
     details: str
 
 
-@dataclass(kw_only=True)
 class Picture:
-    hosts: list[str]
-    shown: Node
-    rules: list[str]
-    caption: str
-    domains: list[tuple[str, list[Core]]]
-    ranks: Table
+    """A node while one of its jobs ran. It stands for all the `hosts` that look the same."""
 
+    def __init__(self, node: Node, job: Job, rules: list[str]) -> None:
+        self.node, self.job, self.rules = node, job, rules
+        self.hosts: list[str] = []
+        own = [rank for rank in node.ranks if rank.job is job]
+        start = max(rank.timestamps.init_left or rank.started for rank in own)
+        end = max(rank.timestamps.finalize_entered or rank.seen_until for rank in own)
+        if end - start < SHORTEST_S:
+            start, end = min(r.started for r in own), max(r.seen_until for r in own)
+        self.start, self.end = start, end
+        self.usages = {
+            rank: [self._usage(rank, thread) for thread in rank.threads]
+            for rank in node.ranks
+            if rank.job is job or (rank.started < end and rank.seen_until > start)
+        }
 
-@dataclass(kw_only=True)
-class _View:
-    """A node while one of its jobs ran."""
-
-    node: Node
-    job: Job
-    start: float
-    end: float
-    usages: dict[Rank, list[Usage]]
+    def _usage(self, rank: Rank, thread: Thread) -> Usage:
+        last = replace(thread.at(self.end), cpus=rank.mask_of(thread, self.end))
+        seconds = max(self.end - self.start, 1e-6)
+        return usage_between(rank, thread, thread.at(self.start), last, seconds)
 
     def who(self, ranks: list[Rank]) -> str:
         is_shared = any(rank.job is not self.job for rank in self.usages)
@@ -76,39 +79,22 @@ def _busy(usages: list[Usage]) -> list[Usage]:
     return [usage for usage in usages if usage.demand >= BUSY]
 
 
-def _view(node: Node, job: Job) -> _View:
-    ranks = [rank for rank in node.ranks if rank.job is job]
-    start = max(rank.timestamps.init_left or rank.started for rank in ranks)
-    end = max(rank.timestamps.finalize_entered or rank.seen_until for rank in ranks)
-    if end - start < SHORTEST_S:
-        start, end = min(r.started for r in ranks), max(r.seen_until for r in ranks)
-    seconds = max(end - start, 1e-6)
-    present = [r for r in node.ranks if r.job is job or (r.started < end and r.seen_until > start)]
-
-    def usage(rank: Rank, thread: Thread) -> Usage:
-        last = replace(thread.at(end), cpus=rank.mask_of(thread, end))
-        return usage_between(rank, thread, thread.at(start), last, seconds)
-
-    usages = {rank: [usage(rank, thread) for thread in rank.threads] for rank in present}
-    return _View(node=node, job=job, start=start, end=end, usages=usages)
-
-
-def _likeness(view: _View) -> object:
-    busy = [usage for usages in view.usages.values() for usage in _busy(usages)]
+def _likeness(picture: Picture) -> object:
+    busy = [usage for usages in picture.usages.values() for usage in _busy(usages)]
     queues = sum(usage.queue for usage in busy) > CROWDED * sum(usage.run for usage in busy)
     masks = frozenset(Counter(usage.cpus for usage in busy).items())
-    return hardware_of(view.node), len(view.usages), masks, queues
+    return *picture.rules, hardware_of(picture.node), len(picture.usages), masks, queues
 
 
-def _idle_shares(view: _View) -> dict[int, float]:
-    samples = [s for s in view.node.samples if view.start <= s.at <= view.end]
+def _idle_shares(picture: Picture) -> dict[int, float]:
+    samples = [s for s in picture.node.samples if picture.start <= s.at <= picture.end]
     if len(samples) < 2 or (seconds := samples[-1].at - samples[0].at) < SHORTEST_S:
         return {}
     before, after = samples[0].idle_ms, samples[-1].idle_ms
     return {cpu: (after[cpu] - before[cpu]) / 1000 / seconds for cpu in after if cpu in before}
 
 
-def _core(cpus: Cpus, view: _View, masks: dict[Cpus, list[Usage]], idle: float | None) -> Core:
+def _core(cpus: Cpus, picture: Picture, masks: dict[Cpus, list[Usage]], idle: float | None) -> Core:
     """A thread counts in equal parts on all the CPUs of its mask."""
     run = queue = 0.0
     here: list[Usage] = []
@@ -117,7 +103,7 @@ def _core(cpus: Cpus, view: _View, masks: dict[Cpus, list[Usage]], idle: float |
             run += part * sum(usage.run for usage in usages)
             queue += part * sum(usage.queue for usage in usages)
             here += usages
-    allowed = {rank.allowed_cpus for rank in view.usages}
+    allowed = {rank.allowed_cpus for rank in picture.usages}
     if queue > CROWDED * len(cpus):
         state = "crowded"
     elif run + queue >= BUSY:
@@ -126,7 +112,7 @@ def _core(cpus: Cpus, view: _View, masks: dict[Cpus, list[Usage]], idle: float |
         state = "outside"
     else:
         state = "other" if not here and idle is not None and idle < TAKEN else "idle"
-    ranks = view.who([usage.rank for usage in _busy(here) or here])
+    ranks = picture.who([usage.rank for usage in _busy(here) or here])
     details = f"{wording.numbered('CPU', cpus)}: {ranks or 'no rank'}"
     if here:
         details += f"; {run:.1f} threads running and {queue:.1f} queued"
@@ -137,10 +123,10 @@ def _core(cpus: Cpus, view: _View, masks: dict[Cpus, list[Usage]], idle: float |
     )
 
 
-def _domains(view: _View) -> list[tuple[str, list[Core]]]:
-    node, idle = view.node, _idle_shares(view)
+def domains(picture: Picture) -> list[tuple[str, list[Core]]]:
+    node, idle = picture.node, _idle_shares(picture)
     masks: dict[Cpus, list[Usage]] = defaultdict(list)
-    for usage in (usage for usages in view.usages.values() for usage in usages):
+    for usage in (usage for usages in picture.usages.values() for usage in usages):
         if usage.cpus and (usage.thread.main or usage.demand >= VISIBLE):
             masks[usage.cpus].append(usage)
 
@@ -154,28 +140,27 @@ def _domains(view: _View) -> list[tuple[str, list[Core]]]:
     return [
         (
             f"NUMA node {number}" if len(node.numa_cpus) > 1 else "",
-            [_core(core, view, masks, idle_share(core)) for core in sorted(members, key=min)],
+            [_core(core, picture, masks, idle_share(core)) for core in sorted(members, key=min)],
         )
         for number, members in groupby(sorted(cores, key=numa_node), numa_node)
     ]
 
 
-def _rank_table(view: _View) -> Table:
+def rank_table(picture: Picture) -> Table:
     alike: dict[tuple[Cpus, str], list[Rank]] = defaultdict(list)
-    for rank in sorted(view.usages, key=lambda rank: (rank.job.number, rank.number)):
-        usages = view.usages[rank]
-        pools = Counter(
-            "main" if u.thread.main else f"of {u.thread.pool.name}" for u in _busy(usages)
-        )
+    for rank in sorted(picture.usages, key=lambda rank: (rank.job.number, rank.number)):
+        usages = picture.usages[rank]
+        busy = _busy(usages)
+        pools = Counter("main" if u.thread.main else f"of {u.thread.pool.name}" for u in busy)
         threads = ", ".join(f"{count} {pool}" for pool, count in pools.items()) or "none"
-        mask = frozenset[int]().union(*(usage.cpus for usage in _busy(usages) or usages))
+        mask = frozenset[int]().union(*(usage.cpus for usage in busy or usages))
         alike[mask, threads].append(rank)
     rows = []
     for (mask, threads), ranks in list(alike.items())[:MOST_ROWS]:
-        busy = [usage for rank in ranks for usage in _busy(view.usages[rank])]
+        busy = [usage for rank in ranks for usage in _busy(picture.usages[rank])]
         sums = sum(usage.run for usage in busy), sum(usage.queue for usage in busy)
         shares = [wording.percent(each / len(busy)) if busy else "n/a" for each in sums]
-        rows.append([view.who(ranks), format_list(mask) or "not seen", threads, *shares])
+        rows.append([picture.who(ranks), format_list(mask) or "not seen", threads, *shares])
     more = len(alike) - MOST_ROWS
     heads = ["Ranks", "CPUs", "Busy threads in each", "Running", "Queued"]
     return Table(heads, rows, f"{wording.count(more, 'more row')} left out." if more > 0 else "")
@@ -190,18 +175,9 @@ def _jobs_to_show(node: Node, result: Result) -> list[Job]:
     return blamed or sorted(jobs.values(), key=lambda job: job.span[0] - job.span[1])[:1]
 
 
-def _picture(view: _View, hosts: list[str], rules: list[str], result: Result) -> Picture:
-    caption = f"{hardware_of(view.node)}; over {wording.duration(view.end - view.start)}"
-    if len(result.jobs) > 1:
-        caption += f" of {name_jobs([view.job.number], result)}"
-    return Picture(
-        hosts=hosts,
-        shown=view.node,
-        rules=rules,
-        caption=caption,
-        domains=_domains(view),
-        ranks=_rank_table(view),
-    )
+def caption(picture: Picture, result: Result) -> str:
+    job = f" of {name_jobs([picture.job.number], result)}" if len(result.jobs) > 1 else ""
+    return f"{hardware_of(picture.node)}; over {wording.duration(picture.end - picture.start)}{job}"
 
 
 def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]]:
@@ -210,13 +186,12 @@ def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]
     for finding in (each for each in result.findings if each.severity == "problem"):
         for place in {(host, where.job) for where in finding.where for host in where.hosts}:
             rules[place].append(finding.rule)
-    kinds: dict[object, tuple[_View, list[str], list[str]]] = {}
+    kinds: dict[object, Picture] = {}
     for node in nodes:
         for job in _jobs_to_show(node, result):
-            view, own = _view(node, job), rules[node.host, job.number]
-            kinds.setdefault((*own, _likeness(view)), (view, [], own))[1].append(node.host)
-    ordered = sorted(kinds.values(), key=lambda kind: (not kind[2], len(kind[1])))
+            picture = Picture(node, job, rules[node.host, job.number])
+            kinds.setdefault(_likeness(picture), picture).hosts.append(node.host)
+    ordered = sorted(kinds.values(), key=lambda kind: (not kind.rules, len(kind.hosts)))
     shown = ordered[:-1][: MOST_KINDS - 1] + ordered[-1:]  # the commonest, to compare with
-    others = {host for _, hosts, _ in ordered[MOST_KINDS - 1 : -1] for host in hosts}
-    others -= {host for _, hosts, _ in shown for host in hosts}
-    return [_picture(*kind, result) for kind in shown], others
+    hosts = {host for kind in ordered for host in kind.hosts}
+    return shown, hosts.difference(*(kind.hosts for kind in shown))

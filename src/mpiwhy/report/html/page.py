@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report.html import cores, load, timelines
+from mpiwhy.report.html import charts, cores
 from mpiwhy.report.phrases import environment, findings, outcome, tables
 from mpiwhy.results.run import Result
 
@@ -45,7 +45,10 @@ def html_of(result: Result, run: Run) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(prose=_prose, dots=cores.dots, span_name=outcome.span_name)
+    templates.filters.update(prose=_prose, span_name=outcome.span_name, dots=cores.dots)
+    templates.filters.update(
+        domains=cores.domains, rank_table=cores.rank_table, caption=cores.caption
+    )
     templates.globals.update(wording=wording, findings=findings, outcome=outcome, tables=tables)
     marks = outcome.interventions(result, run)[:MOST_ITEMS]
     templates.globals.update(result=result, most=MOST_ITEMS, interventions=marks)
@@ -58,8 +61,8 @@ def html_of(result: Result, run: Run) -> str:
         tests=tables.suite_table(result, MOST_TESTS),
         pictures=pictures,
         other_hosts=other_hosts,
-        timelines=timelines.timelines(result, run),
-        loads=load.charts(run),
+        timelines=charts.timelines(result, run),
+        loads=charts.load_charts(run),
         versions=environment.versions(run),
         settings=environment.settings(run),
     )

@@ -3,16 +3,9 @@
 from typing import TextIO
 
 from mpiwhy import wording
+from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.compare import difference_lines
-from mpiwhy.report.terminal.widgets import (
-    WIDTH,
-    Line,
-    heading,
-    left_out,
-    paragraph,
-    printable_line,
-    write,
-)
+from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph
 from mpiwhy.results.schemas.bisect import Bisected, Commit
 
 MOST_CANDIDATES = 10
@@ -74,8 +67,8 @@ def layout(result: Bisected, width: int = WIDTH) -> list[Line]:
         said = f"{wording.series(others)}; --by {others[0]} follows that instead."
         lines += paragraph(said, width, "the ends also differ in: ", "dim")
     lines.append([("logs and recordings: ", "dim"), (result.directory, "")])
-    return list(map(printable_line, lines))
+    return list(map(widgets.printable_line, lines))
 
 
 def show(result: Bisected, stream: TextIO) -> None:
-    write(lambda width: layout(result, width), stream)
+    widgets.write(lambda width: layout(result, width), stream)

@@ -4,16 +4,8 @@ from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.report.phrases.environment import software_name
-from mpiwhy.report.terminal import node_map
-from mpiwhy.report.terminal.widgets import (
-    Line,
-    alternative_lines,
-    gap_lines,
-    heading,
-    paragraph,
-    title_line,
-    write,
-)
+from mpiwhy.report.terminal import node_map, widgets
+from mpiwhy.report.terminal.widgets import Line, heading, paragraph, title_line
 from mpiwhy.results.schemas.check import CheckResult
 from mpiwhy.results.verdict import count_problems
 from mpiwhy.topology.machine import Machine
@@ -49,11 +41,11 @@ def layout(result: CheckResult, machine: Machine, width: int) -> list[Line]:
         lines += [[], *node_map.rank_table(result.placement), *paragraph(text, width)]
     for finding in result.findings:
         lines += [[], title_line(finding, width), *paragraph(finding.why, width)]
-        lines += alternative_lines(finding.fixes, width)
+        lines += widgets.alternative_lines(finding.fixes, width)
     if result.placement and result.not_observed:
         lines.append([])
-    return lines + gap_lines(result.not_observed, width)
+    return lines + widgets.gap_lines(result.not_observed, width)
 
 
 def show(result: CheckResult, machine: Machine, stream: TextIO) -> None:
-    write(lambda width: layout(result, machine, width), stream)
+    widgets.write(lambda width: layout(result, machine, width), stream)

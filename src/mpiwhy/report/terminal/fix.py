@@ -6,16 +6,9 @@ import textwrap
 from typing import TextIO
 
 from mpiwhy import wording
+from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.run import FULL_PROBLEMS, MOST_GAPS
-from mpiwhy.report.terminal.widgets import (
-    NARROWEST,
-    Line,
-    command_line,
-    fix_lines,
-    paragraph,
-    title_line,
-    write,
-)
+from mpiwhy.report.terminal.widgets import NARROWEST, Line, paragraph, title_line
 from mpiwhy.results.schemas.fix import Best, FixResult, TrialResult
 from mpiwhy.rules.registry import is_about_speed
 
@@ -88,12 +81,12 @@ def _remaining(result: FixResult, width: int) -> list[Line]:
         lines.append([(lead, ""), *title_line(finding, width - len(lead))])
         untimed = [fix for fix in finding.fixes if not (fix.argv and is_about_speed(finding))]
         for fix in untimed[:1]:
-            lines += fix_lines(fix, "  Not timed: ", width)
+            lines += widgets.fix_lines(fix, "  Not timed: ", width)
     return lines
 
 
 def _pasted(title: str, texts: list[str], style: str = "") -> list[Line]:
-    return [[(title, style)], *(command_line(text, 4) for text in texts)]
+    return [[(title, style)], *(widgets.command_line(text, 4) for text in texts)]
 
 
 def _other_forms(best: Best) -> list[Line]:
@@ -149,4 +142,4 @@ def layout(result: FixResult, width: int) -> list[Line]:
 
 
 def show(result: FixResult, stream: TextIO) -> None:
-    write(lambda width: layout(result, width), stream)
+    widgets.write(lambda width: layout(result, width), stream)

@@ -4,27 +4,9 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from mpiwhy import wording
-from mpiwhy.report.phrases import outcome
-from mpiwhy.report.phrases.findings import (
-    group_members,
-    group_state,
-    name_jobs,
-    place,
-    proof_command,
-)
-from mpiwhy.report.terminal.widgets import (
-    WIDTH,
-    Line,
-    alternative_lines,
-    as_text,
-    fix_lines,
-    gap_lines,
-    heading,
-    left_out,
-    paragraph,
-    title_line,
-    write,
-)
+from mpiwhy.report.phrases import findings, outcome
+from mpiwhy.report.terminal import widgets
+from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph, title_line
 from mpiwhy.results.run import Gate, Result
 from mpiwhy.results.timeline import phase_totals
 from mpiwhy.results.verdict import Verdict
@@ -54,7 +36,7 @@ def _phase_bars(result: Result, block: str) -> list[Line]:
 def _groups(groups: list[Group], result: Result) -> list[Line]:
     lines: list[Line] = []
     for group in groups[:MOST_GROUPS]:
-        who, state = group_members(group, result), group_state(group)
+        who, state = findings.group_members(group, result), findings.group_state(group)
         lines.append([(f"  {who}", "bold"), (f": {state}", "")])
         lines += [[(f"      {frame}", "dim")] for frame in group.frames]
     return lines + left_out(len(groups) - MOST_GROUPS, what="more groups")
@@ -62,7 +44,7 @@ def _groups(groups: list[Group], result: Result) -> list[Line]:
 
 def finding_body(finding: Finding, result: Result, width: int) -> list[Line]:
     """All that follows its title."""
-    where = place(finding, result)
+    where = findings.place(finding, result)
     lines = paragraph(f"Where: {where}.", width) if where else []
     lines += _groups(finding.groups, result)
     for text in (*finding.observations, finding.why):
@@ -70,25 +52,25 @@ def finding_body(finding: Finding, result: Result, width: int) -> list[Line]:
     earlier = result.findings[: result.findings.index(finding)]
     if finding.fixes and any(other.fixes == finding.fixes for other in earlier):
         return lines + paragraph("The line above cures this too.", width, "  Fix: ", "bold")
-    return lines + alternative_lines(finding.fixes, width)
+    return lines + widgets.alternative_lines(finding.fixes, width)
 
 
-def _in_brief(findings: list[Finding], result: Result, width: int) -> list[Line]:
+def _in_brief(brief: list[Finding], result: Result, width: int) -> list[Line]:
     """Titles only. Where there is no problem, one note has room for its fix."""
-    safe = (each for each in findings if all(fix.safety == "safe" for fix in each.fixes))
+    safe = (each for each in brief if all(fix.safety == "safe" for fix in each.fixes))
     has_problem = any(finding.severity == "problem" for finding in result.findings)
     explained = None if has_problem else next(safe, None)
     lines = []
-    for finding in findings:
+    for finding in brief:
         lines.append(title_line(finding, width))
         if result.suite and 0 < len(finding.where) < len(result.jobs):
-            jobs = name_jobs([where.job for where in finding.where], result)
+            jobs = findings.name_jobs([where.job for where in finding.where], result)
             lines += paragraph(f"Where: {jobs}.", width)
         if finding is explained and finding.fixes:
             if finding.cost_s is None:
                 lines += paragraph(finding.observations[0], width)
             if finding.fixes[0].argv:
-                lines += alternative_lines(finding.fixes[:1], width)
+                lines += widgets.alternative_lines(finding.fixes[:1], width)
     return lines
 
 
@@ -100,7 +82,7 @@ def _changes(result: Result, width: int) -> list[Line]:
         lines += paragraph(f"{outcome.change_summary(change, result)}.", width, lead)
         for fix in (fix for fix in change.fixes if fix not in shown):
             shown.append(fix)
-            lines += fix_lines(fix, "           Instead: ", width)
+            lines += widgets.fix_lines(fix, "           Instead: ", width)
     return lines + left_out(len(result.changes) - MOST_CHANGES)
 
 
@@ -113,18 +95,18 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     in_full = [each for each in result.findings if each.severity == "problem"][:FULL_PROBLEMS]
     for finding in in_full:
         lines += [[], title_line(finding, width), *finding_body(finding, result, width)]
-        if command := proof_command(finding, result):
+        if command := findings.proof_command(finding, result):
             lines.append([("  Prove:  ", "bold"), (command, "green")])
     others = result.findings[len(in_full) :]
     if in_full and (others or result.not_observed):
         lines.append([])
     lines += _in_brief(others, result, width)
     if fix := outcome.suite_fix(result, result.findings[:FULL_PROBLEMS]):
-        lines += [[], *fix_lines(fix, "Suite: ", width)]
+        lines += [[], *widgets.fix_lines(fix, "Suite: ", width)]
     lines += _changes(result, width)
     if groups := outcome.untold_groups(result, in_full):
         lines += [[(f"{outcome.groups_heading(result)}:", "bold")], *_groups(groups, result)]
-    lines += gap_lines(result.not_observed[:MOST_GAPS], width)
+    lines += widgets.gap_lines(result.not_observed[:MOST_GAPS], width)
     return lines + left_out(len(result.not_observed) - MOST_GAPS, "")
 
 
@@ -141,13 +123,13 @@ def gate_lines(gates: Sequence[Gate], verdict: Verdict, width: int = WIDTH) -> l
 
 
 def text_of(result: Result) -> str:
-    return as_text(layout(result) + gate_lines(result.gates, result.verdict))
+    return widgets.as_text(layout(result) + gate_lines(result.gates, result.verdict))
 
 
 def show(result: Result, stream: TextIO) -> None:
     block = "█" if (stream.encoding or "utf-8").lower() == "utf-8" else "#"
-    write(lambda width: layout(result, width, block), stream)
+    widgets.write(lambda width: layout(result, width, block), stream)
 
 
 def show_gates(gates: Sequence[Gate], verdict: Verdict, stream: TextIO) -> None:
-    write(lambda width: gate_lines(gates, verdict, width), stream)
+    widgets.write(lambda width: gate_lines(gates, verdict, width), stream)

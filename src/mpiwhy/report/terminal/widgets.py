@@ -7,14 +7,7 @@ from typing import TextIO
 
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
-from mpiwhy.report.phrases.findings import (
-    cost,
-    finding_name,
-    fix_command,
-    fix_title,
-    gap_text,
-    labelled,
-)
+from mpiwhy.report.phrases import findings
 from mpiwhy.rules.finding import Finding, Fix
 
 Piece = tuple[str, str]  # a text, and a style of rich's
@@ -63,27 +56,27 @@ def columns(rows: Sequence[Line], indent: str = "", flush_right: Container[int] 
 
 def title_line(finding: Finding, width: int) -> Line:
     name_style, style = ("bold red", "bold") if finding.severity == "problem" else ("bold", "")
-    line = [(f"{finding_name(finding)}: ", name_style), (finding.summary, style)]
-    if amount := cost(finding.cost_s):
+    line = [(f"{findings.finding_name(finding)}: ", name_style), (finding.summary, style)]
+    if amount := findings.cost(finding.cost_s):
         room = width - sum(len(text) for text, _ in line)
         line.append((f"   cost: {amount}".rjust(room), "yellow"))
     return line
 
 
 def fix_lines(fix: Fix, lead: str, width: int) -> list[Line]:
-    if command := fix_command(fix):
-        lines = paragraph(f"{fix_title(fix)}:", width, lead, "bold")
+    if command := findings.fix_command(fix):
+        lines = paragraph(f"{findings.fix_title(fix)}:", width, lead, "bold")
         return [*lines, command_line(command, len(lead))]
-    return paragraph(f"{fix_title(fix)}.", width, lead, "bold")
+    return paragraph(f"{findings.fix_title(fix)}.", width, lead, "bold")
 
 
 def alternative_lines(fixes: list[Fix], width: int) -> list[Line]:
-    leads = ((f"  {label + ':':5}", fix) for label, fix in labelled(fixes))
+    leads = ((f"  {label + ':':5}", fix) for label, fix in findings.labelled(fixes))
     return [line for lead, fix in leads for line in fix_lines(fix, lead, width)]
 
 
 def gap_lines(gaps: list[Gap], width: int) -> list[Line]:
-    texts = map(gap_text, gaps)
+    texts = map(findings.gap_text, gaps)
     return [line for text in texts for line in paragraph(text, width, "not observed: ", "yellow")]
 
 

@@ -1,0 +1,212 @@
+"""The charts over time: what each rank did when, and how many threads ran or waited for a CPU."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from mpiwhy import wording
+from mpiwhy.model.run import Job, Node, Rank, Run
+from mpiwhy.phases import Phase
+from mpiwhy.report.phrases.outcome import span_name
+from mpiwhy.report.phrases.tables import notable_jobs
+from mpiwhy.results import timeline
+from mpiwhy.results.run import Result
+from mpiwhy.results.timeline import Load, Span, load_on
+
+MOST_ROWS = 32  # of a timeline; more ranks are drawn in bands
+MOST_JOBS_BY_RANK = 5
+MOST_FENCES = 24
+NARROW = 0.05  # of the job: its start and end then get a chart of their own
+SHORTEST_S = 0.001
+_START, _END = (Phase.LAUNCH, Phase.INIT), (Phase.FINALIZE, Phase.EXIT)
+STEPS = 100
+STANDS_OUT = 2.0  # times the queueing of the other nodes
+LEAST_QUEUED = 0.25  # threads, on average
+HEADROOM = 1.12
+FARTHEST_LIMIT = 4  # times the peak; a line for the CPUs beyond that would flatten the curves
+MOSTLY_READ = 0.9  # of the run
+
+
+def _round_step(length: float, most: int) -> float:
+    """1, 2 or 5 times a power of ten, so that `length` holds at most so many."""
+    power = 10.0 ** math.floor(math.log10(length / most))
+    return next(power * factor for factor in (1, 2, 5, 10, 20) if length / power / factor <= most)
+
+
+class Axis(NamedTuple):
+    start: float
+    end: float
+
+    def percent(self, time: float) -> float:
+        return round(100 * max(0.0, min((time - self.start) / (self.end - self.start), 1.0)), 2)
+
+    def ticks(self, most: int) -> list[tuple[float, str]]:
+        length = self.end - self.start
+        size, unit = (3600, "h") if length > 18_000 else (60, "min") if length > 300 else (1, "s")
+        step = _round_step(length / size, most)
+        decimals = max(0, -math.floor(math.log10(step)))
+        counts = range(math.ceil(self.start / size / step), int(self.end / size / step) + 1)
+        return [(self.percent(n * step * size), f"{n * step:,.{decimals}f} {unit}") for n in counts]
+
+
+@dataclass
+class Row:
+    label: str
+    rank: Rank
+    spans: list[Span]
+
+
+@dataclass
+class Chart:
+    title: str
+    axis: Axis
+    rows: list[Row]
+
+
+@dataclass
+class Timeline:
+    whole: Chart
+    close_ups: list[Chart]
+    caption: str
+
+
+def _oddness(job: Job, origin: float) -> dict[Rank, tuple[int, float]]:
+    """How rare a rank's last state is, and how far its phases end from the job's median."""
+    ends = {rank: timeline.phase_spans(rank, origin) for rank in job.ranks}
+    times: dict[str, list[float]] = {}
+    states: dict[object, list[Rank]] = {}
+    for rank, spans in ends.items():
+        last = [spans[-1], *timeline.wait_spans(rank, origin)]
+        states.setdefault(tuple(map(span_name, last)), []).append(rank)
+        for span in spans:
+            times.setdefault(span.kind, []).append(span.end)
+    usual = {kind: median(each) for kind, each in times.items()}
+    return {
+        rank: (-len(alike), max(abs(span.end - usual[span.kind]) for span in ends[rank]))
+        for alike in states.values()
+        for rank in alike
+    }
+
+
+def _row(label: str, rank: Rank, origin: float) -> Row:
+    fences = timeline.fence_spans(rank, origin)
+    longest = sorted(fences, key=lambda span: span.start - span.end)[:MOST_FENCES]
+    spans = timeline.phase_spans(rank, origin) + timeline.wait_spans(rank, origin) + longest
+    return Row(label, rank, spans)
+
+
+def _chart(title: str, rows: list[Row], kinds: tuple[str, ...] = ()) -> Chart:
+    """Over the spans of these kinds, or over all."""
+    spans = [span for row in rows for span in row.spans if not kinds or span.kind in kinds]
+    start = min((span.start for span in spans), default=0.0)
+    end = max([start + SHORTEST_S, *(span.end for span in spans)])
+    return Chart(title, Axis(start, end), rows)
+
+
+def _band_label(band: list[Rank]) -> str:
+    return f"rank {band[0].number}" if len(band) == 1 else f"{band[0].number}-{band[-1].number}"
+
+
+def _by_rank(job: Job, origin: float, title: str) -> Timeline:
+    ranks, oddness = sorted(job.ranks, key=lambda rank: rank.number), _oddness(job, origin)
+    size = -(-len(ranks) // MOST_ROWS)
+    bands = [ranks[at : at + size] for at in range(0, len(ranks), size)]
+    rows = [_row(_band_label(band), max(band, key=oddness.__getitem__), origin) for band in bands]
+    whole = _chart(title, rows)
+    ends = _chart("The start", rows, _START), _chart("The end", rows, _END)
+    longest = NARROW * (whole.axis.end - whole.axis.start)
+    close_ups = [
+        each for each in ends if 2 * SHORTEST_S < each.axis.end - each.axis.start < longest
+    ]
+    caption = f"A lane stands for {size:,} ranks, and shows the one least like the rest of the job."
+    return Timeline(whole, close_ups, caption if size > 1 else "")
+
+
+def _by_job(result: Result, run: Run, origin: float) -> Timeline:
+    rows = []
+    for job in (run.jobs[number] for number in notable_jobs(result, MOST_ROWS)):
+        oddness = _oddness(job, origin)
+        oddest = max(oddness, key=oddness.__getitem__)
+        rows.append(_row(job.test or f"job {job.number}", oddest, origin))
+    caption = "A lane shows the rank that is least like the rest of its job."
+    if hidden := len(run.jobs) - len(rows):
+        caption += f" Not shown: {wording.count(hidden, 'shorter job')}."
+    return Timeline(_chart("All jobs", rows), [], caption)
+
+
+def timelines(result: Result, run: Run) -> list[Timeline]:
+    origin = run.started
+    if len(run.jobs) < 2:
+        return [_by_rank(job, origin, "") for job in run.jobs]
+    jobs = [run.jobs[number] for number in notable_jobs(result, MOST_JOBS_BY_RANK)]
+    by_rank = [_by_rank(j, origin, wording.joined(": ", f"Job {j.number}", j.test)) for j in jobs]
+    return [_by_job(result, run, origin), *by_rank]
+
+
+@dataclass(kw_only=True)
+class LoadChart:
+    """Its heights are percentages, and its outlines SVG points in a square of 100."""
+
+    title: str
+    caption: str
+    axis: Axis
+    running: str
+    wanting: str
+    cpus: int
+    cpus_height: float | None
+    levels: list[tuple[float, str]]
+
+
+def _outline(heights: list[float]) -> str:
+    edges = pairwise(100 * step / len(heights) for step in range(len(heights) + 1))
+    steps = (
+        f"{a:g},{100 - h:.1f} {b:g},{100 - h:.1f}" for (a, b), h in zip(edges, heights, strict=True)
+    )
+    return f"0,100 {' '.join(steps)} 100,100"
+
+
+def _queued(loads: list[Load]) -> float:
+    return sum(load.queued for load in loads)
+
+
+def _load_chart(title: str, loads: dict[Node, list[Load]], run: Run) -> LoadChart:
+    steps = list(zip(*loads.values(), strict=True))
+    running = [sum(load.running for load in step) for step in steps]
+    wanting = [sum(map(sum, step)) for step in steps]
+    cpus = sum(len(frozenset[int]().union(*{r.allowed_cpus for r in n.ranks})) for n in loads)
+    peak = max(1.0, *wanting)
+    top = HEADROOM * (max(peak, cpus) if cpus <= FARTHEST_LIMIT * peak else peak)
+    level = max(1, round(_round_step(top, 5)))
+    share = wording.percent(1 - sum(running) / sum(wanting))
+    read = (t.times[-1] for n in loads for r in n.ranks for t in r.threads if t.times)
+    read_s, axis = max(read) - run.started, Axis(0.0, run.wall_s)
+    caption = f"Threads that wanted a CPU spent {share} of that time in a queue."
+    if read_s < MOSTLY_READ * axis.end:
+        caption += f" No thread was read after {wording.duration(read_s)}."
+    return LoadChart(
+        title=title,
+        caption=caption,
+        axis=axis,
+        running=_outline([100 * threads / top for threads in running]),
+        wanting=_outline([100 * threads / top for threads in wanting]),
+        cpus=cpus,
+        cpus_height=round(100 * cpus / top, 1) if 0 < cpus < top else None,
+        levels=[(round(100 * n / top, 1), f"{n:,}") for n in range(0, int(top) + 1, level)],
+    )
+
+
+def load_charts(run: Run) -> list[LoadChart]:
+    if run.wall_s <= 0:
+        return []
+    loads = {node: load_on(node, run.started, run.wall_s / STEPS, STEPS) for node in run.nodes}
+    loads = {node: load for node, load in loads.items() if any(map(any, load))}
+    if len(loads) < 2:
+        return [_load_chart("", loads, run)] if loads else []
+    found = [_load_chart(f"All {len(loads):,} nodes", loads, run)]
+    worst = max(loads, key=lambda node: _queued(loads[node]))
+    others = (sum(map(_queued, loads.values())) - _queued(loads[worst])) / (len(loads) - 1)
+    if _queued(loads[worst]) > max(STANDS_OUT * others, LEAST_QUEUED * STEPS):
+        found.insert(0, _load_chart(f"{worst.host}, which queued most", {worst: loads[worst]}, run))
+    return found
