@@ -164,7 +164,7 @@ def warning(findings: list[Finding], switched_off: str) -> str:
         lines += [f"       {wording.shell_line(fix.argv, fix.env)}"] if fix.argv else []
     unknown = wording.series(sorted(off - RULES.keys()))
     lines.append(
-        f"  This is a prediction. {GUARD_OFF_VARIABLE}={first.rule} turns it off"
+        f"  This is predicted, not measured. {GUARD_OFF_VARIABLE}={first.rule} turns it off"
         + (f"; `{unknown}` names no check." if unknown else ".")
     )
     return "".join(f"{wording.printable(line)}\n" for line in lines)

@@ -20,25 +20,25 @@ def _notes(
 ) -> list[str]:
     notes, ranks, quota = [], len(plan.slots), machine.quota_cpus
     if threads and plan.threads < threads:
-        limit = "quota" if quota and quota < len(machine.allowed) else "CPUs"
-        notes.append(
-            f"{ranks * threads:,} threads would exceed the {limit}, so a rank gets {plan.threads}."
-        )
+        limit = "CPU quota" if quota and quota < len(machine.allowed) else "number of CPUs"
+        asked = f"{ranks * threads:,} threads"
+        notes.append(f"{asked} would exceed the {limit}, so each rank gets {plan.threads}.")
     if quota and quota < min(ranks, len(machine.allowed)):
         notes.append(
-            f"The quota would throttle {wording.count(ranks, 'busy rank')}; use fewer or raise it."
+            f"The CPU quota is too small for {wording.count(ranks, 'busy rank')}, which would be "
+            "paused again and again. Use fewer ranks, or raise the quota."
         )
     if plan.yields:
-        notes.append("There are more ranks than cores, so they yield while they wait.")
+        notes.append("There are more ranks than cores, so a rank gives up its CPU while it waits.")
         notes += [
-            f"{line.launcher} has no working switch for that; use fewer ranks, `mpiwhy --cure`, "
+            f"{line.launcher} has no working switch for that. Use fewer ranks, `mpiwhy --cure`, "
             f"or {library.title} {library.first_to_yield.removesuffix('.0')}."
             for line in lines
             if (library := mpi.library_of(line.launcher)).first_to_yield
             and not library.yield_switch
         ]
     elif ranks * plan.threads > len(machine.usable_cores):
-        notes.append("There are more threads than cores, so some run on sibling hardware threads.")
+        notes.append("There are more threads than cores, so some cores run more than one thread.")
     return notes
 
 
@@ -81,6 +81,6 @@ def rankfile_of(result: PlanResult, node: TargetNode, path: str) -> str:
     if text is None or ":" in path:
         raise UserError(
             "A rankfile needs whole cores for each rank, and a name with no colon.",
-            "Leave --rankfile out; the line then carries the masks.",
+            "Leave --rankfile out; the launch line then lists the CPUs itself.",
         )
     return text

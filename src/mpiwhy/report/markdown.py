@@ -88,7 +88,7 @@ def _finding(finding: Finding, result: Result) -> Iterator[str]:
     for label, fix in findings.labelled(finding.fixes):
         yield from _fix(label, fix)
     if line := findings.proof_command(finding, result):
-        yield from ("**Prove it:**", block([line], "sh"))
+        yield from (f"**{findings.PROOF}:**", block([line], "sh"))
 
 
 def _gaps(result: Result) -> Iterator[str]:
@@ -105,18 +105,18 @@ def _gates(result: Result) -> Iterator[str]:
             [code(gate.what), "passed" if gate.passed else "**failed**", prose(gate.why)]
             for gate in gates[:MOST_ITEMS]
         )
-        yield _grid(["Gate", "Verdict", "Why"], rows)
+        yield _grid(["Gate", "Result", "Why"], rows)
         yield tables.left_out(len(gates) - MOST_ITEMS, "gate")
 
 
 def _changes(result: Result) -> Iterator[str]:
     if result.changes:
-        yield "### Changed while it ran"
+        yield "### What mpiwhy changed while the job ran"
     for change in result.changes[:MOST_ITEMS]:
         summary = prose(outcome.change_summary(change, result))
         yield f"At {wording.duration(change.at_s)}: {summary}."
         for fix in change.fixes:
-            yield from _fix("Instead", fix)
+            yield from _fix("Next time", fix)
     yield tables.left_out(len(result.changes) - MOST_ITEMS, "change")
 
 
@@ -131,7 +131,7 @@ def _environment(run: Run) -> Iterator[str]:
     yield "### Versions and settings"
     yield "\n".join(f"- {name}: {prose(t)}" for name, t in environment.versions(run).items())
     if run.start and not run.settings:
-        yield "The caller set no variable that steers MPI or threads."
+        yield "No variable that affects MPI or threads was set when the command started."
     for title, lines in environment.settings(run).items():
         yield from (f"<details><summary>{title}</summary>", block(lines), "</details>")
 
@@ -153,7 +153,7 @@ def _parts(result: Result, run: Run) -> Iterator[str]:
     if groups := outcome.untold_groups(result, result.findings):
         yield f"### {wording.capitalised(outcome.groups_heading(result))}"
         yield from _groups(groups, result)
-    yield from _table("Suite", tables.suite_table(result, tables.MOST_JOBS), code)
+    yield from _table("Tests and launches", tables.suite_table(result, tables.MOST_JOBS), code)
     yield from _table("Jobs", tables.job_table(result))
     yield from _environment(run)
 

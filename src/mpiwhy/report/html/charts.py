@@ -115,12 +115,12 @@ def _by_rank(job: Job, origin: float, title: str) -> Timeline:
     bands = [ranks[at : at + size] for at in range(0, len(ranks), size)]
     rows = [_row(_band_label(band), max(band, key=oddness.__getitem__), origin) for band in bands]
     whole = _chart(title, rows)
-    ends = _chart("The start", rows, _START), _chart("The end", rows, _END)
+    ends = _chart("The start, enlarged", rows, _START), _chart("The end, enlarged", rows, _END)
     longest = NARROW * (whole.axis.end - whole.axis.start)
     close_ups = [
         each for each in ends if 2 * SHORTEST_S < each.axis.end - each.axis.start < longest
     ]
-    caption = f"A lane stands for {size:,} ranks, and shows the one least like the rest of the job."
+    caption = f"Each row stands for {size:,} ranks, and shows the most unusual of them."
     return Timeline(whole, close_ups, caption if size > 1 else "")
 
 
@@ -130,7 +130,7 @@ def _by_job(result: Result, run: Run, origin: float) -> Timeline:
         oddness = _oddness(job, origin)
         oddest = max(oddness, key=oddness.__getitem__)
         rows.append(_row(job.test or f"job {job.number}", oddest, origin))
-    caption = "A lane shows the rank that is least like the rest of its job."
+    caption = "Each row stands for a job, and shows its most unusual rank."
     if hidden := len(run.jobs) - len(rows):
         caption += f" Not shown: {wording.count(hidden, 'shorter job')}."
     return Timeline(_chart("All jobs", rows), [], caption)
@@ -182,9 +182,9 @@ def _load_chart(title: str, loads: dict[Node, list[Load]], run: Run) -> LoadChar
     share = wording.percent(1 - sum(running) / sum(wanting))
     read = (t.times[-1] for n in loads for r in n.ranks for t in r.threads if t.times)
     read_s, axis = max(read) - run.started, Axis(0.0, run.wall_s)
-    caption = f"Threads that wanted a CPU spent {share} of that time in a queue."
+    caption = f"When a thread was ready to run, it waited for a CPU {share} of the time."
     if read_s < MOSTLY_READ * axis.end:
-        caption += f" No thread was read after {wording.duration(read_s)}."
+        caption += f" No thread was measured after {wording.duration(read_s)}."
     return LoadChart(
         title=title,
         caption=caption,
@@ -208,5 +208,7 @@ def load_charts(run: Run) -> list[LoadChart]:
     worst = max(loads, key=lambda node: _queued(loads[node]))
     others = (sum(map(_queued, loads.values())) - _queued(loads[worst])) / (len(loads) - 1)
     if _queued(loads[worst]) > max(STANDS_OUT * others, LEAST_QUEUED * STEPS):
-        found.insert(0, _load_chart(f"{worst.host}, which queued most", {worst: loads[worst]}, run))
+        found.insert(
+            0, _load_chart(f"{worst.host}, where threads waited most", {worst: loads[worst]}, run)
+        )
     return found

@@ -115,7 +115,7 @@ def _core(cpus: Cpus, picture: Picture, masks: dict[Cpus, list[Usage]], idle: fl
     ranks = picture.who([usage.rank for usage in _busy(here) or here])
     details = f"{wording.numbered('CPU', cpus)}: {ranks or 'no rank'}"
     if here:
-        details += f"; {run:.1f} threads running and {queue:.1f} queued"
+        details += f"; {run:.1f} threads ran and {queue:.1f} waited, on average"
     if idle is not None:
         details += f"; idle {wording.percent(idle)} of the time"
     return Core(
@@ -151,7 +151,7 @@ def rank_table(picture: Picture) -> Table:
     for rank in sorted(picture.usages, key=lambda rank: (rank.job.number, rank.number)):
         usages = picture.usages[rank]
         busy = _busy(usages)
-        pools = Counter("main" if u.thread.main else f"of {u.thread.pool.name}" for u in busy)
+        pools = Counter("main" if u.thread.main else f"from {u.thread.pool.name}" for u in busy)
         threads = ", ".join(f"{count} {pool}" for pool, count in pools.items()) or "none"
         mask = frozenset[int]().union(*(usage.cpus for usage in busy or usages))
         alike[mask, threads].append(rank)
@@ -162,7 +162,7 @@ def rank_table(picture: Picture) -> Table:
         shares = [wording.percent(each / len(busy)) if busy else "n/a" for each in sums]
         rows.append([picture.who(ranks), format_list(mask) or "not seen", threads, *shares])
     more = len(alike) - MOST_ROWS
-    heads = ["Ranks", "CPUs", "Busy threads in each", "Running", "Queued"]
+    heads = ["Ranks", "CPUs", "Busy threads in each", "Time on a CPU", "Time waiting for a CPU"]
     return Table(heads, rows, f"{wording.count(more, 'more row')} left out." if more > 0 else "")
 
 
@@ -177,7 +177,8 @@ def _jobs_to_show(node: Node, result: Result) -> list[Job]:
 
 def caption(picture: Picture, result: Result) -> str:
     job = f" of {name_jobs([picture.job.number], result)}" if len(result.jobs) > 1 else ""
-    return f"{hardware_of(picture.node)}; over {wording.duration(picture.end - picture.start)}{job}"
+    seconds = wording.duration(picture.end - picture.start)
+    return f"{hardware_of(picture.node)}; averaged over {seconds}{job}"
 
 
 def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]]:

@@ -66,5 +66,8 @@ def settings(run: Run) -> dict[str, list[str]]:
     of_rank = run.jobs[0].launch.settings if run.jobs else {}
     added = {name: value for name, value in of_rank.items() if run.settings.get(name) != value}
     rank = "a rank of job 0" if len(run.jobs) > 1 else "a rank"
-    found = {"Set by the caller": run.settings, f"Added on the way to {rank}": added}
+    found = {
+        "Variables that were set when the command started": run.settings,
+        f"Variables that the launcher or a script then set for {rank}": added,
+    }
     return {title: _assignments(each) for title, each in found.items() if each}

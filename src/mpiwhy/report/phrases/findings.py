@@ -12,6 +12,7 @@ MOST_NAMES = 3
 LONGEST_NAME = 60
 LONGEST_LINE = 70
 SMALLEST_COST_S = 0.01
+PROOF = "Prove it, by timing the job with and without the fix"
 
 
 def name_jobs(numbers: Collection[int], result: Result) -> str:
@@ -52,7 +53,8 @@ def place(finding: Finding, result: Result) -> str:
     if is_in_some_jobs:
         parts.append(name_jobs([where.job for where in finding.where], result))
     elif result.suite:
-        parts.append(f"all {result.suite.launches:,} launches")
+        launches = result.suite.launches
+        parts.append("both launches" if launches == 2 else f"all {launches:,} launches")
     if len(finding.where) == 1 and len(largest.ranks) < job.ranks:
         parts.append(wording.numbered("rank", largest.ranks))
     if len(hosts) < len(all_hosts):
@@ -60,9 +62,9 @@ def place(finding: Finding, result: Result) -> str:
     elif len(all_hosts) > 1:
         parts.append(f"on all {len(all_hosts):,} nodes")
     if is_in_some_jobs and job.argv:
-        parts.append(f"as in `{wording.brief_line(job.argv, LONGEST_LINE)}`")
+        parts.append(f"for example in `{wording.brief_line(job.argv, LONGEST_LINE)}`")
     if len(hosts) > 1 and finding.cost_s is not None:
-        return f"{', '.join(parts)}; the figures are one node's"
+        return f"{', '.join(parts)}; the figures are those of one node"
     return ", ".join(parts)
 
 

@@ -2,12 +2,20 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
 from mpiwhy import wording
 from mpiwhy.phases import Phase
 from mpiwhy.report.phrases.findings import LONGEST_NAME
 from mpiwhy.results.run import ByPhase, JobResult, Result
 
 MOST_JOBS = 20
+FENCE = "A fence is a point at which every rank waits for all the others through the launcher."
+_JOB_KEY = (
+    "Times are in seconds. Launch is the time before MPI_Init, Run the time between MPI_Init and "
+    f"MPI_Finalize, and Exit the time after that. {FENCE} TCP connections counts the pairs of "
+    "ranks that opened one in each phase."
+)
 
 
 class Table(NamedTuple):
@@ -29,8 +37,9 @@ def notable_jobs(result: Result, most: int) -> list[int]:
 
 
 def _by_phase(counts: ByPhase | None) -> str:
-    each = (counts.init, counts.run, counts.finalize) if counts else ()
-    return ", ".join("?" if count is None else f"{count:,}" for count in each) or "not seen"
+    each = asdict(counts).items() if counts else ()
+    told = (f"{phase} {'not seen' if n is None else f'{n:,}'}" for phase, n in each)
+    return ", ".join(told) or "not seen"
 
 
 def _job_row(number: int, job: JobResult) -> list[str]:
@@ -40,11 +49,10 @@ def _job_row(number: int, job: JobResult) -> list[str]:
 
 
 def job_table(result: Result) -> Table:
-    caption = "Phases are in seconds. Fences and connections are of Init, the run and Finalize."
     return Table(
-        ["Job", "Ranks", *map(str.capitalize, Phase), "Fences", "Connections"],
+        ["Job", "Ranks", *map(str.capitalize, Phase), "Fences", "TCP connections"],
         [_job_row(number, result.jobs[number]) for number in notable_jobs(result, MOST_JOBS)],
-        wording.joined(" ", caption, left_out(len(result.jobs) - MOST_JOBS, "job")),
+        wording.joined(" ", _JOB_KEY, left_out(len(result.jobs) - MOST_JOBS, "job")),
     )
 
 
@@ -82,9 +90,9 @@ def suite_table(result: Result, most: int) -> Table:
     def order(numbers: list[int]) -> tuple[bool, float]:
         return faulty.isdisjoint(numbers), -sum(result.jobs[n].wall_s or 0.0 for n in numbers)
 
-    caption = "Those with a problem or a bad end come first, then the longest."
+    caption = "Rows that have a problem or ended badly come first, and then the longest."
     return Table(
-        ["Test or launch", "Job no.", "Ranks", "Time", "Start and end", "Ran beside", "Findings"],
+        ["Test or launch", "Jobs", "Ranks", "Time", "To start and end", "Overlapped", "Findings"],
         [_test_row(each, remarks, result) for each in sorted(tests.values(), key=order)[:most]],
         wording.joined(" ", caption, left_out(len(tests) - most, "row")),
     )
@@ -95,12 +103,15 @@ def fence_table(result: Result) -> Table:
         [
             str(number),
             fence.phase,
-            f"{fence.protocol}, collects data" if fence.collects_data else fence.protocol,
+            f"{fence.protocol}, exchanges data" if fence.collects_data else fence.protocol,
             fence.caller or "not seen",
             *("n/a" if s is None else f"{s:.4f}" for s in (fence.shortest_s, fence.longest_s)),
         ]
         for number in notable_jobs(result, 1)
         for fence in result.jobs[number].fence_times
     ]
-    caption = "In seconds, over the ranks. The longest includes the wait for the last rank."
-    return Table(["Job", "Phase", "Kind", "Caller", "Shortest", "Longest"], rows, caption)
+    caption = (
+        "The seconds that a rank spent in the fence. The shortest is what the fence itself took, "
+        "and the longest includes the wait for the last rank to arrive."
+    )
+    return Table(["Job", "Phase", "Protocol", "Called from", "Shortest", "Longest"], rows, caption)

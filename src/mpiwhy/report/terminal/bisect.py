@@ -17,12 +17,13 @@ def _culprit(commit: Commit, result: Bisected, width: int) -> list[Line]:
     lines = [heading(f"the first bad commit is {commit.id}", "red")]
     lines += paragraph(f"{commit.subject} ({commit.author}, {commit.date})", width)
     if len(commit.parents) > 1:
-        lines += paragraph("It is a merge: neither side is bad without the other.", width)
+        lines += paragraph("It is a merge, and each of its branches is good on its own.", width)
     if result.comparison:
         ending = result.comparison.after.ending
         ends = f" (its run: {ending})" if ending != result.comparison.before.ending else ""
-        lines += [[], [(f"From its parent {commit.parents[0][:SHORT_ID]} to it{ends}:", "bold")]]
-        lines += difference_lines(result.comparison, ("the parent", "it"), width)
+        parent = commit.parents[0][:SHORT_ID]
+        lines += [[], [(f"What changed from its parent {parent} to this commit{ends}:", "bold")]]
+        lines += difference_lines(result.comparison, ("the parent", "this commit"), width)
     return lines
 
 
@@ -45,12 +46,12 @@ def _no_answer(result: Bisected, width: int) -> list[Line]:
     lines = [heading("no first bad commit", "yellow")]
     lines += paragraph(result.reason or "", width) + _candidates(result)
     if result.comparison and result.borrowed:
-        same = f"Both ran with your own {wording.series(result.borrowed)}."
-        lines += paragraph(f"{same} If --build should make that, check that it does.", width)
+        same = f"Both commits ran with {wording.series(result.borrowed)} from your own checkout."
+        lines += paragraph(f"{same} If --build should make that anew, check that it does.", width)
     if not (result.build or result.borrowed or result.signal or result.interrupted):
-        lines += paragraph("Nothing was built. If the command needs that, give --build.", width)
+        lines += paragraph("Nothing was built. If the command needs a build, give --build.", width)
     if result.comparison:
-        lines += [[], [("From GOOD to BAD:", "bold")]]
+        lines += [[], [("What changed from GOOD to BAD:", "bold")]]
         lines += difference_lines(result.comparison, ("GOOD", "BAD"), width)
     return lines
 
@@ -64,8 +65,8 @@ def layout(result: Bisected, width: int = WIDTH) -> list[Line]:
         work = f"{wording.count(len(tested), 'commit')} tried, {skipped} skipped"
         lines += paragraph(f"{result.signal.description}; {work}.", width, "judged by: ", "dim")
     if others := result.other_signals:
-        said = f"{wording.series(others)}; --by {others[0]} follows that instead."
-        lines += paragraph(said, width, "the ends also differ in: ", "dim")
+        said = f"{wording.series(others)}. To search by that instead, give --by {others[0]}."
+        lines += paragraph(said, width, "GOOD and BAD also differ in: ", "dim")
     lines.append([("logs and recordings: ", "dim"), (result.directory, "")])
     return list(map(widgets.printable_line, lines))
 

@@ -10,7 +10,11 @@ from mpiwhy.results.schemas.check import CheckResult
 from mpiwhy.results.verdict import count_problems
 from mpiwhy.topology.machine import Machine
 
-_WAITING = {True: "yields", False: "spins", None: "may spin or yield"}
+_WAITING = {
+    True: "A rank that waits in MPI gives up its CPU meanwhile (it yields).",
+    False: "A rank that waits in MPI keeps its CPU busy (it spins).",
+    None: "mpiwhy cannot tell whether a rank that waits in MPI keeps its CPU busy or gives it up.",
+}
 
 
 def _headline(result: CheckResult) -> Line:
@@ -19,7 +23,7 @@ def _headline(result: CheckResult) -> Line:
     elif not result.placement:
         verdict = "the launch would be refused" if result.refused else "no prediction", "red"
     elif result.not_observed:
-        verdict = "no problem in what can be predicted", "yellow"
+        verdict = "no problem in the part that can be predicted", "yellow"
     else:
         verdict = "no problem predicted", ""  # green is for a run that was seen to be healthy
     facts = [software_name(result.launcher)] if result.launcher else []
@@ -35,7 +39,7 @@ def layout(result: CheckResult, machine: Machine, width: int) -> list[Line]:
     if result.placement:
         if result.placement[0].cpus:
             lines += [[], *node_map.picture(machine, result.placement, width)]
-        text = f"A rank that waits in MPI {_WAITING[result.yields]}."
+        text = _WAITING[result.yields]
         if result.pools:
             text += f" The threads come from {wording.series(result.pools)}."
         lines += [[], *node_map.rank_table(result.placement), *paragraph(text, width)]
@@ -44,7 +48,7 @@ def layout(result: CheckResult, machine: Machine, width: int) -> list[Line]:
         lines += widgets.alternative_lines(finding.fixes, width)
     if result.placement and result.not_observed:
         lines.append([])
-    return lines + widgets.gap_lines(result.not_observed, width)
+    return lines + widgets.gap_lines(result.not_observed, width, "not predicted: ")
 
 
 def show(result: CheckResult, machine: Machine, stream: TextIO) -> None:

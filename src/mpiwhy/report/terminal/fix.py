@@ -15,12 +15,12 @@ from mpiwhy.rules.registry import is_about_speed
 _STYLES = {"faster": "bold green", "failed": "red", "cannot tell": "yellow"}
 _WITHOUT_GAIN = {
     "no better": "No better: nothing that was tried beat the original.",
-    "cannot tell": "Cannot tell: no gain is proven.",
-    "nothing to try": "Nothing to try: no finding has a command that may be timed.",
+    "cannot tell": "Cannot tell: the runs did not prove that any line is faster.",
+    "nothing to try": "Nothing to try: no finding comes with a launch line that mpiwhy may time.",
 }
 _NOTHING_TO_TRY = {
     "healthy": "Nothing to try: no problem was found.",
-    "unknown": "Nothing to try, and no verdict: not all of the job was observed.",
+    "unknown": "Nothing to try, and no verdict: part of the job could not be observed.",
 }
 
 
@@ -55,7 +55,7 @@ def _table(result: FixResult, width: int) -> list[Line]:
     timed = [s for trial in result.trials if trial.step == 1 for s in trial.rival_times_s]
     original_s = statistics.median(timed or [result.wall_s])
     rows = [
-        ["Tried", "Runs", "Median", "Speed-up", "Verdict"],
+        ["Tried", "Runs", "Median time", "Speed-up (range)", "Verdict"],
         ["The original", str(len(timed) + 1), wording.duration(original_s), "", ""],
         *map(_cells, result.trials),
     ]
@@ -81,7 +81,7 @@ def _remaining(result: FixResult, width: int) -> list[Line]:
         lines.append([(lead, ""), *title_line(finding, width - len(lead))])
         untimed = [fix for fix in finding.fixes if not (fix.argv and is_about_speed(finding))]
         for fix in untimed[:1]:
-            lines += widgets.fix_lines(fix, "  Not timed: ", width)
+            lines += widgets.fix_lines(fix, "  Fix (not timed): ", width)
     return lines
 
 
@@ -91,16 +91,24 @@ def _pasted(title: str, texts: list[str], style: str = "") -> list[Line]:
 
 def _other_forms(best: Best) -> list[Line]:
     if best.needs_mpiwhy:
-        return [[("No switch of the launcher did as well, so this line needs mpiwhy.", "")]]
+        return [
+            [("This line needs mpiwhy in front, as no option of the launcher did as well.", "")]
+        ]
     if not best.variables:
-        return [[("Variables cannot do the same: the command's own words override them.", "")]]
+        return [
+            [("Variables alone cannot do this, as the command's own options override them.", "")]
+        ]
     exports = [
         f"unset {name}" if value is None else f"export {name}={wording.shell_word(value)}"
         for name, value in best.variables.items()
     ]
-    lines = _pasted("Or keep the command, and set in a job script or a CI file:", exports)
+    lines = _pasted(
+        "Or keep your command, and set these in the job script or the CI file:", exports
+    )
     for at, (path, entries) in enumerate(best.parameter_files.items()):
-        lines += _pasted(f"{'and' if at else 'Or, for all your jobs,'} in {path}:", entries)
+        lines += _pasted(
+            f"{'and' if at else 'Or, for all your jobs, put this'} in {path}:", entries
+        )
     return lines
 
 
@@ -111,7 +119,7 @@ def _conclusion(result: FixResult, width: int) -> list[Line]:
             text = _NOTHING_TO_TRY.get(result.verdict, text)
         return paragraph(text, width, "")
     value, ends = _factor(best.speedup, *best.interval)
-    title = f"Proven: {value} times as fast ({ends})"
+    title = f"Proven: {value} times as fast (allowing for noise, {ends})"
     if best.safety != "safe":
         title += "; not safe, see `mpiwhy explain`"
     command = wording.shell_line(best.argv, best.env)
@@ -123,10 +131,10 @@ def _caveats(result: FixResult, width: int) -> list[Line]:
     if result.trials and result.verdict == "failed":
         notes.append("The original failed too, so a line counts only if it fails in the same way.")
     if result.interrupted:
-        notes.append("Interrupted: this is what was known by then.")
+        notes.append("The search was interrupted. This is what was known by then.")
     elif result.out_of_time:
         budget = wording.duration(result.budget_s or 0)
-        notes.append(f"The budget of {budget} ended the search; --budget SECONDS gives it more.")
+        notes.append(f"The search used up its {budget}. Give it more with --budget SECONDS.")
     return [line for note in notes for line in paragraph(note, width, "")]
 
 

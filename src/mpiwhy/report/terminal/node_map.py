@@ -11,6 +11,11 @@ from mpiwhy.results.schemas.plan import MachineResult, Placed
 from mpiwhy.topology.machine import Cpus, Machine
 
 MOST_ROWS = 16
+_MARKS = {
+    ".": "A dot is an idle core.",
+    "x": "An x is a core that the job may not use.",
+    "*": "A * stands for three ranks or more.",
+}
 _STYLES = ("cyan", "green", "yellow", "magenta")
 
 
@@ -19,8 +24,8 @@ def summary(machine: MachineResult) -> str:
     return wording.joined(
         ", ",
         hardware(machine.packages, machine.numa_nodes, machine.cores, machine.cpus),
-        is_confined and f"{wording.numbered('CPU', machine.allowed_cpus)} allowed",
-        machine.quota_cpus and f"a quota of {machine.quota_cpus:g}",
+        is_confined and f"only {wording.numbered('CPU', machine.allowed_cpus)} allowed",
+        machine.quota_cpus and f"a CPU quota of {machine.quota_cpus:g}",
     )
 
 
@@ -78,13 +83,14 @@ def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line
         rows = _rows([[cells[core] for core in own] for _, own in caches], size, width - lead)
         lines += [[(("" if at else name).ljust(lead), ""), *row] for at, row in enumerate(rows)]
     if bare := [number for number, cpus in machine.numa_nodes.items() if not cpus]:
-        lines.append([(f"  NUMA {format_list(bare)}: memory and no CPUs", "")])
-    marks = {".": "idle", "x": "not allowed", "*": "three ranks or more"}
+        lines.append([(f"  NUMA {format_list(bare)}: has memory but no CPUs", "")])
     shown = {text for text, _ in cells.values()}
-    key = [f"{mark} {meaning}" for mark, meaning in marks.items() if mark in shown]
+    key = [meaning for mark, meaning in _MARKS.items() if mark in shown]
+    if any("+" in text for text in shown):
+        key.append("Two ranks that share a core are joined by +.")
     if level:
-        key.append(f"[ ] an L{level} cache")
-    return lines + paragraph("; ".join(["Each core shows its rank", *key]), width)
+        key.append(f"Cores within [ ] share an L{level} cache.")
+    return lines + paragraph(" ".join(["Each entry is a core, with the rank on it.", *key]), width)
 
 
 def rank_table(placed: Sequence[Placed]) -> list[Line]:
@@ -96,7 +102,7 @@ def rank_table(placed: Sequence[Placed]) -> list[Line]:
         (
             wording.numbered("rank", ranks),
             wording.numbered("CPU", cpus) if cpus else wording.count(count, "CPU"),
-            wording.count(threads, "thread") if threads else "threads unknown",
+            wording.count(threads, "thread") if threads else "number of threads unknown",
         )
         for (cpus, count, threads), ranks in list(groups.items())[:MOST_ROWS]
     ]

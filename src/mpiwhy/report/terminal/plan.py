@@ -13,14 +13,15 @@ from mpiwhy.topology.machine import Machine
 def layout(result: PlanResult, machine: Machine, has_program: bool, width: int) -> list[Line]:
     ranks = wording.count(len(result.placement), "rank")
     threads = wording.count(result.placement[0].threads or 1, "thread")
-    lines = [heading(f"{ranks} of {threads}", "", f" ({node_map.summary(result.machine)})")]
+    each = " each" if len(result.placement) > 1 else ""
+    lines = [heading(f"{ranks} with {threads}{each}", "", f" ({node_map.summary(result.machine)})")]
     lines += [[], *node_map.picture(machine, result.placement, width)]
     lines += [[], *node_map.rank_table(result.placement)]
     for note in result.notes:
         lines += paragraph(note, width)
-    for each in result.spellings:
-        command = wording.shell_line(each.argv if has_program else [*each.argv, "./app"], each.env)
-        lines += [[], [(f"{software_name(each.launcher)}:", "bold")], command_line(command, 2)]
+    for line in result.spellings:
+        command = wording.shell_line(line.argv if has_program else [*line.argv, "./app"], line.env)
+        lines += [[], [(f"{software_name(line.launcher)}:", "bold")], command_line(command, 2)]
     return lines
 
 

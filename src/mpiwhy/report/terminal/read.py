@@ -41,9 +41,9 @@ def _grounds(reading: Reading, width: int) -> list[Line]:
     if reading.verdict != "unknown":
         return []
     text = (
-        "It shows no failure and no flood, but a job can die or hang without a word."
+        "It shows no failure and no flood of messages, but a job can die or hang without printing."
         if reading.threads is None
-        else "A trace can show only whether a helper thread drifts from its caller."
+        else "This trace can show only whether two threads that take turns run on different cores."
     )
     return paragraph(f"{text} For a verdict, run the job under mpiwhy.", width, "")
 
@@ -69,7 +69,7 @@ def _messages(messages: list[ExplainedMessage], said: set[str], width: int) -> l
 
 
 def _threads(threads: list[ThreadResult]) -> list[Line]:
-    heads = f"{'thread':36} {'CPUs':16} {'migrations':>10} {'slices':>10} {'ran, ms':>12}"
+    heads = f"{'thread':36} {'CPUs':16} {'CPU moves':>10} {'times run':>10} {'CPU time, ms':>12}"
     lines: list[Line] = [[], [(heads, "dim")]]
     for each in threads[:MOST_ROWS]:
         ids = each.tid if each.tid == each.pid else f"{each.tid}/{each.pid}"

@@ -12,16 +12,17 @@ from mpiwhy.results.timeline import phase_totals
 from mpiwhy.results.verdict import Verdict
 from mpiwhy.rules.finding import Finding, Fix, Group
 
-BAR_WIDTH = 24
+BAR_WIDTH = 16
 FULL_PROBLEMS = 3
 MOST_GAPS = 4
 MOST_GROUPS = 5
 MOST_CHANGES = 12
+_FIX = "  Fix: "
 
 
 def _phase_bars(result: Result, block: str) -> list[Line]:
     totals, unfinished = phase_totals(result)
-    line: Line = [("all launches: ", "dim")] if len(result.jobs) > 1 else []
+    line: Line = [("seconds, summed: " if len(result.jobs) > 1 else "seconds: ", "dim")]
     for at, (phase, seconds) in enumerate(totals.items()):
         bar = block * int(BAR_WIDTH * seconds / (sum(totals.values()) or 1))
         line += [
@@ -51,7 +52,7 @@ def finding_body(finding: Finding, result: Result, width: int) -> list[Line]:
         lines += paragraph(text, width)
     earlier = result.findings[: result.findings.index(finding)]
     if finding.fixes and any(other.fixes == finding.fixes for other in earlier):
-        return lines + paragraph("The line above cures this too.", width, "  Fix: ", "bold")
+        return lines + paragraph("The fix above cures this too.", width, _FIX, "bold")
     return lines + widgets.alternative_lines(finding.fixes, width)
 
 
@@ -75,14 +76,16 @@ def _in_brief(brief: list[Finding], result: Result, width: int) -> list[Line]:
 
 
 def _changes(result: Result, width: int) -> list[Line]:
-    lines: list[Line] = [[("changed while it ran:", "bold")]] if result.changes else []
+    lines: list[Line] = (
+        [[("what mpiwhy changed while the job ran:", "bold")]] if result.changes else []
+    )
     shown: list[Fix] = []
     for change in result.changes[:MOST_CHANGES]:
         lead = f"  {wording.duration(change.at_s):>7}  "
         lines += paragraph(f"{outcome.change_summary(change, result)}.", width, lead)
         for fix in (fix for fix in change.fixes if fix not in shown):
             shown.append(fix)
-            lines += widgets.fix_lines(fix, "           Instead: ", width)
+            lines += widgets.fix_lines(fix, "           Next time: ", width)
     return lines + left_out(len(result.changes) - MOST_CHANGES)
 
 
@@ -96,13 +99,13 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     for finding in in_full:
         lines += [[], title_line(finding, width), *finding_body(finding, result, width)]
         if command := findings.proof_command(finding, result):
-            lines.append([("  Prove:  ", "bold"), (command, "green")])
+            lines += [[(f"  {findings.PROOF}:", "bold")], widgets.command_line(command, len(_FIX))]
     others = result.findings[len(in_full) :]
     if in_full and (others or result.not_observed):
         lines.append([])
     lines += _in_brief(others, result, width)
     if fix := outcome.suite_fix(result, result.findings[:FULL_PROBLEMS]):
-        lines += [[], *widgets.fix_lines(fix, "Suite: ", width)]
+        lines += [[], *widgets.fix_lines(fix, "For the whole suite: ", width)]
     lines += _changes(result, width)
     if groups := outcome.untold_groups(result, in_full):
         lines += [[(f"{outcome.groups_heading(result)}:", "bold")], *_groups(groups, result)]

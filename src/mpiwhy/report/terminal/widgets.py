@@ -75,9 +75,9 @@ def alternative_lines(fixes: list[Fix], width: int) -> list[Line]:
     return [line for lead, fix in leads for line in fix_lines(fix, lead, width)]
 
 
-def gap_lines(gaps: list[Gap], width: int) -> list[Line]:
+def gap_lines(gaps: list[Gap], width: int, lead: str = "not observed: ") -> list[Line]:
     texts = map(findings.gap_text, gaps)
-    return [line for text in texts for line in paragraph(text, width, "not observed: ", "yellow")]
+    return [line for text in texts for line in paragraph(text, width, lead, "yellow")]
 
 
 def printable_line(line: Line) -> Line:
