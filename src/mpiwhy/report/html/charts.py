@@ -1,10 +1,12 @@
 """The charts over time: what each rank did when, and how many threads ran or waited for a CPU."""
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.model.run import Job, Node, Rank, Run
@@ -39,11 +41,15 @@ class Axis(NamedTuple):
     start: float
     end: float
 
+    @property
+    def length(self) -> float:
+        return self.end - self.start
+
     def percent(self, time: float) -> float:
-        return round(100 * max(0.0, min((time - self.start) / (self.end - self.start), 1.0)), 2)
+        return round(100 * max(0.0, min((time - self.start) / self.length, 1.0)), 2)
 
     def ticks(self, most: int) -> list[tuple[float, str]]:
-        length = self.end - self.start
+        length = self.length
         size, unit = (3600, "h") if length > 18_000 else (60, "min") if length > 300 else (1, "s")
         step = _round_step(length / size, most)
         decimals = max(0, -math.floor(math.log10(step)))
@@ -51,25 +57,18 @@ class Axis(NamedTuple):
         return [(self.percent(n * step * size), f"{n * step:,.{decimals}f} {unit}") for n in counts]
 
 
-@dataclass
-class Row:
+class Row(NamedTuple):
     label: str
     rank: Rank
     spans: list[Span]
 
 
-@dataclass
-class Chart:
+class Timeline(Struct):
     title: str
     axis: Axis
     rows: list[Row]
-
-
-@dataclass
-class Timeline:
-    whole: Chart
-    close_ups: list[Chart]
-    caption: str
+    close_ups: list["Timeline"] = []
+    caption: str = ""
 
 
 def _oddness(job: Job, origin: float) -> dict[Rank, tuple[int, float]]:
@@ -97,12 +96,12 @@ def _row(label: str, rank: Rank, origin: float) -> Row:
     return Row(label, rank, spans)
 
 
-def _chart(title: str, rows: list[Row], kinds: tuple[str, ...] = ()) -> Chart:
+def _timeline(title: str, rows: list[Row], kinds: tuple[str, ...] = ()) -> Timeline:
     """Over the spans of these kinds, or over all."""
     spans = [span for row in rows for span in row.spans if not kinds or span.kind in kinds]
     start = min((span.start for span in spans), default=0.0)
     end = max([start + SHORTEST_S, *(span.end for span in spans)])
-    return Chart(title, Axis(start, end), rows)
+    return Timeline(title, Axis(start, end), rows)
 
 
 def _band_label(band: list[Rank]) -> str:
@@ -114,14 +113,16 @@ def _by_rank(job: Job, origin: float, title: str) -> Timeline:
     size = -(-len(ranks) // MOST_ROWS)
     bands = [ranks[at : at + size] for at in range(0, len(ranks), size)]
     rows = [_row(_band_label(band), max(band, key=oddness.__getitem__), origin) for band in bands]
-    whole = _chart(title, rows)
-    ends = _chart("The start, enlarged", rows, _START), _chart("The end, enlarged", rows, _END)
-    longest = NARROW * (whole.axis.end - whole.axis.start)
-    close_ups = [
-        each for each in ends if 2 * SHORTEST_S < each.axis.end - each.axis.start < longest
-    ]
-    caption = f"Each row stands for {size:,} ranks, and shows the most unusual of them."
-    return Timeline(whole, close_ups, caption if size > 1 else "")
+    whole = _timeline(title, rows)
+    ends = (
+        _timeline("The start, enlarged", rows, _START),
+        _timeline("The end, enlarged", rows, _END),
+    )
+    longest = NARROW * whole.axis.length
+    whole.close_ups = [each for each in ends if 2 * SHORTEST_S < each.axis.length < longest]
+    if size > 1:
+        whole.caption = f"Each row stands for {size:,} ranks, and shows the most unusual of them."
+    return whole
 
 
 def _by_job(result: Result, run: Run, origin: float) -> Timeline:
@@ -133,7 +134,7 @@ def _by_job(result: Result, run: Run, origin: float) -> Timeline:
     caption = "Each row stands for a job, and shows its most unusual rank."
     if hidden := len(run.jobs) - len(rows):
         caption += f" Not shown: {wording.count(hidden, 'shorter job')}."
-    return Timeline(_chart("All jobs", rows), [], caption)
+    return replace(_timeline("All jobs", rows), caption=caption)
 
 
 def timelines(result: Result, run: Run) -> list[Timeline]:
@@ -145,8 +146,7 @@ def timelines(result: Result, run: Run) -> list[Timeline]:
     return [_by_job(result, run, origin), *by_rank]
 
 
-@dataclass(kw_only=True)
-class LoadChart:
+class LoadChart(Struct, kw_only=True):
     """Its heights are percentages, and its outlines SVG points in a square of 100."""
 
     title: str

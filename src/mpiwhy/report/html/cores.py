@@ -1,9 +1,9 @@
 """Each kind of node as a grid of cores, with the ranks and threads that are on them."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from itertools import groupby
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy import wording
@@ -27,8 +27,7 @@ CROWDED = 0.2  # CPUs' worth of waiting for one
 SHORTEST_S = 0.1
 
 
-@dataclass(kw_only=True)
-class Core:
+class Core(Struct, kw_only=True):
     cpus: str
     state: str  # crowded, busy, other, idle or outside
     ranks: str

@@ -20,7 +20,7 @@ def test_equal_nodes_and_ranks_are_folded_and_the_odd_ones_shown(tmp_path):
     late = run.jobs[0].ranks[50]
     late.timestamps = late.timestamps._replace(init_left=late.timestamps.init_left + 5)
     (chart,) = charts.timelines(result, run)
-    assert {row.label: row.rank.number for row in chart.whole.rows}["48-50"] == 50
+    assert {row.label: row.rank.number for row in chart.rows}["48-50"] == 50
 
 
 @pytest.mark.full
