@@ -1,7 +1,8 @@
 """The run as Chrome's trace events, which Perfetto opens: a process a node, a track a rank."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.model.run import Node, Rank, Run

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.libraries.stack_patterns import fence_caller
@@ -15,8 +16,7 @@ from mpiwhy.results.run import Result
 FENCE, WAIT = "fence", "wait"
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     kind: str  # a phase, FENCE or WAIT
     name: str
     start: float

@@ -68,7 +68,7 @@ def layout(result: Bisected, width: int = WIDTH) -> list[Line]:
         said = f"{wording.series(others)}. To search by that instead, give --by {others[0]}."
         lines += paragraph(said, width, "GOOD and BAD also differ in: ", "dim")
     lines.append([("logs and recordings: ", "dim"), (result.directory, "")])
-    return list(map(widgets.printable_line, lines))
+    return lines
 
 
 def show(result: Bisected, stream: TextIO) -> None:

@@ -6,15 +6,8 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.report.phrases.findings import cost
 from mpiwhy.report.phrases.outcome import COLOURS
-from mpiwhy.report.terminal.widgets import (
-    WIDTH,
-    Line,
-    heading,
-    left_out,
-    paragraph,
-    printable_line,
-    write,
-)
+from mpiwhy.report.terminal import widgets
+from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph
 from mpiwhy.results.comparison import first_and_others, plainly_differ, regressions
 from mpiwhy.results.differences import differences_of, yields_differ
 from mpiwhy.results.metrics import WALL, Value, counts
@@ -223,8 +216,8 @@ def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
     if not any(time.interval for time in comparison.times):
         said = "Times are not judged: that takes two command lines, and five whole runs of each."
         lines.append([(said, "dim")])
-    return list(map(printable_line, lines))
+    return lines
 
 
 def show(comparison: Comparison, stream: TextIO) -> None:
-    write(lambda width: layout(comparison, width), stream)
+    widgets.write(lambda width: layout(comparison, width), stream)

@@ -7,17 +7,9 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.report.phrases.outcome import COLOURS
+from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.run import FULL_PROBLEMS, finding_body
-from mpiwhy.report.terminal.widgets import (
-    WIDTH,
-    Line,
-    Piece,
-    columns,
-    gap_lines,
-    paragraph,
-    title_line,
-    write,
-)
+from mpiwhy.report.terminal.widgets import WIDTH, Line, Piece, paragraph, title_line
 from mpiwhy.results.metrics import Unit
 from mpiwhy.results.schemas.scale import Growth, SweepResult
 
@@ -69,7 +61,7 @@ def _table(measured: dict[str, Growth], sizes: list[int]) -> list[Line]:
         style = _STYLES.get(growth.law, "")
         rows.append([(name, ""), *(_measured(growth, n) for n in shown), (growth.law, style)])
         rows[-1] += [(_forecast(growth, n), style) for n in targets]
-    return columns(rows, flush_right=range(1, len(shown) + 1))
+    return widgets.columns(rows, flush_right=range(1, len(shown) + 1))
 
 
 def _caveats(result: SweepResult, width: int) -> list[Line]:
@@ -127,8 +119,8 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
         if any(point.value is not None for point in growth.points)
     }:
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
-    return lines + gap_lines(result.not_observed, width) + _findings(result, width)
+    return lines + widgets.gap_lines(result.not_observed, width) + _findings(result, width)
 
 
 def show(result: SweepResult, stream: TextIO) -> None:
-    write(lambda width: layout(result, width), stream)
+    widgets.write(lambda width: layout(result, width), stream)

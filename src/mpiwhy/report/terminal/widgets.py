@@ -80,13 +80,13 @@ def gap_lines(gaps: list[Gap], width: int, lead: str = "not observed: ") -> list
     return [line for text in texts for line in paragraph(text, width, lead, "yellow")]
 
 
-def printable_line(line: Line) -> Line:
+def _printable(line: Line) -> Line:
     return [(wording.printable(text), style) for text, style in line]
 
 
 def as_text(lines: list[Line]) -> str:
     """A command for a CI runner can also form where two pieces meet."""
-    joined = ("".join(text for text, _ in printable_line(line)) for line in lines)
+    joined = ("".join(text for text, _ in _printable(line)) for line in lines)
     return "".join(f"{wording.printable(line)}\n" for line in joined)
 
 
@@ -102,4 +102,4 @@ def write(lay_out: Callable[[int], list[Line]], stream: TextIO) -> None:
     screen = os.get_terminal_size(stream.fileno()).columns or WIDTH
     console = Console(file=stream, soft_wrap=True)
     for line in lay_out(min(WIDTH, screen - 1)):
-        console.print(Text.assemble(*printable_line(line)))
+        console.print(Text.assemble(*_printable(line)))

@@ -11,6 +11,7 @@ from mpiwhy.experiments.bisect.git import Repository, worktree
 from mpiwhy.experiments.bisect.search import Bisection
 from mpiwhy.report.terminal.bisect import layout
 from mpiwhy.report.terminal.progress_bar import Progress
+from mpiwhy.report.terminal.widgets import as_text
 from mpiwhy.results.schemas.bisect import Bisected
 from tests.support.history import History
 from tests.support.simulated_runs import job, problem, simulated
@@ -67,7 +68,7 @@ def bisect(project, tmp_path):
                 result=result,
                 asked=asked,
             ).run()
-        search.text = " ".join(text for line in layout(result, 500) for text, _ in line)
+        search.text = as_text(layout(result, 500))
         assert "\x1b" not in search.text
         return (
             ids.index(result.first_bad)
