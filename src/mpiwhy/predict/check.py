@@ -35,7 +35,7 @@ from mpiwhy.rules.registry import predict
 from mpiwhy.topology.machine import Machine
 
 MOST_FLAWS = 4
-_MASKS = "the ranks' masks"
+_MASKS = "which CPUs each rank may use"
 
 
 def _identify(
@@ -50,12 +50,13 @@ def _identify(
         return assumed, ""
     raise UserError(
         f"{name} is not installed here, or does not tell its version.",
-        "Say what it is, as in `--launcher openmpi-5.0`.",
+        "Say which launcher it is, as in `--launcher openmpi-5.0`.",
     )
 
 
 def _file_gaps(complaints: Sequence[Complaint]) -> list[Gap]:
-    return [Gap("a file's effect", str(each), each.flaw.mend) for each in complaints[:MOST_FLAWS]]
+    what = "the effect of a file that the launcher reads"
+    return [Gap(what, str(each), each.flaw.mend) for each in complaints[:MOST_FLAWS]]
 
 
 def _misread(software: Software, complaint: Complaint) -> Unpredictable:
@@ -158,7 +159,8 @@ def check_line(
         raise UserError(wording.sentence(str(error)), "Correct the launch line.") from error
     gaps = _file_gaps(files.for_the_site)
     if seen.launch.leaves_node and node.is_this_one:
-        cause = "this machine's was used for it"
-        gaps.append(Gap(f"the hardware of {seen.binding.share.host}", cause, "Give --topology."))
+        cause = "mpiwhy assumed that it is like this machine"
+        step = "If it is not, describe it with --topology."
+        gaps.append(Gap(f"the hardware of {seen.binding.share.host}", cause, step))
     seen = seen._replace(launch=replace(seen.launch, caller_settings=steering(os.environ)))
     return _predicted(command, seen, context, gaps), seen.machine

@@ -14,7 +14,7 @@ from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.phases import Phase
 from mpiwhy.report.files import write_file
-from mpiwhy.report.terminal.scale import quantity
+from mpiwhy.report.terminal.scale import growth_name, quantity
 from mpiwhy.results.metrics import METRICS
 from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult
 
@@ -30,7 +30,7 @@ def _series(axes: Axes, at: int, name: str, growth: Growth, predict: Predict | N
     if phase := METRICS[name].phase:  # it looks the same in every panel
         at = list(Phase).index(phase)
     colour, marker = f"C{at}", _MARKERS[at % len(_MARKERS)]
-    label = f"{name.partition('.')[2] or METRICS[name].label}: {growth.law}"
+    label = f"{name.partition('.')[2] or METRICS[name].label}: {growth_name(growth)}"
     known = [(p.ranks, p.value, p.used) for p in growth.points if p.value is not None]
     if predict:
         first = min(ranks for ranks, _, used in known if used)
@@ -89,7 +89,8 @@ def _figure(result: SweepResult, curves: Mapping[str, Predict]) -> Figure:
         axes.set(title=title, ylabel=axis)
         _panel(axes, metrics, curves)
     key = (
-        "Dashed: forecast. Shaded: its range. Hollow: the machine was oversubscribed, so not used."
+        "Dashed lines are forecasts, and the shading is their range. Hollow points were not used, "
+        "as the machine was oversubscribed."
     )
     figure.supxlabel(key if panels else "No run gave a figure.", size="small", color="0.35")
     return figure

@@ -35,7 +35,7 @@ def test_medians_that_differ_are_named_though_the_test_cannot_tell():
     times = iter([1, 9, 3, 9, 3])
     comparison = interleaved(lambda: simulated(seconds=1.5), lambda: simulated(seconds=next(times))).comparison()  # fmt: skip
     assert comparison.times[0].significant is False
-    assert text_of(comparison).startswith("mpiwhy: the whole time went from 1.50 s to 3.00 s")
+    assert text_of(comparison).startswith("mpiwhy: the total time went from 1.50 s to 3.00 s")
 
 
 def test_a_recording_against_a_command_is_never_significant():

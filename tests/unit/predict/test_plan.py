@@ -43,7 +43,7 @@ def test_the_picture_shows_caches_idle_cores_and_limits(answer, capsys):
     answer("plan", "--ranks", "2", "--threads", "4", "--cpus", "2-15", "--quota", "4")
     out = capsys.readouterr().out
     assert "  package 0  NUMA 0  [ x . ] [ 0 0 ]\n  package 1  NUMA 1  [ 1 1 ] [ . . ]\n" in out
-    assert "8 threads would exceed the quota, so a rank gets 2." in out
+    assert "8 threads would exceed the CPU quota, so each rank gets 2." in out
 
 
 @pytest.mark.parametrize(

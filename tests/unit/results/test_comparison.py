@@ -6,6 +6,7 @@ import pytest
 
 from mpiwhy.model.build.run import build_run
 from mpiwhy.report.terminal.compare import layout
+from mpiwhy.report.terminal.widgets import as_text
 from mpiwhy.results.comparison import compare_series, match_jobs, regressions
 from mpiwhy.results.run import result_of
 from mpiwhy.results.run_metrics import metrics_of
@@ -18,7 +19,7 @@ def compare(before, after):
 
 
 def text_of(comparison):
-    return "\n".join("".join(text for text, _ in line) for line in layout(comparison))
+    return as_text(layout(comparison))
 
 
 def worse(comparison, kind="worse"):
@@ -33,7 +34,7 @@ def worse(comparison, kind="worse"):
         ("oversubscribed-and-yielding", "inflated-slots", ["findings.busy-wait", "yielding"], "yes -> no"),
         ("inflated-slots", "oversubscribed-and-yielding", [], "yields a second"),
         ("hello-over-tcp", "goodbye-to-all", ["findings.finalize-connection-storm", "connections.finalize"], "0 -> 120"),
-        ("unbound-but-fitting", "unbound-but-fitting", [], "no difference shown"),
+        ("unbound-but-fitting", "unbound-but-fitting", [], "no difference found"),
         ("default-binding", "default-binding-5", [], "Open MPI 4.1.4 -> Open MPI 5.0.11"),
         ("spin-mpich-50", "spin-intel", [], "5 on [0-1] -> "),
         ("five-fences", "old-file-entry", None, "file:rmaps_base_oversubscribe"),
@@ -53,19 +54,19 @@ def with_time(run, metric, seconds):
 @pytest.mark.parametrize(
     ("before", "after", "said", "style"),
     [
-        (simulated(), simulated(seconds=1.04), "no difference shown in what was observed", "bold green"),
-        (simulated(seconds=0.02), simulated(seconds=0.04), "no difference shown in what was observed", "bold green"),
-        (simulated(seconds=1.42), simulated(seconds=4.89), "the whole time went from 1.42 s to 4.89 s, and noise is not ruled out", "bold yellow"),
-        (simulated(seconds=900), simulated(seconds=800), "the whole time went from 900.00 s to 800.00 s, and noise is not ruled out", "bold yellow"),
-        (with_time(simulated(), "phases_s.init", 0.1), with_time(simulated(), "phases_s.init", 0.6), "the init time went from 0.10 s to 0.60 s, and noise is not ruled out", "bold yellow"),
-        (simulated(problem("busy-wait", 0.5, "note")), simulated(problem("busy-wait", 0.1, "note")), "the cost of busy-wait went from 0.50 s to 0.10 s, and noise is not ruled out", "bold yellow"),
+        (simulated(), simulated(seconds=1.04), "no difference found in what was observed", "bold green"),
+        (simulated(seconds=0.02), simulated(seconds=0.04), "no difference found in what was observed", "bold green"),
+        (simulated(seconds=1.42), simulated(seconds=4.89), "the total time went from 1.42 s to 4.89 s, which may be noise", "bold yellow"),
+        (simulated(seconds=900), simulated(seconds=800), "the total time went from 900.00 s to 800.00 s, which may be noise", "bold yellow"),
+        (with_time(simulated(), "phases_s.init", 0.1), with_time(simulated(), "phases_s.init", 0.6), "the init time went from 0.10 s to 0.60 s, which may be noise", "bold yellow"),
+        (simulated(problem("busy-wait", 0.5, "note")), simulated(problem("busy-wait", 0.1, "note")), "the cost of busy-wait went from 0.50 s to 0.10 s, which may be noise", "bold yellow"),
         (simulated(), simulated(jobs=[job({"fences.init": None})]), "some figures were observed on one side only", "bold yellow"),
         (replace(simulated(), yields_per_s=5), replace(simulated(), yields_per_s=5000), "1 difference", "bold"),
         (simulated(), simulated(ending="exit 3"), "1 difference, 1 for the worse; the verdict went from healthy to failed", "bold red"),
         (simulated(ending="hung"), simulated(), "1 difference; the verdict went from failed to healthy", "bold"),
         (simulated(), simulated(gaps=["node2: silent"]), "1 difference; the verdict went from healthy to unknown", "bold yellow"),
-        (simulated(ending="exit 3"), simulated(ending="exit 3"), "no difference shown in what was observed; both failed", "bold red"),
-        (simulated(problem("busy-wait")), simulated(problem("busy-wait")), "no difference shown in what was observed; both have problems", "bold red"),
+        (simulated(ending="exit 3"), simulated(ending="exit 3"), "no difference found in what was observed; both failed", "bold red"),
+        (simulated(problem("busy-wait")), simulated(problem("busy-wait")), "no difference found in what was observed; both have problems", "bold red"),
     ],
 )  # fmt: skip
 def test_the_headline_agrees_with_the_figures_and_the_verdicts(before, after, said, style):

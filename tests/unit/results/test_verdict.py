@@ -96,7 +96,7 @@ def test_a_bad_run_is_green_nowhere_and_passes_no_gate(name, alter, verdict, fai
     result.gates = gates(result, run, name, tmp_path)
     assert len(result.gates) >= 5
     assert not any(gate.passed for gate in result.gates)
-    said = {"failed": "failed in ", "unknown": "no verdict, as"}[verdict]
+    said = {"failed": "failed in ", "unknown": "no verdict after "}[verdict]
     for form in ("text", "markdown", "trace"):
         assert said in FORMATS[form].write(result, run)
     colour = {"failed": "red", "unknown": "yellow"}[verdict]

@@ -12,6 +12,7 @@ MOST_NAMES = 3
 LONGEST_NAME = 60
 LONGEST_LINE = 70
 SMALLEST_COST_S = 0.01
+FENCE = "A fence is a point at which every rank waits for all the others through the launcher."
 PROOF = "Prove it, by timing the job with and without the fix"
 
 

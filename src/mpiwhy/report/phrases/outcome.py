@@ -30,21 +30,21 @@ COLOURS: dict[Verdict, str] = {
 class Headline(NamedTuple):
     verdict: str
     colour: str
-    time: str
+    rest: str  # of the sentence
     facts: str
 
     def __str__(self) -> str:
-        return f"{self.verdict} {self.time} ({self.facts})"
+        return f"{self.verdict} {self.rest} ({self.facts})"
 
 
-def verdict_words(verdict: Verdict, findings: Sequence[Finding], why_unknown: str) -> str:
+def verdict_words(verdict: Verdict, findings: Sequence[Finding]) -> str:
     """For a headline, which goes on with "in 3.2 s" or "in a log"."""
     problems = count_problems(findings)
     if verdict == "failed":
         return f"failed, with {wording.count(problems, 'problem')}," if problems else "failed"
     if verdict == "problems":
         return wording.count(problems, "problem")
-    return "no problem found" if verdict == "healthy" else why_unknown
+    return "no problem found" if verdict == "healthy" else "no verdict"
 
 
 def _ending(result: Result) -> str:
@@ -53,7 +53,7 @@ def _ending(result: Result) -> str:
     if result.signal is not None:
         return f"killed by {wording.signal_name(result.signal)}"
     if result.exit_code is None:
-        return "no end seen"
+        return "its end was not seen"
     if result.interrupted_s is not None:
         return f"interrupted, exit {result.exit_code}"
     return f"exit {result.exit_code}"
@@ -77,21 +77,18 @@ def _what_ran(jobs: list[JobResult]) -> list[str]:
     return facts
 
 
-def _why_unknown(result: Result) -> str:
-    if not result.jobs:
-        return "nothing observed"
-    if ended_badly := sum(bool(job.failure) for job in result.jobs):
-        return f"no verdict, as {wording.count(ended_badly, 'launch', 'launches')} ended badly,"
-    return "no verdict, as not all was observed,"
-
-
 def headline(result: Result) -> Headline:
-    return Headline(
-        verdict=verdict_words(result.verdict, result.findings, _why_unknown(result)),
-        colour=COLOURS[result.verdict],
-        time=f"in {wording.duration(result.wall_s)}",
-        facts=", ".join([*_what_ran(result.jobs), _ending(result)]),
-    )
+    said, took = verdict_words(result.verdict, result.findings), wording.duration(result.wall_s)
+    rest = f"in {took}"
+    if result.verdict == "unknown" and not result.jobs:
+        said = "nothing observed"
+    elif result.verdict == "unknown":
+        why = "part of the job could not be observed"
+        if ended_badly := sum(bool(job.failure) for job in result.jobs):
+            why = f"{wording.count(ended_badly, 'launch', 'launches')} ended badly"
+        rest = f"after {took}, because {why}"
+    facts = ", ".join([*_what_ran(result.jobs), _ending(result)])
+    return Headline(said, COLOURS[result.verdict], rest, facts)
 
 
 def bad_end_sentences(result: Result) -> list[str]:
@@ -112,9 +109,9 @@ def bad_end_sentences(result: Result) -> list[str]:
         sentences.append(wording.sentence(failure + place))
     if more := sum(map(len, list(alike.values())[MOST_BAD_ENDS:])):
         launches = wording.count(more, "more launch", "more launches")
-        sentences.append(f"{launches} ended badly; the JSON has them.")
+        sentences.append(f"{launches} ended badly. The JSON lists them.")
     if sentences and result.exit_code == 0 and result.interrupted_s is None:
-        sentences.append("The command exited with 0 all the same.")
+        sentences.append("Even so, the command exited with status 0.")
     return sentences
 
 
@@ -132,9 +129,10 @@ def untold_groups(result: Result, shown: list[Finding]) -> list[Group]:
 
 def groups_heading(result: Result) -> str:
     if result.interrupted_s is None:
-        return "when last seen"
+        return "where the ranks were when last seen"
     what = "stopped" if result.stopped else "interrupted"
-    return f"when it was {what}, after {wording.duration(result.interrupted_s)}"
+    after = wording.duration(result.interrupted_s)
+    return f"where the ranks were when the job was {what}, after {after}"
 
 
 def suite_sentences(result: Result) -> list[str]:
@@ -144,7 +142,7 @@ def suite_sentences(result: Result) -> list[str]:
     if suite.start_and_end_s is not None and suite.start_and_end_share is not None:
         sentences.append(
             f"Starting and ending MPI took {wording.percent(suite.start_and_end_share)} of the "
-            f"launches' time, {wording.duration(suite.start_and_end_s / suite.launches)} a launch."
+            f"launches' time, {wording.duration(suite.start_and_end_s / suite.launches)} each."
         )
     if suite.overlapping:
         sentences.append(
@@ -164,9 +162,9 @@ def suite_fix(result: Result, shown: list[Finding]) -> Fix | None:
     fixes = (fix for finding in shown for fix in finding.fixes)
     if any(fix.argv == result.command and fix.env == suite.cure.env for fix in fixes):
         return None
-    title = f"one set of variables, against {wording.series(suite.cures)}"
+    title = f"Set these variables once, to cure {wording.series(suite.cures)} in every launch"
     if suite.left:
-        title += f" ({wording.series(suite.left)} will need more; see above)"
+        title += f" ({wording.series(suite.left)} cannot be cured by variables alone; see above)"
     return replace(suite.cure, title=title)
 
 

@@ -6,11 +6,10 @@ from msgspec.structs import asdict
 
 from mpiwhy import wording
 from mpiwhy.phases import Phase
-from mpiwhy.report.phrases.findings import LONGEST_NAME
+from mpiwhy.report.phrases.findings import FENCE, LONGEST_NAME
 from mpiwhy.results.run import ByPhase, JobResult, Result
 
 MOST_JOBS = 20
-FENCE = "A fence is a point at which every rank waits for all the others through the launcher."
 _JOB_KEY = (
     "Times are in seconds. Launch is the time before MPI_Init, Run the time between MPI_Init and "
     f"MPI_Finalize, and Exit the time after that. {FENCE} TCP connections counts the pairs of "

@@ -22,6 +22,7 @@ MOST_GAPS = 2
 LONGEST_VALUE = 60
 LONGEST_NAME = 44
 LONGEST_COMMAND = 200
+_CHANGES = {"came": "new", "went": "gone", "stayed": "same"}
 _OF_BOTH: dict[Verdict, str] = {
     "failed": "both failed",
     "problems": "both have problems",
@@ -30,7 +31,7 @@ _OF_BOTH: dict[Verdict, str] = {
 
 
 def _time_name(time: Time) -> str:
-    return "whole" if time.metric == WALL else time.metric.rpartition(".")[2]
+    return "total" if time.metric == WALL else time.metric.rpartition(".")[2]
 
 
 def _unproven(figure: Time | FindingChange) -> str:
@@ -38,7 +39,7 @@ def _unproven(figure: Time | FindingChange) -> str:
         name, was, now = f"the {_time_name(figure)} time", figure.before_s, figure.after_s
     else:
         name, was, now = f"the cost of {figure.rule}", figure.before.cost_s, figure.after.cost_s
-    return f"{name} went from {was:.2f} s to {now:.2f} s, and noise is not ruled out"
+    return f"{name} went from {was:.2f} s to {now:.2f} s, which may be noise"
 
 
 def _headline(comparison: Comparison) -> Line:
@@ -52,7 +53,7 @@ def _headline(comparison: Comparison) -> Line:
     elif found.is_one_sided:
         parts.append("some figures were observed on one side only")
     elif not found.unproven:
-        parts.append("no difference shown in what was observed")
+        parts.append("no difference found in what was observed")
     if before.verdict != after.verdict:
         parts.append(f"the verdict went from {before.verdict} to {after.verdict}")
     elif after.verdict in _OF_BOTH:
@@ -76,7 +77,7 @@ def _side(name: str, side: Side) -> Line:
     facts = wording.joined(
         ", ",
         wording.count(side.runs, "run"),
-        side.ending or "no end seen",
+        side.ending or "its end was not seen",
         side.jobs > 1 and f"{side.jobs:,} launches",
         f"verdict: {side.verdict}",
     )
@@ -98,7 +99,8 @@ def _finding(finding: FindingChange, comparison: Comparison, width: int) -> list
     states = f"{_presence(was, comparison.before)} -> {_presence(now, comparison.after)}"
     good = _good_style(comparison)
     styles = {"came": "bold red", "worse": "bold red", "went": good, "better": good}
-    lead, style = f"  {finding.change or 'unknown':8}", styles.get(finding.change or "", "dim")
+    change = finding.change or "unknown"
+    lead, style = f"  {_CHANGES.get(change, change):8}", styles.get(change, "dim")
     return paragraph(f"{finding.rule}: {summary} ({states})", width, lead, style)
 
 
@@ -138,7 +140,7 @@ def _counts(comparison: Comparison) -> list[Line]:
         rows.insert(0, ("verdict", f"{before.verdict} -> {after.verdict}", style))
     if yields_differ(comparison):
         rates = f"{before.yields_per_s:,.0f} -> {after.yields_per_s:,.0f}"
-        rows.append(("yields a second", f"{rates}  (of a rank)", ""))
+        rows.append(("yields a second", f"{rates}  (how often a waiting rank gave up its CPU)", ""))
     return _rows(rows) + left_out(hidden)
 
 
@@ -157,7 +159,7 @@ def _time(time: Time, good: str) -> tuple[str, str, str]:
         text += f"   {verdict} ({low:.2f} to {high:.2f} times as long)"
         style = {"slower": "red", "faster": good}.get(verdict, "dim")
     elif plainly_differ(time.before_s, time.after_s):
-        text, style = f"{text}   differs, but is not judged", "yellow"
+        text, style = f"{text}   differs, but that may be noise", "yellow"
     return _time_name(time), text, style
 
 
@@ -187,7 +189,7 @@ def _remarks(comparison: Comparison, names: Names, width: int) -> list[Line]:
     lines: list[Line] = []
     has_new_settings = any(change.metric.startswith(SETTINGS) for change in comparison.changes)
     same = [m for m in comparison.same if not (has_new_settings and m.startswith(SETTINGS))]
-    for lead, metrics in ("same: ", same), ("observed in neither: ", comparison.unknown):
+    for lead, metrics in ("same: ", same), ("not observed in either: ", comparison.unknown):
         lines += paragraph(_families(metrics), width, lead, "dim")
     for name, side in zip(names, (comparison.before, comparison.after), strict=True):
         if side.unmatched_jobs:
@@ -207,14 +209,15 @@ def difference_lines(comparison: Comparison, names: Names, width: int) -> list[L
         ("settings:", _settings(comparison)),
     ):
         lines += [[(title, "bold")], *section] if section else []
-    return lines + _times(comparison) + _remarks(comparison, names, width)
+    lines += _times(comparison) + _remarks(comparison, names, width)
+    return lines + widgets.fence_note((change.metric for change in comparison.changes), width)
 
 
 def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
     head = [_headline(comparison), _side("A", comparison.before), _side("B", comparison.after), []]
     lines = head + difference_lines(comparison, ("A", "B"), width)
     if not any(time.interval for time in comparison.times):
-        said = "Times are not judged: that takes two command lines, and five whole runs of each."
+        said = "To tell a change in time from noise takes two command lines, each run five times."
         lines.append([(said, "dim")])
     return lines
 

@@ -30,7 +30,7 @@ def _headline(reading: Reading) -> Line:
             f"{wording.count(rows, 'row')} of perf sched timehist "
             f"({wording.count(threads, 'thread')})"
         )
-    said = verdict_words(reading.verdict, reading.findings, "no verdict")
+    said = verdict_words(reading.verdict, reading.findings)
     link = {"failed": "according to", "unknown": "from"}.get(reading.verdict, "in")
     return heading(said, COLOURS[reading.verdict], f" {link} {subject}")
 

@@ -91,7 +91,7 @@ def _changes(result: Result, width: int) -> list[Line]:
 
 def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]:
     head = outcome.headline(result)
-    lines = [heading(head.verdict, head.colour, f" {head.time} ({head.facts})")]
+    lines = [heading(head.verdict, head.colour, f" {head.rest} ({head.facts})")]
     lines += _phase_bars(result, block)
     for text in " ".join(outcome.bad_end_sentences(result)), *outcome.suite_sentences(result):
         lines += paragraph(text, width, "")

@@ -15,6 +15,11 @@ from mpiwhy.results.schemas.scale import Growth, SweepResult
 
 MOST_SIZES_SHOWN = 6
 _YEAR_S = 365.25 * 86400
+_NAMES = {"log": "logarithmic", "nlogn": "N log N"}  # the others are words already
+_KEY = (
+    "Growth is how a figure rises with the number of ranks, N. A forecast and its range assume "
+    "that the job keeps that growth, and the same transport and algorithms."
+)
 _STYLES = {"quadratic": "bold red", "nlogn": "yellow", "linear": "yellow", "unclear": "dim"}
 
 
@@ -29,6 +34,10 @@ def quantity(value: float, unit: Unit) -> str:
         return f"{value:,.0f}"
     mantissa, exponent = f"{value:.1e}".split("e")
     return f"{mantissa}e{int(exponent)}"
+
+
+def growth_name(growth: Growth) -> str:
+    return _NAMES.get(growth.law, growth.law)
 
 
 def _sizes(sizes: list[int]) -> str:
@@ -55,11 +64,14 @@ def _forecast(growth: Growth, ranks: str) -> str:
 def _table(measured: dict[str, Growth], sizes: list[int]) -> list[Line]:
     shown = sizes[:1] + sizes[1:][1 - MOST_SIZES_SHOWN :]
     targets = list(next(iter(measured.values())).forecast)
-    heads = ["ranks", *(f"{n:,} " for n in shown), "law", *(f"at {int(n):,}" for n in targets)]
+    heads = ["ranks", *(f"{n:,} " for n in shown), "growth"]
+    heads += [f"forecast for {int(n):,}" for n in targets]
     rows = [[(head, "bold") for head in heads]]
     for name, growth in measured.items():
         style = _STYLES.get(growth.law, "")
-        rows.append([(name, ""), *(_measured(growth, n) for n in shown), (growth.law, style)])
+        rows.append(
+            [(name, ""), *(_measured(growth, n) for n in shown), (growth_name(growth), style)]
+        )
         rows[-1] += [(_forecast(growth, n), style) for n in targets]
     return widgets.columns(rows, flush_right=range(1, len(shown) + 1))
 
@@ -70,8 +82,8 @@ def _caveats(result: SweepResult, width: int) -> list[Line]:
         causes = "; ".join(dict.fromkeys(run.crowded or "" for run in crowded))
         text = (
             f"Runs of {_sizes(sorted({run.ranks for run in crowded}))} oversubscribed the machine "
-            f"({causes}), so no law or forecast rests on their times. Counts are not affected. "
-            "For times, sweep where each rank has an idle CPU."
+            f"({causes}), so their times are not used for the growth or the forecast. Their "
+            "counts are. To measure times, run where each rank has an idle CPU of its own."
         )
         lines += paragraph(text, width, "* ", "yellow")
     by_reason: dict[str, list[str]] = {}
@@ -79,10 +91,9 @@ def _caveats(result: SweepResult, width: int) -> list[Line]:
         if growth.withheld:
             by_reason.setdefault(growth.withheld, []).append(name)
     for reason, names in by_reason.items():
-        lines += paragraph(f"{wording.series(names)}: {reason}.", width, "unclear: ", "dim")
+        lines += paragraph(f"{wording.series(names)}: {reason}.", width, "growth unclear: ", "dim")
     if any(any(growth.forecast.values()) for growth in result.growth.values()):
-        text = "Forecasts assume that the job keeps its law, its transport and its algorithms."
-        lines += paragraph(text, width, "")
+        lines += paragraph(_KEY, width, "")
     return lines
 
 
@@ -103,7 +114,10 @@ def _verdict(result: SweepResult) -> Piece:
     """Problems have lines of their own below, but a table of growth alone looks like success."""
     if result.interrupted:
         return "interrupted; ", "bold yellow"
-    words = {"failed": "a run failed; ", "unknown": "no verdict, as not all was observed; "}
+    words = {
+        "failed": "a run failed; ",
+        "unknown": "no verdict, because part of a run was not seen; ",
+    }
     return words.get(result.verdict, ""), f"bold {COLOURS[result.verdict]}"
 
 
@@ -119,6 +133,7 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
         if any(point.value is not None for point in growth.points)
     }:
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
+        lines += widgets.fence_note(measured, width)
     return lines + widgets.gap_lines(result.not_observed, width) + _findings(result, width)
 
 

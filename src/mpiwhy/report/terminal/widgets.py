@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TextIO
 
 from mpiwhy import wording
@@ -78,6 +78,12 @@ def alternative_lines(fixes: list[Fix], width: int) -> list[Line]:
 def gap_lines(gaps: list[Gap], width: int, lead: str = "not observed: ") -> list[Line]:
     texts = map(findings.gap_text, gaps)
     return [line for text in texts for line in paragraph(text, width, lead, "yellow")]
+
+
+def fence_note(metrics: Iterable[str], width: int) -> list[Line]:
+    """Below a table that counts fences."""
+    is_shown = any(metric.startswith("fences.") for metric in metrics)
+    return paragraph(findings.FENCE, width, "") if is_shown else []
 
 
 def _printable(line: Line) -> Line:

@@ -127,7 +127,11 @@ def test_a_flawed_run_is_left_out_with_its_reason(flaw, said):
     [
         ({}, "healthy", "4 runs"),
         ({"exit_code": 3}, "failed", "a run failed; 3 runs"),
-        ({"ranks_observed": 5}, "unknown", "no verdict, as not all was observed; 3 runs"),
+        (
+            {"ranks_observed": 5},
+            "unknown",
+            "no verdict, because part of a run was not seen; 3 runs",
+        ),
     ],
 )
 def test_the_headline_follows_the_verdict(last, verdict, headline):
