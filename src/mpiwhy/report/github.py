@@ -39,7 +39,7 @@ def _of_finding(finding: Finding) -> _Annotation:
 def _message(lines: Sequence[str]) -> str:
     """Whole lines are dropped from a long one, since half a command must not be pasted."""
     first, *rest = map(wording.printable, lines)
-    kept, more = [wording.shorten(first, LONGEST_MESSAGE // 2)], "... the rest is in the log"
+    kept, more = [wording.shorten(first, LONGEST_MESSAGE // 2)], "... see the log"
     for line in rest:
         if len("\n".join([*kept, line, more])) > LONGEST_MESSAGE:
             return "\n".join([*kept, more])

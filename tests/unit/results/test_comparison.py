@@ -30,7 +30,7 @@ def worse(comparison, kind="worse"):
     ("before", "after", "metrics", "says"),
     [
         ("hello-over-tcp", "five-fences", ["fences.init"], "2 -> 4  (+2)"),
-        ("five-fences", "hello-over-tcp", ["threads"], "went    extra-fences"),
+        ("five-fences", "hello-over-tcp", ["threads"], "gone    extra-fences"),
         ("oversubscribed-and-yielding", "inflated-slots", ["findings.busy-wait", "yielding"], "yes -> no"),
         ("inflated-slots", "oversubscribed-and-yielding", [], "yields a second"),
         ("hello-over-tcp", "goodbye-to-all", ["findings.finalize-connection-storm", "connections.finalize"], "0 -> 120"),
@@ -96,7 +96,7 @@ def test_a_pin_inside_finalize_is_no_mask_of_the_job(tmp_path):
     for rank in after.jobs[0].ranks:
         for thread in rank.threads:
             for at, row in zip(thread.times, thread.rows, strict=True):
-                row.cpus = "0" if at > rank.moments["finalize_entered"] else row.cpus
+                row.cpus = "0" if at > rank.timestamps.finalize_entered else row.cpus
     assert "masks" in compare(before, after).same
 
 

@@ -12,8 +12,15 @@ MOST_NAMES = 3
 LONGEST_NAME = 60
 LONGEST_LINE = 70
 SMALLEST_COST_S = 0.01
-FENCE = "A fence is a point at which every rank waits for all the others through the launcher."
-PROOF = "Prove it, by timing the job with and without the fix"
+PROOF = "To time the job with and without the fix"
+TERMS = {  # by the first part of a metric's name
+    "fences": "A fence is a point at which every rank waits for all the others through the "
+    "launcher.",
+    "connections": "Connections are the pairs of ranks that opened a TCP connection in each phase.",
+    "masks": "Masks are the CPUs that ranks may use: `2 on [0]` is two ranks bound to CPU 0.",
+    "yielding": "Yielding is whether a rank gives up its CPU while it waits.",
+    "hand_off_us": "A hand-off is one thread waking another and waiting for its answer.",
+}
 
 
 def name_jobs(numbers: Collection[int], result: Result) -> str:

@@ -6,14 +6,13 @@ from msgspec.structs import asdict
 
 from mpiwhy import wording
 from mpiwhy.phases import Phase
-from mpiwhy.report.phrases.findings import FENCE, LONGEST_NAME
+from mpiwhy.report.phrases.findings import LONGEST_NAME, TERMS
 from mpiwhy.results.run import ByPhase, JobResult, Result
 
 MOST_JOBS = 20
 _JOB_KEY = (
     "Times are in seconds. Launch is the time before MPI_Init, Run the time between MPI_Init and "
-    f"MPI_Finalize, and Exit the time after that. {FENCE} TCP connections counts the pairs of "
-    "ranks that opened one in each phase."
+    f"MPI_Finalize, and Exit the time after that. {TERMS['fences']} {TERMS['connections']}"
 )
 
 
@@ -49,7 +48,7 @@ def _job_row(number: int, job: JobResult) -> list[str]:
 
 def job_table(result: Result) -> Table:
     return Table(
-        ["Job", "Ranks", *map(str.capitalize, Phase), "Fences", "TCP connections"],
+        ["Job", "Ranks", *map(str.capitalize, Phase), "Fences", "Connections"],
         [_job_row(number, result.jobs[number]) for number in notable_jobs(result, MOST_JOBS)],
         wording.joined(" ", _JOB_KEY, left_out(len(result.jobs) - MOST_JOBS, "job")),
     )

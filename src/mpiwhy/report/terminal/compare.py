@@ -210,14 +210,14 @@ def difference_lines(comparison: Comparison, names: Names, width: int) -> list[L
     ):
         lines += [[(title, "bold")], *section] if section else []
     lines += _times(comparison) + _remarks(comparison, names, width)
-    return lines + widgets.fence_note((change.metric for change in comparison.changes), width)
+    return lines + widgets.footnote((change.metric for change in comparison.changes), width)
 
 
 def layout(comparison: Comparison, width: int = WIDTH) -> list[Line]:
     head = [_headline(comparison), _side("A", comparison.before), _side("B", comparison.after), []]
     lines = head + difference_lines(comparison, ("A", "B"), width)
     if not any(time.interval for time in comparison.times):
-        said = "To tell a change in time from noise takes two command lines, each run five times."
+        said = "Only two command lines, each run five times or more, can prove a change in time."
         lines.append([(said, "dim")])
     return lines
 

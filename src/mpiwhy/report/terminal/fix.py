@@ -131,7 +131,7 @@ def _caveats(result: FixResult, width: int) -> list[Line]:
     if result.trials and result.verdict == "failed":
         notes.append("The original failed too, so a line counts only if it fails in the same way.")
     if result.interrupted:
-        notes.append("The search was interrupted. This is what was known by then.")
+        notes.append("Interrupted: this is what the search had found by then.")
     elif result.out_of_time:
         budget = wording.duration(result.budget_s or 0)
         notes.append(f"The search used up its {budget}. Give it more with --budget SECONDS.")

@@ -17,7 +17,6 @@ FULL_PROBLEMS = 3
 MOST_GAPS = 4
 MOST_GROUPS = 5
 MOST_CHANGES = 12
-_FIX = "  Fix: "
 
 
 def _phase_bars(result: Result, block: str) -> list[Line]:
@@ -52,7 +51,7 @@ def finding_body(finding: Finding, result: Result, width: int) -> list[Line]:
         lines += paragraph(text, width)
     earlier = result.findings[: result.findings.index(finding)]
     if finding.fixes and any(other.fixes == finding.fixes for other in earlier):
-        return lines + paragraph("The fix above cures this too.", width, _FIX, "bold")
+        return lines + paragraph("The fix above cures this too.", width, "  Fix: ", "bold")
     return lines + widgets.alternative_lines(finding.fixes, width)
 
 
@@ -99,7 +98,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     for finding in in_full:
         lines += [[], title_line(finding, width), *finding_body(finding, result, width)]
         if command := findings.proof_command(finding, result):
-            lines += [[(f"  {findings.PROOF}:", "bold")], widgets.command_line(command, len(_FIX))]
+            lines.append([(f"  {findings.PROOF}: ", "bold"), (command, "green")])
     others = result.findings[len(in_full) :]
     if in_full and (others or result.not_observed):
         lines.append([])

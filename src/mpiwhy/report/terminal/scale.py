@@ -133,7 +133,7 @@ def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
         if any(point.value is not None for point in growth.points)
     }:
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
-        lines += widgets.fence_note(measured, width)
+        lines += widgets.footnote(measured, width)
     return lines + widgets.gap_lines(result.not_observed, width) + _findings(result, width)
 
 

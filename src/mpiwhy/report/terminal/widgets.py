@@ -80,10 +80,10 @@ def gap_lines(gaps: list[Gap], width: int, lead: str = "not observed: ") -> list
     return [line for text in texts for line in paragraph(text, width, lead, "yellow")]
 
 
-def fence_note(metrics: Iterable[str], width: int) -> list[Line]:
-    """Below a table that counts fences."""
-    is_shown = any(metric.startswith("fences.") for metric in metrics)
-    return paragraph(findings.FENCE, width, "") if is_shown else []
+def footnote(metrics: Iterable[str], width: int) -> list[Line]:
+    """Explains the terms in a table of these metrics."""
+    shown = {metric.partition(".")[0] for metric in metrics}
+    return paragraph(" ".join(t for term, t in findings.TERMS.items() if term in shown), width, "")
 
 
 def _printable(line: Line) -> Line:

@@ -1,7 +1,6 @@
 """The candidates for stored recordings of real jobs, and their other spellings."""
 
 import shlex
-from itertools import pairwise
 
 import pytest
 
@@ -90,6 +89,6 @@ def test_no_entries_where_a_file_cannot_do_it_all(more):
 )  # fmt: skip
 def test_the_report_says_how_to_prove_a_fix(name, is_provable, tmp_path):
     result, text = judged(stored(name, tmp_path))
-    lines = pairwise(text.splitlines())
-    said = [shlex.split(line) for before, line in lines if before.startswith("  Prove it, ")]
+    label = "  To time the job with and without the fix: "
+    said = [shlex.split(line.removeprefix(label)) for line in text.splitlines() if label in line]
     assert said == [["mpiwhy", "fix", "--", *result["command"]]] * is_provable
