@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping
 from itertools import chain
 
-from msgspec import Struct
-
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.exit_status import is_the_command, left_running
@@ -54,14 +52,6 @@ _ATTACHED = Gap(
 )
 
 
-class _Absence(Struct, kw_only=True):
-    words: list[str]  # the launch line
-    ranks: list[tuple[int, int]]  # as runs; empty if none at all was seen
-    hosts: list[str]
-    is_hidden: bool  # inside a script, where mpiwhy cannot edit it
-    is_remote: bool
-
-
 def _short(host: str) -> str:
     return host.partition(".")[0]
 
@@ -82,31 +72,29 @@ def _hosts_meant(run: Run, words: list[str], settings: Mapping[str, str]) -> lis
     return schedulers.step_hosts(settings) or [*chain(*in_files), *programs.hosts_on_line(words)]
 
 
-def _absence(run: Run, launch: Launch, job: Job | None) -> _Absence:
-    """Of some ranks of that job, or without one of all the ranks of that launch."""
-    words, seen = launch.words, job.hosts if job else []
-    here = (node.host for node in run.nodes if node.is_launch_node)
-    known = {*map(_short, seen), *map(_short, here), "localhost", "127"}
-    meant = _hosts_meant(run, words, launch.settings if job else {})
-    hosts = [host for host in dict.fromkeys(meant) if _short(host) not in known]
-    return _Absence(
-        words=words,
-        ranks=runs_without((r.number for r in job.ranks), job.size or 0) if job else [],
-        hosts=hosts,
-        is_hidden=run.command[-len(words) :] != words,
-        is_remote=bool(
-            hosts
+class _Absence:
+    """Of some ranks of a job, or without a job of all the ranks of a launch."""
+
+    def __init__(self, run: Run, launch: Launch, job: Job | None) -> None:
+        self.words = words = launch.words
+        self.ranks = runs_without((r.number for r in job.ranks), job.size or 0) if job else []
+        here = [node.host for node in run.nodes if node.is_launch_node]
+        known = {*map(_short, here + (job.hosts if job else [])), "localhost", "127"}
+        meant = _hosts_meant(run, words, launch.settings if job else {})
+        self.hosts = {host for host in meant if _short(host) not in known}
+        self.is_hidden = run.command[-len(words) :] != words  # in a script, and so not edited
+        self.is_remote = bool(
+            self.hosts
             or (words and programs.scheduler_behind(words[0], words))
             or schedulers.in_allocation(run.settings)
             or schedulers.allocates(run.command)
             or any(not node.is_launch_node for node in run.nodes)
-        ),
-    )
+        )
 
 
 def _absences(run: Run) -> list[_Absence]:
-    found = [_absence(run, launch, None) for launch in run.unseen if launch.words]
-    return found + [_absence(run, j.launch, j) for j in run.jobs if len(j.ranks) < (j.size or 0)]
+    found = [_Absence(run, launch, None) for launch in run.unseen if launch.words]
+    return found + [_Absence(run, j.launch, j) for j in run.jobs if len(j.ranks) < (j.size or 0)]
 
 
 def _keeps_the_probe_out(word: str) -> bool:

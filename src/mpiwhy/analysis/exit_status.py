@@ -30,10 +30,6 @@ class BadEnd(NamedTuple):
     was_cut_short: bool  # some rank never finished
     is_a_failure: bool  # a program that only forgets MPI_Finalize may well have done its work
 
-    @property
-    def way(self) -> Ending:
-        return self.ending
-
 
 def _is_inside_mpi(process: ProcessHistory) -> bool:
     return bool(process.timestamps.init_entered) and not process.timestamps.finalize_left

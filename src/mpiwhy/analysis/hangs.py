@@ -159,15 +159,3 @@ def stuck_launchers(run: Run) -> list[Unstarted]:
         if lived_s >= least_s and not _has_worked(run, until - least_s, until):
             stuck.append(each)
     return stuck
-
-
-# Old names, until their last user has switched.
-SHORTEST_S = thresholds.SHORTEST_HANG_S
-
-
-def gone_at(rank: Rank) -> float | None:
-    return rank.gone_at
-
-
-def waiting_since(rank: Rank) -> float | None:
-    return rank.waiting_since

@@ -36,7 +36,3 @@ def phases_s(job: Job) -> dict[str, float | None]:
         Phase.FINALIZE: _length(finalizing, finalized),
         Phase.EXIT: _length(finalized or (None if finalizing else ran), job.ended),
     }
-
-
-# Old names, until their last user has switched.
-PHASES = tuple(phase.value for phase in Phase)

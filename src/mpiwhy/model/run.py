@@ -56,6 +56,7 @@ class StackSnapshot(Struct, kw_only=True):
 class ProcessHistory(Struct, eq=False, kw_only=True):
     process: records.Process
     status: records.Status
+    timestamps: Timestamps
     ancestors: list[records.Ancestor]  # nearest first
     started: float
     ended: float | None
@@ -67,10 +68,6 @@ class ProcessHistory(Struct, eq=False, kw_only=True):
     connections: records.Connections | None = None
     changes: list[records.Change] = []
     orphans: list[records.Leftover] = []
-
-    @property
-    def timestamps(self) -> Timestamps:
-        return Timestamps._make(map(self.status.moments.get, Timestamps._fields))
 
 
 class Node(Struct, eq=False, kw_only=True, dict=True):
@@ -87,8 +84,6 @@ class Node(Struct, eq=False, kw_only=True, dict=True):
     stacks: dict[records.ProcessId, list[StackSnapshot]] = {}
     network: records.Network | None = None
     round_trip: records.RoundTrip | None = None
-
-    shift = 0.0
 
     @cached_property
     def numa_cpus(self) -> list[Cpus]:
@@ -171,9 +166,6 @@ class Rank:
     @property
     def moments(self) -> dict[str, float]:
         return _Moments(self)
-
-    def moment(self, name: str) -> float | None:
-        return self.moments.get(name)
 
     def cured_at(self, *kinds: str) -> float:
         """When the last change of these kinds was made, if it stayed; otherwise 0."""

@@ -86,7 +86,7 @@ def _alteration(run: Run, made: _Made) -> Alteration:
         who += " of " + wording.numbered("job", [job.number for job in jobs])
     if len({host for job in run.jobs for host in job.hosts}) > 1:
         who += " on " + wording.hosts({rank.node.host for rank in ranks})
-    at_s = min(each.at + rank.node.shift for rank, each in made) - run.started
+    at_s = min(each.at for _, each in made) - run.started
     has_stayed = not change.is_undo and any(rank.cured_at(change.kind) for rank in ranks)
     if change.kind == "pair":  # a later spread undoes it
         has_stayed &= any(rank.cured_at("pair") > rank.cured_at("spread") for rank in ranks)

@@ -55,7 +55,7 @@ def _mismatch(job: JobGroup, launcher: LauncherProcess) -> tuple[bool, bool, int
     return (
         names.isdisjoint(map(os.path.basename, words)),
         min(early, late) < -CLOCK_SLACK_S,
-        len(set(job.groups[0].argv[1:]) - set(words)),
+        len(set(job.groups[0].first.process.argv[1:]) - set(words)),
         sum(g.builder.node.host.partition(".")[0] not in " ".join(words) for g in job.groups),
         abs(early) + abs(late),
     )
@@ -89,7 +89,7 @@ def group_jobs(
             latest[_launch_id(group)] = job = JobGroup()
             jobs.append(job)
         job.add(group)
-    used = {ancestor for group in groups for ancestor in group.ancestor_ids}
+    used = {a.id for g in groups if g.builder.node.is_launch_node for a in g.first.ancestors}
     free = [launcher for launcher in launchers if launcher.process.id not in used]
     for job in jobs:
         if not job.launcher:

@@ -9,9 +9,8 @@ from msgspec.structs import asdict, replace
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.programs import is_daemon
 from mpiwhy.libraries.thread_pools import CHILDREN, DAEMON, PROGRAM, Pool, pool_of
-from mpiwhy.model.run import Frames, Node, ProcessHistory, StackSnapshot, Wait
+from mpiwhy.model.run import Frames, Node, ProcessHistory, StackSnapshot, Timestamps, Wait
 from mpiwhy.model.thread import Thread
-from mpiwhy.phases import Timestamp
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
 
@@ -28,12 +27,9 @@ def _move_process(process: ProcessHistory, by: float) -> None:
     process.started += by
     process.seen_until += by
     process.ended = process.ended and process.ended + by
-    status, waiting = process.status, process.status.waiting
-    process.status = replace(
-        status,
-        moments={name: at + by for name, at in status.moments.items()},
-        waiting=waiting and replace(waiting, since=waiting.since + by),
-    )
+    process.timestamps = Timestamps._make([at and at + by for at in process.timestamps])
+    if waiting := process.status.waiting:
+        process.status = replace(process.status, waiting=replace(waiting, since=waiting.since + by))
     process.changes = [replace(change, at=change.at + by) for change in process.changes]
     for wait in process.waits:
         wait.at += by
@@ -137,12 +133,14 @@ def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[Proc
     processes = {}
     for process in stream.all(records.Process):
         status = statuses.get(process.number) or records.Status(process.number, {})
+        timestamps = Timestamps._make(map(status.moments.get, Timestamps._fields))
         processes[process.number] = ProcessHistory(
             process=process,
-            status=status,
+            status=replace(status, moments={}),  # so that none is read on the wrong clock
+            timestamps=timestamps,
             ancestors=_ancestors(process.parent, ancestors),
             started=process.id[1],
-            ended=status.moments.get(Timestamp.EXITED, gone.get(process.id)),
+            ended=timestamps.exited or gone.get(process.id),
             seen_until=process.id[1],
         )
     _add_threads(processes, stream)
@@ -167,7 +165,7 @@ def _continue_process(earlier: ProcessHistory, later: ProcessHistory) -> None:
             _continue_thread(known, thread)
         else:
             earlier.threads.append(thread)
-    earlier.status, earlier.ended = later.status, later.ended
+    earlier.status, earlier.timestamps, earlier.ended = later.status, later.timestamps, later.ended
     earlier.seen_until = max(earlier.seen_until, later.seen_until)
     earlier.kib_by_numa_node = later.kib_by_numa_node or earlier.kib_by_numa_node
     earlier.changes += later.changes

@@ -32,8 +32,7 @@ class NodeGroup(Struct, eq=False, kw_only=True):
     identity: Identity | None
     launcher: LauncherProcess | None
     daemon: records.Ancestor | None
-    ancestor_ids: list[records.ProcessId]
-    argv: list[str]  # of its first rank
+    first: ProcessHistory
     ranks: list[Rank] = []
     programs: set[str] = set()
 
@@ -100,13 +99,9 @@ def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[Node
             top = _outermost_id(each) if starter else None
             key = kind, tops.setdefault(top, len(tops))
         if key not in groups:
+            process = LauncherProcess(launcher, builder) if launcher else None
             groups[key] = NodeGroup(
-                builder=builder,
-                identity=identity,
-                launcher=LauncherProcess(launcher, builder) if launcher else None,
-                daemon=daemon,
-                ancestor_ids=[ancestor.id for ancestor in each.ancestors if node.is_launch_node],
-                argv=each.process.argv,
+                builder=builder, identity=identity, launcher=process, daemon=daemon, first=each
             )
         groups[key].programs.update(map(os.path.basename, each.process.argv[:2]))
         members.setdefault((groups[key], identity.rank if identity else 0), []).append(each)
