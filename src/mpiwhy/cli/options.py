@@ -49,9 +49,9 @@ def _items(text: str) -> list[str]:
 
 
 def _rule(typed: str, others: list[str]) -> str:
-    from mpiwhy.rules.registry import PAGES
+    from mpiwhy.rules.registry import RULES
 
-    if name := known_name(typed, names := [*others, *PAGES]):
+    if name := known_name(typed, names := [*others, *RULES]):
         return name
     hint = f"{suggestion(typed, names)}`mpiwhy explain` lists them all"
     raise argparse.ArgumentTypeError(f"there is no rule named {typed!r}. {hint}")

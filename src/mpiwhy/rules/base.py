@@ -1,9 +1,9 @@
 """What a rule is. The rest of mpiwhy asks for its tags and abilities, and never for its name."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+
+from msgspec import Struct
 
 from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.records import Log
@@ -38,8 +38,7 @@ class Tag(Enum):
     NEEDS_OUTPUT = auto()
 
 
-@dataclass(kw_only=True)
-class Rule:
+class Rule(Struct, kw_only=True):
     page: str  # Markdown for `mpiwhy explain`: the rule's name as title, a headline, then sections
     symptoms: str  # what a user might type to look for it: lower case, with commas between
     tags: Collection[Tag] = ()
@@ -55,7 +54,7 @@ class Rule:
     find_in_log: Callable[[Log], Findings] | None = None
     find_in_trace: Callable[[SchedTrace], Findings] | None = None
 
-    @cached_property
+    @property
     def name(self) -> str:
         return self.page.partition("\n")[0].removeprefix("# ")
 

@@ -1,9 +1,10 @@
 """What the rules look at: a run, over a window of its time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Literal, TypeVar
+
+from msgspec import Struct, field
 
 from mpiwhy import debug
 from mpiwhy.analysis import thresholds
@@ -35,11 +36,10 @@ def _was_cured(contention: Contention) -> bool:
     )
 
 
-@dataclass
-class RuleContext:
+class RuleContext(Struct, dict=True):
     run: Run
     window: Window = field(default_factory=Window)
-    lost: dict[str, Gap] = field(default_factory=dict)  # the parts of the judging that raised
+    lost: dict[str, Gap] = {}  # the parts of the judging that raised
 
     def attempt(self, what: str, work: Callable[[], T], otherwise: T) -> T:
         """A fault in one part costs only that part, which is then listed as not observed."""

@@ -1,6 +1,6 @@
 """What a rule returns. These fields are the JSON's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -57,7 +57,7 @@ class Finding(Struct, kw_only=True):
     groups: list[Group] = []  # of a job that hangs, the odd one first
 
 
-Findings = Iterator[Finding]
+Findings = Iterable[Finding]
 
 
 def locate(ranks: Iterable[Rank]) -> list[Where]:

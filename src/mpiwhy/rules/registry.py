@@ -12,7 +12,6 @@ from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.records import Log
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.cpu.summary import unexplained as unexplained
 from mpiwhy.rules.finding import Finding, Findings, Fix
 from mpiwhy.rules.predicted_node import PredictedNode
 
@@ -41,7 +40,6 @@ _MODULES = (
 RULES: dict[str, Rule] = {
     rule.name: rule for rule in (import_module(f"mpiwhy.rules.{name}").RULE for name in _MODULES)
 }
-PAGES = {name: rule.page for name, rule in RULES.items()}
 _BREAKS_THE_JOB = (Tag.FAILED, Tag.STUCK, Tag.SPLIT)
 T = TypeVar("T")
 

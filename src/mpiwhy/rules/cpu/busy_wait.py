@@ -145,4 +145,3 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
-NAME = RULE.name

@@ -82,4 +82,3 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
-NAME = RULE.name

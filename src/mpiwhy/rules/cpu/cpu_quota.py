@@ -101,4 +101,3 @@ RULE = Rule(
     find=find,
     predict=predict,
 )
-NAME = RULE.name

@@ -71,4 +71,3 @@ RULE = Rule(
     tags={Tag.NEIGHBOUR, Tag.SHORT_OF_CPUS, Tag.NOISY},
     find=find,
 )
-NAME = RULE.name

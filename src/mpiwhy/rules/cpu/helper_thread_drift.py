@@ -33,8 +33,9 @@ Safe. If a rank has other busy threads, one core would be too little, so there i
 - https://github.com/open-mpi/ompi/issues/4799
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
@@ -117,8 +118,7 @@ def find(context: RuleContext) -> Findings:
     )
 
 
-@dataclass
-class _TracedPair:
+class _TracedPair(Struct):
     caller: TracedThread
     helper: TracedThread
     turns: Turns
@@ -211,4 +211,3 @@ RULE = Rule(
     find=find,
     find_in_trace=find_in_trace,
 )
-NAME = RULE.name

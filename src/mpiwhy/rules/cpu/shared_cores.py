@@ -87,4 +87,3 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
-NAME = RULE.name

@@ -85,4 +85,3 @@ RULE = Rule(
     find=find,
     predict=predict,
 )
-NAME = RULE.name

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
+
+from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
@@ -73,8 +75,7 @@ def _totals(
     return totals
 
 
-@dataclass
-class ContentionSummary:
+class ContentionSummary(Struct, dict=True):
     context: RuleContext
     instances: list[Contention]  # each in one interval, on one node
 
@@ -253,7 +254,7 @@ def unexplained(context: RuleContext) -> list[Gap]:
     if not contention or context.severity(contention.cost_s) != "problem":
         return []
     cause = (
-        f"they waited for a CPU {wording.percent(contention.queue_share)} of the time, "
+        f"they {contention.waited}, "
         "though they had enough CPUs and no other process was seen on them"
     )
     remedy = "Look for a CPU quota outside this container, or an overloaded virtual machine."

@@ -147,4 +147,3 @@ RULE = Rule(
     predict=predict,
     alternatives=alternatives,
 )
-NAME = RULE.name

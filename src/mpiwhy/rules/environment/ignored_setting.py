@@ -32,7 +32,8 @@ Safe: the fix does what the setting asked for.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.launchers import ignored
@@ -49,13 +50,12 @@ from mpiwhy.rules.predicted_node import PredictedNode
 NAMED = 3
 
 
-@dataclass
-class _Setting:
+class _Setting(Struct):
     """One that has no effect."""
 
     text: str  # as the user wrote it, or its place in a file
     reason: str
-    variables: Mapping[str, str | None] = field(default_factory=dict)  # that do what was meant
+    variables: Mapping[str, str | None] = {}  # that do what was meant
     mend: str = ""  # for a line of a file, which no variable can stand in for
     ranks: list[Rank] | None = None  # if it is not all of them
 

@@ -36,8 +36,6 @@ import re
 from collections.abc import Callable
 from typing import Literal
 
-from msgspec.structs import replace
-
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
 from mpiwhy.libraries.messages import recognise
@@ -47,10 +45,10 @@ from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix, Where, locate
 
-_ALARM = re.compile(
-    r"(?<![a-z])(?:warn|error|fail|fatal|unable|cannot|can't|could not|denied|refused|timed out|"
-    r"retry|exhausted|unavailable|invalid|deprecated)",
-    re.IGNORECASE,
+# Compiled only if a log needs them, since every report imports this module.
+_ALARM = (
+    r"(?i)(?<![a-z])(?:warn|error|fail|fatal|unable|cannot|can't|could not|denied|refused|"
+    r"timed out|retry|exhausted|unavailable|invalid|deprecated)"
 )
 _MEASURE = (
     r"(?:max|maximum|min|mean|avg|average|rms|rel|relative|abs|absolute|total|global|local|"
@@ -65,13 +63,12 @@ _ERROR_VALUE = (
 )
 _CLAUSE_ENDS = r"(?=\s*(?:$|[,;.%|)(\]]|(?:at|after)\b|\w+\s*[=:]|(?:\w+\s+)?[-+]?\d))"
 _FAULT = r"(?:errors?|warnings?|failures?|failed|retry|invalid)"
-_RESULT = re.compile(
-    rf"(?<![a-z]){_MEASURE}{_ERROR_VALUE}(?!\s*(?:>|exceed|(?:is )?(?:too|above)))"
+_RESULT = (
+    rf"(?i)(?<![a-z]){_MEASURE}{_ERROR_VALUE}(?!\s*(?:>|exceed|(?:is )?(?:too|above)))"
     rf"|{_ERROR_VALUE}{_CLAUSE_ENDS}"
     rf"|{_FAULT}(?:[ _]count)?\s*[=:]?\s*(?:0|none|false)\b(?![.:]\d){_CLAUSE_ENDS}"
     rf"|\b(?:no|zero|without)(?: any)? {_FAULT}"
-    rf"|(?<![\w.:])0 (?:errors|warnings|failures)|(?:^|[,:;(] ?)0 {_FAULT}{_CLAUSE_ENDS}",
-    re.IGNORECASE,
+    rf"|(?<![\w.:])0 (?:errors|warnings|failures)|(?:^|[,:;(] ?)0 {_FAULT}{_CLAUSE_ENDS}"
 )
 
 
@@ -79,8 +76,8 @@ def _severity(message: Message, log: Log) -> Literal["problem", "note"] | None:
     is_known = bool(recognise(message.example))
     if message.count < thresholds.FLOOD_LINES:
         return "note" if is_known and message.count >= thresholds.KNOWN_FLOOD_LINES else None
-    rest, results = _RESULT.subn(" ", message.example)
-    if is_known or _ALARM.search(rest):
+    rest, results = re.subn(_RESULT, " ", message.example)
+    if is_known or re.search(_ALARM, rest):
         return "problem"
     repeats = sum(each.count for each in log.messages if each.count >= thresholds.FLOOD_LINES)
     fewest = thresholds.FLOOD_LINES_PER_RANK * len(message.by_rank)
@@ -102,12 +99,12 @@ def _writers(message: Message) -> list[str]:
     return [f"From {wording.numbered('rank', by_rank)}{on_hosts}: {spread}."]
 
 
-def _floods(log: Log, seconds: float | None, place: Callable[[Message], list[Where]]) -> Findings:
+def floods_in(log: Log, seconds: float | None, place: Callable[[Message], list[Where]]) -> Findings:
     fewest = thresholds.FLOOD_LINES_PER_S * (seconds or 0)
     frequent = [message for message in log.messages if message.count >= fewest]
     floods = [(severity, each) for each in frequent if (severity := _severity(each, log))]
     if not floods:
-        return
+        return []
     severity, worst = max(floods, key=lambda flood: (flood[0] == "problem", flood[1].count))
     others = [message for _, message in floods if message is not worst]
     known = recognise(worst.example)
@@ -118,7 +115,7 @@ def _floods(log: Log, seconds: float | None, place: Callable[[Message], list[Whe
             f"{wording.count(len(others), 'other message')} flooded the log too, such as "
             f"`{wording.shorten(others[0].example, 60)}` ({others[0].count:,} times)."
         )
-    yield Finding(
+    finding = Finding(
         severity=severity,
         where=place(worst),
         summary=f"one message appears {'' if log.is_whole else 'at least '}{worst.count:,} times, "
@@ -142,6 +139,7 @@ def _floods(log: Log, seconds: float | None, place: Callable[[Message], list[Whe
             Fix("Keep the repeats off the terminal with `mpiwhy run --fold-output`"),
         ],
     )
+    return [finding]
 
 
 def _place(run: Run, message: Message) -> list[Where]:
@@ -153,12 +151,11 @@ def _place(run: Run, message: Message) -> list[Where]:
 
 def find(context: RuleContext) -> Findings:
     run = context.run
-    if run.log:
-        yield from _floods(run.log, run.wall_s, lambda message: _place(run, message))
+    return floods_in(run.log, run.wall_s, lambda message: _place(run, message)) if run.log else []
 
 
 def find_in_log(log: Log) -> Findings:
-    return _floods(log, None, lambda message: [Where(0, message.hosts, [*message.by_rank])])
+    return floods_in(log, None, lambda message: [Where(0, message.hosts, [*message.by_rank])])
 
 
 RULE = Rule(
@@ -168,10 +165,3 @@ RULE = Rule(
     find=find,
     find_in_log=find_in_log,
 )
-NAME = RULE.name
-
-
-def floods_in(
-    log: Log, seconds: float | None, place: Callable[[Message], list[Where]]
-) -> list[Finding]:
-    return [replace(each, rule=NAME) for each in _floods(log, seconds, place)]

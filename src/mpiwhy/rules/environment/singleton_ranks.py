@@ -103,4 +103,3 @@ RULE = Rule(
     find=find,
     predict=predict,
 )
-NAME = RULE.name

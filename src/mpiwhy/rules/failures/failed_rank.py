@@ -168,4 +168,3 @@ RULE = Rule(
     tags={Tag.FAILED},
     find=find,
 )
-NAME = RULE.name

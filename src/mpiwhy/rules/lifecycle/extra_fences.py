@@ -92,4 +92,3 @@ RULE = Rule(
     needs_metric="fences.init",
     find=find,
 )
-NAME = RULE.name

@@ -76,4 +76,3 @@ RULE = Rule(
     tags={Tag.NOISY},
     find=find,
 )
-NAME = RULE.name

@@ -84,4 +84,3 @@ RULE = Rule(
     find=find,
     alternatives=lambda context: shared_memory_fixes(context.run, context.run.jobs),
 )
-NAME = RULE.name

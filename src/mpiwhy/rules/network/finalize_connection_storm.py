@@ -83,4 +83,3 @@ RULE = Rule(
     needs_metric="connections.finalize",
     find=find,
 )
-NAME = RULE.name

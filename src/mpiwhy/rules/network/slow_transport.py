@@ -29,7 +29,7 @@ must be large enough.
 - https://github.com/open-mpi/ompi/issues/7784
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
@@ -43,7 +43,7 @@ from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 SEGMENT_BYTES = 32768  # the least of a large message's segments on loopback
 
 
-class _Traffic(NamedTuple):
+class _Traffic(Struct):
     ranks: list[Rank]
     segments: int
     size: int

@@ -1,1 +1,0 @@
-from mpiwhy.rules.registry import alternatives as alternatives
