@@ -12,8 +12,7 @@ import msgspec
 
 from mpiwhy.errors import UserError
 from mpiwhy.libraries.mpi import library_among
-from mpiwhy.libraries.pool_sizes import asked_size
-from mpiwhy.libraries.thread_pools import GUARDED
+from mpiwhy.libraries.thread_pools import GUARDED, asked_size
 from mpiwhy.linux import procfs
 from mpiwhy.predict.guard import inspect
 from mpiwhy.recording.reader import read_directories

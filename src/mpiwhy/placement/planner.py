@@ -3,7 +3,6 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from math import ceil
 from operator import eq
@@ -23,8 +22,7 @@ class Slot(NamedTuple):
     threads: int
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     slots: list[Slot]
     yields: bool  # there are more ranks than cores
 

@@ -22,6 +22,7 @@ from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
 from mpiwhy.model.build.run import build_run
+from mpiwhy.model.machine import machine_of
 from mpiwhy.model.run import Cpus, Rank, Run
 from mpiwhy.phases import Timestamp
 from mpiwhy.placement.predict import LocalRank
@@ -31,7 +32,7 @@ from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.predicted_node import PredictedNode
 from mpiwhy.rules.registry import RULES, predict
 from mpiwhy.schedulers.registry import job_settings
-from mpiwhy.topology.machine import Machine, machine_of
+from mpiwhy.topology.machine import Machine
 
 
 def _read_launch(pid: int) -> tuple[Run, float | None]:

@@ -15,8 +15,9 @@ from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux import procfs
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.linux.sysfs import read_topology
+from mpiwhy.model.machine import machine_of
 from mpiwhy.topology.hwloc import parse_xml
-from mpiwhy.topology.machine import Cpus, Machine, machine_of
+from mpiwhy.topology.machine import Cpus, Machine
 from mpiwhy.topology.synthetic import parse_description
 
 MAX_BYTES = 32 << 20

@@ -14,9 +14,9 @@ from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.launchers.rewrite import EditedCommand, spell
 from mpiwhy.libraries.thread_pools import Pool, size_setting
+from mpiwhy.model.machine import machine_of
 from mpiwhy.model.run import Job, Run
 from mpiwhy.rules.finding import Fix
-from mpiwhy.topology.machine import machine_of
 
 
 class Invocation(Protocol):

@@ -3,12 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
-
-from mpiwhy.cpulist import parse_cpus
-
-if TYPE_CHECKING:
-    from mpiwhy.recording import records
 
 Cpus = frozenset[int]
 
@@ -80,23 +74,3 @@ def _first_of_group(groups: Iterable[Cpus]) -> dict[int, int]:
     # Where groups overlap, the smallest counts.
     widest_first = sorted(filter(None, groups), key=len, reverse=True)
     return {cpu: first for group in widest_first for first in [min(group)] for cpu in group}
-
-
-def machine_of(
-    topology: "records.Topology", allowed: frozenset[int], quota_cpus: float | None = None
-) -> Machine:
-    cores = [cpus for core in topology.cores if (cpus := parse_cpus(core))]
-    cores += [frozenset({cpu}) for cpu in sorted(allowed.difference(*cores))]  # sysfs was hidden
-    cpus = frozenset().union(*cores)
-
-    def groups(lists: Iterable[str]) -> list[Cpus]:
-        return [group for text in lists if (group := parse_cpus(text) & cpus)]
-
-    return Machine(
-        cores=cores,
-        caches={level: groups(lists) for level, lists in topology.caches.items()},
-        numa_nodes={node: parse_cpus(text) & cpus for node, text in topology.numa_nodes.items()},
-        packages=groups(topology.packages) or [cpus],
-        allowed=allowed or cpus,
-        quota_cpus=quota_cpus,
-    )

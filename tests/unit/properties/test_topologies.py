@@ -10,8 +10,8 @@ from mpiwhy.cli.main import dispatch
 from mpiwhy.cpulist import format_list
 from mpiwhy.errors import UserError
 from mpiwhy.linux.sysfs import read_topology
+from mpiwhy.model.machine import machine_of
 from mpiwhy.topology.hwloc import parse_xml
-from mpiwhy.topology.machine import machine_of
 from mpiwhy.topology.synthetic import parse_description
 from tests.support.refusals import answer_or_refusal
 from tests.support.texts import damaged, jumbles

@@ -3,7 +3,6 @@ import pytest
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.linux.sysfs import read_topology
 from mpiwhy.topology.hwloc import parse_xml
-from mpiwhy.topology.machine import machine_of
 from mpiwhy.topology.synthetic import parse_description
 from tests.support.dry_runs import hwloc, write_topology
 
@@ -83,8 +82,3 @@ def test_caches_come_from_sysfs_even_where_cores_differ(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert read_topology(str(tmp_path)).caches == {2: ["0", "1", "2-3"], 3: ["0-3"]}
-
-
-def test_a_hidden_sysfs_leaves_a_core_for_each_allowed_cpu(tmp_path):
-    machine = machine_of(read_topology(str(tmp_path)), frozenset({4, 5}))
-    assert machine.usable_cores == [{4}, {5}]

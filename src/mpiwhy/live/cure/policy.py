@@ -13,11 +13,11 @@ from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers import programs
 from mpiwhy.live.cure import actions
 from mpiwhy.live.cure.actions import Action
+from mpiwhy.model.machine import machine_of
 from mpiwhy.model.run import Cpus, Rank, by_job
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.schedulers.registry import cpus_granted
-from mpiwhy.topology.machine import machine_of
 
 ProcessOf = Callable[[Rank], TrackedProcess]
 

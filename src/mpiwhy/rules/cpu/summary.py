@@ -17,13 +17,13 @@ from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.libraries.thread_pools import Pool
+from mpiwhy.model.machine import machine_of
 from mpiwhy.model.run import Job, Rank
 from mpiwhy.placement.remedy import Load, balance
 from mpiwhy.recording.records import Gap
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
-from mpiwhy.topology.machine import machine_of
 
 MOST_CPU_GROUPS = 4
 WEIGHT_OF_DURATION = 0.01  # beside the cost, so that what costs nothing can be ranked too
