@@ -51,7 +51,7 @@ class MvapichLibrary(MpiLibrary):
         if not (switch := self._pinning_switch(settings)):
             return None
         if ranks > len(node.cpus):
-            cause = "MVAPICH's MPI_Init ends a job that has more ranks than CPUs on a node"
+            cause = "its MPI_Init ends a job that has more ranks than CPUs on a node"
             raise Refused(cause, f"Ask for fewer ranks, or set {switch}=0.")
         mapping, policy, *finer = map(self._variable, _PLACING)
         if mapping in settings:
