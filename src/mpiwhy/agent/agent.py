@@ -135,7 +135,7 @@ class Agent:
         self._sampled_at = at = procfs.now()
         age_s = at - self.table.newest_at
         if self.context.root and at >= self._search_due:
-            with self.context.recorder.isolated("launchers, and ranks without the probe"):
+            with self.context.recorder.isolated("launchers, and ranks without libmpiwhy.so"):
                 self.tracker.search_below(self.context.root)
             self._search_due = at + (min(RAREST_SEARCH_S, age_s / 2) if processes else 0.0)
         sample = Sample(at, idle_ms={}, stolen_ms={}, overhead_s=0.0, throttling={}, rows={})

@@ -19,7 +19,7 @@ from mpiwhy.schedulers.registry import in_allocation, step_of
 
 def _check(pid: int) -> None:
     if not procfs.stat(pid):
-        step = "Run mpiwhy on the node of the job, with the pid of its launcher or of a rank."
+        step = "Run mpiwhy on the job's node, with the process id of its launcher or of a rank."
         raise UserError(f"There is no process {pid} on this node.", step)
     if not os.access(f"/proc/{pid}/environ", os.R_OK):
         raise UserError(
@@ -82,8 +82,8 @@ def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str
     ranks = scheduler_tasks(root) + ranks_of(root, env)
     if not ranks:
         raise UserError(
-            f"Process {pid} is no rank, and has no ranks on this node.",
-            "Give the pid of a launcher or of one of its ranks, on a node where they run.",
+            f"Process {pid} is not a rank, and has no ranks on this node.",
+            "Give the process id of a launcher or of one of its ranks, on a node where they run.",
             status=1,
         )
     directory = directory or new_directory(run_id)

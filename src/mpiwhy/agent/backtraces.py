@@ -16,6 +16,7 @@ from mpiwhy.recording.records import Frame
 from mpiwhy.recording.store import is_another_user
 
 PATIENCE_S = 20.0
+_FORBIDDEN = "the kernel does not let mpiwhy inspect a running thread (kernel.perf_event_paranoid)"
 _PYTHON_FRAME = re.compile(r'\(Python\) File "(.*)", line (\d+), in (.+)')
 _SOURCE = re.compile(r"[^?].*?:[1-9]\d*")
 _Frames = tuple[Frame, ...]
@@ -95,12 +96,12 @@ class StackTaker:
         native = found[0] if found else ()
         if not native and self._is_hung and slot and slot.call:
             native = snapshots.stack_above_call(pid, slot.call_site, slot.call_stack)
-        obstacles = [] if native else ["the kernel forbids sampling a thread that runs"]
+        obstacles = [] if native else [_FORBIDDEN]
         native, python = self._with_lines(pid, native), ""
-        obstacles += ["install binutils for source lines"] if self._lacks_addr2line else []
+        obstacles += ["install binutils to see source lines"] if self._lacks_addr2line else []
         names = map(os.path.basename, procfs.code_files(pid))
         if self._is_hung and any("python" in name for name in names):
             text = _run_tool(pid, "pystack", "--no-color", "remote", "--no-block", str(pid))
-            obstacles += ["install pystack for Python's frames"] if text is None else []
+            obstacles += ["install pystack to see Python's functions"] if text is None else []
             python = text or ""
         return Stack(native, parse_pystack(python, tid), "; ".join(obstacles))

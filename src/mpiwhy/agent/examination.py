@@ -52,9 +52,9 @@ def _times_blocked(pid: int) -> dict[int, int]:
 def _about_the_process(process: WaitingProcess) -> Iterator[str]:
     pid = process.pid
     if process.waits_in == A_POLL:
-        yield "polls in a loop of its own, which may end by itself"
+        yield "tests for messages in a loop of its own, which may end by itself"
     if process.waits_in in JOINING:
-        yield f"is in {process.waits_in}, which another job can end"
+        yield f"is in {process.waits_in}, where it waits for another job that may still answer"
     for child in filter(None, map(procfs.stat, procfs.children(pid))):
         is_plumbing = child.name.startswith("mpiwhy-") or is_launcher_or_daemon(child.pid)
         if child.state != "Z" and not is_plumbing:
@@ -215,7 +215,7 @@ def _about_code_inside_mpi(waiting: list[WaitingProcess], may_stop: bool) -> dic
                 doubts[process.id] = doubts.get(process.id) or doubt
                 del untold[thread]
     for thread, process in untold.items():
-        seen = "seems to compute" if stacks[thread] else "could not be sampled"
+        seen = "seems to compute" if stacks[thread] else "could not be examined"
         doubts[process.id] = f"{seen} inside {CALLS[process.calls[thread[1]]].name}"
     return doubts
 

@@ -12,7 +12,7 @@ from mpiwhy.recording.records import Frame, Gap, Trace
 
 def gap_for(what: str, error: Exception) -> Gap:
     debug.note_traceback(error)
-    remedy = "Please report this, with what a run with --debug prints."
+    remedy = "Please run it again with --debug, and report this with the lines that it prints."
     return Gap(what, f"{OWN_FAULT} ({type(error).__name__})", remedy)
 
 

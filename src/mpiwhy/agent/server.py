@@ -17,13 +17,13 @@ from mpiwhy.schedulers.registry import step_of
 
 _OTHER_VERSION = Gap(
     "some ranks",
-    "they loaded the probe of another version of mpiwhy",
+    "they loaded the libmpiwhy.so of another version of mpiwhy",
     "Take the other libmpiwhy.so out of LD_PRELOAD.",
 )
 _IN_CONTAINER = Gap(
     "ranks in a container",
-    "they have process ids of their own, or no /proc",
-    "Run mpiwhy inside the container, or let the container share the host's pids.",
+    "the container numbers its processes apart from the host's, or has no /proc",
+    "Run mpiwhy inside the container, or let the container share the host's process ids.",
 )
 
 

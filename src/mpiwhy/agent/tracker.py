@@ -17,18 +17,18 @@ from mpiwhy.recording.records import Ancestor, Gap, Gone, Process, ProcessId
 # The analysis takes a gap that starts with "a launch" for one whose ranks are elsewhere.
 _NESTED = Gap(
     "a launch under another mpiwhy",
-    "the command runs mpiwhy itself, and the ranks report to the inner one",
-    "See that one's report, and leave out one of the two.",
+    "the command starts a second mpiwhy, and the ranks report to that one",
+    "Read the second one's report, and next time leave out one of the two.",
 )
 _THROUGH_SSH = Gap(
     "a launch on another node",
-    "the command starts it through ssh, which does not carry the probe",
+    "it is started through ssh, which does not pass on the library that mpiwhy loads into ranks",
     "Put mpiwhy in front of that launcher, on that node.",
 )
 _HIDDEN = Gap(
     "the CPU use of some ranks",
-    "their stat or schedstat in /proc cannot be read",
-    "Run where /proc shows them, outside sandboxes that mask it.",
+    "their counters (/proc/PID/stat and /proc/PID/schedstat) cannot be read",
+    "Run outside the container or sandbox that hides those files.",
 )
 
 

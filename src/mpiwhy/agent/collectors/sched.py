@@ -9,13 +9,13 @@ from mpiwhy.recording.records import Gap, Sample
 
 _NO_SCHEDSTAT = Gap(
     "waiting for CPUs",
-    "this kernel gives no /proc/PID/schedstat",
-    "Run on a kernel with CONFIG_SCHED_INFO, outside sandboxes such as gVisor.",
+    "this kernel does not count how long a thread waits for a CPU (/proc/PID/schedstat)",
+    "Run on a kernel that was built with CONFIG_SCHED_INFO, and outside sandboxes such as gVisor.",
 )
 _NO_IDLE_TIMES = Gap(
     "idle CPUs and other load",
-    "/proc/stat cannot be read",
-    "Run where /proc shows it, outside sandboxes that mask it.",
+    "/proc/stat, which tells how busy each CPU is, cannot be read",
+    "Run outside the container or sandbox that hides that file.",
 )
 
 

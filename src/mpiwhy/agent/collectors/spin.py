@@ -89,7 +89,7 @@ def _has_enough(row: Row) -> bool:
 
 
 class SpinCollector(Collector):
-    what = "whether threads work or spin"
+    what = "whether busy threads compute or only wait"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -76,7 +76,7 @@ def time_round_trip(here: int, there: int) -> RoundTrip | None:
 
 
 class WakeupCollector(Collector):
-    what = "the time of a hand-off between threads"
+    what = "how long one thread takes to wake another"
     _cpus: set[int] | None = None
 
     def on_sample(self, sample: Sample) -> None:
