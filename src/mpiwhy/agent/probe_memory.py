@@ -5,18 +5,21 @@ import os
 import struct
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from mpiwhy.cpulist import format_mask
 from mpiwhy.linux import procfs
 from mpiwhy.linux.address_space import Mapping
 from mpiwhy.linux.unwinding import FRAME_POINTER, STACK_POINTER, Snapshot
 from mpiwhy.phases import Phase, Timestamp
 from mpiwhy.probe import layout
+from mpiwhy.recording.records import Wait
 
 Counters = tuple[int, int, int]  # nanoseconds run, nanoseconds queued, time slices
 _PHASES, _TIMESTAMPS = tuple(Phase), tuple(Timestamp)  # by the probe's numbers
 
 
-class Header(NamedTuple):
+class Header(Struct, frozen=True):
     layout: int
     pid: int
     sender: int  # the process that handed it over, as that one knows itself
@@ -31,7 +34,7 @@ class Header(NamedTuple):
     at_ns: tuple[int, ...]
 
 
-class SlotState(NamedTuple):
+class SlotState(Struct, frozen=True):
     call: int
     resting: int
     polling: int
@@ -57,7 +60,7 @@ class SlotState(NamedTuple):
         return self.calls, self.empty_polls, self.yields
 
 
-class Totals(NamedTuple):
+class Totals(Struct, frozen=True):
     exit_status: int
     has_aborted: int
     has_joined: int
@@ -71,20 +74,14 @@ class Totals(NamedTuple):
     ports: tuple[int, ...]
 
 
-class Control(NamedTuple):
+class Control(Struct, frozen=True):
     idle: int
     has_idle_hook: int
     move: int
 
 
-class RawWait(NamedTuple):
-    kind: str
-    phase: Phase
-    collects: int
-    times: int
-    began_ns: int
-    total_ns: int
-    detail: str
+class RawWait(Struct, frozen=True):
+    wait: Wait  # with no trace yet
     snapshot: Snapshot
     objects: int  # how many of the record's had been loaded then
 
@@ -96,7 +93,7 @@ class ProcessFacts(NamedTuple):
     cpus: str
 
 
-class Description(NamedTuple):
+class Description(Struct, frozen=True):
     lineage: list[ProcessFacts]  # the process itself, then its ancestors
     cgroups: str
     env: dict[str, str]
@@ -128,7 +125,8 @@ class ProbeMemory:
 
     def header(self) -> Header:
         fields = layout.HEADER.unpack_from(self._memory)
-        return Header._make((*fields[:11], fields[11:]))
+        fields = (*fields[:11], fields[11:])
+        return Header(*fields)
 
     def library(self) -> tuple[str, str]:
         path, version = layout.LIBRARY.unpack_from(self._memory, layout.HEADER.size)
@@ -143,7 +141,7 @@ class ProbeMemory:
         return bool(self._memory[layout.YIELDED_AT + call])
 
     def slot(self, index: int) -> SlotState:
-        return SlotState._make(layout.SLOT.unpack_from(self._memory, _slot_at(index)))
+        return SlotState(*layout.SLOT.unpack_from(self._memory, _slot_at(index)))
 
     def counters_at(self, index: int, timestamp: Timestamp) -> Counters:
         offset = layout.SLOT.size + _TIMESTAMPS.index(timestamp) * layout.COUNTERS.size
@@ -169,11 +167,11 @@ class ProbeMemory:
     def totals(self) -> Totals:
         fields = layout.TOTALS.unpack_from(self._memory, layout.TOTALS_AT)
         lists, phases = fields[8:], len(_PHASES)
-        fences, connects, ports = lists[:phases], lists[phases : 2 * phases], lists[2 * phases :]
-        return Totals._make((*fields[:8], fences, connects, ports))
+        fields = (*fields[:8], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
+        return Totals(*fields)
 
     def control(self) -> Control:
-        return Control._make(layout.CONTROL.unpack_from(self._memory, layout.CONTROL_AT))
+        return Control(*layout.CONTROL.unpack_from(self._memory, layout.CONTROL_AT))
 
     def ask_to_yield(self, is_on: bool) -> None:
         if not self._memory.closed:
@@ -191,12 +189,21 @@ class ProbeMemory:
 
     def _wait(self, index: int) -> RawWait:
         fields = layout.WAIT.unpack_from(self._memory, layout.WAITS_AT + index * layout.WAIT.size)
-        kind, phase, *counts, detail, address, stack_pointer, frame_pointer = fields[:-3]
-        stack_at, size, objects = fields[-3:]
+        kind, phase, collects, times, began_ns, total_ns, detail, *place, objects = fields
+        address, stack_pointer, frame_pointer, stack_at, size = place
         registers = {STACK_POINTER: stack_pointer, FRAME_POINTER: frame_pointer}
-        names = layout.WAIT_KINDS[kind], _PHASES[phase]
-        snapshot = Snapshot(address, registers, self._bytes(layout.STACKS_AT + stack_at, size))
-        return RawWait._make((*names, *counts, _string(detail), snapshot, objects))
+        wait = Wait(
+            kind=layout.WAIT_KINDS[kind],
+            phase=_PHASES[phase],
+            at=began_ns / 1e9,
+            seconds=total_ns / 1e9 or None,
+            count=times,
+            collects=bool(collects),
+            detail=_string(detail),
+            trace=0,
+        )
+        stack = self._bytes(layout.STACKS_AT + stack_at, size)
+        return RawWait(wait, Snapshot(address, registers, stack), objects)
 
     def waits(self) -> list[RawWait]:
         return [self._wait(index) for index in range(self.totals().waits_used)]

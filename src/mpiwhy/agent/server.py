@@ -3,7 +3,8 @@
 import os
 import signal
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.agent import socket
 from mpiwhy.agent.collectors.base import Context
@@ -27,13 +28,13 @@ _IN_CONTAINER = Gap(
 )
 
 
-class _Standby(NamedTuple):
+class _Standby(Struct, frozen=True):
     """A sleeping process in another step of the job. It takes over if this agent is killed."""
 
     connection: socket.Connection
     stat: procfs.Stat
     step: str
-    supplied: set[int]  # the numbers of the processes whose records it holds
+    supplied: set[int] = set()  # the numbers of the processes whose records it holds
 
 
 class Server:
@@ -71,8 +72,7 @@ class Server:
             if kind == MESSAGE_EXIT:
                 self._leaving.append(connection)
             elif kind == MESSAGE_STANDBY and (stat := procfs.stat(pid)):
-                step = step_of(procfs.environ(pid))
-                self._standbys.append(_Standby(connection, stat, step, supplied=set()))
+                self._standbys.append(_Standby(connection, stat, step_of(procfs.environ(pid))))
                 if descriptor is not None:
                     self.take_over(socket.adopt(descriptor))
             else:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.linux import elf, procfs
 from mpiwhy.recording.records import Frame
 
 
-class Mapping(NamedTuple):
+class Mapping(Struct, frozen=True):
     start: int
     end: int
     base: int  # added to the addresses of the file's symbols

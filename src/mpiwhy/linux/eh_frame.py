@@ -8,7 +8,8 @@ import mmap
 import struct
 from bisect import bisect_right
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.linux import elf
 
@@ -19,12 +20,12 @@ _FIXED_SIZES = {0: 8, 2: 2, 3: 4, 4: 8, 10: 2, 11: 4, 12: 8}  # by a pointer's e
 _FIRST_BASE_REGISTER, _DEREFERENCE = 0x70, 0x06
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     register: int
     offset: int
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     function: int  # the address of its start
     cfa: Place | None  # None if it takes a computation that is not understood here
     cfa_is_stored: bool  # at that place, rather than being that place
@@ -114,7 +115,7 @@ class _Program:
                 self.cfa = Place(code.number(), self.cfa.offset if self.cfa else 0)
             case 0x0E:
                 offset = code.number()
-                self.cfa = self.cfa and self.cfa._replace(offset=offset)
+                self.cfa = self.cfa and Place(self.cfa.register, offset)
             case 0x0F:
                 self.cfa, self.cfa_is_stored = code.expression()
             case 0x10:

@@ -5,7 +5,9 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from msgspec import Struct
 
 from mpiwhy.linux import procfs
 
@@ -22,7 +24,7 @@ _Question = Callable[Concatenate[mmap.mmap, _Arguments], _Answer]
 _QuestionByPath = Callable[Concatenate[str, _Arguments], _Answer]
 
 
-class Segment(NamedTuple):
+class Segment(Struct, frozen=True):
     kind: int
     flags: int
     offset: int  # in the file
@@ -68,7 +70,7 @@ def by_path(
 
 def segments(elf: mmap.mmap, kind: int) -> list[Segment]:
     table, _, size, count, _, _ = _HEADER.unpack_from(elf)
-    found = (Segment._make(_SEGMENT.unpack_from(elf, table + i * size)) for i in range(count))
+    found = (Segment(*_SEGMENT.unpack_from(elf, table + i * size)) for i in range(count))
     return [segment for segment in found if segment.kind == kind]
 
 

@@ -5,7 +5,8 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.linux import procfs
 from mpiwhy.recording.records import Network
@@ -23,7 +24,7 @@ _MAPPED_IPV4 = bytes(10) + b"\xff\xff"
 _FABRIC_DEVICES = re.compile(r"infiniband|cxi\d|kgni\d|hfi1|ipath")
 
 
-class Socket(NamedTuple):
+class Socket(Struct, frozen=True):
     inode: int
     state: int
     address: str  # this and the port are the other end's

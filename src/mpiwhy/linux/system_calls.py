@@ -1,7 +1,8 @@
 """The system call in which a thread is blocked, and what can end that call."""
 
 import os
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mpiwhy.linux import procfs
 
@@ -24,7 +25,7 @@ _LIMIT_BY_POINTER = {
 _LIMIT_IN_MILLISECONDS = {"poll": 2, "epoll_wait": 3, "epoll_pwait": 3}
 
 
-class SystemCall(NamedTuple):
+class SystemCall(Struct, frozen=True):
     name: str  # empty for one that is not listed above, or for a page fault
     arguments: list[int]
     stack_pointer: int

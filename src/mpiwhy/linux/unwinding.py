@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mpiwhy.linux import elf
 from mpiwhy.linux.address_space import AddressSpace
@@ -18,7 +20,7 @@ _CALL, _JUMP_THROUGH_SLOT = 0xE8, b"\xff\x25"
 _STUB = Step(0, Place(STACK_POINTER, 8), False, {16: Place(CFA, -8)}, 16)
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Struct, frozen=True):
     address: int  # one past the instruction, like a return address
     registers: dict[int, int]  # those that are known
     stack: bytes  # from the stack pointer on
@@ -42,7 +44,7 @@ class _Walk:
         step = step_at(self._space.openable(mapping.path), address - 1 - mapping.base)
         if IS_X86 and address == self._snapshot.address and not (step and step.cfa):
             return _STUB
-        return step and step._replace(function=step.function + mapping.base)
+        return step and replace(step, function=step.function + mapping.base)
 
     def _caller(self, step: Step, registers: dict[int, int]) -> dict[int, int] | None:
         if not step.cfa or step.cfa.register not in registers:

@@ -1,5 +1,7 @@
 """The ranks' fences, sleeps and name lookups, each with the stack that the probe copied."""
 
+from msgspec.structs import replace
+
 from mpiwhy.agent.collectors.base import Context, ProbeCollector
 from mpiwhy.agent.probe_memory import ProbeMemory, RawWait
 from mpiwhy.agent.tracked_process import TrackedProcess
@@ -7,7 +9,7 @@ from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.linux.address_space import AddressSpace
 from mpiwhy.linux.unwinding import unwind
 from mpiwhy.phases import Phase
-from mpiwhy.recording.records import Wait, Waits
+from mpiwhy.recording.records import Waits
 
 FENCE_FRAMES = 5  # enough to get past the libraries' own glue
 SLEEP_FRAMES = 16
@@ -24,26 +26,14 @@ class FenceCollector(ProbeCollector):
         totals, found = memory.totals(), memory.waits()
         stacks = self._stacks.setdefault(process, [])
         stacks += [self._add_stack(process, memory, raw) for raw in found[len(stacks) :]]
-        waits = [
-            Wait(
-                kind=raw.kind,
-                phase=raw.phase,
-                at=raw.began_ns / 1e9,
-                seconds=raw.total_ns / 1e9 or None,
-                count=raw.times,
-                collects=bool(raw.collects),
-                detail=raw.detail,
-                trace=stack,
-            )
-            for raw, stack in zip(found, stacks, strict=False)
-        ]
+        waits = [replace(raw.wait, trace=stack) for raw, stack in zip(found, stacks, strict=False)]
         fences = {phase.value: n for phase, n in zip(Phase, totals.fences, strict=True) if n}
         return Waits(process.number, fences if totals.sees_fences else None, waits)
 
     def _add_stack(self, process: TrackedProcess, memory: ProbeMemory, raw: RawWait) -> int:
         objects = memory.objects(raw.objects, process.info.executable)
         space = AddressSpace.of_listing(process.root, objects)
-        most = FENCE_FRAMES if raw.kind in ("fence", "barrier") else SLEEP_FRAMES
+        most = FENCE_FRAMES if raw.wait.kind in ("fence", "barrier") else SLEEP_FRAMES
         frames = map(space.frame_at, unwind(raw.snapshot, space, most=most))
         return self.recorder.add_stack(tuple(each for each in frames if not is_ours(each.file)))
 

@@ -1,8 +1,8 @@
 """Whether a process only waits in MPI, and since when. In doubt, it is getting on."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy.agent.collectors.base import Collector, Context
@@ -25,7 +25,7 @@ _BLOCKING = ("wait", "init", "finalize")
 A_POLL = "a loop of MPI_Test or MPI_Iprobe"
 
 
-class WaitingProcess(NamedTuple):
+class WaitingProcess(Struct, frozen=True):
     """As the agent last saw it, for use in another thread."""
 
     id: ProcessId

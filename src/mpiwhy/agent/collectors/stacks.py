@@ -161,7 +161,7 @@ class StackCollector(Collector):
             memory = process.memory
             if memory and at - entered > LONG_S and process.queue_share < QUEUEING:
                 rests = memory.activity(0)[1]
-                if not rests and all(wait.total_ns for wait in memory.waits()):
+                if not rests and all(raw.wait.seconds for raw in memory.waits()):
                     candidates.append((entered, process.id, process.waiting_tid))
         return [
             _Target(Look(process_id, at), tid)

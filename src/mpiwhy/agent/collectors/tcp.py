@@ -3,6 +3,8 @@
 import time
 from collections import Counter
 
+from msgspec.structs import replace
+
 from mpiwhy.agent.collectors.base import Context, ProbeCollector, pause_after
 from mpiwhy.agent.probe_memory import ProbeMemory
 from mpiwhy.agent.tracked_process import TrackedProcess
@@ -67,7 +69,7 @@ class TcpCollector(ProbeCollector):
         for each in found or ():
             port = next((p for p in ports_that_answer(each.address, each.port) if p in ports), 0)
             if port and each.address in (self._addresses or ()):
-                before = self._counted.get(each.inode, each._replace(segments=0, size=0))
+                before = self._counted.get(each.inode) or replace(each, segments=0, size=0)
                 status = self._listeners[port].status
                 status.local_tcp = (
                     status.local_tcp[0] + (each.segments - before.segments) % 2**32,
