@@ -22,8 +22,8 @@ ALWAYS_PEEKED = 8  # of the slots beyond, only those that have called MPI
 _CHECKPOINTS = (Timestamp.INIT_ENTERED, Timestamp.INIT_LEFT, Timestamp.FINALIZE_ENTERED)
 _UNWRAPPED = Gap(
     "the MPI calls of some ranks",
-    "the probe could not wrap their MPI library",
-    "Build without -pg, and run where a program may change its own libraries' pages.",
+    "mpiwhy could not wrap the functions of their MPI library, which is how it sees the calls",
+    "Build without -pg, and run where a program is allowed to change its libraries in memory.",
 )
 
 
