@@ -100,6 +100,8 @@ FEWEST_EXCERPT_TURNS = 3
 # A whole trace has bursts at every start, so it takes this many turns, over this share of its time.
 FEWEST_TRACED_TURNS = 400
 TRACED_TURNS_SHARE = 0.02
+# Two traced threads take turns if this share of their slices follow each other's.
+TRACED_TURN_SLICE_SHARE = 0.5
 # Two traced threads have drifted if they took this share of their turns on different CPUs.
 TRACED_APART_SHARE = 0.2
 

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from mpiwhy import wording
 from mpiwhy.agent.collectors.launcher_info import read_text
 from mpiwhy.errors import Refused, Unpredictable, UserError, not_modelled
@@ -97,7 +99,7 @@ def _findings(command: list[str], seen: Prediction, context: LaunchContext) -> l
     found = predict(node)
     moves = (fix for finding in found for fix in finding.fixes if fix.moves_ranks)
     if any(fix.argv and would_be_refused(fix.argv, fix.env, seen.launch, context) for fix in moves):
-        return predict(replace(node, may_bind=False))
+        return predict(structs.replace(node, may_bind=False))
     return found
 
 

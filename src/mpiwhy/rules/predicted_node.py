@@ -6,8 +6,10 @@ known, so every thread counts as busy, and no finding has a cost.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+
+from msgspec import Struct
 
 from mpiwhy.analysis.contention import Cause
 from mpiwhy.launchers.context import LaunchContext
@@ -22,8 +24,7 @@ from mpiwhy.topology.machine import Cpus, Machine
 ROUNDING = 1e-6
 
 
-@dataclass(kw_only=True)
-class PredictedNode:
+class PredictedNode(Struct, kw_only=True, dict=True):
     machine: Machine  # it allows every CPU that the job may use, not only those of the masks
     ranks: Sequence[LocalRank]
     yields: bool | None

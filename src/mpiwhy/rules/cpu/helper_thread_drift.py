@@ -146,7 +146,8 @@ def _is_excerpt(trace: SchedTrace) -> bool:
 def _drifts(pair: _TracedPair, trace: SchedTrace) -> bool:
     turns = pair.turns
     slices = pair.caller.slices_by_cpu.total() + pair.helper.slices_by_cpu.total()
-    if turns.count < slices / 2 or turns.run_s > thresholds.PAIR_CPUS * turns.seconds:
+    takes_turns = turns.count >= thresholds.TRACED_TURN_SLICE_SHARE * slices
+    if not takes_turns or turns.run_s > thresholds.PAIR_CPUS * turns.seconds:
         return False
     if pair.apart_share < thresholds.TRACED_APART_SHARE:
         return False

@@ -104,7 +104,7 @@ def floods_in(log: Log, seconds: float | None, place: Callable[[Message], list[W
     frequent = [message for message in log.messages if message.count >= fewest]
     floods = [(severity, each) for each in frequent if (severity := _severity(each, log))]
     if not floods:
-        return []
+        return
     severity, worst = max(floods, key=lambda flood: (flood[0] == "problem", flood[1].count))
     others = [message for _, message in floods if message is not worst]
     known = recognise(worst.example)
@@ -115,7 +115,7 @@ def floods_in(log: Log, seconds: float | None, place: Callable[[Message], list[W
             f"{wording.count(len(others), 'other message')} flooded the log too, such as "
             f"`{wording.shorten(others[0].example, 60)}` ({others[0].count:,} times)."
         )
-    finding = Finding(
+    yield Finding(
         severity=severity,
         where=place(worst),
         summary=f"one message appears {'' if log.is_whole else 'at least '}{worst.count:,} times, "
@@ -139,7 +139,6 @@ def floods_in(log: Log, seconds: float | None, place: Callable[[Message], list[W
             Fix("Keep the repeats off the terminal with `mpiwhy run --fold-output`"),
         ],
     )
-    return [finding]
 
 
 def _place(run: Run, message: Message) -> list[Where]:
