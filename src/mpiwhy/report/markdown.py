@@ -111,12 +111,12 @@ def _gates(result: Result) -> Iterator[str]:
 
 def _changes(result: Result) -> Iterator[str]:
     if result.changes:
-        yield "### What mpiwhy changed while the job ran"
+        yield f"### {wording.capitalised(outcome.CHANGES)}"
     for change in result.changes[:MOST_ITEMS]:
         summary = prose(outcome.change_summary(change, result))
         yield f"At {wording.duration(change.at_s)}: {summary}."
         for fix in change.fixes:
-            yield from _fix("Next time", fix)
+            yield from _fix(outcome.NEXT_TIME, fix)
     yield tables.left_out(len(result.changes) - MOST_ITEMS, "change")
 
 
@@ -146,7 +146,7 @@ def _parts(result: Result, run: Run) -> Iterator[str]:
     for finding in result.findings:
         yield from _finding(finding, result)
     if fix := outcome.suite_fix(result, result.findings):
-        yield "### For the whole suite"
+        yield f"### {outcome.WHOLE_SUITE}"
         yield from _fix("Fix", fix)
     yield from _gaps(result)
     yield from _changes(result)

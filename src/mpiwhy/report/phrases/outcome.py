@@ -19,6 +19,9 @@ from mpiwhy.rules.registry import has_tag
 
 MOST_BAD_ENDS = 3
 MOST_LIBRARIES = 3
+CHANGES = "what mpiwhy changed while the job ran"
+NEXT_TIME = "Next time"  # before a fix that makes such a change needless
+WHOLE_SUITE = "For the whole suite"
 COLOURS: dict[Verdict, str] = {
     "failed": "red",
     "problems": "red",

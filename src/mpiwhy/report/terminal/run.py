@@ -75,16 +75,14 @@ def _in_brief(brief: list[Finding], result: Result, width: int) -> list[Line]:
 
 
 def _changes(result: Result, width: int) -> list[Line]:
-    lines: list[Line] = (
-        [[("what mpiwhy changed while the job ran:", "bold")]] if result.changes else []
-    )
+    lines: list[Line] = [[(f"{outcome.CHANGES}:", "bold")]] if result.changes else []
     shown: list[Fix] = []
     for change in result.changes[:MOST_CHANGES]:
         lead = f"  {wording.duration(change.at_s):>7}  "
         lines += paragraph(f"{outcome.change_summary(change, result)}.", width, lead)
         for fix in (fix for fix in change.fixes if fix not in shown):
             shown.append(fix)
-            lines += widgets.fix_lines(fix, "           Next time: ", width)
+            lines += widgets.fix_lines(fix, f"{' ' * len(lead)}{outcome.NEXT_TIME}: ", width)
     return lines + left_out(len(result.changes) - MOST_CHANGES)
 
 
@@ -104,7 +102,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
         lines.append([])
     lines += _in_brief(others, result, width)
     if fix := outcome.suite_fix(result, result.findings[:FULL_PROBLEMS]):
-        lines += [[], *widgets.fix_lines(fix, "For the whole suite: ", width)]
+        lines += [[], *widgets.fix_lines(fix, f"{outcome.WHOLE_SUITE}: ", width)]
     lines += _changes(result, width)
     if groups := outcome.untold_groups(result, in_full):
         lines += [[(f"{outcome.groups_heading(result)}:", "bold")], *_groups(groups, result)]
