@@ -139,29 +139,29 @@ def _try_line(chance, stack, line, env, folder):
         return "refused"
     launch = _launch(stack, words, place, before, env)
     remedy = _remedy(chance, launch, allocated)
-    draft = spell(command, launch.caller_settings, [(launch, remedy)])
-    fixed = shlex.split(draft.argv[2]) if command[:2] == ["sh", "-c"] else draft.argv
+    edited = spell(command, launch.caller_settings, [(launch, remedy)])
+    fixed = shlex.split(edited.argv[2]) if command[:2] == ["sh", "-c"] else edited.argv
     fixed = line.words if command == ["sh", "job.sh"] else fixed
     story = f"{wording.shell_line(command if place is not None else [*command[:2], *line.words], line.variables)} => "
-    for advice in draft.left_to_user:
+    for advice in edited.left_to_user:
         if changed := re.fullmatch("change the launch line to `(.*)`", advice):
             script.write_text(changed[1])
-            draft.argv, fixed = ["sh", "job.sh"], shlex.split(changed[1])
+            edited.argv, fixed = ["sh", "job.sh"], shlex.split(changed[1])
         elif advice.startswith("where "):
             return f"{story}no script sets a variable, but it says: {advice}"
         else:
             return "advised"
-    new_env = {name: value for name, value in (env | draft.env).items() if value is not None}
-    after, said = pretend_nodes.launch(draft.argv, new_env, folder)
+    new_env = {name: value for name, value in (env | edited.env).items() if value is not None}
+    after, said = pretend_nodes.launch(edited.argv, new_env, folder)
     if said == pretend_nodes.ENDLESS:  # over ssh, Open MPI 5 now and then hangs on any line
-        after, said = pretend_nodes.launch(draft.argv, new_env, folder)
+        after, said = pretend_nodes.launch(edited.argv, new_env, folder)
     if not _keeps(line.kept, fixed):
         fault = "a word is lost"
     elif not after:
         fault = "refused: " + " ".join(re.sub("-{9,}", "", said).split())[:200]
     else:
         fault = _fault(stack, remedy, launch, before, after)
-    return f"{story}{wording.shell_line(fixed, draft.env)}: {fault}" if fault else "fixed"
+    return f"{story}{wording.shell_line(fixed, edited.env)}: {fault}" if fault else "fixed"
 
 
 def _environment(stack, folder, hosts):

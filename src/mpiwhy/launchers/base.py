@@ -21,14 +21,10 @@ if TYPE_CHECKING:  # the agent starts without what only edits and predictions ne
     from mpiwhy.launchers.hosts import Share
     from mpiwhy.launchers.launch import Launch
 
+PYTHON = r"(python|pypy)[\d.]*t?"
 Runner = Callable[..., str | None]  # runs a command, and gives its output
 Reader = Callable[[str], "Reading"]
 Way = tuple[list[str], dict[str, str]]  # the flags and the variables that give a placement
-
-
-def is_python(path: str) -> bool:
-    name = os.path.basename(path)
-    return name.startswith("py") and bool(re.fullmatch(r"(python|pypy)[\d.]*t?", name))
 
 
 class Scheme(NamedTuple):
@@ -88,7 +84,7 @@ class Launcher:
         """How many of the first words name this launcher; 0 for any other command."""
         for parts in map(str.split, cls.commands):
             names = [os.path.basename(word) for word in words[: len(parts)]]
-            if parts == ["python" if is_python(name) else name for name in names]:
+            if parts == [re.sub(f"^{PYTHON}$", "python", name) for name in names]:
                 return len(parts)
         return 0
 

@@ -34,7 +34,7 @@ class Launch:
 
 @dataclass(frozen=True, kw_only=True)
 class Remedy:
-    """An intent. Each launcher spells it in its own way."""
+    """An intent. Each launcher writes it in its own way."""
 
     yield_when_idle: bool = False
     sleep_ns: int | None = None  # yield by sleeping for so long

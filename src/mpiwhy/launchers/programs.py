@@ -4,8 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from mpiwhy.launchers.base import Launcher, Runner
-from mpiwhy.launchers.base import is_python as is_python
+from mpiwhy.launchers.base import PYTHON, Launcher, Runner
 from mpiwhy.launchers.registry import by_name, derived_first, launchers
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.schedulers import registry as schedulers
@@ -74,6 +73,10 @@ def is_launcher_or_daemon(executable: str, argv: Sequence[str] = ()) -> bool:
 def scheduler_behind(executable: str, argv: Sequence[str] = ()) -> Scheduler | None:
     """The scheduler whose daemons start the ranks of this launcher, if it is such a one."""
     return (_by_process(executable, argv) or _UNKNOWN).scheduler
+
+
+def is_python(path: str) -> bool:
+    return bool(re.fullmatch(PYTHON, os.path.basename(path)))
 
 
 def runs_other_programs(path: str) -> bool:

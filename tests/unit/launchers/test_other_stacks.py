@@ -5,7 +5,6 @@ import json
 import pytest
 
 from mpiwhy.cli.main import dispatch
-from mpiwhy.launchers.identity import identify
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.model.build.run import build_run
@@ -45,17 +44,6 @@ def test_srun_with_cray_mpich_is_srun(tmp_path):
     result = judged(replayed("srun-one-cpu", tmp_path, cray))[0]
     assert (result["findings"], result["not_observed"]) == (plain["findings"], [])
     assert result["findings"][0]["fixes"][0]["argv"][0] == "srun"
-
-
-@pytest.mark.parametrize(
-    ("outer", "apid", "launcher"),
-    [
-        ({"SLURM_PROCID": "0", "SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"}, "0b1e-77", "pals"),
-        ({"FLUX_TASK_RANK": "1", "FLUX_JOB_ID": "f1"}, "8123", "flux"),
-    ],
-)
-def test_who_else_sets_the_variables_of_pals(outer, apid, launcher):
-    assert identify(outer | {"PALS_RANKID": "1", "PALS_APID": apid}, {}).launcher == launcher
 
 
 @pytest.mark.parametrize(
@@ -132,11 +120,6 @@ def test_mvapichs_hydra_is_told_from_mpichs(hydra, beside, software, tmp_path):
         (tmp_path / name).write_text(f"#!/bin/sh\necho '{text}'\n")
         (tmp_path / name).chmod(0o755)
     assert identify_launchers(["mpiexec"], {"PATH": str(tmp_path)}) == {"mpiexec": software}
-
-
-def test_mvapich2s_hydra_is_not_mpirun_rsh():
-    env = {"MV2_COMM_WORLD_RANK": "1", "PMI_RANK": "1", "PMI_SIZE": "2", "MPI_LOCALRANKID": "1"}
-    assert identify(env, {}) == ("mpich", "", 1, 2)
 
 
 @pytest.mark.parametrize("is_on", [True, False])

@@ -1,6 +1,8 @@
 """A launcher is one file and one line, and nothing else knows its name."""
 
+import ast
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -136,3 +138,34 @@ forward("mpirun -n 2 ./app".split(), {{}}, {NEEDED})
 print({{"mpiwhy.launchers.base", "re", "typing"}} & set(sys.modules))"""
     env = {"PYTHONPATH": str(SOURCE.parent)}
     assert execute([sys.executable, "-S", "-c", code], env=env).stdout == b"set()\n"
+
+
+def _mentions(path: Path):
+    """Of a launcher's or a scheduler's name, variable or module. A sentence may name one."""
+    kinds = registry.launchers()
+    names = {name for kind in kinds for name in (kind.key, *kind.commands, *kind.daemons)}
+    names |= {name for s in SCHEDULERS for name in (*s.submit_commands, s.allocate_command)}
+    names |= {name for each in SCHEDULERS for name in (each.job_variable, *each.daemons)}
+    names |= {scheme.rank for kind in kinds for scheme in kind.schemes}
+    names -= {"", "unknown", "mpiexec"}  # a verdict, and the command that the MPI standard names
+    homes = "|".join(entry.partition(".")[0] for entry in registry.LAUNCHERS)
+    variable = r"(SLURM|SRUN|HYDRA|OMPI|PRTE|I_MPI|PBS|LSB|FLUX|PALS)_\w*"
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if node.value in names or re.fullmatch(variable, node.value):
+                yield node.value
+        elif isinstance(node, ast.ImportFrom):
+            for module in (f"{node.module}.{alias.name}" for alias in node.names):
+                if re.match(rf"mpiwhy\.(launchers|schedulers)\.({homes}|slurm)\b", module):
+                    yield module
+
+
+def test_no_other_package_knows_a_launcher_or_a_scheduler_by_name():
+    homes = ("launchers", "schedulers", "libraries")
+    found = [
+        f"{path.relative_to(SOURCE)}: {mention}"
+        for path in SOURCE.rglob("*.py")
+        if path.relative_to(SOURCE).parts[0] not in homes
+        for mention in _mentions(path)
+    ]
+    assert found == []

@@ -1,4 +1,4 @@
-"""A remedy, spelled for each launcher, changes the user's line and adds no conflicting flag."""
+"""A remedy, written for each launcher, changes the user's line and adds no conflicting flag."""
 
 import shlex
 from dataclasses import replace
@@ -28,7 +28,7 @@ ONE_CORE, FOUR_CORES = Remedy(cores_per_rank=1), Remedy(cores_per_rank=4)
 ONE_THREAD = Remedy(threads={thread_pools.GOMP: 1})
 
 
-def drafted(software, line, remedy, command=None, settings=None, caller=None, hosts=1):
+def edited(software, line, remedy, command=None, settings=None, caller=None, hosts=1):
     words = shlex.split(line)
     argv = shlex.split(command or line)
     place = len(argv) - len(words) if argv[-len(words) :] == words else None
@@ -48,10 +48,10 @@ def drafted(software, line, remedy, command=None, settings=None, caller=None, ho
     return spell(argv, launch.caller_settings, [(launch, remedy)])
 
 
-def spelled(*arguments, **options):
-    draft = drafted(*arguments, **options)
-    assert not draft.left_to_user
-    return wording.shell_line(draft.argv, draft.env)
+def edited_line(*arguments, **options):
+    result = edited(*arguments, **options)
+    assert not result.left_to_user
+    return wording.shell_line(result.argv, result.env)
 
 
 # fmt: off
@@ -92,7 +92,7 @@ LINES = [
 
 @pytest.mark.parametrize(("software", "line", "remedy", "expected"), LINES)
 def test_a_line_that_is_the_command(software, line, remedy, expected):
-    assert spelled(software, line, remedy) == expected
+    assert edited_line(software, line, remedy) == expected
 
 
 @pytest.mark.parametrize(
@@ -106,32 +106,35 @@ def test_a_line_that_is_the_command(software, line, remedy, expected):
     ],
 )
 def test_a_line_inside_a_script_is_cured_by_variables(software, remedy, variable):
-    assert spelled(software, "mpirun ./app", remedy, command="ctest -j8") == f"{variable} ctest -j8"
+    assert (
+        edited_line(software, "mpirun ./app", remedy, command="ctest -j8")
+        == f"{variable} ctest -j8"
+    )
 
 
 def test_a_flag_inside_a_script_is_left_to_the_user():
-    draft = drafted(OMPI4, "mpirun --bind-to core ./app", UNBIND, command="./job.sh")
-    assert draft.left_to_user == ["change the launch line to `mpirun --bind-to none ./app`"]
+    result = edited(OMPI4, "mpirun --bind-to core ./app", UNBIND, command="./job.sh")
+    assert result.left_to_user == ["change the launch line to `mpirun --bind-to none ./app`"]
 
 
 def test_open_mpi_5_takes_a_pattern_only_as_a_flag():
-    draft = drafted(OMPI5, "mpirun ./app", FOUR_CORES, command="./job.sh", hosts=2)
+    result = edited(OMPI5, "mpirun ./app", FOUR_CORES, command="./job.sh", hosts=2)
     line = "mpirun --map-by ppr:2:node:PE=4 ./app"
-    assert (draft.env, draft.left_to_user) == ({}, [f"change the launch line to `{line}`"])
+    assert (result.env, result.left_to_user) == ({}, [f"change the launch line to `{line}`"])
 
 
 def test_a_variable_that_a_script_sets_is_left_to_the_user():
-    draft = drafted(
+    result = edited(
         MPICH, "mpirun ./app", ONE_THREAD, command="./job.sh", settings={"OMP_NUM_THREADS": "4"}
     )
-    assert draft.left_to_user == [
+    assert result.left_to_user == [
         "where a script sets OMP_NUM_THREADS=4, change it to OMP_NUM_THREADS=1"
     ]
 
 
 def test_a_variable_that_the_text_of_a_shell_command_sets():
     command = "sh -c 'OMP_NUM_THREADS=4 mpirun ./app'"
-    line = spelled(
+    line = edited_line(
         MPICH, "mpirun ./app", ONE_THREAD, command=command, settings={"OMP_NUM_THREADS": "4"}
     )
     assert line == "sh -c 'OMP_NUM_THREADS=1 mpirun ./app'"
@@ -140,19 +143,21 @@ def test_a_variable_that_the_text_of_a_shell_command_sets():
 def test_words_in_front_of_the_launcher_are_kept_unless_they_pin():
     command = "timeout 60 taskset -c 0 mpirun ./app"
     assert (
-        spelled(OMPI4, "mpirun ./app", UNBIND, command=command)
+        edited_line(OMPI4, "mpirun ./app", UNBIND, command=command)
         == "timeout 60 mpirun --bind-to none ./app"
     )
 
 
 def test_open_mpi_is_told_to_forward_a_variable_to_other_nodes():
-    line = spelled(OMPI4, "mpirun ./app : ./app", ONE_THREAD, hosts=2)
+    line = edited_line(OMPI4, "mpirun ./app : ./app", ONE_THREAD, hosts=2)
     assert line == "OMP_NUM_THREADS=1 mpirun -x OMP_NUM_THREADS ./app : -x OMP_NUM_THREADS ./app"
 
 
 def test_a_variable_is_unset_as_null():
     places = {"OMP_PLACES": "{0}"}
-    line = spelled(MPICH, "mpirun ./app", Remedy(unpin_openmp=True), settings=places, caller=places)
+    line = edited_line(
+        MPICH, "mpirun ./app", Remedy(unpin_openmp=True), settings=places, caller=places
+    )
     assert line == "env -u OMP_PLACES mpirun ./app"
 
 
@@ -194,7 +199,7 @@ RIVALS = [
 
 @pytest.mark.parametrize(("software", "line", "remedy", "expected"), RIVALS)
 def test_conflicting_options_go_and_other_words_stay(software, line, remedy, expected):
-    assert spelled(software, line, remedy) == expected
+    assert edited_line(software, line, remedy) == expected
 
 
 @pytest.mark.parametrize(
@@ -217,18 +222,18 @@ def test_conflicting_options_go_and_other_words_stay(software, line, remedy, exp
 def test_srun_in_a_script_gets_variables_that_it_reads_and_that_agree(software, given, variables):
     """Slurm's own account of the binding is in the ranks' variables, and no script set it."""
     settings = given | BOUND_BY_SLURM
-    draft = drafted(software, "srun -n2 ./app", FOUR_CORES, "./job.sh", settings, given)
-    assert (draft.left_to_user, draft.env) == ([], variables | {"SLURM_CPU_BIND": "cores"})
+    result = edited(software, "srun -n2 ./app", FOUR_CORES, "./job.sh", settings, given)
+    assert (result.left_to_user, result.env) == ([], variables | {"SLURM_CPU_BIND": "cores"})
 
 
 def test_what_the_launcher_sets_is_not_laid_on_a_script():
     listed = {"OMPI_MCA_mca_base_env_list": "OMP_NUM_THREADS=4"}
     settings = listed | {"OMP_NUM_THREADS": "4"}
-    assert not drafted(OMPI4, "mpirun ./app", ONE_THREAD, "./job.sh", settings, listed).left_to_user
+    assert not edited(OMPI4, "mpirun ./app", ONE_THREAD, "./job.sh", settings, listed).left_to_user
     step = dict.fromkeys(("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"), "2")
     step |= dict.fromkeys(("SLURM_PROCID", "SLURM_STEP_ID"), "0")
-    draft = drafted(SLURM, "srun -N2 ./app", FOUR_CORES, "./job.sh", step)
-    assert (draft.left_to_user, draft.env["SLURM_NTASKS"]) == ([], "2")
+    result = edited(SLURM, "srun -N2 ./app", FOUR_CORES, "./job.sh", step)
+    assert (result.left_to_user, result.env["SLURM_NTASKS"]) == ([], "2")
 
 
 def test_slurm_s_account_of_the_binding_is_not_its_cause():

@@ -219,7 +219,7 @@ class OpenMpiLine(Launcher):
 
     def _set_mapping(self, mapping: MapBy, cores: int = 1) -> None:
         self._drop(*SHORTHANDS)
-        self._set_policy("map-by", mapping.spelled(cores, self.uses_prrte))
+        self._set_policy("map-by", mapping.written(cores, self.uses_prrte))
 
     def _keep_rank_count(self) -> None:
         """Where the line has none, it follows from the mapping and from what counts as a CPU."""

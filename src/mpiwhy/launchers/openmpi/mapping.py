@@ -66,7 +66,7 @@ class MapBy(NamedTuple):
             return True
         return self.level != "hwthread" and cores == (self.per_object or 1) == 1
 
-    def spelled(self, cores: int, for_prrte: bool) -> str:
+    def written(self, cores: int, for_prrte: bool) -> str:
         """With so many cores for each rank, in place of its own choice of CPUs."""
         target = self.target or "slot"
         if self.level == "package":

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from mpiwhy.experiments.fix.candidates import Line, candidates_for
-from mpiwhy.launchers.openmpi.parameter_entries import parameter_entries
+from mpiwhy.launchers.settings import as_file_entries
 from mpiwhy.model.build.run import build_run
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.wording import shell_line
@@ -70,7 +70,7 @@ def test_the_same_fix_as_variables(name, variables, tmp_path):
 
 
 def test_entries_go_to_the_file_of_their_reader():
-    assert parameter_entries({"OMPI_MCA_btl": "self,sm", "PRTE_MCA_x": "1"}, ()) == {
+    assert as_file_entries({"OMPI_MCA_btl": "self,sm", "PRTE_MCA_x": "1"}, ()) == {
         "~/.openmpi/mca-params.conf": ["btl = self,sm"],
         "~/.prte/mca-params.conf": ["x = 1"],
     }
@@ -80,7 +80,7 @@ def test_entries_go_to_the_file_of_their_reader():
     "more", [{"OMP_NUM_THREADS": "1"}, {"OMPI_MCA_pml": None}, {"OMPI_MCA_exported": "1"}]
 )
 def test_no_entries_where_a_file_cannot_do_it_all(more):
-    assert parameter_entries({"OMPI_MCA_btl": "self", **more}, ["OMPI_MCA_exported"]) == {}
+    assert as_file_entries({"OMPI_MCA_btl": "self", **more}, ["OMPI_MCA_exported"]) == {}
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from mpiwhy.launchers.openmpi.mapping import MapBy
 )
 def test_a_choice_of_cpus_goes_and_the_rest_stays(typed, without_its_cpus):
     mapping = MapBy.parse(typed)
-    assert (mapping.chooses_cpus, mapping.spelled(1, for_prrte=False)) == (True, without_its_cpus)
+    assert (mapping.chooses_cpus, mapping.written(1, for_prrte=False)) == (True, without_its_cpus)
 
 
 def test_the_name_of_a_rankfile_keeps_its_capitals_and_commas():

@@ -1,1 +1,0 @@
-from mpiwhy.launchers.settings import without_bookkeeping as without_bookkeeping
