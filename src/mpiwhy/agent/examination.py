@@ -19,7 +19,7 @@ from mpiwhy.libraries.mpi import is_part_of_mpi
 from mpiwhy.linux import procfs, snapshots, sock_diag, system_calls
 from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.linux.system_calls import SystemCall
-from mpiwhy.probe.calls import CALLS, JOINING, Call
+from mpiwhy.probe.calls import JOINING, Call
 from mpiwhy.recording.records import Frame, ProcessId
 
 WINDOW_S = 0.4
@@ -167,7 +167,7 @@ def _about_activity(process: WaitingProcess, before: _Activity, after: _Activity
     for tid in after.times_blocked.keys() - process.helpers:
         wakes = after.times_blocked[tid] - before.times_blocked.get(tid, -1)
         if tid in process.calls:
-            yield from _about_a_blocked_call(process.pid, tid, CALLS[process.calls[tid]], wakes)
+            yield from _about_a_blocked_call(process.pid, tid, process.calls[tid], wakes)
         elif wakes:
             yield "has a thread that runs outside MPI"
 
@@ -192,7 +192,7 @@ def _about_the_code(
     process: WaitingProcess, tid: int, stacks: list[tuple[Frame, ...]]
 ) -> str | None:
     """None if these stacks do not tell yet."""
-    name = CALLS[process.calls[tid]].name
+    name = process.calls[tid].name
     blocked = system_calls.blocked_in(process.pid, tid)
     if _only_its_process_can_wake(process.pid, blocked):
         return ""
@@ -216,7 +216,7 @@ def _about_code_inside_mpi(waiting: list[WaitingProcess], may_stop: bool) -> dic
                 del untold[thread]
     for thread, process in untold.items():
         seen = "seems to compute" if stacks[thread] else "could not be examined"
-        doubts[process.id] = f"{seen} inside {CALLS[process.calls[thread[1]]].name}"
+        doubts[process.id] = f"{seen} inside {process.calls[thread[1]].name}"
     return doubts
 
 

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Container
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -10,11 +11,13 @@ from mpiwhy.agent.discovery import lacks_probe
 from mpiwhy.agent.probe_memory import Counters, Header, ProbeMemory, SlotState
 from mpiwhy.agent.recorder import Recorder
 from mpiwhy.agent.thread_slot import ZERO, ThreadSlot
+from mpiwhy.launchers.programs import is_python
 from mpiwhy.libraries import mpi, thread_pools
+from mpiwhy.libraries.stack_patterns import is_binding
 from mpiwhy.linux import elf, procfs
 from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.phases import Timestamp
-from mpiwhy.probe.calls import CALLS
+from mpiwhy.probe.calls import CALLS, Call
 from mpiwhy.recording.records import Checkpoint, Final, Gap, Lane, Lanes, Process, Row, Status
 
 Reading = tuple[float, Counters]  # when a thread was last read, and its counters then
@@ -75,6 +78,18 @@ class TrackedProcess:
         memory = self.memory
         return {slot: memory.slot(index) for index, slot in enumerate(self.probed) if memory}
 
+    def call(self, number: int) -> Call:
+        """By the name that the program wrote. A binding chooses the large-count variant itself."""
+        call = CALLS[number]
+        if call.name.endswith("_c") and self._uses_binding:
+            return call._replace(name=call.name.removesuffix("_c"))
+        return call
+
+    @cached_property
+    def _uses_binding(self) -> bool:
+        """Of a process that has died, only the executable is known."""
+        return is_python(self.info.executable) or any(map(is_binding, procfs.code_files(self.pid)))
+
     def has_reached(self, timestamp: Timestamp) -> bool:
         return timestamp in self.status.moments
 
@@ -105,7 +120,7 @@ class TrackedProcess:
             call, resting, polling = activity(index)
             row.watched_ms += elapsed_ms
             if call and not resting:
-                self._ms_in_call[CALLS[call].name] += elapsed_ms
+                self._ms_in_call[self.call(call).name] += elapsed_ms
             if resting:
                 row.resting_ms += elapsed_ms
             elif not call:

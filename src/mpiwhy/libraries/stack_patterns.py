@@ -61,6 +61,7 @@ _SYSTEM = re.compile(
     r"\[vdso|(libc|libm|libdl|librt|libpthread|libresolv|ld)[.-]|libnss_|libgcc_s|libstdc\+\+"
     r"|lib(pmi|event|hwloc|numa|uc[pstmc]|ibverbs|rdmacm|mlx|efa|cxi|xpmem|nl-|slurm|pals|hcoll)"
 )
+_BINDING = re.compile(r"/(libmpi(ch)?fort|libmpi_usempif08)[^/]*$|/mpi4py/MPI\.")
 _POLLING = re.compile(r"(?i)progress|_wait|poll|yield|sleep|_barrier$|cq_read| lib(uct|fabric|psm)")
 _COPYING = re.compile(r"(?i)memcpy|memmove|pack|convertor|typerep|process_vm|_op_|reduce_local")
 _NOT_THE_PROGRAMS = re.compile(
@@ -86,6 +87,11 @@ def fence_caller(frames: Sequence[Frame]) -> str | None:
     named = (frame.function for frame in frames if frame.function)
     files = (os.path.basename(frame.file) for frame in frames)
     return next((name for name in named if not _FENCE_GLUE.search(name)), next(files, None))
+
+
+def is_binding(path: str) -> bool:
+    """Whether the file is MPI's binding for Fortran or Python."""
+    return bool(_BINDING.search(path))
 
 
 def is_library_code(frame: Frame) -> bool:
@@ -116,6 +122,7 @@ def is_copying(frames: Sequence[Frame]) -> bool:
 def outside_call(frames: Sequence[Frame], call: str) -> int:
     """Where the frames of the code that made an MPI call begin; 0 if the call is not among them."""
     names = {call.lower(), f"p{call.lower()}", f"hook_{call.lower()}"}
+    names |= {f"{name}_c" for name in names}  # which a binding may have chosen
     inside = [
         at
         for at, f in enumerate(frames)

@@ -12,7 +12,7 @@ from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.linux import procfs, system_calls
 from mpiwhy.linux.address_space import AddressSpace
 from mpiwhy.phases import Timestamp
-from mpiwhy.probe.calls import CALLS
+from mpiwhy.probe.calls import CALLS, Call
 from mpiwhy.recording.records import ProcessId, Row, Waiting
 
 BUSY = 0.01  # of a CPU, wanted by a thread outside MPI
@@ -30,7 +30,7 @@ class WaitingProcess(Struct, frozen=True):
 
     id: ProcessId
     waits_in: str
-    calls: dict[int, int]  # by thread, the one in flight
+    calls: dict[int, Call]  # by thread, the one in flight
     helpers: set[int]  # the MPI library's own threads
 
     @property
@@ -43,7 +43,7 @@ def waiting_processes(processes: Iterable[TrackedProcess]) -> list[WaitingProces
         WaitingProcess(
             process.id,
             process.status.waiting.call,
-            calls={state.tid: state.call for state in process.slot_states().values() if state.call},
+            calls={s.tid: process.call(s.call) for s in process.slot_states().values() if s.call},
             helpers={slot.tid for slot in process.helpers},
         )
         for process in processes
@@ -108,7 +108,8 @@ class _Detector:
 
     def update(self, at: float) -> None:
         process, status, elapsed_s = self._process, self._process.status, at - self._at
-        progress, status.call = self._progress_so_far(), CALLS[self._memory.activity(0)[0]].name
+        progress = self._progress_so_far()
+        status.call = process.call(self._memory.activity(0)[0]).name
         is_stopped = process.state in "Tt"
         status.is_stopped = is_stopped and self._was_stopped  # a stack is taken in a moment
         self._was_stopped, status.has_joined = is_stopped, bool(self._memory.totals().has_joined)
@@ -128,14 +129,14 @@ class _Detector:
             return
         process.waiting_tid = waiter.tid
         if not status.waiting:
-            call = CALLS[waiter.call]
+            call = process.call(waiter.call)
             name = call.name if call.kind not in ("poll", "none") else A_POLL
             site = AddressSpace.of_process(self._pid).frame_at(waiter.call_site)
             status.waiting = Waiting(name, at, site)
 
     def finish(self) -> None:
         process, status, totals = self._process, self._process.status, self._memory.totals()
-        calls = (CALLS[state.call].name for state in process.slot_states().values())
+        calls = (process.call(state.call).name for state in process.slot_states().values())
         polls = self._memory.activity(0)[2] and not process.has_reached(Timestamp.FINALIZE_LEFT)
         in_flight = next(filter(None, calls), A_POLL if polls else "")
         status.call = "MPI_Abort" if totals.has_aborted else in_flight
