@@ -163,10 +163,6 @@ class Rank:
     def fences(self) -> list[Wait]:
         return [wait for wait in self.mpi_process.waits if wait.is_fence]
 
-    @property
-    def moments(self) -> dict[str, float]:
-        return _Moments(self)
-
     def cured_at(self, *kinds: str) -> float:
         """When the last change of these kinds was made, if it stayed; otherwise 0."""
         last = max((c for c in self.changes if c.kind in kinds), key=lambda c: c.at, default=None)
@@ -280,16 +276,3 @@ def by_job(ranks: Iterable[Rank]) -> dict[Job, list[Rank]]:
     for rank in dict.fromkeys(ranks):
         groups.setdefault(rank.job, []).append(rank)
     return groups
-
-
-# Old names, until their last user has switched.
-class _Moments(dict[str, float]):
-    def __init__(self, rank: Rank) -> None:
-        super().__init__({name: at for name, at in rank.timestamps._asdict().items() if at})
-        self._rank = rank
-
-    def __setitem__(self, name: str, at: float | None) -> None:
-        self._rank.timestamps = self._rank.timestamps._replace(**{name: at})
-
-    def __delitem__(self, name: str) -> None:
-        self.__setitem__(name, None)

@@ -106,11 +106,11 @@ def test_the_worst_offenders_of_a_suite_are_named_by_test(tmp_path):
 def test_a_test_that_aborts_on_purpose_has_no_finalize_to_be_over_a_budget(tmp_path):
     run = build_run(stored("launches-in-turn", tmp_path))
     for rank in run.jobs[1].ranks:
-        del rank.moments["finalize_left"]
+        rank.timestamps = rank.timestamps._replace(finalize_left=None)
     policy = parse(["--max=phases_s.finalize=5", "true"])[1].policy
     assert not gates_of_run(policy, result_of(run, None), run)[0].passed
     for rank in run.jobs[1].ranks:
-        del rank.moments["finalize_entered"]
+        rank.timestamps = rank.timestamps._replace(finalize_entered=None)
     assert gates_of_run(policy, result_of(run, None), run)[0].passed
 
 
