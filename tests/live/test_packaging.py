@@ -37,6 +37,7 @@ def test_install(way, tmp_path):
     assert b"MPICH 5.0" in done.stderr
     page = execute([place / "bin" / "mpiwhy", "report", "--format", "html"], cwd=tmp_path)
     assert b"no problem found</span>" in page.stdout
+    assert execute([place / "bin" / "mpiwhy", "explain", "rank"]).stdout.startswith(b"rank: One")
     demo = execute([place / "bin" / "mpiwhy", "demo"], cwd=tmp_path)
     assert (demo.returncode, b"make demo" in demo.stderr) == (1, True)
 

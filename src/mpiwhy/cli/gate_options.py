@@ -20,41 +20,34 @@ NAMES = ("fail_on", "ignore", "max", "baseline", "tolerance")
 
 def add_gate_options(parser: argparse.ArgumentParser, for_a_run: bool = True) -> None:
     """One that is not given is left out of the namespace, so that a config file can supply it."""
-    group = parser.add_argument_group("gates", "A gate that fails makes the exit status 1.")
+    purpose = "A gate is a condition, for CI. If one is not met, mpiwhy exits with 1."
+    group = parser.add_argument_group("gates", purpose)
 
     def add(flag: str, metavar: str, purpose: str, **how: Any) -> None:
         group.add_argument(flag, metavar=metavar, help=purpose, default=argparse.SUPPRESS, **how)
 
-    purpose = "fail on any problem, or on any finding of these rules"
+    purpose = "fail on any problem, or if one of these rules (see `mpiwhy explain`) finds anything"
     add("--fail-on", "problem|RULE,...", purpose, type=rules_or_problem, action="extend")
-    add(
-        "--ignore",
-        "RULE,...",
-        "keep these out of gates and annotations",
-        type=rules,
-        action="extend",
-    )
+    purpose = "let no finding of these rules fail a gate; the report still shows them"
+    add("--ignore", "RULE,...", purpose, type=rules, action="extend")
     if for_a_run:
-        purpose = "a budget for each job, such as fences.init=2 or phases_s.finalize=5"
+        purpose = "fail if a figure of any job exceeds the limit, as in phases_s.finalize=5"
         add("--max", "METRIC=LIMIT", purpose, type=budgets, action="extend")
-        add(
-            "--baseline",
-            "RECORDING",
-            "fail on higher counts than it has, lost yielding or a new problem",
-        )
-        purpose = "also fail if this much slower than the baseline, as in 50%%; one run is noisy"
+        purpose = "fail if the run is worse than this recorded one, as by a new problem"
+        add("--baseline", "RECORDING", purpose)
+        purpose = "also fail if the run is this much slower than the baseline, as in 50%%"
         add("--tolerance", "PERCENT", purpose, type=percent)
         source = parser.add_mutually_exclusive_group()
-        purpose = "options from this file (default: the nearest mpiwhy.toml or [tool.mpiwhy])"
+        purpose = "read options from this file (default: the nearest mpiwhy.toml or pyproject.toml)"
         source.add_argument("--config", metavar="FILE", default=None, help=purpose)
         source.add_argument(
-            "--no-config", action="store_true", default=False, help="read no such file"
+            "--no-config", action="store_true", default=False, help="read no config file"
         )
     parser.add_argument(
         "--annotations",
         action=argparse.BooleanOptionalAction,
         default=argparse.SUPPRESS,
-        help="under GitHub Actions, write annotations and a step summary (default: yes)",
+        help="under GitHub Actions, show the findings on the workflow's page (default: yes)",
     )
 
 

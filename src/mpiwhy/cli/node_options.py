@@ -44,9 +44,8 @@ def _launcher(text: str) -> Software:
 def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> None:
     add = parser.add_argument
     add("--launcher", type=_launcher, metavar="NAME[-VERSION]", help=launcher_help)
-    add(
-        "--topology", metavar="FILE|DESCRIPTION", help="another node: hwloc XML, or 'pack:2 core:8'"
-    )
+    purpose = "assume another node: its `lstopo --of xml` file, or a text such as 'pack:2 core:8'"
+    add("--topology", metavar="FILE|DESCRIPTION", help=purpose)
     add("--cpus", type=_cpus, metavar="LIST", help="the CPUs that the job may use, such as 0-7,16")
-    add("--quota", type=_quota, metavar="CPUS", help="the job's CPU quota, such as 1.5")
+    add("--quota", type=_quota, metavar="CPUS", help="a container's limit on CPU time, such as 1.5")
     add_json(parser)

@@ -1,13 +1,11 @@
 """Delivers a result and how its gates went: to people, to a JSON file and to GitHub Actions."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 from msgspec import Struct
 
@@ -20,11 +18,9 @@ from mpiwhy.report.github import annotations_of, append_summary, verdict_lines
 from mpiwhy.report.markdown import markdown_of
 from mpiwhy.report.terminal.run import show_gates
 from mpiwhy.results.run import Result
+from mpiwhy.results.schemas.check import CheckResult
+from mpiwhy.results.schemas.read import Reading
 from mpiwhy.results.verdict import Verdict
-
-if TYPE_CHECKING:
-    from mpiwhy.results.schemas.check import CheckResult
-    from mpiwhy.results.schemas.read import Reading
 
 Answer = TypeVar("Answer", bound=Struct)
 
@@ -50,8 +46,6 @@ def _verdict_of(result: Result | CheckResult | Reading) -> tuple[Verdict, list[s
     """And what an annotation says of it. A prediction has seen no run, so it has none."""
     if isinstance(result, Result):
         return result.verdict, verdict_lines(result)
-    from mpiwhy.results.schemas.read import Reading  # `run` does without what reads files
-
     if isinstance(result, Reading):
         lines = [f"The job {result.failure}:", result.failure_line] if result.failure_line else []
         return result.verdict, lines
@@ -80,14 +74,16 @@ def announce(
         _summarise(result, run)
 
 
-def gate_without_a_run(
-    policy: Policy,
-    result: CheckResult | Reading,
-    rules: Collection[str],
-    options: Namespace,
-    failure: str | None = None,
-) -> None:
-    """Fills in `result.gates`."""
-    result.gates = gates_without_a_run(policy, result.findings, result.not_observed, rules, failure)
-    stream = sys.stderr if options.json == "-" else sys.stdout
-    announce(result, None, policy, stream, getattr(options, "annotations", True))
+def deliver_without_a_run(
+    result: CheckResult | Reading, policy: Policy | None, rules: Collection[str], options: Namespace
+) -> bool:
+    """What follows the report of `check` and `read`. Says whether the gates passed."""
+    if policy:
+        failure = result.failure if isinstance(result, Reading) else None
+        findings, gaps = result.findings, result.not_observed
+        result.gates = gates_without_a_run(policy, findings, gaps, rules, failure)
+        stream = sys.stderr if options.json == "-" else sys.stdout
+        announce(result, None, policy, stream, getattr(options, "annotations", True))
+    if options.json:
+        write_json(result, options.json)
+    return all(gate.passed for gate in result.gates)

@@ -7,11 +7,7 @@ from pathlib import Path
 
 from mpiwhy.cli.main import say
 from mpiwhy.cli.mistakes import known_name, suggestion
-from mpiwhy.cli.options import (
-    add_experiment_options,
-    check_destinations,
-    positive_seconds,
-)
+from mpiwhy.cli.options import add_experiment_options, check_destinations, positive_seconds
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -35,22 +31,23 @@ def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy bisect",
         usage="mpiwhy bisect GOOD BAD [--build COMMAND] [OPTIONS] -- COMMAND...",
-        description="Finds the first commit after GOOD at which COMMAND is as bad as at BAD: by a "
-        "finding, a count, how it ends, or else by time. It works in a git worktree of its own, "
-        "so your checkout stays as it is.",
+        description="Finds the first commit after GOOD at which COMMAND is as bad as at BAD: it "
+        "has a new problem, fails, or is slower. The commits are built in a separate checkout, "
+        "so yours stays as it is.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 if it names a commit, 1 if not, 2 for "
         "wrong usage and 130 after Ctrl-C.",
     )
     add = parser.add_argument
     add("ends", nargs="*", help=argparse.SUPPRESS)
-    add("--build", metavar="COMMAND", help="a shell line; a commit at which it fails is skipped")
-    add("--by", metavar="SIGNAL", help="a rule, a count such as fences.init, `ending` or `time`")
+    add("--build", metavar="COMMAND", help="builds a commit; if it fails, that one is skipped")
+    by = "what makes it bad: a rule, a count such as threads, `time`, or `ending` (it fails)"
+    add("--by", metavar="SIGNAL", help=by)
     add("--incremental", action="store_true", help="keep build products from commit to commit")
     link = "an untracked file or directory that every commit needs; may be repeated"
     add("--link", metavar="PATH", action="append", default=[], help=link)
     build_limit = "skip a commit whose build takes longer (default: 10 times GOOD's; at least 600)"
     add("--build-timeout", metavar="SECONDS", type=positive_seconds, help=build_limit)
-    default = f"{LIMIT_FACTOR} times GOOD's time, and {LIMIT_MARGIN_S:.0f} more"
+    default = f"{LIMIT_FACTOR} times GOOD's time, plus {LIMIT_MARGIN_S:.0f} s"
     add_experiment_options(parser, default)
     return parser
 

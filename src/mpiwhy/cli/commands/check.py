@@ -9,6 +9,7 @@ from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count
 from mpiwhy.cli.options import after_dashes, check_file, check_spared
+from mpiwhy.cli.output import deliver_without_a_run
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs
@@ -16,7 +17,6 @@ from mpiwhy.linux.procfs import readable
 from mpiwhy.predict.check import check_line
 from mpiwhy.predict.node import target_node
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.report.files import write_json
 from mpiwhy.report.terminal.check import show
 from mpiwhy.rules.registry import RULES
 
@@ -27,14 +27,19 @@ def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy check",
         usage="mpiwhy check [OPTIONS] -- LAUNCH...",
-        description="Predicts each rank's CPUs and threads, and what mpiwhy would find. "
-        "It asks the launcher for its version, and never runs the program.",
+        description="Predicts which CPUs and how many threads each rank would get, and what would "
+        "be slow about that. It asks the launcher for its version, and never runs the program.",
         epilog="Example: mpiwhy check -- mpirun -n 8 ./app. The exit status is 0 for a prediction, "
-        "whatever it shows, 1 for none or a line that would be refused, and 2 for wrong usage.",
+        "whatever it shows, 1 if it cannot predict or the launcher would refuse the line, and 2 "
+        "for wrong usage.",
     )
     add = parser.add_argument
-    add("--threads", type=count, metavar="K", help="the busy threads of each rank, if you know")
-    add_node_options(parser, "what the line's launcher is, if it is not installed here")
+    add(
+        "--threads", type=count, metavar="K", help="how many threads work in each rank, if you know"
+    )
+    add_node_options(
+        parser, "which launcher to assume, such as openmpi-4.1, if it is not installed"
+    )
     add_gate_options(parser, for_a_run=False)
     add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCH", help="the launch line")
     return parser
@@ -55,11 +60,6 @@ def main(arguments: list[str]) -> int:
     result = Secrets(os.environ).masked(result)
     if options.json != "-":
         show(result, machine, sys.stdout)
-    if policy:
-        from mpiwhy.cli.output import gate_without_a_run
-
-        rules = [name for name, rule in RULES.items() if rule.predict]
-        gate_without_a_run(policy, result, rules, options)
-    if options.json:
-        write_json(result, options.json)
-    return 0 if result.placement and all(gate.passed for gate in result.gates) else 1
+    rules = [name for name, rule in RULES.items() if rule.predict]
+    passed = deliver_without_a_run(result, policy, rules, options)
+    return 0 if result.placement and passed else 1

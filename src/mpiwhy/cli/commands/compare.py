@@ -10,10 +10,7 @@ from pathlib import Path
 from mpiwhy import wording
 from mpiwhy.cli.main import say
 from mpiwhy.cli.mistakes import closest
-from mpiwhy.cli.options import (
-    add_experiment_options,
-    check_destinations,
-)
+from mpiwhy.cli.options import add_experiment_options, check_destinations
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -35,17 +32,15 @@ def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy compare",
         usage="mpiwhy compare [OPTIONS] A B",
-        description="Shows what changed from A to B: findings, fences, connections, yielding, "
-        "masks, threads, versions, settings and times. Each is a recording, or a command line in "
-        "quotes. Two command lines are run several times, interleaved.",
+        description="Shows what changed from A to B: the problems found, times, counts, the "
+        "ranks' CPUs and threads, versions and settings. Each is the directory of a recorded run, "
+        "or a command line in quotes. Two command lines are run several times, in random order.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 for a comparison, whatever it shows, 1 "
-        "if a side failed or showed no rank, 2 for wrong usage and 130 after Ctrl-C.",
+        "if A or B failed or had no ranks, 2 for wrong usage and 130 after Ctrl-C.",
     )
     parser.add_argument("sides", nargs="*", help=argparse.SUPPRESS)
-    repeat = f"runs of each command (default: {runs_for_a_verdict()}, the fewest that can judge a "
-    parser.add_argument(
-        "--repeat", metavar="K", type=int, help=f"{repeat}time; 1 against a recording)"
-    )
+    purpose = f"runs of each command (default: {runs_for_a_verdict()}, or 1 against a recording)"
+    parser.add_argument("--repeat", metavar="K", type=int, help=purpose)
     add_experiment_options(parser)
     return parser
 
@@ -111,11 +106,8 @@ def _run(sides: list[Named], options: argparse.Namespace) -> Interleaving:
     for side, name in enumerate(NAMES):
         for last in interleaving.runs_of(side)[-1:]:
             if last.has_failed and not isinstance(sides[side], RunMetrics):
-                say(
-                    wording.printable(
-                        f"{name}: {last.ending}; its output is in {last.recording}.log"
-                    )
-                )
+                failure = f"{name}: {last.ending}; its output is in {last.recording}.log"
+                say(wording.printable(failure))
     return interleaving
 
 

@@ -5,12 +5,7 @@ import os
 import sys
 
 from mpiwhy.cli.main import say, with_variables
-from mpiwhy.cli.options import (
-    add_experiment_options,
-    after_dashes,
-    check_destinations,
-    seconds,
-)
+from mpiwhy.cli.options import add_experiment_options, after_dashes, check_destinations, seconds
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -31,15 +26,15 @@ def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy fix",
         usage="mpiwhy fix [OPTIONS] -- COMMAND...",
-        description="Runs COMMAND several times: once to diagnose it, then against the fixes for "
-        "what was found. Prints the line that is proven faster, if there is one.",
+        description="Runs COMMAND several times: once to diagnose it, and then to time each "
+        "possible fix. Prints the line that is proven faster, if there is one.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 for an answer, which may be 'no better' "
         "or 'cannot tell', 1 for none, 2 for wrong usage and 130 after Ctrl-C.",
     )
     add = parser.add_argument
-    budget = f"for the whole search (default: {DEFAULT_BUDGET_RUNS} times the first run)"
+    budget = f"the time for the whole search (default: {DEFAULT_BUDGET_RUNS} times the first run)"
     add("--budget", metavar="SECONDS", type=seconds, help=budget)
-    add("--unsafe", action="store_true", help="also try the fixes that are not safe")
+    add("--unsafe", action="store_true", help="also try fixes that could break the job")
     add_experiment_options(parser)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser

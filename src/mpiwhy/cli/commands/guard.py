@@ -27,9 +27,11 @@ def main(arguments: list[str]) -> int:
         prog="mpiwhy guard",
         description='After `eval "$(mpiwhy guard)"`, each MPI job checks as it starts that its '
         "ranks and threads fit their CPUs, and prints one warning if they do not.",
-        epilog=f"{GUARD_OFF_VARIABLE}=RULE,... turns checks off, and =all the whole guard.",
+        epilog=f"{GUARD_OFF_VARIABLE}=RULE,... turns those warnings off, and `all` every one.",
     )
-    parser.add_argument("--kokkos", action="store_true", help="as a Kokkos tool, with no preload")
+    parser.add_argument(
+        "--kokkos", action="store_true", help="load it through Kokkos, not LD_PRELOAD"
+    )
     options = parser.parse_args(arguments)
     print("\n".join(shell_lines(options.kokkos)))
     if sys.stdout.isatty():

@@ -1,4 +1,4 @@
-"""mpiwhy plan: a placement for one node, spelled for a launcher."""
+"""mpiwhy plan: choose CPUs for the ranks of one node, and print the launch line."""
 
 import os
 import sys
@@ -19,15 +19,15 @@ from mpiwhy.report.terminal.plan import show
 def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy plan",
-        description="Places ranks and threads on one node, and prints the launch line for that.",
+        description="Chooses good CPUs for the ranks and threads of one node, and prints the "
+        "launch line that gives them those.",
     )
     add = parser.add_argument
-    add("--ranks", type=count, required=True, metavar="N", help="the ranks on the node")
-    add(
-        "--threads", type=count, metavar="K", help="in each rank; by default its share of the cores"
-    )
-    add_node_options(parser, f"{wording.series(programs.NAMES, 'or')}; by default all")
-    add("--rankfile", metavar="FILE", help="write an Open MPI rankfile, and use it in the line")
+    add("--ranks", type=count, required=True, metavar="N", help="how many ranks run on the node")
+    purpose = "how many threads each rank has (default: as many as its share of the cores)"
+    add("--threads", type=count, metavar="K", help=purpose)
+    add_node_options(parser, f"print only the line for {wording.series(programs.NAMES, 'or')}")
+    add("--rankfile", metavar="FILE", help="put the ranks' CPUs in this file, for Open MPI")
     add("program", nargs="*", metavar="-- PROGRAM", help="what to put at the end of the line")
     return parser
 

@@ -28,25 +28,15 @@ from mpiwhy.wording import printable, shell_word
 def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy report",
-        description="Judges a recording with the rules of this version, and prints the report.",
+        description="Prints the report on an earlier run, from its recording.",
     )
-    parser.add_argument(
-        "recordings",
-        metavar="RECORDING",
-        nargs="*",
-        help="its directory, or one from each node (default: the latest under .mpiwhy/)",
-    )
-    parser.add_argument(
-        "--format",
-        choices=list(FORMATS),
-        help="trace is for Perfetto (default: by the ending of --output, else text)",
-    )
-    parser.add_argument(
-        "--output", metavar="FILE", default="-", help="write the report there, not to stdout"
-    )
-    parser.add_argument(
-        "--redact", action="store_true", help="replace hosts, users, paths and addresses"
-    )
+    add = parser.add_argument
+    purpose = "the run's directory, or one from each node (default: the latest under .mpiwhy/)"
+    add("recordings", metavar="RECORDING", nargs="*", help=purpose)
+    purpose = "trace is for ui.perfetto.dev (default: by the ending of --output, or text)"
+    add("--format", choices=list(FORMATS), help=purpose)
+    add("--output", metavar="FILE", default="-", help="write the report there, not to stdout")
+    add("--redact", action="store_true", help="hide the names of hosts and users, paths and IPs")
     add_json(parser)
     add_gate_options(parser)
     return parser

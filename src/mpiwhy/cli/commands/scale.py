@@ -6,12 +6,7 @@ import re
 import sys
 
 from mpiwhy.cli.main import say
-from mpiwhy.cli.options import (
-    add_experiment_options,
-    after_dashes,
-    check_destinations,
-    check_file,
-)
+from mpiwhy.cli.options import add_experiment_options, after_dashes, check_destinations, check_file
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -30,14 +25,16 @@ def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy scale",
         usage="mpiwhy scale --ranks N,N,... [OPTIONS] -- LAUNCH...",
-        description="Runs LAUNCH at each size, with {n} replaced by the number of ranks. Fits a "
-        "growth law to each phase, to fences, connections and thread hand-offs, and forecasts.",
+        description="Runs LAUNCH with each number of ranks, which replaces {n}. Says how the "
+        "job's times and counts grow with the ranks, and forecasts them for a larger job.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 if every run could be used, 1 if not, "
         "2 for wrong usage and 130 after Ctrl-C.",
     )
     add = parser.add_argument
-    add("--ranks", metavar="N,N,...", required=True, help="the sizes to run; a law needs three")
-    add("--forecast", metavar="N[,N...]", help="the sizes to forecast")
+    add(
+        "--ranks", metavar="N,N,...", required=True, help="the numbers of ranks; give three or more"
+    )
+    add("--forecast", metavar="N[,N...]", help="the numbers of ranks to forecast for")
     add("--repeat", metavar="K", type=int, default=1, help="runs of each size (default: 1)")
     add("--output", metavar="PLOT", help="also write a plot: .png, .svg or .pdf")
     add_experiment_options(parser)
@@ -84,7 +81,7 @@ def main(arguments: list[str]) -> int:
     sweep = Sweep(line, sizes, make_directory("scale", options.out))
     with progress(len(sizes) * options.repeat, sys.stderr) as shown:
         if reason := too_few(sizes, "count"):
-            shown.say(f"These sizes will leave laws unclear: {reason}.")
+            shown.say(f"These sizes cannot show how every figure grows: {reason}.")
         runner = Runner(
             sweep.directory,
             job_input,
