@@ -11,7 +11,7 @@ from mpiwhy.errors import Refused, Unpredictable
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.forwarding import forward
-from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.predict import launch_of, predict_binding
@@ -94,6 +94,13 @@ def test_a_fix_never_takes_cores_that_the_job_does_not_own(flags, remedy):
     old = launch(flags)
     new = spell(old.words, {}, [(old, remedy)])
     assert (new.argv, bool(new.left_to_user)) == (old.words, True)
+
+
+def test_the_line_that_starts_flux_itself_gets_none_of_its_flags():
+    words = ["srun", "-N2", "flux", "start", "./script"]
+    old = Launch(launcher=Software("flux", None), words=words, place=0)
+    new = spell(words, {}, [(old, Remedy(cores_per_rank=2))])
+    assert (new.argv, bool(new.left_to_user)) == (words, True)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from mpiwhy.cpulist import format_cpus
 from mpiwhy.errors import not_modelled
 from mpiwhy.launchers.base import Launcher, Scheme, Way
 from mpiwhy.launchers.cmdline import Context, Grammar, LaunchLine, Option, assignments
+from mpiwhy.launchers.launch import Launch
 from mpiwhy.schedulers.base import Env
 from mpiwhy.schedulers.flux import FLUX
 
@@ -100,6 +101,11 @@ class Flux(Launcher):
         return at + 1 if "run" in words[at : at + 1] else 0
 
     @classmethod
+    def started(cls, launch: Launch) -> bool:
+        """In `srun flux start ./script` the ranks are Flux's, but the line is another's."""
+        return super().started(launch) and cls.command_length(launch.words) > 0
+
+    @classmethod
     def forward_probe(cls, line: LaunchLine, needed: Env, command: list[str], env: Env) -> None:
         for name, value in needed.items():
             literal = value.replace("$", "$$")
@@ -152,7 +158,7 @@ class Flux(Launcher):
         return not (rule := _deciding_rule(self.line, name)) or not _removes(rule)
 
     def bind(self, cores: int) -> None:
-        if not self.launch.words or self.line.find("cores", "tasks-per-core"):
+        if self.line.find("cores", "tasks-per-core"):
             super().bind(cores)
             return
         asked = self.line.find("cores-per-task")
@@ -171,7 +177,7 @@ class Flux(Launcher):
             self.left_to_user.append("ask Flux for more cores")
 
     def end_job_with_a_rank(self) -> None:
-        if self.launch.words and not self._shell_options("exit-on-error"):
+        if not self._shell_options("exit-on-error"):
             _append(self.line, "-o", "exit-on-error")
 
     def serve_library(self) -> bool:
@@ -179,7 +185,7 @@ class Flux(Launcher):
         mpi, is_off = self.launch.mpi, self._shell_option("pmi") in ("off", "pmix")
         speaks_simple = not (mpi.needs_pmix and mpi.release >= (5,))
         self._set_shell_option("pmi", "simple" if is_off and speaks_simple else "pmix")
-        return bool(self.launch.words)
+        return True
 
     def why_bound(self) -> str | None:
         if self._affinity not in ("on", "off"):
