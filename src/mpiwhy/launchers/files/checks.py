@@ -44,7 +44,7 @@ def flaws_of_any_app_line(code: str) -> Iterator[Flaw]:
     if programs.is_launcher(code.partition(" ")[0]):
         yield Flaw("starts the launcher again", "Begin the line with its options.", is_fatal=False)
     if re.search(r"""(?<![^\s=])["']|\$[A-Za-z_{(]""", code):
-        cause = "has a quote or a `$`, which no shell is there to read"
+        cause = "has a quote or a `$`, but no shell reads this file"
         yield Flaw(cause, USE_A_SCRIPT, is_fatal=False)
 
 

@@ -28,7 +28,10 @@ def _host_line(code: str, keys: tuple[str, ...]) -> str | Flaw:
     host, count, words = hosts.split_entry(code)
     mend = "Write one `HOST` or `HOST:N` on each line, and `#` before a comment."
     if slots := re.search(r"\bslots ?= ?([0-9]{1,9})", " ".join(words)):
-        return Flaw("is in Open MPI's form", f"Write {quoted(f'{host}:{slots[1]}')}.")
+        return Flaw(
+            "is written for Open MPI, not for this launcher",
+            f"Write {quoted(f'{host}:{slots[1]}')}.",
+        )
     if unknown := next((word for word in words if word.partition("=")[0] not in keys), None):
         return Flaw(f"has {quoted(unknown)} after its host", mend)
     if not re.fullmatch(hosts.ADDRESS, host):

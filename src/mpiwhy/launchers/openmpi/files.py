@@ -45,7 +45,10 @@ def _host_line(code: str, seen: set[str]) -> str | Flaw:
         return code
     if not re.fullmatch(hosts.ADDRESS, host):
         if whole_number(count) is not None:
-            return Flaw("is in MPICH's form", f"Write {quoted(f'{name} slots={count}')}.")
+            return Flaw(
+                "is written for MPICH, not for Open MPI",
+                f"Write {quoted(f'{name} slots={count}')}.",
+            )
         mend = "Write one host on each line, as in `node1 slots=4`."
         return Flaw(f"starts with {quoted(host)}, which is no host's name", mend)
     slots = most = stray = ""
@@ -72,7 +75,7 @@ def _host_line(code: str, seen: set[str]) -> str | Flaw:
     if stray:
         mend = "Write one `HOST slots=N` on each line, and `#` before a comment."
         return Flaw(
-            f"has {quoted(stray)} after its host, which is passed over", mend, is_fatal=False
+            f"has {quoted(stray)} after its host, which Open MPI ignores", mend, is_fatal=False
         )
     return f"{host} slots={slots or most}" if slots or most else host
 
@@ -88,7 +91,7 @@ def _rank_line(code: str, seen: set[int], needs_slot: bool) -> str | Flaw:
         return Flaw("names no slot", mend)
     if entry[3]:
         return Flaw(
-            f"ends in {quoted(entry[3].strip())}, which is passed over", mend, is_fatal=False
+            f"ends in {quoted(entry[3].strip())}, which Open MPI ignores", mend, is_fatal=False
         )
     return entry[0]
 
@@ -111,7 +114,9 @@ def read_rankfile(text: str, uses_prrte: bool) -> Reading:
 
 def _app_flaws(code: str) -> Iterator[Flaw]:
     if "\t" in code:
-        yield Flaw("has a tab, which does not part words here", "Use spaces.", is_fatal=False)
+        yield Flaw(
+            "has a tab, which does not separate words in this file", "Use spaces.", is_fatal=False
+        )
     if code.endswith("\\"):
         yield Flaw("ends in `\\`, which does not continue it", _ONE_A_LINE, is_fatal=False)
     yield from flaws_of_any_app_line(code)
@@ -123,19 +128,19 @@ def _app_flaws_for_orte(line: str, code: str) -> Iterator[Flaw]:
     if re.match(r"[^#]*?[^\s/]//", line):
         yield Flaw("has `//` inside a word, where a comment starts", USE_A_SCRIPT, is_fatal=False)
     if " : " in code:
-        yield Flaw("has a `:`, which version 4 hands to the program", _ONE_A_LINE, is_fatal=False)
+        yield Flaw("has a `:`, which Open MPI 4 hands to the program", _ONE_A_LINE, is_fatal=False)
 
 
 def _app_flaws_for_prrte(line: str, code: str, is_last: bool) -> Iterator[Flaw]:
     if not code and not is_last:
-        yield Flaw("is empty, on which version 5 crashes", "Remove it.")
+        yield Flaw("is empty, on which Open MPI 5 crashes", "Remove it.")
     if re.search(r"(?<!\S)(#|//(?!\S))", code):
-        cause = "has a comment, which version 5 takes for a program or its arguments"
+        cause = "has a comment, which Open MPI 5 takes for a program or its arguments"
         yield Flaw(cause, "Remove it.", is_fatal=code.startswith(("#", "//")))
     if line.lstrip(" ").startswith("\t"):
         yield _LEADING_TAB
     if code and is_last and not line.endswith(" "):
-        cause = "has no line break, so version 5 drops its last character"
+        cause = "has no line break, so Open MPI 5 drops its last character"
         yield Flaw(cause, END_THE_LINE, is_fatal=False)
 
 
