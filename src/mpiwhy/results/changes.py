@@ -1,5 +1,7 @@
 """What --cure and --idle changed, each with the fix that would make it unnecessary."""
 
+from collections import Counter
+
 from msgspec import Struct
 
 from mpiwhy import wording
@@ -14,7 +16,7 @@ from mpiwhy.rules.fixes import fixes_for, setting_fixes
 _Made = list[tuple[Rank, Change]]
 
 
-class Alteration(Struct):
+class Alteration(Struct, kw_only=True):
     kind: str
     at_s: float  # since the command's start; the first, if it was made in several places
     where: list[Where]
@@ -28,26 +30,23 @@ def _cpus(lists: list[str]) -> str:
 
 
 def _what(change: Change) -> str:
-    if (
-        change.kind == "spread"
-        and _cpus(change.cpus_before) == _cpus(change.cpus_after)
-        and not change.is_undo
-    ):
-        return f"threads placed anew on {_cpus(change.cpus_after)}"
-    reach = ", but only in the program's own polling loops" * change.is_partial
-    if change.kind in ("yield", "sleep") and change.is_undo:
+    before, after = _cpus(change.cpus_before), _cpus(change.cpus_after)
+    if change.is_undo and change.kind in ("yield", "sleep"):
         return "yielding turned off again, as it had made them slower"
-    if change.kind == "pool-sleep" and change.is_undo:
+    if change.is_undo and change.kind == "pool-sleep":
         return "idle workers left to spin again, as sleeping did not help, or no longer did"
     if change.is_undo:
-        return f"moved back to {_cpus(change.cpus_before)}, as the move had made them slower"
+        return f"moved back to {before}, as the move had made them slower"
+    if change.kind == "spread" and before == after:
+        return f"threads placed anew on {after}"
+    reach = ", but only in the program's own polling loops" if change.is_partial else ""
     return {
         "yield": f"made to yield while waiting{reach}",
         "sleep": f"made to sleep for {change.amount:,} ns while waiting{reach}",
         "pool-sleep": "the idle workers of thread pools made to sleep instead of spin",
         "pool-size": f"thread pools, if any, sized to {wording.count(change.amount, 'thread')}",
-        "spread": f"spread from {_cpus(change.cpus_before)} over {_cpus(change.cpus_after)}",
-        "pair": f"a helper thread and its caller pinned to {_cpus(change.cpus_after)}",
+        "spread": f"spread from {before} over {after}",
+        "pair": f"a helper thread and its caller pinned to {after}",
     }.get(change.kind, change.kind)
 
 
@@ -57,20 +56,19 @@ def _moving_remedy(run: Run, job: Job, change: Change) -> Remedy:
     is_whole_node = rank.allowed_cpus == frozenset().union(*rank.node.cores)
     if len(run.jobs) == 1 and cores and is_whole_node:
         return Remedy(cores_per_rank=min(cores, change.amount))
-    return Remedy(
-        unbind=True, unpin_openmp=bool(thread_pools.openmp_binding(rank.process.settings))
-    )
+    is_pinned = bool(thread_pools.openmp_binding(rank.process.settings))
+    return Remedy(unbind=True, unpin_openmp=is_pinned)
 
 
 def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
-    library = jobs[0].launch.library
+    launch = jobs[0].launch
     if change.kind == "pool-sleep":
         settings = dict.fromkeys(jobs, change.settings)
         return setting_fixes(run, settings, "let idle workers sleep from the start")
-    if change.kind == "yield" and jobs[0].launch.mpi.yield_switch:
+    if change.kind == "yield" and launch.mpi.yield_switch:
         return fixes_for(run, [(job, Remedy(yield_when_idle=True)) for job in jobs])
     if change.kind == "yield":
-        return [Fix(f"No switch exists in {library}: use fewer ranks, or keep --cure")]
+        return [Fix(f"No switch exists in {launch.library}: use fewer ranks, or keep --cure")]
     if change.kind == "pair" and (change.amount > 1 or len(run.jobs) > 1):
         return [Fix("Pin these two threads in the program, with pthread_setaffinity_np")]
     if change.kind in ("spread", "pair"):
@@ -78,7 +76,7 @@ def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     return []
 
 
-def _alteration(run: Run, made: _Made) -> Alteration:
+def _live_change(run: Run, made: _Made) -> Alteration:
     ranks, change = [rank for rank, _ in made], made[0][1]
     jobs = list(by_job(ranks))
     who = wording.numbered("rank", {rank.number for rank in ranks})
@@ -91,25 +89,22 @@ def _alteration(run: Run, made: _Made) -> Alteration:
     if change.kind == "pair":  # a later spread undoes it
         has_stayed &= any(rank.cured_at("pair") > rank.cured_at("spread") for rank in ranks)
     return Alteration(
-        change.kind,
-        round(max(0.0, at_s), 3),
-        locate(ranks),
-        f"{who}: {_what(change)}",
-        change.is_undo,
-        _fixes(run, jobs, change) if has_stayed else [],
+        kind=change.kind,
+        at_s=round(max(0.0, at_s), 3),
+        where=locate(ranks),
+        summary=f"{who}: {_what(change)}",
+        undone=change.is_undo,
+        fixes=_fixes(run, jobs, change) if has_stayed else [],
     )
 
 
-def alterations(run: Run) -> list[Alteration]:
+def live_changes(run: Run) -> list[Alteration]:
     """The same change is said once for all the ranks, nodes and launches that had it."""
     alike: dict[tuple[str, int], _Made] = {}
     for rank in (rank for job in run.jobs for rank in job.ranks if rank.changes):
-        times: dict[str, int] = {}
+        times = Counter[str]()
         for change in rank.changes:
             what = _what(change)
-            times[what] = times.get(what, 0) + 1
+            times[what] += 1
             alike.setdefault((what, times[what]), []).append((rank, change))
-    if not alike:
-        return []
-    found = [_alteration(run, made) for made in alike.values()]
-    return sorted(found, key=lambda each: each.at_s)
+    return sorted((_live_change(run, made) for made in alike.values()), key=lambda each: each.at_s)

@@ -17,7 +17,7 @@ from mpiwhy.model.run import Job, Run
 from mpiwhy.phases import Phase
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
-from mpiwhy.results.changes import Alteration, alterations
+from mpiwhy.results.changes import Alteration, live_changes
 from mpiwhy.results.rank_states import present_groups
 from mpiwhy.results.suite import Suite, suite_of
 from mpiwhy.results.verdict import Verdict, verdict_from
@@ -197,7 +197,7 @@ def result_of(run: Run, directory: str | None) -> Result:
     context = RuleContext(run)
     findings, jobs = judge(context), _jobs(context)
     present = context.attempt("where the ranks were", lambda: present_groups(context), None)
-    changes = context.attempt("what was changed while it ran", lambda: alterations(run), None)
+    changes = context.attempt("what was changed while it ran", lambda: live_changes(run), None)
     suite = context.attempt("the suite as a whole", lambda: suite_of(context, findings), None)
     unseen = context.attempt("which ranks and nodes were seen", lambda: not_observed(run), None)
     unclear = context.attempt("why the ranks queued", lambda: unexplained(context), None)

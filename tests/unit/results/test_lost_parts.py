@@ -22,7 +22,7 @@ PARTS = [
     (result_module, "phases_s", "the figures of a job"),
     (result_module, "find_pair", "hand-offs"),
     (result_module, "present_groups", "where the ranks were"),
-    (result_module, "alterations", "what was changed while it ran"),
+    (result_module, "live_changes", "what was changed while it ran"),
     (result_module, "suite_of", "the suite as a whole"),
     (result_module, "not_observed", "which ranks and nodes were seen"),
     (result_module, "unexplained", "why the ranks queued"),
