@@ -47,7 +47,7 @@ def test_a_size_that_fails_or_has_other_ranks_is_left_out(tmp_path):
     status, _, result = sweep(["--ranks", "1,2,3", "--repeat", "2"], ["sh", "-c", script], tmp_path)
     assert (status, result["exit_code"]) == (1, 7)
     assert [(run["ranks"], run["left_out"]) for run in result["runs"]] == [
-        (1, "failed with exit status 7"),
+        (1, "exited with status 7"),
         (2, None),
         (3, "had 2 ranks instead"),
         (2, None),

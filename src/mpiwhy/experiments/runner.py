@@ -60,14 +60,10 @@ class Outcome:
     @property
     def failure(self) -> str | None:
         """What went wrong in an observed run, worded to follow "the run"; None for a success."""
-        if self.stopped:
-            return self.stopped
-        if self.result is None:
-            return "left no result"
-        if self.result.signal is not None:
-            return f"was killed by signal {self.result.signal}"
-        if self.result.exit_code != 0:
-            return f"failed with exit status {self.result.exit_code}"
+        if self.stopped or not self.result:
+            return self.stopped or "left no result"
+        if self.status != 0:
+            return self.ending
         return self.result.failure or failure_inside(self.result)
 
     @property
@@ -201,7 +197,7 @@ def make_directory(verb: str, named: str | None, holds_commands: bool = False) -
     directory = Path(named) if named else stamped.with_name(f"{verb}-{stamped.name}")
     if any(directory.glob("*.log")):
         raise UserError(
-            f"{directory} holds logs that could be replaced.", "Name a new or an empty one."
+            f"{directory} holds logs that new runs could overwrite.", "Name a new or an empty one."
         )
     try:
         os.close(open_directory(str(directory), 0o700))

@@ -47,7 +47,7 @@ def gates_without_a_run(
     failure: str | None = None,
 ) -> list[Gate]:
     """For a launch line or a file, to which only `rules` apply. `failure` follows "the job"."""
-    cause, step = "this input cannot show it", "Gate on it with `mpiwhy run`."
+    cause, step = "only a run can show it", "Use this gate with `mpiwhy run`."
     blind = {rule: Gap(rule, cause, step) for rule in RULES if rule not in rules}
     gates = list(_finding_gates(policy, findings, gaps, blind))
     return _denied(gates, f"the job {failure}") if failure else gates
@@ -63,11 +63,11 @@ def load_baseline(named: str, ignore: Collection[str]) -> RunMetrics:
         raise UserError(f"Cannot use the baseline. {error.problem}", step) from error
     result = result_of(run, directory)
     if not result.jobs:
-        flaw = "shows no job, so anything would pass"
+        flaw = "shows no job, so any run would pass against it"
     elif not run.has_ended:
-        flaw = "has no end, so its counts are not whole"
+        flaw = "was not recorded to its end, so its counts are incomplete"
     elif unsound := _why_unsound(result, run, ignore):
-        flaw = f"did not succeed, so it is no measure: it {unsound}"
+        flaw = f"did not succeed, so no run can be held against it: it {unsound}"
     else:
         return metrics_of(run, result)
     raise UserError(f"The baseline {named} {flaw}.", step)
@@ -78,14 +78,14 @@ def _why_unsound(result: Result, run: Run, ignore: Collection[str]) -> str | Non
     if result.failure:
         return result.failure
     if not run.has_ended:
-        return "has no end"
+        return "was not recorded to its end"
     if running := left_running(run):
         return f"ended before {_job_names(result.jobs, {job.number: '' for job in running})} did"
     excuses = names_with(Tag.FAILED)
     if any(rule in ignore for rule in excuses) or not (failed := failed_launches(result)):
         return None
     named = _job_names(result.jobs, {n: f" ({result.jobs[n].failure})" for n in failed})
-    return f"had a launch that failed: {named}. If that is meant, add --ignore {excuses[0]}"
+    return f"had a launch that failed: {named}. If that is intended, add --ignore {excuses[0]}"
 
 
 def _denied(gates: Sequence[Gate], why: str) -> list[Gate]:
@@ -187,7 +187,7 @@ def _measure(metric: Metric, result: Result, run: Run) -> tuple[dict[int, float]
     if unknown and not gaps:
         named = _job_names(result.jobs, {job.number: "" for job in unknown})
         what = f"{metric.name} of {named}" if len(run.jobs) > 1 else metric.name
-        gaps.append(Gap(what, metric.why_unknown, "Drop this gate, or run such jobs without it."))
+        gaps.append(Gap(what, metric.why_unknown, "Leave this gate out for such jobs."))
     return known, gaps if known or gaps else [_NO_MPI]
 
 

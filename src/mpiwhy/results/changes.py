@@ -38,7 +38,7 @@ def _what(change: Change) -> str:
     if change.is_undo:
         return f"moved back to {before}, as the move had made them slower"
     if change.kind == "spread" and before == after:
-        return f"threads placed anew on {after}"
+        return f"threads rearranged on {after}"
     reach = ", but only in the program's own polling loops" if change.is_partial else ""
     return {
         "yield": f"made to yield while waiting{reach}",
@@ -68,7 +68,7 @@ def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     if change.kind == "yield" and launch.mpi.yield_switch:
         return fixes_for(run, [(job, Remedy(yield_when_idle=True)) for job in jobs])
     if change.kind == "yield":
-        return [Fix(f"No switch exists in {launch.library}: use fewer ranks, or keep --cure")]
+        return [Fix(f"{launch.library} cannot be set to yield: use fewer ranks, or keep --cure")]
     if change.kind == "pair" and (change.amount > 1 or len(run.jobs) > 1):
         return [Fix("Pin these two threads in the program, with pthread_setaffinity_np")]
     if change.kind in ("spread", "pair"):

@@ -228,8 +228,8 @@ def _of_count(metric: Metric, change: Change, has_many_jobs: bool) -> Iterator[R
         said = f"{what}: {change.before} in the baseline, but not observed now{where}."
         yield regression(kind="not observed", sentence=said)
     elif was is not None and now and now > was and change.is_steady and not change.is_harmless:
-        said = f"{what} went from {change.before} to {change.after}{where}."
-        yield regression(kind="worse", sentence=said)
+        said = f"{what} went from {change.before} to {change.after}{where}. {metric.definition}"
+        yield regression(kind="worse", sentence=said.rstrip())
 
 
 def _is_a_new_problem(finding: FindingChange) -> bool:
@@ -247,7 +247,7 @@ def regressions(comparison: Comparison) -> list[Regression]:
         Regression(
             metric=f"findings.{each.rule}",
             kind="worse",
-            sentence=f"A problem came, {each.rule}: {each.after.summary}.",
+            sentence=f"There is a new problem, {each.rule}: {each.after.summary}.",
             before=each.before.state,
             after=each.after.state,
         )
@@ -266,6 +266,6 @@ def regressions(comparison: Comparison) -> list[Regression]:
             )
         )
     if after.jobs and after.not_observed and not before.not_observed:
-        said = f"A new problem could be hidden, as this was not observed: {after.not_observed[0]}."
+        said = f"A new problem may be hidden, since this was not observed: {after.not_observed[0]}."
         found.append(unobserved(metric="findings", sentence=said))
     return sorted(found, key=lambda regression: regression.kind != "worse")

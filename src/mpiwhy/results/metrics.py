@@ -48,6 +48,7 @@ class Metric:
     # A busy machine moves it. So `compare` and `bisect` sum it over the jobs and need statistics,
     # and `scale` leaves out the runs that were short of CPUs.
     is_noisy: bool = False
+    definition: str = ""  # of a term in the label, for the sentence of a failed gate
     is_harmless: Callable[[Values, Values], bool] | None = None  # a change from one job to another
     chart: tuple[str, str] | None = None  # the title and the axis of its group's plot
 
@@ -131,7 +132,7 @@ def _has_no_more_connections(before: Values, after: Values) -> bool:
 
 def _by_phase(group: str, what: str, **columns: Any) -> Iterator[Metric]:
     """The rows of a count that the JSON has for each phase."""
-    when = ("in MPI_Init", "between Init and Finalize", "in MPI_Finalize")
+    when = ("in MPI_Init", "between MPI_Init and MPI_Finalize", "in MPI_Finalize")
     for phase, words in zip(COUNTED_PHASES, when, strict=True):
         name, read = f"{group}.{phase}", partial(_count, group, phase)
         yield Metric(name, f"{what} {words}", uses=Use.ALL, from_result=read, **columns)
@@ -139,11 +140,11 @@ def _by_phase(group: str, what: str, **columns: Any) -> Iterator[Metric]:
 
 _ROWS = (
     # It is the whole command's, so no job has it.
-    Metric(WALL, "the whole time", uses=~Use.SCALE, unit="s", is_noisy=True),
+    Metric(WALL, "the total time", uses=~Use.SCALE, unit="s", is_noisy=True),
     *(
         Metric(
             f"phases_s.{phase}",
-            f"the time in {phase}",
+            f"the time of the {phase} phase",
             uses=Use.ALL,
             unit="s",
             from_result=partial(_seconds, phase),
@@ -160,13 +161,15 @@ _ROWS = (
     *_by_phase(
         "fences",
         "fences",
-        why_unknown="the probe saw no PMIx or PMI of this library, or that phase never ended",
+        why_unknown="mpiwhy did not see the ranks talk to the launcher, or that phase never ended",
+        definition="A fence is a point at which every rank waits for all the others through the "
+        "launcher.",
         chart=("Fences", "for each rank"),
     ),
     *_by_phase(
         "connections",
         "connections opened",
-        why_unknown="the ranks use no sockets, or that phase never ended",
+        why_unknown="the ranks use no sockets to reach each other, or that phase never ended",
         is_harmless=_has_no_more_connections,
         chart=("Connections", "pairs of ranks"),
     ),
@@ -176,13 +179,13 @@ _ROWS = (
         uses=Use.MAX | Use.SCALE,
         unit="us",
         from_result=lambda job: job.hand_off_us,
-        why_unknown="no thread traded wake-ups with a helper",
+        why_unknown="no thread was seen to hand work to a helper thread",
         is_noisy=True,
         chart=("Thread hand-off", "microseconds"),
     ),
     Metric(
         "yielding",
-        "yielding while waiting",
+        "giving up the CPU while waiting",
         uses=Use.COMPARE | Use.REGRESSION,
         best_first=("yes", "some", "no"),
         from_model=_yielding,

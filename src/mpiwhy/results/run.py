@@ -200,7 +200,7 @@ def result_of(run: Run, directory: str | None) -> Result:
     changes = context.attempt("what was changed while it ran", lambda: live_changes(run), None)
     suite = context.attempt("the suite as a whole", lambda: suite_of(context, findings), None)
     unseen = context.attempt("which ranks and nodes were seen", lambda: not_observed(run), None)
-    unclear = context.attempt("why the ranks queued", lambda: unexplained(context), None)
+    unclear = context.attempt("why the ranks waited for a CPU", lambda: unexplained(context), None)
     gaps = [*context.lost.values(), *(unseen or []), *(unclear or [])]
     failure, is_well = _failure(context), run.exit_code == 0 and bool(jobs) and not context.bad_ends
     return Result(

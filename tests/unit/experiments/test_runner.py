@@ -38,7 +38,7 @@ def test_a_run_gets_its_variables_and_no_input(tmp_path, monkeypatch):
     (tmp_path / "msgspec.py").write_text("raise SystemExit")
     script = 'echo "$A ${HOME-unset}"; readlink /proc/self/fd/0; exit 3'
     outcome = Runner(tmp_path).observe(["sh", "-c", script], "r", {"A": "a", "HOME": None})
-    assert (outcome.result.exit_code, outcome.failure) == (3, "failed with exit status 3")
+    assert (outcome.result.exit_code, outcome.failure) == (3, "exited with status 3")
     assert outcome.output.read_text().startswith("a unset\n/dev/null\n")
 
 

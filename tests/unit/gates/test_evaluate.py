@@ -130,7 +130,8 @@ def test_open_mpi_5_has_two_more_fences_than_a_baseline_of_4(gates):
         2,
         4,
         False,
-        "Fences in MPI_Init went from 2 to 4",
+        "Fences in MPI_Init went from 2 to 4. A fence is a point at which every rank waits for all "
+        "the others through the launcher",
         [0],
     )
     assert found["baseline.connections.init"].value is None
@@ -162,7 +163,7 @@ def test_a_baseline_that_proves_nothing_is_refused(gates, tmp_path):
         gates("five-fences", "--tolerance 10%", baseline="deadlock")
     with pytest.raises(UserError, match=r"did not succeed.* exited with status 11"):
         gates("five-fences", "", baseline="crash")
-    with pytest.raises(UserError, match="has no end"):
+    with pytest.raises(UserError, match="was not recorded to its end"):
         gates("five-fences", f"--baseline {write_cluster(tmp_path / 'k', 1, 2, 1, killed=True)}")
     mpiwhy("--out=empty", "true")
     with pytest.raises(UserError, match="shows no job"):

@@ -25,7 +25,7 @@ PARTS = [
     (result_module, "live_changes", "what was changed while it ran"),
     (result_module, "suite_of", "the suite as a whole"),
     (result_module, "not_observed", "which ranks and nodes were seen"),
-    (result_module, "unexplained", "why the ranks queued"),
+    (result_module, "unexplained", "why the ranks waited for a CPU"),
 ]
 CONTENTION = (context, "find_contention", "contention for CPUs")
 

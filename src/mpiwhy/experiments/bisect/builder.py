@@ -80,13 +80,13 @@ class Builder:
             self._for_the_command = self._relocation.missing(self.command)
             if self.borrowed:
                 names = wording.series(map(str, self.borrowed))
-                say(f"Taken from your checkout, for the commits that lack them: {names}")
+                say(f"Commits that lack these files get them from your checkout: {names}")
             if absent := sorted(self.tree.absent_submodules):
-                say(f"Empty, as in your checkout: the submodules {wording.series(absent)}")
+                say(f"These submodules stay empty, as in your checkout: {wording.series(absent)}")
         for path in self._for_the_command:
             if is_binary(own := self.tree.path / path) and not own.is_symlink():
                 raise UserError(
-                    f"Commit {self._commit[:10]} builds {path}, but GOOD does not, and ran yours.",
+                    f"Commit {self._commit[:10]} builds {path}, but GOOD does not and used yours.",
                     "Name a GOOD that builds it, or change --build.",
                     1,
                 )

@@ -61,7 +61,7 @@ class Repository:
             step = (
                 "Name a commit, a tag or a branch. A shallow clone needs `git fetch --unshallow`."
             )
-            raise UserError(f"'{name}' is no commit of this repository.", step) from error
+            raise UserError(f"'{name}' is not a commit of this repository.", step) from error
 
     def describe(self, commit: str) -> Commit:
         form = "--format=%P%x00%an%x00%as%x00%s"

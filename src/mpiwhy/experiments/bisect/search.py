@@ -39,17 +39,17 @@ def _why_no_criterion(good: Runs, bad: Runs, asked: str | None) -> str:
     """A run that broke off, or was not seen, does not show that BAD is as good as GOOD."""
     if odd := [run for run in bad if run.has_failed and run.ending != good[0].ending]:
         return (
-            f"The ends cannot be compared: {len(odd)} of BAD's {len(bad)} runs ended otherwise "
-            f"than GOOD's ({odd[0].ending}); see {_log_of(odd[0])}"
+            f"GOOD and BAD cannot be compared: {len(odd)} of BAD's {len(bad)} runs ended "
+            f"differently from GOOD's ({odd[0].ending}); see {_log_of(odd[0])}"
         )
     if unseen := [run for run in bad if not criteria.was_seen_as_well(run, good)]:
         return (
-            "The ends cannot be compared: less was observed of BAD than of GOOD; "
+            "GOOD and BAD cannot be compared: less was observed of BAD than of GOOD; "
             f"see {_log_of(unseen[0])}"
         )
-    seen = "a finding, a count or time" if good[-1].jobs else "time; no rank was observed"
+    seen = "findings, counts or time" if good[-1].jobs else "time; no rank was observed"
     both = f" Both fail ({bad[0].ending})." if all(run.has_failed for run in bad) else ""
-    return f"The ends do not differ: BAD is no worse than GOOD in {asked or seen}.{both}"
+    return f"GOOD and BAD do not differ: BAD is no worse in {asked or seen}.{both}"
 
 
 @dataclass(kw_only=True)
@@ -152,7 +152,7 @@ class Bisection:
             self.result.comparison = compare_series(good, bad)
             raise NoAnswer(_why_no_criterion(good, bad, self.asked))
         self.result.signal = CriterionResult(criterion.kind, criterion.name, criterion.description)
-        self.progress.say(f"The ends differ in {criterion.description}.")
+        self.progress.say(f"GOOD and BAD differ in {criterion.description}.")
         self._note(self._good, "good")
         self._note(self._bad, "bad")
         return criterion
@@ -167,7 +167,9 @@ class Bisection:
             elif run.stopped == "timeout" and cut_s != limit_s:
                 cut_s = limit_s  # slow, but not plainly for the reason that is sought
             elif has_failed or run.stopped:
-                raise Untestable(f"cannot tell ({run.ending}); see {_log_of(run)}")
+                raise Untestable(
+                    f"its runs do not show whether it is bad ({run.ending}); see {_log_of(run)}"
+                )
             else:
                 has_failed = True  # once may be chance
         return "bad" if total > 0 else "good"
@@ -202,10 +204,10 @@ class Bisection:
         repository = self.tree.repository
         bases = repository.merge_bases(self._good, self._bad)
         for base in (base for base in bases if base != self._good):
-            if self._judge(base, criterion, "where the two branches part") == "bad":
+            if self._judge(base, criterion, "where the two branches split") == "bad":
                 self._verdicts.clear()
                 raise NoAnswer(
-                    f"Their common ancestor {base[:10]} is bad already, so it was cured on the way "
+                    f"Their common ancestor {base[:10]} is bad already, so it was fixed on the way "
                     "to GOOD. Name a GOOD that is older than that."
                 )
         git: GitBisect | None = None
@@ -217,7 +219,7 @@ class Bisection:
             verdict = self._judge(commit, criterion, f"one of {len(suspects):,} left")
             git.mark(commit, verdict)
         if len(suspects) > 1:
-            raise NoAnswer("The first bad commit cannot be told from those that were skipped.")
+            raise NoAnswer("The first bad commit may be one of those that were skipped.")
         return suspects[0]
 
     def _confirm(self, culprit: str, criterion: Criterion) -> None:
@@ -228,12 +230,12 @@ class Bisection:
         if self._verdicts[parent] == "bad":
             self._verdicts.clear()
             raise NoAnswer(
-                f"It came more than once: {parent[:10]} is bad, and a later commit good."
+                f"The fault came more than once: {parent[:10]} is bad, but a later commit is good."
             )
         if self._verdicts[parent] == "skip" and len(commit.parents) == 1:
             self.result.candidates = [culprit, parent]
             raise NoAnswer(
-                f"{culprit[:10]} is bad, but its parent, where the branches part, was skipped."
+                f"{culprit[:10]} is bad, but its parent, where the branches split, was skipped."
             )
         # One verdict by chance is enough to lead astray, and only counts are free of chance.
         pair = sorted((culprit, parent), key=lambda each: each != self._built)

@@ -153,7 +153,7 @@ class Search:
             elif candidate.safety == "safe" or self._unsafe:
                 own.append(trial)
             else:
-                trial.close("not tried", "not safe; --unsafe allows it")
+                trial.close("not tried", "it is not safe; add --unsafe to try it")
         risk = risks()  # shared, so that every test of this step counts against one bound
         if winner := self._race(own, best, risk):
             return winner
@@ -167,7 +167,7 @@ class Search:
                 self._screen(trial, trials, best)
             else:
                 self._progress.total -= 1
-                trial.close("not tried", "the budget is kept for the proof")
+                trial.close("not tried", "the rest of the budget was needed to time another line")
         while contenders := _running(trials):
             if not (leader := self._leader(contenders, best)):
                 continue
@@ -175,7 +175,9 @@ class Search:
             if leader.verdict not in ("failed", "cut short"):
                 for other in _running(trials):
                     alike = other.seconds <= ALIKE * min(leader.seconds, *leader.screening_s)
-                    other.close("dropped", f"{'like' if alike else 'behind'} the leader")
+                    other.close(
+                        "dropped", f"{'no faster' if alike else 'slower'} than the leading line"
+                    )
                 return leader if leader.verdict == "faster" else None
         outpaced = [t for t in trials if t.verdict == "cut short" and _was_ahead(t, best)]
         for trial in outpaced:  # by lines that have failed since
@@ -241,7 +243,7 @@ class Search:
             elif persists(trial.candidate.finding, after):
                 trial.close("no better", f"{trial.candidate.finding.rule} is still there")
             elif trial.seconds > CLOSE * best.seconds:
-                trial.close("no better", "slower in its first run")
+                trial.close("no better", "it was slower in its first run")
 
     def _time(self, trial: Trial, best: BestLine) -> float | None:
         """None if that run put it out."""
@@ -303,7 +305,7 @@ class Search:
                 return
             if found.value < ALIKE:  # more runs would hardly settle it
                 break
-        trial.close("cannot tell", "any gain is within the noise")
+        trial.close("cannot tell", "any gain is lost in the variation between runs")
 
 
 def _had_neighbours(run: Outcome) -> bool:

@@ -116,7 +116,7 @@ def _power(exponent: float) -> Shape:
 def too_few(sizes: Sequence[int], unit: Unit) -> str | None:
     """Why no law can come from these sizes, whatever is measured."""
     if len(set(sizes)) < FEWEST_SIZES:
-        return f"a law needs {FEWEST_SIZES} sizes or more, not {len(set(sizes))}"
+        return f"fitting a growth needs {FEWEST_SIZES} sizes or more, not {len(set(sizes))}"
     if max(sizes) < LEAST_SPAN * min(sizes):
         return f"the largest size must be at least {LEAST_SPAN} times the smallest"
     if unit == "count" and max(sizes) < LEAST_RANKS_FOR_COUNTS:
@@ -144,7 +144,9 @@ def fit(samples: Sequence[Sample], unit: Unit) -> Fit | Unclear:
     best, spare, repeats = curves[0], len(samples) - 2, len(samples) / len(sizes)
     if best.misfit / spare > MOST_SCATTER**2 * math.sqrt(repeats):
         falls = all(max(by_size[b]) < min(by_size[a]) for a, b in pairwise(sizes))
-        return Unclear("it falls as ranks are added" if falls else "no law fits these figures")
+        return Unclear(
+            "it falls as ranks are added" if falls else "no known curve fits these figures"
+        )
     freedom = spare + _ASSUMED_RUNS
     assumed = _ASSUMED_NOISE[unit] * (_UNREPEATED if repeats == 1 else 1)
     variance = (best.misfit + _ASSUMED_RUNS * assumed**2) / freedom
@@ -156,16 +158,18 @@ def fit(samples: Sequence[Sample], unit: Unit) -> Fit | Unclear:
         means = [fmean(values) for values in by_size.values()]
         change = max(means) - min(means) + margin * flat.error_at(1)
         if unit == "count" or change > MOST_CONSTANT_DRIFT * (flat.mean_y + _FLOOR[unit]):
-            return Unclear("its change cannot be told from noise")
+            return Unclear("its change is no larger than the variation between runs")
         return Fit("constant", [flat, log], margin)
     if spare < 2:
-        return Unclear("three runs cannot tell one law from another; add a size or --repeat")
+        return Unclear("three runs cannot tell one curve from another; add a size or --repeat")
     plausible = [curve for curve in curves if curve.misfit <= tolerated]
     if len(laws := list(dict.fromkeys(curve.law for curve in plausible))) > 1:
-        return Unclear(f"{wording.series(laws)} fit about as well; add a size or --repeat")
+        return Unclear(
+            f"{wording.series(laws)} growth fit about equally well; add a size or --repeat"
+        )
     # The truth may lie between two laws, as N^1.5 does.
     powers = [_Curve(best.law, _power(tenths / 10), samples, weights) for tenths in range(1, 41)]
     if min(curve.misfit for curve in powers) < best.misfit - margin**2 / 2:
-        return Unclear("another power of N fits better than any of the laws")
+        return Unclear("another power of the number of ranks fits better than the known curves")
     as_good = [curve for curve in powers if curve.misfit <= best.misfit + margin**2 / 4]
     return Fit(best.law, plausible + as_good, margin)

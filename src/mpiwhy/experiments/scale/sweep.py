@@ -47,12 +47,12 @@ class Trial:
         if not result.jobs:
             return Flaw("started no MPI job that could be observed", see, True)
         if len(result.jobs) > 1:
-            step = "Sweep one of them: give its launch line alone."
+            step = "Choose one of them, and give only its launch line."
             return Flaw(f"made {len(result.jobs):,} launches", step, True)
         (job,) = result.jobs
         if any(has_tag(finding.rule, Tag.SPLIT) for finding in result.findings):
             step = "Use the launcher of the program's own MPI."
-            return Flaw("started ranks that each had a world of 1", step, True)
+            return Flaw("started separate copies, each with only 1 rank", step, True)
         if job.ranks != self.ranks:
             step = f"Put {PLACEHOLDER} where the line gives the total number of ranks."
             return Flaw(f"had {wording.count(job.ranks, 'rank')} instead", step)
@@ -114,7 +114,7 @@ def _fit(points: list[Point], unit: Unit) -> Fit | Unclear:
         return Unclear("not measured")
     samples = [(p.ranks, p.value) for p in points if p.used and p.value is not None]
     if len(samples) < len(known) and too_few([ranks for ranks, _ in samples], unit):
-        return Unclear("the machine was oversubscribed")
+        return Unclear("too many of the runs oversubscribed the machine")
     return fit(samples, unit)
 
 
@@ -140,7 +140,11 @@ def _gaps(sweep: Sweep, results: list[Result]) -> list[Gap]:
             what = wording.count(trial.ranks, "rank")
             gaps.append(Gap(what, f"the run {flaw.cause}", readable(flaw.next_step)))
     if missing := sorted(set(sweep.sizes) - {trial.ranks for trial in sweep.trials}):
-        cause = "the sweep was interrupted" if sweep.interrupted else "the sweep ended early"
+        cause = (
+            "mpiwhy scale was interrupted"
+            if sweep.interrupted
+            else "an earlier run ended the series"
+        )
         gaps.append(Gap(wording.series(map(str, missing)) + " ranks", cause, "Run it again."))
     return gaps + list({gap.what: gap for r in results for gap in r.not_observed}.values())
 

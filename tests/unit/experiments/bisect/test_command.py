@@ -31,8 +31,8 @@ def history(tmp_path):
     [
         ("v1 HEAD true", "after `--` a command"),
         ("v1 HEAD --build make -j4 -- true", "-j4 is no option"),
-        ("v0 HEAD -- true", "'v0' is no commit"),
-        ("v1 HEAD:n -- true", "is no commit"),
+        ("v0 HEAD -- true", "'v0' is not a commit"),
+        ("v1 HEAD:n -- true", "is not a commit"),
         ("main HEAD -- true", "the same commit"),
         ("HEAD v1 -- true", "The good commit comes first"),
         ("v1 HEAD --by busywait -- true", "Did you mean busy-wait?"),

@@ -195,7 +195,7 @@ def test_ends_that_are_of_no_use(good, bad, reason, bisect):
 def test_a_bad_end_that_fails_is_not_called_as_good_as_the_other(endings, asked, bisect):
     turns = cycle(endings)
     assert bisect(lambda n: simulated(ending=next(turns)) if n else simulated(), asked=asked) == []
-    assert "ended otherwise than GOOD's (exit 3)" in bisect.text
+    assert "ended differently from GOOD's (exit 3)" in bisect.text
     assert "no worse" not in bisect.text
 
 

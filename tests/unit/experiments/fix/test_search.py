@@ -32,7 +32,7 @@ def text_of(result):
         (Job(1, bare_seconds=10), "no better", "1.00 (1.00 to 1.00)"),
         (Job(14), "no better", "slower in its first run"),
         (Job(1000), "cut short", "stopped after 16 s"),
-        (Job(1, safety="unsafe"), "not tried", "--unsafe allows it"),
+        (Job(1, safety="unsafe"), "not tried", "add --unsafe to try it"),
     ],
 )
 def test_what_keeps_a_candidate_from_winning(job, verdict, said):

@@ -107,11 +107,11 @@ def test_the_runs_that_fitted_the_machine_still_count():
 @pytest.mark.parametrize(
     ("flaw", "said"),
     [
-        ({"exit_code": 3}, "failed with exit status 3"),
+        ({"exit_code": 3}, "exited with status 3"),
         ({"ranks": 2}, "had 2 ranks instead"),
         ({"ranks_observed": 5}, "only 5 of its ranks"),
         ({"launches": 2}, "made 2 launches"),
-        ({"rules": ["singleton-ranks"]}, "a world of 1"),
+        ({"rules": ["singleton-ranks"]}, "each with only 1 rank"),
     ],
 )
 def test_a_flawed_run_is_left_out_with_its_reason(flaw, said):
