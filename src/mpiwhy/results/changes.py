@@ -16,7 +16,7 @@ from mpiwhy.rules.fixes import fixes_for, setting_fixes
 _Made = list[tuple[Rank, Change]]
 
 
-class Alteration(Struct, kw_only=True):
+class LiveChange(Struct, kw_only=True):
     kind: str
     at_s: float  # since the command's start; the first, if it was made in several places
     where: list[Where]
@@ -76,7 +76,7 @@ def _fixes(run: Run, jobs: list[Job], change: Change) -> list[Fix]:
     return []
 
 
-def _live_change(run: Run, made: _Made) -> Alteration:
+def _live_change(run: Run, made: _Made) -> LiveChange:
     ranks, change = [rank for rank, _ in made], made[0][1]
     jobs = list(by_job(ranks))
     who = wording.numbered("rank", {rank.number for rank in ranks})
@@ -88,7 +88,7 @@ def _live_change(run: Run, made: _Made) -> Alteration:
     has_stayed = not change.is_undo and any(rank.cured_at(change.kind) for rank in ranks)
     if change.kind == "pair":  # a later spread undoes it
         has_stayed &= any(rank.cured_at("pair") > rank.cured_at("spread") for rank in ranks)
-    return Alteration(
+    return LiveChange(
         kind=change.kind,
         at_s=round(max(0.0, at_s), 3),
         where=locate(ranks),
@@ -98,7 +98,7 @@ def _live_change(run: Run, made: _Made) -> Alteration:
     )
 
 
-def live_changes(run: Run) -> list[Alteration]:
+def live_changes(run: Run) -> list[LiveChange]:
     """The same change is said once for all the ranks, nodes and launches that had it."""
     alike: dict[tuple[str, int], _Made] = {}
     for rank in (rank for job in run.jobs for rank in job.ranks if rank.changes):

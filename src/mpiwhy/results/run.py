@@ -17,7 +17,7 @@ from mpiwhy.model.run import Job, Run
 from mpiwhy.phases import Phase
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
-from mpiwhy.results.changes import Alteration, live_changes
+from mpiwhy.results.changes import LiveChange, live_changes
 from mpiwhy.results.rank_states import present_groups
 from mpiwhy.results.suite import Suite, suite_of
 from mpiwhy.results.verdict import Verdict, verdict_from
@@ -93,7 +93,7 @@ class Result(Struct, kw_only=True):
     findings: list[Finding] = []
     stopped: str | None = None  # why mpiwhy stopped the command: "timeout" or "hang"
     present: list[Group] = []  # where the ranks are, or were when it was cut short
-    changes: list[Alteration] = []  # by --cure and --idle
+    changes: list[LiveChange] = []  # by --cure and --idle
     suite: Suite | None = None
     gates: list[Gate] = []
     verdict: Verdict = "unknown"

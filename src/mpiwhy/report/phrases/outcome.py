@@ -9,7 +9,7 @@ from mpiwhy import wording
 from mpiwhy.model.run import Run
 from mpiwhy.report.phrases.environment import software_name
 from mpiwhy.report.phrases.findings import LONGEST_NAME, name_jobs
-from mpiwhy.results.changes import Alteration
+from mpiwhy.results.changes import LiveChange
 from mpiwhy.results.run import JobResult, Result
 from mpiwhy.results.timeline import Span
 from mpiwhy.results.verdict import Verdict, count_problems
@@ -171,7 +171,7 @@ def suite_fix(result: Result, shown: list[Finding]) -> Fix | None:
     return replace(suite.cure, title=title)
 
 
-def change_summary(change: Alteration, result: Result) -> str:
+def change_summary(change: LiveChange, result: Result) -> str:
     numbers = [where.job for where in change.where]
     is_named = result.suite and any(result.jobs[number].test for number in numbers)
     return f"{change.summary} (in {name_jobs(numbers, result)})" if is_named else change.summary
