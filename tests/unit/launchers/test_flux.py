@@ -11,10 +11,12 @@ from mpiwhy.errors import Refused, Unpredictable
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.forwarding import forward
+from mpiwhy.launchers.identity import identify
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement.predict import launch_of, predict_binding
+from mpiwhy.recording import records
 from mpiwhy.topology.synthetic import parse_description
 from tests.support.judging import judged, stored
 
@@ -41,6 +43,22 @@ def launch(flags):
 )
 def test_only_flux_run_is_a_launcher(line, is_launch):
     assert programs.is_launcher("/opt/flux", line.split()) == is_launch
+
+
+@pytest.mark.parametrize(("size", "launcher"), [("2", "flux"), ("8", "mpich")])
+def test_a_flux_inside_hydra_is_told_from_a_hydra_inside_flux(size, launcher):
+    env = {"FLUX_TASK_RANK": "1", "FLUX_JOB_SIZE": "2", "PMI_RANK": "1", "MPI_LOCALRANKID": "0"}
+    assert identify(env | {"PMI_SIZE": size}, {}).launcher == launcher
+
+
+def test_the_launcher_that_started_flux_is_not_that_of_its_ranks(tmp_path):
+    recording = stored("flux-one-core", tmp_path)
+    for ancestor in recording.all(records.Ancestor):
+        if ancestor.executable.endswith("flux-broker"):
+            ancestor.executable = "/usr/bin/mpiexec"
+    result = judged(recording)[0]
+    assert result["findings"][0]["fixes"][0]["argv"][:2] == ["flux", "run"]
+    assert result["jobs"][0]["launcher"]["version"] == "0.88.0"
 
 
 def test_a_real_run_names_flux_and_its_version(tmp_path):

@@ -95,6 +95,12 @@ class Hydra(Launcher):
         return os.path.exists(os.path.join(os.path.dirname(path), "hydra_pmi_proxy"))
 
     @staticmethod
+    def is_imitated(env: Env) -> bool:
+        """A Flux that Hydra started keeps MPI_LOCALRANKID, and sets PMI's variables anew."""
+        of_flux = env.get("FLUX_TASK_RANK"), env.get("FLUX_JOB_SIZE")
+        return all(of_flux) and of_flux == (env.get("PMI_RANK"), env.get("PMI_SIZE"))
+
+    @staticmethod
     def launch_id(daemon_argv: Sequence[str]) -> str:
         """All the proxies of a launch call back to one address."""
         return next((word for flag, word in pairwise(daemon_argv) if flag == "--control-port"), "")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from itertools import takewhile
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from mpiwhy.launchers.identity import Identity, identify
 from mpiwhy.model.build.nodes import NodeBuilder
 from mpiwhy.model.run import ProcessHistory, Rank
 from mpiwhy.recording import records
+from mpiwhy.schedulers.registry import is_scheduler_daemon
 
 
 class LauncherProcess(Struct, eq=False):
@@ -84,7 +86,9 @@ def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[Node
             node.other_threads += each.threads
             continue
         above = each.ancestors if identity else []
-        launcher = next((a for a in above if programs.is_launcher(a.executable, a.argv)), None)
+        # What lies above a scheduler's daemon started that scheduler, not this rank.
+        own = takewhile(lambda a: not is_scheduler_daemon(os.path.basename(a.executable)), above)
+        launcher = next((a for a in own if programs.is_launcher(a.executable, a.argv)), None)
         daemon = next((a for a in above if programs.is_daemon(a.executable)), None)
         if starter := launcher or daemon:
             launched.add(identity)
