@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 PROBE := src/mpiwhy/probe/libmpiwhy.so
-PROBE_SOURCES := $(wildcard src/mpiwhy/probe/*.py src/mpiwhy/probe/c/*) $(shell find src/mpiwhy/launchers src/mpiwhy/libraries -name "*.py")
+PROBE_SOURCES := $(wildcard src/mpiwhy/probe/*.py src/mpiwhy/probe/c/*) $(shell find $(addprefix src/mpiwhy/,launchers schedulers libraries) -name "*.py")
 # What users get: a wheel with its byte code, and no test tools beside it.
 INSTALLED := .venv-demo
 
