@@ -78,7 +78,7 @@ def test_planned_flags_give_the_plan_in_dry_runs(stack, machines):
                 f"localhost:{len(machine.allowed if '--use-hwthread-cpus' in words else machine.cores)}",
             ]
         if "sh" not in words:  # taskset acts only on real CPUs
-            expected[stack, file, shlex.join(words)] = [sorted(slot.cpus) for slot in plan.slots]
+            expected[stack, file, shlex.join(words)] = [sorted(mask) for mask in plan.masks]
     assert disagreements(expected) == {}
 
 

@@ -111,7 +111,7 @@ def line_for(
     kind = by_name(software.name)
     if not kind.versions:
         _require_flags(software)
-    shape = Shape(machine, [slot.cpus for slot in plan.slots], plan.yields, rankfile)
+    shape = Shape(machine, plan.masks, plan.yields, rankfile)
     launcher = kind(Launch(launcher=software, words=command.split()))
     start = [*command.split(), *launcher.plan_start(shape)]
     ways = launcher.plain_ways(shape)

@@ -16,20 +16,10 @@ _LEAST_SHARE_USED = 2 / 3
 Domain = tuple[int, ...]  # a package, NUMA node, cache or core, as the start of an address
 
 
-class Slot(NamedTuple):
-    rank: int
-    cpus: Cpus
-    threads: int
-
-
 class Plan(NamedTuple):
-    slots: list[Slot]
+    masks: list[Cpus]  # by rank
+    threads: int  # the same for all ranks, since one variable sets it
     yields: bool  # there are more ranks than cores
-
-    @property
-    def threads(self) -> int:
-        """The same for all ranks, since one variable sets it."""
-        return self.slots[0].threads
 
 
 def most_threads(machine: Machine, ranks: int) -> int:
@@ -165,5 +155,4 @@ def plan_node(machine: Machine, ranks: int, threads: int | None = None) -> Plan:
     if threads is None:
         threads = _widest_share(machine, ranks, 1, max(1, cores // ranks))
     threads = min(threads, most_threads(machine, ranks))
-    masks = _masks(machine, ranks, threads)
-    return Plan([Slot(rank, mask, threads) for rank, mask in enumerate(masks)], ranks > cores)
+    return Plan(_masks(machine, ranks, threads), threads, yields=ranks > cores)

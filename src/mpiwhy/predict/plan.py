@@ -18,7 +18,7 @@ from mpiwhy.topology.machine import Machine
 def _notes(
     machine: Machine, plan: Plan, threads: int | None, lines: list[plan_lines.Line]
 ) -> list[str]:
-    notes, ranks, quota = [], len(plan.slots), machine.quota_cpus
+    notes, ranks, quota = [], len(plan.masks), machine.quota_cpus
     if threads and plan.threads < threads:
         limit = "CPU quota" if quota and quota < len(machine.allowed) else "number of CPUs"
         asked = f"{ranks * threads:,} threads"
@@ -63,7 +63,7 @@ def plan_launch(
     ]
     result = PlanResult(
         machine=machine_result(machine),
-        placement=placement_of((slot.rank, slot.cpus, slot.threads) for slot in plan.slots),
+        placement=placement_of((rank, mask, plan.threads) for rank, mask in enumerate(plan.masks)),
         yields=plan.yields,
         launcher=spellings[0].launcher,
         env=spellings[0].env,

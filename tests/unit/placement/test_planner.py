@@ -48,19 +48,17 @@ def test_ranks_and_threads_share_only_when_they_must(request):
     machine, ranks, threads = request
     plan = plan_node(machine, ranks, threads)
     cores = cores_of(machine, machine.allowed)
-    users = Counter(core for slot in plan.slots for core in cores_of(machine, slot.cpus))
-    assert [slot.rank for slot in plan.slots] == list(range(ranks))
-    assert all(
-        slot.cpus <= machine.allowed and len(slot.cpus) >= slot.threads > 0 for slot in plan.slots
-    )
+    users = Counter(core for mask in plan.masks for core in cores_of(machine, mask))
+    assert len(plan.masks) == ranks
+    assert all(mask <= machine.allowed and len(mask) >= plan.threads > 0 for mask in plan.masks)
     assert plan.yields == (ranks > len(cores))
     assert max(users.values()) == 1 or users.keys() == cores
     if ranks <= len(machine.allowed):
-        assert max(Counter(cpu for slot in plan.slots for cpu in slot.cpus).values()) == 1
+        assert max(Counter(cpu for mask in plan.masks for cpu in mask).values()) == 1
     if threads and ranks * threads <= len(machine.allowed):
         assert plan.threads == threads
     if ranks * plan.threads <= len(cores):
-        assert {len(cores_of(machine, slot.cpus)) for slot in plan.slots} == {plan.threads}
+        assert {len(cores_of(machine, mask)) for mask in plan.masks} == {plan.threads}
 
 
 @given(requests())
@@ -72,7 +70,7 @@ def test_as_many_ranks_as_can_stay_inside_each_kind_of_domain(request):
             room = sum(
                 len(cores_of(machine, each & machine.allowed)) // plan.threads for each in level
             )
-            inside = sum(any(slot.cpus <= each for each in level) for slot in plan.slots)
+            inside = sum(any(mask <= each for each in level) for mask in plan.masks)
             assert inside == min(ranks, room)
 
 
@@ -81,7 +79,7 @@ def test_domains_that_hold_whole_ranks_are_loaded_evenly(request):
     machine, ranks, threads = request
     plan = plan_node(machine, ranks, threads)
     for level in levels(machine):
-        loads = [sum(slot.cpus <= each for slot in plan.slots) for each in level]
+        loads = [sum(mask <= each for mask in plan.masks) for each in level]
         assert sum(loads) < ranks or max(loads) - min(loads) <= 1
 
 
@@ -109,7 +107,7 @@ def test_examples(description, allowed, ranks, threads, masks, given_threads):
     plan = plan_node(
         replace(parse_description(description), allowed=parse_cpus(allowed)), ranks, threads
     )
-    assert (" ".join(format_list(slot.cpus) for slot in plan.slots), plan.threads) == (
+    assert (" ".join(format_list(mask) for mask in plan.masks), plan.threads) == (
         masks,
         given_threads,
     )

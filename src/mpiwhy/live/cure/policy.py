@@ -60,7 +60,7 @@ def _spread(contention: Contention, process_of: ProcessOf) -> Action | None:
         masks = [usable] * len(ranks)
     else:
         plan = plan_node(machine_of(interval.node.topology, usable), len(ranks), busy)
-        masks = [slot.cpus for slot in plan.slots]
+        masks = plan.masks
     return actions.spreading(dict(zip(map(process_of, ranks), masks, strict=True)), busy)
 
 
