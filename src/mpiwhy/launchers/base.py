@@ -231,7 +231,7 @@ class Launcher:
                 lacking.append(context)
             context.program = wrapped.words
         if value is None:
-            self.line.remove(lambda option: option in options)
+            self.line.remove(options)
             if name in self.launch.settings:
                 self.variables[name] = None
             return

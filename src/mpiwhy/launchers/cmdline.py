@@ -246,12 +246,12 @@ class LaunchLine:
         for context in self.contexts if everywhere else self.contexts[:1]:
             self.add_to(context, *words)
 
-    def remove(self, unwanted: Callable[[Option], bool]) -> None:
+    def remove(self, unwanted: Collection[Option]) -> None:
         for context in self.contexts:
-            context.options = [option for option in context.options if not unwanted(option)]
+            context.options = [option for option in context.options if option not in unwanted]
 
     def drop(self, *names: str) -> None:
-        self.remove(lambda option: option.name in names)
+        self.remove(self.find(*names))
 
 
 def with_preload(text: str, library: str, ends: str) -> str:

@@ -39,7 +39,7 @@ def test_a_line_comes_back_as_typed_and_an_edit_can_be_undone(grammar, words):
     assert line.words() == ["mpirun", *words]
     line.add("--new", "1")
     assert line.words() == ["mpirun", "--new", "1", *words]
-    line.remove(lambda option: option.name == "new")
+    line.remove(line.find("new"))
     assert line.words() == ["mpirun", *words]
 
 

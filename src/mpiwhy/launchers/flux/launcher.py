@@ -172,7 +172,7 @@ class Flux(Launcher):
     def unbind(self) -> None:
         """The ranks stay on their job's cores, since the others may be another job's."""
         if self._affinity not in ("on", "off"):
-            self.line.remove(self._shell_options("cpu-affinity").__contains__)
+            self.line.remove(self._shell_options("cpu-affinity"))
         elif not self._has_whole_nodes:
             self.left_to_user.append("ask Flux for more cores")
 

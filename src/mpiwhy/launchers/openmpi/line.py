@@ -96,7 +96,7 @@ class OpenMpiLine(Launcher):
 
     def set_variable(self, name: str, value: str | None) -> None:
         if value is not None:
-            self.line.remove(lambda option: option.name == "unset-env" and option.value == name)
+            self.line.remove([o for o in self.line.find("unset-env") if o.value == name])
         entries = self._env_list()
         if any(entry.startswith(name + "=") for entry in entries):
             kept = [entry for entry in entries if not entry.startswith(name + "=")]
@@ -157,7 +157,7 @@ class OpenMpiLine(Launcher):
     def _drop(self, *flags: str) -> None:
         for flag in flags:
             options = self.line.find(flag) + self._parameter_options(flag)
-            self.line.remove(options.__contains__)
+            self.line.remove(options)
             for name in self._variables_for(flag):
                 if name in self.launch.settings or self.variable(name):
                     self.variables[name] = None
@@ -195,7 +195,7 @@ class OpenMpiLine(Launcher):
         needs_flag = self.uses_prrte and self._hides_parameter(flag, policy)
         if options:
             first = self.line.contexts[0].find(flag)[:1]
-            self.line.remove(lambda option: option in options and option not in first)
+            self.line.remove([option for option in options if option not in first])
             if first:
                 first[0].set(policy)
             else:

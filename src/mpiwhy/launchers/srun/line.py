@@ -129,8 +129,7 @@ class SrunLine(Launcher):
                 option.set(",".join(kept) or "NONE")
 
     def end_job_with_a_rank(self) -> None:
-        options = self.line.find("kill-on-bad-exit")
-        self.line.remove(lambda option: option in options and option.value == "0")
+        self.line.remove([o for o in self.line.find("kill-on-bad-exit") if o.value == "0"])
         if not self.line.find("kill-on-bad-exit"):
             self.set_option("kill-on-bad-exit", "SLURM_KILL_BAD_EXIT", "1")
 
@@ -213,7 +212,7 @@ class SrunLine(Launcher):
         asked, by_gpu = self.cpus_per_task(context), context.find("cpus-per-gpu")
         if cpus == 1 and not (asked or by_gpu):
             return
-        self.line.remove(by_gpu.__contains__)  # srun refuses the two together
+        self.line.remove(by_gpu)  # srun refuses the two together
         in_tres = [option for option in context.find("tres-per-task") if cpus_in_tres(option.value)]
         for option in in_tres:
             option.set(_tres_with_cpus(option.value, cpus))
@@ -245,7 +244,7 @@ class SrunLine(Launcher):
 
     def _set_binding(self, context: Context, policy: str) -> None:
         if hint := self.hint(context):  # a binding cancels it, and this says what it said
-            context.options = [option for option in context.options if option.name != "hint"]
+            self.line.remove(context.find("hint"))
             if _ONE_THREAD_HINTS.search(hint) and not self.variable("SLURM_THREADS_PER_CORE"):
                 self.line.add_to(context, "--threads-per-core=1")
         if options := context.find("cpu-bind"):
@@ -260,8 +259,7 @@ class SrunLine(Launcher):
     def _revive_hint(self, context: Context) -> None:
         """Takes away a binding that cancels the line's own hint."""
         if context.find("hint") and not context.find(*_CANCEL_HINT):
-            options = [o for o in context.find("cpu-bind") if without_verbosity(o.value)]
-            self.line.remove(options.__contains__)
+            self.line.remove([o for o in context.find("cpu-bind") if without_verbosity(o.value)])
 
     def bind(self, cores: int) -> None:
         self.line.drop("overcommit")
