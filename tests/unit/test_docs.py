@@ -1,0 +1,41 @@
+"""What the pages point to is there, and the README shows what mpiwhy prints."""
+
+import re
+
+import pytest
+
+from mpiwhy.cli.main import dispatch
+from tests.support.stacks import ROOT
+from tests.support.store_recordings import unpack
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, path, anchor))
+    assert broken == []
+
+
+@pytest.mark.parametrize("name", ["architecture", "contributing", "extending"])
+def test_every_file_that_a_guide_names_exists(name):
+    text = (ROOT / "docs" / f"{name}.md").read_text()
+    paths = set(re.findall(r"`((?:[a-z_]+/)+(?:[a-z_]+\.\w+)?)`", text))
+    assert paths
+    homes = (ROOT, ROOT / "src" / "mpiwhy")
+    assert {path for path in paths if not any((home / path).exists() for home in homes)} == set()
+
+
+def test_the_readme_shows_a_real_report(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    assert dispatch(["report", str(unpack("inflated-slots", tmp_path))]) == 0
+    assert f"\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text()
