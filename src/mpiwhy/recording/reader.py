@@ -5,6 +5,7 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ from mpiwhy.recording import records
 from mpiwhy.recording.format import FILE_HEAD, Frame, fault_in_head, frames_in
 from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
 from mpiwhy.recording.secrets import Secrets
-from mpiwhy.recording.store import LATEST_SUFFIX, SUFFIX, files_of_run, node_files
+from mpiwhy.recording.store import LATEST_SUFFIX, SUFFIX, node_files
 
 MAX_FILE_BYTES = 1 << 30
 # Samples hold totals, so a large recording can be read at a coarser grain and lose none.
@@ -43,14 +44,10 @@ _CPU_LISTS_OF: dict[type, Callable[[Any], Iterable[str]]] = {
 class Stream:
     """The records of one agent, by kind and in the order written."""
 
-    def __init__(self, secrets: Secrets | None = None) -> None:
-        """With `secrets`, each record is masked as it is added."""
-        self._secrets = secrets
+    def __init__(self) -> None:
         self._records: dict[type, list[msgspec.Struct]] = defaultdict(list)
 
     def add(self, record: msgspec.Struct) -> None:
-        if self._secrets:
-            record = self._secrets.masked(record)
         self._records[type(record)].append(record)
 
     def all(self, kind: type[R]) -> list[R]:
@@ -87,7 +84,7 @@ def _decoded(kind: int, payload: bytes) -> msgspec.Struct:
 def _read_stream(
     file: BinaryIO, name: str, budget: int, secrets: Secrets | None = None
 ) -> tuple[Stream, str | None]:
-    stream = Stream(secrets)
+    stream = Stream()
     size = file.seek(0, os.SEEK_END)
     if size > MAX_FILE_BYTES:
         raise UserError(
@@ -106,7 +103,8 @@ def _read_stream(
             if zlib.crc32(payload, frame.kind) != frame.checksum:
                 raise msgspec.DecodeError
             if frame.kind < len(_DECODERS):
-                stream.add(_decoded(frame.kind, payload))
+                record = _decoded(frame.kind, payload)
+                stream.add(secrets.masked(record) if secrets else record)
         except (msgspec.DecodeError, ValueError, RecursionError):
             return stream, f"it is damaged at byte {frame.at}"
     return stream, None if end == size and frames else f"it is cut short at byte {end}"
@@ -119,12 +117,9 @@ def _open(path: str, in_memory: Mapping[str, bytes]) -> BinaryIO:
 def read_heartbeat(path: str, in_memory: Mapping[str, bytes]) -> Stream:
     """What an agent that still runs, or was killed, had seen since its last stored sample."""
     path += LATEST_SUFFIX
-    try:
-        if path in in_memory or os.path.isfile(path):
-            with _open(path, in_memory) as file:
-                return _read_stream(file, path, MAX_FILE_BYTES)[0]
-    except OSError:
-        pass
+    if path in in_memory or os.path.isfile(path):
+        with suppress(OSError), _open(path, in_memory) as file:
+            return _read_stream(file, path, MAX_FILE_BYTES)[0]
     return Stream()
 
 
@@ -175,10 +170,6 @@ def _read_head(path: str) -> Node | None:
     return next(iter(_read_stream(io.BytesIO(head), path, DETAIL_BYTES)[0].all(Node)), None)
 
 
-def read_run(directory: str, run_id: str, in_memory: Mapping[str, bytes]) -> Recording:
-    return read_files(files_of_run(directory, run_id), in_memory)
-
-
 def _files_named_by(directory: str) -> list[str]:
     try:
         paths = [directory] if os.path.isfile(directory) else node_files(directory)
@@ -208,7 +199,7 @@ def read_directories(directories: Sequence[str]) -> Recording:
     if len(runs - {None}) > 1:
         raise UserError("These directories hold different runs.", "Report one run at a time.")
     chosen = {key: max(paths, key=os.path.getsize) for key, paths in copies.items()}
+    # A file whose head is lost is its own key. It is left out if a copy has kept the head.
     whole = {os.path.basename(path) for key, path in chosen.items() if key != path}
-    return read_files(
-        [p for key, p in chosen.items() if key != p or os.path.basename(p) not in whole], {}
-    )
+    paths = [p for key, p in chosen.items() if key != p or os.path.basename(p) not in whole]
+    return read_files(paths, {})

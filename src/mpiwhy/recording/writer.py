@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct
 
@@ -62,14 +63,12 @@ class Writer:
         over the last, since creating files is what shared storage is slowest at."""
         frames = b"".join(frame(self.secrets.masked(record)) for record in records)
         self._heartbeat = file_head() + frames + bytes(FRAME_HEAD.size)
-        try:
+        with suppress(OSError):  # the file itself tells whether the disk works
             if self._latest is None and not self.failure:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
                 self._latest = open_in(self._directory, self._latest_name, flags)
             if self._latest is not None:
                 os.pwrite(self._latest, self._heartbeat, 0)
-        except OSError:
-            pass  # the file itself tells whether the disk works
 
     def share(self) -> None:
         """Lets other nodes see what was written: NFS sends data on when a file is closed."""

@@ -7,7 +7,8 @@ from mpiwhy.cli.main import say
 from mpiwhy.cli.options import add_json, add_out, check_destinations
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
-from mpiwhy.recording.reader import read_run
+from mpiwhy.recording.reader import read_files
+from mpiwhy.recording.store import files_of_run
 from mpiwhy.report.terminal.run import show
 from mpiwhy.results.run import diagnose
 
@@ -28,7 +29,7 @@ def main(arguments: list[str]) -> int:
         parser.error("--seconds must be 1 or more")
     check_destinations(options.json, options.out)
     writer, directory = attach(options.pid, options.seconds, options.out)
-    recording = read_run(directory, writer.node.run_id, writer.in_memory())
+    recording = read_files(files_of_run(directory, writer.node.run_id), writer.in_memory())
     result = diagnose(recording, None if writer.failure else directory)
     if writer.failure:
         say(f"the recording was lost ({directory}: {writer.failure.strerror})")

@@ -3,10 +3,7 @@
 from msgspec import Struct
 
 from mpiwhy.recording.records.hangs import Waiting
-from mpiwhy.recording.records.run import (
-    ProcessId,
-    Real,
-)
+from mpiwhy.recording.records.run import ProcessId, Real
 
 
 class Ancestor(Struct):

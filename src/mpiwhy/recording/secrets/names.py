@@ -62,10 +62,8 @@ def _suspicion_of_words(words: list[str]) -> Suspicion:
     name = "_".join(words).lower()
     if re.search(_ABOUT_ONE, name) or re.search(_OTHER_SENSE, name):
         return Suspicion.NONE
-    return next(
-        (suspicion for suspicion, form in _NAME_PATTERNS.items() if re.search(form, name)),
-        Suspicion.NONE,
-    )
+    found = (suspicion for suspicion, form in _NAME_PATTERNS.items() if re.search(form, name))
+    return next(found, Suspicion.NONE)
 
 
 @lru_cache(maxsize=4096)  # every rank has much the same names

@@ -180,11 +180,8 @@ def _name_before(second_last: str, last: str, word: str) -> str:
     if (heading := _HEADING.search(last)) and _follows_a_heading(heading[1], word):
         return heading[1]
     is_header = last.lower() in _SCHEMES and second_last.lower().endswith("authorization:")
-    return (
-        "TOKEN"
-        if is_header or (last.lower() == "bearer" and looks_random(word, shortest=8))
-        else ""
-    )
+    is_bearer_token = last.lower() == "bearer" and looks_random(word, shortest=8)
+    return "TOKEN" if is_header or is_bearer_token else ""
 
 
 def _after_a_password_option(program: str, last: str, word: str) -> list[Span]:
