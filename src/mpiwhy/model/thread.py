@@ -30,9 +30,8 @@ class Thread(Struct, eq=False):
         if after == len(self.times):
             return self.total
         end, late = self.times[after], self.rows[after]
-        start, early = (
-            (self.times[after - 1], self.rows[after - 1]) if after else (self.born, _NOTHING)
-        )
+        start = self.times[after - 1] if after else self.born
+        early = self.rows[after - 1] if after else _NOTHING
         if time <= start:
             return early
         if time == end or (early.slices == late.slices and early.run_us == late.run_us):

@@ -16,8 +16,7 @@ PAST_LAUNCHER_S = 0.25  # a rank can be seen to have gone this much later than i
 
 def _last(group: NodeGroup, name: Timestamp) -> float | None:
     ranks = (rank for rank in group.ranks if rank.status.world_size != 1)
-    times: list[float] = [at for rank in ranks if (at := getattr(rank.timestamps, name))]
-    return max(times) if times else None
+    return max((at for rank in ranks if (at := getattr(rank.timestamps, name))), default=None)
 
 
 def _error(group: NodeGroup, reference: NodeGroup) -> float | None:
@@ -54,10 +53,8 @@ def align_clocks(jobs: list[JobGroup], builders: list[NodeBuilder]) -> None:
                 continue
             settled.add(group.builder)
             error = None if group is reference else _error(group, reference)
-            is_guessed = error is None
-            if error is None:
-                error = _outside_launcher(job, group)
-            if (is_guessed and error) or reference.builder in doubtful:
+            guess = _outside_launcher(job, group) if error is None else 0.0
+            if guess or reference.builder in doubtful:
                 doubtful.add(group.builder)
-            group.builder.move_clock(-error)
+            group.builder.move_clock(-(error or guess))
         job.clock_is_doubtful = any(group.builder in doubtful for group in job.groups)

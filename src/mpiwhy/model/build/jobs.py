@@ -150,9 +150,8 @@ def _allowed_cpus(ranks: list[Rank], launcher: Software | None, caller: Caller) 
         # A scheduler grants whole cores, so these stand for as many cores as a fix can ask for.
         cores = sorted(node.cores, key=used.isdisjoint) or [frozenset({cpu}) for cpu in allowed]
         counted = schedulers.threads_counted(caller.settings)
-        spare = [
-            c for core in cores for c in sorted(core)[:counted] if c in allowed and c not in used
-        ]
+        unused = allowed - used
+        spare = [cpu for core in cores for cpu in sorted(core)[:counted] if cpu in unused]
         return used | frozenset(spare[: max(0, granted - len(used))])
     return allowed
 
@@ -172,9 +171,8 @@ def _launch(found: JobGroup, ranks: list[Rank], caller: Caller) -> Launch:
     launcher, (words, place) = None, caller.line_of(process)
     if identity := groups[0].identity:
         launcher = software_of(identity, caller.version_of(process), first.process.settings)
-    status = max(
-        (r.status for r in ranks), key=lambda s: (bool(s.library_version), bool(s.library_path))
-    )
+    statuses = (rank.status for rank in ranks)
+    status = max(statuses, key=lambda s: (bool(s.library_version), bool(s.library_path)))
     starter = process.process if process else groups[0].daemon
     on_host = Counter(rank.node.host for rank in ranks)
     return Launch(

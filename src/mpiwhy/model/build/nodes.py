@@ -91,17 +91,17 @@ def _add_threads(processes: dict[int, ProcessHistory], stream: Stream) -> None:
     for slots in stream.all(records.Lanes):
         if each := processes.get(slots.process):
             each.threads += [Thread(_pool(slot), slot.main, slot.born) for slot in slots.lanes]
-    readings = [(s.at, n, rows) for s in stream.all(records.Sample) for n, rows in s.rows.items()]
-    readings += [(c.at, c.process, c.rows) for c in stream.all(records.Checkpoint)]
+    samples = stream.all(records.Sample)
+    readings = [records.Checkpoint(n, s.at, rows) for s in samples for n, rows in s.rows.items()]
+    readings += stream.all(records.Checkpoint)
     finals = {final.process: final for final in stream.all(records.Final)}
-    readings = [r for r in readings if r[1] not in finals or r[0] < finals[r[1]].at]
-    readings += [(final.at, final.process, final.rows) for final in finals.values()]
-    for at, number, rows in sorted(readings, key=lambda reading: reading[0]):
-        if each := processes.get(number):
-            each.seen_until = max(each.seen_until, at)
-            for thread, row in zip(each.threads, rows, strict=False):
-                if at > thread.born:
-                    thread.times.append(at)
+    readings = [r for r in readings if r.process not in finals or r.at < finals[r.process].at]
+    for reading in sorted([*readings, *finals.values()], key=lambda r: r.at):
+        if each := processes.get(reading.process):
+            each.seen_until = max(each.seen_until, reading.at)
+            for thread, row in zip(each.threads, reading.rows, strict=False):
+                if reading.at > thread.born:
+                    thread.times.append(reading.at)
                     thread.rows.append(row)
 
 
@@ -111,8 +111,8 @@ def _add_facts(
     for memory in stream.all(records.Memory):
         if (each := processes.get(memory.process)) and memory.kib_by_numa_node:
             each.kib_by_numa_node = memory.kib_by_numa_node
-    for number, waits in {each.process: each for each in stream.all(records.Waits)}.items():
-        if each := processes.get(number):
+    for waits in {each.process: each for each in stream.all(records.Waits)}.values():
+        if each := processes.get(waits.process):
             each.fence_counts = waits.fences
             each.waits = [Wait(**asdict(w), frames=traces.get(w.trace, ())) for w in waits.waits]
     for connections in stream.all(records.Connections):
@@ -152,10 +152,9 @@ def _continue_thread(thread: Thread, later: Thread) -> None:
     base, since = thread.total, thread.times[-1] if thread.times else thread.born
     for time, row in zip(later.times, later.rows, strict=True):
         if time > since:
+            sums = {name: getattr(row, name) + getattr(base, name) for name in _SAMPLED}
             thread.times.append(time)
-            thread.rows.append(
-                replace(row, **{n: getattr(row, n) + getattr(base, n) for n in _SAMPLED})
-            )
+            thread.rows.append(replace(row, **sums))
 
 
 def _continue_process(earlier: ProcessHistory, later: ProcessHistory) -> None:

@@ -24,10 +24,9 @@ def _words(text: str) -> frozenset[str]:
 def _mismatch(entry: CtestEntry, argv: list[str], seconds: float | None) -> tuple[bool, int, float]:
     """An exec may have replaced the command, and several tests may share one."""
     program, _, arguments = entry.command[1:].partition('"')
-    is_same = arguments == "".join(f' "{word}"' for word in argv[1:]) and bool(
-        arguments or _words(program) == _words(" ".join(argv))
-    )
-    shared = _words(entry.command) & _words(" ".join(argv))
+    words, quoted = _words(" ".join(argv)), "".join(f' "{word}"' for word in argv[1:])
+    is_same = arguments == quoted and bool(arguments or _words(program) == words)
+    shared = _words(entry.command) & words
     difference_s = 0.0 if seconds is None else abs(entry.seconds - seconds)
     # Among equal commands the log's order is surer than a length, and one wrong pick spoils many.
     return not is_same, -len(shared), max(difference_s, SLACK_S if is_same else SAME_LENGTH_S)
