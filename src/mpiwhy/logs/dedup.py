@@ -38,8 +38,7 @@ def _messages_in(line: bytes, frequent: Sequence[bytes]) -> list[bytes]:
         return []
     found = []
     while line:
-        wholes = [m for m in frequent if line.startswith(m)]
-        if wholes:
+        if wholes := [m for m in frequent if line.startswith(m)]:
             piece = max(wholes, key=len)
             found.append(piece)
         else:
@@ -70,10 +69,10 @@ class _Entry(Struct):
             if rank.isdigit() and len(rank) < 10:
                 by_rank[int(rank)] += count
         return Message(
-            without_label(self.example)[:_EXAMPLE_BYTES].decode(errors="replace"),
-            self.count,
-            dict(sorted(by_rank.items())),
-            sorted(host.decode(errors="replace") for host in self.hosts),
+            example=without_label(self.example)[:_EXAMPLE_BYTES].decode(errors="replace"),
+            count=self.count,
+            by_rank=dict(sorted(by_rank.items())),
+            hosts=sorted(host.decode(errors="replace") for host in self.hosts),
         )
 
 
@@ -103,8 +102,7 @@ class _MessageCounts:
 
     def most_frequent(self, most: int) -> list[Message]:
         self._credit_torn_lines()
-        entries = (self.entries[key] for key in self._repeated(most))
-        return [entry.message() for entry in entries]
+        return [self.entries[key].message() for key in self._repeated(most)]
 
     def _repeated(self, most: int) -> list[bytes]:
         keys = (key for key, entry in self.entries.items() if entry.count > 1 and has_words(key))
@@ -129,9 +127,7 @@ class _MessageCounts:
                 self.entries[found[0]].ranks.update(entry.ranks)
         # A message that was torn was counted at its start, so its end is no message.
         for message in {m for key, found in torn.items() for m in found if key != b"".join(found)}:
-            for key in [
-                key for key in self.entries if message.endswith(key) and key not in frequent
-            ]:
+            for key in set(filter(message.endswith, self.entries)).difference(frequent):
                 del self.entries[key]
 
     def _forget_the_rarest(self) -> None:

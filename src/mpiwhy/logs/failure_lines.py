@@ -14,7 +14,7 @@ from mpiwhy.logs.fields import without_label
 from mpiwhy.logs.labels import DATE_AND_TIME
 from mpiwhy.logs.lines import BlockBuffer
 
-LONGEST_LINE = 500
+_MOST_LINE_BYTES = 500
 _ORDER = {failure: at for at, row in enumerate(CAUSES_FIRST) for failure in row}
 # Without these, a large log has few different lines in which to look for the marks.
 _FIGURES = b"0123456789abcdef.+- "
@@ -28,7 +28,7 @@ class FailureLine(NamedTuple):
 
 
 def _bare(line: bytes) -> str:
-    return without_label(_STAMP_OR_QUOTE.sub(b"", line[:LONGEST_LINE])).decode(errors="replace")
+    return without_label(_STAMP_OR_QUOTE.sub(b"", line[:_MOST_LINE_BYTES])).decode(errors="replace")
 
 
 class FailureFinder:
@@ -58,7 +58,7 @@ class FailureFinder:
         ]
         if hits:
             _, at, failure = min(hits, key=lambda hit: hit[:2])
-            text = lines[at][:LONGEST_LINE].strip().decode(errors="replace")
+            text = lines[at][:_MOST_LINE_BYTES].strip().decode(errors="replace")
             self._found = FailureLine(failure, text)
         self._last_line = block.rstrip().rpartition(b"\n")[2]
 
@@ -67,8 +67,7 @@ class FailureFinder:
         for at, line in enumerate(lines):
             if mark in line and pattern.search(_bare(line)):
                 before = _bare(lines[at - 1] if at else self._last_line)
-                if message.failure != EXCEPTION or not before.startswith(
-                    BEFORE_A_HARMLESS_TRACEBACK
-                ):
+                is_harmless = before.startswith(BEFORE_A_HARMLESS_TRACEBACK)
+                if not (message.failure == EXCEPTION and is_harmless):
                     return at
         return None

@@ -76,9 +76,8 @@ def _read(file: BinaryIO, name: str) -> Log | SchedTrace:
         finder.feed(chunk)
     log = LogFile(**asdict(deduplicator.finish(name)), failure=finder.finish())
     if not log.lines or (len(head) < BLOCK and not without_controls(head).strip()):
-        raise _wrong_kind(
-            name, "empty", "Check that the job's stderr went there too; `2>&1` does that."
-        )
+        step = "Check that the job's stderr went there too; `2>&1` does that."
+        raise _wrong_kind(name, "empty", step)
     if not log.failure and is_prose(head, log):
         raise _wrong_kind(name, "prose, with no sign of a job's output", _NAME_THE_LOG)
     return log

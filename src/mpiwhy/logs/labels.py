@@ -58,9 +58,8 @@ class LineJoiner:
         lines = block.split(b"\n")
         if b"<std" in block:
             if self._unfinished or _OPEN_MPI_INNER_LABEL.search(block):
-                lines = self._rejoin(
-                    lines, _STAMPED_PIECE if _STAMP.search(block) else _OPEN_MPI_PIECE
-                )
+                piece = _STAMPED_PIECE if _STAMP.search(block) else _OPEN_MPI_PIECE
+                lines = self._rejoin(lines, piece)
         elif self._unfinished or _HYDRA_INNER_LABEL.search(block):
             ranks = map(int, set(_HYDRA_START.findall(b"\n" + block)))
             self._highest_rank = max(self._highest_rank, max(ranks, default=-1))

@@ -62,12 +62,12 @@ class SchedTrace:
 
     def read(self, block: bytes) -> None:
         for time, cpu, name, tid, pid, run_ms in _ROW.findall(block):
-            thread = self.threads.get(int(tid))
-            if not thread and len(self.threads) >= MOST_THREADS:
-                self.rows_left_out += 1
-                continue
-            if not thread:
-                thread = self.threads[int(tid)] = TracedThread("", int(tid), int(tid), int(cpu))
+            if not (thread := self.threads.get(int(tid))):
+                if len(self.threads) >= MOST_THREADS:
+                    self.rows_left_out += 1
+                    continue
+                thread = TracedThread(name="", tid=int(tid), pid=int(tid), last_cpu=int(cpu))
+                self.threads[thread.tid] = thread
             if pid and int(pid) > 0:
                 thread.pid = int(pid)
             thread.name = name.decode(errors="replace").strip()  # an exec changes it
