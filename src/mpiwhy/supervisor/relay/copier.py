@@ -56,24 +56,20 @@ class _Standby:
             LIFELINE: listener,
         }
         # Out of the way of the numbers that they are about to take.
-        copies = {
-            n: fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, LIFELINE + 1) for n, fd in given.items()
-        }
-        actions: list[tuple[object, ...]] = [
-            (os.POSIX_SPAWN_DUP2, fd, n) for n, fd in copies.items()
-        ]
-        actions.append((os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0))
+        copies = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, LIFELINE + 1) for fd in given.values()]
+        moves = [(os.POSIX_SPAWN_DUP2, fd, n) for fd, n in zip(copies, given, strict=True)]
+        no_stderr = (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)
         env = {**os.environ, "RELAY_PYTHON": sys.executable, "RELAY_SCRIPT": channel.__file__}
         try:
             self._pid = os.posix_spawn(
                 "/bin/sh",
                 ["sh", "-c", _SCRIPT],
                 env,
-                file_actions=actions,
+                file_actions=[*moves, no_stderr],
                 setsigdef=[signal.SIGCHLD],
             )
         finally:
-            for descriptor in (listener, *copies.values()):
+            for descriptor in (listener, *copies):
                 os.close(descriptor)
 
     def dismiss(self) -> None:

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from contextlib import suppress
 from functools import cached_property
 
 from msgspec.msgpack import encode
@@ -81,11 +82,9 @@ class Filter:
 
     def close(self) -> list[str]:
         """Ends the full log, and returns what to say about it."""
-        try:
+        with suppress(OSError):  # the console has shown it
             for rest in self._unended.values() if self.holds_back else ():
                 self._store(rest)
-        except OSError:
-            pass  # the console has shown it
         held = f"held back {count(self._repeats.held, 'repeated line')}"
         return [f"{held}; the full log is {printable(self._path)}"] if self._repeats.held else []
 

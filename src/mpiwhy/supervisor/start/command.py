@@ -170,9 +170,8 @@ class Command:
         errors, errors_in_child = os.pipe()
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
         child_handler = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self._detector = (
-            _GroupSignalDetector()
-        )  # first, as it would take the CPU from a launcher that starts
+        # First, as it would take the CPU from a launcher that starts.
+        self._detector = _GroupSignalDetector()
         try:
             self.pid = os.fork()
         except OSError:  # the job may yet be run in this process
