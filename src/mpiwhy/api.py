@@ -68,8 +68,7 @@ def run(
     """Runs a command as `mpiwhy run` does, with this process's streams, and returns the result.
 
     A job that fails is a result too: see its `verdict` and `exit_code`.
-    `env` and `cwd` are as in `subprocess`.
-    No config file is read.
+    `env` and `cwd` are as in `subprocess`. No config file is read.
     """
     if isinstance(command, str) or not command:
         raise UserError("The command must be a list of words.", "Try shlex.split(line).")
@@ -83,13 +82,9 @@ def run(
         options.append(f"--timeout={timeout}")
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "result.json")
-        mpiwhy = [
-            *own_command(os.environ if env is None else env),
-            "run",
-            f"--json={path}",
-            *options,
-        ]
-        status = subprocess.call([*mpiwhy, "--", *map(str, command)], env=env, cwd=cwd)
+        mpiwhy = own_command(os.environ if env is None else env)
+        argv = [*mpiwhy, "run", f"--json={path}", *options, "--", *map(str, command)]
+        status = subprocess.call(argv, env=env, cwd=cwd)
         if not path.exists():
             problem = f"mpiwhy could not run {command[0]} with these arguments (status {status})."
             raise UserError(problem, "See the message on stderr.", status)

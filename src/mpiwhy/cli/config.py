@@ -5,7 +5,7 @@ import re
 import tomllib
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from mpiwhy.cli.main import say_error
 from mpiwhy.cli.mistakes import known_name, suggestion
@@ -14,13 +14,9 @@ from mpiwhy.errors import UserError
 from mpiwhy.supervisor.start.options import MOST_CONFIG_BYTES, PYPROJECT
 
 T = TypeVar("T")
+Config = tuple[str | None, dict[str, Any]]  # the file, if there is one, and its options
 _PATHS = ("json", "out", "baseline")
 _TOML = "TOML wants UTF-8, `key = value`, text in straight quotes, and true or false in lower case."
-
-
-class Config(NamedTuple):
-    path: str
-    options: dict[str, Any]
 
 
 def _switch(value: object) -> bool:
@@ -123,8 +119,9 @@ def _document(path: str) -> dict[str, Any]:
 
 
 def _take(table: object, name: str) -> object:
-    keys = [key for key in table if key.lower() == name] if isinstance(table, dict) else []
-    return table.pop(keys[0]) if keys and isinstance(table, dict) else None
+    if not isinstance(table, dict):
+        return None
+    return next((table.pop(key) for key in list(table) if key.lower() == name), None)
 
 
 def _table(document: dict[str, Any], path: str) -> dict[str, Any] | None:
@@ -167,29 +164,27 @@ def _is_trusted(path: str) -> bool:
 def named_config(path: str) -> Config:
     if (table := _table(_document(path), path)) is None:
         raise UserError(f"{path} has no table [tool.mpiwhy].", "Add one, or name another file.")
-    return Config(path, options_in(table, path))
+    return path, options_in(table, path)
 
 
-def nearest_config(candidates: Iterable[str]) -> Config | None:
+def nearest_config(candidates: Iterable[str]) -> Config:
     for path in map(os.path.relpath, candidates):
         if not _is_trusted(path):
             problem = f"{path} is ignored, as it belongs to another user."
             say_error(UserError(problem, "To obey it, name it with --config."))
-        elif os.path.basename(path) != PYPROJECT:
+            continue
+        if os.path.basename(path) != PYPROJECT:
             return named_config(path)
-        else:
-            try:
-                document = _document(path)
-            except UserError as error:  # other tools share this file, and it may be theirs to fix
-                if _is_our_mistake(error, path):
-                    raise
-                step = "It is ignored: its options and gates do not apply to this run."
-                say_error(UserError(error.problem, step))
-                return None
-            if (table := _table(document, path)) is not None:
-                return Config(path, options_in(table, path))
-            if _take(document, "mpiwhy") or _take(_take(document, "tools"), "mpiwhy"):
-                say_error(
-                    UserError(f"{path}: mpiwhy's table is ignored.", "Name it [tool.mpiwhy].")
-                )
-    return None
+        try:
+            document = _document(path)
+        except UserError as error:  # other tools share this file, and it may be theirs to fix
+            if _is_our_mistake(error, path):
+                raise
+            step = "It is ignored: its options and gates do not apply to this run."
+            say_error(UserError(error.problem, step))
+            break
+        if (table := _table(document, path)) is not None:
+            return path, options_in(table, path)
+        if _take(document, "mpiwhy") or _take(_take(document, "tools"), "mpiwhy"):
+            say_error(UserError(f"{path}: mpiwhy's table is ignored.", "Name it [tool.mpiwhy]."))
+    return None, {}

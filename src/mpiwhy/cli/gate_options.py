@@ -39,27 +39,22 @@ def add_gate_options(parser: argparse.ArgumentParser, for_a_run: bool = True) ->
         add("--tolerance", "PERCENT", purpose, type=percent)
         source = parser.add_mutually_exclusive_group()
         purpose = "read options from this file (default: the nearest mpiwhy.toml or pyproject.toml)"
-        source.add_argument("--config", metavar="FILE", default=None, help=purpose)
-        source.add_argument(
-            "--no-config", action="store_true", default=False, help="read no config file"
-        )
-    parser.add_argument(
-        "--annotations",
-        action=argparse.BooleanOptionalAction,
-        default=argparse.SUPPRESS,
-        help="under GitHub Actions, show the findings on the workflow's page (default: yes)",
-    )
+        source.add_argument("--config", metavar="FILE", help=purpose)
+        source.add_argument("--no-config", action="store_true", help="read no config file")
+    purpose = "under GitHub Actions, show the findings on the workflow's page (default: yes)"
+    switch = argparse.BooleanOptionalAction
+    parser.add_argument("--annotations", action=switch, default=argparse.SUPPRESS, help=purpose)
 
 
 def configured_options(given: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The config file that applies, and its options."""
-    named = given["config"]
-    candidates = [] if given["no_config"] or named is not None else config_candidates()
+    named = given.get("config")
+    candidates = [] if given.get("no_config") or named is not None else config_candidates()
     if named is None and not candidates:
         return None, {}
     from mpiwhy.cli.config import named_config, nearest_config
 
-    return (nearest_config(candidates) if named is None else named_config(named)) or (None, {})
+    return nearest_config(candidates) if named is None else named_config(named)
 
 
 def policy_of(given: Mapping[str, Any], configured: Mapping[str, Any]) -> Policy | None:

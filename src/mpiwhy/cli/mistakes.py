@@ -38,7 +38,7 @@ def suggestion(typed: str, names: Collection[str]) -> str:
     return f"Did you mean {name}? " if name else ""
 
 
-def hint_for_option(flag: str, prog: str, flags: list[str]) -> str:
+def hint_for_option(flag: str, prog: str, flags: Collection[str]) -> str:
     """`prog` is as typed, such as `mpiwhy run`, and `flags` are those that it has."""
     if prog in ("mpiwhy run", "mpiwhy fix", "mpiwhy check") and flag in _COUNTS_RANKS:
         return f"A launcher's flags follow the launcher: {prog} -- mpirun -n 8 ./app"

@@ -1,8 +1,8 @@
 """The options with which `plan` and `check` are told of a node and a launcher."""
 
-import argparse
 import math
 import re
+from argparse import ArgumentParser, ArgumentTypeError
 
 from mpiwhy import wording
 from mpiwhy.cli.options import add_json
@@ -14,13 +14,13 @@ from mpiwhy.topology.machine import Cpus
 
 def count(text: str) -> int:
     if not re.fullmatch(r"\s*[0-9]{1,5}\s*", text) or not 0 < int(text) <= MOST_RANKS_ON_A_NODE:
-        raise argparse.ArgumentTypeError(f"{text!r} is not from 1 to {MOST_RANKS_ON_A_NODE:,}")
+        raise ArgumentTypeError(f"{text!r} is not from 1 to {MOST_RANKS_ON_A_NODE:,}")
     return int(text)
 
 
 def _quota(text: str) -> float:
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text.strip()) or not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of CPUs, such as 2 or 0.5")
+        raise ArgumentTypeError(f"{text!r} is not a number of CPUs, such as 2 or 0.5")
     return float(text)
 
 
@@ -28,20 +28,18 @@ def _cpus(text: str) -> Cpus:
     try:
         return parse_cpus(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a list of CPUs, such as 0-7,16"
-        ) from None
+        raise ArgumentTypeError(f"{text!r} is not a list of CPUs, such as 0-7,16") from None
 
 
 def _launcher(text: str) -> Software:
     if software := programs.parse_name(text):
         return software
-    raise argparse.ArgumentTypeError(
+    raise ArgumentTypeError(
         f"{text!r} is none of {wording.series(programs.NAMES)}; a version may follow: openmpi-4.1"
     )
 
 
-def add_node_options(parser: argparse.ArgumentParser, launcher_help: str) -> None:
+def add_node_options(parser: ArgumentParser, launcher_help: str) -> None:
     add = parser.add_argument
     add("--launcher", type=_launcher, metavar="NAME[-VERSION]", help=launcher_help)
     purpose = "assume another node: its `lstopo --of xml` file, or a text such as 'pack:2 core:8'"

@@ -3,9 +3,9 @@
 This is imported before the job starts, so the rules and metrics are imported only when named.
 """
 
-import argparse
 import os
 import re
+from argparse import ArgumentParser, ArgumentTypeError
 
 from mpiwhy.cli.mistakes import known_name, suggestion
 from mpiwhy.errors import UserError
@@ -22,12 +22,12 @@ def seconds(text: str) -> float:
             return value
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 90")
+    raise ArgumentTypeError(f"{text!r} is not a number of seconds, such as 90")
 
 
 def positive_seconds(text: str) -> float:
     if not (value := seconds(text)):
-        raise argparse.ArgumentTypeError("0 leaves no time; give seconds, such as 90")
+        raise ArgumentTypeError("0 leaves no time; give seconds, such as 90")
     return value
 
 
@@ -37,14 +37,14 @@ def idle(text: str) -> str:
         return name
     if name == OPTION_SLEEP and re.fullmatch(r"|0*[1-9][0-9]{0,8}", nanoseconds):
         return f"{name}{int(nanoseconds or SLEEP_NS)}"
-    raise argparse.ArgumentTypeError(
+    raise ArgumentTypeError(
         f"{text!r} is not yield, sleep, or sleep:NS with 1 to 999999999 nanoseconds"
     )
 
 
 def _items(text: str) -> list[str]:
     if not (items := re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()):
-        raise argparse.ArgumentTypeError("it is empty")  # an unset variable must not open a gate
+        raise ArgumentTypeError("it is empty")  # an unset variable must not open a gate
     return items
 
 
@@ -54,7 +54,7 @@ def _rule(typed: str, others: list[str]) -> str:
     if name := known_name(typed, names := [*others, *RULES]):
         return name
     hint = f"{suggestion(typed, names)}`mpiwhy explain` lists them all"
-    raise argparse.ArgumentTypeError(f"there is no rule named {typed!r}. {hint}")
+    raise ArgumentTypeError(f"there is no rule named {typed!r}. {hint}")
 
 
 def rules(text: str) -> list[str]:
@@ -73,9 +73,9 @@ def budget(typed: str, limit: str) -> tuple[str, float]:
 
     if not (metric := known_name(typed, names := list(metrics_for(Use.MAX)))):
         hint = f"{suggestion(typed, names)}There are {', '.join(names)}"
-        raise argparse.ArgumentTypeError(f"there is no metric named {typed!r}. {hint}")
+        raise ArgumentTypeError(f"there is no metric named {typed!r}. {hint}")
     if not re.fullmatch(_NUMBER, limit.strip()) or len(limit) > 30:
-        raise argparse.ArgumentTypeError(
+        raise ArgumentTypeError(
             f"the limit of {metric} must be a number with no unit, as in {metric}=2, not {limit!r}"
         )
     return metric, int(value) if (value := float(limit)).is_integer() and value < 1e15 else value
@@ -83,28 +83,28 @@ def budget(typed: str, limit: str) -> tuple[str, float]:
 
 def budgets(text: str) -> list[tuple[str, float]]:
     if re.search(r"[0-9],[0-9]", text):
-        raise argparse.ArgumentTypeError(f"{text!r} has a comma in a number; write 1.5 or 1500")
+        raise ArgumentTypeError(f"{text!r} has a comma in a number; write 1.5 or 1500")
     return [budget(*item.partition("=")[::2]) for item in _items(text)]
 
 
 def percent(text: str) -> float:
     """The sign is required, since 0.2 could mean either."""
     if not (match := re.fullmatch(rf"({_NUMBER}) ?%", text.strip())) or len(text) > 30:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 50%")
+        raise ArgumentTypeError(f"{text!r} is not a percentage, such as 50%")
     return float(match[1])
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: ArgumentParser) -> None:
     purpose = "also write the result as JSON; - for stdout"
     parser.add_argument("--json", metavar="FILE", help=purpose)
 
 
-def add_out(parser: argparse.ArgumentParser, what: str = "the recording") -> None:
+def add_out(parser: ArgumentParser, what: str = "the recording") -> None:
     purpose = f"keep {what} in this directory (default: a new one under .mpiwhy/)"
     parser.add_argument("--out", metavar="DIR", help=purpose)
 
 
-def add_experiment_options(parser: argparse.ArgumentParser, default_timeout: str = "none") -> None:
+def add_experiment_options(parser: ArgumentParser, default_timeout: str = "none") -> None:
     """For the subcommands that run a job several times."""
     add = parser.add_argument
     purpose = f"stop a run that takes longer than this (default: {default_timeout})"
@@ -113,11 +113,6 @@ def add_experiment_options(parser: argparse.ArgumentParser, default_timeout: str
     add("--hang-after", metavar="SECONDS", type=positive_seconds, help=purpose)
     add_json(parser)
     add_out(parser, "the runs' recordings and output")
-
-
-def after_dashes(words: list[str]) -> list[str]:
-    """The user's command, without the `--` that may stand before it."""
-    return words[1:] if words[:1] == ["--"] else words
 
 
 def check_file(option: str, path: str | None, made_by_us: str | None = None) -> None:

@@ -34,14 +34,6 @@ def deliver(answer: Answer, show: Callable[[Answer, TextIO], None], json_path: s
             write_json(answer, json_path)
 
 
-def _summarise(result: Result, run: Run) -> None:
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            append_summary(markdown_of(result, run), path)
-        except OSError as error:
-            say(f"could not write the step summary: {error.strerror}")
-
-
 def _verdict_of(result: Result | CheckResult | Reading) -> tuple[Verdict, list[str]]:
     """And what an annotation says of it. A prediction has seen no run, so it has none."""
     if isinstance(result, Result):
@@ -70,8 +62,12 @@ def announce(
                 result.findings, result.not_observed, result.gates, ignore, verdict, lines
             )
             print(text, end="", file=sys.stderr, flush=True)
-    if annotate and run and isinstance(result, Result):
-        _summarise(result, run)
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if annotate and summary and run and isinstance(result, Result):
+        try:
+            append_summary(markdown_of(result, run), summary)
+        except OSError as error:
+            say(f"could not write the step summary: {error.strerror}")
 
 
 def deliver_without_a_run(

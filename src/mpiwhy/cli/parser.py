@@ -35,28 +35,30 @@ class Parser(argparse.ArgumentParser):
             "--debug", action=_Debug, nargs=0, default=argparse.SUPPRESS, help=purpose
         )
 
-    @property
-    def flags(self) -> list[str]:
-        return list(self._option_string_actions)
-
     def parse_before_command(self, arguments: list[str]) -> argparse.Namespace:
-        """`--json ./wrap.sh ./app` must neither run half the command nor overwrite the script."""
+        """For a parser whose `command` takes all the rest. A `--` in front of that is dropped.
+
+        `--json ./wrap.sh ./app` must neither run half the command nor overwrite the script.
+        """
         options = self.parse_known_args(arguments)[0]
         for flag, value, following in zip(arguments, arguments[1:], arguments[2:], strict=False):
             if flag not in ("--json", "--out") or getattr(options, flag[2:], None) != value:
                 continue
-            is_meant = following.partition("=")[0] in ("--", *self.flags)
+            is_meant = following.partition("=")[0] in ("--", *self._option_string_actions)
             if _is_program(value) and not is_meant:
                 what = "FILE" if flag == "--json" else "DIR"
                 raise UserError(
                     f"{flag} lacks its {what}: {value} looks like the start of the command.",
                     f"Write it as: {self.prog} {flag} {what} -- COMMAND...",
                 )
-        return self.parse_args(arguments)
+        options = self.parse_args(arguments)
+        words = getattr(options, "command", [])
+        options.command = words[1:] if words[:1] == ["--"] else words
+        return options
 
     def error(self, message: str) -> NoReturn:
         if message.startswith(_UNKNOWN):
             flag = message.removeprefix(_UNKNOWN).partition(" ")[0].partition("=")[0]
-            # Without the rest, which may hold a credential.
-            message = f"{_UNKNOWN}{flag}\n{hint_for_option(flag, self.prog, self.flags)}"
+            hint = hint_for_option(flag, self.prog, self._option_string_actions)
+            message = f"{_UNKNOWN}{flag}\n{hint}"  # without the rest, which may hold a credential
         super().error(message)

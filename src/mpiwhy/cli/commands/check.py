@@ -8,7 +8,7 @@ from mpiwhy import wording
 from mpiwhy.cli.gate_options import add_gate_options, policy_of
 from mpiwhy.cli.main import with_variables
 from mpiwhy.cli.node_options import add_node_options, count
-from mpiwhy.cli.options import after_dashes, check_file, check_spared
+from mpiwhy.cli.options import check_file, check_spared
 from mpiwhy.cli.output import deliver_without_a_run
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -34,12 +34,10 @@ def _parser() -> Parser:
         "for wrong usage.",
     )
     add = parser.add_argument
-    add(
-        "--threads", type=count, metavar="K", help="how many threads work in each rank, if you know"
-    )
-    add_node_options(
-        parser, "which launcher to assume, such as openmpi-4.1, if it is not installed"
-    )
+    purpose = "how many threads work in each rank, if you know"
+    add("--threads", type=count, metavar="K", help=purpose)
+    purpose = "which launcher to assume, such as openmpi-4.1, if it is not installed"
+    add_node_options(parser, purpose)
     add_gate_options(parser, for_a_run=False)
     add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCH", help="the launch line")
     return parser
@@ -47,8 +45,7 @@ def _parser() -> Parser:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_before_command(arguments)
-    command = [readable(word) for word in after_dashes(options.command)]
-    command = with_variables(command)
+    command = with_variables([readable(word) for word in options.command])
     if programs.find_launcher(command) is None:
         known = wording.series(programs.COMMANDS, "or")
         raise UserError(f"The command does not start with {known}.", _EXAMPLE)

@@ -104,10 +104,9 @@ def _run(sides: list[Named], options: argparse.Namespace) -> Interleaving:
         interleaving = Interleaving(_sources(sides, options, shown), repeat)
         interleaving.run(shown)
     for side, name in enumerate(NAMES):
-        for last in interleaving.runs_of(side)[-1:]:
-            if last.has_failed and not isinstance(sides[side], RunMetrics):
-                failure = f"{name}: {last.ending}; its output is in {last.recording}.log"
-                say(wording.printable(failure))
+        runs = interleaving.runs_of(side)
+        if isinstance(sides[side], list) and runs and (last := runs[-1]).has_failed:
+            say(wording.printable(f"{name}: {last.ending}; its output is in {last.recording}.log"))
     return interleaving
 
 

@@ -42,10 +42,10 @@ def main(arguments: list[str]) -> int:
     ]
     print(f"{RANKS} ranks that talk a lot, kept to {wording.numbered('CPU', cpus)}:\n")
     print(f"$ mpiwhy {wording.shell_line(command)}", flush=True)
-    wishes = RunOptions()
-    wishes.timeout = TIME_LIMIT_S
-    wishes.annotations = False
-    if run.observe(command, wishes) != 0:
+    run_options = RunOptions()
+    run_options.timeout = TIME_LIMIT_S
+    run_options.annotations = False
+    if run.observe(command, run_options) != 0:
         return 1
     print(f"\n$ mpiwhy fix -- {wording.shell_line(command)}", flush=True)
     return fix.main([*([f"--json={options.json}"] if options.json else []), "--", *command])

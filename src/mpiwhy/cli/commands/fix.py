@@ -5,7 +5,7 @@ import os
 import sys
 
 from mpiwhy.cli.main import say, with_variables
-from mpiwhy.cli.options import add_experiment_options, after_dashes, check_destinations, seconds
+from mpiwhy.cli.options import add_experiment_options, check_destinations, seconds
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -42,13 +42,12 @@ def _parser() -> Parser:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_before_command(arguments)
-    command = after_dashes(options.command)
-    if not command:
+    if not options.command:
         raise UserError("There is no command to run.", f"Try: {EXAMPLE}")
     if options.budget == 0:
         raise UserError("--budget 0 leaves no time for a run.", "Give seconds, above 0.")
     check_destinations(options.json, options.out)
-    command = with_variables(command)
+    command = with_variables(options.command)
     job_input = take_input(command, say)
     directory = make_directory("fix", options.out, holds_commands=True)
     with progress(1, sys.stderr) as shown:

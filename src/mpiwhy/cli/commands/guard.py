@@ -12,7 +12,7 @@ _KOKKOS_VARIABLES = ("KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY")
 
 
 def shell_lines(for_kokkos: bool) -> list[str]:
-    probe = loadable_path()  # this and the ticket hold nothing that a shell would expand
+    probe = loadable_path()  # this and the bootstrap value hold nothing that a shell would expand
     lines = [f"export {GUARD_VARIABLE}={bootstrap_value('guard', '', '')};"]
     if for_kokkos:
         chosen = "".join(f"${{{name}-}}" for name in _KOKKOS_VARIABLES)
@@ -29,9 +29,8 @@ def main(arguments: list[str]) -> int:
         "ranks and threads fit their CPUs, and prints one warning if they do not.",
         epilog=f"{GUARD_OFF_VARIABLE}=RULE,... turns those warnings off, and `all` every one.",
     )
-    parser.add_argument(
-        "--kokkos", action="store_true", help="load it through Kokkos, not LD_PRELOAD"
-    )
+    purpose = "load it through Kokkos, not LD_PRELOAD"
+    parser.add_argument("--kokkos", action="store_true", help=purpose)
     options = parser.parse_args(arguments)
     print("\n".join(shell_lines(options.kokkos)))
     if sys.stdout.isatty():

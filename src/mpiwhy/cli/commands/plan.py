@@ -32,13 +32,6 @@ def _parser() -> Parser:
     return parser
 
 
-def _write_rankfile(text: str, path: str) -> None:
-    try:
-        write_file(text.encode(), path)
-    except OSError as error:
-        raise UserError(f"Could not write {path}: {error.strerror}.", "Name another.") from error
-
-
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     check_file("--json", options.json)
@@ -53,8 +46,13 @@ def main(arguments: list[str]) -> int:
         rankfile=options.rankfile,
         program=Secrets(os.environ).in_words(options.program),
     )
-    if options.rankfile:
-        _write_rankfile(rankfile_of(result, node, options.rankfile), options.rankfile)
+    if path := options.rankfile:
+        text = rankfile_of(result, node, path)
+        try:
+            write_file(text.encode(), path)
+        except OSError as error:
+            problem = f"Could not write {path}: {error.strerror}."
+            raise UserError(problem, "Name another.") from error
     if options.json != "-":
         show(result, machine, bool(options.program), sys.stdout)
     if options.json:

@@ -10,7 +10,7 @@ import os
 import threading
 
 from mpiwhy import debug
-from mpiwhy.cli import main as entrance
+from mpiwhy.cli import main as cli_main
 from mpiwhy.cli.main import say, say_error, with_variables
 from mpiwhy.errors import UserError
 from mpiwhy.supervisor.start import on_first_use
@@ -37,7 +37,7 @@ STOPPED = 124
 
 
 def _parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
-    command = arguments[arguments[:1] == ["--"] :]
+    command = arguments[1:] if arguments[:1] == ["--"] else arguments
     if command and not command[0].startswith("-") and not config_candidates():
         return command, RunOptions()  # spares the job the import of argparse
     from mpiwhy.cli.commands.run_options import parse
@@ -154,7 +154,7 @@ def observe(command: list[str], options: RunOptions) -> int:
 def main(arguments: list[str]) -> int:
     command, options = _parse(arguments)
     command = with_variables(command)
-    entrance.has_a_job = True
+    cli_main.has_a_job = True
     try:
         status = observe(command, options)
     except UserError as error:

@@ -3,21 +3,9 @@
 import argparse
 
 from mpiwhy.cli.gate_options import add_gate_options, configured_options, policy_of
-from mpiwhy.cli.options import add_json, add_out, after_dashes, check_destinations, idle, seconds
+from mpiwhy.cli.options import add_json, add_out, check_destinations, idle, seconds
 from mpiwhy.cli.parser import Parser
 from mpiwhy.supervisor.start.options import FOLD, WATCH, RunOptions
-
-_TAKEN_AS_THEY_ARE = (
-    "json",
-    "out",
-    "cure",
-    "idle",
-    "hang_after",
-    "stop_on_hang",
-    "timeout",
-    "stacks",
-    "annotations",
-)
 
 
 def _parser() -> Parser:
@@ -48,19 +36,11 @@ def _parser() -> Parser:
         help="make a rank that waits in MPI give up the CPU (yield), or sleep for NS nanoseconds "
         "at a time, instead of keeping the CPU busy",
     )
-    add(
-        "--hang-after",
-        metavar="SECONDS",
-        type=seconds,
-        help="report a hang after this long without progress (default: 60; 0 for never)",
-    )
+    purpose = "report a hang after this long without progress (default: 60; 0 for never)"
+    add("--hang-after", metavar="SECONDS", type=seconds, help=purpose)
     add("--stop-on-hang", action=switch, help="stop the command once a hang is certain")
-    add(
-        "--timeout",
-        metavar="SECONDS",
-        type=seconds,
-        help="stop the command after this long (default: 0, for never)",
-    )
+    purpose = "stop the command after this long (default: 0, for never)"
+    add("--timeout", metavar="SECONDS", type=seconds, help=purpose)
     add("--stacks", action=switch, help="show which functions a hung process is in (default: yes)")
     for mode, purpose in (
         (WATCH, "pass stdout and stderr through, and count repeated messages"),
@@ -75,18 +55,18 @@ def _parser() -> Parser:
 def parse(arguments: list[str]) -> tuple[list[str], RunOptions]:
     parser = _parser()
     given = vars(parser.parse_before_command(arguments))
-    command = given.pop("command", [])
-    if not (command := after_dashes(command)):
+    if not (command := given.pop("command")):
         parser.error("no command to run; try: mpiwhy mpirun -n 2 ./app")
-    options = RunOptions()
-    options.config, configured = configured_options(given)
+    config, configured = configured_options(given)
     if given.get("hang_after") == 0:
         configured.pop("stop_on_hang", None)
     if given.get(f"{WATCH}_output"):
         configured.pop(f"{FOLD}_output", None)
-    chosen = configured | given
-    for name in _TAKEN_AS_THEY_ARE:
-        setattr(options, name, chosen.get(name, getattr(options, name)))
+    options, chosen = RunOptions(), configured | given
+    for name, value in chosen.items():
+        if hasattr(RunOptions, name):
+            setattr(options, name, value)
+    options.config = config  # also one that was found, and not named
     options.outputs = [mode for mode in (WATCH, FOLD) if chosen.get(f"{mode}_output")]
     if options.stop_on_hang and not options.hang_after:
         parser.error("--stop-on-hang cannot work with --hang-after 0, which looks for no hangs")

@@ -6,7 +6,7 @@ import re
 import sys
 
 from mpiwhy.cli.main import say
-from mpiwhy.cli.options import add_experiment_options, after_dashes, check_destinations, check_file
+from mpiwhy.cli.options import add_experiment_options, check_destinations, check_file
 from mpiwhy.cli.output import deliver
 from mpiwhy.cli.parser import Parser
 from mpiwhy.errors import UserError
@@ -31,14 +31,13 @@ def _parser() -> Parser:
         "2 for wrong usage and 130 after Ctrl-C.",
     )
     add = parser.add_argument
-    add(
-        "--ranks", metavar="N,N,...", required=True, help="the numbers of ranks; give three or more"
-    )
+    purpose = "the numbers of ranks; give three or more"
+    add("--ranks", metavar="N,N,...", required=True, help=purpose)
     add("--forecast", metavar="N[,N...]", help="the numbers of ranks to forecast for")
     add("--repeat", metavar="K", type=int, default=1, help="runs of each size (default: 1)")
     add("--output", metavar="PLOT", help="also write a plot: .png, .svg or .pdf")
     add_experiment_options(parser)
-    add("line", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
 
 
@@ -53,10 +52,10 @@ def _sizes(option: str, text: str, example: str) -> list[int]:
     return sorted(set(map(int, parts)))
 
 
-def _check(options: argparse.Namespace, line: list[str]) -> None:
-    if not line:
+def _check(options: argparse.Namespace) -> None:
+    if not options.command:
         raise UserError("There is no launch line to run.", f"Try: {EXAMPLE}")
-    if not any(PLACEHOLDER in word for word in line):
+    if not any(PLACEHOLDER in word for word in options.command):
         raise UserError(
             f"The launch line has no {PLACEHOLDER}, so every run would be the same.",
             f"Put it where the number of ranks goes: {EXAMPLE}",
@@ -73,12 +72,11 @@ def _check(options: argparse.Namespace, line: list[str]) -> None:
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_before_command(arguments)
-    line = after_dashes(options.line)
     sizes = _sizes("--ranks", options.ranks, "2,4,8,16")
     forecast = [] if options.forecast is None else _sizes("--forecast", options.forecast, "8000")
-    _check(options, line)
-    job_input = take_input(line, say)
-    sweep = Sweep(line, sizes, make_directory("scale", options.out))
+    _check(options)
+    job_input = take_input(options.command, say)
+    sweep = Sweep(options.command, sizes, make_directory("scale", options.out))
     with progress(len(sizes) * options.repeat, sys.stderr) as shown:
         if reason := too_few(sizes, "count"):
             shown.say(f"These sizes cannot show how every figure grows: {reason}.")
