@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from mpiwhy.experiments.runner import Progress
 from mpiwhy.experiments.stats import FIRST_RISK, Batch, Speedup, speedup
+from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.comparison import compare_series
 from mpiwhy.results.metrics import times
 from mpiwhy.results.run_metrics import RunMetrics

@@ -46,7 +46,7 @@ class _Replay:
         os.lseek(self._descriptor, self._offset, os.SEEK_SET)
 
 
-def _has_stirred(pipe: int, patience_s: float = 0.0) -> bool:
+def _is_readable(pipe: int, patience_s: float = 0.0) -> bool:
     """Whether it has data, or has ended."""
     return bool(select.select([pipe], [], [], patience_s)[0])
 
@@ -71,7 +71,7 @@ class JobInput:
 
     def check(self) -> None:
         """Call it now and then while a run lasts."""
-        if self.idle_pipe is None or not _has_stirred(self.idle_pipe):
+        if self.idle_pipe is None or not _is_readable(self.idle_pipe):
             return
         if _has_data(self.idle_pipe):
             problem = "Input has come through a pipe, and it cannot be given to every run."
@@ -127,9 +127,9 @@ def _is_output_of_a_program() -> bool:
 
 
 def _from_a_pipe(say: Callable[[str], None]) -> JobInput:
-    if is_awaited := not _has_stirred(0) and _is_output_of_a_program():
+    if is_awaited := not _is_readable(0) and _is_output_of_a_program():
         say("Waiting to see whether the program in front of the pipe writes any input.")
-        _has_stirred(0, PRODUCER_PATIENCE_S)
+        _is_readable(0, PRODUCER_PATIENCE_S)
     if _has_data(0):
         problem = "The input comes through a pipe, so only one of the runs could have it."
         raise UnequalInput(problem, _SAVE_IT)
@@ -160,9 +160,8 @@ def _add_descriptor(job_input: JobInput, descriptor: int, is_named: bool) -> Non
     mode, name = os.fstat(descriptor).st_mode, f"/dev/fd/{descriptor}"
     is_input = _access(descriptor) != os.O_WRONLY
     if is_named and is_input and _is_read_once(mode):
-        raise UnequalInput(
-            f"{name} is a pipe, so only one of the runs could read it.", _NAME_A_FILE
-        )
+        problem = f"{name} is a pipe, so only one of the runs could read it."
+        raise UnequalInput(problem, _NAME_A_FILE)
     is_replayed = _access(descriptor) == os.O_RDONLY and stat.S_ISREG(mode)
     if is_replayed:
         offset = os.lseek(descriptor, 0, os.SEEK_CUR)

@@ -53,9 +53,8 @@ class RunLog:
 
     def tells_of_a_hang(self) -> bool:
         """In what was added since the last call."""
-        start, is_told = max(0, self._searched - _OVERLAP), False
-        self._searched = start
-        for block in self._blocks(start):
+        self._searched, is_told = max(0, self._searched - _OVERLAP), False
+        for block in self._blocks(self._searched):
             self._searched += len(block)
             is_told |= any(words in block for words in _LEFT_RUNNING)
         return is_told

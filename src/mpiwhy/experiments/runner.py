@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import chdir
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 import msgspec
 
@@ -30,15 +29,6 @@ _NOT_STARTED = (2, 125, 126, 127)
 _REFUSAL_BYTES = 4096
 _NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?\[\]{}~#!\n]")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-
-
-class Progress(Protocol):
-    """How an experiment tells the user how far it has come."""
-
-    total: int  # of steps; it changes as the plan does
-
-    def begin(self, label: str) -> None: ...
-    def say(self, message: str) -> None: ...
 
 
 def failure_inside(result: Result) -> str | None:
@@ -135,13 +125,12 @@ class Runner:
         result = _read_result(json_path)
         if result is None and not recording.exists() and run.process.returncode in _NOT_STARTED:
             raise _refusal(output)
-        stops = {
-            "hang": "hung, and was stopped",
-            "timeout": f"was stopped at the time limit of {wording.duration(limit_s or 0)}",
-        }
-        stopped = stops.get("timeout" if is_overdue else (result and result.stopped) or "")
-        status = None
-        if result and not stopped:
+        stopped = status = None
+        if is_overdue or (result and result.stopped == "timeout"):
+            stopped = f"was stopped at the time limit of {wording.duration(limit_s or 0)}"
+        elif result and result.stopped:
+            stopped = "hung, and was stopped"
+        elif result:
             status = -result.signal if result.signal else result.exit_code
         seconds = result.wall_s if result else run.seconds
         return Outcome(
@@ -214,18 +203,14 @@ def in_a_shell(line: str) -> list[str]:
     return ["bash", "-o", "pipefail", "-c", line] if shutil.which("bash") else ["sh", "-c", line]
 
 
-def _words(line: str) -> list[str]:
-    try:
-        return shlex.split(line)
-    except ValueError as error:
-        raise UserError(f"{line}: {str(error).lower()}.", "Check its quotes.") from error
-
-
 def argv_of(line: str) -> list[str]:
     """Of a quoted line. A plain one gets no shell, so that a missing program is named as such."""
     if _NEEDS_A_SHELL.search(line):
         return in_a_shell(line)
-    words = _words(line)
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise UserError(f"{line}: {str(error).lower()}.", "Check its quotes.") from error
     return in_a_shell(line) if words[:1] in (["exec"], ["time"], ["command"]) else words
 
 

@@ -91,12 +91,6 @@ def _count(worse: Regression, bad: RunMetrics) -> Criterion:
     return Criterion("count", metric.name, description, weigh)
 
 
-def _ending(good: str | None, bad: str | None) -> Criterion:
-    weights = {good: -1.0, bad: 1.0}
-    description = f"how the command ends ({good} -> {bad})"
-    return Criterion(ENDING, ENDING, description, lambda run: weights.get(run.ending))
-
-
 def exact_criteria(good: Runs, bad: Runs, asked: str | None) -> Iterator[Criterion]:
     """Those that need no statistics, best first."""
     for rule in bad[-1].findings if good[-1].jobs else ():
@@ -111,7 +105,9 @@ def exact_criteria(good: Runs, bad: Runs, asked: str | None) -> Iterator[Criteri
             yield _count(each, bad[-1])
     endings = {run.ending for run in bad}
     if len(endings) == 1 and bad[0].ending != good[0].ending and bad[0].stopped != "timeout":
-        yield _ending(good[0].ending, bad[0].ending)
+        weights = {good[0].ending: -1.0, bad[0].ending: 1.0}
+        description = f"how the command ends ({good[0].ending} -> {bad[0].ending})"
+        yield Criterion(ENDING, ENDING, description, lambda run: weights.get(run.ending))
 
 
 def _time(metric: str, good: Runs, bad: Runs) -> tuple[float, Criterion]:

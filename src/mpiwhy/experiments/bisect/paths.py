@@ -25,6 +25,10 @@ def is_binary(path: Path) -> bool:
     return False
 
 
+def _is_venv(path: Path) -> bool:
+    return (path / "pyvenv.cfg").exists()
+
+
 def _is_small(path: Path) -> bool:
     size = 0
     for each in path.rglob("*") if path.is_dir() else [path]:
@@ -40,9 +44,8 @@ class Relocation:
         self._here = repository.root / repository.here
         spellings = {str(self._root)}
         # The shell may know the checkout by a symbolic link.
-        logical = os.path.normpath(
-            os.path.join(env.get("PWD", "/"), *[".."] * len(repository.here.parts))
-        )
+        upward = [".."] * len(repository.here.parts)
+        logical = os.path.normpath(os.path.join(env.get("PWD", "/"), *upward))
         if Path(logical).resolve() == self._root:
             spellings.add(logical)
         roots = "|".join(map(re.escape, spellings))
@@ -70,14 +73,13 @@ class Relocation:
         """A search path keeps its old entries behind the new, for tools that git does not track."""
         changes: dict[str, str | None] = dict.fromkeys(LOCATING_VARIABLES)
         for name in (name for name in _SEARCH_PATHS if name in self._env):
-            old = self._env[name].split(":")
-            both = (each for e in old for each in (self._inward(e), e))
+            both = (each for old in self._env[name].split(":") for each in (self._inward(old), old))
             changes[name] = ":".join(dict.fromkeys(both))
         return changes | {"PWD": str(self.directory)}
 
     def _unit(self, path: Path) -> Path:
         """A virtual environment works only as a whole."""
-        folders = (each for each in path.parents if (self._root / each / "pyvenv.cfg").exists())
+        folders = (each for each in path.parents if _is_venv(self._root / each))
         return next((each for each in folders if each != Path()), path)
 
     def missing(self, texts: Iterable[str]) -> list[Path]:
@@ -100,7 +102,7 @@ class Relocation:
     def could_be_built(self, path: Path) -> bool:
         """A stale program or build directory must not be there when the build starts."""
         source = self._root / path
-        return is_binary(source) or (source.is_dir() and not (source / "pyvenv.cfg").exists())
+        return is_binary(source) or (source.is_dir() and not _is_venv(source))
 
     def borrow(self, path: Path, link: bool = False) -> None:
         """A copy, where that works, so that a job which writes to it leaves the user's alone."""
@@ -108,7 +110,7 @@ class Relocation:
         if self.has(path):
             return
         target.parent.mkdir(parents=True, exist_ok=True)
-        if link or is_binary(source) or (source / "pyvenv.cfg").exists() or not _is_small(source):
+        if link or is_binary(source) or _is_venv(source) or not _is_small(source):
             target.symlink_to(source)
         elif source.is_dir():
             shutil.copytree(source, target, ignore_dangling_symlinks=True)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
 from mpiwhy import wording
@@ -12,8 +12,8 @@ from mpiwhy.experiments.bisect.builder import Tester, Untestable
 from mpiwhy.experiments.bisect.criteria import TIME, Criterion
 from mpiwhy.experiments.bisect.git import GitBisect, Worktree
 from mpiwhy.experiments.compare import Runs, Series, runs_for_a_verdict, seconds_of
-from mpiwhy.experiments.runner import Progress
 from mpiwhy.experiments.stats import risks
+from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.comparison import compare_series
 from mpiwhy.results.metrics import WALL
 from mpiwhy.results.run_metrics import RunMetrics
@@ -60,18 +60,13 @@ class Bisection:
     result: Bisected  # filled in as it goes, so that Ctrl-C loses nothing
     asked: str | None = None  # the criterion
     limit_s: float | None = None
-    _runs: dict[str, Runs] = field(default_factory=dict)
-    _verdicts: dict[str, Verdict] = field(default_factory=dict)
-    _visits: int = 0
-    _built: str | None = None
 
-    @property
-    def _good(self) -> str:
-        return self.result.good.id
-
-    @property
-    def _bad(self) -> str:
-        return self.result.bad.id
+    def __post_init__(self) -> None:
+        self._good, self._bad = self.result.good.id, self.result.bad.id
+        self._runs: dict[str, Runs] = {}
+        self._verdicts: dict[str, Verdict] = {}
+        self._visits = 0
+        self._built: str | None = None
 
     def _limits(self) -> tuple[float | None, float | None]:
         """When a run is plainly bad, and when it is given up."""
@@ -106,7 +101,8 @@ class Bisection:
             if commit != self._built:
                 self._visit(commit, name)
             for _ in range(runs):
-                made.append(run := self._run(commit, self._limits()[name == "GOOD"]))
+                cut_s, limit_s = self._limits()
+                made.append(run := self._run(commit, limit_s if name == "GOOD" else cut_s))
                 is_steady = run.ending == self._runs[commit][0].ending
                 is_of_use = run.has_exited and is_steady and (run.jobs or not run.has_failed)
                 if name == "GOOD" and not is_of_use:
@@ -186,9 +182,7 @@ class Bisection:
         self.result.steps.append(step)
         self._verdicts.setdefault(commit, verdict)
         subject = wording.shorten(step.commit.subject, 60)
-        self.progress.say(
-            f"  {verdict:4} {commit[:10]} {subject}" + (f": {reason}" if reason else "")
-        )
+        self.progress.say(wording.joined(": ", f"  {verdict:4} {commit[:10]} {subject}", reason))
 
     def _judge(self, commit: str, criterion: Criterion, label: str) -> Verdict:
         reason = None

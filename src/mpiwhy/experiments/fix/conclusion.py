@@ -87,7 +87,7 @@ def conclude(
     callers_variables: Collection[str],
     timeout_s: float | None = None,
 ) -> FixResult:
-    command, winners = search.original.argv, search.winners
+    command, winners = search.command, search.winners
     unseen = Result(command=command, command_started=command, wall_s=search.spent_s)
     first = (search.first and search.first.result) or unseen
     last = (winners and winners[-1].observed and winners[-1].observed.result) or first

@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 from mpiwhy import wording
 from mpiwhy.experiments.fix.candidates import Candidate, Line, changed_job, persists
 from mpiwhy.experiments.fix.machine import Machine
-from mpiwhy.experiments.runner import Outcome, Progress
+from mpiwhy.experiments.runner import Outcome
 from mpiwhy.experiments.stats import Batch, Shape, Speedup, cheapest_shape, risks, speedup
+from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.schemas.fix import Verdict
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.registry import has_tag
@@ -68,25 +69,22 @@ class Trial:
         self.verdict, self.reason = verdict, reason
 
 
+@dataclass
 class Search:
-    def __init__(
-        self,
-        command: list[str],
-        machine: Machine,
-        progress: Progress,
-        budget_s: float | None = None,
-        unsafe: bool = False,
-        order: random.Random | None = None,
-    ) -> None:
-        self.original = Line(command)
+    command: list[str]
+    machine: Machine
+    progress: Progress
+    budget_s: float | None = None
+    unsafe: bool = False
+    order: random.Random = field(default_factory=random.Random)
+
+    def __post_init__(self) -> None:
+        self.original = Line(self.command)
         self.first: Outcome | None = None
         self.trials: list[Trial] = []
-        self.budget_s = budget_s
         self.spent_s = 0.0
         self.interrupted = self.out_of_time = False
-        self._machine, self._progress, self._unsafe = machine, progress, unsafe
-        self._order = order or random.Random()
-        self._started = machine.now()
+        self._started = self.machine.now()
 
     @property
     def winners(self) -> list[Trial]:
@@ -99,7 +97,7 @@ class Search:
             self.interrupted = True
         except OutOfTime:
             self.out_of_time = True
-        self.spent_s = self._machine.now() - self._started
+        self.spent_s = self.machine.now() - self._started
         why = "interrupted" if self.interrupted else "out of time"
         for trial in self.trials:
             if not trial.verdict:
@@ -108,10 +106,10 @@ class Search:
     def _diagnose(self) -> BestLine:
         """This run is also the warm-up. A passing neighbour can hide the fault, so it may recur."""
         for attempt in range(1, MOST_ATTEMPTS + 1):
-            self._progress.total = attempt
+            self.progress.total = attempt
             limit_s = self._left_s if self.first else self.budget_s
-            self._progress.begin(f"the original, observed{' again' if attempt > 1 else ''}")
-            run, candidates = self._machine.observe(self.original, limit_s)
+            self.progress.begin(f"the original, observed{' again' if attempt > 1 else ''}")
+            run, candidates = self.machine.observe(self.original, limit_s)
             self.first = run
             self.budget_s = self.budget_s or DEFAULT_BUDGET_RUNS * run.seconds
             has_time = self._left_s > LOST * run.seconds
@@ -150,7 +148,7 @@ class Search:
             if unknown := candidate.line.masked_variables:
                 names = wording.series(unknown)
                 trial.close("not tried", f"it needs {names}, which only the job's scripts know")
-            elif candidate.safety == "safe" or self._unsafe:
+            elif candidate.safety == "safe" or self.unsafe:
                 own.append(trial)
             else:
                 trial.close("not tried", "it is not safe; add --unsafe to try it")
@@ -161,12 +159,12 @@ class Search:
         return self._race(last_resort, best, risk)
 
     def _race(self, trials: list[Trial], best: BestLine, risk: Iterator[float]) -> Trial | None:
-        self._progress.total += len(trials)
+        self.progress.total += len(trials)
         for trial in trials:
             if self._can_spare(best.seconds, trials, best):
                 self._screen(trial, trials, best)
             else:
-                self._progress.total -= 1
+                self.progress.total -= 1
                 trial.close("not tried", "the rest of the budget was needed to time another line")
         while contenders := _running(trials):
             if not (leader := self._leader(contenders, best)):
@@ -189,7 +187,7 @@ class Search:
         if not self.budget_s:
             return math.inf
         for_stopping_s = min(2 * SLACK_S, self.budget_s / 10)
-        return self.budget_s - for_stopping_s - (self._machine.now() - self._started)
+        return self.budget_s - for_stopping_s - (self.machine.now() - self._started)
 
     def _can_spare(self, seconds: float, trials: list[Trial], best: BestLine) -> bool:
         """Unless the leader can be proven now, but could not be afterwards."""
@@ -203,7 +201,7 @@ class Search:
         """The run's time limit, within the budget."""
         if (left_s := self._left_s) <= 0:
             raise OutOfTime
-        self._progress.begin(label)
+        self.progress.begin(label)
         return min(limit_s, left_s)
 
     def _check_time(self, run: Outcome) -> None:
@@ -224,14 +222,14 @@ class Search:
         best_s = min([best.seconds, *(other.seconds for other in _running(trials))])
         for attempt in range(1, MOST_ATTEMPTS + 1):
             limit_s = self._begin(f"{trial.candidate.title}, observed", LOST * best_s + SLACK_S)
-            run, trial.next_candidates = self._machine.observe(trial.candidate.line, limit_s)
+            run, trial.next_candidates = self.machine.observe(trial.candidate.line, limit_s)
             trial.observed = run
             is_unfair = _had_neighbours(run) and not _had_neighbours(best.observed)
             is_last = attempt == MOST_ATTEMPTS or not self._can_spare(best_s, trials, best)
             if not is_unfair or is_last or self._left_s <= 0:
                 break
             trial.runs += 1
-            self._progress.total += 1
+            self.progress.total += 1
         before, after = best.observed.result, run.result
         if not (before and after):
             trial.runs += 1
@@ -248,7 +246,7 @@ class Search:
     def _time(self, trial: Trial, best: BestLine) -> float | None:
         """None if that run put it out."""
         limit_s = self._begin(trial.candidate.title, 2 * LOST * best.seconds + SLACK_S)
-        run = self._machine.time(trial.candidate.line, limit_s)
+        run = self.machine.time(trial.candidate.line, limit_s)
         return run.seconds if self._ends_alike(trial, run, best) else None
 
     def _leader(self, contenders: list[Trial], best: BestLine) -> Trial | None:
@@ -259,15 +257,15 @@ class Search:
             is_settled = len(contenders) < 2 or (done and contenders[0] in _within(1, contenders))
             if is_settled or not self._can_spare(cost_s, contenders, best):
                 break
-            self._progress.total += len(contenders)
-            for trial in self._order.sample(contenders, len(contenders)):
+            self.progress.total += len(contenders)
+            for trial in self.order.sample(contenders, len(contenders)):
                 if seconds := self._time(trial, best):
                     trial.screening_s.append(seconds)
         return next(iter(_within(ALIKE, contenders)), None)
 
     def _time_best(self, trial: Trial, best: BestLine) -> float | None:
         name = "the best line so far" if self.winners else "the original"
-        run = self._machine.time(best.line, self._begin(name, math.inf))
+        run = self.machine.time(best.line, self._begin(name, math.inf))
         self._check_time(run)
         if run.status == best.observed.status:
             return run.seconds
@@ -278,11 +276,11 @@ class Search:
         batch = Batch([], [])
         plan = [(self._time_best, batch.before_s)] * shape.before
         plan += [(self._time, batch.after_s)] * shape.after
-        self._order.shuffle(plan)
-        self._progress.total += len(plan)
+        self.order.shuffle(plan)
+        self.progress.total += len(plan)
         for done, (time_one, times) in enumerate(plan, 1):
             if (seconds := time_one(trial, best)) is None:
-                self._progress.total -= len(plan) - done
+                self.progress.total -= len(plan) - done
                 return None
             times.append(seconds)
         return batch

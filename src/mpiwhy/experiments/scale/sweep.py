@@ -8,11 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mpiwhy import wording
-from mpiwhy.experiments.runner import Outcome, Progress, Runner
+from mpiwhy.experiments.runner import Outcome, Runner
 from mpiwhy.experiments.scale.fit import Fit, Unclear, fit, too_few
 from mpiwhy.linux.procfs import readable
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
+from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.metrics import Metric, Unit, Use, metrics_for
 from mpiwhy.results.run import JobResult, Result
 from mpiwhy.results.schemas.scale import Growth, Point, SweepResult, SweepRun
@@ -61,10 +62,6 @@ class Trial:
         return None
 
     @property
-    def job(self) -> JobResult | None:
-        return self.outcome.result.jobs[0] if self.outcome.result and not self.flaw else None
-
-    @property
     def crowded(self) -> str | None:
         """Why this run's times tell of the machine and not of the job."""
         if not (result := self.outcome.result):
@@ -103,8 +100,8 @@ class Sweep:
 
 def _points(metric: Metric, trials: list[Trial]) -> Iterator[Point]:
     for trial in sorted(trials, key=lambda trial: trial.ranks):
-        if job := trial.job:
-            value = metric.as_number(metric.read(job))
+        if trial.outcome.result and not trial.flaw:
+            value = metric.as_number(metric.read(trial.outcome.result.jobs[0]))
             is_distorted = metric.is_noisy and trial.crowded
             yield Point(trial.ranks, value, used=value is not None and not is_distorted)
 
@@ -140,11 +137,9 @@ def _gaps(sweep: Sweep, results: list[Result]) -> list[Gap]:
             what = wording.count(trial.ranks, "rank")
             gaps.append(Gap(what, f"the run {flaw.cause}", readable(flaw.next_step)))
     if missing := sorted(set(sweep.sizes) - {trial.ranks for trial in sweep.trials}):
-        cause = (
-            "mpiwhy scale was interrupted"
-            if sweep.interrupted
-            else "an earlier run ended the series"
-        )
+        cause = "an earlier run ended the series"
+        if sweep.interrupted:
+            cause = "mpiwhy scale was interrupted"
         gaps.append(Gap(wording.series(map(str, missing)) + " ranks", cause, "Run it again."))
     return gaps + list({gap.what: gap for r in results for gap in r.not_observed}.values())
 
