@@ -73,7 +73,7 @@ class Watchdog:
         self._examination_due = 0.0
 
     def run(self) -> None:
-        session, timeout = self._session, self._job.options.timeout
+        timeout = self._job.options.timeout
         if self._hang_after_s:
             watching = threading.Thread(target=self._watch, daemon=True)
             watching.start()
@@ -82,7 +82,7 @@ class Watchdog:
             taking = threading.Thread(target=self._take_last_stacks, daemon=True)
             taking.start()
             taking.join(LAST_STACKS_TIMEOUT_S)
-            session.stop("timeout")
+            self._session.stop("timeout")
         if self._hang_after_s:
             watching.join()
 
@@ -225,6 +225,5 @@ class Watchdog:
             doubts = [doubt_about(run, hang, answers) for hang in hangs]
             if None not in doubts:
                 break
-        return [
-            "mpiwhy could not find out what some ranks wait for" if d is None else d for d in doubts
-        ]
+        unanswered = "mpiwhy could not find out what some ranks wait for"
+        return [unanswered if doubt is None else doubt for doubt in doubts]

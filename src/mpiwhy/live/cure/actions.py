@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -77,18 +78,13 @@ def _threads_of(process: TrackedProcess) -> list[int]:
 
 
 def _mask(tid: int) -> Cpus:
-    try:
-        return frozenset(os.sched_getaffinity(tid))
-    except OSError:
-        return frozenset()
+    return parse_cpus(procfs.cpus(tid))
 
 
 def _set_masks(masks: Iterable[tuple[int, Cpus]]) -> None:
     for tid, mask in masks:
-        try:
+        with suppress(OSError):  # it has ended, or its cpuset has none of these
             os.sched_setaffinity(tid, mask)
-        except OSError:
-            continue  # it has ended, or its cpuset has none of these
 
 
 def yielding(processes: list[TrackedProcess]) -> Action:
@@ -131,7 +127,7 @@ def letting_pools_sleep(processes: list[TrackedProcess], cpus: Cpus) -> Action |
                 limit.set(sleeps=is_on)
 
     change = Change("pool-sleep", 0.0, [each.number for each in limits])
-    for limit in (limit for each in limits.values() for limit in each):
+    for limit in chain.from_iterable(limits.values()):
         change.settings = change.settings | limit.setting
     is_needless = partial(_could_spin_again, change.processes, cpus)
     return Action(change, list(limits), apply, is_needless=is_needless)

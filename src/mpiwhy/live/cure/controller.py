@@ -140,8 +140,8 @@ class Cure(Collector):
     def _act(self, last: Sample) -> None:
         if all(map(_is_in_init, self.table.processes.values())):
             return
-        earlier = (each for each in reversed(self._samples) if each.at <= last.at - WINDOW_S)
-        samples = next((SamplePair(first, last) for first in earlier), None)
+        earlier = [each for each in self._samples if each.at <= last.at - WINDOW_S]
+        samples = SamplePair(earlier[-1], last) if earlier else None
         if samples and samples.first.at >= self._changed_at:
             self._take_back_needless(samples)
         is_suspect = bool(samples and _may_need_a_cure(samples))

@@ -6,6 +6,7 @@ that they do not. It limits a wait and nothing else, so no result depends on it.
 """
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from mpiwhy.libraries.thread_pools import Pool, SpinVariable, pool_of
@@ -25,12 +26,10 @@ class SpinLimit(NamedTuple):
     def set(self, sleeps: bool) -> None:
         """Only while the other value is still there, as the library may have been unloaded."""
         old, new = (self.spinning, self.asleep) if sleeps else (self.asleep, self.spinning)
-        try:
-            with open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
-                if os.pread(memory.fileno(), len(old), self.address) == old:
-                    os.pwrite(memory.fileno(), new, self.address)
-        except OSError:
-            pass  # it has ended
+        # It may have ended.
+        with suppress(OSError), open(f"/proc/{self.pid}/mem", "r+b", buffering=0) as memory:
+            if os.pread(memory.fileno(), len(old), self.address) == old:
+                os.pwrite(memory.fileno(), new, self.address)
 
 
 def _only_place_in(data: bytes, variable: SpinVariable) -> int | None:
