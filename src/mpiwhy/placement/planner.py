@@ -119,17 +119,21 @@ def _add_idle_cores(machine: Machine, masks: list[Cpus], threads: int, far: bool
     return masks
 
 
-def _oversubscribe(domains: Sequence[Cpus], ranks: int) -> list[Cpus]:
+def _oversubscribe(machine: Machine, ranks: int) -> list[Cpus]:
     """Surplus ranks float in a NUMA node: the kernel evens out what fixed CPUs cannot."""
-    counts = [ranks * len(domain) // sum(map(len, domains)) for domain in domains]
-    least_loaded = heapq.nsmallest(
-        ranks - sum(counts), range(len(domains)), key=lambda at: (counts[at] + 1) / len(domains[at])
-    )
-    return [
-        domain
-        for at, domain in enumerate(domains)
-        for _ in range(counts[at] + (at in least_loaded))
-    ]
+    domains = machine.levels["numa"]
+    if sum(map(len, domains)) != len(machine.allowed):
+        domains = [machine.allowed]
+    counts = [ranks * len(domain) // len(machine.allowed) for domain in domains]
+    packages = [machine.addresses[min(domain)][0] for domain in domains]
+
+    def load(at: int) -> tuple[float, int]:
+        """With one more rank. Among equals, the packages take turns."""
+        return (counts[at] + 1) / len(domains[at]), at - packages.index(packages[at])
+
+    for at in heapq.nsmallest(ranks - sum(counts), range(len(domains)), key=load):
+        counts[at] += 1
+    return [domain for domain, count in zip(domains, counts, strict=True) for _ in range(count)]
 
 
 def _masks(machine: Machine, ranks: int, threads: int) -> list[Cpus]:
@@ -137,9 +141,7 @@ def _masks(machine: Machine, ranks: int, threads: int) -> list[Cpus]:
     if ranks * threads <= len(cores):
         return _partition(machine, cores, ranks, threads)
     if ranks > len(machine.allowed):
-        domains = machine.levels["numa"]
-        is_partition = sum(map(len, domains)) == len(machine.allowed)
-        return _oversubscribe(domains if is_partition else [machine.allowed], ranks)
+        return _oversubscribe(machine, ranks)
     least = ceil(threads / min(map(len, cores)))
     if ranks * least <= len(cores):
         width = _widest_share(machine, ranks, least, len(cores) // ranks)

@@ -100,6 +100,7 @@ def test_threads_stay_within_a_quota(request, quota):
         (TWO_SOCKETS, "6-13", 1, 2, "8-11", 2),
         ("pack:2 numa:1 core:6", "0-11", 3, None, "0-2 3-5 6-8", 3),
         ("pack:2 numa:1 core:6", "0-11", 3, 4, "0-3 4-5,10-11 6-9", 4),
+        ("pack:2 numa:2 core:1", "0-3", 6, None, "0 0 1 2 2 3", 1),
         ("core:2", "0-1", 3, None, "0-1 0-1 0-1", 1),
     ],
 )
