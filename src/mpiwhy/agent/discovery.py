@@ -14,11 +14,10 @@ from mpiwhy.probe.layout import RECORD_BYTES
 
 def describe(pid: int) -> Description:
     """What the probe would have said."""
-    lineage, at = [], pid
-    while at > 1 and (stat := procfs.stat(at)):
-        facts = ProcessFacts(stat, procfs.executable(at), procfs.arguments(at), procfs.cpus(at))
-        lineage.append(facts)
-        at = stat.parent
+    lineage = [
+        ProcessFacts(s, procfs.executable(s.pid), procfs.arguments(s.pid), procfs.cpus(s.pid))
+        for s in procfs.lineage(procfs.stat(pid))
+    ]
     return Description(lineage, procfs.read_text(f"/proc/{pid}/cgroup"), procfs.environ(pid))
 
 

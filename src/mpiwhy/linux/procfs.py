@@ -3,6 +3,7 @@
 import os
 import resource
 import time
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -30,6 +31,14 @@ def read(path: str) -> bytes:
 
 def read_text(path: str) -> str:
     return text(read(path))
+
+
+def read_at(path: str, offset: int, size: int) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, offset)
+    except (OSError, OverflowError):
+        return b""
 
 
 def listing(path: str) -> list[int]:
@@ -154,10 +163,15 @@ def is_hidden(pid: int) -> bool:
     return True
 
 
+def lineage(process: Stat | None) -> Iterator[Stat]:
+    """The process, its parent, and so on, without init."""
+    while process and process.pid > 1:
+        yield process
+        process = stat(process.parent)
+
+
 def descends_from(pid: int, ancestor: int) -> bool:
-    while pid != ancestor and (found := stat(pid)):
-        pid = found.parent
-    return pid == ancestor
+    return pid == ancestor or any(each.parent == ancestor for each in lineage(stat(pid)))
 
 
 def parse_words(data: bytes) -> list[str]:
@@ -197,11 +211,7 @@ def mount_namespace(pid: int) -> str:
 
 def memory(pid: int, address: int, size: int) -> bytes:
     """As far as it is there. The process runs on meanwhile."""
-    try:
-        with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
-            return os.pread(file.fileno(), size, address)
-    except (OSError, OverflowError):
-        return b""
+    return read_at(f"/proc/{pid}/mem", address, size)
 
 
 def readable(word: str) -> str:

@@ -51,13 +51,9 @@ class OrphanCollector(Collector):
         self._departed = [each for each in departed if each[1].parent not in idle][-MOST_DEPARTED:]
         return [process for _, process in departed if process.parent in idle]
 
-    def _belongs_to_a_live_rank(self, stat: procfs.Stat | None) -> bool:
-        while stat and stat.pid > 1:
-            is_tracked = stat.pid in self.table.processes
-            if is_tracked and is_launcher_or_daemon(stat.parent):
-                return True
-            stat = procfs.stat(stat.parent)
-        return False
+    def _belongs_to_a_live_rank(self, stat: procfs.Stat) -> bool:
+        tracked = (each for each in procfs.lineage(stat) if each.pid in self.table.processes)
+        return any(is_launcher_or_daemon(each.parent) for each in tracked)
 
     def _search(self, at: float) -> None:
         started, gone = time.thread_time(), self._take_ranks_of_idle_launchers(at)

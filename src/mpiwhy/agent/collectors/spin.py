@@ -29,11 +29,10 @@ _SPIN_HINTS = {
     "x86_64": (b"\xf3\x90", b"\x90" * 6),  # pause; OpenBLAS's run of nops
     "aarch64": (b"\x3f\x20\x03\xd5", b"\xdf\x3f\x03\xd5", b"\x1f\x20\x03\xd5" * 4),  # yield; isb
 }
-_MACHINE = os.uname().machine
 
 
 def _has_hint(code: bytes) -> bool:
-    return any(hint in code for hint in _SPIN_HINTS[_MACHINE])
+    return any(hint in code for hint in _SPIN_HINTS[os.uname().machine])
 
 
 def has_spin_hint_near(path: str, address: int) -> bool:
@@ -46,12 +45,7 @@ def _spins_at(path: str, offset: int) -> bool | None:
         return None
     if thread_pools.is_only_overhead(path):
         return True
-    try:
-        with open(path, "rb", buffering=0) as file:
-            code = os.pread(file.fileno(), 2 * _REACH, max(0, offset - _REACH))
-    except OSError:
-        return False
-    return _has_hint(code)
+    return _has_hint(procfs.read_at(path, max(0, offset - _REACH), 2 * _REACH))
 
 
 class _Sampler:
@@ -63,21 +57,17 @@ class _Sampler:
         self._verdicts: dict[int, bool | None] = {}
 
     def _verdict(self, address: int) -> bool | None:
-        if address not in self._verdicts:
-            self._verdicts[address] = next(
-                (
-                    _spins_at(self._root + path, address - start + offset)
-                    for start, end, offset, path in self._mappings
-                    if start <= address < end
-                ),
-                False,
-            )
-        return self._verdicts[address]
+        for start, end, offset, path in self._mappings:
+            if start <= address < end:
+                return _spins_at(self._root + path, address - start + offset)
+        return False
 
     def add_to(self, row: Row) -> None:
         addresses = Counter(int.from_bytes(each, "little") for each in self.sampling.take())
         for address, count in addresses.items():
-            if (spins := self._verdict(address)) is None:
+            if address not in self._verdicts:
+                self._verdicts[address] = self._verdict(address)
+            if (spins := self._verdicts[address]) is None:
                 row.mpi_samples += count
             else:
                 row.code_samples += count
