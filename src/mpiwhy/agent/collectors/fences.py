@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from mpiwhy.agent.collectors.base import Context, ProbeCollector
+from mpiwhy.agent.collectors.base import ProbeCollector
 from mpiwhy.agent.probe_memory import ProbeMemory, RawWait
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.launchers.forwarding import is_ours
@@ -18,13 +18,10 @@ SLEEP_FRAMES = 16
 class FenceCollector(ProbeCollector):
     what = "fences, sleeps and name lookups"
 
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._stacks: dict[TrackedProcess, list[int]] = {}  # their numbers, one for each wait
-
     def record_of(self, process: TrackedProcess, memory: ProbeMemory) -> Waits:
         totals, found = memory.totals(), memory.waits()
-        stacks = self._stacks.setdefault(process, [])
+        before = self._written.get(process)  # each wait's stack is unwound only once
+        stacks = [wait.trace for wait in before.waits] if isinstance(before, Waits) else []
         stacks += [self._add_stack(process, memory, raw) for raw in found[len(stacks) :]]
         waits = [replace(raw.wait, trace=stack) for raw, stack in zip(found, stacks, strict=False)]
         fences = {phase.value: n for phase, n in zip(Phase, totals.fences, strict=True) if n}
@@ -36,7 +33,3 @@ class FenceCollector(ProbeCollector):
         most = FENCE_FRAMES if raw.wait.kind in ("fence", "barrier") else SLEEP_FRAMES
         frames = map(space.frame_at, unwind(raw.snapshot, space, most=most))
         return self.recorder.add_stack(tuple(each for each in frames if not is_ours(each.file)))
-
-    def on_last_read(self, process: TrackedProcess, at: float) -> None:
-        super().on_last_read(process, at)
-        self._stacks.pop(process, None)
