@@ -3,7 +3,8 @@
 import mmap
 import os
 import struct
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -123,6 +124,9 @@ class ProbeMemory:
     def _bytes(self, at: int, size: int) -> bytes:
         return self._memory[at : at + size]
 
+    def _array(self, at: int, element: struct.Struct, count: int) -> Iterator[tuple[Any, ...]]:
+        return element.iter_unpack(self._bytes(at, count * element.size))
+
     def header(self) -> Header:
         fields = layout.HEADER.unpack_from(self._memory)
         fields = (*fields[:11], fields[11:])
@@ -160,9 +164,8 @@ class ProbeMemory:
 
     def entries(self) -> list[int]:
         """The addresses of its threads' entry functions."""
-        used = range(min(self.header().origins_used, layout.MAX_ORIGINS))
-        places = (layout.ORIGINS_AT + index * layout.ORIGIN.size for index in used)
-        return [layout.ORIGIN.unpack_from(self._memory, at)[0] for at in places]
+        used = min(self.header().origins_used, layout.MAX_ORIGINS)
+        return [entry for entry, _, _ in self._array(layout.ORIGINS_AT, layout.ORIGIN, used)]
 
     def totals(self) -> Totals:
         fields = layout.TOTALS.unpack_from(self._memory, layout.TOTALS_AT)
@@ -187,8 +190,7 @@ class ProbeMemory:
             self._memory[at : at + len(data)] = data
             struct.pack_into("=I", self._memory, layout.CONTROL_AT + 8, move)
 
-    def _wait(self, index: int) -> RawWait:
-        fields = layout.WAIT.unpack_from(self._memory, layout.WAITS_AT + index * layout.WAIT.size)
+    def _wait(self, fields: tuple[Any, ...]) -> RawWait:
         kind, phase, collects, times, began_ns, total_ns, detail, *place, objects = fields
         address, stack_pointer, frame_pointer, stack_at, size = place
         registers = {STACK_POINTER: stack_pointer, FRAME_POINTER: frame_pointer}
@@ -206,13 +208,13 @@ class ProbeMemory:
         return RawWait(wait, Snapshot(address, registers, stack), objects)
 
     def waits(self) -> list[RawWait]:
-        return [self._wait(index) for index in range(self.totals().waits_used)]
+        used = self.totals().waits_used
+        return [self._wait(fields) for fields in self._array(layout.WAITS_AT, layout.WAIT, used)]
 
     def objects(self, count: int, program: str) -> list[Mapping]:
         """The first so many that were loaded."""
-        entries = self._bytes(layout.OBJECTS_AT, count * layout.OBJECT.size)
         objects = []
-        for start, end, base, path_at in layout.OBJECT.iter_unpack(entries):
+        for start, end, base, path_at in self._array(layout.OBJECTS_AT, layout.OBJECT, count):
             at = layout.OBJECT_PATHS_AT + path_at
             path = procfs.text(self._memory[at : self._memory.find(b"\0", at)])
             objects.append(Mapping(start, end, base, path or program))
@@ -220,8 +222,8 @@ class ProbeMemory:
 
     def connections(self) -> list[tuple[bytes, int, Phase]]:
         """The address and the port of each that it opened."""
-        size = min(self.totals().connections_used, layout.MAX_CONNECTIONS) * layout.CONNECTION.size
-        found = layout.CONNECTION.iter_unpack(self._bytes(layout.CONNECTIONS_AT, size))
+        used = min(self.totals().connections_used, layout.MAX_CONNECTIONS)
+        found = self._array(layout.CONNECTIONS_AT, layout.CONNECTION, used)
         return [(address, port, _PHASES[phase]) for address, port, phase, _ in found if port]
 
     def description(self) -> Description:

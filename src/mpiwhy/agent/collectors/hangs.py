@@ -109,7 +109,7 @@ class _Detector:
     def update(self, at: float) -> None:
         process, status, elapsed_s = self._process, self._process.status, at - self._at
         progress = self._progress_so_far()
-        status.call = process.call(self._memory.activity(0)[0]).name
+        status.call = process.call(self._memory.slot(0).call).name
         is_stopped = process.state in "Tt"
         status.is_stopped = is_stopped and self._was_stopped  # a stack is taken in a moment
         self._was_stopped, status.has_joined = is_stopped, bool(self._memory.totals().has_joined)
@@ -137,7 +137,7 @@ class _Detector:
     def finish(self) -> None:
         process, status, totals = self._process, self._process.status, self._memory.totals()
         calls = (process.call(state.call).name for state in process.slot_states().values())
-        polls = self._memory.activity(0)[2] and not process.has_reached(Timestamp.FINALIZE_LEFT)
+        polls = self._memory.slot(0).polling and not process.has_reached(Timestamp.FINALIZE_LEFT)
         in_flight = next(filter(None, calls), A_POLL if polls else "")
         status.call = "MPI_Abort" if totals.has_aborted else in_flight
         status.has_joined = bool(totals.has_joined)

@@ -160,7 +160,7 @@ class StackCollector(Collector):
             entered, process = max(inside, key=lambda pair: pair[0])
             memory = process.memory
             if memory and at - entered > LONG_S and process.queue_share < QUEUEING:
-                rests = memory.activity(0)[1]
+                rests = memory.slot(0).resting
                 if not rests and all(raw.wait.seconds for raw in memory.waits()):
                     candidates.append((entered, process.id, process.waiting_tid))
         return [
