@@ -22,9 +22,8 @@ def _check(pid: int) -> None:
         step = "Run mpiwhy on the job's node, with the process id of its launcher or of a rank."
         raise UserError(f"There is no process {pid} on this node.", step)
     if not os.access(f"/proc/{pid}/environ", os.R_OK):
-        raise UserError(
-            f"Process {pid} belongs to another user.", "Attach as that user, or as root."
-        )
+        step = "Attach as that user, or as root."
+        raise UserError(f"Process {pid} belongs to another user.", step)
 
 
 def root_of(pid: int) -> int:
@@ -95,11 +94,8 @@ def attach(pid: int, seconds: float, directory: str | None) -> tuple[Writer, str
     interruptions: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: interruptions.append(received))
-    agent.watch(
-        until=lambda: (
-            bool(interruptions) or not agent.table.processes or procfs.now() > start.at + seconds
-        )
-    )
+    end = start.at + seconds
+    agent.watch(lambda: bool(interruptions) or not agent.table.processes or procfs.now() > end)
     agent.finish()
     writer.add(RunEnd(procfs.now(), None, None))
     writer.add(Closed(procfs.now()))

@@ -35,8 +35,7 @@ def parse_addr2line(text: str) -> dict[int, _Lines]:
     found = {}
     for address, block in zip(parts[::2], parts[1::2], strict=True):
         lines = block.split("\n")
-        sources = (_SOURCE.match(line) for line in lines[1::2])
-        pairs = zip(lines[::2], sources, strict=False)
+        pairs = zip(lines[::2], map(_SOURCE.match, lines[1::2]), strict=False)
         found[int(address, 16)] = [
             (f.strip("?"), source[0] if source else "") for f, source in pairs
         ]

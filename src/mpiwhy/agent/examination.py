@@ -63,6 +63,7 @@ def _about_the_process(process: WaitingProcess) -> Iterator[str]:
         yield "may have set a timer"
     if not system_calls.is_readable(pid):
         yield "cannot be examined, as the kernel hides its system calls"
+    yield from _about_threads_outside_mpi(process)
 
 
 def _is_shared(pid: int, address: int) -> bool:
@@ -207,7 +208,6 @@ def _about_the_code(
 def _about_code_inside_mpi(waiting: list[WaitingProcess], may_stop: bool) -> dict[ProcessId, str]:
     doubts: dict[ProcessId, str] = {}
     untold = {(each.pid, tid): each for each in waiting for tid in each.calls}
-    stacks: dict[tuple[int, int], list[tuple[Frame, ...]]] = {}
     for count in (SAMPLES, MORE_SAMPLES):
         stacks = snapshots.stacks_of(list(untold), count, may_stop)
         for thread, process in list(untold.items()):
@@ -220,14 +220,11 @@ def _about_code_inside_mpi(waiting: list[WaitingProcess], may_stop: bool) -> dic
     return doubts
 
 
-def _first(*doubts: Iterator[str]) -> str:
-    return next((doubt for each in doubts for doubt in each), "")
-
-
 def examine(waiting: list[WaitingProcess], may_stop: bool) -> dict[ProcessId, str]:
     """The doubt about each, or an empty text. `may_stop` is for threads that only spin."""
-    doubts = {s.id: _first(_about_the_process(s), _about_threads_outside_mpi(s)) for s in waiting}
-    doubts |= {} if any(doubts.values()) else _about_senders_of_signals(waiting)
+    doubts = {each.id: next(_about_the_process(each), "") for each in waiting}
+    if not any(doubts.values()):
+        doubts |= _about_senders_of_signals(waiting)
     if any(doubts.values()):  # one is enough, and the rest costs more
         return doubts
     if unmarked := [each for each in waiting if not _forget_touched(each.pid)]:
@@ -236,5 +233,5 @@ def examine(waiting: list[WaitingProcess], may_stop: bool) -> dict[ProcessId, st
     before = _activity(waiting)
     time.sleep(WINDOW_S)
     changes = zip(waiting, before, _activity(waiting), strict=True)
-    doubts = {each[0].id: _first(_about_activity(*each)) for each in changes}
+    doubts = {each[0].id: next(_about_activity(*each), "") for each in changes}
     return doubts if any(doubts.values()) else doubts | _about_code_inside_mpi(waiting, may_stop)

@@ -56,10 +56,9 @@ class Server:
 
     def _accept(self) -> None:
         """Only this user's. Root's command may change user, so root takes its descendants too."""
+        user = os.geteuid()
         for connection, pid, uid in socket.accept(self._listener) if self._listener else ():
-            if uid == os.geteuid() or (
-                os.geteuid() == 0 and procfs.descends_from(pid, os.getpid())
-            ):
+            if uid == user or (user == 0 and procfs.descends_from(pid, os.getpid())):
                 self._listen_to(connection, pid)
             else:
                 connection.close()

@@ -45,11 +45,11 @@ def stop_command(root: int, run_id: str) -> None:
     family = _with_descendants([root])
     launchers = [stat for stat in family if is_launcher(stat.pid)]
     below = {pid for stat in launchers for pid in procfs.descendants(stat.pid)}
-    launchers = [stat for stat in launchers if stat.pid not in below]
-    # A script must not go on to its next launch.
-    others = [stat for stat in family if stat not in launchers and stat.pid not in below]
-    _send([*launchers, *others], signal.SIGTERM, signal.SIGCONT)
+    # The others too, as a script must not go on to its next launch.
+    others = [stat for stat in family if stat not in launchers]
+    outermost = [stat for stat in launchers + others if stat.pid not in below]
+    _send(outermost, signal.SIGTERM, signal.SIGCONT)
     deadline = time.monotonic() + GRACE_S
-    while any(map(_is_alive, [*launchers, *others])) and time.monotonic() < deadline:
+    while any(map(_is_alive, outermost)) and time.monotonic() < deadline:
         time.sleep(0.02)
     kill_what_is_left(run_id, [stat.pid for stat in family if _is_alive(stat)])

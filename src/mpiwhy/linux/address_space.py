@@ -19,10 +19,8 @@ class Mapping(Struct, frozen=True):
 def root_of(pid: int, mounts: str = "") -> str:
     """What to put before a path of that process. In a container, the host's file of the same name
     is another file. `mounts` names its mount namespace, for a process that may have ended."""
-    root = f"/proc/{pid}/root"
-    if (mounts or procfs.mount_namespace(pid)) not in ("", procfs.mount_namespace(os.getpid())):
-        return root
-    return ""
+    is_ours = (mounts or procfs.mount_namespace(pid)) in ("", procfs.mount_namespace(os.getpid()))
+    return "" if is_ours else f"/proc/{pid}/root"
 
 
 class AddressSpace:
@@ -37,10 +35,10 @@ class AddressSpace:
 
         def mapping_at(address: int) -> Mapping | None:
             for start, end, offset, path in found:
-                if start <= address < end and start not in known:
-                    base = start - offset - elf.code_shift(openable(root, path), offset)
-                    known[start] = Mapping(start, end, base, path)
                 if start <= address < end:
+                    if start not in known:
+                        base = start - offset - elf.code_shift(openable(root, path), offset)
+                        known[start] = Mapping(start, end, base, path)
                     return known[start]
             return None
 

@@ -5,6 +5,7 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 
 from msgspec import Struct
 
@@ -72,11 +73,9 @@ def tcp_sockets() -> list[Socket] | None:
     """Those that are open or being opened; None if the kernel does not say."""
     try:
         kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG)
-        kernel.settimeout(1.0)
-        try:
+        with closing(kernel):
+            kernel.settimeout(1.0)
             return [*_dump(kernel, socket.AF_INET), *_dump(kernel, socket.AF_INET6)]
-        finally:
-            kernel.close()
     except OSError:
         return None
 

@@ -47,9 +47,8 @@ class NeighbourCollector(Collector):
     def _scan(self, own_pids: Container[int]) -> Neighbours | None:
         """The busiest since the last scan. A parent answers for its short-lived children."""
         at, since, before = procfs.now(), self._at, self._cpu_s
-        stats = [
-            s for pid in procfs.listing("/proc") if pid not in own_pids and (s := procfs.stat(pid))
-        ]
+        others = (pid for pid in procfs.listing("/proc") if pid not in own_pids)
+        stats = list(filter(None, map(procfs.stat, others)))
         self._at, self._cpu_s = at, {s.id: s.cpu_s + s.children_cpu_s for s in stats}
         ids = {stat.pid: stat.id for stat in stats}
         parents = self._parents
