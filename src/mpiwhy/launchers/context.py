@@ -10,6 +10,7 @@ from mpiwhy.topology.machine import Cpus, Machine
 
 OTHER_CPUS = "Name only CPUs that the job may use."
 _LONGEST_LIST = 4096
+_DOMAINS = ("numa", "package", "l3cache", "l2cache")
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,11 @@ class Shape:
         self.machine, self.masks, self.yields, self.rankfile = machine, masks, yields, rankfile
         self.ranks, self.cpus = len(masks), len(masks[0])
         self.cores = machine.count_cores(masks[0])
-        levels = {
-            "numa": machine.numa_domains,
-            "socket": machine.packages,
-            "l3cache": machine.caches.get(3, ()),
-            "l2cache": machine.caches.get(2, ()),
+        self.domains = {
+            "socket" if level == "package" else level: len(found)
+            for level in _DOMAINS
+            if (found := machine.levels.get(level))
         }
-        self.domains = {name: len(machine.usable(each)) for name, each in levels.items() if each}
 
     def listed(self, separator: str, written: Callable[[Cpus], str]) -> str | None:
         """A mask for each rank; None if that is too long."""
@@ -71,13 +70,7 @@ def objects(machine: Machine, level: str) -> list[Cpus]:
     """As hwloc lists them."""
     if level in ("core", "hwthread"):
         return machine.usable_cores if level == "core" else machine.usable_cpus
-    groups = {
-        "package": machine.packages,
-        "numa": machine.numa_domains,
-        "l3cache": machine.caches.get(3, ()),
-        "l2cache": machine.caches.get(2, ()),
-    }.get(level, [machine.allowed])
-    found = machine.usable(groups)
+    found = machine.levels.get(level, []) if level in _DOMAINS else [machine.allowed]
     if sum(map(len, found)) != len(machine.allowed):
         raise Unpredictable(f"this node's topology does not put every CPU into a {level}")
     return found

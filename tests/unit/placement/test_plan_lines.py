@@ -1,5 +1,7 @@
 """A plan as a launch line."""
 
+from dataclasses import replace
+
 import pytest
 
 from mpiwhy.cpulist import parse_cpus
@@ -37,6 +39,13 @@ def test_an_unknown_launcher_gets_no_line(name):
     machine = parse_description("pack:1 core:4")
     with pytest.raises(UserError):
         line_for(machine, plan_node(machine, 2), Software(name, None), "mpiexec")
+
+
+def test_cpus_that_lack_the_others_cache_get_a_line():
+    whole = parse_description("pack:1 l3:2 core:2")
+    machine = replace(whole, caches={3: whole.caches[3][:1]}, allowed=parse_cpus("2-3"))
+    line = line_for(machine, plan_node(machine, 2), Software("openmpi", "5"), "mpirun")
+    assert line.argv[-1] == "2/3"
 
 
 def test_what_is_installed_comes_first_and_stands_for_its_like():
