@@ -32,15 +32,19 @@ class Line(NamedTuple):
     uses_masks: bool
 
 
+def _versions(name: str) -> list[Software]:
+    """One for each set of a launcher's flags, newest first."""
+    return [Software(name, version) for version in by_name(name).versions]
+
+
 def _flags_of(software: Software) -> Software:
     """The version whose flags this one takes."""
-    *newer, oldest = (Software(software.name, each) for each in by_name(software.name).versions)
+    *newer, oldest = _versions(software.name)
     return next((each for each in newer if software.release >= each.release), oldest)
 
 
 def _require_flags(software: Software) -> None:
-    versions = by_name(software.name).versions
-    known = [Software(software.name, version) for version in reversed(versions)]
+    known = _versions(software.name)[::-1]
     majors = [(), *(each.release[:1] for each in known)]
     if not known or (len(known) > 1 and software.release[:1] not in majors):
         names = [f"{each.name}-{each.version}" for each in known] or [k.key for k in _USUAL]
@@ -56,13 +60,11 @@ def choose_launchers(
     """With the command for each. What is installed comes first, and stands for its like."""
     if asked:
         _require_flags(asked)
-    kinds = [by_name(asked.name)] if asked else _USUAL
-    by_age = zip_longest(*([Software(k.key, version) for version in k.versions] for k in kinds))
+    by_age = zip_longest(*map(_versions, [asked.name] if asked else [k.key for k in _USUAL]))
+    here = [(each, command) for command, each in installed.items() if _versions(each.name)]
+    others = [(each, by_name(each.name).command) for row in by_age for each in row if each]
     found: dict[Software, tuple[Software, str]] = {}
-    for software, command in [
-        *((each, command) for command, each in installed.items() if by_name(each.name).versions),
-        *((each, by_name(each.name).command) for row in by_age for each in row if each),
-    ]:
+    for software, command in here + others:
         found.setdefault(_flags_of(software), (software, command))
     if not asked:
         return dict(found.values())
@@ -99,7 +101,7 @@ def _gives(shape: Shape, software: Software, words: list[str], env: dict[str, st
 
 def _yield_switches(software: Software) -> dict[str, str]:
     """A launcher that is part of no library may start any."""
-    every = [Software(kind.key, kind.versions[0]) for kind in _USUAL]
+    every = [_versions(kind.key)[0] for kind in _USUAL]
     libraries = [software] if by_name(software.name).is_part_of_library else every
     return {name: on for each in libraries for name, on in library_of(each).yield_switch.items()}
 

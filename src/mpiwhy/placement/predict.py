@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate
@@ -32,7 +32,7 @@ Linker = Callable[[str], list[str] | None]  # a program's libraries, if they can
 
 class LocalRank(NamedTuple):
     number: int
-    cpus: frozenset[int]
+    cpus: Cpus
     pools: Mapping[pools.Pool, int]  # each size counts the main thread
 
     @property
@@ -57,11 +57,15 @@ class Prefix(Struct):
 
     rest: list[str]
     variables: dict[str, str | None] = field(default_factory=dict)
-    masks: list[frozenset[int]] = field(default_factory=list)  # one for all, or by local rank
+    masks: list[Cpus] = field(default_factory=list)  # one for all, or by local rank
     narrows_only: bool = False  # numactl refuses CPUs outside the mask that it starts with
 
+    def applied_to(self, env: Mapping[str, str | None]) -> dict[str, str]:
+        merged = {**env, **self.variables}
+        return {name: value for name, value in merged.items() if value is not None}
 
-def _listed(text: str, wrapper: Wrapper) -> frozenset[int]:
+
+def _listed(text: str, wrapper: Wrapper) -> Cpus:
     """`0-3,8-14:2`."""
     cpus: set[int] = set()
     for part in text.split(","):
@@ -71,7 +75,7 @@ def _listed(text: str, wrapper: Wrapper) -> frozenset[int]:
     return frozenset(cpus)
 
 
-def _taskset_mask(taskset: Wrapper) -> frozenset[int]:
+def _taskset_mask(taskset: Wrapper) -> Cpus:
     text = "".join(taskset.operands)
     if taskset.find("cpu-list"):
         return _listed(text, taskset)
@@ -81,15 +85,14 @@ def _taskset_mask(taskset: Wrapper) -> frozenset[int]:
     return frozenset(cpu for cpu in range(MAX_CPU + 1) if number >> cpu & 1)
 
 
-def _masks_of_a_plan(shell: Wrapper) -> list[frozenset[int]]:
+def _masks_of_a_plan(shell: Wrapper) -> list[Cpus]:
     _, script, entries = shell.operands
     if script == prefix_commands.PIN_BY_LOCAL_RANK:
         return [parse_cpus(cpus) for cpus in entries.split("/")]
-    masks: list[frozenset[int]] = []
+    masks: list[Cpus] = []
     for below, _, cpus in (entry.partition(":") for entry in entries.split()):
-        masks += [parse_cpus(cpus)] * (
-            min(whole_number(below) or 0, MOST_RANKS_ON_A_NODE) - len(masks)
-        )
+        end = min(whole_number(below) or 0, MOST_RANKS_ON_A_NODE)
+        masks += [parse_cpus(cpus)] * (end - len(masks))
     return masks
 
 
@@ -120,13 +123,6 @@ def read_prefix(words: Sequence[str]) -> Prefix:
     return prefix
 
 
-def _settings(launcher: Launcher, context: Context, prefix: Prefix) -> dict[str, str]:
-    """As the ranks of one program have them."""
-    env = launcher.launch.caller_settings
-    merged = {**env, **launcher.exported_to(context), **prefix.variables}
-    return steering({name: value for name, value in merged.items() if value is not None})
-
-
 def launch_of(
     words: Sequence[str], software: Software, node: LaunchContext, place: int = 0
 ) -> Launch:
@@ -144,8 +140,8 @@ def launch_of(
         cores_in=node.machine.cores_in,
     )
     launcher = launcher_of(launch)
-    launch = replace(launch, file_settings=launcher.file_settings(node.defaults))
-    return replace(launch, settings=_settings(launcher, launcher.line.contexts[0], Prefix([])))
+    settings = steering(env | launcher.exported_to(launcher.line.contexts[0]))
+    return replace(launch, settings=settings, file_settings=launcher.file_settings(node.defaults))
 
 
 def predict_binding(launch: Launch, node: LaunchContext) -> Binding:
@@ -165,8 +161,7 @@ def would_be_refused(
     if not launch.launcher:
         return False
     prefix = read_prefix(command)
-    env = {k: v for k, v in {**node.env, **changes, **prefix.variables}.items() if v is not None}
-    node = replace(node, env=env)
+    node = replace(node, env=prefix.applied_to({**node.env, **changes}))
     try:
         predict_binding(launch_of(prefix.rest, launch.launcher, node), node)
     except Unpredictable as reason:
@@ -199,15 +194,18 @@ class _Program:
         if not self.prefix.rest:
             raise ValueError("the line names no program")
         self.name = self.prefix.rest[0]
-        self.settings = _settings(launcher, context, self.prefix)
+        env = {**launcher.launch.caller_settings, **launcher.exported_to(context)}
+        self.settings = steering(self.prefix.applied_to(env))
         self.settings |= pools.flag_settings(self.prefix.rest)
-        self.libraries = linker(self.name)
-        self.pools = pools.linked_pools(self.libraries or [])
         counts = context.find(*launcher.rank_count_options)
         self.ranks = int(counts[-1].values[0]) if counts else None
-        self.is_opaque = self.libraries is None or programs.is_python(self.name)
+        libraries = linker(self.name)
+        self.is_opaque = libraries is None or programs.is_python(self.name)
+        self.libraries = libraries or []
         if self.is_opaque:
             self.pools = pools.pools_sized_in(self.settings)
+        else:
+            self.pools = pools.linked_pools(self.libraries)
 
     def sizes(self, machine: Machine, mask: Cpus, threads: int | None) -> dict[pools.Pool, int]:
         if threads:
@@ -215,13 +213,10 @@ class _Program:
         cpus, cores = len(mask), machine.count_cores(mask)
         return {pool: pools.size_of(pool, self.settings, cpus, cores) for pool in self.pools}
 
-    def gaps(self, threads: int | None) -> list[Gap]:
-        gaps, what, say = (
-            [],
-            f"the threads of {self.name}",
-            "Give the number of threads in each rank with --threads K.",
-        )
-        missing = [name for name in self.libraries or [] if os.sep not in name]
+    def gaps(self, threads: int | None) -> Iterator[Gap]:
+        what = f"the threads of {self.name}"
+        step = "Give the number of threads in each rank with --threads K."
+        missing = [name for name in self.libraries if os.sep not in name]
         if self.is_opaque and not threads:
             cause = (
                 "its libraries are not known, as it is a script, an interpreter, "
@@ -229,18 +224,17 @@ class _Program:
             )
             if self.pools:
                 cause += ", so only the threads that variables ask for were counted"
-            gaps.append(Gap(what, cause, say))
+            yield Gap(what, cause, step)
         elif missing and not threads:
-            gaps.append(Gap(what, f"its library {missing[0]} was not found", say))
+            yield Gap(what, f"its library {missing[0]} was not found", step)
         if not pools.openmp_binding_follows_mask(self.settings):
             cause = "OpenMP's variables name CPUs of their own for the threads"
-            gaps.append(Gap(what, cause, "Measure them with `mpiwhy run`."))
-        return gaps
+            yield Gap(what, cause, "Measure them with `mpiwhy run`.")
 
 
 def _library(launch: Launch, program: _Program) -> tuple[Software | None, str | None]:
     """The MPI library, and its file if the launcher is of the other family."""
-    path = mpi.library_among(program.libraries or [])
+    path = mpi.library_among(program.libraries)
     family = mpi.family_of(path)
     if launch.library and family and launch.library.name not in family:
         return None, path
@@ -266,7 +260,7 @@ def predict_ranks(
         ranks.append(LocalRank(number, mask, sizes(part, mask)))
     library, foreign = _library(launch, parts[0])
     settings, own = parts[0].settings, mpi.library_of(library)
-    may_call_init = parts[0].is_opaque or mpi.library_among(parts[0].libraries or [])
+    may_call_init = parts[0].is_opaque or mpi.library_among(parts[0].libraries)
     if may_call_init and (masks := own.masks_after_init(settings, node.machine, len(ranks))):
         # Pools have taken their sizes by then.
         binding = binding._replace(masks=masks, why_bound=own.why_pinned(settings), only_sizes=None)

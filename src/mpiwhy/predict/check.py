@@ -36,7 +36,7 @@ from mpiwhy.rules.predicted_node import PredictedNode
 from mpiwhy.rules.registry import predict
 from mpiwhy.topology.machine import Machine
 
-MOST_FLAWS = 4
+_MOST_FLAWS = 4
 _MASKS = "which CPUs each rank may use"
 
 
@@ -58,7 +58,7 @@ def _identify(
 
 def _file_gaps(complaints: Sequence[Complaint]) -> list[Gap]:
     what = "the effect of a file that the launcher reads"
-    return [Gap(what, str(each), each.flaw.mend) for each in complaints[:MOST_FLAWS]]
+    return [Gap(what, str(each), each.flaw.mend) for each in complaints[:_MOST_FLAWS]]
 
 
 def _misread(software: Software, complaint: Complaint) -> Unpredictable:
@@ -134,13 +134,12 @@ def check_line(
     command: list[str], node: TargetNode, launcher: Software | None, threads: int | None
 ) -> tuple[CheckResult, Machine]:
     """And the machine as the job would have it. `launcher` and `threads` are the user's word."""
-    caller_env = {readable(name): readable(value) for name, value in os.environ.items()}
     machine, software = node.machine, None
     try:
         prefix = read_prefix(command)
         if not (words := prefix.rest) or not programs.by_command(words):
             raise not_modelled(f"`{''.join(words[:1])}`")
-        env = {k: v for k, v in {**caller_env, **prefix.variables}.items() if v is not None}
+        env = prefix.applied_to({readable(k): readable(v) for k, v in os.environ.items()})
         software, executable = _identify(words, launcher, env)
         mask = repinned(node.mask, prefix, 0, machine)
         context = LaunchContext(machine, mask, host=os.uname().nodename, env=env)

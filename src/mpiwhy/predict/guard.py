@@ -19,7 +19,6 @@ from mpiwhy.agent.tracker import Tracker
 from mpiwhy.cpulist import format_mask, parse_cpus
 from mpiwhy.launchers.identity import LOCAL_SIZE_VARIABLES, identify
 from mpiwhy.libraries import mpi, thread_pools
-from mpiwhy.libraries.thread_pools import GUARDED
 from mpiwhy.linux import procfs
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.machine import machine_of
@@ -37,15 +36,15 @@ from mpiwhy.topology.machine import Machine
 
 def _read_launch(pid: int) -> tuple[Run, float | None]:
     """The launch around that process, and its quota."""
-    root = attach.root_of(pid)
+    root, own_env = attach.root_of(pid), procfs.environ(pid)
     start, env = attach.start_of(root, is_rank=root == pid)
     ranks = attach.ranks_of(root, env) if root != pid else []
-    ranks = ranks or (attach.scheduler_tasks(pid) if identify(procfs.environ(pid), {}) else [])
+    ranks = ranks or (attach.scheduler_tasks(pid) if identify(own_env, {}) else [])
     stream, node = Stream(), describe_node("", root)
-    context = Context(node=node, recorder=Recorder(stream.add), env=env or procfs.environ(pid))
+    context = Context(node=node, recorder=Recorder(stream.add), env=env or own_env)
     collectors = Collectors(context, [LauncherInfoCollector])
     tracker = Tracker(context, collectors)
-    if not start.argv and (job := job_settings(procfs.environ(pid))):
+    if not start.argv and (job := job_settings(own_env)):
         start.settings = job  # so that only the allocation's CPUs count
     stream.add(node)
     stream.add(start)
@@ -67,6 +66,10 @@ def _innermost(pid: int) -> int:
     """The MPI program behind a rank's wrappers."""
     family = [pid, *procfs.descendants(pid)]
     return next((each for each in family if mpi.library_among(procfs.code_files(each))), pid)
+
+
+def _linked_pools(pid: int) -> list[thread_pools.Pool]:
+    return thread_pools.linked_pools(procfs.code_files(pid))
 
 
 def _cpus(rank: Rank) -> Cpus:
@@ -112,19 +115,12 @@ def inspect(
         yields = launch.mpi.is_set_to_yield(launch.settings)
     used = frozenset().union(launched or (), *map(_cpus, ranks))
     machine = machine_of(own.node.topology, used | own.allowed_cpus, quota)
-    program, linked = own.process.executable, thread_pools.linked_pools(procfs.code_files(pid))
-    local = [
+    own_pools, local = _linked_pools(pid), []
+    for rank in ranks:
         # The same program is about to load the same libraries.
-        _local_rank(
-            rank,
-            machine,
-            linked
-            if rank.process.executable == program
-            else thread_pools.linked_pools(procfs.code_files(rank.process.id[0])),
-            launched,
-        )
-        for rank in ranks
-    ]
+        is_same = rank.process.executable == own.process.executable
+        linked = own_pools if is_same else _linked_pools(rank.process.id[0])
+        local.append(_local_rank(rank, machine, linked, launched))
     expected = next(each.pools for each in local if each.number == own.number)
     chosen = {pool: size for pool, size in sizes.items() if size != expected.get(pool)}
     local = [  # by the program, and so in every rank that runs it
@@ -137,7 +133,6 @@ def inspect(
         launch = replace(launch, caller_settings=launch.settings)
     announced = (procfs.environ(pid).get(name, "") for name in LOCAL_SIZE_VARIABLES)
     is_whole = all(int(size) <= len(ranks) for size in announced if size.isdecimal())
-    may_bind = is_whole and machine.allowed == machine.cpus
     node = PredictedNode(
         machine=machine,
         ranks=local,
@@ -145,7 +140,7 @@ def inspect(
         launch=launch,
         command=list(command),
         host=os.uname().nodename,
-        may_bind=may_bind,
+        may_bind=is_whole and machine.allowed == machine.cpus,
     )
     return predict(node)
 
@@ -174,7 +169,7 @@ def warning(findings: list[Finding], switched_off: str) -> str:
 def main(pid: str, mask: str, sizes_text: str, yields: str, library_text: str) -> None:
     try:
         launched = parse_cpus(format_mask(bytes.fromhex(mask)))
-        sizes = dict(zip(GUARDED.values(), map(int, sizes_text.split()), strict=True))
+        sizes = dict(zip(thread_pools.GUARDED.values(), map(int, sizes_text.split()), strict=True))
         known = {pool: size for pool, size in sizes.items() if size}
         known_to_yield = {"0": False, "1": True}.get(yields)
         findings = inspect(int(pid), launched, known, known_to_yield, library_text)
