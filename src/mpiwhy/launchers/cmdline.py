@@ -75,16 +75,8 @@ class Grammar:
     @cached_property
     def counts(self) -> dict[str, int]:
         """How many words may follow each option as its values."""
-        lists = (
-            self.switches + " " + self.optional,
-            self.valued,
-            f"{self.pairs} {self.assignments}",
-        )
-        return {
-            entry.partition("|")[0]: count
-            for count, text in enumerate(lists)
-            for entry in text.split()
-        }
+        lists = f"{self.switches} {self.optional}", self.valued, f"{self.pairs} {self.assignments}"
+        return {entry.split("|")[0]: n for n, text in enumerate(lists) for entry in text.split()}
 
     def _full_name(self, typed: str) -> str | None:
         typed = typed.lower() if self.ignores_case else typed
@@ -116,7 +108,7 @@ class Grammar:
         return options
 
     def read(
-        self, words: Sequence[str], at: int, is_program: Callable[[int], bool]
+        self, words: Sequence[str], at: int = 0, is_program: Callable[[int], bool] = lambda _: False
     ) -> list[Option]:
         """The options in the word `at`. `is_program` decides where an unknown one ends."""
         flag = words[at]
@@ -167,6 +159,9 @@ class Context:
 
     def find(self, *names: str) -> list[Option]:
         return [option for option in self.options if option.name in names]
+
+    def last_value(self, name: str) -> str:
+        return options[-1].value if (options := self.find(name)) else ""
 
 
 class LaunchLine:
@@ -240,7 +235,7 @@ class LaunchLine:
         return sum(options[-1].count for options in given if options) or None
 
     def add_to(self, context: Context, *words: str) -> None:
-        context.options[:0] = self._grammar.read(words, 0, lambda _: False)
+        context.options[:0] = self._grammar.read(words)
 
     def add(self, *words: str, everywhere: bool = False) -> None:
         for context in self.contexts if everywhere else self.contexts[:1]:
@@ -252,6 +247,11 @@ class LaunchLine:
 
     def drop(self, *names: str) -> None:
         self.remove(self.find(*names))
+
+
+def replaced(words: Iterable[str], old: Collection[str], new: Sequence[str]) -> list[str]:
+    """With the `new` words in the place of each `old` one."""
+    return [each for word in words for each in (new if word in old else [word])]
 
 
 def with_preload(text: str, library: str, ends: str) -> str:

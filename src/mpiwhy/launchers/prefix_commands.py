@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from mpiwhy.launchers.cmdline import Grammar, Option, words_of
+from mpiwhy.launchers.cmdline import Grammar, Option, replaced, words_of
 
 
 def _getopt(switches: str = "", valued: str = "", optional: str = "") -> Grammar:
@@ -199,12 +199,8 @@ class Wrapped:
         new, decides = [] if value is None else [f"{name}={value}"], False
         for env in (wrapper for wrapper in self.wrappers if wrapper.name == "env"):
             unsets = any(option.value == name for option in env.find("unset"))
-            if any(operand.startswith(name + "=") for operand in env.operands):
-                env.operands = [
-                    word
-                    for operand in env.operands
-                    for word in (new if operand.startswith(name + "=") else [operand])
-                ]
+            if old := [operand for operand in env.operands if operand.startswith(name + "=")]:
+                env.operands = replaced(env.operands, old, new)
                 decides |= value is not None
             elif unsets or env.empties_environment:
                 env.operands += new

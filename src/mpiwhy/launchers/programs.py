@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from mpiwhy.launchers.base import PYTHON, Launcher, Runner
 from mpiwhy.launchers.registry import by_name, derived_first, launchers
@@ -119,7 +120,7 @@ def is_a_question(argv: Sequence[str]) -> bool:
 def hosts_on_line(words: Sequence[str]) -> list[str]:
     """Those that any launcher's option names, wherever it stands."""
     hosts = []
-    for flag, following in zip(words, [*words[1:], ""], strict=False):
+    for flag, following in pairwise([*words, ""]):
         name, _, value = flag.lstrip("-").partition("=")
         if flag.startswith("-") and name in HOST_OPTIONS:
             hosts += hosts_in_list(value or following)

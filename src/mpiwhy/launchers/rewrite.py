@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from mpiwhy import wording
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.base import Launcher
-from mpiwhy.launchers.cmdline import Context, Option
+from mpiwhy.launchers.cmdline import Context, Option, replaced
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.prefix_commands import Wrapped, Wrapper
 from mpiwhy.launchers.registry import by_name, launcher_of
@@ -58,11 +58,9 @@ class EditedCommand(Struct):
     def _substitute(self, pattern: str, replacement: Callable[[str], str]) -> bool:
         """Edits the text of a `sh -c`."""
         for at in range(1, len(self.argv)):
-            if re.fullmatch(r"-[a-z]*c", self.argv[at - 1]):
-                edited, done = re.subn(pattern, lambda found: replacement(found[0]), self.argv[at])
-                if done:
-                    self.argv[at] = edited
-                    return True
+            if re.fullmatch(r"-[a-z]*c", self.argv[at - 1]) and re.search(pattern, self.argv[at]):
+                self.argv[at] = re.sub(pattern, lambda found: replacement(found[0]), self.argv[at])
+                return True
         return False
 
     def _assign_in_command(self, launch: Launch, name: str, value: str | None) -> bool:
@@ -73,8 +71,8 @@ class EditedCommand(Struct):
         if decides or launch.place is not None:
             return decides
         old = f"{name}={launch.settings.get(name)}"  # as in `make test NAME=4`
-        new, found = [] if value is None else [f"{name}={value}"], old in self.argv
-        self.argv = [each for word in self.argv for each in (new if word == old else [word])]
+        found = old in self.argv
+        self.argv = replaced(self.argv, [old], [] if value is None else [f"{name}={value}"])
         return found and value is not None
 
     def _assign(self, launcher: Launcher, name: str, value: str | None) -> None:
@@ -88,11 +86,10 @@ class EditedCommand(Struct):
                 return
             wrapper = None if name.startswith(launcher.read_by_itself) else launcher.wrapper
             if wrapper or launcher.launch.place is None:
-                done = assignment and any(assignment in word for word in self.argv)
                 change = f"change it to {assignment}" if assignment else "remove it"
-                self.left_to_user += (
-                    [] if done else [f"where {wrapper or 'a script'} sets {name}={old}, {change}"]
-                )
+                if not (assignment and any(assignment in word for word in self.argv)):
+                    script = wrapper or "a script"
+                    self.left_to_user.append(f"where {script} sets {name}={old}, {change}")
                 return
         if value is not None or name in self.caller_settings:
             self.env.setdefault(name, value)
@@ -105,11 +102,10 @@ class EditedCommand(Struct):
         start = int(old[0] == new[0])
         before, after = old[start : len(old) - same_end], new[start : len(new) - same_end]
         pattern = r"(?<!\S)" + r"\s+".join(map(re.escape, before)) + r"(?!\S)"
-        if not (before and self._substitute(pattern, lambda _: wording.shell_line(after))) and not (
-            after and any(wording.shell_line(after) in word for word in self.argv)
-        ):
-            line = wording.shell_line(new)
-            self.left_to_user.append(f"change the launch line to `{line}`")
+        text = wording.shell_line(after)
+        is_done = before and self._substitute(pattern, lambda _: text)
+        if not (is_done or (after and any(text in word for word in self.argv))):
+            self.left_to_user.append(f"change the launch line to `{wording.shell_line(new)}`")
 
     def take(self, launcher: Launcher) -> None:
         """Adopts the edits made to one launch."""

@@ -46,14 +46,13 @@ def _append(line: LaunchLine, *words: str) -> None:
     """The last option wins, and the rules for variables are applied in order."""
     options = line.contexts[0].options
     at = len(list(takewhile(lambda option: option.name, options)))  # before any `--`
-    options[at:at] = _OPTIONS.read(words, 0, lambda _: False)
+    options[at:at] = _OPTIONS.read(words)
 
 
 def _matches(pattern: str, name: str) -> bool:
+    regex = pattern.strip("/") if pattern[:1] == "/" else translate(pattern)
     try:
-        return bool(
-            re.match(pattern.strip("/") if pattern[:1] == "/" else translate(pattern), name)
-        )
+        return bool(re.match(regex, name))
     except re.error:  # Flux refuses the line
         return False
 
@@ -132,10 +131,8 @@ class Flux(Launcher):
 
     @property
     def _has_whole_nodes(self) -> bool:
-        line = self.line
-        return bool(
-            line.find("nodes") and (line.find("exclusive") or not line.find("ntasks", "cores"))
-        )
+        takes_all = self.line.find("exclusive") or not self.line.find("ntasks", "cores")
+        return bool(self.line.find("nodes") and takes_all)
 
     def exports(self, name: str) -> list[Option]:
         rule = _deciding_rule(self.line, name)
@@ -161,9 +158,8 @@ class Flux(Launcher):
         if self.line.find("cores", "tasks-per-core"):
             super().bind(cores)
             return
-        asked = self.line.find("cores-per-task")
         if not self._has_whole_nodes and cores > (self.line.last_count("cores-per-task") or 1):
-            if asked:
+            if asked := self.line.find("cores-per-task"):
                 asked[-1].set(str(cores))
             else:
                 _append(self.line, f"--cores-per-task={cores}")

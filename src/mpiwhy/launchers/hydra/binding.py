@@ -29,8 +29,8 @@ def hosts_of(launcher: Launcher, node: LaunchContext) -> list[hosts.Host]:
         raise not_modelled(
             "hosts that are named more than once, by options, files or an allocation"
         )
-    if name := named[0].value if named else "":
-        entries = hosts.in_file(name, node.files)
+    if named and named[0].value:
+        entries = hosts.in_file(named[0].value, node.files)
     else:
         entries = hosts.in_list(lists[0]) if lists else hosts.in_allocation(node.env)
     return entries or [hosts.Host(node.host, None)]
@@ -49,13 +49,10 @@ def _level(machine: Machine, policy: str) -> tuple[list[Cpus], int]:
     if name not in _LEVELS:
         raise not_modelled(f"the policy `{policy}`")
     found = objects(machine, _LEVELS[name])
-    if len(set(map(len, found))) > 1 or (_LEVELS[name] == "numa" and _has_bare_memory(machine)):
+    has_bare_memory = any(cpus.isdisjoint(machine.allowed) for cpus in machine.numa_nodes.values())
+    if len(set(map(len, found))) > 1 or (_LEVELS[name] == "numa" and has_bare_memory):
         raise not_modelled(f"`{policy}` on a node where one {name} has more CPUs than another")
     return found, positive(count, f"`{policy}`") if count else 1
-
-
-def _has_bare_memory(machine: Machine) -> bool:
-    return any(cpus.isdisjoint(machine.allowed) for cpus in machine.numa_nodes.values())
 
 
 def _by_level(machine: Machine, binding: str, mapping: str, ranks: int) -> list[Cpus]:
@@ -93,8 +90,8 @@ def predict(launcher: Launcher, node: LaunchContext) -> Binding:
         raise not_modelled("HYDRA_HOST_FILE")
     share = share_of(launcher, hosts_of(launcher, node), line.last_count("ppn"), 1)
 
-    def policy(variable: str, *flags: str) -> str:
-        options = line.find(*flags)
+    def policy(variable: str, flag: str) -> str:
+        options = line.find(flag)
         if len(options) > 1:
             raise not_modelled(f"a second `{options[1].words[0]}`")
         return options[0].value if options else node.env.get(variable, "")

@@ -84,12 +84,8 @@ def _in_domains(machine: Machine, domains: list[Cpus], ranks: int) -> list[Cpus]
     if ranks >= len(domains):
         return [domains[rank % len(domains)] for rank in range(ranks)]
     packages = _homes(machine, ranks)
-    counts = _parts(ranks, len(packages))
-    return [
-        domain
-        for package, count in zip(packages, counts, strict=True)
-        for domain in _inside(domains, package)[:count]
-    ]
+    shares = zip(packages, _parts(ranks, len(packages)), strict=True)
+    return [domain for package, count in shares for domain in _inside(domains, package)[:count]]
 
 
 def _masks(launcher: Launcher, node: LaunchContext, ranks: int) -> list[Cpus]:

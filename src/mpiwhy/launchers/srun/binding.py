@@ -54,10 +54,9 @@ def _refuse_conflicts(launcher: SrunLine, node: LaunchContext) -> None:
         counts += [o for o in line.find("tres-per-task")[-1:] if cpus_in_tres(o.value)]
     if len(counts) > 1:
         raise Refused(f"`{counts[0]}` and `{counts[1]}` exclude each other", advice)
-    if line.find("exact") and line.find("whole"):
-        raise Refused("`--exact` and `--whole` exclude each other", advice)
-    if line.find("exclusive") and line.find("overlap"):
-        raise Refused("`--exclusive` and `--overlap` exclude each other", advice)
+    for one, other in ("exact", "whole"), ("exclusive", "overlap"):
+        if line.find(one) and line.find(other):
+            raise Refused(f"`--{one}` and `--{other}` exclude each other", advice)
     count = line.find("cpus-per-task") or "SRUN_CPUS_PER_TASK" in node.env
     if count and launcher.takes_one_count_only and not line.find("tres-per-task"):
         raise Refused("`--cpus-per-task` and SLURM_TRES_PER_TASK exclude each other", advice)
@@ -130,9 +129,8 @@ def _share(launcher: SrunLine, node: LaunchContext, asked: int | None, cpus: int
     is_even |= bool(allocated) and tasks % nodes == 0 and len({h.slots for h in allocated}) == 1
     if not per_node and nodes > 1 and not is_even:
         raise Unpredictable("Slurm decides how many tasks a node gets", "Add --ntasks-per-node.")
-    per_node = per_node or (
-        ceil(tasks / nodes) if nodes else min(tasks, max(1, cpus // (asked or 1)))
-    )
+    if not per_node:
+        per_node = ceil(tasks / nodes) if nodes else min(tasks, max(1, cpus // (asked or 1)))
     count = nodes or ceil(tasks / per_node)
     names = [host.name for host in allocated] if count == len(allocated) else []
     turns = [(name, per_node) for name in names or (f"node {at + 1}" for at in range(count))]
@@ -154,16 +152,13 @@ def _listed(binding: str, node: LaunchContext, tasks: int) -> list[Cpus]:
 
 def _usable(launcher: SrunLine, node: LaunchContext) -> Machine:
     """The node with as many CPUs allowed as the step can have."""
-    machine = node.machine
-    granted = _granted(node)
-    limit = launcher.threads_per_core(launcher.line.contexts[0])
-    counted = SLURM.threads_counted(node.env)
-    cores = machine.usable_cores
-    if granted:
+    cores = node.machine.usable_cores
+    if granted := _granted(node):
+        counted = SLURM.threads_counted(node.env)
         cores = cores[: ceil(granted / len(sorted(cores[0])[:counted]))]
-    return replace(
-        machine, allowed=frozenset(cpu for core in cores for cpu in sorted(core)[:limit])
-    )
+    limit = launcher.threads_per_core(launcher.line.contexts[0])
+    allowed = frozenset(cpu for core in cores for cpu in sorted(core)[:limit])
+    return replace(node.machine, allowed=allowed)
 
 
 def _with_siblings(machine: Machine, cpus: Cpus) -> Cpus:
@@ -173,17 +168,12 @@ def _with_siblings(machine: Machine, cpus: Cpus) -> Cpus:
 
 def _in_whole_step(machine: Machine, binding: str, tasks: int) -> list[Cpus]:
     """Slurm binds by itself only where the tasks match the sockets, cores or threads in number."""
-    packages = machine.usable(machine.packages)
-    is_whole = all(
-        machine.count_cores(p) in map(machine.count_cores, machine.packages) for p in packages
-    )
     levels = {"cores": machine.usable_cores, "threads": machine.usable_cpus}
     if binding:
         return [levels[binding][task % len(levels[binding])] for task in range(tasks)]
-    matching = (
-        each for each in (packages if is_whole else [], *levels.values()) if len(each) == tasks
-    )
-    return next(matching, [machine.allowed] * tasks)
+    if set(machine.cores_in["package"]) <= set(map(machine.count_cores, machine.packages)):
+        levels = {"whole sockets": machine.levels["package"], **levels}
+    return next((each for each in levels.values() if len(each) == tasks), [machine.allowed] * tasks)
 
 
 def _cpu_bind(launcher: SrunLine, node: LaunchContext) -> str:

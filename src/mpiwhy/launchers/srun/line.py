@@ -75,10 +75,6 @@ def without_verbosity(binding: str) -> str:
     return ",".join(word for word in binding.lower().split(",") if word not in _VERBOSITY)
 
 
-def _last(context: Context, name: str) -> str:
-    return "".join(option.value for option in context.find(name)[-1:])
-
-
 class SrunLine(Launcher):
     """The parts of `srun A : B` each have their own CPUs, hint and binding, and share the rest."""
 
@@ -90,15 +86,13 @@ class SrunLine(Launcher):
         if name == "SLURM_CPU_BIND":  # it is then Slurm's account of the binding
             return "SLURM_CPU_BIND_TYPE" in self.launch.settings
         if name == "SLURM_NTASKS":  # every task has it, whether or not srun was given it
-            return (
-                "SLURM_PROCID" in self.launch.settings and "SLURM_STEP_ID" in self.launch.settings
-            )
+            return self.launch.settings.keys() >= {"SLURM_PROCID", "SLURM_STEP_ID"}
         entries = (entry for o in self.line.find("export") for entry in o.value.split(","))
         is_listed = any(entry.startswith(name + "=") for entry in entries)
         by_option = self.line.find(*_VARIABLES.get(name, ()))
         return is_listed or bool(by_option) or super().sets_itself(name)
 
-    def set_option(self, name: str, variable: str, value: str) -> None:
+    def _set_option(self, name: str, variable: str, value: str) -> None:
         """For one that the first part passes on to the others."""
         if options := self.line.find(name):
             for option in options:
@@ -117,30 +111,27 @@ class SrunLine(Launcher):
                 self.line.add(f"--export={limit[1]}")
         for option in self.line.find("export"):
             entries = re.findall(r"""(?:"[^"]*"|'[^']*'|[^,])+""", option.value)
-            kept = [
-                e
-                for e in entries
-                if e.partition("=")[0] != name and e.upper() not in ("NONE", "NIL")
-            ]
+            others = [entry for entry in entries if entry.partition("=")[0] != name]
+            kept = [entry for entry in others if entry.upper() not in ("NONE", "NIL")]
             # Beside ALL, the caller's value beats the one in --export.
             if value is not None and not passes_all(option.value):
                 kept.append(name)
-            if value is not None or any(entry.partition("=")[0] == name for entry in entries):
+            if value is not None or others != entries:
                 option.set(",".join(kept) or "NONE")
 
     def end_job_with_a_rank(self) -> None:
         self.line.remove([o for o in self.line.find("kill-on-bad-exit") if o.value == "0"])
         if not self.line.find("kill-on-bad-exit"):
-            self.set_option("kill-on-bad-exit", "SLURM_KILL_BAD_EXIT", "1")
+            self._set_option("kill-on-bad-exit", "SLURM_KILL_BAD_EXIT", "1")
 
     def serve_library(self) -> bool:
         # An MPICH that ignored pmi2 was built for PMIx.
         needs_pmix = self.launch.mpi.needs_pmix or self.line.values("mpi")[:1] == ["pmi2"]
-        self.set_option("mpi", "SLURM_MPI_TYPE", "pmix" if needs_pmix else "pmi2")
+        self._set_option("mpi", "SLURM_MPI_TYPE", "pmix" if needs_pmix else "pmi2")
         return True
 
     @property
-    def cpus_variables(self) -> tuple[str, ...]:
+    def _cpus_variables(self) -> tuple[str, ...]:
         """Those that stand for --cpus-per-task; both, if the version is not known."""
         if not self.release:
             return ("SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_TASK")
@@ -163,7 +154,7 @@ class SrunLine(Launcher):
         if self.reads_cpus_in_tres:
             found += [(cpus_in_tres(o.value), f"`{o}`") for o in context.find("tres-per-task")]
         if not context.find("cpus-per-gpu"):
-            found += [(self.variable(n), f"{n}={self.variable(n)}") for n in self.cpus_variables]
+            found += [(self.variable(n), f"{n}={self.variable(n)}") for n in self._cpus_variables]
             if self.reads_cpus_in_tres and not context.find("tres-per-task"):
                 tres = self.variable("SLURM_TRES_PER_TASK")
                 found.append((cpus_in_tres(tres), f"SLURM_TRES_PER_TASK={tres}"))
@@ -171,22 +162,24 @@ class SrunLine(Launcher):
 
     def hint(self, context: Context) -> str:
         """The one in force: a conflicting option silently cancels it."""
-        if context.find(*_CANCEL_HINT) or without_verbosity(_last(context, "cpu-bind")):
+        if context.find(*_CANCEL_HINT) or without_verbosity(context.last_value("cpu-bind")):
             return ""
         if context.find("hint") or not without_verbosity(self.variable("SLURM_CPU_BIND")):
-            return _last(context, "hint") or self.variable("SLURM_HINT")
+            return context.last_value("hint") or self.variable("SLURM_HINT")
         return ""
 
     def threads_per_core(self, context: Context) -> int | None:
         """The limit on the hardware threads that count as CPUs. An allocation's binds its steps."""
-        limits = [
-            whole_number(_last(context, "threads-per-core")),
-            whole_number("".join(_last(context, "extra-node-info").split(":")[2:3])),
-            whole_number(self.variable("SLURM_THREADS_PER_CORE")),
-            1 if _ONE_THREAD_HINTS.search(self.hint(context)) else None,
-        ]
+        hints = [self.hint(context)]
         if SLURM.job_variable in self.launch.caller_settings:
-            limits.append(1 if _ONE_THREAD_HINTS.search(self.variable("SLURM_HINT")) else None)
+            hints.append(self.variable("SLURM_HINT"))
+        if any(map(_ONE_THREAD_HINTS.search, hints)):
+            return 1
+        limits = [
+            whole_number(context.last_value("threads-per-core")),
+            whole_number("".join(context.last_value("extra-node-info").split(":")[2:3])),
+            whole_number(self.variable("SLURM_THREADS_PER_CORE")),
+        ]
         return min(filter(None, limits), default=None)
 
     def _cpus_per_core(self, context: Context) -> int:
@@ -200,9 +193,8 @@ class SrunLine(Launcher):
     def _cpus_as_variables(self, cpus: int) -> dict[str, str] | None:
         """None where a script or an allocation inside the command would override them."""
         tres, caller = self.variable("SLURM_TRES_PER_TASK"), self.launch.caller_settings
-        variables = dict.fromkeys(
-            () if self.takes_one_count_only else self.cpus_variables, str(cpus)
-        )
+        names = () if self.takes_one_count_only else self._cpus_variables
+        variables = dict.fromkeys(names, str(cpus))
         if self.reads_cpus_in_tres and cpus_in_tres(tres):  # srun dies if the two disagree
             variables["SLURM_TRES_PER_TASK"] = _tres_with_cpus(tres, cpus)
         is_overridden = any(self.variable(name) != caller.get(name, "") for name in variables)
@@ -305,10 +297,8 @@ class SrunLine(Launcher):
         if narrow := [each for each in bindings if re.search("map_|mask_|thread", each)]:
             return f"{narrow[0]} sets the binding"
         if asked:
-            cancels = bindings and context.find("hint") and not self.hint(context)
-            ignored = (
-                f", and {bindings[0]} cancels --hint" if cancels and "`" in bindings[0] else ""
-            )
+            cancels = context.find("hint") and not self.hint(context) and "`" in bindings[0]
+            ignored = f", and {bindings[0]} cancels --hint" if cancels else ""
             return f"{asked[1]} sets the CPUs of each task{ignored}"
         if options := context.find("cpus-per-gpu"):
             return f"`{options[0]}` sets the CPUs of each task"
