@@ -12,15 +12,7 @@ from msgspec import Struct
 from mpiwhy import wording
 from mpiwhy.results.metrics import METRICS, Metric, Value, counts, times
 from mpiwhy.results.run_metrics import SETTINGS, JobMetrics, RunMetrics
-from mpiwhy.results.schemas.compare import (
-    Change,
-    Comparison,
-    FindingChange,
-    Presence,
-    Side,
-    State,
-    Time,
-)
+from mpiwhy.results.schemas.compare import Change, Comparison, FindingChange, Presence, Side, Time
 from mpiwhy.results.verdict import gravest
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.registry import has_tag
@@ -82,9 +74,7 @@ def _usual_jobs(runs: Sequence[RunMetrics]) -> list[_Usual]:
     for jobs in repeats:
         metrics = dict.fromkeys(metric for job in jobs for metric in job.values)
         seen = {m: Counter(v for job in jobs if (v := job.value(m)) is not None) for m in metrics}
-        values: dict[str, Value] = {
-            m: max(n, key=n.__getitem__, default=None) for m, n in seen.items()
-        }
+        values = {m: max(n, key=n.__getitem__, default=None) for m, n in seen.items()}
         usual.append(_Usual(replace(jobs[0], values=values), {m for m in seen if len(seen[m]) > 1}))
     return usual
 
@@ -116,14 +106,8 @@ def _changes(pairs: list[tuple[_Usual, _Usual]]) -> tuple[list[Change], dict[str
     return changes, observed
 
 
-def _state(rule: str, run: RunMetrics) -> State | None:
-    if finding := run.findings.get(rule):
-        return finding.severity
-    return "absent" if run.was_seen_whole else None
-
-
 def _presence(rule: str, runs: Sequence[RunMetrics]) -> Presence:
-    state, how_often = Counter(_state(rule, run) for run in reversed(runs)).most_common(1)[0]
+    state, how_often = Counter(run.state_of(rule) for run in reversed(runs)).most_common(1)[0]
     found = [f for run in runs if (f := run.findings.get(rule)) and f.severity == state]
     cost_s = _median([finding.cost_s for finding in found])
     summary = found[-1].summary if found else None
@@ -260,11 +244,8 @@ def regressions(comparison: Comparison) -> list[Regression]:
     unobserved = partial(Regression, kind="not observed")
     if lost := before.unmatched_jobs:
         said = f"The baseline has {first_and_others(lost)}, which this run did not show."
-        found.append(
-            unobserved(
-                metric="jobs", sentence=said, before=before.jobs, after=after.jobs, jobs=lost
-            )
-        )
+        was, now = before.jobs, after.jobs
+        found.append(unobserved(metric="jobs", sentence=said, before=was, after=now, jobs=lost))
     if after.jobs and after.not_observed and not before.not_observed:
         said = f"A new problem may be hidden, since this was not observed: {after.not_observed[0]}."
         found.append(unobserved(metric="findings", sentence=said))

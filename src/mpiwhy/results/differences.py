@@ -1,19 +1,10 @@
 """How much the two sides of a comparison differ in all. It must agree with each of its figures."""
 
-from typing import NamedTuple
-
 from mpiwhy.results.comparison import plainly_differ, regressions
 from mpiwhy.results.metrics import WALL
 from mpiwhy.results.schemas.compare import Comparison, FindingChange, Time
 
 NOTABLE_YIELDS = 10  # as a ratio, and a second
-
-
-class Differences(NamedTuple):
-    total: int
-    worse: int
-    unproven: Time | FindingChange | None  # the first that plainly differs, though noise may be why
-    is_one_sided: bool  # some figure was observed on one side only
 
 
 def yields_differ(comparison: Comparison) -> bool:
@@ -23,7 +14,7 @@ def yields_differ(comparison: Comparison) -> bool:
     return max(was, now) >= NOTABLE_YIELDS * max(min(was, now), NOTABLE_YIELDS)
 
 
-def _count_all(comparison: Comparison) -> int:
+def count_all(comparison: Comparison) -> int:
     before, after = comparison.before, comparison.after
     changed = {c.metric for c in comparison.changes if None not in (c.before, c.after)}
     changed |= {f.rule for f in comparison.findings if f.change not in (None, "stayed")}
@@ -37,7 +28,7 @@ def _count_all(comparison: Comparison) -> int:
     return len(changed)
 
 
-def _count_worse(comparison: Comparison) -> int:
+def count_worse(comparison: Comparison) -> int:
     worse = {each.metric for each in regressions(comparison) if each.kind == "worse"}
     whole = comparison.times[0]
     if whole.significant and whole.interval and whole.interval[0] > 1:
@@ -48,17 +39,19 @@ def _count_worse(comparison: Comparison) -> int:
     return len(worse)
 
 
-def differences_of(comparison: Comparison) -> Differences:
-    times, findings = comparison.times, comparison.findings
-    unproven: list[Time | FindingChange] = [
-        *(t for t in times if not t.significant and plainly_differ(t.before_s, t.after_s)),
-        *(f for f in findings if plainly_differ(f.before.cost_s, f.after.cost_s)),
-    ]
-    return Differences(
-        total=_count_all(comparison),
-        worse=_count_worse(comparison),
-        unproven=unproven[0] if unproven else None,
-        is_one_sided=any(None in (change.before, change.after) for change in comparison.changes)
-        or any(finding.change is None for finding in findings)
-        or any((time.before_s is None) != (time.after_s is None) for time in times),
+def first_unproven(comparison: Comparison) -> Time | FindingChange | None:
+    """A figure that plainly differs, though noise may be why."""
+    for time in comparison.times:
+        if not time.significant and plainly_differ(time.before_s, time.after_s):
+            return time
+    costs = (f for f in comparison.findings if plainly_differ(f.before.cost_s, f.after.cost_s))
+    return next(costs, None)
+
+
+def is_one_sided(comparison: Comparison) -> bool:
+    """Some figure was observed on one side only."""
+    return (
+        any(None in (change.before, change.after) for change in comparison.changes)
+        or any(finding.change is None for finding in comparison.findings)
+        or any((time.before_s is None) != (time.after_s is None) for time in comparison.times)
     )

@@ -13,6 +13,7 @@ from mpiwhy.phases import Phase
 from mpiwhy.recording.reader import read_directories
 from mpiwhy.results.metrics import WALL, Metric, Use, Value, metrics_for, times
 from mpiwhy.results.run import JobResult, Result, failed_launches, result_of
+from mpiwhy.results.schemas.compare import State
 from mpiwhy.results.verdict import Verdict
 from mpiwhy.rules.finding import Finding
 
@@ -59,10 +60,11 @@ class RunMetrics:
         """By itself, with any status."""
         return (self.ending or "").startswith("exit ")
 
-    @property
-    def was_seen_whole(self) -> bool:
-        """Only then does the lack of a finding mean anything."""
-        return bool(self.jobs) and not self.gaps
+    def state_of(self, rule: str) -> State | None:
+        """The lack of a finding means something only if all of the run was seen."""
+        if finding := self.findings.get(rule):
+            return finding.severity
+        return "absent" if self.jobs and not self.gaps else None
 
 
 def _file_entries(run: Run) -> dict[str, str]:

@@ -8,8 +8,8 @@ from mpiwhy.report.phrases.findings import cost
 from mpiwhy.report.phrases.outcome import COLOURS
 from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph
+from mpiwhy.results import differences
 from mpiwhy.results.comparison import first_and_others, plainly_differ, regressions
-from mpiwhy.results.differences import differences_of, yields_differ
 from mpiwhy.results.metrics import WALL, Value, counts
 from mpiwhy.results.run_metrics import SETTINGS
 from mpiwhy.results.schemas.compare import Change, Comparison, FindingChange, Presence, Side, Time
@@ -43,27 +43,30 @@ def _unproven(figure: Time | FindingChange) -> str:
 
 
 def _headline(comparison: Comparison) -> Line:
-    before, after, found = comparison.before, comparison.after, differences_of(comparison)
+    before, after = comparison.before, comparison.after
+    total, worse = differences.count_all(comparison), differences.count_worse(comparison)
+    unproven = differences.first_unproven(comparison)
+    is_one_sided = differences.is_one_sided(comparison)
     parts = []
     if not (before.jobs and after.jobs):
         parts.append("no comparison, as no rank was observed on one side or both")
-    elif found.total:
-        said = wording.count(found.total, "difference")
-        parts.append(f"{said}, {found.worse} for the worse" if found.worse else said)
-    elif found.is_one_sided:
+    elif total:
+        said = wording.count(total, "difference")
+        parts.append(f"{said}, {worse} for the worse" if worse else said)
+    elif is_one_sided:
         parts.append("some figures were observed on one side only")
-    elif not found.unproven:
+    elif not unproven:
         parts.append("no difference found in what was observed")
     if before.verdict != after.verdict:
         parts.append(f"the verdict went from {before.verdict} to {after.verdict}")
     elif after.verdict in _OF_BOTH:
         parts.append(_OF_BOTH[after.verdict])
-    if found.unproven and not any(time.significant for time in comparison.times):
-        parts.append(_unproven(found.unproven))
-    colour = "red" if found.worse else COLOURS[after.verdict]
-    if colour == "green" and found.total:
+    if unproven and not any(time.significant for time in comparison.times):
+        parts.append(_unproven(unproven))
+    colour = "red" if worse else COLOURS[after.verdict]
+    if colour == "green" and total:
         colour = ""
-    elif colour == "green" and (found.unproven or found.is_one_sided or not before.jobs):
+    elif colour == "green" and (unproven or is_one_sided or not before.jobs):
         colour = "yellow"
     return heading("; ".join(parts), colour, " (interrupted)" if comparison.interrupted else "")
 
@@ -138,7 +141,7 @@ def _counts(comparison: Comparison) -> list[Line]:
     if before.verdict != after.verdict:
         style = f"bold {COLOURS[after.verdict]}"
         rows.insert(0, ("verdict", f"{before.verdict} -> {after.verdict}", style))
-    if yields_differ(comparison):
+    if differences.yields_differ(comparison):
         rates = f"{before.yields_per_s:,.0f} -> {after.yields_per_s:,.0f}"
         rows.append(("yields a second", f"{rates}  (how often a waiting rank gave up its CPU)", ""))
     return _rows(rows) + left_out(hidden)
