@@ -19,6 +19,7 @@ from mpiwhy.results.comparison import Regression, compare_series, regressions
 from mpiwhy.results.metrics import METRICS, WALL, Metric, counts
 from mpiwhy.results.run import Gate, JobResult, Result, failed_launches, result_of
 from mpiwhy.results.run_metrics import RunMetrics, metrics_of
+from mpiwhy.results.verdict import problems_among
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding
 from mpiwhy.rules.registry import RULES, names_with
@@ -143,7 +144,7 @@ def _finding_gates(
     jobs: Sequence[JobResult] = (),
 ) -> Iterator[Gate]:
     heeded = [finding for finding in findings if finding.rule not in policy.ignore]
-    problems = [finding for finding in heeded if finding.severity == "problem"]
+    problems = problems_among(heeded)
     for what in policy.fail_on:
         if found := problems if what == ANY_PROBLEM else [f for f in heeded if f.rule == what]:
             offenders = sorted({where.job for finding in found for where in finding.where})

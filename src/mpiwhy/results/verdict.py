@@ -1,17 +1,17 @@
 """The one word for a run, which every headline, colour and gate follows."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from mpiwhy.recording.records import Gap
 from mpiwhy.rules.finding import Finding
 
 Verdict = Literal["failed", "problems", "unknown", "healthy"]
-GRAVEST_FIRST: tuple[Verdict, ...] = ("failed", "problems", "unknown", "healthy")
+GRAVEST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
 
 
-def count_problems(findings: Iterable[Finding]) -> int:
-    return sum(finding.severity == "problem" for finding in findings)
+def problems_among(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "problem"]
 
 
 def verdict_from(
@@ -20,7 +20,7 @@ def verdict_from(
     """`has_ended_well`: there was a job, and every job was seen to its good end."""
     if has_failed:
         return "failed"
-    if count_problems(findings):
+    if problems_among(findings):
         return "problems"
     return "healthy" if has_ended_well and not gaps else "unknown"
 

@@ -15,6 +15,7 @@ from mpiwhy.report.phrases.environment import hardware_of
 from mpiwhy.report.phrases.findings import name_jobs
 from mpiwhy.report.phrases.tables import Table
 from mpiwhy.results.run import Result
+from mpiwhy.results.verdict import problems_among
 
 MOST_KINDS = 4
 MOST_ROWS = 64
@@ -168,7 +169,7 @@ def rank_table(picture: Picture) -> Table:
 def _jobs_to_show(node: Node, result: Result) -> list[Job]:
     """The first of each problem there, or else the longest."""
     jobs = {rank.job.number: rank.job for rank in node.ranks if rank.threads}
-    problems = (finding for finding in result.findings if finding.severity == "problem")
+    problems = problems_among(result.findings)
     firsts = (next((w.job for w in f.where if node.host in w.hosts), -1) for f in problems)
     blamed = [jobs[number] for number in dict.fromkeys(firsts) if number in jobs]
     return blamed or sorted(jobs.values(), key=lambda job: job.span[0] - job.span[1])[:1]
@@ -183,7 +184,7 @@ def caption(picture: Picture, result: Result) -> str:
 def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]]:
     """The odd nodes first; and the hosts that are like none of those shown."""
     rules: dict[tuple[str, int], list[str]] = defaultdict(list)
-    for finding in (each for each in result.findings if each.severity == "problem"):
+    for finding in problems_among(result.findings):
         for place in {(host, where.job) for where in finding.where for host in where.hosts}:
             rules[place].append(finding.rule)
     kinds: dict[object, Picture] = {}

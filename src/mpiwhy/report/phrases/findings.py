@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
+from mpiwhy.results.metrics import METRICS
 from mpiwhy.results.run import Result
+from mpiwhy.results.verdict import problems_among
 from mpiwhy.rules.finding import Finding, Fix, Group
 from mpiwhy.rules.registry import is_about_speed
 
@@ -14,8 +16,7 @@ LONGEST_LINE = 70
 SMALLEST_COST_S = 0.01
 PROOF = "To time the job with and without the fix"
 TERMS = {  # by the first part of a metric's name
-    "fences": "A fence is a point at which every rank waits for all the others through the "
-    "launcher.",
+    "fences": METRICS["fences.init"].definition,
     "connections": "Connections are the pairs of ranks that opened a TCP connection in each phase.",
     "masks": "Masks are the CPUs that ranks may use: `2 on [0]` is two ranks bound to CPU 0.",
     "yielding": "Yielding is whether a rank gives up its CPU while it waits.",
@@ -92,7 +93,7 @@ def labelled(fixes: Sequence[Fix]) -> Iterator[tuple[str, Fix]]:
 
 def proof_command(finding: Finding, result: Result) -> str:
     """Empty for all but the first problem that can be timed, since one search covers them all."""
-    problems = (each for each in result.findings if each.severity == "problem")
+    problems = problems_among(result.findings)
     timed = (f for f in problems if is_about_speed(f) and any(fix.argv for fix in f.fixes))
     if finding is not next(timed, None):
         return ""

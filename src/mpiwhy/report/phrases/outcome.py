@@ -12,7 +12,7 @@ from mpiwhy.report.phrases.findings import LONGEST_NAME, name_jobs
 from mpiwhy.results.changes import LiveChange
 from mpiwhy.results.run import JobResult, Result
 from mpiwhy.results.timeline import Span
-from mpiwhy.results.verdict import Verdict, count_problems
+from mpiwhy.results.verdict import Verdict, problems_among
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding, Fix, Group, Where
 from mpiwhy.rules.registry import has_tag
@@ -42,7 +42,7 @@ class Headline(NamedTuple):
 
 def verdict_words(verdict: Verdict, findings: Sequence[Finding]) -> str:
     """For a headline, which goes on with "in 3.2 s" or "in a log"."""
-    problems = count_problems(findings)
+    problems = len(problems_among(findings))
     if verdict == "failed":
         return f"failed, with {wording.count(problems, 'problem')}," if problems else "failed"
     if verdict == "problems":
@@ -96,7 +96,7 @@ def headline(result: Result) -> Headline:
 
 def bad_end_sentences(result: Result) -> list[str]:
     """For the launches that ended badly, unless a finding tells of that in full."""
-    told = (f for f in result.findings if has_tag(f.rule, Tag.FAILED) and f.severity == "problem")
+    told = (each for each in problems_among(result.findings) if has_tag(each.rule, Tag.FAILED))
     known = {where.job for finding in told for where in finding.where}
     alike: dict[str, list[int]] = {}
     for number, job in enumerate(result.jobs):
@@ -159,8 +159,7 @@ def suite_sentences(result: Result) -> list[str]:
 
 def suite_fix(result: Result, shown: list[Finding]) -> Fix | None:
     """None also where the fix of a finding that is shown is the same line."""
-    suite = result.suite
-    if not suite or not suite.cure:
+    if not (suite := result.suite) or not suite.cure:
         return None
     fixes = (fix for finding in shown for fix in finding.fixes)
     if any(fix.argv == result.command and fix.env == suite.cure.env for fix in fixes):

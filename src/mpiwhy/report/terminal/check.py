@@ -7,7 +7,7 @@ from mpiwhy.report.phrases.environment import software_name
 from mpiwhy.report.terminal import node_map, widgets
 from mpiwhy.report.terminal.widgets import Line, heading, paragraph, title_line
 from mpiwhy.results.schemas.check import CheckResult
-from mpiwhy.results.verdict import count_problems
+from mpiwhy.results.verdict import problems_among
 from mpiwhy.topology.machine import Machine
 
 _WAITING = {
@@ -18,8 +18,8 @@ _WAITING = {
 
 
 def _headline(result: CheckResult) -> Line:
-    if problems := count_problems(result.findings):
-        verdict = f"{wording.count(problems, 'problem')} predicted", "red"
+    if problems := problems_among(result.findings):
+        verdict = f"{wording.count(len(problems), 'problem')} predicted", "red"
     elif not result.placement:
         verdict = "the launch would be refused" if result.refused else "no prediction", "red"
     elif result.not_observed:

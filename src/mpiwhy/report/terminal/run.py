@@ -9,7 +9,7 @@ from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph, title_line
 from mpiwhy.results.run import Gate, Result
 from mpiwhy.results.timeline import phase_totals
-from mpiwhy.results.verdict import Verdict
+from mpiwhy.results.verdict import Verdict, problems_among
 from mpiwhy.rules.finding import Finding, Fix, Group
 
 BAR_WIDTH = 16
@@ -58,8 +58,7 @@ def finding_body(finding: Finding, result: Result, width: int) -> list[Line]:
 def _in_brief(brief: list[Finding], result: Result, width: int) -> list[Line]:
     """Titles only. Where there is no problem, one note has room for its fix."""
     safe = (each for each in brief if all(fix.safety == "safe" for fix in each.fixes))
-    has_problem = any(finding.severity == "problem" for finding in result.findings)
-    explained = None if has_problem else next(safe, None)
+    explained = None if problems_among(result.findings) else next(safe, None)
     lines = []
     for finding in brief:
         lines.append(title_line(finding, width))
@@ -92,7 +91,7 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     lines += _phase_bars(result, block)
     for text in " ".join(outcome.bad_end_sentences(result)), *outcome.suite_sentences(result):
         lines += paragraph(text, width, "")
-    in_full = [each for each in result.findings if each.severity == "problem"][:FULL_PROBLEMS]
+    in_full = problems_among(result.findings)[:FULL_PROBLEMS]
     for finding in in_full:
         lines += [[], title_line(finding, width), *finding_body(finding, result, width)]
         if command := findings.proof_command(finding, result):
