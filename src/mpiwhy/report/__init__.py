@@ -1,1 +1,1 @@
-"""The result of judging a run, and one module for each way to show it."""
+"""Shows results: a module or a folder for each format. Nothing here judges a run."""

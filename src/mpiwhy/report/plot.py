@@ -14,7 +14,7 @@ from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.phases import Phase
 from mpiwhy.report.files import write_file
-from mpiwhy.report.terminal.scale import growth_name, quantity
+from mpiwhy.report.terminal.scale import growth_name, measured_growth, quantity
 from mpiwhy.results.metrics import METRICS
 from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult
 
@@ -76,9 +76,8 @@ def _panel(axes: Axes, metrics: dict[str, Growth], curves: Mapping[str, Predict]
 
 def _figure(result: SweepResult, curves: Mapping[str, Predict]) -> Figure:
     panels: dict[str, dict[str, Growth]] = {}
-    for name, growth in result.growth.items():
-        if any(point.value is not None for point in growth.points):
-            panels.setdefault(name.partition(".")[0], {})[name] = growth
+    for name, growth in measured_growth(result).items():
+        panels.setdefault(name.partition(".")[0], {})[name] = growth
     figure = Figure(figsize=(max(9.0, 4.4 * len(panels)), 5.6), layout="constrained")
     line = wording.shorten(wording.printable(wording.shell_line(result.command)), 100)
     figure.suptitle(line, parse_math=False, family="monospace", size="medium")

@@ -1,5 +1,7 @@
 """Judges a file that `mpiwhy read` is given: a job's log, or a scheduler trace."""
 
+from msgspec.structs import asdict
+
 from mpiwhy.analysis import thresholds
 from mpiwhy.libraries.messages import recognise
 from mpiwhy.logs.files import LogFile
@@ -13,10 +15,9 @@ from mpiwhy.rules.registry import RULES, judge_log, judge_trace
 
 def rules_for(reading: Reading) -> list[str]:
     """Those that this kind of file can raise."""
-    is_log = reading.threads is None
-    return [
-        name for name, rule in RULES.items() if (rule.find_in_log if is_log else rule.find_in_trace)
-    ]
+    if reading.threads is None:
+        return [name for name, rule in RULES.items() if rule.find_in_log]
+    return [name for name, rule in RULES.items() if rule.find_in_trace]
 
 
 def _jobs(hosts: set[str]) -> list[UnobservedJob]:
@@ -25,13 +26,7 @@ def _jobs(hosts: set[str]) -> list[UnobservedJob]:
 
 def _explained(message: Message) -> ExplainedMessage:
     known = recognise(message.example)
-    return ExplainedMessage(
-        example=message.example,
-        count=message.count,
-        by_rank=message.by_rank,
-        hosts=message.hosts,
-        explanation=known.meaning if known else None,
-    )
+    return ExplainedMessage(**asdict(message), explanation=known.meaning if known else None)
 
 
 def reading_of_log(log: Log) -> Reading:

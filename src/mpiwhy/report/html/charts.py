@@ -110,7 +110,7 @@ def _band_label(band: list[Rank]) -> str:
 
 def _by_rank(job: Job, origin: float, title: str) -> Timeline:
     ranks, oddness = sorted(job.ranks, key=lambda rank: rank.number), _oddness(job, origin)
-    size = -(-len(ranks) // MOST_ROWS)
+    size = math.ceil(len(ranks) / MOST_ROWS)
     bands = [ranks[at : at + size] for at in range(0, len(ranks), size)]
     rows = [_row(_band_label(band), max(band, key=oddness.__getitem__), origin) for band in bands]
     whole = _timeline(title, rows)
@@ -167,10 +167,6 @@ def _outline(heights: list[float]) -> str:
     return f"0,100 {' '.join(steps)} 100,100"
 
 
-def _queued(loads: list[Load]) -> float:
-    return sum(load.queued for load in loads)
-
-
 def _load_chart(title: str, loads: dict[Node, list[Load]], run: Run) -> LoadChart:
     steps = list(zip(*loads.values(), strict=True))
     running = [sum(load.running for load in step) for step in steps]
@@ -204,11 +200,11 @@ def load_charts(run: Run) -> list[LoadChart]:
     loads = {node: load for node, load in loads.items() if any(map(any, load))}
     if len(loads) < 2:
         return [_load_chart("", loads, run)] if loads else []
-    found = [_load_chart(f"All {len(loads):,} nodes", loads, run)]
-    worst = max(loads, key=lambda node: _queued(loads[node]))
-    others = (sum(map(_queued, loads.values())) - _queued(loads[worst])) / (len(loads) - 1)
-    if _queued(loads[worst]) > max(STANDS_OUT * others, LEAST_QUEUED * STEPS):
-        found.insert(
-            0, _load_chart(f"{worst.host}, where threads waited most", {worst: loads[worst]}, run)
-        )
-    return found
+    overall = _load_chart(f"All {len(loads):,} nodes", loads, run)
+    queued = {node: sum(load.queued for load in steps) for node, steps in loads.items()}
+    worst = max(queued, key=queued.__getitem__)
+    others = (sum(queued.values()) - queued[worst]) / (len(loads) - 1)
+    if queued[worst] <= max(STANDS_OUT * others, LEAST_QUEUED * STEPS):
+        return [overall]
+    title = f"{worst.host}, where threads waited most"
+    return [_load_chart(title, {worst: loads[worst]}, run), overall]

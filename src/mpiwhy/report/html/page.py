@@ -45,13 +45,10 @@ def html_of(result: Result, run: Run) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(prose=_prose, span_name=outcome.span_name, dots=cores.dots)
-    templates.filters.update(
-        domains=cores.domains, rank_table=cores.rank_table, caption=cores.caption
-    )
+    templates.filters.update(prose=_prose, span_name=outcome.span_name)
     templates.globals.update(wording=wording, findings=findings, outcome=outcome, tables=tables)
     marks = outcome.interventions(result, run)[:MOST_ITEMS]
-    templates.globals.update(result=result, most=MOST_ITEMS, interventions=marks)
+    templates.globals.update(cores=cores, result=result, most=MOST_ITEMS, interventions=marks)
     script = _asset("copy.js")
     pictures, other_hosts = cores.pictures(result, run.nodes)
     return templates.get_template("page.html").render(

@@ -5,7 +5,7 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.compare import difference_lines
-from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph
+from mpiwhy.report.terminal.widgets import Line, heading, left_out, paragraph
 from mpiwhy.results.schemas.bisect import Bisected, Commit
 
 MOST_CANDIDATES = 10
@@ -56,7 +56,7 @@ def _no_answer(result: Bisected, width: int) -> list[Line]:
     return lines
 
 
-def layout(result: Bisected, width: int = WIDTH) -> list[Line]:
+def layout(result: Bisected, width: int) -> list[Line]:
     lines = _culprit(result.commit, result, width) if result.commit else _no_answer(result, width)
     lines.append([])
     if result.signal:

@@ -91,24 +91,20 @@ def _pasted(title: str, texts: list[str], style: str = "") -> list[Line]:
 
 def _other_forms(best: Best) -> list[Line]:
     if best.needs_mpiwhy:
-        return [
-            [("This line needs mpiwhy in front, as no option of the launcher did as well.", "")]
-        ]
+        text = "This line needs mpiwhy in front, as no option of the launcher did as well."
+        return [[(text, "")]]
     if not best.variables:
-        return [
-            [("Variables alone cannot do this, as the command's own options override them.", "")]
-        ]
+        text = "Variables alone cannot do this, as the command's own options override them."
+        return [[(text, "")]]
     exports = [
         f"unset {name}" if value is None else f"export {name}={wording.shell_word(value)}"
         for name, value in best.variables.items()
     ]
-    lines = _pasted(
-        "Or keep your command, and set these in the job script or the CI file:", exports
-    )
+    title = "Or keep your command, and set these in the job script or the CI file:"
+    lines = _pasted(title, exports)
     for at, (path, entries) in enumerate(best.parameter_files.items()):
-        lines += _pasted(
-            f"{'and' if at else 'Or, for all your jobs, put this'} in {path}:", entries
-        )
+        title = f"and in {path}:" if at else f"Or, for all your jobs, put this in {path}:"
+        lines += _pasted(title, entries)
     return lines
 
 

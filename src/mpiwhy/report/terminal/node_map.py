@@ -68,9 +68,8 @@ def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line
     size = max(len(text) for text, _ in cells.values())
     level = max(machine.caches, default=0)
     cache_of = {cpu: at for at, each in enumerate(machine.caches.get(level, ())) for cpu in each}
-    package_of = {
-        cpu: at for at, each in enumerate(machine.in_order(machine.packages)) for cpu in each
-    }
+    packages = machine.in_order(machine.packages)
+    package_of = {cpu: at for at, each in enumerate(packages) for cpu in each}
     numa_of = {cpu: n for n, cpus in reversed(list(machine.numa_nodes.items())) for cpu in cpus}
 
     def label(core: Cpus) -> str:

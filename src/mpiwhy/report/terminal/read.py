@@ -5,17 +5,8 @@ from typing import TextIO
 from mpiwhy import wording
 from mpiwhy.cpulist import format_list
 from mpiwhy.report.phrases.outcome import COLOURS, verdict_words
-from mpiwhy.report.terminal.widgets import (
-    NARROWEST,
-    Line,
-    alternative_lines,
-    gap_lines,
-    heading,
-    left_out,
-    paragraph,
-    title_line,
-    write,
-)
+from mpiwhy.report.terminal import widgets
+from mpiwhy.report.terminal.widgets import NARROWEST, Line, heading, left_out, paragraph, title_line
 from mpiwhy.results.schemas.read import ExplainedMessage, Reading, ThreadResult
 
 MOST_ROWS = 12
@@ -25,11 +16,8 @@ def _headline(reading: Reading) -> Line:
     if reading.threads is None:
         subject = f"a log of {wording.count(reading.lines, 'line')}"
     else:
-        rows, threads = reading.lines, len(reading.threads)
-        subject = (
-            f"{wording.count(rows, 'row')} of perf sched timehist "
-            f"({wording.count(threads, 'thread')})"
-        )
+        threads = wording.count(len(reading.threads), "thread")
+        subject = f"{wording.count(reading.lines, 'row')} of perf sched timehist ({threads})"
     said = verdict_words(reading.verdict, reading.findings)
     link = {"failed": "according to", "unknown": "from"}.get(reading.verdict, "in")
     return heading(said, COLOURS[reading.verdict], f" {link} {subject}")
@@ -90,9 +78,9 @@ def layout(reading: Reading, width: int) -> list[Line]:
         lines += [[], title_line(finding, width)]
         for text in (*finding.observations, finding.why):
             lines += paragraph(text, width)
-        lines += alternative_lines(finding.fixes, width)
-    return lines + gap_lines(reading.not_observed, width)
+        lines += widgets.alternative_lines(finding.fixes, width)
+    return lines + widgets.gap_lines(reading.not_observed, width)
 
 
 def show(reading: Reading, stream: TextIO) -> None:
-    write(lambda width: layout(reading, width), stream)
+    widgets.write(lambda width: layout(reading, width), stream)

@@ -9,7 +9,7 @@ from mpiwhy import wording
 from mpiwhy.report.phrases.outcome import COLOURS
 from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.run import FULL_PROBLEMS, finding_body
-from mpiwhy.report.terminal.widgets import WIDTH, Line, Piece, paragraph, title_line
+from mpiwhy.report.terminal.widgets import Line, Piece, paragraph, title_line
 from mpiwhy.results.metrics import Unit
 from mpiwhy.results.schemas.scale import Growth, SweepResult
 
@@ -38,6 +38,11 @@ def quantity(value: float, unit: Unit) -> str:
 
 def growth_name(growth: Growth) -> str:
     return _NAMES.get(growth.law, growth.law)
+
+
+def measured_growth(result: SweepResult) -> dict[str, Growth]:
+    every = result.growth.items()
+    return {name: each for name, each in every if any(p.value is not None for p in each.points)}
 
 
 def _sizes(sizes: list[int]) -> str:
@@ -69,10 +74,9 @@ def _table(measured: dict[str, Growth], sizes: list[int]) -> list[Line]:
     rows = [[(head, "bold") for head in heads]]
     for name, growth in measured.items():
         style = _STYLES.get(growth.law, "")
-        rows.append(
-            [(name, ""), *(_measured(growth, n) for n in shown), (growth_name(growth), style)]
-        )
-        rows[-1] += [(_forecast(growth, n), style) for n in targets]
+        figures = [_measured(growth, n) for n in shown]
+        forecasts = [(_forecast(growth, n), style) for n in targets]
+        rows.append([(name, ""), *figures, (growth_name(growth), style), *forecasts])
     return widgets.columns(rows, flush_right=range(1, len(shown) + 1))
 
 
@@ -121,17 +125,13 @@ def _verdict(result: SweepResult) -> Piece:
     return words.get(result.verdict, ""), f"bold {COLOURS[result.verdict]}"
 
 
-def layout(result: SweepResult, width: int = WIDTH) -> list[Line]:
+def layout(result: SweepResult, width: int) -> list[Line]:
     usable = [run for run in result.runs if not run.left_out]
     sizes = sorted({run.ranks for run in usable})
     what = f"{wording.count(len(usable), 'run')} at {_sizes(sizes)}" if usable else "no usable run"
     what += f" in {wording.duration(result.wall_s)} (kept in {result.recording})"
     lines = [[("mpiwhy scale: ", "bold"), _verdict(result), (what, "")]]
-    if measured := {
-        name: growth
-        for name, growth in result.growth.items()
-        if any(point.value is not None for point in growth.points)
-    }:
+    if measured := measured_growth(result):
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
         lines += widgets.footnote(measured, width)
     return lines + widgets.gap_lines(result.not_observed, width) + _findings(result, width)
