@@ -49,7 +49,8 @@ def _in_a_hang(hang: Hang) -> Failure | None:
     if not early:
         return None
     first = min(early, key=lambda r: r.timestamps.finalize_entered or r.gone_at or hang.until)
-    waiting = [rank for rank in hang.waiting if rank not in set(early)]
+    has_left = set(early)
+    waiting = [rank for rank in hang.waiting if rank not in has_left]
     killed_by = first.latest.status.exit_signal
     return Failure(rank=first, with_it=early, others=waiting, signal=killed_by, hang=hang)
 
