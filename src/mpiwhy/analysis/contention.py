@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
-from math import inf
+from math import ceil, inf
 
 from msgspec import Struct
 
@@ -65,6 +65,13 @@ class Contention(Struct, kw_only=True):
 
 def cpus_of(usages: list[Usage]) -> Cpus:
     return frozenset().union(*{usage.cpus for usage in usages})
+
+
+def ranks_by_mask(usages: list[Usage]) -> dict[Cpus, set[Rank]]:
+    ranks: dict[Cpus, set[Rank]] = {}
+    for usage in usages:
+        ranks.setdefault(usage.cpus, set()).add(usage.rank)
+    return ranks
 
 
 def _is_busy(usage: Usage) -> bool:
@@ -222,11 +229,8 @@ class _CauseFinder:
         excess = sum(usage.demand for usage in usages) - len(cpus)
         enough = max(thresholds.IDLE_CPUS, thresholds.RELIEF_SHARE * min(len(cpus), excess))
         if (idle := self._interval.idle_on(elsewhere)) >= enough:
-            ranks_in: dict[Cpus, set[Rank]] = {}
-            for usage in usages:
-                ranks_in.setdefault(usage.cpus, set()).add(usage.rank)
             is_shared = len({usage.rank for usage in usages}) > len(cpus) or any(
-                len(ranks) > len(mask) for mask, ranks in ranks_in.items()
+                len(ranks) > len(mask) for mask, ranks in ranks_by_mask(usages).items()
             )
             cause = Cause.PINNED_RANKS if is_shared else Cause.CONFINED_THREADS
             return [self._blame(cause, usages, self._saving(usages, len(cpus) + idle))]
@@ -248,7 +252,7 @@ class _CauseFinder:
             left = max(0.0, left - found[-1].cost_s / self._interval.seconds)
         if ranks > cpus:
             # Ranks that yield stay runnable, so the CPU with the most of them still sets the pace.
-            work = sum(map(self._work, usages)) / ranks * -(-ranks // cpus)
+            work = sum(map(self._work, usages)) / ranks * ceil(ranks / cpus)
             saving = min(left, mpi_spin / cpus, max(usage.demand for usage in usages) - work)
             found.append(self._blame(Cause.SURPLUS_RANKS, usages, max(0.0, saving)))
         return found

@@ -17,7 +17,6 @@ from mpiwhy.launchers.launch import Launch
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records import Gap
 from mpiwhy.schedulers import registry as schedulers
-from mpiwhy.schedulers.base import Scheduler
 
 _SHARED_FILE_SYSTEMS = re.compile(
     r"nfs|lustre|gpfs|beegfs|ceph|panfs|weka|cifs|smb|fuse|dvs|9p|virtiofs"
@@ -142,13 +141,6 @@ def _reason(run: Run, absence: _Absence) -> tuple[str, str]:
     )
 
 
-def _could_be_elsewhere(run: Run) -> bool:
-    """A script or a wrapper may give a launch an allocation or a network namespace of its own."""
-    return any(
-        each.is_remote or (each.words != run.command and not each.ranks) for each in _absences(run)
-    )
-
-
 def missing_ranks(run: Run) -> list[Gap]:
     """Ranks and nodes of which no record arrived, with the likeliest reason."""
     by_reason: dict[tuple[str, str], list[_Absence]] = {}
@@ -213,26 +205,17 @@ def _partly_seen(run: Run) -> list[Gap]:
     return gaps
 
 
-def _abandoned(run: Run) -> list[Rank]:
-    """Ranks of other nodes that were last seen alive."""
-    nodes = [node for node in run.nodes if not node.is_launch_node]
-    return [
-        r for node in nodes for r in node.ranks if not r.ended and not r.timestamps.finalize_left
-    ]
-
-
 def fell_silent(run: Run) -> list[Gap]:
-    if not (ranks := [rank for rank in _abandoned(run) if run.has_ended or is_silent(run, rank)]):
+    """Ranks of other nodes that were last seen alive."""
+    remote = (rank for node in run.nodes if not node.is_launch_node for rank in node.ranks)
+    alive = (rank for rank in remote if not rank.ended and not rank.timestamps.finalize_left)
+    if not (ranks := [rank for rank in alive if run.has_ended or is_silent(run, rank)]):
         return []
     seen_for = min(rank.seen_until - rank.started for rank in ranks)
     hosts = wording.hosts({rank.node.host for rank in ranks})
-    return [
-        Gap(
-            f"{hosts} after {wording.duration(seen_for)}",
-            "mpiwhy was killed there with the job, the node was lost, or its data is on its way",
-            "What was seen until then is reported. On slow storage, report again later.",
-        )
-    ]
+    cause = "mpiwhy was killed there with the job, the node was lost, or its data is on its way"
+    advice = "What was seen until then is reported. On slow storage, report again later."
+    return [Gap(f"{hosts} after {wording.duration(seen_for)}", cause, advice)]
 
 
 def _outlived_the_command(run: Run) -> list[Gap]:
@@ -266,19 +249,23 @@ def _behind_the_launcher(run: Run) -> list[Gap]:
     return [Gap("the other ranks", cause, "Put it in front of the launcher: mpiwhy mpirun ...")]
 
 
-def _submitted(scheduler: Scheduler, command: str) -> Gap:
+def _no_ranks(run: Run) -> Gap:
+    if not (submitted := schedulers.submits(run.command)):
+        return _NO_RANKS
+    scheduler, command = submitted
     example = f"mpiwhy {scheduler.step_command} ./app"
-    return Gap(
-        "the batch job",
-        f"{command} only hands its script to {scheduler.title}",
-        f"Put mpiwhy inside the script, in front of the launcher: `{example}`.",
-    )
+    advice = f"Put mpiwhy inside the script, in front of the launcher: `{example}`."
+    return Gap("the batch job", f"{command} only hands its script to {scheduler.title}", advice)
 
 
 def may_still_arrive(run: Run) -> bool:
     """Agents on other nodes finish a moment after their ranks."""
-    unclosed = any(not node.is_closed for node in run.nodes if not node.is_launch_node)
-    return unclosed or ((run.exit_code == 0 or bool(run.jobs)) and _could_be_elsewhere(run))
+    if any(not node.is_closed for node in run.nodes if not node.is_launch_node):
+        return True
+    # A script or a wrapper may give a launch an allocation or a network namespace of its own.
+    return (run.exit_code == 0 or bool(run.jobs)) and any(
+        each.is_remote or (each.words != run.command and not each.ranks) for each in _absences(run)
+    )
 
 
 def not_observed(run: Run) -> list[Gap]:
@@ -296,8 +283,7 @@ def not_observed(run: Run) -> list[Gap]:
     # The agent has then said that the launch was out of its reach.
     is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
     if not run.jobs and not run.unseen and not is_elsewhere:
-        submitted = schedulers.submits(run.command)
-        gaps.append(_submitted(*submitted) if submitted else _NO_RANKS)
+        gaps.append(_no_ranks(run))
     if run.start and not run.has_ended:
         gaps.append(UNFINISHED)
     return gaps

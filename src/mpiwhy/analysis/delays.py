@@ -68,7 +68,7 @@ def _explain(delay: Delay, snapshots: list[StackSnapshot]) -> Delay:
     """By the stacks that were taken meanwhile."""
     stacks = [each.native for each in snapshots if each.native]
     votes = Counter(filter(None, map(activity_in, stacks)))
-    delay.activity = next((activity for activity, _ in votes.most_common(1)), None)
+    delay.activity = max(votes, key=votes.__getitem__, default=None)
     delay.frames = next((s for s in reversed(stacks) if activity_in(s) == delay.activity), ())
     delay.names = sorted({name for each in snapshots for name in each.unanswered})
     return delay
@@ -78,10 +78,10 @@ def _sleeps_and_lookups(rank: Rank, phase: Phase, start: float) -> list[Delay]:
     """As far as they lie after `start`."""
     return [
         Delay(
-            rank.job,
-            phase,
-            Place.SLEEP if wait.kind == "sleep" else Place.LOOKUP,
-            max(0.0, wait.seconds - max(0.0, start - wait.at)),
+            job=rank.job,
+            phase=phase,
+            place=Place.SLEEP if wait.kind == "sleep" else Place.LOOKUP,
+            seconds=max(0.0, wait.seconds - max(0.0, start - wait.at)),
             rank=rank,
             frames=wait.frames,
             activity=activity_in(wait.frames),

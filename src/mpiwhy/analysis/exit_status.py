@@ -62,7 +62,7 @@ def outlived_interruption(run: Run, rank: Rank) -> bool:
     return (rank.gone_at or run.interrupted_at) >= run.interrupted_at - lag_s
 
 
-def bad_end(run: Run, job: Job) -> BadEnd | None:
+def _bad_end(run: Run, job: Job) -> BadEnd | None:
     """Names the ranks whose ending explains the rest; of equal endings, the first."""
     ranks = [rank for rank in job.ranks if not outlived_interruption(run, rank)]
     ends: dict[tuple[Ending, str], set[int]] = {}
@@ -75,15 +75,15 @@ def bad_end(run: Run, job: Job) -> BadEnd | None:
         return None
     ending, how = min(ends, key=lambda end: end[0])
     return BadEnd(
-        ending,
-        f"{wording.numbered('rank', ends[ending, how])} {how}",
+        ending=ending,
+        text=f"{wording.numbered('rank', ends[ending, how])} {how}",
         was_cut_short=ending == Ending.KILLED or any(_is_inside_mpi(rank.latest) for rank in ranks),
         is_a_failure=any(each != Ending.NO_FINALIZE for each, _ in ends),
     )
 
 
 def bad_ends(run: Run) -> dict[Job, BadEnd]:
-    return {job: end for job in run.jobs if (end := bad_end(run, job))}
+    return {job: end for job in run.jobs if (end := _bad_end(run, job))}
 
 
 def is_the_command(run: Run, job: Job) -> bool:
@@ -97,9 +97,6 @@ def left_running(run: Run) -> list[Job]:
     Other nodes' ranks are told of as having fallen silent."""
     if run.exit_code != 0 or run.interrupted_at:
         return []
-
-    def is_at_work(rank: Rank) -> bool:
-        has_finished = rank.gone_at or rank.timestamps.finalize_left
-        return rank.node.is_launch_node and not has_finished
-
-    return [job for job in run.jobs if not job.ended and any(map(is_at_work, job.ranks))]
+    local = (rank for job in run.jobs for rank in job.ranks if rank.node.is_launch_node)
+    at_work = {rank.job for rank in local if not rank.gone_at and not rank.timestamps.finalize_left}
+    return [job for job in run.jobs if not job.ended and job in at_work]

@@ -1,6 +1,7 @@
 """A job's fences: how many a rank made, and each one across the ranks."""
 
 from collections import Counter
+from math import ceil
 
 from msgspec import Struct
 
@@ -48,7 +49,7 @@ def _across_ranks(alike: list[Wait]) -> Fence:
 
 def fences_of(job: Job) -> list[Fence]:
     """In the order in which they were made."""
-    ranks = job.ranks[:: -(-len(job.ranks) // COMPARED_RANKS)]
+    ranks = job.ranks[:: ceil(len(job.ranks) / COMPARED_RANKS)]
     by_place: dict[tuple[str, int], list[Wait]] = {}
     for fences in sorted((rank.fences for rank in ranks), key=len, reverse=True):
         made: Counter[str] = Counter()

@@ -143,7 +143,7 @@ def _has_worked(run: Run, start: float, end: float) -> bool:
             return True
         if not rank.waiting_since and time_used(rank.threads, start, end)[0] > busy_s:
             return True
-    return bool(run.jobs) and not all(job.is_whole for job in run.jobs)
+    return not all(job.is_whole for job in run.jobs)
 
 
 def stuck_launchers(run: Run) -> list[Unstarted]:

@@ -1,6 +1,7 @@
 """Cuts a node's time into intervals, and says what every thread and CPU did in each."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from math import inf
@@ -136,14 +137,14 @@ def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: 
 
 def code_spin_shares(threads: list[Thread]) -> CodeSpin:
     """By pool and main thread or not: how much of the time outside MPI was in a spin loop."""
-    counts: dict[tuple[Pool, bool], list[int]] = {}
+    spinning: Counter[tuple[Pool, bool]] = Counter()
+    sampled: Counter[tuple[Pool, bool]] = Counter()
     for thread in threads:
         if thread.total.code_samples:
-            tally = counts.setdefault((thread.pool, thread.main), [0, 0])
-            tally[0] += thread.total.spin_samples
-            tally[1] += thread.total.code_samples
+            spinning[thread.pool, thread.main] += thread.total.spin_samples
+            sampled[thread.pool, thread.main] += thread.total.code_samples
     fewest = thresholds.FEWEST_CODE_SAMPLES
-    return {kind: spin / seen for kind, (spin, seen) in counts.items() if seen >= fewest}
+    return {kind: spinning[kind] / seen for kind, seen in sampled.items() if seen >= fewest}
 
 
 def spin_without_yielding(usages: list[Usage]) -> float:

@@ -1,7 +1,6 @@
 """Finds busy threads that are pinned to the hardware threads of one core while whole cores idle."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.contention import Cause, Contention
@@ -39,9 +38,9 @@ def _contention_in(interval: Interval, cores: dict[int, Cpus]) -> Contention | N
     )
 
 
-def _contention_on(node: Node, window: Window) -> Iterator[Contention | None]:
+def _contention_on(node: Node, window: Window) -> list[Contention]:
     if not (cores := {cpu: core for core in node.cores if len(core) > 1 for cpu in core}):
-        return
+        return []
     threads_on = Counter(
         _core_of(parse_cpus(rank.mask_of(thread)), cores)
         for rank in node.ranks
@@ -50,9 +49,10 @@ def _contention_on(node: Node, window: Window) -> Iterator[Contention | None]:
     )
     is_shared = any(core and threads > 1 for core, threads in threads_on.items())
     if is_shared and (len(threads_on) < len(node.cores) or len(by_job(node.ranks)) > 1):
-        for interval in intervals_of(node, window, at_phases=False):
-            yield _contention_in(interval, cores)
+        intervals = intervals_of(node, window, at_phases=False)
+        return [each for interval in intervals if (each := _contention_in(interval, cores))]
+    return []
 
 
 def find_smt_contention(run: Run, window: Window) -> list[Contention]:
-    return [each for node in run.nodes for each in _contention_on(node, window) if each]
+    return [each for node in run.nodes for each in _contention_on(node, window)]

@@ -31,9 +31,8 @@ def _is_during(contention: Contention, hung_since: dict[Job, float]) -> bool:
 def _was_cured(contention: Contention) -> bool:
     """What --cure then repaired is told with its change."""
     ranks = (usage.rank for usage in contention.usages if usage.rank.changes)
-    return any(
-        contention.interval.start < rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks
-    )
+    cures = (rank.cured_at("yield", "spread", "pool-sleep") for rank in ranks)
+    return any(contention.interval.start < cured_at for cured_at in cures)
 
 
 class RuleContext(Struct, dict=True):
@@ -61,11 +60,10 @@ class RuleContext(Struct, dict=True):
         for failure in self.failures:
             if went := failure.rank.gone_at:
                 hung_since[failure.rank.job] = min(went, hung_since.get(failure.rank.job, went))
-        return [
-            each
-            for each in find_contention(self.run, self.window)
-            if not (hung_since and _is_during(each, hung_since)) and not _was_cured(each)
-        ]
+        found = find_contention(self.run, self.window)
+        if hung_since:
+            found = [each for each in found if not _is_during(each, hung_since)]
+        return [each for each in found if not _was_cured(each)]
 
     @cached_property
     def hangs(self) -> list[Hang]:

@@ -4,7 +4,7 @@ The masks may be predicted, as by `check`, or read from live ranks. What the thr
 known, so every thread counts as busy, and no finding has a cost.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -114,11 +114,11 @@ class PredictedNode(Struct, kw_only=True, dict=True):
         """The threads on each core that has more than one, while other cores have none."""
         if self.machine.count_cores(self.used) == len(self.machine.usable_cores):
             return {}
-        threads: dict[int, float] = {}
+        threads: defaultdict[int, float] = defaultdict(float)
         for mask, ranks in self.by_mask.items():
             cores = set(map(self.machine.core_of, mask))
             for core in cores:
-                threads[core] = threads.get(core, 0.0) + threads_of(ranks) / len(cores)
+                threads[core] += threads_of(ranks) / len(cores)
         return {core: count for core, count in threads.items() if count > 1 + ROUNDING}
 
     @cached_property

@@ -83,7 +83,7 @@ def find(context: RuleContext) -> Findings:
     if not (contention := summarise_cause(context, Cause.SURPLUS_RANKS)):
         return
     ranks, call = contention.typical.ranks, _busiest_call(contention)
-    yields = contention.mean(lambda e: sum(u.yields_per_s for u in e.usages) / len(e.ranks))
+    yields = round(contention.mean(lambda e: sum(u.yields_per_s for u in e.usages) / len(e.ranks)))
     spins = contention.mostly(lambda each: spins_without_yielding(each.usages))
     is_noticeable = spins and contention.mpi_spin_share > thresholds.NOTICEABLE_SPIN_SHARE
     summary = f"{contention.who} share {wording.count(len(contention.typical.cpus), 'CPU')}"
@@ -96,12 +96,9 @@ def find(context: RuleContext) -> Findings:
         why, fixes = contention.launcher.why_spinning(), _fixes(contention, call)
     elif any(rank.uses_mpi for rank in ranks):
         gives_up = ranks[0].yields_when_idle and not spins
-        summary += (
-            ", but give up the CPU while they wait" if gives_up else ", but lose little time by it"
-        )
-    yield contention.finding(
-        summary, f"{observed}.", why, fixes, call=call, yields_per_s=round(yields)
-    )
+        but = "give up the CPU while they wait" if gives_up else "lose little time by it"
+        summary += f", but {but}"
+    yield contention.finding(summary, f"{observed}.", why, fixes, call=call, yields_per_s=yields)
 
 
 def predict(node: PredictedNode) -> Findings:

@@ -45,9 +45,8 @@ def _named(quota_cpus: float) -> str:
 
 
 def _why(visible_cpus: int) -> str:
-    return (
-        f"Launchers and thread pools ignore a quota, and see {wording.count(visible_cpus, 'CPU')}."
-    )
+    cpus = wording.count(visible_cpus, "CPU")
+    return f"Launchers and thread pools ignore a quota, and see {cpus}."
 
 
 def _smaller_pools(load: Load, quota_cpus: float) -> Remedy:

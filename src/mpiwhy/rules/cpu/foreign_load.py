@@ -40,12 +40,9 @@ LEAST_NAMED_SHARE = 0.1  # of what other processes took
 
 
 def find(context: RuleContext) -> Findings:
-    foreign = [
-        e
-        for e in context.contention
-        if e.cause is Cause.FOREIGN_LOAD and not crowded_by_other_ranks(e)
-    ]
-    if not (contention := summarise(context, foreign)):
+    foreign = (each for each in context.contention if each.cause is Cause.FOREIGN_LOAD)
+    instances = [each for each in foreign if not crowded_by_other_ranks(each)]
+    if not (contention := summarise(context, instances)):
         return
     typical = contention.typical
     taken = contention.mean(lambda each: each.interval.foreign_on(each.cpus))

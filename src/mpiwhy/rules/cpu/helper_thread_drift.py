@@ -60,12 +60,6 @@ def _how_apart(round_trip_us: float, apart_share: float, migrations: int) -> str
     )
 
 
-def _cost_s(pairs: list[ThreadPair]) -> float:
-    """The ranks of a job lose their time side by side, and so do jobs that overlap."""
-    worst = {pair.rank.job: pair for pair in sorted(pairs, key=lambda each: each.cost_s)}
-    return sum(pair.cost_s for pair in worst.values())
-
-
 def _basis_of_cost(pair: ThreadPair) -> str:
     timed = pair.rank.node.round_trip
     empty = timed or USUAL_ROUND_TRIP
@@ -88,7 +82,9 @@ def _fixes(context: RuleContext, pairs: list[ThreadPair]) -> list[Fix]:
 def find(context: RuleContext) -> Findings:
     found = (find_pair(rank, context.window) for job in context.run.jobs for rank in job.ranks)
     pairs = sorted((pair for pair in found if pair and pair.cost_s), key=lambda pair: -pair.cost_s)
-    cost_s = min(_cost_s(pairs), context.seconds)
+    # The ranks of a job lose their time side by side, and so do jobs that overlap.
+    worst_of_job = {pair.rank.job: pair for pair in sorted(pairs, key=lambda each: each.cost_s)}
+    cost_s = min(sum(pair.cost_s for pair in worst_of_job.values()), context.seconds)
     if not context.worth_saying(cost_s):
         return
     worst = pairs[0]
@@ -161,17 +157,14 @@ def _whereabouts(thread: TracedThread) -> str:
     return f"{thread.name}[{thread.tid}] ran on {wording.numbered('CPU', thread.slices_by_cpu)}"
 
 
-def _traced_pairs(trace: SchedTrace) -> list[_TracedPair]:
+def find_in_trace(trace: SchedTrace) -> Findings:
     pairs = []
     for tids, turns in trace.turns.items():
         threads = (trace.threads[tid] for tid in tids)
         caller, helper = sorted(threads, key=lambda thread: thread.tid != thread.pid)
-        pairs.append(_TracedPair(caller, helper, turns))
-    return pairs
-
-
-def find_in_trace(trace: SchedTrace) -> Findings:
-    if not (pairs := [pair for pair in _traced_pairs(trace) if _drifts(pair, trace)]):
+        if _drifts(pair := _TracedPair(caller, helper, turns), trace):
+            pairs.append(pair)
+    if not pairs:
         return
     worst = max(pairs, key=lambda pair: pair.cost_s)
     turns, pids = worst.turns, sorted({pair.caller.pid for pair in pairs})

@@ -30,6 +30,8 @@ more than one NUMA node there is only advice.
 - https://docs.kernel.org/admin-guide/mm/numa_memory_policy.html
 """
 
+from math import ceil
+
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.numa import Locality, locality_of
@@ -43,13 +45,14 @@ from mpiwhy.rules.fixes import fixes_for, unsized_pools
 from mpiwhy.rules.predicted_node import PredictedNode
 
 LEAST_SHOWN_SHARE = 0.05
+_ADVICE = "Start a rank for each NUMA node, or have each thread initialise the data that it uses"
 _MEMORY_STAYS = "Memory stays on the NUMA node that first used it, even if the rank moves"
 
 
 def _fits_one_node(each: Locality) -> bool:
     rank = each.rank
     domains = [cpus & rank.allowed_cpus for cpus in rank.node.numa_cpus if cpus & rank.allowed_cpus]
-    sharing = -(-rank.job.launch.ranks_per_host // max(len(domains), 1))
+    sharing = ceil(rank.job.launch.ranks_per_host / max(len(domains), 1))
     threads = sharing * len(each.busy_threads)
     return len(domains) > 1 and threads <= min(map(rank.node.count_cores, domains))
 
@@ -80,11 +83,8 @@ def _why(context: RuleContext, worst: Locality) -> str:
 
 
 def _fixes(context: RuleContext, found: list[Locality]) -> list[Fix]:
-    advice = [
-        Fix("Start a rank for each NUMA node, or have each thread initialise the data that it uses")
-    ]
     if not all(map(_fits_one_node, found)) or len(context.run.jobs) > 1:
-        return advice
+        return []
     job, threads = found[0].rank.job, found[0].busy_threads
     unsized = unsized_pools((thread.pool for thread in threads), job.launch.settings)
     remedy = Remedy(
@@ -92,7 +92,7 @@ def _fixes(context: RuleContext, found: list[Locality]) -> list[Fix]:
         unbind_memory=any(map(_is_away, found)),
         threads=dict.fromkeys(unsized, len(threads)),
     )
-    return fixes_for(context.run, [(job, remedy)]) or advice
+    return fixes_for(context.run, [(job, remedy)])
 
 
 def find(context: RuleContext) -> Findings:
@@ -119,7 +119,7 @@ def find(context: RuleContext) -> Findings:
         },
         observations=[observed + "."],
         why=_why(context, worst),
-        fixes=_fixes(context, found),
+        fixes=_fixes(context, found) or [Fix(_ADVICE)],
     )
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
-from mpiwhy.analysis.contention import Cause, Contention
+from mpiwhy.analysis.contention import Cause, Contention, ranks_by_mask
 from mpiwhy.analysis.sched import Usage, spins_without_yielding
 from mpiwhy.cpulist import format_list
 from mpiwhy.launchers.base import Launcher
@@ -181,17 +181,16 @@ class ContentionSummary(Struct, dict=True):
         """`CPU 0: ranks 0-4, 100% busy`, for each group of CPUs that have the same ranks."""
         typical = self.typical
         several_jobs = len({usage.rank.job for usage in typical.present}) > 1
-        ranks_in: dict[frozenset[int], set[Rank]] = {}
-        for usage in typical.present:
-            ranks_in.setdefault(usage.cpus, set()).add(usage.rank)
+        ranks_in = ranks_by_mask(typical.present)
         groups: dict[frozenset[Rank], list[int]] = {}
         for cpu in sorted(typical.allowed):
             ranks = frozenset().union(*(ranks for mask, ranks in ranks_in.items() if cpu in mask))
             groups.setdefault(ranks, []).append(cpu)
+        contended = [ranks for ranks in groups if ranks and groups[ranks][0] in typical.cpus]
+        order = sorted(groups, key=lambda ranks: (ranks not in contended, bool(ranks)))
         cells = []
-        for ranks, cpus in sorted(
-            groups.items(), key=lambda g: (bool(g[0]) and g[1][0] not in typical.cpus, not g[0])
-        )[:MOST_CPU_GROUPS]:
+        for ranks in order[:MOST_CPU_GROUPS]:
+            cpus = groups[ranks]
             if not ranks:
                 who = "no rank"
             elif several_jobs:

@@ -93,14 +93,7 @@ def find(context: RuleContext) -> Findings:
     if _is_sized_by_program(contention, pool, size):
         why = f"The program asks {pool.name} for {size} threads, whatever {pool.sized_by[0]} says."
         fixes = [Fix("Lower the thread count in the program, its input or its options")]
-    yield contention.finding(
-        summary,
-        observed,
-        why,
-        fixes,
-        pools=pools,
-        spin_sampled=measured,
-    )
+    yield contention.finding(summary, observed, why, fixes, pools=pools, spin_sampled=measured)
 
 
 def predict(node: PredictedNode) -> Findings:

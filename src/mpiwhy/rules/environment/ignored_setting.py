@@ -97,9 +97,8 @@ def _never_arrived(run: Run, job: Job) -> Iterator[_Setting]:
     """What a script or a wrapper unsets is meant so; only the launcher's omissions count."""
     launcher = launcher_of(job.launch)
     local = next((rank.process.settings for rank in job.ranks if rank.node.is_launch_node), {})
-    meant = run.settings | {
-        name: value for name, value in local.items() if not launcher.exports(name)
-    }
+    inherited = {name: value for name, value in local.items() if not launcher.exports(name)}
+    meant = run.settings | inherited
     for name in filter(ignored.is_meant_for_ranks, meant):
         ranks = [rank for rank in job.ranks if name not in rank.process.settings]
         is_remote = not any(rank.node.is_launch_node for rank in ranks)
@@ -143,14 +142,13 @@ def predict(node: PredictedNode) -> Findings:
     if not node.site:
         return
     launch, site = node.launch, node.site
-    unheeded = [
-        _Setting(f"{name}={launch.settings[name]}", reason, {**instead, name: instead.get(name)})
-        if name in launch.settings
-        else _Setting(name, reason, instead)
-        for name, reason, instead in ignored.ignored_settings(
-            launch, launch.settings, site.defaults
-        )
-    ]
+    unheeded = []
+    for name, reason, instead in ignored.ignored_settings(launch, launch.settings, site.defaults):
+        if name in launch.settings:
+            variables = {**instead, name: instead.get(name)}
+            unheeded.append(_Setting(f"{name}={launch.settings[name]}", reason, variables))
+        else:
+            unheeded.append(_Setting(name, reason, instead))
     for name, reason, instead in ignored.left_behind(launch, site.env):
         unheeded.append(_Setting(f"{name}={site.env[name]}", reason, instead))
     if not unheeded:

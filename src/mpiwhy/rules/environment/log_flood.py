@@ -45,6 +45,7 @@ from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix, Where, locate
 
+_WHY = "Repeats bury the first error, and ranks wait when the terminal cannot keep up."
 # Compiled only if a log needs them, since every report imports this module.
 _ALARM = (
     r"(?i)(?<![a-z])(?:warn|error|fail|fatal|unable|cannot|can't|could not|denied|refused|"
@@ -131,9 +132,7 @@ def floods_in(log: Log, seconds: float | None, place: Callable[[Message], list[W
             "is_whole": log.is_whole,
         },
         observations=observations,
-        why=known.meaning
-        if known
-        else "Repeats bury the first error, and ranks wait when the terminal cannot keep up.",
+        why=known.meaning if known else _WHY,
         fixes=[
             Fix(known.advice if known else "Remove its cause, or print it once from one rank"),
             Fix("Keep the repeats off the terminal with `mpiwhy run --fold-output`"),

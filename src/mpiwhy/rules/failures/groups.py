@@ -47,12 +47,13 @@ def _stack(rank: Rank, call: str) -> tuple[tuple[str, ...], list[str]] | None:
     is_python = any(frame.function.startswith("_PyEval_") for frame in snapshot.native)
     if is_python:  # only an extension's frames are worth showing beside Python's
         own = own[: next((at for at, f in enumerate(own) if "python" in f.file), len(own))]
-    inner = named_frames(snapshot.native[: max(0, boundary - 1)]) if call in _OWN_STATES else []
-    layer = stack_patterns.transport_in(snapshot.native[:boundary]) if call in _OWN_STATES else None
-    inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
     outer = [describe_frame(f) for f in (*own[:PROGRAM_FRAMES], *snapshot.python[:PROGRAM_FRAMES])]
-    if layer:
+    if call not in _OWN_STATES:
+        return tuple(outer), []
+    if layer := stack_patterns.transport_in(snapshot.native[:boundary]):
         outer.insert(0, f"inside {layer}")
+    inner = named_frames(snapshot.native[: max(0, boundary - 1)])
+    inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
     return tuple(outer), [describe_frame(frame) for frame in inner[:LIBRARY_FRAMES]]
 
 
@@ -107,8 +108,5 @@ def group_ranks(ranks: Sequence[Rank], now: float) -> list[Group]:
 def obstacles(ranks: Sequence[Rank]) -> list[str]:
     """A sentence on why stacks are missing, if some are."""
     causes = {snapshot.obstacle for snapshot in filter(None, map(latest_snapshot, ranks))} - {""}
-    return (
-        [f"mpiwhy could not see the call stack of some ranks: {'; '.join(sorted(causes))}."]
-        if causes
-        else []
-    )
+    listed = "; ".join(sorted(causes))
+    return [f"mpiwhy could not see the call stack of some ranks: {listed}."] if causes else []

@@ -65,6 +65,8 @@ def find(context: RuleContext) -> Findings:
     made = {phase: len(each) for phase, each in fences.items()}
     settings = {each: each.launch.mpi.fewer_fences for each in surplus}
     fixes = setting_fixes(context.run, settings, "skip the fences that only wait", is_safe=False)
+    if not fixes or made[Phase.INIT] <= needed[Phase.INIT]:
+        fixes = [Fix("Report it to the library's developers")]
     yield Finding(
         severity=context.severity(cost_s),
         where=locate(rank for each in surplus for rank in each.ranks),
@@ -79,9 +81,7 @@ def find(context: RuleContext) -> Findings:
             f"{wording.series(map(_describe, fences[Phase.INIT]))}."
         ],
         why=f"{job.launch.library} repeats them, and each takes longer with more nodes.",
-        fixes=fixes
-        if fixes and made[Phase.INIT] > needed[Phase.INIT]
-        else [Fix("Report it to the library's developers")],
+        fixes=fixes,
     )
 
 

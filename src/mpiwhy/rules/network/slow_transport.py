@@ -66,7 +66,7 @@ def _traffic(ranks: list[Rank]) -> _Traffic:
     messages = max(0, segments - size // SEGMENT_BYTES)
     counted_s = messages * thresholds.TCP_MESSAGE_S + size / thresholds.TCP_BYTES_PER_S
     cost_s = min(counted_s / _counted_share(ranks[0]), in_mpi_s) / len(ranks)
-    return _Traffic(ranks, segments, size, cost_s)
+    return _Traffic(ranks=ranks, segments=segments, size=size, cost_s=cost_s)
 
 
 def _by_node(job: Job) -> list[_Traffic]:
@@ -85,7 +85,7 @@ def find(context: RuleContext) -> Findings:
         return
     job, traffic = max(worst.items(), key=lambda item: item[1].cost_s)
     settings = {each: each.launch.mpi.with_shared_memory(each.launch.settings) for each in found}
-    causes = list(filter(None, map(launcher_of(job.launch).setting, settings[job])))
+    causes = wording.series(filter(None, map(launcher_of(job.launch).setting, settings[job])))
     advice = "Allow shared memory in the MPI library's parameter files, and check /dev/shm"
     yield Finding(
         severity=context.severity(cost_s),
@@ -97,9 +97,7 @@ def find(context: RuleContext) -> Findings:
             f"At least {traffic.segments:,} TCP packets with {traffic.size / 1e6:,.1f} MB passed "
             f"between {wording.count(len(traffic.ranks), 'rank')} on {traffic.ranks[0].node.host}."
         ],
-        why=f"{wording.series(causes)} rules out shared memory, which is much faster."
-        if causes
-        else "",
+        why=f"{causes} rules out shared memory, which is much faster." if causes else "",
         fixes=setting_fixes(context.run, settings, "allow shared memory too") or [Fix(advice)],
     )
 
