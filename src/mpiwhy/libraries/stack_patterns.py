@@ -14,8 +14,6 @@ class Frame(Protocol):
     def function(self) -> str: ...
     @property
     def file(self) -> str: ...
-    @property
-    def source(self) -> str: ...
 
 
 class Activity(StrEnum):
@@ -125,8 +123,8 @@ def outside_call(frames: Sequence[Frame], call: str) -> int:
     names |= {f"{name}_c" for name in names}  # which a binding may have chosen
     inside = [
         at
-        for at, f in enumerate(frames)
-        if f.function.lower().rstrip("_") in names or _PROBE in f.file
+        for at, frame in enumerate(frames)
+        if frame.function.lower().rstrip("_") in names
+        or (_PROBE in frame.file and frame.function != "run_thread")
     ]
-    in_a_row = [at for at in inside if frames[at].function != "run_thread"]
-    return max(in_a_row, default=-1) + 1
+    return max(inside, default=-1) + 1

@@ -34,7 +34,7 @@ def _stray_character(line: str, code: str) -> Flaw | None:
         return Flaw("has zero bytes, as text in UTF-16 does", "Save the file as UTF-8.")
     if "\ufeff" in code:
         return Flaw("has an invisible byte order mark", "Save the file as UTF-8 without a BOM.")
-    if "\r" in code or "\r" in line.rstrip("\r"):
+    if "\r" in code or "\r" in line.rstrip("\r\n"):
         return Flaw("ends in a carriage return, as lines from Windows do", _UNIX_LINE_ENDS)
     if found := _LOOK_ALIKE.search(code):
         name = unicodedata.name(found[0], "character").lower()
@@ -42,11 +42,10 @@ def _stray_character(line: str, code: str) -> Flaw | None:
     return None
 
 
-def lines_of(text: str, uncommented: str) -> Iterator[tuple[int, str, Flaw | None]]:
-    """The number of each line, what counts of it, and any character in it that an editor hides."""
-    pairs = zip(text.split("\n"), uncommented.split("\n"), strict=True)
-    for number, (line, code) in enumerate(pairs, 1):
-        yield number, code.strip(" \t\f\v"), _stray_character(line, code)
+def lines_of(text: str, uncommented: str) -> Iterator[tuple[str, str, Flaw | None]]:
+    """Each line with its line break, what counts of it, and any character that an editor hides."""
+    for line, code in zip(re.split("(?<=\n)", text), uncommented.split("\n"), strict=True):
+        yield line, code.strip(" \t\f\v"), _stray_character(line, code)
 
 
 def reading_of(results: Iterable[str | Flaw]) -> Reading:

@@ -32,9 +32,8 @@ def _slots(launcher: OpenMpiLine, node: LaunchContext, cpus: int) -> Counter[str
     for name, count in listed + filed:
         if count and repeats[name] > 1:
             raise not_modelled(f"a slot count for {name}, which the host file names twice")
-        slots[node.host if name == "localhost" else name] += count or (
-            cpus if repeats[name] == 1 else 1
-        )
+        default = cpus if repeats[name] == 1 else 1
+        slots[node.host if name == "localhost" else name] += count or default
     return slots or Counter({node.host: cpus})
 
 
@@ -50,11 +49,11 @@ def _share(launcher: OpenMpiLine, node: LaunchContext, policy: Policy) -> hosts.
             raise Refused(
                 f"its mapping has room for only {total} of {ranks} ranks", "Ask for fewer ranks."
             )
-    elif not ranks and (policy.cpus_each or policy.cpu_list or policy.rankfile):
+    elif not ranks and (policy.pe or policy.cpu_list or policy.rankfile):
         raise Unpredictable("the line gives no number of ranks", "Add `-n` to it.")
     elif len(slots) > 1:
         is_uneven = policy.map_by == "node" and len(set(slots.values())) > 1
-        if is_uneven or policy.cpus_each or ((ranks or 0) > total and policy.may_oversubscribe):
+        if is_uneven or policy.pe or ((ranks or 0) > total and policy.may_oversubscribe):
             raise Unpredictable(
                 "mpiwhy cannot predict how these ranks are shared among the hosts",
                 "Say how many each gets, with `--map-by ppr:N:node`.",
@@ -130,7 +129,6 @@ def predict(launcher: OpenMpiLine, node: LaunchContext) -> Binding:
     else:
         masks = orte.bind(node.machine, policy, share)
     # Version 5 yields on an oversubscribed node even if it is told not to.
-    yields = (
-        is_over if policy.yields is None else policy.yields or (is_over and launcher.uses_prrte)
-    )
+    must_yield = is_over and (policy.yields is None or launcher.uses_prrte)
+    yields = must_yield or bool(policy.yields)
     return Binding(share, masks or [node.inherited] * len(share.ranks), yields, policy.why_bound)

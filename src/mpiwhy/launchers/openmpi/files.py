@@ -45,23 +45,20 @@ def _host_line(code: str, seen: set[str]) -> str | Flaw:
         return code
     if not re.fullmatch(hosts.ADDRESS, host):
         if whole_number(count) is not None:
-            return Flaw(
-                "is written for MPICH, not for Open MPI",
-                f"Write {quoted(f'{name} slots={count}')}.",
-            )
+            mend = f"Write {quoted(f'{name} slots={count}')}."
+            return Flaw("is written for MPICH, not for Open MPI", mend)
         mend = "Write one host on each line, as in `node1 slots=4`."
         return Flaw(f"starts with {quoted(host)}, which is no host's name", mend)
     slots = most = stray = ""
     for word in words:
         key, equals, value = word.partition("=")
-        is_count = key in hosts.SLOTS or key in hosts.MOST_SLOTS
-        if is_count and whole_number(value) is None:
+        if key in (*hosts.SLOTS, *hosts.MOST_SLOTS) and whole_number(value) is None:
             return Flaw(f"has {quoted(word)}, with no whole number", f"Write `{key}=N`.")
-        if key in hosts.SLOTS and (slots or host in seen):
-            return Flaw(f"counts the slots of {quoted(host)} again", "Give each host one line.")
         if key in hosts.SLOTS:
+            if slots or host in seen:
+                return Flaw(f"counts the slots of {quoted(host)} again", "Give each host one line.")
             slots = value
-        elif is_count:
+        elif key in hosts.MOST_SLOTS:
             most = value
         elif key in _LOGIN and value:
             continue
@@ -73,10 +70,9 @@ def _host_line(code: str, seen: set[str]) -> str | Flaw:
     if slots and most and int(most) < int(slots):
         return Flaw("has fewer `max_slots` than `slots`", "Raise the first, or remove it.")
     if stray:
+        cause = f"has {quoted(stray)} after its host, which Open MPI ignores"
         mend = "Write one `HOST slots=N` on each line, and `#` before a comment."
-        return Flaw(
-            f"has {quoted(stray)} after its host, which Open MPI ignores", mend, is_fatal=False
-        )
+        return Flaw(cause, mend, is_fatal=False)
     return f"{host} slots={slots or most}" if slots or most else host
 
 
@@ -90,17 +86,15 @@ def _rank_line(code: str, seen: set[int], needs_slot: bool) -> str | Flaw:
     if needs_slot and not entry[2]:
         return Flaw("names no slot", mend)
     if entry[3]:
-        return Flaw(
-            f"ends in {quoted(entry[3].strip())}, which Open MPI ignores", mend, is_fatal=False
-        )
+        cause = f"ends in {quoted(entry[3].strip())}, which Open MPI ignores"
+        return Flaw(cause, mend, is_fatal=False)
     return entry[0]
 
 
 def _scanned(text: str, read_line: Callable[[str], str | Flaw]) -> Reading:
-    last = text.count("\n") + 1
     return reading_of(
-        stray or parameter_file.cut_short(code, number == last) or (code and read_line(code))
-        for number, code, stray in lines_of(text, parameter_file.without_c_comments(text))
+        stray or parameter_file.cut_short(line, code) or (code and read_line(code))
+        for line, code, stray in lines_of(text, parameter_file.without_c_comments(text))
     )
 
 
@@ -112,16 +106,6 @@ def read_rankfile(text: str, uses_prrte: bool) -> Reading:
     return _scanned(text, partial(_rank_line, seen=set(), needs_slot=not uses_prrte))
 
 
-def _app_flaws(code: str) -> Iterator[Flaw]:
-    if "\t" in code:
-        yield Flaw(
-            "has a tab, which does not separate words in this file", "Use spaces.", is_fatal=False
-        )
-    if code.endswith("\\"):
-        yield Flaw("ends in `\\`, which does not continue it", _ONE_A_LINE, is_fatal=False)
-    yield from flaws_of_any_app_line(code)
-
-
 def _app_flaws_for_orte(line: str, code: str) -> Iterator[Flaw]:
     if code and line.lstrip(" ").startswith("\t"):
         yield _LEADING_TAB
@@ -131,34 +115,37 @@ def _app_flaws_for_orte(line: str, code: str) -> Iterator[Flaw]:
         yield Flaw("has a `:`, which Open MPI 4 hands to the program", _ONE_A_LINE, is_fatal=False)
 
 
-def _app_flaws_for_prrte(line: str, code: str, is_last: bool) -> Iterator[Flaw]:
-    if not code and not is_last:
+def _app_flaws_for_prrte(line: str, code: str) -> Iterator[Flaw]:
+    if not code and line.endswith("\n"):
         yield Flaw("is empty, on which Open MPI 5 crashes", "Remove it.")
     if re.search(r"(?<!\S)(#|//(?!\S))", code):
         cause = "has a comment, which Open MPI 5 takes for a program or its arguments"
         yield Flaw(cause, "Remove it.", is_fatal=code.startswith(("#", "//")))
     if line.lstrip(" ").startswith("\t"):
         yield _LEADING_TAB
-    if code and is_last and not line.endswith(" "):
+    if code and not line.endswith((" ", "\n")):
         cause = "has no line break, so Open MPI 5 drops its last character"
         yield Flaw(cause, END_THE_LINE, is_fatal=False)
 
 
+def _app_flaws(line: str, code: str, stray: Flaw | None, uses_prrte: bool) -> Iterator[Flaw]:
+    if stray:  # the job starts if the character lands in an argument
+        yield stray._replace(is_fatal=False)
+    yield from _app_flaws_for_prrte(line, code) if uses_prrte else _app_flaws_for_orte(line, code)
+    if "\t" in code:
+        cause = "has a tab, which does not separate words in this file"
+        yield Flaw(cause, "Use spaces.", is_fatal=False)
+    if code.endswith("\\"):
+        yield Flaw("ends in `\\`, which does not continue it", _ONE_A_LINE, is_fatal=False)
+    yield from flaws_of_any_app_line(code)
+
+
 def read_app_file(text: str, uses_prrte: bool) -> Reading:
-    raw_lines = text.split("\n")
-    lines: list[str | Flaw] = []
-    for number, code, stray in lines_of(text, text if uses_prrte else re.sub("(#|//).*", "", text)):
-        line, is_last = raw_lines[number - 1], number == len(raw_lines)
-        own = (
-            _app_flaws_for_prrte(line, code, is_last)
-            if uses_prrte
-            else _app_flaws_for_orte(line, code)
-        )
-        if stray:  # the job starts if the character lands in an argument
-            lines.append(stray._replace(is_fatal=False))
-        else:
-            lines.append(next(own, None) or next(_app_flaws(code), code))
-    return reading_of(lines)
+    uncommented = text if uses_prrte else re.sub("(#|//).*", "", text)
+    return reading_of(
+        next(_app_flaws(line, code, stray, uses_prrte), code)
+        for line, code, stray in lines_of(text, uncommented)
+    )
 
 
 def named(launcher: OpenMpiLine, env: Mapping[str, str]) -> Iterator[tuple[str, Reader]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.cmdline import Context, Grammar, Option
 from mpiwhy.launchers.openmpi import options as openmpi_options
-from mpiwhy.launchers.openmpi.mapping import MapBy
+from mpiwhy.launchers.openmpi.mapping import WHOLE_NODE, MapBy
 from mpiwhy.launchers.openmpi.options import MCA
 
 # Version 4 keeps each flag in a parameter, which users can set too, and which the ranks then have.
@@ -85,9 +85,9 @@ class OpenMpiLine(Launcher):
 
     def exports(self, name: str) -> list[Option]:
         parameter = name.partition("_MCA_")[2]
-        return [o for o in self.line.find("x", "set-env") if o.value.startswith(name + "=")] + [
-            o for o in self.line.find(*MCA) if parameter and o.values[:1] == [parameter]
-        ]
+        direct = [o for o in self.line.find("x", "set-env") if o.value.startswith(name + "=")]
+        by_mca = [o for o in self.line.find(*MCA) if parameter and o.values[:1] == [parameter]]
+        return direct + by_mca
 
     def sets_itself(self, name: str) -> bool:
         flags = (flag for flag in _PARAMETERS if name in self._variables_for(flag))
@@ -98,8 +98,8 @@ class OpenMpiLine(Launcher):
         if value is not None:
             self.line.remove([o for o in self.line.find("unset-env") if o.value == name])
         entries = self._env_list()
-        if any(entry.startswith(name + "=") for entry in entries):
-            kept = [entry for entry in entries if not entry.startswith(name + "=")]
+        kept = [entry for entry in entries if not entry.startswith(name + "=")]
+        if kept != entries:
             new = [] if value is None else [f"{name}={value}"]
             self.set_variable(_ENV_LIST, ";".join(kept + new) or None)
         super().set_variable(name, value)
@@ -128,16 +128,17 @@ class OpenMpiLine(Launcher):
             for context in lacking:
                 self.line.add_to(context, "-x", name)
 
-    def _variables_for(self, flag: str) -> list[str]:
+    def _variables_for(self, flag: str) -> dict[str, str]:
+        """Those that can stand for it, each with the name of its parameter."""
         prefix, names = ("PRTE", _PRRTE_PARAMETERS) if self.uses_prrte else ("OMPI", _PARAMETERS)
-        return [f"{prefix}_MCA_{name}" for name in names.get(flag, "").split()]
+        return {f"{prefix}_MCA_{name}": name for name in names.get(flag, "").split()}
 
     def reads_itself(self, parameter: Option) -> bool:
         """PRRTE looks for its own before it parses the line, and so misses even `-mca`."""
         return not self.uses_prrte or parameter.words[0] in ("--mca", "--prtemca")
 
     def _parameter_options(self, flag: str) -> list[Option]:
-        names = [variable.partition("_MCA_")[2] for variable in self._variables_for(flag)]
+        names = self._variables_for(flag).values()
         options = filter(self.reads_itself, self.line.find(*MCA))
         return [option for option in options if "".join(option.values[:1]) in names]
 
@@ -145,24 +146,22 @@ class OpenMpiLine(Launcher):
         """What the flag, or else its parameter, says."""
         options = self.line.find(flag) + self._parameter_options(flag)
         choices = [_Choice(option.value or "1", f"`{option}`") for option in options]
-        for name in self._variables_for(flag):
+        for name, parameter in self._variables_for(flag).items():
             if value := self.variables.get(name, self.variable(name)):
                 choices.append(_Choice(value, f"{name}={value}"))
             elif name not in self.variables and (value := self.launch.file_settings.get(name)):
-                choices.append(_Choice(value, f"{name.partition('_MCA_')[2]} = {value}"))
+                choices.append(_Choice(value, f"{parameter} = {value}"))
         is_list = flag in ("cpu-set", "cpu-list", "slot-list")
         is_off = choices and not is_list and choices[0].value.lower() in ("0", "false", "no")
         return choices[0] if choices and not is_off else None
 
     def _drop(self, *flags: str) -> None:
         for flag in flags:
-            options = self.line.find(flag) + self._parameter_options(flag)
-            self.line.remove(options)
-            for name in self._variables_for(flag):
+            self.line.remove(self.line.find(flag) + self._parameter_options(flag))
+            for name, parameter in self._variables_for(flag).items():
                 if name in self.launch.settings or self.variable(name):
                     self.variables[name] = None
                 if self.launch.file_settings.get(name, "0") != "0":
-                    parameter = name.partition("_MCA_")[2]
                     self.left_to_user.append(f"remove {parameter} from Open MPI's parameter file")
 
     def _hides_parameter(self, flag: str, policy: str) -> bool:
@@ -172,8 +171,7 @@ class OpenMpiLine(Launcher):
         return policy != "none" and self._may_oversubscribe()
 
     def _may_oversubscribe(self) -> bool:
-        by_qualifier = self._mapping().has("oversubscribe")
-        return by_qualifier or bool(self.line.find("oversubscribe"))
+        return self._mapping().has("oversubscribe") or bool(self.line.find("oversubscribe"))
 
     def _passes_over_slots(self) -> bool:
         """PRRTE then fills the cores of one host before the next, unless it maps by slot."""
@@ -185,26 +183,20 @@ class OpenMpiLine(Launcher):
         words = {word for context in self.line.contexts for word in context.program}
         return self.uses_prrte and flag == "bind-to" and bool(words & {"--bind-to", "--bindto"})
 
-    def _add_policy(self, flag: str, policy: str) -> None:
-        self.line.add(*([f"--bindto={policy}"] if self._clashes(flag) else [f"--{flag}", policy]))
-
     def _set_policy(self, flag: str, policy: str) -> None:
-        options, parameters = self.line.find(flag), self._parameter_options(flag)
-        variables = self._variables_for(flag)
+        first, parameters = self.line.contexts[0].find(flag)[:1], self._parameter_options(flag)
+        variables, clashes = list(self._variables_for(flag)), self._clashes(flag)
         given = [name for name in variables if self.variable(name)]
-        needs_flag = self.uses_prrte and self._hides_parameter(flag, policy)
-        if options:
-            first = self.line.contexts[0].find(flag)[:1]
-            self.line.remove([option for option in options if option not in first])
-            if first:
-                first[0].set(policy)
-            else:
-                self._add_policy(flag, policy)
+        is_hidden = self.uses_prrte and self._hides_parameter(flag, policy)
+        needs_flag = is_hidden or bool(self.line.find(flag))
+        self.line.remove([option for option in self.line.find(flag) if option not in first])
+        if first:
+            first[0].set(policy)
         elif parameters and not needs_flag:
             for option in parameters:
                 option.set(option.values[0], policy)
-        elif needs_flag or (self.prefers_flags and not given and not self._clashes(flag)):
-            self._add_policy(flag, policy)
+        elif needs_flag or (self.prefers_flags and not given and not clashes):
+            self.line.add(*([f"--bindto={policy}"] if clashes else [f"--{flag}", policy]))
         else:
             self.variables |= dict.fromkeys(given or variables[:1], policy)
 
@@ -334,10 +326,8 @@ class OpenMpiLine(Launcher):
             return " ".join(sources).replace("` `", " ") + " sets the binding"
         if self.launch.settings.get("OMPI_MCA_mpi_oversubscribe") == "1":
             return None
-        shorthands = filter(None, map(self._choice, SHORTHANDS))
-        if self._mapping().level not in ("slot", "node") and (
-            chosen := mapping or next(shorthands, None)
-        ):
+        chosen = mapping or next(filter(None, map(self._choice, SHORTHANDS)), None)
+        if chosen and self._mapping().level not in WHOLE_NODE:
             return f"{chosen.source} sets the mapping, and with it the binding"
         if self.uses_prrte:
             return "Open MPI 5 binds each rank to one core by default"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import NamedTuple
 
+WHOLE_NODE = ("slot", "node")  # the levels that name no part of one
 # Any start of a word stands for it, and the first that fits wins.
 _LEVELS = "slot node seq core l1cache l2cache l3cache socket package numa board hwthread dist"
 _KEPT = ("span", "oversubscribe", "nooversubscribe", "nolocal", "inherit", "noinherit", "hwtcpus")
@@ -57,7 +58,7 @@ class MapBy(NamedTuple):
 
     def has_room(self, ranks: int, cores: int, cores_in: Mapping[str, Sequence[int]]) -> bool:
         """For so many ranks on a node, each with so many cores inside its object."""
-        if self.level in ("slot", "node", "seq"):
+        if self.level in (*WHOLE_NODE, "seq"):
             return True
         if sizes := cores_in.get(self.level):
             sharing = min(self.per_object or ceil(ranks / len(sizes)), ranks)
@@ -73,7 +74,7 @@ class MapBy(NamedTuple):
             target = "package" if for_prrte else "socket"
         pattern = [f"ppr:{self.per_object}"] if self.per_object else []
         # PRRTE takes `span` only for parts of a node.
-        can_span = not for_prrte or self.level not in ("slot", "node")
+        can_span = not for_prrte or self.level not in WHOLE_NODE
         typed = (self if can_span else self.without("span")).qualifiers
         qualifiers = [word for word in typed if any(_means(word, kept) for kept in _KEPT)]
         qualifiers += [f"PE={cores}"] if cores > 1 else []

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from mpiwhy.errors import Refused, Unpredictable
+from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers.context import objects, union
 from mpiwhy.launchers.hosts import Share
-from mpiwhy.launchers.openmpi.policy import Policy, too_few_cpus
+from mpiwhy.launchers.openmpi.mapping import WHOLE_NODE
+from mpiwhy.launchers.openmpi.policy import Policy, pe_needs, too_few_cpus, too_small
 from mpiwhy.topology.machine import Cpus, Machine
 
 
@@ -21,19 +22,14 @@ def _defaults(policy: Policy, share: Share) -> tuple[str, str]:
     """The levels of the mapping and of the binding."""
     cpu = policy.cpu_level
     by_size = cpu if share.job_ranks <= 2 else "numa"
-    mapping = policy.map_by or (
-        "slot" if by_size == cpu and (policy.cpus_each or 1) > 1 else by_size
-    )
-    if policy.cpus_each:
+    mapping = policy.map_by or ("slot" if by_size == cpu and policy.cpus_per_rank > 1 else by_size)
+    if policy.pe:
         if policy.bind_to not in (None, cpu, "none"):
-            raise Refused(
-                f"PE=, the CPUs for each rank, needs ranks that are bound to a {cpu}",
-                "Leave `--bind-to` out.",
-            )
+            raise pe_needs(f"a {cpu}")
         return mapping, policy.bind_to or cpu
     if policy.bind_to or len(share.ranks) > share.slots:
         return mapping, policy.bind_to or "none"
-    return mapping, by_size if policy.per_object or mapping in ("slot", "node") else mapping
+    return mapping, by_size if policy.per_object or mapping in WHOLE_NODE else mapping
 
 
 def _least_loaded(choices: list[int], loads: list[int]) -> Iterator[int]:
@@ -52,16 +48,11 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
         return len(cpus) if policy.hwthreads else machine.count_cores(cpus)
 
     mapping, binding = _defaults(policy, share)
-    homes, each = _objects(machine, mapping), policy.cpus_each or 1
+    homes, each = _objects(machine, mapping), policy.cpus_per_rank
     places = [homes[at // (policy.per_object or 1) % len(homes)] for at in range(len(share.ranks))]
-    if (
-        not policy.per_object
-        and mapping not in ("slot", "node")
-        and each > min(map(size, set(places)))
-    ):
-        raise Refused(
-            f"a {mapping} has fewer than {each} CPUs", "Give `--map-by` a larger part of the node."
-        )
+    is_round_robin = not policy.per_object and mapping not in WHOLE_NODE
+    if is_round_robin and each > min(map(size, set(places))):
+        raise too_small(mapping, each)
     if binding == "none":
         return None
     if mapping == binding and each > 1:
@@ -82,7 +73,7 @@ def bind(machine: Machine, policy: Policy, share: Share) -> list[Cpus] | None:
         for at in range(first, first + each):
             loads[at] += 1
             if loads[at] > sizes[at] and not policy.may_overload:
-                if policy.bind_to or policy.cpus_each:
+                if policy.bind_to or policy.pe:
                     raise too_few_cpus(f"a {binding} would get more ranks than CPUs")
                 return None
         masks.append(union(targets[first : first + each]))

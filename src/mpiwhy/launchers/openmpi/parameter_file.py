@@ -3,14 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from mpiwhy.launchers.files.flaws import (
-    END_THE_LINE,
-    Flaw,
-    Reading,
-    lines_of,
-    quoted,
-    reading_of,
-)
+from mpiwhy.launchers.files.flaws import END_THE_LINE, Flaw, Reading, lines_of, quoted, reading_of
 from mpiwhy.libraries.openmpi import meant_value, mended_switch
 
 _ASSIGNMENT = re.compile(r"[ \t]*+(\w[\w.-]*+)[ \t]*+=[ \t]*+(.*)", re.ASCII)
@@ -43,9 +36,9 @@ def without_c_comments(text: str, kept: str = r"(?!)") -> str:
     return re.sub(rf"(?P<kept>{kept})|(?P<line>(?:#|//).*)|/\*(?s:.*?)(?:\*/|\Z)", blank, text)
 
 
-def cut_short(code: str, is_last: bool) -> Flaw | None:
+def cut_short(line: str, code: str) -> Flaw | None:
     """For a line of `without_c_comments`."""
-    if is_last and re.search(r"#|(?<!\S)//", code):
+    if not line.endswith("\n") and re.search(r"#|(?<!\S)//", code):
         return Flaw("has a comment with no line break after it", END_THE_LINE)
     return None
 
@@ -105,16 +98,19 @@ def _flaws_of_flags(code: str, uses_prrte: bool) -> Iterator[Flaw]:
         if re.search("[\"']", flag["setting"] or ""):
             yield _QUOTED_VARIABLE
         if flag["name"] and " " in flag["value"] and flag.end() == len(code):
+            cause = "ends in a value with spaces, which is cut at the first"
             mend = f"Write it as `{flag['name']} = VALUE`, without quotes."
-            yield Flaw("ends in a value with spaces, which is cut at the first", mend, False)
+            yield Flaw(cause, mend, is_fatal=False)
     if _FLAG.sub("", code).strip():
         mend = "Write `NAME = VALUE`, or start the line with `#` if it is a comment."
         yield Flaw("is neither `NAME = VALUE` nor `--mca NAME VALUE`", mend, is_fatal=False)
 
 
-def _flaws_on(code: str, is_last: bool, uses_prrte: bool) -> Iterator[Flaw]:
+def _flaws_on(line: str, code: str, stray: Flaw | None, uses_prrte: bool) -> Iterator[Flaw]:
+    if stray:
+        yield stray._replace(is_fatal=False)
     if not _ASSIGNMENT.match(code):
-        if comment := cut_short(_FLAG.sub("", code), is_last):
+        if comment := cut_short(line, _FLAG.sub("", code)):
             yield comment._replace(is_fatal=False)
         yield from _flaws_of_flags(code, uses_prrte)
     for name, value in _entries_on(code):
@@ -126,14 +122,10 @@ def _flaws_on(code: str, is_last: bool, uses_prrte: bool) -> Iterator[Flaw]:
 
 def read(text: str, uses_prrte: bool) -> Reading:
     """Any parameter file, and a tune file of version 4. Open MPI goes on after a bad line."""
-    last = text.count("\n") + 1
-    lines: list[str | Flaw] = []
-    for number, code, stray in lines_of(text, without_comments(text)):
-        if stray:
-            lines.append(stray._replace(is_fatal=False))
-        else:
-            lines.append(next(_flaws_on(code, number == last, uses_prrte), code))
-    return reading_of(lines)
+    return reading_of(
+        next(_flaws_on(line, code, stray, uses_prrte), code)
+        for line, code, stray in lines_of(text, without_comments(text))
+    )
 
 
 def _tuned_variable(setting: str, env: Mapping[str, str]) -> Flaw | None:
@@ -171,22 +163,24 @@ def _tune_line(code: str, env: Mapping[str, str], seen: dict[str, str]) -> Flaw 
     return None
 
 
+def _tune_spacing(line: str, code: str, stray: Flaw | None) -> Flaw | None:
+    mend = "Put one space between words, and none before them."
+    if stray:
+        return stray._replace(is_fatal="\r" not in line or not code.strip())
+    if "\t" in code or (not code and "\t" in line.partition(" ")[0]):
+        return Flaw("has a tab", mend)
+    if code and (line[0] in " \t" or "  " in code):
+        return Flaw("has an extra space, at which version 5 stops reading", mend, is_fatal=False)
+    if code and line == code:
+        cause = "has no line break, so version 5 drops its last character"
+        return Flaw(cause, END_THE_LINE, is_fatal=False)
+    return None
+
+
 def read_tune_file(text: str, env: Mapping[str, str]) -> Reading:
     """Version 5 has a reader of its own for these, which splits lines at single spaces."""
-    uncommented = re.sub(r"(?m)(?:^| )#.*", "", text)
-    raw_lines, seen = text.split("\n"), dict[str, str]()
-    lines: list[str | Flaw] = []
-    for number, code, stray in lines_of(text, uncommented):
-        line, mend = raw_lines[number - 1], "Put one space between words, and none before them."
-        if stray:
-            lines.append(stray._replace(is_fatal="\r" not in line or not code.strip()))
-        elif "\t" in code or (not code and "\t" in line.partition(" ")[0]):
-            lines.append(Flaw("has a tab", mend))
-        elif code and (line[0] in " \t" or "  " in code):
-            lines.append(Flaw("has an extra space, at which version 5 stops reading", mend, False))
-        elif code and number == len(raw_lines) and line == code:
-            cause = "has no line break, so version 5 drops its last character"
-            lines.append(Flaw(cause, END_THE_LINE, is_fatal=False))
-        else:
-            lines.append(_tune_line(code, env, seen) or code)
-    return reading_of(lines)
+    seen: dict[str, str] = {}
+    return reading_of(
+        _tune_spacing(line, code, stray) or _tune_line(code, env, seen) or code
+        for line, code, stray in lines_of(text, re.sub(r"(?m)(?:^| )#.*", "", text))
+    )

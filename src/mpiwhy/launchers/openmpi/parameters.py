@@ -44,10 +44,8 @@ def ignored(launcher: OpenMpiLine, settings: Mapping[str, str]) -> Iterator[Igno
                 reason = f"{version} no longer reads this parameter of version 4"
                 yield Ignored(old_name, reason, instead)
         elif new_name in settings and old not in ("rmaps_base_oversubscribe", "hwloc_base_cpu_set"):
-            instead = {old_name: re.sub("^:", "slot:", settings[new_name])}
-            yield Ignored(
-                new_name, f"{version} does not read the PRTE_ parameters of version 5", instead
-            )
+            reason = f"{version} does not read the PRTE_ parameters of version 5"
+            yield Ignored(new_name, reason, {old_name: re.sub("^:", "slot:", settings[new_name])})
 
 
 class Entry(NamedTuple):

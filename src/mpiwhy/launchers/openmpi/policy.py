@@ -11,7 +11,7 @@ from mpiwhy.errors import Refused, not_modelled
 from mpiwhy.launchers.cmdline import Option
 from mpiwhy.launchers.files import sources
 from mpiwhy.launchers.openmpi.line import SHORTHANDS, OpenMpiLine
-from mpiwhy.launchers.openmpi.mapping import MapBy
+from mpiwhy.launchers.openmpi.mapping import WHOLE_NODE, MapBy
 from mpiwhy.launchers.openmpi.parameter_file import as_variable
 
 _MODELLED = """
@@ -65,7 +65,7 @@ class Parameter(NamedTuple):
 class Policy(Struct):
     map_by: str | None = None  # a level of the machine, "slot" or "node"
     per_object: int | None = None  # ppr
-    cpus_each: int | None = None  # PE
+    pe: int | None = None  # the CPUs for each rank, if PE= gives them
     bind_to: str | None = None  # a level, or "none"
     binding_is_flag: bool = False
     may_overload: bool = False
@@ -81,12 +81,26 @@ class Policy(Struct):
         """What the mapper counts as one CPU."""
         return "hwthread" if self.hwthreads else "core"
 
+    @property
+    def cpus_per_rank(self) -> int:
+        return self.pe or 1
+
 
 def too_few_cpus(cause: str) -> Refused:
     return Refused(cause, "Ask for fewer ranks or CPUs, or add `--bind-to none`.")
 
 
-def parameters_of(launcher: OpenMpiLine, texts: Mapping[str, str]) -> dict[str, Parameter]:
+def too_small(level: str, cpus: int) -> Refused:
+    mend = "Give `--map-by` a larger part of the node."
+    return Refused(f"a {level} has fewer than {cpus} CPUs", mend)
+
+
+def pe_needs(binding: str) -> Refused:
+    cause = f"PE=, the CPUs for each rank, needs ranks that are bound to {binding}"
+    return Refused(cause, "Leave `--bind-to` out.")
+
+
+def _parameters(launcher: OpenMpiLine, texts: Mapping[str, str]) -> dict[str, Parameter]:
     """`texts`: the parameter files, strongest first."""
     prefixes = ("OMPI_MCA_", "PRTE_MCA_") if launcher.uses_prrte else ("OMPI_MCA_",)
 
@@ -94,7 +108,7 @@ def parameters_of(launcher: OpenMpiLine, texts: Mapping[str, str]) -> dict[str, 
         return prefixes[-1] if launcher.reads_itself(option) else "OMPI_MCA_"
 
     entries = [
-        (as_variable(name, key), Parameter(value, f"{key} in {name} (line {line})", True))
+        (as_variable(name, key), Parameter(value, f"{key} in {name} (line {line})", in_file=True))
         for name, text in reversed(list(texts.items()))
         for line, key, value in sources.parameters(text)
     ]
@@ -112,7 +126,7 @@ def parameters_of(launcher: OpenMpiLine, texts: Mapping[str, str]) -> dict[str, 
         *overrides,
     ]
     return {
-        name[9:]: each._replace(is_for_prrte=name.startswith("PRTE_"))
+        name.partition("_MCA_")[2]: each._replace(is_for_prrte=name.startswith("PRTE_"))
         for name, each in weakest_first
         if name.startswith(prefixes)
     }
@@ -128,13 +142,13 @@ def _read_mapping(policy: Policy, mapping: Parameter, version: int) -> None:
         policy.per_object = positive(str(parsed.per_object), mapping.source)
     elif target == "ppr" and len(parsed.qualifiers) > 1:
         positive(parsed.qualifiers[0], mapping.source)
-    is_known = target in (*_LEVELS, "slot", "node") or mapping.value[:1] in ":,"
+    is_known = target in (*_LEVELS, *WHOLE_NODE) or mapping.value[:1] in ":,"
     if not is_known or (version == 5 and "," in mapping.value):  # only ORTE splits at commas
         raise not_modelled(mapping.source)
     policy.map_by = _LEVELS.get(target, target) or None
     for qualifier in map(str.lower, parsed.qualifiers):
         if qualifier.startswith("pe="):
-            policy.cpus_each = positive(qualifier[3:], mapping.source)
+            policy.pe = positive(qualifier[3:], mapping.source)
         elif qualifier in ("oversubscribe", "nooversubscribe"):
             policy.may_oversubscribe = qualifier == "oversubscribe"
         else:
@@ -154,7 +168,7 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
     glued = [option for option in line.options if option.is_glued]
     if glued and version == 4:
         raise Refused(f"it takes no `=` in `{glued[0]}`", "Write a space in its place.")
-    parameters, names = parameters_of(launcher, texts), _NAMES[version]
+    parameters, names = _parameters(launcher, texts), _NAMES[version]
     for name, parameter in parameters.items():
         is_modelled = any(name in each for each in names.values()) or name.endswith("_verbose")
         # PRRTE's source copies its parameters from Open MPI's, but 5.0.11 does not heed them.
@@ -178,9 +192,8 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
     if older := given("", *_OLDER_MAPPINGS):
         if other := given("mapping", "map-by"):
             raise not_modelled(f"{older.source} together with {other.source}")
-        older = older._replace(
-            value=SHORTHANDS[line.find(*_OLDER_MAPPINGS)[0].name].format(older.value)
-        )
+        pattern = SHORTHANDS[line.find(*_OLDER_MAPPINGS)[0].name]
+        older = older._replace(value=pattern.format(older.value))
     if mapping := older or given("mapping", "map-by"):
         _read_mapping(policy, mapping, version)
     if binding := given("binding", "bind-to"):
@@ -205,6 +218,6 @@ def read_policy(launcher: OpenMpiLine, texts: Mapping[str, str]) -> Policy:
         policy.rankfile = rankfile.value
     if yielding := parameters.get("mpi_yield_when_idle"):
         policy.yields = yielding.is_on
-    if decisive := next((each for each in (binding, mapping) if each), None):
-        policy.why_bound = f"{decisive.source} sets the binding" if decisive.in_file else None
+    if (decisive := binding or mapping) and decisive.in_file:
+        policy.why_bound = f"{decisive.source} sets the binding"
     return policy

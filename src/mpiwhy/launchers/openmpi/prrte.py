@@ -1,12 +1,13 @@
 """The mapper of Open MPI 5. It follows src/mca/rmaps of PRRTE 3.0."""
 
 from collections import Counter
-from itertools import cycle
+from itertools import cycle, islice
 
 from mpiwhy.errors import Refused, not_modelled
 from mpiwhy.launchers.context import objects, union
 from mpiwhy.launchers.hosts import Share
-from mpiwhy.launchers.openmpi.policy import Policy, too_few_cpus
+from mpiwhy.launchers.openmpi.mapping import WHOLE_NODE
+from mpiwhy.launchers.openmpi.policy import Policy, pe_needs, too_few_cpus, too_small
 from mpiwhy.topology.machine import Cpus, Machine
 
 _WIDEST_FIRST = ("node", "slot", "package", "numa", "l3cache", "l2cache", "core", "hwthread")
@@ -16,7 +17,7 @@ _FULL = "too few CPUs are left to bind every rank"
 def _mapping(policy: Policy, share: Share, counts_ranks_first: bool) -> str:
     if policy.map_by:
         return policy.map_by
-    if (policy.cpus_each or 1) > 1:
+    if policy.cpus_per_rank > 1:
         return "slot"
     if policy.bind_to and policy.binding_is_flag:
         return "slot" if policy.bind_to == "none" else policy.bind_to
@@ -29,14 +30,11 @@ def _mapping(policy: Policy, share: Share, counts_ranks_first: bool) -> str:
 def _binding(policy: Policy, share: Share, mapping: str, cpus: int) -> str:
     cpu = policy.cpu_level
     is_given = policy.bind_to and (policy.binding_is_flag or not policy.may_oversubscribe)
-    if policy.cpus_each and is_given and policy.bind_to != cpu:
-        if policy.cpus_each > 1 and policy.bind_to not in ("core", "hwthread"):
-            raise Refused(
-                "PE=, the CPUs for each rank, needs ranks that are bound to cores",
-                "Leave `--bind-to` out.",
-            )
+    if policy.pe and is_given and policy.bind_to != cpu:
+        if policy.pe > 1 and policy.bind_to not in ("core", "hwthread"):
+            raise pe_needs("cores")
         raise not_modelled(f"PE= together with a binding to {policy.bind_to}")
-    if (policy.cpus_each or 1) > 1:
+    if policy.cpus_per_rank > 1:
         return cpu
     if is_given and policy.bind_to == "core" and mapping == "hwthread":
         raise not_modelled("a binding to cores of ranks that are mapped by hardware thread")
@@ -48,9 +46,9 @@ def _binding(policy: Policy, share: Share, mapping: str, cpus: int) -> str:
     could_place = {"slot": share.slots, "node": len(share.ranks)}.get(mapping, 0)
     if not policy.per_object and could_place > cpus:
         return "none"
-    if policy.cpus_each:
+    if policy.pe:
         return cpu
-    if mapping in ("slot", "node"):
+    if mapping in WHOLE_NODE:
         return cpu if share.job_ranks <= 2 else "numa"
     return mapping
 
@@ -59,7 +57,7 @@ class _Node:
     """Binding a rank uses up CPUs of its home, however wide its mask."""
 
     def __init__(self, machine: Machine, policy: Policy, homes: list[Cpus], binding: str) -> None:
-        self._each, self._may_overload = policy.cpus_each or 1, policy.may_overload
+        self._each, self._may_overload = policy.cpus_per_rank, policy.may_overload
         self._target = {cpu: each for each in objects(machine, binding) for cpu in each}
         home_of = {cpu: at for at, home in enumerate(homes) for cpu in home}
         self._cpus: list[list[Cpus]] = [[] for _ in homes]
@@ -103,15 +101,12 @@ def _in_turn(node: _Node, homes: int, ranks: int) -> list[Cpus]:
 
 def _round_robin(node: _Node, homes: list[Cpus], ranks: int) -> list[Cpus]:
     masks: list[list[Cpus]] = [[] for _ in homes]
-    placed = passed_over = 0
-    for at in cycle(range(len(homes))):
-        if placed == ranks:
-            break
-        if node.has_room(at):
-            masks[at].append(node.take(at))
-            placed, passed_over = placed + 1, 0
-        elif (passed_over := passed_over + 1) > len(homes):
+    turns = cycle(range(len(homes)))
+    for _ in range(ranks):
+        home = next(filter(node.has_room, islice(turns, len(homes))), None)
+        if home is None:
             raise too_few_cpus(_FULL)
+        masks[home].append(node.take(home))
     return [mask for own in masks for mask in own]  # ranks are numbered object by object
 
 
@@ -119,16 +114,14 @@ def bind(
     machine: Machine, policy: Policy, share: Share, counts_ranks_first: bool
 ) -> list[Cpus] | None:
     """None for unbound ranks."""
-    ranks, each = len(share.ranks), policy.cpus_each or 1
+    ranks, each = len(share.ranks), policy.cpus_per_rank
     cpus = len(objects(machine, policy.cpu_level))
     mapping = _mapping(policy, share, counts_ranks_first)
     binding = _binding(policy, share, mapping, cpus)
     homes = objects(machine, mapping)
     is_one_cpu = mapping == "hwthread" or (mapping == "core" and not policy.hwthreads)
     if each > 1 and is_one_cpu and not policy.per_object:
-        raise Refused(
-            f"a {mapping} has fewer than {each} CPUs", "Give `--map-by` a larger part of the node."
-        )
+        raise too_small(mapping, each)
     if policy.per_object:
         if ranks % policy.per_object and mapping != "node":
             raise not_modelled("`ppr:N` with a number of ranks that N does not divide")
@@ -146,7 +139,7 @@ def bind(
         raise not_modelled("overload-allowed with PE=, or on parts of a node that differ in size")
     if policy.map_by == policy.bind_to == "core" and not policy.binding_is_flag:
         raise not_modelled("a mapping by core together with a parameter that binds to cores")
-    is_whole = mapping in ("slot", "node")
+    is_whole = mapping in WHOLE_NODE
     if is_whole and each > 1:  # a rank's CPUs must be in one package
         packages = objects(machine, "package")
         return _in_turn(_Node(machine, policy, packages, binding), len(packages), ranks)
