@@ -79,3 +79,12 @@ def test_an_abort_is_not_blamed_for_a_suite_that_was_stopped_for_a_hang(tmp_path
     result, _ = judged(stored("suite-stopped", tmp_path))
     severities = {each["rule"]: each["severity"] for each in result["findings"]}
     assert (severities["stall"], severities["failed-rank"]) == ("problem", "note")
+
+
+def test_the_cure_is_shown_if_it_is_the_fix_of_a_note_that_has_only_its_title(tmp_path):
+    result = diagnose(stored("suite-stopped", tmp_path), None)
+    stall, spinning, _ = result.findings
+    assert (stall.severity, spinning.fixes[0].env) == ("problem", result.suite.cure.env)
+    assert "For the whole suite" not in run.text_of(result)
+    spinning.severity = "note"
+    assert "OMPI_MCA_mpi_yield_when_idle=1" in run.text_of(result)

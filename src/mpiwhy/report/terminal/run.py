@@ -55,11 +55,14 @@ def finding_body(finding: Finding, result: Result, width: int) -> list[Line]:
     return lines + widgets.alternative_lines(finding.fixes, width)
 
 
+def _explained_note(result: Result) -> Finding | None:
+    """Where there is no problem, one note has room for its fix."""
+    safe = (each for each in result.findings if all(fix.safety == "safe" for fix in each.fixes))
+    return None if problems_among(result.findings) else next(safe, None)
+
+
 def _in_brief(brief: list[Finding], result: Result, width: int) -> list[Line]:
-    """Titles only. Where there is no problem, one note has room for its fix."""
-    safe = (each for each in brief if all(fix.safety == "safe" for fix in each.fixes))
-    explained = None if problems_among(result.findings) else next(safe, None)
-    lines = []
+    lines, explained = [], _explained_note(result)
     for finding in brief:
         lines.append(title_line(finding, width))
         if result.suite and 0 < len(finding.where) < len(result.jobs):
@@ -100,7 +103,8 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     if in_full and (others or result.not_observed):
         lines.append([])
     lines += _in_brief(others, result, width)
-    if fix := outcome.suite_fix(result, result.findings[:FULL_PROBLEMS]):
+    explained = _explained_note(result)
+    if fix := outcome.suite_fix(result, [explained] if explained else in_full):
         lines += [[], *widgets.fix_lines(fix, f"{outcome.WHOLE_SUITE}: ", width)]
     lines += _changes(result, width)
     if groups := outcome.untold_groups(result, in_full):
