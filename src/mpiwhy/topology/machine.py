@@ -35,7 +35,8 @@ class Machine:
         levels = [self.packages, self.numa_domains, *self.caches.values()]
         levels.sort(key=lambda level: -max(map(len, level), default=0))
         firsts = [_first_of_group(level) for level in (*levels, self.cores)]
-        return {cpu: (*(first.get(cpu, -1) for first in firsts), cpu) for cpu in self.cpus}
+        cores = firsts[-1]  # a core that is in no group of a level is its own
+        return {cpu: (*(first.get(cpu, cores[cpu]) for first in firsts), cpu) for cpu in self.cpus}
 
     def in_order(self, groups: Iterable[Cpus]) -> list[Cpus]:
         return sorted(groups, key=lambda group: self.addresses[min(group)])
