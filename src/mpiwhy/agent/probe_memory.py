@@ -169,9 +169,10 @@ class ProbeMemory:
 
     def totals(self) -> Totals:
         fields = layout.TOTALS.unpack_from(self._memory, layout.TOTALS_AT)
-        lists, phases = fields[8:], len(_PHASES)
-        fields = (*fields[:8], lists[:phases], lists[phases : 2 * phases], lists[2 * phases :])
-        return Totals(*fields)
+        ports = len(fields) - layout.MAX_PORTS  # the lists come last
+        connects, fences = ports - len(_PHASES), ports - 2 * len(_PHASES)
+        lists = fields[fences:connects], fields[connects:ports], fields[ports:]
+        return Totals(*(*fields[:fences], *lists))
 
     def control(self) -> Control:
         return Control(*layout.CONTROL.unpack_from(self._memory, layout.CONTROL_AT))
