@@ -172,7 +172,8 @@ class ProbeMemory:
         ports = len(fields) - layout.MAX_PORTS  # the lists come last
         connects, fences = ports - len(_PHASES), ports - 2 * len(_PHASES)
         lists = fields[fences:connects], fields[connects:ports], fields[ports:]
-        return Totals(*(*fields[:fences], *lists))
+        fields = (*fields[:fences], *lists)
+        return Totals(*fields)
 
     def control(self) -> Control:
         return Control(*layout.CONTROL.unpack_from(self._memory, layout.CONTROL_AT))
