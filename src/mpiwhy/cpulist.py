@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+Cpus = frozenset[int]
 MAX_CPU = 8191
 MOST_RANKS = 1_000_000
 MOST_RANKS_ON_A_NODE = 16_384

@@ -26,8 +26,8 @@ from mpiwhy.analysis.sched import (
     sleeps_often,
     spin_without_yielding,
 )
-from mpiwhy.cpulist import parse_cpus
-from mpiwhy.model.run import Cpus, Node, Rank, Run, Timestamps
+from mpiwhy.cpulist import Cpus, parse_cpus
+from mpiwhy.model.run import Node, Rank, Run, Timestamps
 from mpiwhy.model.thread import Thread
 
 LARGE_JOB_RANKS = 1000  # from here on, cutting intervals at the phases too would slow the report

@@ -9,9 +9,9 @@ from math import inf
 from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.libraries.thread_pools import Pool
-from mpiwhy.model.run import Cpus, Node, Rank, by_job
+from mpiwhy.model.run import Node, Rank, by_job
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording.records import Row, Sample
 

@@ -5,8 +5,8 @@ from collections import Counter
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.contention import Cause, Contention
 from mpiwhy.analysis.sched import Interval, Usage, Window, intervals_of
-from mpiwhy.cpulist import parse_cpus
-from mpiwhy.model.run import Cpus, Node, Run, by_job
+from mpiwhy.cpulist import Cpus, parse_cpus
+from mpiwhy.model.run import Node, Run, by_job
 
 
 def _core_of(mask: Cpus, cores: dict[int, Cpus]) -> Cpus | None:

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.sched import Window, sleeps_often, usage_between
-from mpiwhy.model.run import Cpus, Rank
+from mpiwhy.cpulist import Cpus
+from mpiwhy.model.run import Rank
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording.records import RoundTrip
 

@@ -6,10 +6,9 @@ from argparse import ArgumentParser, ArgumentTypeError
 
 from mpiwhy import wording
 from mpiwhy.cli.options import add_json
-from mpiwhy.cpulist import MOST_RANKS_ON_A_NODE, parse_cpus
+from mpiwhy.cpulist import MOST_RANKS_ON_A_NODE, Cpus, parse_cpus
 from mpiwhy.launchers import programs
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.topology.machine import Cpus
 
 
 def count(text: str) -> int:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from mpiwhy.cpulist import Cpus
 from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers.hosts import Share
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 OTHER_CPUS = "Name only CPUs that the job may use."
 _LONGEST_LIST = 4096

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.cpulist import Cpus
+from mpiwhy.topology.machine import Machine
 
 Settings = Mapping[str, str]
 

@@ -5,11 +5,11 @@ This follows hwloc_bind.c of MVAPICH2 2.3.7. Version 4 is built on MPICH 4, and 
 
 import re
 
-from mpiwhy.cpulist import parse_cpus, positive
+from mpiwhy.cpulist import Cpus, parse_cpus, positive
 from mpiwhy.errors import Refused, not_modelled
 from mpiwhy.libraries.base import MpiLibrary, Settings
 from mpiwhy.libraries.mpich import MPICH_ABI
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 _PLACING = ("CPU_MAPPING", "CPU_BINDING_POLICY", "CPU_BINDING_LEVEL", "HYBRID_BINDING_POLICY")
 

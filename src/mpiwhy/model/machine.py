@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.recording.records import Topology
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 
 def machine_of(topology: Topology, allowed: Cpus, quota_cpus: float | None = None) -> Machine:

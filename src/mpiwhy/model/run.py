@@ -15,13 +15,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.thread import Thread
 from mpiwhy.recording import records
 
-Cpus = frozenset[int]
 Frames = tuple[records.Frame, ...]
 
 

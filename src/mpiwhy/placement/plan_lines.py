@@ -6,7 +6,7 @@ from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from mpiwhy import wording
-from mpiwhy.cpulist import format_cpus, format_list
+from mpiwhy.cpulist import Cpus, format_cpus, format_list
 from mpiwhy.errors import Unpredictable, UserError
 from mpiwhy.launchers.base import Launcher, Way
 from mpiwhy.launchers.context import LaunchContext, Shape
@@ -16,7 +16,7 @@ from mpiwhy.launchers.registry import by_name, launchers
 from mpiwhy.libraries.mpi import Software, library_of
 from mpiwhy.placement.planner import Plan
 from mpiwhy.placement.predict import launch_of, predict_binding
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 _USUAL = [kind for kind in launchers() if kind.is_planned_unasked]
 INSTALLED_AS = [

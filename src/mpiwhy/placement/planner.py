@@ -8,7 +8,8 @@ from math import ceil
 from operator import eq
 from typing import NamedTuple
 
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.cpulist import Cpus
+from mpiwhy.topology.machine import Machine
 
 # Idling more than a third of a rank's cores costs more than crossing a NUMA node once does.
 _LEAST_SHARE_USED = 2 / 3

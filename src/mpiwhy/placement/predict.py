@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from mpiwhy.cpulist import MAX_CPU, MOST_RANKS_ON_A_NODE, parse_cpus, whole_number
+from mpiwhy.cpulist import MAX_CPU, MOST_RANKS_ON_A_NODE, Cpus, parse_cpus, whole_number
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import prefix_commands, programs
 from mpiwhy.launchers.base import Launcher
@@ -25,7 +25,7 @@ from mpiwhy.libraries import mpi
 from mpiwhy.libraries import thread_pools as pools
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.recording.records import Gap
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 Linker = Callable[[str], list[str] | None]  # a program's libraries, if they can be read
 

@@ -16,13 +16,13 @@ from mpiwhy.agent.collectors.base import Collector, Collectors, Context
 from mpiwhy.agent.collectors.launcher_info import LauncherInfoCollector
 from mpiwhy.agent.recorder import Recorder
 from mpiwhy.agent.tracker import Tracker
-from mpiwhy.cpulist import format_mask, parse_cpus
+from mpiwhy.cpulist import Cpus, format_mask, parse_cpus
 from mpiwhy.launchers.identity import LOCAL_SIZE_VARIABLES, identify
 from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.linux import procfs
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.machine import machine_of
-from mpiwhy.model.run import Cpus, Rank, Run
+from mpiwhy.model.run import Rank, Run
 from mpiwhy.phases import Timestamp
 from mpiwhy.placement.predict import LocalRank
 from mpiwhy.probe import GUARD_OFF_VARIABLE

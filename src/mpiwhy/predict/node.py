@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mpiwhy import wording
 from mpiwhy.agent.collectors.launcher_info import VersionQueries
-from mpiwhy.cpulist import format_list, parse_cpus
+from mpiwhy.cpulist import Cpus, format_list, parse_cpus
 from mpiwhy.errors import UserError
 from mpiwhy.launchers import programs
 from mpiwhy.libraries.mpi import Software
@@ -17,7 +17,7 @@ from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.linux.sysfs import read_topology
 from mpiwhy.model.machine import machine_of
 from mpiwhy.topology.hwloc import parse_xml
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 from mpiwhy.topology.synthetic import parse_description
 
 MAX_BYTES = 32 << 20

@@ -12,6 +12,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from mpiwhy.analysis.contention import Cause
+from mpiwhy.cpulist import Cpus
 from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.libraries import thread_pools
@@ -19,7 +20,7 @@ from mpiwhy.placement.predict import LocalRank
 from mpiwhy.placement.remedy import Load, balance
 from mpiwhy.rules.finding import Finding, Fix, Where
 from mpiwhy.rules.fixes import launch_fixes, unsized_pools
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 ROUNDING = 1e-6
 

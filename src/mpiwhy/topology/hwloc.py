@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from xml.etree import ElementTree
 
-from mpiwhy.cpulist import MAX_CPU, whole_number
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.cpulist import MAX_CPU, Cpus, whole_number
+from mpiwhy.topology.machine import Machine
 
 _INSTRUCTION_CACHE = "2"
 _WORD = r"\s*+(?:(?:0[xX])?[0-9a-fA-F]{1,8}\s*+)?"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-Cpus = frozenset[int]
+from mpiwhy.cpulist import Cpus
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,8 +4,8 @@ import re
 from math import prod
 from typing import NamedTuple
 
-from mpiwhy.cpulist import MAX_CPU
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.cpulist import MAX_CPU, Cpus
+from mpiwhy.topology.machine import Machine
 
 _MOST_LEVELS = 32
 _KINDS = {

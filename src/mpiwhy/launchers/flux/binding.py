@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import cycle, islice
 from math import ceil
 
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.cmdline import LaunchLine
 from mpiwhy.launchers.context import Binding, LaunchContext, masks_in_hex, union
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 
 def _distributed(cores: Sequence[Cpus], ranks: int) -> list[Cpus]:

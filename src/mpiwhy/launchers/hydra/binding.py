@@ -2,12 +2,12 @@
 
 import re
 
-from mpiwhy.cpulist import parse_cpus, positive
+from mpiwhy.cpulist import Cpus, parse_cpus, positive
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.context import OTHER_CPUS, Binding, LaunchContext, objects, union
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 OPTIONS = """
     n np ppn hostfile machinefile hosts genv env genvall envall wdir prepend-rank

@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from itertools import accumulate
 
-from mpiwhy.cpulist import positive
+from mpiwhy.cpulist import Cpus, positive
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.context import Binding, LaunchContext, masks_in_hex, objects, union
 from mpiwhy.launchers.hydra.binding import OPTIONS, hosts_of, share_of
 from mpiwhy.schedulers.slurm import SLURM
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 _LEVELS = {"core": "core", "socket": "package", "sock": "package", "numa": "numa", "node": "node"}
 _MODELLED = ("I_MPI_PIN", "I_MPI_PIN_DOMAIN")

@@ -3,14 +3,13 @@
 import re
 from collections import Counter
 
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.context import Binding, LaunchContext, objects, union
 from mpiwhy.launchers.openmpi import orte, prrte
 from mpiwhy.launchers.openmpi.line import OpenMpiLine
 from mpiwhy.launchers.openmpi.policy import Policy, read_policy
-from mpiwhy.topology.machine import Cpus
 
 _RANKFILE_LINE = re.compile(r"rank\s+(\d+)\s*=\s*(\S+)\s+slots?\s*=\s*(?:(\d+):)?([\d,-]+)")
 

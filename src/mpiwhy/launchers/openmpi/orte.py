@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from mpiwhy.cpulist import Cpus
 from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers.context import objects, union
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.launchers.openmpi.mapping import WHOLE_NODE
 from mpiwhy.launchers.openmpi.policy import Policy, pe_needs, too_few_cpus, too_small
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 
 def _objects(machine: Machine, level: str) -> list[Cpus]:

@@ -3,12 +3,13 @@
 from collections import Counter
 from itertools import cycle, islice
 
+from mpiwhy.cpulist import Cpus
 from mpiwhy.errors import Refused, not_modelled
 from mpiwhy.launchers.context import objects, union
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.launchers.openmpi.mapping import WHOLE_NODE
 from mpiwhy.launchers.openmpi.policy import Policy, pe_needs, too_few_cpus, too_small
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 _WIDEST_FIRST = ("node", "slot", "package", "numa", "l3cache", "l2cache", "core", "hwthread")
 _FULL = "too few CPUs are left to bind every rank"

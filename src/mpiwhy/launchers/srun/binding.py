@@ -4,14 +4,14 @@ import re
 from dataclasses import replace
 from math import ceil
 
-from mpiwhy.cpulist import parse_cpus, positive
+from mpiwhy.cpulist import Cpus, parse_cpus, positive
 from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.context import OTHER_CPUS, Binding, LaunchContext, masks_in_hex, union
 from mpiwhy.launchers.srun.line import EXPORT_VARIABLES, SrunLine, cpus_in_tres, without_verbosity
 from mpiwhy.schedulers.hostlist import hosts_in_list
 from mpiwhy.schedulers.slurm import SLURM
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 _MODELLED = """
     ntasks nodes cpus-per-task tres-per-task ntasks-per-node cpu-bind distribution overcommit

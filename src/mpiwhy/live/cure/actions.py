@@ -12,10 +12,9 @@ from msgspec.structs import replace
 
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.analysis import thresholds
-from mpiwhy.cpulist import format_cpus, parse_cpus
+from mpiwhy.cpulist import Cpus, format_cpus, parse_cpus
 from mpiwhy.linux import procfs
 from mpiwhy.live.cure.spin_limits import find_spin_limits
-from mpiwhy.model.run import Cpus
 from mpiwhy.phases import Timestamp
 from mpiwhy.probe.layout import MOVE_PINS, MOVE_SPREADS
 from mpiwhy.recording.records import Change, Row, Sample

@@ -9,12 +9,12 @@ from mpiwhy.analysis.contention import Cause, Contention, cpus_of
 from mpiwhy.analysis.sched import spins_without_yielding
 from mpiwhy.analysis.smt import find_smt_contention
 from mpiwhy.analysis.wakeups import find_pair
-from mpiwhy.cpulist import parse_cpus
+from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.launchers import programs
 from mpiwhy.live.cure import actions
 from mpiwhy.live.cure.actions import Action
 from mpiwhy.model.machine import machine_of
-from mpiwhy.model.run import Cpus, Rank, by_job
+from mpiwhy.model.run import Rank, by_job
 from mpiwhy.placement.planner import plan_node
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.schedulers.registry import cpus_granted

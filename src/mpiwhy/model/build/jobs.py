@@ -13,7 +13,8 @@ from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.registry import by_name
 from mpiwhy.libraries.mpi import Software, identify_library
 from mpiwhy.model.build.ranks import LauncherProcess, NodeGroup
-from mpiwhy.model.run import Cpus, Job, Rank
+from mpiwhy.cpulist import Cpus
+from mpiwhy.model.run import Job, Rank
 from mpiwhy.schedulers import registry as schedulers
 
 CLOCK_SLACK_S = 0.25

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.analysis.sched import Usage, usage_between
-from mpiwhy.cpulist import format_list
-from mpiwhy.model.run import Cpus, Job, Node, Rank, by_job
+from mpiwhy.cpulist import Cpus, format_list
+from mpiwhy.model.run import Job, Node, Rank, by_job
 from mpiwhy.model.thread import Thread
 from mpiwhy.report.phrases.environment import hardware_of
 from mpiwhy.report.phrases.findings import name_jobs

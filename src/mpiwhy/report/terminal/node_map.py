@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from mpiwhy import wording
-from mpiwhy.cpulist import format_list
+from mpiwhy.cpulist import Cpus, format_list
 from mpiwhy.report.phrases.environment import hardware
 from mpiwhy.report.terminal.widgets import Line, Piece, columns, left_out, paragraph
 from mpiwhy.results.schemas.plan import MachineResult, Placed
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 MOST_ROWS = 16
 _MARKS = {

@@ -5,8 +5,9 @@ from functools import cache
 
 from msgspec import Struct
 
+from mpiwhy.cpulist import Cpus
 from mpiwhy.results.run import FORMAT, Version
-from mpiwhy.topology.machine import Cpus, Machine
+from mpiwhy.topology.machine import Machine
 
 
 class Placed(Struct):
