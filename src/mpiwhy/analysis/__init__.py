@@ -1,1 +1,1 @@
-"""What the measurements of a run show: who queued, waited or went first, and why."""
+"""What the measurements of a run show: who queued, waited or failed first, and why."""

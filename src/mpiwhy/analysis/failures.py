@@ -1,4 +1,4 @@
-"""The rank that went first, in a job whose other ranks waited for it."""
+"""The rank that failed first, in a job whose other ranks waited for it."""
 
 import signal
 from math import inf

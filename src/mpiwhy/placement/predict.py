@@ -219,8 +219,8 @@ class _Program:
         missing = [name for name in self.libraries if os.sep not in name]
         if self.is_opaque and not threads:
             cause = (
-                "its libraries are not known, as it is a script, an interpreter, "
-                "statically linked or not on this machine"
+                "mpiwhy cannot see which libraries it uses, as the file is not on this machine, "
+                "or is a script, an interpreter or statically linked"
             )
             if self.pools:
                 cause += ", so only the threads that variables ask for were counted"

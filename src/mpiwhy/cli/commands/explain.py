@@ -66,9 +66,12 @@ def _show_headlines(rules: Iterable[Rule]) -> None:
 def _search(typed: str) -> None:
     entry, rules = definition(typed), rules_for(typed)
     if not (entry or rules):
+        terms = re.findall(r"\*\*(.+?)\*\*", GLOSSARY.read_text(encoding="utf-8"))
+        terms += [term for rule in RULES.values() for term in rule.search_terms]
+        known = [*RULES, *(term for term in terms if len(term) > 3)]  # `gpu` is no slip for `CPU`
         raise UserError(
             f"mpiwhy knows no rule, symptom or term '{typed}'.",
-            f"{suggestion(typed, RULES)}`mpiwhy explain` lists the rules, and "
+            f"{suggestion(typed, known)}`mpiwhy explain` lists the rules, and "
             "`mpiwhy explain glossary` the terms.",
         )
     if entry:

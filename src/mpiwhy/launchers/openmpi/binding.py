@@ -61,7 +61,8 @@ def _share(launcher: OpenMpiLine, node: LaunchContext, policy: Policy) -> hosts.
     share = hosts.deal(turns, ranks or total, slots)
     if len(share.ranks) > share.slots and not policy.may_oversubscribe:
         raise Refused(
-            f"{share.job_ranks} ranks do not fit {slots.total()} slots, of one rank each",
+            f"it asks for {share.job_ranks} ranks, and there are only {slots.total()} slots "
+            "(places for a rank; by default one for each core)",
             "Ask for fewer ranks, or add `--oversubscribe`.",
         )
     return share

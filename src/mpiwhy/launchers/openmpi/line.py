@@ -340,7 +340,7 @@ class OpenMpiLine(Launcher):
         if not self.launch.mpi.is_told_to_yield:
             return super().why_spinning()
         if setting := self.setting(_YIELD):
-            return f"{setting} decides if Open MPI gives up the CPU while waiting; it did not."
+            return f"With {setting}, Open MPI did not give up the CPU while it waited."
         if slots := self.line.find(*_HOSTS):
             return (
                 f"`{slots[0]}` declares enough slots, "

@@ -15,11 +15,14 @@ LONGEST_NAME = 60
 LONGEST_LINE = 70
 SMALLEST_COST_S = 0.01
 PROOF = "To time the job with and without the fix"
+NOT_SAFE = "not safe: it could break the job"
+MORE = "`mpiwhy explain {rule}` says more."
 TERMS = {  # by the first part of a metric's name
     "fences": METRICS["fences.init"].definition,
     "connections": "Connections are the pairs of ranks that opened a TCP connection in each phase.",
     "masks": "Masks are the CPUs that ranks may use: `2 on [0]` is two ranks bound to CPU 0.",
     "yielding": "Yielding is whether a rank gives up its CPU while it waits.",
+    "thread_pools": "Thread pools count threads by who started them, as in `1 of PMIx`.",
     "hand_off_us": "A hand-off is one thread waking another and waiting for its answer.",
 }
 
@@ -69,7 +72,7 @@ def place(finding: Finding, result: Result) -> str:
     if len(hosts) < len(all_hosts):
         parts.append(f"on {wording.hosts(hosts)}, {len(hosts):,} of {len(all_hosts):,} nodes")
     elif len(all_hosts) > 1:
-        parts.append(f"on all {len(all_hosts):,} nodes")
+        parts.append("on both nodes" if len(all_hosts) == 2 else f"on all {len(all_hosts):,} nodes")
     if is_in_some_jobs and job.argv:
         parts.append(f"for example in `{wording.brief_line(job.argv, LONGEST_LINE)}`")
     if len(hosts) > 1 and finding.cost_s is not None:
@@ -78,7 +81,7 @@ def place(finding: Finding, result: Result) -> str:
 
 
 def fix_title(fix: Fix) -> str:
-    return fix.title if fix.safety == "safe" else f"{fix.title} (not safe; see `mpiwhy explain`)"
+    return fix.title if fix.safety == "safe" else f"{fix.title} ({NOT_SAFE})"
 
 
 def fix_command(fix: Fix) -> str:

@@ -39,7 +39,7 @@ def _unproven(figure: Time | FindingChange) -> str:
         name, was, now = f"the {_time_name(figure)} time", figure.before_s, figure.after_s
     else:
         name, was, now = f"the cost of {figure.rule}", figure.before.cost_s, figure.after.cost_s
-    return f"{name} went from {was:.2f} s to {now:.2f} s, which may be noise"
+    return f"{name} went from {was:.2f} s to {now:.2f} s, which these runs do not prove"
 
 
 def _headline(comparison: Comparison) -> Line:
@@ -162,7 +162,7 @@ def _time(time: Time, good: str) -> tuple[str, str, str]:
         text += f"   {verdict} ({low:.2f} to {high:.2f} times as long)"
         style = {"slower": "red", "faster": good}.get(verdict, "dim")
     elif plainly_differ(time.before_s, time.after_s):
-        text, style = f"{text}   differs, but that may be noise", "yellow"
+        text, style = f"{text}   differs, but that is not proven", "yellow"
     return _time_name(time), text, style
 
 

@@ -6,6 +6,7 @@ import textwrap
 from typing import TextIO
 
 from mpiwhy import wording
+from mpiwhy.report.phrases.findings import NOT_SAFE
 from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.run import FULL_PROBLEMS, MOST_GAPS
 from mpiwhy.report.terminal.widgets import NARROWEST, Line, paragraph, title_line
@@ -117,7 +118,7 @@ def _conclusion(result: FixResult, width: int) -> list[Line]:
     value, ends = _factor(best.speedup, *best.interval)
     title = f"Proven: {value} times as fast (allowing for noise, {ends})"
     if best.safety != "safe":
-        title += "; not safe, see `mpiwhy explain`"
+        title += f"; {NOT_SAFE}"
     command = wording.shell_line(best.argv, best.env)
     return _pasted(title, [command], _style_of("faster", result)) + _other_forms(best)
 

@@ -14,7 +14,7 @@ MOST_ROWS = 16
 _MARKS = {
     ".": "A dot is an idle core.",
     "x": "An x is a core that the job may not use.",
-    "*": "A * stands for three ranks or more.",
+    "*": "A * is a core on which three ranks or more may run.",
 }
 _STYLES = ("cyan", "green", "yellow", "magenta")
 
@@ -89,7 +89,8 @@ def picture(machine: Machine, placed: Sequence[Placed], width: int) -> list[Line
         key.append("Two ranks that share a core are joined by +.")
     if level:
         key.append(f"Cores within [ ] share an L{level} cache.")
-    return lines + paragraph(" ".join(["Each entry is a core, with the rank on it.", *key]), width)
+    key.insert(0, "Each entry is a core, with the rank that may run on it.")
+    return lines + paragraph(" ".join(key), width)
 
 
 def rank_table(placed: Sequence[Placed]) -> list[Line]:

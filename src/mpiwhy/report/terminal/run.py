@@ -73,6 +73,8 @@ def _in_brief(brief: list[Finding], result: Result, width: int) -> list[Line]:
                 lines += paragraph(finding.observations[0], width)
             if finding.fixes[0].argv:
                 lines += widgets.alternative_lines(finding.fixes[:1], width)
+    if len(lines) == len(brief) == len(result.findings) > 0:  # or nothing would say what to do
+        lines.append([(f"  {findings.MORE.format(rule=brief[0].rule)}", "dim")])
     return lines
 
 

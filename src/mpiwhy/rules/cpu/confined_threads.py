@@ -11,8 +11,9 @@ while its workers run elsewhere.
 ## Why
 
 Launchers bind ranks without knowing how many threads they will start, and every thread inherits
-that binding. Open MPI 4 binds each rank to one core when there are at most two ranks, Open MPI 5
-always does, and srun gives a task one CPU. MVAPICH 2 and 3 bind each rank to one CPU in `MPI_Init`.
+that binding. By default, Open MPI 4 binds each rank to one core in a job of one or two ranks,
+Open MPI 5 does so in larger jobs too, and srun gives each rank one CPU. MVAPICH 2 and 3 bind each
+rank to one CPU in `MPI_Init`.
 
 ## Example
 
@@ -58,7 +59,7 @@ def predict(node: PredictedNode) -> Findings:
     yield node.finding(
         node.short_of_cpus,
         summary=f"{threads_of(node.inside[worst])} threads would be bound to "
-        f"{wording.count(len(worst), 'CPU')} while others are idle",
+        f"{wording.count(len(worst), 'CPU')} while other CPUs are idle",
         why=f"{pinning.why_so_many_threads(node)} {pinning.why_would_be_pinned(node)}",
         fixes=node.moving_fixes(),
     )

@@ -103,7 +103,7 @@ def find(context: RuleContext) -> Findings:
         return
     worst = max(found, key=lambda each: (_is_away(each), each.remote_share))
     run, its = ("run", "their") if len(found) > 1 else ("runs", "its")
-    fault = f"away from {its} memory" if _is_away(worst) else "across NUMA nodes"
+    fault = f"far from {its} memory" if _is_away(worst) else "across NUMA nodes"
     observed = f"Rank {worst.rank.number} ran {_by_node(worst.ran)}"
     if worst.memory:
         observed += f"; its {worst.memory_kib // 1024} MiB of memory lay {_by_node(worst.memory)}"

@@ -46,7 +46,7 @@ def _pinning_script(contention: ContentionSummary) -> str | None:
 def others_idle(contention: ContentionSummary) -> str:
     elsewhere = len(contention.typical.allowed - contention.typical.cpus)
     idle = max(1, min(round(contention.idle_cpus), elsewhere))
-    return wording.count(idle, "other is idle", "others are idle")
+    return wording.count(idle, "other CPU is idle", "other CPUs are idle")
 
 
 def why_pinned(contention: ContentionSummary) -> str:

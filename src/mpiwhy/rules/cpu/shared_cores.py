@@ -70,7 +70,7 @@ def predict(node: PredictedNode) -> Findings:
         ranks = node.pinned_by_openmp
         why = pinning.why_openmp_pins(thread_pools.openmp_binding(node.launch.settings))
         what = f"OpenMP would bind the threads of {len(ranks)} ranks to the same CPUs"
-    summary = f"{what} while others are idle"
+    summary = f"{what} while other CPUs are idle"
     yield node.finding(ranks, summary, why, node.moving_fixes())
 
 

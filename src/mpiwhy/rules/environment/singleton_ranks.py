@@ -78,8 +78,8 @@ def find(context: RuleContext) -> Findings:
         observations=[
             "MPI_COMM_WORLD had size 1, so each process did all the work. Check the results."
         ],
-        why=f"The program uses {launch.library} ({path}), which does not understand "
-        f"how the launcher of {launch.launcher} starts it.",
+        why=f"The program uses {launch.library} ({path}), but was started by "
+        f"{launch.launcher}, and the two do not understand each other.",
         fixes=_fixes(context.run, jobs),
     )
 

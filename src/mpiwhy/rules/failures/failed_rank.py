@@ -4,7 +4,7 @@ A rank crashed or left early, and the other ranks waited for it or were ended.
 
 ## What
 
-The finding names the rank that went first, and how: with an exit status, by a signal, through
+The finding names the rank that failed first, and how: with an exit status, by a signal, through
 `MPI_Abort`, killed for lack of memory, by calling `MPI_Finalize` too early, or by ending before
 `MPI_Init`. The other ranks then waited long enough to count as hung, or the launcher ended them.
 Workers that finish early while the others carry on are not reported.
@@ -35,6 +35,7 @@ Safe, but the fix only makes the job end at once. To learn why the rank failed, 
 """
 
 import re
+import signal
 from enum import StrEnum
 
 from mpiwhy import wording
@@ -48,6 +49,7 @@ from mpiwhy.rules.failures import groups
 from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import remedy_fixes
 
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT)
 _POINT_TO_POINT = re.compile("(?i)send|recv|probe|wait|test")
 
 
@@ -95,9 +97,21 @@ def _prevention(run: Run, rank: Rank, how: _How) -> list[Fix]:
     return remedy_fixes(run, [(job.launch, remedy)], f"end the job when a rank {event}")
 
 
+def _advice(failure: Failure, how: _How) -> str:
+    if how is _How.OUT_OF_MEMORY:
+        return "Give the job more memory, or put fewer ranks on each node"
+    if how is _How.SIGNAL and failure.signal in (signal.SIGKILL, signal.SIGTERM):
+        return "Find out what sent the signal: look for a memory or time limit in the job's log"
+    advice = f"Read the last output of rank {failure.rank.number}"
+    if how is _How.SIGNAL and failure.signal in _CRASHES:
+        advice += ". To find the line, build with -g and run the program in a debugger"
+    return advice
+
+
 def _account(failures: list[Failure], how: _How, left_at: float | None) -> str:
     failure, rank = failures[0], failures[0].rank
-    went = f"Rank {rank.number} (pid {rank.latest.process.id[0]} on {rank.node.host}) went first"
+    went = f"Rank {rank.number} (pid {rank.latest.process.id[0]} on {rank.node.host}) "
+    went += "entered MPI_Finalize first" if how is _How.EARLY_FINALIZE else "ended first"
     if left_at:
         went += f", {wording.duration(left_at - rank.job.span[0])} after the launch"
     if (call := rank.latest.status.call) and how not in (_How.ABORT, _How.EARLY_FINALIZE):
@@ -127,16 +141,15 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     elif hang:
         what += ", and the others wait for it"
         why = "MPI does not tell the other ranks, so they wait for ever."
-    advice = f"Look at the output or the core file of rank {rank.number}"
-    if how is _How.OUT_OF_MEMORY:
-        advice = "Give the job more memory, or put fewer ranks on each node"
+    is_of_another_job = any(each.job is not rank.job for each in failure.others)
+    who = f"rank {rank.number}" + (f" of job {rank.job.number}" if is_of_another_job else "")
     # Only a test driver can vouch for a failure, and one that we stopped had no chance to.
     is_passed_test = run.exit_code == 0 and all(each.rank.job.test for each in failures)
     is_excused = is_passed_test or (run.stop and len(run.jobs) > 1)
     return Finding(
         severity="problem" if hang or not is_excused else "note",
         where=locate(rank for each in failures for rank in each.with_it),
-        summary=f"rank {rank.number} {what}",
+        summary=f"{who} {what}",
         cost_s=round(hang.seconds, 3) if hang else None,
         evidence={
             "rank": rank.number,
@@ -149,7 +162,7 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
         },
         observations=[_account(failures, how, left_at), *groups.obstacles(waiting)],
         why=why,
-        fixes=(_prevention(run, rank, how) if hang else []) or [Fix(advice)],
+        fixes=(_prevention(run, rank, how) if hang else []) or [Fix(_advice(failure, how))],
         groups=groups.group_ranks(finalizing, until) + groups.group_ranks(failure.others, until),
     )
 
@@ -164,7 +177,8 @@ def find(context: RuleContext) -> Findings:
 RULE = Rule(
     page=__doc__,
     symptoms="crash, segfault, segmentation fault, sigsegv, signal, killed, died, dead, fails, "
-    "abort, mpi_abort, exception, traceback, out of memory, oom, exit code, hang",
+    "abort, mpi_abort, exception, traceback, out of memory, oom, exit code, hang, sigkill, "
+    "sigabrt, exit 137, exit 139, core file, core dump",
     tags={Tag.FAILED},
     find=find,
 )

@@ -66,15 +66,24 @@ def _of_ranks(hang: Hang) -> Finding:
     elif set(calls) <= set(FINALIZES):
         kind, what = "finalize", "MPI_Finalize does not end"
         why = "The program has done its work; the MPI library or its network code is stuck."
-        fix = Fix("Complete all requests before MPI_Finalize, or try another MPI or transport")
+        fix = Fix(
+            "Finish every MPI_Isend and MPI_Irecv with MPI_Wait before MPI_Finalize, "
+            "or try another MPI or transport"
+        )
     elif all("init" in call.lower() for call in calls):
         kind, what = "init", "MPI_Init does not end"
         why = "The ranks have started, but the MPI library cannot connect them."
         fix = Fix("Check that all nodes have the same MPI and can reach each other")
     else:
         kind, what = "deadlock", f"every rank waits, in {wording.series(calls[:3])}"
-        why = "No rank sends what another waits for. One very long call would look the same."
-        fix = Fix("Check that these calls match in peer, tag, communicator and order")
+        why = (
+            "This looks like a deadlock: each rank waits for something that no other will send. "
+            "One very slow MPI call would look the same."
+        )
+        fix = Fix(
+            "Check that each receive has a send with the matching rank, tag and communicator, and "
+            "that all ranks make their collective calls, such as MPI_Barrier, in the same order"
+        )
     return Finding(
         severity="problem",
         where=locate(hang.waiting),
@@ -82,7 +91,8 @@ def _of_ranks(hang: Hang) -> Finding:
         cost_s=round(hang.seconds, 3),
         evidence={"kind": kind, "calls": calls, "unanswered": unanswered},
         observations=[
-            f"No rank ended a call, computed or moved data in {wording.duration(hang.seconds)}.",
+            f"For {wording.duration(hang.seconds)}, "
+            "no rank finished an MPI call, computed or moved data.",
             *groups.obstacles(hang.waiting),
         ],
         why=why,

@@ -56,11 +56,16 @@ def _details(delay: Delay) -> str:
     elif names:
         parts.append(f"{names} did not answer")
     if frames := named_frames(delay.frames)[:2]:
-        parts.append("it was in " + ", called from ".join(frame.function for frame in frames))
+        parts.append(
+            "the process was in " + ", called from ".join(frame.function for frame in frames)
+        )
     elif delay.frames:
-        parts.append(f"it was called from {describe_frame(delay.frames[0])}")
+        parts.append(f"the process was seen in {describe_frame(delay.frames[0])}")
     elif delay.place == Place.LIBRARY:
-        parts.append("to see where, mpiwhy needs a second of it and permission to sample the rank")
+        parts.append(
+            "the function is not known: to see it, one call must last over a second, "
+            "and Linux must let mpiwhy read the rank's stack"
+        )
     share = None if delay.place == Place.FENCE else delay.cpu_share
     if share is not None and share < BLOCKED_CPU_SHARE:
         parts.append(f"it used a CPU only {wording.percent(share)} of that time")
@@ -107,7 +112,7 @@ def delay_finding(
         return
     worst = by_kind[kinds[0]][0]
     late = worst.rank if worst.is_straggler else None
-    lead = f"rank {late.number} was late:" if late else "time went into"
+    lead = f"rank {late.number} was late:" if late else "the job lost time on"
     blamed = ([d.rank] if d.is_straggler and d.rank else d.job.ranks for d in delays)
     why, fixes = remedy(by_kind[kinds[0]])
     yield Finding(

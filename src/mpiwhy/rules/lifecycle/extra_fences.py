@@ -70,14 +70,14 @@ def find(context: RuleContext) -> Findings:
     yield Finding(
         severity=context.severity(cost_s),
         where=locate(rank for each in surplus for rank in each.ranks),
-        summary=f"all ranks wait for each other {sum(made.values())} times in Init and Finalize; "
-        f"{sum(needed.values())} would do",
+        summary=f"all ranks wait for each other {sum(made.values())} times as MPI starts and "
+        f"ends; {sum(needed.values())} would do",
         cost_s=round(cost_s, 4),
         evidence={"fences": made, "needed": needed},
         observations=[
             "A fence is a point at which every rank waits for all the others through the launcher. "
             f"MPI_Finalize made {made[Phase.FINALIZE]} and needs {needed[Phase.FINALIZE]}. "
-            f"MPI_Init made {made[Phase.INIT]} and needs {needed[Phase.INIT]}: "
+            f"MPI_Init made {made[Phase.INIT]} and needs {needed[Phase.INIT]}. It made them in "
             f"{wording.series(map(_describe, fences[Phase.INIT]))}."
         ],
         why=f"{job.launch.library} repeats them, and each takes longer with more nodes.",

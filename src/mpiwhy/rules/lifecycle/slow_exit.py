@@ -46,14 +46,20 @@ def _remedy(delays: list[Delay]) -> tuple[str, list[Fix]]:
     worst, why = delays[0], ""
     if worst.place == Place.CHILD:
         why = "A launcher waits for every process that shares a rank's output."
-        advice = "End that process with its rank, or redirect its output and close its $PMI_FD"
+        advice = (
+            "End that process before its rank exits, or start it with `>/dev/null 2>&1`. If PMI_FD "
+            "is set, it must also close that file descriptor, the rank's connection to the launcher"
+        )
     elif worst.activity == Activity.CONNECTING:
         why = "The library connects to the other ranks only to send a last message."
         advice = "Use a newer MPI or another transport; `mpiwhy scale` shows how this grows"
     elif worst.place == Place.LAUNCHER:
         advice = "Look for slow storage under TMPDIR, or much output left to forward"
     else:
-        advice = "Check callbacks on MPI_COMM_SELF and any profiler, then MPI's transport"
+        advice = (
+            "MPI_Finalize also runs the clean-up code of profilers and other libraries, so time "
+            "the job without them. If it is still slow, try another MPI or transport"
+        )
     return why, [Fix(advice)]
 
 

@@ -45,14 +45,16 @@ from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
 from mpiwhy.rules.lifecycle.delay_findings import delay_finding
 
 _ADVICE = {
-    Place.LAUNCHER: "Time `ssh HOST true` and a launch of `true`. Under Slurm, see if the CPUs "
-    "are taken",
-    Place.LOADING: "Keep the program and its packages on local disks or in one image, and import "
-    "less before MPI starts",
-    Place.PROGRAM: "Move that work after MPI_Init, or out of the launch",
-    Place.SLEEP: "Remove that sleep, or the component that makes it",
+    Place.LAUNCHER: "Time `ssh HOST true` for each node or, under Slurm, see if another step "
+    "holds the CPUs",
+    Place.LOADING: "Keep the program and its packages on local disks or in a container image, and "
+    "import less before MPI starts",
+    Place.PROGRAM: "Find what the program, or the script that starts it, does before MPI_Init. "
+    "What need only be done once belongs before the launch line",
+    Place.SLEEP: "Remove that sleep, or turn off the library that sleeps",
     Place.FENCE: "Check the launcher and its network; `mpiwhy scale` shows how this grows",
-    Place.LIBRARY: "Turn off the MPI library's components that this machine does not need",
+    Place.LIBRARY: "Tell the MPI library to try only the networks that this machine has; "
+    "`mpiwhy explain transport` names the settings",
 }
 
 
@@ -63,7 +65,7 @@ def _remedy(run: Run, delays: list[Delay]) -> tuple[str, list[Fix]]:
         return "A name server is slow, or does not answer.", [Fix(advice)]
     if worst.activity == Activity.TRANSPORTS:
         why = "The library tries transports (ways to send messages) that this job does not use."
-        advice = "Name the transport that the job uses, so that no other is opened"
+        advice = "Tell the library which one to use; `mpiwhy explain transport` names the settings"
         return why, shared_memory_fixes(run, jobs) or [Fix(advice)]
     if worst.activity == Activity.DISPLAYS:
         why = "MPI examines the node with hwloc, which looks for displays and OpenCL devices."

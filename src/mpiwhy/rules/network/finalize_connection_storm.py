@@ -66,11 +66,12 @@ def find(context: RuleContext) -> Findings:
             f"The program itself needed {wording.count(earlier, 'connection')}. "
             "Ten times the ranks would open a hundred times as many."
         ],
-        why="The MPI library, a profiler or a callback on MPI_COMM_SELF sends to every other rank.",
+        why="The MPI library, a profiler or a library's clean-up code sends to every other rank.",
         fixes=[
             Fix(
-                "Replace that exchange by a barrier. If the library makes it, use another of its "
-                "transports (in MPICH, from ch3's OFI module to ch4)"
+                "If your code or a profiler sends those messages, use MPI_Barrier instead. If the "
+                "MPI library does, use another MPI, or another build of it (for MPICH, one whose "
+                "`mpichversion` shows the device ch4, not ch3)"
             )
         ],
     )

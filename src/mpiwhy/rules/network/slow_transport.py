@@ -97,7 +97,7 @@ def find(context: RuleContext) -> Findings:
             f"At least {traffic.segments:,} TCP packets with {traffic.size / 1e6:,.1f} MB passed "
             f"between {wording.count(len(traffic.ranks), 'rank')} on {traffic.ranks[0].node.host}."
         ],
-        why=f"{causes} rules out shared memory, which is much faster." if causes else "",
+        why=f"Shared memory, which is much faster, is turned off by {causes}." if causes else "",
         fixes=setting_fixes(context.run, settings, "allow shared memory too") or [Fix(advice)],
     )
 
