@@ -6,12 +6,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from mpiwhy.errors import UserError
-from mpiwhy.libraries.mpi import library_among
+from mpiwhy.libraries.mpi import LIBRARIES, library_among
 from mpiwhy.libraries.thread_pools import GUARDED, asked_size
 from mpiwhy.linux import procfs
 from mpiwhy.predict.guard import inspect
@@ -25,13 +26,12 @@ __all__ = ["Finding", "Fix", "Result", "UserError", "check", "load", "run"]
 _Path = str | os.PathLike[str]
 
 
-def _open_mpi_yields() -> bool | None:
+def _library_yields() -> bool | None:
     path = library_among(procfs.code_files(os.getpid()))
-    try:
-        library = ctypes.CDLL(path, os.RTLD_NOLOAD)
-        return ctypes.c_bool.in_dll(library, "ompi_mpi_yield_when_idle").value
-    except (OSError, ValueError):
-        return None
+    for symbol in filter(None, (each.yield_symbol for each in LIBRARIES.values())):
+        with suppress(OSError, ValueError):
+            return ctypes.c_bool.in_dll(ctypes.CDLL(path, os.RTLD_NOLOAD), symbol).value
+    return None
 
 
 def check() -> list[Finding]:
@@ -47,7 +47,7 @@ def check() -> list[Finding]:
         if (size := asked_size(pool, os.environ)) and size != asked_size(pool, started_with)
     }
     text = mpi.Get_library_version() if mpi else ""
-    return inspect(os.getpid(), None, sizes, _open_mpi_yields(), text)
+    return inspect(os.getpid(), None, sizes, _library_yields(), text)
 
 
 def load(recording: _Path | None = None) -> Result:

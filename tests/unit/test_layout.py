@@ -25,3 +25,9 @@ def test_no_folder_is_crowded():
     modules = [path for path in SOURCE.rglob("*.py") if path.name != "__init__.py"]
     folder, count = Counter(path.parent for path in modules).most_common(1)[0]
     assert count <= MOST_MODULES, folder
+
+
+def test_every_folder_of_modules_is_a_package():
+    """The checks of imports would not see one that is not."""
+    folders = {path.parent for path in SOURCE.rglob("*.py")}
+    assert [folder for folder in folders if not (folder / "__init__.py").exists()] == []

@@ -135,6 +135,8 @@ NUMA_SPREAD_SHARE = 0.2
 # Assumed for a message and for its bytes, over loopback.
 TCP_MESSAGE_S = 18e-6
 TCP_BYTES_PER_S = 2e9
+# A large message is cut into segments of at least this size, on loopback.
+TCP_SEGMENT_BYTES = 32768
 # Traffic after the last sample is extrapolated, as if at least this share had been counted.
 TCP_LEAST_COUNTED_SHARE = 0.5
 # MPI_Finalize makes a storm if it connects this share of all pairs of ranks.
@@ -187,6 +189,9 @@ SHORTEST_HANG_S = 1.0
 ENDED_HANG_SHARE = 0.25
 # A rank outside MPI works if it uses this much; one that only sleeps and checks uses less.
 WORKING_CPUS = 0.01
+# A rank is described as computing from this much, and as asleep below this.
+COMPUTING_CPUS = 0.5
+ASLEEP_CPUS = 0.05
 # A launcher ends its ranks within this of each other, and begins at most this long after a failure.
 TEARDOWN_S = 0.5
 SLOWEST_TEARDOWN_S = 5.0
@@ -207,6 +212,19 @@ EXAMINATIONS_BEFORE_A_STOP = 2
 # Starting Python takes less, unless storage is slow.
 LATE_AGENT_SHARE = 0.5
 LATE_AGENT_S = 2.0
+
+# Comparing two runs
+
+# Two times plainly differ, even without statistics, if one is this many times the other, and this
+# much longer.
+PLAIN_RATIO = 1.1
+PLAIN_GAP_S = 0.05
+# A note that became a problem is a regression only if its cost grew this many times. In a parallel
+# suite it varies severalfold, and crosses the threshold by chance.
+GROWTH_OF_A_NOTE = 10.0
+# Yields differ if one side has this many times the other's, counted as at least this many a
+# second.
+NOTABLE_YIELDS = 10
 
 # The cure
 

@@ -249,11 +249,10 @@ class Launcher:
         self.variables[name] = value
 
     def bind(self, cores: int) -> None:
-        each = "1 core" if cores == 1 else f"{cores} cores"
-        self.left_to_user.append(f"have {self.name} give each rank {each} of its own")
+        self.left_to_user.append(f"use the binding options of {self.name}")
 
     def bind_to_numa(self) -> None:
-        self.left_to_user.append(f"have {self.name} bind each rank to one NUMA node")
+        self.left_to_user.append(f"use the binding options of {self.name}")
 
     def unbind(self) -> None:
         self.left_to_user.append(f"turn off the binding of {self.name}")

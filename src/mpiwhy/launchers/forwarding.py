@@ -5,6 +5,7 @@ This runs before the job starts, so the common case imports nothing more.
 
 from mpiwhy.launchers.openmpi.launch_agent import prefixed_agents
 from mpiwhy.launchers.registry import LAUNCHERS, launchers
+from mpiwhy.schedulers.registry import submits
 
 _SIGNS = [sign for signs in LAUNCHERS.values() for sign in signs]
 
@@ -17,6 +18,8 @@ def forward(
     argv: list[str], env: dict[str, str], needed: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """The command and environment with which the ranks get `needed`: LD_PRELOAD and the run."""
+    if submits(argv):  # its job starts when this run is long over
+        return argv, env
     # Ours goes last: profilers and sanitizers that the user preloads need to come first.
     preloads = [p for p in env.get("LD_PRELOAD", "").replace(":", " ").split() if not is_ours(p)]
     ours = env | prefixed_agents(argv, env, needed) | needed
@@ -25,10 +28,7 @@ def forward(
     if "LD_PRELOAD" not in text and not any(sign in env or sign in text for sign in _SIGNS):
         return argv, ours
     from mpiwhy.launchers import programs
-    from mpiwhy.schedulers.registry import submits
 
-    if submits(argv):  # its job starts when this run is long over
-        return argv, env
     for kind in launchers():
         ours |= kind.forwarding_variables(ours, needed)
     if (start := programs.find_launcher(argv)) is None:

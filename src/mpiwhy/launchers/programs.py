@@ -16,7 +16,7 @@ _UNKNOWN = by_name("unknown")
 # A launcher inherits the commands of the one that it is built on, which keeps them here.
 _BY_COMMAND = {name: kind for kind in reversed(launchers()) for name in kind.commands}
 _OF_SEVERAL_WORDS = list(dict.fromkeys(k for name, k in _BY_COMMAND.items() if " " in name))
-_DAEMONS = {*schedulers.DAEMONS, *(name for kind in launchers() for name in kind.daemons)}
+_DAEMONS = {*schedulers.daemons(), *(name for kind in launchers() for name in kind.daemons)}
 HOST_OPTIONS = {name for kind in launchers() for name in kind.host_options}
 _WRAPPERS = {"env", "timeout", "time", "nice", "nohup", "stdbuf", "taskset", "numactl"}
 
@@ -183,4 +183,5 @@ def assumed(words: Sequence[str], asked: Software | None) -> Software | None:
     if asked and (asked.version or len(by_name(asked.name).versions) == 1):
         return asked
     kind = by_command(words) or _UNKNOWN
-    return Software(kind.key, None) if kind.versions == (None,) else None
+    needs_version = kind is _UNKNOWN or any(kind.versions)
+    return None if needs_version else Software(kind.key, None)

@@ -11,16 +11,17 @@ if TYPE_CHECKING:
 
 # Each class, with the signs that it may keep the probe from its ranks: parts of a word of the
 # command, or names of variables. Only a command that shows one waits for the classes to load.
-# A launcher leaves its variables to those that it starts, so the outer ones come last.
+# A launcher leaves its variables to those that it starts, so the outer ones come later. The last
+# three stand for any launcher, and stay last.
 LAUNCHERS = {
     "openmpi.launcher.OpenMpi": ("launch_agent", "launch-agent"),
     "mvapich.MpirunRsh": (),
     "hydra.launcher.Hydra": ("envnone", "envlist", "HYDRA_ENV", "I_MPI_HYDRA_ENV"),
     "mvapich.MvapichHydra": (),
     "intel.launcher.Intel": (),
-    "flux.launcher.Flux": ("--env", "flux batch", "flux submit", "flux bulksubmit"),
+    "flux.launcher.Flux": ("--env",),
     "generic.Pals": (),
-    "srun.launcher.Srun": ("--export", "SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV", "sbatch"),
+    "srun.launcher.Srun": ("--export", "SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"),
     "generic.Pmix": (),
     "generic.Pmi": (),
     "generic.Unknown": (),
@@ -43,8 +44,10 @@ def derived_first() -> tuple[type[Launcher], ...]:
 
 @cache
 def by_name(name: str) -> type[Launcher]:
-    return {kind.key: kind for kind in launchers()}.get(name, launchers()[-1])
+    kinds = {kind.key: kind for kind in launchers()}
+    return kinds.get(name, kinds["unknown"])
 
 
 def launcher_of(launch: Launch) -> Launcher:
-    return next((kind for kind in launchers() if kind.started(launch)), launchers()[-1])(launch)
+    started = (kind for kind in launchers() if kind.started(launch))
+    return next(started, by_name("unknown"))(launch)

@@ -8,13 +8,13 @@ from mpiwhy.launchers.forwarding import is_ours
 from mpiwhy.launchers.identity import SCHEMES
 from mpiwhy.launchers.registry import launchers
 from mpiwhy.libraries import mpi, thread_pools
-from mpiwhy.schedulers.registry import SCHEDULERS
+from mpiwhy.schedulers.registry import schedulers
 
 _PREFIXES = (
     *mpi.SETTINGS,
     *thread_pools.SETTINGS,
     *(prefix for kind in launchers() for prefix in kind.settings),
-    *(prefix for scheduler in SCHEDULERS for prefix in scheduler.settings),
+    *(prefix for scheduler in schedulers() for prefix in scheduler.settings),
 )
 _NAMES = {name for s in SCHEMES for name in (s.rank, *s.sizes, *s.job, s.needs) if name}
 _SECRET = ".*(_KEY|TOKEN|SECRET|PASSW|_UUID_)"

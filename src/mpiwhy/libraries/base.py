@@ -37,6 +37,7 @@ class MpiLibrary:
     settings: tuple[str, ...] = ()  # the beginnings of the variables to record
     needs_pmix = False  # it speaks no older protocol with its launcher
     is_told_to_yield = False  # by its own launcher, so that its variables do not show if it does
+    yield_symbol = ""  # a bool in the running library that says whether it yields
     first_to_yield = ""  # for a version that cannot yield, the first that can
     needed_fences: Mapping[str, int] = {}  # by phase, beside those that UCX makes
     fewer_fences: Settings = {}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from mpiwhy.libraries.base import Ignored, MpiLibrary, Settings, including
+from mpiwhy.phases import Phase
 
 _BTL = "OMPI_MCA_btl"
 _TRUE, _FALSE = ("true", "t", "enabled", "yes", "y"), ("false", "f", "disabled", "no", "n")
@@ -23,7 +24,8 @@ class OpenMpiLibrary(MpiLibrary):
     file = r"libopen_mpi\.|.*\.so\.40(\.|$)"  # from version 6, the first lies below both its ABIs
     settings = ("OPAL_",)
     needs_pmix = is_told_to_yield = True
-    needed_fences = {"init": 2, "finalize": 1}
+    yield_symbol = "ompi_mpi_yield_when_idle"
+    needed_fences = {Phase.INIT: 2, Phase.FINALIZE: 1}
     # Drops the barriers of Init. The switch for its data exchange is racy in 5.0.
     fewer_fences = {"OMPI_MCA_async_mpi_init": "1"}
 

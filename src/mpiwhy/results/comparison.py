@@ -10,16 +10,13 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from mpiwhy import wording
+from mpiwhy.analysis.thresholds import GROWTH_OF_A_NOTE, PLAIN_GAP_S, PLAIN_RATIO
 from mpiwhy.results.metrics import METRICS, Metric, Value, counts, times
 from mpiwhy.results.run_metrics import SETTINGS, JobMetrics, RunMetrics
 from mpiwhy.results.schemas.compare import Change, Comparison, FindingChange, Presence, Side, Time
 from mpiwhy.results.verdict import gravest
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.registry import has_tag
-
-PLAIN_RATIO, PLAIN_GAP_S = 1.1, 0.05
-# A note crosses the threshold by chance: in a parallel suite its cost varies severalfold.
-GROWTH_OF_A_NOTE = 10.0
 
 _Key = Callable[[JobMetrics], Hashable]  # a false key matches nothing
 

@@ -1,10 +1,9 @@
 """How much the two sides of a comparison differ in all. It must agree with each of its figures."""
 
+from mpiwhy.analysis.thresholds import NOTABLE_YIELDS
 from mpiwhy.results.comparison import plainly_differ, regressions
 from mpiwhy.results.metrics import WALL
 from mpiwhy.results.schemas.compare import Comparison, FindingChange, Time
-
-NOTABLE_YIELDS = 10  # as a ratio, and a second
 
 
 def yields_differ(comparison: Comparison) -> bool:

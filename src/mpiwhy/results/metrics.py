@@ -48,7 +48,7 @@ class Metric:
     # A busy machine moves it. So `compare` and `bisect` sum it over the jobs and need statistics,
     # and `scale` leaves out the runs that were short of CPUs.
     is_noisy: bool = False
-    definition: str = ""  # of a term in the label, for the sentence of a failed gate
+    definition: str = ""  # of a term in the label, for failed gates and the keys of tables
     is_harmless: Callable[[Values, Values], bool] | None = None  # a change from one job to another
     chart: tuple[str, str] | None = None  # the title and the axis of its group's plot
 
@@ -170,6 +170,7 @@ _ROWS = (
         "connections",
         "connections opened",
         why_unknown="the ranks use no sockets to reach each other, or that phase never ended",
+        definition="Connections are the pairs of ranks that opened a TCP connection in each phase.",
         is_harmless=_has_no_more_connections,
         chart=("Connections", "pairs of ranks"),
     ),
@@ -181,6 +182,7 @@ _ROWS = (
         from_result=lambda job: job.hand_off_us,
         why_unknown="no thread was seen to hand work to a helper thread",
         is_noisy=True,
+        definition="A hand-off is one thread waking another and waiting for its answer.",
         chart=("Thread hand-off", "microseconds"),
     ),
     Metric(
@@ -189,6 +191,7 @@ _ROWS = (
         uses=Use.COMPARE | Use.REGRESSION,
         best_first=("yes", "some", "no"),
         from_model=_yielding,
+        definition="Yielding is whether a rank gives up its CPU while it waits.",
         is_harmless=_has_room_now,
     ),
     Metric("cpus", "usable CPUs", from_model=lambda job: len(job.ranks[0].allowed_cpus)),
@@ -197,9 +200,19 @@ _ROWS = (
         "more ranks than CPUs",
         from_result=lambda job: "yes" if job.oversubscribed else "no",
     ),
-    Metric("masks", "the CPUs of each rank", from_model=_masks),
+    Metric(
+        "masks",
+        "the CPUs of each rank",
+        from_model=_masks,
+        definition="Masks are the CPUs that ranks may use: `2 on [0]` is two ranks bound to CPU 0.",
+    ),
     Metric("threads", "threads in a rank", uses=Use.COMPARE | Use.REGRESSION, from_model=_threads),
-    Metric("thread_pools", "thread pools", from_model=_thread_pools),
+    Metric(
+        "thread_pools",
+        "thread pools",
+        from_model=_thread_pools,
+        definition="Thread pools count threads by who started them, as in `1 of PMIx`.",
+    ),
 )
 METRICS = {metric.name: metric for metric in _ROWS}  # reports keep this order
 

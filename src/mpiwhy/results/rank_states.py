@@ -2,13 +2,13 @@
 
 from mpiwhy.analysis.exit_status import Ending, left_running, outlived_interruption
 from mpiwhy.analysis.hangs import is_silent
+from mpiwhy.analysis.thresholds import ASLEEP_CPUS, COMPUTING_CPUS
 from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.failures.groups import group_ranks
+from mpiwhy.rules.failures.groups import group_ranks, smallest_first
 from mpiwhy.rules.finding import Group, locate
 
 RECENT_S = 1.0
-COMPUTING, ASLEEP = 0.5, 0.05  # of a CPU
 
 
 def _activity(rank: Rank, now: float, at_work: str = "computing") -> str | None:
@@ -27,9 +27,9 @@ def _activity(rank: Rank, now: float, at_work: str = "computing") -> str | None:
         before, after = thread.at(start), thread.at(end)
         wanted_us += after.run_us + after.queue_us - before.run_us - before.queue_us
     share = wanted_us / 1e6 / (end - start)
-    if share >= COMPUTING:
+    if share >= COMPUTING_CPUS:
         return at_work
-    return "asleep or blocked" if share < ASLEEP else f"{at_work} now and then"
+    return "asleep or blocked" if share < ASLEEP_CPUS else f"{at_work} now and then"
 
 
 def _place_apart(run: Run, rank: Rank, now: float, is_there: bool) -> tuple[str, str | None] | None:
@@ -79,7 +79,6 @@ def _cut_at(context: RuleContext, job: Job, is_running: bool) -> tuple[float, se
 
 
 def present_groups(context: RuleContext) -> list[Group]:
-    """The smallest first."""
     run = context.run
     running = set(left_running(run))
     in_calls: dict[float, list[Rank]] = {}
@@ -96,4 +95,4 @@ def present_groups(context: RuleContext) -> list[Group]:
     groups = [group for now, ranks in in_calls.items() for group in group_ranks(ranks, now)]
     for (state, activity), ranks in apart.items():
         groups.append(Group(locate(ranks), state, None, activity=activity))
-    return sorted(groups, key=lambda g: (sum(len(w.ranks) for w in g.where), g.where[0].ranks))
+    return smallest_first(groups)

@@ -10,9 +10,8 @@ Env = Mapping[str, str]
 class Scheduler:
     title = ""
     step_variable = ""  # tells the launches of one job apart
-    submit_commands: tuple[str, ...] = ()  # each hands over work that runs later
     allocate_command = ""  # runs the rest of its line inside an allocation
-    step_command = ""  # its own launcher
+    step_command = "mpiexec"  # its own launcher, if it has one
     daemons: tuple[str, ...] = ()  # they start the ranks, and must outlive them
     settings: tuple[str, ...] = ()  # the beginnings of the variables to record
     why_step_waits = "The scheduler has not started the ranks."

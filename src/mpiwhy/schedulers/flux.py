@@ -6,7 +6,7 @@ from mpiwhy.schedulers.base import Scheduler
 class FluxScheduler(Scheduler):
     title = "Flux"
     step_variable = "FLUX_JOB_ID"
-    submit_commands, step_command = ("flux batch", "flux submit", "flux bulksubmit"), "flux run"
+    step_command = "flux run"
     daemons = ("flux-shell",)
     settings = ("FLUX_URI",)
     why_step_waits = "Flux has not started the job; other jobs may hold the cores that it asks for."

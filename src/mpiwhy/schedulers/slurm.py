@@ -11,7 +11,7 @@ from mpiwhy.schedulers.hostlist import hosts_in_list
 class Slurm(Scheduler):
     title = "Slurm"
     step_variable = "SLURM_STEP_ID"
-    submit_commands, allocate_command, step_command = ("sbatch",), "salloc", "srun"
+    allocate_command, step_command = "salloc", "srun"
     daemons = ("slurmstepd",)
     settings = (
         *("SLURM_CPU", "SLURM_TRES_PER", "SLURM_JOB_CPUS", "SLURM_STEP_NODELIST"),

@@ -62,6 +62,13 @@ def test_each_term_of_the_glossary_can_be_asked_for():
         assert term in definition(term).partition(":")[0]
 
 
+@pytest.mark.parametrize(("slip", "meant"), [("segfualt", "segfault"), ("fense", "fence")])
+def test_a_slip_in_a_symptom_or_a_term_is_mended(slip, meant):
+    with pytest.raises(UserError) as raised:
+        dispatch(["explain", slip])
+    assert raised.value.next_step.startswith(f"Did you mean {meant}?")
+
+
 @pytest.mark.parametrize("word", ["weather", "gpu", "imbalance"])
 def test_an_unknown_word_gets_no_far_fetched_guess(word):
     with pytest.raises(UserError) as raised:

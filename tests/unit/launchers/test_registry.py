@@ -10,13 +10,13 @@ import pytest
 
 import mpiwhy
 from mpiwhy.errors import Unpredictable
-from mpiwhy.launchers import registry
+from mpiwhy.launchers import programs, registry
 from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.forwarding import forward
 from mpiwhy.launchers.launch import Launch, Remedy
 from mpiwhy.launchers.rewrite import spell
 from mpiwhy.libraries.mpi import Software
-from mpiwhy.schedulers.registry import SCHEDULERS
+from mpiwhy.schedulers.registry import SCHEDULERS, schedulers
 from mpiwhy.topology.synthetic import parse_description
 from tests.support.jobs import execute
 
@@ -54,7 +54,7 @@ class Herd(Launcher):
 USES_IT = """
 import json, sys
 import mpiwhy.launchers
-from mpiwhy.launchers import registry
+from mpiwhy.launchers import programs, registry
 mpiwhy.launchers.__path__.append(".")
 registry.LAUNCHERS = {"herd.Herd": ("--clean",), **registry.LAUNCHERS}
 
@@ -125,7 +125,7 @@ def test_the_probe_is_not_forwarded_with_another_launchers_flags(line):
     assert forward(line.split(), env, NEEDED)[0] == line.split()
 
 
-@pytest.mark.parametrize("command", [name for each in SCHEDULERS for name in each.submit_commands])
+@pytest.mark.parametrize("command", [name for each in SCHEDULERS.values() for name in each])
 def test_a_script_that_is_only_submitted_gets_no_probe(command):
     words = [*command.split(), "job.sh"]
     assert forward(words, {"A": "1"}, NEEDED) == (words, {"A": "1"})
@@ -135,17 +135,30 @@ def test_a_plain_line_starts_before_any_launcher_is_loaded():
     code = f"""import sys
 from mpiwhy.launchers.forwarding import forward
 forward("mpirun -n 2 ./app".split(), {{}}, {NEEDED})
-print({{"mpiwhy.launchers.base", "re", "typing"}} & set(sys.modules))"""
+print({{"mpiwhy.launchers.base", "mpiwhy.schedulers.base", "re", "typing"}} & set(sys.modules))"""
     env = {"PYTHONPATH": str(SOURCE.parent)}
     assert execute([sys.executable, "-S", "-c", code], env=env).stdout == b"set()\n"
+
+
+def test_a_launcher_that_is_listed_last_is_not_the_fallback(monkeypatch):
+    every = registry.launchers()
+    monkeypatch.setattr(registry, "launchers", lambda: (*every[1:], every[0]))
+    assert registry.by_name.__wrapped__("new").key == "unknown"
+
+
+def test_only_a_launcher_that_is_modelled_needs_its_version():
+    assert programs.assumed(["mpirun_rsh"], None) == Software("mvapich", None)
+    assert [programs.assumed([name], None) for name in ("mpirun", "orterun")] == [None, None]
 
 
 def _mentions(path: Path):
     """Of a launcher's or a scheduler's name, variable or module. A sentence may name one."""
     kinds = registry.launchers()
     names = {name for kind in kinds for name in (kind.key, *kind.commands, *kind.daemons)}
-    names |= {name for s in SCHEDULERS for name in (*s.submit_commands, s.allocate_command)}
-    names |= {name for each in SCHEDULERS for name in (each.job_variable, *each.daemons)}
+    names |= {name for each in SCHEDULERS.values() for name in each}
+    names |= {
+        name for s in schedulers() for name in (s.job_variable, s.allocate_command, *s.daemons)
+    }
     names |= {scheme.rank for kind in kinds for scheme in kind.schemes}
     names -= {"", "unknown", "mpiexec"}  # a verdict, and the command that the MPI standard names
     homes = "|".join(entry.partition(".")[0] for entry in registry.LAUNCHERS)

@@ -7,28 +7,11 @@ import pytest
 
 from mpiwhy.cli.commands import report
 from mpiwhy.recording.format import FORMAT
-from mpiwhy.recording.reader import read_directories
 from mpiwhy.recording.records import KINDS
 from mpiwhy.report import formats
-from tests.support.judging import judged
-from tests.support.stacks import ROOT
+from tests.support.pin_format import FORMATS, facts_of
 
-FORMATS = ROOT / "tests" / "formats"
 STORED = sorted(FORMATS.glob("*/*/facts.json"))
-
-
-def facts_of(directory):
-    recording = read_directories([str(directory)])
-    result, _ = judged(recording)
-    kept = ("argv", "hosts", "ranks", "ranks_observed", "test", "fences", "connections")
-    return {
-        "records": {kind.__name__: n for kind in KINDS if (n := len(recording.all(kind)))},
-        "unread": [gap.what for gap in recording.gaps],
-        "exit_code": result["exit_code"],
-        "problems": [f["rule"] for f in result["findings"] if f["severity"] == "problem"],
-        "changes": [change["kind"] for change in result["changes"]],
-        "jobs": [{field: job[field] for field in kept} for job in result["jobs"]],
-    }
 
 
 @pytest.mark.parametrize("facts", STORED, ids=lambda path: "/".join(path.parts[-3:-1]))

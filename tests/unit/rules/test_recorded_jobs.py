@@ -9,6 +9,9 @@ from tests.cases import CASES, FAULTS, HEALTHY
 from tests.support.judging import judged, stored
 from tests.support.running_cases import check
 
+# They break the job, or will at a larger size.
+PROBLEMS_AT_ANY_COST = ("singleton-ranks", "failed-rank", "log-flood", "finalize-connection-storm")
+
 
 def all_rows(recording):
     for stream in recording.streams:
@@ -34,9 +37,9 @@ def test_a_fault_is_explained_on_one_screen(case, tmp_path):
     assert first["why"] or first["observations"]
     assert first["evidence"]
     assert (result["verdict"] == "failed") == (case.status != 0)
-    breaks_the_job = case.rule in ("singleton-ranks", "failed-rank", "log-flood")
-    is_cheap_so_far = case.note or case.rule == "finalize-connection-storm"
-    assert breaks_the_job or is_cheap_so_far or 0.5 <= first["cost_s"] <= result["wall_s"]
+    assert (
+        case.note or case.rule in PROBLEMS_AT_ANY_COST or 0.5 <= first["cost_s"] <= result["wall_s"]
+    )
     assert len(text.splitlines()) <= (24 if first["groups"] else 16)
 
 

@@ -20,8 +20,8 @@ main()
 OF_MPIWHY = """
     agent agent.socket cli cli.commands cli.commands.run cli.main debug errors
     launchers launchers.forwarding launchers.openmpi launchers.openmpi.launch_agent
-    launchers.registry probe recording recording.store supervisor supervisor.start
-    supervisor.start.command supervisor.start.job supervisor.start.options
+    launchers.registry probe recording recording.store schedulers schedulers.registry supervisor
+    supervisor.start supervisor.start.command supervisor.start.job supervisor.start.options
     supervisor.start.preload supervisor.start.streams
 """
 OF_PYTHON = "__future__ _socket errno fcntl gc pwd signal struct termios threading zlib"

@@ -7,6 +7,7 @@ from typing import Literal
 from mpiwhy import wording
 from mpiwhy.experiments.runner import Variables, failure_inside
 from mpiwhy.launchers.rewrite import spell_as_variables
+from mpiwhy.phases import Phase
 from mpiwhy.results.run import Result, failed_launches
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.context import RuleContext
@@ -68,7 +69,7 @@ def _sizes(result: Result) -> list[int]:
 
 
 def _finalized(result: Result) -> int:
-    return sum(job.phases_s.get("finalize") is not None for job in result.jobs)
+    return sum(job.phases_s.get(Phase.FINALIZE) is not None for job in result.jobs)
 
 
 def changed_job(before: Result, after: Result) -> str | None:

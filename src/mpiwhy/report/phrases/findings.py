@@ -17,14 +17,7 @@ SMALLEST_COST_S = 0.01
 PROOF = "To time the job with and without the fix"
 NOT_SAFE = "not safe: it could break the job"
 MORE = "`mpiwhy explain {rule}` says more."
-TERMS = {  # by the first part of a metric's name
-    "fences": METRICS["fences.init"].definition,
-    "connections": "Connections are the pairs of ranks that opened a TCP connection in each phase.",
-    "masks": "Masks are the CPUs that ranks may use: `2 on [0]` is two ranks bound to CPU 0.",
-    "yielding": "Yielding is whether a rank gives up its CPU while it waits.",
-    "thread_pools": "Thread pools count threads by who started them, as in `1 of PMIx`.",
-    "hand_off_us": "A hand-off is one thread waking another and waiting for its answer.",
-}
+TERMS = {name.partition(".")[0]: m.definition for name, m in METRICS.items() if m.definition}
 
 
 def name_jobs(numbers: Collection[int], result: Result) -> str:

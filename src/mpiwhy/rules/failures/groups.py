@@ -96,12 +96,15 @@ def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: floa
 
 
 def group_ranks(ranks: Sequence[Rank], now: float) -> list[Group]:
-    """The smallest first."""
     by_site: dict[tuple[str, Frame | None], list[Rank]] = {}
     for rank in ranks:
         waiting = rank.latest.status.waiting
         by_site.setdefault((_state(rank), waiting.site if waiting else None), []).append(rank)
     groups = [g for place, each in by_site.items() for g in _split_by_stack(each, *place, now)]
+    return smallest_first(groups)
+
+
+def smallest_first(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=lambda g: (sum(len(w.ranks) for w in g.where), g.where[0].ranks))
 
 

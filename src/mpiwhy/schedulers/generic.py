@@ -1,0 +1,8 @@
+"""The schedulers of which only one variable is known, which is set inside their allocations."""
+
+from mpiwhy.schedulers.base import Scheduler
+
+PBS = Scheduler("PBS_JOBID")
+LSF = Scheduler("LSB_JOBID")
+GRID_ENGINE = Scheduler("PE_HOSTFILE")
+COBALT = Scheduler("COBALT_JOBID")
