@@ -49,6 +49,17 @@ def test_mpi4py(name, tmp_path):
     assert calls_counted(seen) == [100, 100]
 
 
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("program", "written"),
+    [("python reductions.py 150000", "MPI_Allreduce"), ("./sessions 500000", "MPI_Allreduce_c")],
+)
+def test_a_call_has_the_name_that_the_user_wrote(program, written, tmp_path):
+    seen = observe(stack_named("mpich-5.0"), f"mpiexec -n 2 {program}", tmp_path)
+    calls = {call for status in seen.records(records.Status) for call in status.ms_in_call}
+    assert {call for call in calls if "Allreduce" in call} == {written}
+
+
 @pytest.mark.parametrize("name", ["openmpi-4.1", "mpich-4.0"])
 @pytest.mark.parametrize("program", ["use_mpi", "use_mpi_f08"])
 @pytest.mark.parametrize("binding", ["LD_BIND_NOW=", "LD_BIND_NOW=1"])

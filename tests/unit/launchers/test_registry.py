@@ -54,7 +54,7 @@ class Herd(Launcher):
 USES_IT = """
 import json, sys
 import mpiwhy.launchers
-from mpiwhy.launchers import programs, registry
+from mpiwhy.launchers import registry
 mpiwhy.launchers.__path__.append(".")
 registry.LAUNCHERS = {"herd.Herd": ("--clean",), **registry.LAUNCHERS}
 
