@@ -55,7 +55,7 @@ def test_without_a_disk_the_job_is_still_judged(stack, setup, reason, tmp_path):
     lost = [line for line in done.stderr.decode().splitlines() if "lost" in line]
     assert (done.returncode, done.stdout[:4], len(lost)) == (0, b"loop", 1)
     assert reason in lost[0]
-    assert b"busy-wait: 5 ranks spin" in done.stderr
+    assert b"busy-wait: 5 ranks share 2 CPUs, and spin" in done.stderr
 
 
 def test_a_recording_that_is_removed_during_the_run(stack, tmp_path):

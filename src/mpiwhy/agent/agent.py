@@ -143,11 +143,17 @@ class Agent:
         sample.overhead_s = self.tracker.read_all(at) + time.process_time()
         sample.rows = {process.number: process.rows() for process in processes.values()}
         self.collectors.call(Collector.on_sample, sample)
+        # The heartbeat first: readers drop one that is older than the file, and so miss a hang.
+        is_due = age_s > YOUNG_S or at > max(self._published_at, self._started) + HEARTBEAT_S
+        if is_due:
+            self._publish(sample)
         if keep:
             self._kept_at, self._sample_bytes = at, self.writer.add(sample)
         self.writer.flush()
-        if age_s > YOUNG_S or at > max(self._published_at, self._started) + HEARTBEAT_S:
-            self._publish(sample)
+        is_waiting = any(process.status.waiting for process in processes.values())
+        if is_due and (is_waiting or at > self._shared_at + SHARE_S):
+            self._shared_at = at
+            self.writer.share()
         self._sample_cost_s = time.thread_time() - started
         self.collectors.call(Collector.after_sample, sample)
 
@@ -155,9 +161,6 @@ class Agent:
         statuses = [process.current_status() for process in self.table.processes.values()]
         self.writer.publish([sample, *statuses, *self.stacks.idle_launchers])
         self._published_at = sample.at
-        if sample.at > self._shared_at + SHARE_S or any(status.waiting for status in statuses):
-            self._shared_at = sample.at
-            self.writer.share()
 
     def _settle(self, at: float) -> None:
         if not self.settled:

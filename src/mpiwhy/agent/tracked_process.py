@@ -22,12 +22,18 @@ from mpiwhy.recording.records import Checkpoint, Final, Gap, Lane, Lanes, Proces
 
 Reading = tuple[float, Counters]  # when a thread was last read, and its counters then
 ALWAYS_PEEKED = 8  # of the slots beyond, only those that have called MPI
+EXEC_S = 0.05  # a child that is younger may be between fork and exec
 _CHECKPOINTS = (Timestamp.INIT_ENTERED, Timestamp.INIT_LEFT, Timestamp.FINALIZE_ENTERED)
 _UNWRAPPED = Gap(
     "the MPI calls of some ranks",
     "mpiwhy could not wrap the functions of their MPI library, which is how it sees the calls",
     "Build without -pg, and run where a program is allowed to change its libraries in memory.",
 )
+
+
+def _has_had_time_to_exec(pid: int) -> bool:
+    stat = procfs.stat(pid)
+    return stat is not None and procfs.now() - stat.id[1] > EXEC_S
 
 
 class TrackedProcess:
@@ -243,7 +249,7 @@ class TrackedProcess:
         while pending:
             if (child := pending.pop()) not in tracked_pids:
                 self.children.add(child)
-                if child in known:  # by now it has had time to exec
+                if child in known or _has_had_time_to_exec(child):
                     self._note_if_unprobed(child)
                 tids = procfs.threads(child)
                 threads.update(dict.fromkeys(tids, child))

@@ -13,6 +13,7 @@ from mpiwhy.agent.collectors.base import Collector
 from mpiwhy.agent.collectors.registry import COLLECTORS
 from mpiwhy.errors import OWN_FAULT
 from mpiwhy.linux import procfs
+from mpiwhy.recording.reader import read_heartbeat
 from mpiwhy.recording.records import Final, Gap, Gone, Sample
 from mpiwhy.recording.writer import Writer
 
@@ -68,3 +69,18 @@ def test_a_hook_that_raises_costs_only_its_collectors_fact(agent, kind, hook):
     kinds = Counter(map(type, records))
     assert lost == [kind.what]
     assert (kinds[Final], kinds[Gone], kinds[Sample] > 1) == (1, 1, True)
+
+
+def test_the_file_is_never_newer_than_the_heartbeat(agent, monkeypatch):
+    """Whoever read it then would drop the heartbeat, and with it who waits."""
+    writer, add, is_in_heartbeat = agent.writer, agent.writer.add, []
+
+    def add_and_look(record):
+        heartbeat = read_heartbeat(writer.path, writer.heartbeat_in_memory())
+        is_in_heartbeat.append([each.at for each in heartbeat.all(Sample)] == [record.at])
+        return add(record)
+
+    monkeypatch.setattr(writer, "add", add_and_look)
+    agent.table.newest_at = 0.0  # long ago, so that the heartbeat is due
+    agent.finish()
+    assert is_in_heartbeat == [True]

@@ -1,9 +1,11 @@
 import os
+import subprocess
+import time
 
 import pytest
 
 from mpiwhy.agent.recorder import Recorder
-from mpiwhy.agent.tracked_process import TrackedProcess
+from mpiwhy.agent.tracked_process import EXEC_S, TrackedProcess
 from mpiwhy.libraries.stack_patterns import outside_call
 from mpiwhy.linux import procfs
 from mpiwhy.probe.calls import CALLS
@@ -34,3 +36,23 @@ def test_a_call_has_the_name_that_the_program_wrote(executable, files, name, mon
     )
     assert process.call(LARGE_COUNT) == CALLS[LARGE_COUNT]._replace(name=name)
     assert outside_call([Frame("PMPI_Allreduce_c", "libmpi.so"), Frame("main", "app")], name) == 1
+
+
+def test_one_reading_finds_a_child_without_the_probe():
+    """A short job may be over before the second."""
+    with subprocess.Popen(
+        ["sh", "-c", "cat; true"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as shell:
+        shell.stdin.write(b"x")
+        shell.stdin.flush()
+        shell.stdout.read(1)  # so `cat` runs
+        time.sleep(2 * EXEC_S)
+        executable = procfs.executable(shell.pid)
+        info = Process(0, procfs.stat(shell.pid).id, None, executable, [], "0", None, [], {}, True)
+        process = TrackedProcess(
+            info, None, Recorder(print), earlier=None, attached_at=0, mount_namespace=""
+        )
+        process.status.unprobed_program = None  # as if the shell had the probe
+        assert process.read(procfs.now(), ())
+        process.close(procfs.now())
+    assert os.path.basename(process.status.unprobed_program) == "cat"
