@@ -10,7 +10,7 @@ import pytest
 
 import mpiwhy
 from tests.support.jobs import (
-    AS_NOBODY,
+    AS_READING_NOBODY,
     IS_ROOT,
     MPIWHY,
     environment,
@@ -21,13 +21,6 @@ from tests.support.jobs import (
     stack_named,
 )
 from tests.support.stacks import PROGRAMS
-
-# The capability only lets it read a checkout and an interpreter that lie in root's home.
-AS_READING_NOBODY = [
-    *AS_NOBODY,
-    "--inh-caps=+dac_read_search",
-    "--ambient-caps=+dac_read_search",
-]
 
 
 @pytest.fixture

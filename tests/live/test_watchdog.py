@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import labs
 from tests.support.jobs import (
+    AS_READING_NOBODY,
     MPIWHY,
     descendants,
     environment,
@@ -203,7 +204,7 @@ def test_stacks_without_root_under_yama():
     folder = stack.directory / "scratch" / "yama"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    as_user = 'echo 1 >/proc/sys/kernel/yama/ptrace_scope && chmod 777 /tmp && exec setpriv --reuid 1234 --regid 1234 --clear-groups "$@"'
+    under_yama = 'echo 1 >/proc/sys/kernel/yama/ptrace_scope && chmod 777 /tmp && exec "$@"'
     job = [
         "mpiexec.mpich",
         "-genv",
@@ -218,8 +219,9 @@ def test_stacks_without_root_under_yama():
         *labs.guest(),
         "sh",
         "-c",
-        as_user,
+        under_yama,
         "--",
+        *AS_READING_NOBODY,
         MPIWHY,
         "--out",
         "/tmp/run",

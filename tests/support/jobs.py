@@ -30,6 +30,12 @@ HAS_TWO_CORES = read_topology().cores == ["0", "1"] and not os.getenv("MPIWHY_TE
 LIMIT_S = 120
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+# The capability only lets it read a checkout and an interpreter that lie in root's home.
+AS_READING_NOBODY = [
+    *AS_NOBODY,
+    "--inh-caps=+dac_read_search",
+    "--ambient-caps=+dac_read_search",
+]
 
 
 def require(condition, reason):
