@@ -6,14 +6,13 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from mpiwhy.cpulist import MOST_RANKS, parse_cpus
+from mpiwhy.cpulist import MOST_RANKS, Cpus, parse_cpus
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.identity import Identity, software_of
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.launchers.registry import by_name
 from mpiwhy.libraries.mpi import Software, identify_library
 from mpiwhy.model.build.ranks import LauncherProcess, NodeGroup
-from mpiwhy.cpulist import Cpus
 from mpiwhy.model.run import Job, Rank
 from mpiwhy.schedulers import registry as schedulers
 
