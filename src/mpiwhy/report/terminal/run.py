@@ -61,8 +61,10 @@ def _explained_note(result: Result) -> Finding | None:
     return None if problems_among(result.findings) else next(safe, None)
 
 
-def _in_brief(brief: list[Finding], result: Result, width: int) -> list[Line]:
-    lines, explained = [], _explained_note(result)
+def _in_brief(
+    brief: list[Finding], explained: Finding | None, result: Result, width: int
+) -> list[Line]:
+    lines = []
     for finding in brief:
         lines.append(title_line(finding, width))
         if result.suite and 0 < len(finding.where) < len(result.jobs):
@@ -104,8 +106,8 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     others = result.findings[len(in_full) :]
     if in_full and (others or result.not_observed):
         lines.append([])
-    lines += _in_brief(others, result, width)
     explained = _explained_note(result)
+    lines += _in_brief(others, explained, result, width)
     if fix := outcome.suite_fix(result, [explained] if explained else in_full):
         lines += [[], *widgets.fix_lines(fix, f"{outcome.WHOLE_SUITE}: ", width)]
     lines += _changes(result, width)

@@ -33,7 +33,6 @@ from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
-from mpiwhy.analysis.thresholds import TCP_SEGMENT_BYTES
 from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.model.run import Job, Node, Rank
 from mpiwhy.rules.base import Rule
@@ -62,7 +61,7 @@ def _traffic(ranks: list[Rank]) -> _Traffic:
     segments, size = (sum(rank.status.local_tcp[at] for rank in ranks) for at in (0, 1))
     rows = [thread.total for rank in ranks for thread in rank.threads if thread.total.calls]
     in_mpi_s = sum(row.waiting_ms + row.polling_ms + row.resting_ms for row in rows) / 1000
-    messages = max(0, segments - size // TCP_SEGMENT_BYTES)
+    messages = max(0, segments - size // thresholds.TCP_SEGMENT_BYTES)
     counted_s = messages * thresholds.TCP_MESSAGE_S + size / thresholds.TCP_BYTES_PER_S
     cost_s = min(counted_s / _counted_share(ranks[0]), in_mpi_s) / len(ranks)
     return _Traffic(ranks=ranks, segments=segments, size=size, cost_s=cost_s)
