@@ -73,8 +73,11 @@ def why_pinned(contention: ContentionSummary) -> str:
     launcher_cpus = usage.rank.job.launcher_cpus
     if launcher_cpus and launcher_cpus < typical.allowed:
         return f"{launcher.name} was itself started on {wording.numbered('CPU', launcher_cpus)}."
-    suspects = "A wrapper script" if launcher.versions else f"{launcher.name}, a wrapper script"
-    return f"{suspects} or a configuration file bound the ranks before the program started."
+    others = "" if launcher.versions else f", {launcher.name}"
+    return (
+        f"A wrapper script{others} or a configuration file bound the ranks "
+        "before the program started."
+    )
 
 
 def why_would_be_pinned(node: PredictedNode) -> str:
