@@ -38,6 +38,14 @@ def duration(seconds: float) -> str:
     return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
 
 
+def size(count: float) -> str:
+    """Of bytes, in powers of 1,024, as schedulers and cgroups count memory."""
+    for power, unit in ((40, "TB"), (30, "GB"), (20, "MB"), (10, "kB")):
+        if (scaled := count / (1 << power)) >= 1:
+            return f"{scaled:.{1 if scaled < 10 else 0}f} {unit}"
+    return f"{count:.0f} byte{'' if round(count) == 1 else 's'}"
+
+
 def signal_name(number: int) -> str:
     return {int(each): each.name for each in signal.Signals}.get(number, f"signal {number}")
 

@@ -45,6 +45,7 @@ class SlotState(Struct, frozen=True):
     calls: int
     empty_polls: int
     yields: int
+    binding_caller: int
     origin: int
     born_ns: int
     retired_run_ns: int
@@ -116,16 +117,19 @@ class ProbeMemory:
         self._memory = mmap.mmap(descriptor, 0)
         if len(self._memory) < layout.RECORD_BYTES or self.header().layout != layout.LAYOUT:
             raise ValueError("unknown layout")
+        # For writes that must be whole: `struct` clears its target first.
+        self._words = memoryview(self._memory)[: layout.RECORD_BYTES].cast("q")
 
     def close(self) -> None:
+        self._words.release()
         self._memory.close()
         os.close(self.descriptor)
 
-    def _bytes(self, at: int, size: int) -> bytes:
+    def bytes_at(self, at: int, size: int) -> bytes:
         return self._memory[at : at + size]
 
     def _array(self, at: int, element: struct.Struct, count: int) -> Iterator[tuple[Any, ...]]:
-        return element.iter_unpack(self._bytes(at, count * element.size))
+        return element.iter_unpack(self.bytes_at(at, count * element.size))
 
     def header(self) -> Header:
         fields = layout.HEADER.unpack_from(self._memory)
@@ -140,6 +144,12 @@ class ProbeMemory:
         """The call in flight, whether it rests, and whether its last poll was empty."""
         return layout.SLOT_STATE.unpack_from(self._memory, _slot_at(index))
 
+    def note_look(self, index: int) -> None:
+        """If calls go untimed, this shows the probe which call or gap is a long one."""
+        at = _slot_at(index) + layout.UNTIMED_LEFT_AT
+        if self._memory[at + 7] < 0x80:  # the word is not negative
+            self._words[at // 8] = layout.LOOKED_AT
+
     def has_yielded_in(self, call: int) -> bool:
         """Ever, on any thread; call 0 is the code outside MPI."""
         return bool(self._memory[layout.YIELDED_AT + call])
@@ -152,7 +162,7 @@ class ProbeMemory:
         return layout.COUNTERS.unpack_from(self._memory, _slot_at(index) + offset)
 
     def last_cpus(self, index: int) -> str:
-        return format_mask(self._bytes(_slot_at(index) + layout.MASK_AT, layout.MASK_BYTES))
+        return format_mask(self.bytes_at(_slot_at(index) + layout.MASK_AT, layout.MASK_BYTES))
 
     def origin(self, index: int) -> tuple[str, int] | None:
         """The file of a slot's entry function (empty for the program) and its address there."""
@@ -206,12 +216,16 @@ class ProbeMemory:
             detail=_string(detail),
             trace=0,
         )
-        stack = self._bytes(layout.STACKS_AT + stack_at, size)
+        stack = self.bytes_at(layout.STACKS_AT + stack_at, size)
         return RawWait(wait, Snapshot(address, registers, stack), objects)
 
     def waits(self) -> list[RawWait]:
         used = self.totals().waits_used
         return [self._wait(fields) for fields in self._array(layout.WAITS_AT, layout.WAIT, used)]
+
+    def object_count(self) -> int:
+        (count,) = struct.unpack_from("=I", self._memory, layout.OBJECTS_AT - 8)
+        return min(int(count), layout.MAX_OBJECTS)
 
     def objects(self, count: int, program: str) -> list[Mapping]:
         """The first so many that were loaded."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from msgspec import Struct
 
@@ -17,17 +18,22 @@ def gap_for(what: str, error: Exception) -> Gap:
 
 
 class Recorder:
-    def __init__(self, add: Callable[[Struct], object]) -> None:
-        self.add = add
+    def __init__(self, add: Callable[[Struct], int | None]) -> None:
+        self.add = add  # returns the record's size, if it is written
         self._gaps: set[str] = set()
         self._traces: dict[tuple[Frame, ...], int] = {}
+        self._numbers = count()
 
     def add_stack(self, frames: tuple[Frame, ...]) -> int:
         """Returns its number. It is stored once for all the ranks of the node that have it."""
         if frames not in self._traces:
-            self._traces[frames] = len(self._traces)
-            self.add(Trace(self._traces[frames], frames))
+            self._traces[frames] = self.add_new_stack(frames)
         return self._traces[frames]
+
+    def add_new_stack(self, frames: tuple[Frame, ...]) -> int:
+        number = next(self._numbers)
+        self.add(Trace(number, frames))
+        return number
 
     def add_gap(self, gap: Gap) -> None:
         """Once for each thing that was not seen."""

@@ -9,16 +9,18 @@ DOZING = 0.002  # of the time, in which it runs or waits for a CPU
 QUEUEING = 0.1  # of the time, in which it waits for a CPU
 LONG_SLICE_NS = 200_000
 FREQUENT_SWITCHES_PER_S = 500
+VERY_FREQUENT_SWITCHES_PER_S = 10_000
 
 
 class ThreadSlot:
     def __init__(self, at: float, already_counted: Counters = ZERO) -> None:
         self.row = Row()
-        self.tid = 0
+        self.tid = self.major_faults = 0
         self.live = ZERO  # of the present thread, as last read
         self.retired = ZERO  # of the threads before it
         self.read_at = at
         self.queues_with_long_slices = self.has_short_slices = False  # since the reading before
+        self.switches_very_often = False
         self._already_counted = already_counted
         self._raw = b""
         self._switches = (0, 0)
@@ -49,6 +51,7 @@ class ThreadSlot:
             return False
         run, queue, slices = map(int, raw.split())
         new_slices = slices - self.live[2]
+        self.switches_very_often = new_slices > VERY_FREQUENT_SWITCHES_PER_S * elapsed
         has_long_slices = run - self.live[0] > LONG_SLICE_NS * new_slices
         queues = queue - self.live[1] > QUEUEING * 1e9 * elapsed
         self.queues_with_long_slices = has_long_slices and queues
@@ -57,7 +60,8 @@ class ThreadSlot:
         if dozes and self.row.cpus and self.row.cpu >= 0:  # where it ran matters to no rule
             return True
         if stat := self._files[1].read():
-            self.row.cpu = int(stat.rpartition(b") ")[2].split(b" ", 37)[36])
+            fields = stat.rpartition(b") ")[2].split(b" ", 37)
+            self.row.cpu, self.major_faults = int(fields[36]), int(fields[9])
         self.row.cpus = procfs.cpus(self.tid) or self.row.cpus
         if new_slices > FREQUENT_SWITCHES_PER_S * elapsed:
             self._read_switches()

@@ -15,7 +15,7 @@ from mpiwhy.launchers.programs import is_python
 from mpiwhy.libraries import mpi, thread_pools
 from mpiwhy.libraries.stack_patterns import is_binding
 from mpiwhy.linux import elf, procfs
-from mpiwhy.linux.address_space import openable, root_of
+from mpiwhy.linux.address_space import AddressSpace, openable, root_of
 from mpiwhy.phases import Timestamp
 from mpiwhy.probe.calls import CALLS, Call
 from mpiwhy.recording.records import Checkpoint, Final, Gap, Lane, Lanes, Process, Row, Status
@@ -59,6 +59,12 @@ class TrackedProcess:
         self.slots: list[ThreadSlot] = []  # in the order of its rows
         self.probed: list[ThreadSlot] = []  # in the order of the probe's
         self.helpers: set[ThreadSlot] = set()  # the MPI library's own threads
+        # By address, the CPU time that samples found outside MPI; and that while others waited.
+        self.code_us: Counter[int] = Counter()
+        self.late_code_us: Counter[int] = Counter()
+        self.files_seen: dict[str, tuple[str, int, float]] = {}
+        self.directory = procfs.working_directory(self.pid)
+        self._listed = 0, AddressSpace.of_listing(self.root, [])
         self._recorder = recorder
         self._attached_at = attached_at
         self._readings = 0
@@ -96,6 +102,13 @@ class TrackedProcess:
         """Of a process that has died, only the executable is known."""
         return is_python(self.info.executable) or any(map(is_binding, procfs.code_files(self.pid)))
 
+    def listed_space(self) -> AddressSpace:
+        """By the probe's list of libraries, which outlives the process."""
+        if self.memory and (count := self.memory.object_count()) != self._listed[0]:
+            objects = self.memory.objects(count, self.info.executable)
+            self._listed = count, AddressSpace.of_listing(self.root, objects)
+        return self._listed[1]
+
     def has_reached(self, timestamp: Timestamp) -> bool:
         return timestamp in self.status.moments
 
@@ -124,6 +137,7 @@ class TrackedProcess:
             if index > ALWAYS_PEEKED and not (row.calls or row.empty_polls):
                 continue
             call, resting, polling = activity(index)
+            self.memory.note_look(index)
             row.watched_ms += elapsed_ms
             if call and not resting:
                 self._ms_in_call[self.call(call).name] += elapsed_ms
@@ -156,6 +170,7 @@ class TrackedProcess:
         status.world_size = header.world_size if header.world_size >= 0 else None
         status.yields_when_idle = {0: False, 1: True}.get(header.yields_when_idle)
         status.threads_untracked = header.threads_untracked
+        status.links_mpi = bool(header.has_wrapped_mpi)
         if reached != status.moments:
             status.moments = reached
             self._recorder.add(self.current_status())

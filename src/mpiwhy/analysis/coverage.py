@@ -173,7 +173,7 @@ def _rank_gaps(run: Run, job: Job) -> list[tuple[list[int], str, str]]:
     return [
         (
             [rank.number for rank in unprobed],
-            f"{program} is linked statically or lost LD_PRELOAD, or `ulimit -f` is under 2 MB, "
+            f"{program} is linked statically or lost LD_PRELOAD, or `ulimit -f` is under 3 MB, "
             "so mpiwhy saw its CPU use but not its MPI calls",
             "Link it dynamically, and keep LD_PRELOAD in any wrapper.",
         ),

@@ -16,6 +16,14 @@ def _length(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else max(0.0, end - start)
 
 
+def run_span(job: Job) -> tuple[float, float]:
+    """Of a job whose ranks all got through MPI_Init; as far as it was seen, if it has not ended."""
+    ranks = [rank for rank in job.ranks if rank.uses_mpi]
+    start = max(rank.timestamps.init_left or 0.0 for rank in ranks)
+    end = max(rank.timestamps.finalize_entered or rank.ended or rank.seen_until for rank in ranks)
+    return start, max(start, end)
+
+
 def phases_s(job: Job) -> dict[str, float | None]:
     """None for a phase whose start or end was not seen, as for Init in a job without MPI."""
     if not any(rank.process.probed for rank in job.ranks):

@@ -17,6 +17,94 @@ LASTING_SHARE = 0.4
 LASTING_S = 0.25
 # A node is named in a finding if it bore this share of what the worst node did.
 IMPLICATED_NODE_SHARE = 0.05
+# A finding explains another if it costs this share of what that one does.
+EXPLAINED_SHARE = 0.5
+
+# Where the run phase went
+
+# A finding about the program itself is a problem from this share of the run phase, since the POP
+# project calls an efficiency above 0.8 acceptable; and a note from this share.
+PROGRAM_PROBLEM_SHARE = 0.2
+PROGRAM_NOTE_SHARE = 0.1
+# Ranks leave MPI_Init within this of each other, unless one is held up.
+EARLY_START_S = 0.001
+# Formatting counts as output if the job writes this share of the text that it formats.
+WRITTEN_TEXT_SHARE = 0.25
+# A gap between two calls that is shorter, and far shorter than a call, is not what that waits for.
+BRIEF_GAP_S = 1e-6
+# Assumed between the clocks of two nodes, in a job with no call that shows it. NTP does as well.
+ASSUMED_CLOCK_ERROR_S = 0.001
+# So many instants of ranks are judged in a run, and at least so many in each of its jobs. That
+# gives shares to within a point or two.
+JUDGED_CELLS = 60_000
+FEWEST_CELLS = 500
+MOST_INSTANTS = 2048
+# With fewer instants of each rank judged, their shares are taken together.
+FEWEST_INSTANTS = 100
+# A chain of waits is followed through so many ranks; beyond, any rank may be its root.
+LONGEST_CHAIN_RANKS = 48
+# The noise among ranks is estimated if there are so many.
+FEWEST_RANKS_FOR_NOISE = 16
+# If ranks wait this much for a CPU, their time in MPI tells of that and not of their messages.
+QUEUED_JOB_SHARE = 0.1
+
+# Imbalance
+
+# A rank only hands out work if it works less than this, or this if it names whom it asks; if it
+# sends so many messages; and if such ranks are few.
+DISPATCHER_WORK_SHARE = 0.1
+IDLE_DISPATCHER_SHARE = 0.01
+FEWEST_TASKS = 3
+DISPATCHER_RANKS_SHARE = 0.1
+MOST_DISPATCHERS = 256
+# A rank counts as waited for if it bears this share of what the most blamed one does; and where the
+# lateness wanders, as a culprit from this share.
+AWAITED_SHARE = 0.15
+CULPRIT_SHARE = 0.4
+# The same ranks are always late if their surplus of work explains this share of the waiting.
+STEADY_SHARE = 0.5
+# A node is slow if this share of its ranks, and no others, are late.
+SLOW_NODE_SHARE = 0.75
+# A section is serial if other ranks spend less than this share as long in its code, and it comes at
+# most so often or the others have this share as much work of their own.
+SERIAL_OTHERS_SHARE = 0.03
+SERIAL_CALLS = 20
+SERIAL_OWN_WORK_SHARE = 0.1
+# Ranks take turns if this share of their work is done alone; or this share, where this share of
+# the waiting is for a neighbour's message.
+TURNS_ALONE_SHARE = 0.95
+PASSED_TURNS_ALONE_SHARE = 0.7
+PASSED_TURNS_WAIT_SHARE = 0.25
+# Code is named if it has this share of the time in question, and "mostly" from this share.
+NAMED_CODE_SHARE = 0.15
+MOSTLY_SHARE = 0.5
+
+# Communication and I/O
+
+# From this size on, a message takes longer for its bytes than for being sent at all.
+LARGE_MESSAGE_BYTES = 16_384
+# No small message takes this long, so the time of such a call has some other reason.
+SLOWEST_SMALL_MESSAGE_S = 0.02
+# Unexplained time in MPI keeps a job from being called healthy from this share of the run phase.
+UNEXPLAINED_SHARE = 0.5
+# Smaller requests waste a parallel file system, whose stripes are at least this large.
+SMALL_REQUEST_BYTES = 65_536
+# A file that each rank opens more often than this costs time by being opened.
+OFTEN_OPENED = 20
+
+# Memory
+
+# Paging shows a shortage if the pages that had to be read again are this share of the faults.
+# Otherwise they were read for the first time.
+REFAULT_SHARE = 0.25
+
+# Idle cores
+
+# An allocation is a problem if this share of its cores never worked, and a note from this share.
+IDLE_ALLOCATION_SHARE = 0.5
+IDLE_ALLOCATION_NOTE_SHARE = 0.25
+# A thread has used a core of an allocation if it wanted this much over its rank's life.
+ALLOCATION_WORKING_CPUS = 0.05
 
 # Contention for CPUs
 

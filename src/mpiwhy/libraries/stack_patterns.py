@@ -14,6 +14,8 @@ class Frame(Protocol):
     def function(self) -> str: ...
     @property
     def file(self) -> str: ...
+    @property
+    def source(self) -> str: ...
 
 
 class Activity(StrEnum):
@@ -52,6 +54,7 @@ _SIGNS = (
     (Activity.SLURM, r"slurm_step_ctx_create|step_ctx_create|launch_common_create_job_step"),
 )
 _PROBE = "libmpiwhy"
+_AROUND_THE_PROGRAM = re.compile(r"run_thread|GOMP_|pickling|_dumps|_loads")  # of its functions
 _TRANSPORTS = {"UCX": "libuc", "libfabric": "libfabric", "PSM": "libpsm"}
 _FENCE_GLUE = re.compile(r"(?i)pmi|ext\dx|opal_common")
 _RUNTIME = re.compile(r"libc[.-]|ld-linux|libpthread|libpython|libpmix|libevent|MPI\.")
@@ -60,6 +63,13 @@ _SYSTEM = re.compile(
     r"|lib(pmi|event|hwloc|numa|uc[pstmc]|ibverbs|rdmacm|mlx|efa|cxi|xpmem|nl-|slurm|pals|hcoll)"
 )
 _BINDING = re.compile(r"/(libmpi(ch)?fort|libmpi_usempif08)[^/]*$|/mpi4py/MPI\.")
+_IO_FILE = re.compile(
+    r"/(lib(hdf5|p?netcdf|adios|cgns|exodus|silo|cfitsio)[^/]*|(h5py|netCDF4)/.*)$"
+)
+_IO_SCRIPT = re.compile(
+    r"-packages/(h5py|netCDF4|zarr|tables|pandas/io|scipy/io|numpy/lib/_?npyio)"
+)
+_LANGUAGE = re.compile(r"python|libgfortran|libifcore|libflang|libc\+\+|.*\.cpython-")
 _POLLING = re.compile(r"(?i)progress|_wait|poll|yield|sleep|_barrier$|cq_read| lib(uct|fabric|psm)")
 _COPYING = re.compile(r"(?i)memcpy|memmove|pack|convertor|typerep|process_vm|_op_|reduce_local")
 _NOT_THE_PROGRAMS = re.compile(
@@ -105,6 +115,21 @@ def is_mpi_or_system(frame: Frame) -> bool:
     return bool(_SYSTEM.match(name)) or is_part_of_mpi(name)
 
 
+def is_io_code(frame: Frame) -> bool:
+    """In a library whose only work is to read and write files."""
+    return bool(_IO_FILE.search(frame.file) if frame.file else _IO_SCRIPT.search(frame.source))
+
+
+def is_runtime_code(frame: Frame) -> bool:
+    """A language's own library, through which all of a program's requests pass."""
+    name = os.path.basename(frame.file)
+    return is_library_code(frame) or is_mpi_or_system(frame) or bool(_LANGUAGE.match(name))
+
+
+def is_probe(path: str) -> bool:
+    return _PROBE in path
+
+
 def is_polling(frames: Sequence[Frame]) -> bool:
     """Whether these frames of a library show it looking for messages."""
     names = (name for f in frames for name in (f.function, f" {os.path.basename(f.file)}"))
@@ -125,6 +150,6 @@ def outside_call(frames: Sequence[Frame], call: str) -> int:
         at
         for at, frame in enumerate(frames)
         if frame.function.lower().rstrip("_") in names
-        or (_PROBE in frame.file and frame.function != "run_thread")
+        or (_PROBE in frame.file and not _AROUND_THE_PROGRAM.search(frame.function))
     ]
     return max(inside, default=-1) + 1

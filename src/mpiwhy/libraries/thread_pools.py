@@ -64,6 +64,12 @@ GOMP = _openmp(
         "gomp_spin_count_var", 8, usual=(300_000, 30_000_000_000), asleep=0, setting=OPENMP_SLEEPS
     ),
 )
+LLVM_OPENMP = _openmp(
+    name="OpenMP (libomp)",
+    file="libomp(?![a-z])",  # neither libomptarget nor Open MPI's libompitrace
+    symbol="__kmp_launch_worker",
+    guarded_as="libomp",
+)
 OPENBLAS = _workers(
     name="OpenBLAS",
     file="lib.*openblas",
@@ -97,12 +103,7 @@ KOKKOS = _workers(
 NUMBA = _workers(name="Numba", file=r"workqueue\.", sized_by=("NUMBA_NUM_THREADS",))
 POOLS = (
     GOMP,
-    _openmp(
-        name="OpenMP (libomp)",
-        file="libomp(?![a-z])",  # neither libomptarget nor Open MPI's libompitrace
-        symbol="__kmp_launch_worker",
-        guarded_as="libomp",
-    ),
+    LLVM_OPENMP,
     _openmp(name="OpenMP (libiomp5)", file="libiomp(?!stubs)", guarded_as="libiomp"),
     _openmp(name="OpenMP (libnvomp)", file="libnvomp"),
     _openmp(name="OpenMP (libcraymp)", file="libcraymp"),
@@ -138,6 +139,8 @@ UNKNOWN = Pool(name="an unknown source", is_fleeting=True)
 
 _OPENMP_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 _KOKKOS_FLAG = re.compile(r"(--(kokkos-)?(?:num-)?threads=)(\d+)")
+# Products of matrices. A stripped library has no names for its kernels.
+_LARGE_KERNEL = re.compile(r"^$|(gemm|syrk|herk|trsm|trmm)(?!_small)")
 # These builds start no threads of their own.
 _SERIAL = re.compile(r"blis-(serial|openmp)/|libbliso|libmkl_(?!rt|\w+_thread)")
 # Debian's names, and Red Hat's, whose plain libopenblas is serial.
@@ -169,6 +172,15 @@ def likely_origin(loaded: Iterable[str]) -> str:
     """For threads whose start was not seen: the one loaded library that has a pool, if one only."""
     paths = {path for path in loaded if pool_of(path).computes}
     return paths.pop() if len(paths) == 1 else ""
+
+
+def pool_at_work(path: str, function: str) -> Pool | None:
+    """The pool that would share out this code if it had more threads."""
+    if "._omp_fn" in function or "omp_outlined" in function:
+        return GOMP if "._omp_fn" in function else LLVM_OPENMP
+    is_threaded = not (_SERIAL.search(path) or _SERIAL_OPENBLAS.search(path))
+    is_blas = pool_of(path) in (OPENBLAS, MKL) and is_threaded
+    return pool_of(path) if is_blas and _LARGE_KERNEL.search(function) else None
 
 
 def is_only_overhead(path: str) -> bool:

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable
+from functools import lru_cache
 
 from msgspec import Struct
 
 from mpiwhy.linux import elf, procfs
 from mpiwhy.recording.records import Frame
+
+_PAGE_BYTES = 4096  # no two files share one
 
 
 class Mapping(Struct, frozen=True):
@@ -47,7 +50,13 @@ class AddressSpace:
     @classmethod
     def of_listing(cls, root: str, loaded: list[Mapping]) -> "AddressSpace":
         """A later entry of `loaded` has replaced an earlier one at the same place."""
-        return cls(root, lambda at: next((m for m in loaded[::-1] if m.start <= at < m.end), None))
+
+        @lru_cache(maxsize=256)
+        def on_page(page: int) -> Mapping | None:
+            start, end = page * _PAGE_BYTES, (page + 1) * _PAGE_BYTES
+            return next((m for m in reversed(loaded) if m.start < end and start < m.end), None)
+
+        return cls(root, lambda address: on_page(address // _PAGE_BYTES))
 
     def openable(self, path: str) -> str:
         return openable(self._root, path)

@@ -81,6 +81,17 @@ class Cgroups:
         # Under v2, a group without the controller is charged to the nearest one above it.
         return next((each for each in lineage if os.path.exists(f"{each}/memory.stat")), None)
 
+    def tightest_memory_limit(self, membership: str) -> tuple[int, str] | None:
+        """In bytes, and the directory that sets it."""
+        limits = (
+            (int(word), directory)
+            for directory in self._lineage(membership, "memory")
+            for name in ("memory.max", "memory.high", "memory.limit_in_bytes")
+            for word in _words(directory, name)
+            if word.isdigit()
+        )
+        return min(limits, key=lambda each: each[0], default=None)
+
     def throttling(self) -> dict[str, Throttling]:
         found = {path: state for path in self._limited if (state := read_throttling(path))}
         self._limited = set(found)

@@ -3,6 +3,7 @@
 import mmap
 import os
 import struct
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -107,9 +108,9 @@ def _symbol_tables(elf: mmap.mmap) -> Iterator[tuple[Iterator[tuple[int, int, in
             yield zip(words[::3], words[1::3], words[2::3], strict=True), sections[names][1]
 
 
-def _name(elf: mmap.mmap, names: int, head: int) -> str:
+def _name(elf: mmap.mmap, names: int, head: int, longest: int = 200) -> str:
     at = names + (head & 0xFFFF_FFFF)
-    return procfs.text(elf[at : at + 200].partition(b"\0")[0])
+    return procfs.text(elf[at : at + longest].partition(b"\0")[0])
 
 
 @lru_cache(maxsize=4096)
@@ -154,3 +155,32 @@ def code_shift(elf: mmap.mmap, offset: int) -> int:
     # One page of the file can belong to several segments, and a mapping starts at a page.
     code = (each for each in segments(elf, LOAD) if each.flags & _EXECUTABLE)
     return next((s.address - s.offset for s in code if offset < s.offset + s.size), 0)
+
+
+@by_path(otherwise={})
+def symbols_at(elf: mmap.mmap, addresses: list[int]) -> dict[int, str]:
+    """As `symbol_at`, in one pass. Those that the file does not name are left out."""
+    ordered, found = sorted(addresses), dict[int, str]()
+    for symbols, names in _symbol_tables(elf):
+        for head, value, extent in symbols:
+            at = bisect_left(ordered, value)
+            while at < len(ordered) and ordered[at] < value + extent:
+                found[ordered[at]] = found.get(ordered[at]) or _name(elf, names, head, 2000)
+                at += 1
+    return found
+
+
+@by_path(otherwise=0)
+def lowest_address(elf: mmap.mmap) -> int:
+    return min(segment.address for segment in segments(elf, LOAD))
+
+
+@by_path(otherwise=False)
+def may_have_lines(elf: mmap.mmap) -> bool:
+    """In itself, or in a file of debug information that may be installed."""
+    _, table, _, _, size, _ = _HEADER.unpack_from(elf)
+    (names,) = struct.unpack_from("<H", elf, _HEADER.size)
+    _, start, length, _ = _SECTION.unpack_from(elf, table + names * size)
+    sections = elf[start : start + length]
+    is_apart = b".gnu_debuglink" in sections and os.path.isdir("/usr/lib/debug/.build-id")
+    return b"debug_line" in sections or is_apart

@@ -3,17 +3,18 @@
 import mmap
 import os
 import struct
+import time
 
 _SYSCALL = {"x86_64": 298, "aarch64": 241}
 _SOFTWARE, _TASK_CLOCK, _USER_ONLY, _CLOEXEC, _RECORD_SAMPLE = 1, 1, 0x60, 8, 9
-_SAMPLE_IP, _SAMPLE_REGISTERS_AND_STACK = 1, 0x3000
+_SAMPLE_IP, _SAMPLE_TIME_REGISTERS_AND_STACK, _OWN_CLOCK = 1, 0x3004, 1 << 25
 _HEAD_AT, _TAIL_AT = 1024, 1032
-_ATTRIBUTES = struct.Struct("=2I5Q32xQI4x")
+_ATTRIBUTES = struct.Struct("=2I5Q32xQ2I")
 _POSITION, _EVENT = struct.Struct("=Q"), struct.Struct("=I2xH")
 
 
 def _open_event(tid: int, attributes: bytes) -> int:
-    import ctypes  # slow to import, and healthy jobs never get here
+    import ctypes  # slow to import, and short jobs never get here
 
     numbers = (_SYSCALL[os.uname().machine], tid, -1, -1, _CLOEXEC)
     number, *arguments = map(ctypes.c_long, numbers)
@@ -24,13 +25,17 @@ def _open_event(tid: int, attributes: bytes) -> int:
 
 
 class Sampling:
-    def __init__(self, tid: int, period_ns: int, registers: int = 0, stack_bytes: int = 0) -> None:
-        """A sample is an instruction's address, or else the `registers` (a mask) and the stack.
-        Raises OSError where the kernel does not allow it."""
-        content = _SAMPLE_REGISTERS_AND_STACK if registers else _SAMPLE_IP
-        what = _SOFTWARE, _ATTRIBUTES.size, _TASK_CLOCK, period_ns, content, 0, _USER_ONLY
-        descriptor = _open_event(tid, _ATTRIBUTES.pack(*what, registers, stack_bytes))
-        self._size = max(mmap.PAGESIZE, 1 << (2 * stack_bytes).bit_length())
+    def __init__(
+        self, tid: int, period_ns: int, registers: int = 0, stack_bytes: int = 0, room_for: int = 2
+    ) -> None:
+        """A sample is an instruction's address, or else the time, the `registers` (a mask) and the
+        stack. Raises OSError where the kernel does not allow it."""
+        content = _SAMPLE_TIME_REGISTERS_AND_STACK if registers else _SAMPLE_IP
+        options = _USER_ONLY | (_OWN_CLOCK if registers else 0)
+        what = _SOFTWARE, _ATTRIBUTES.size, _TASK_CLOCK, period_ns, content, 0, options
+        attributes = _ATTRIBUTES.pack(*what, registers, stack_bytes, time.CLOCK_BOOTTIME)
+        descriptor = _open_event(tid, attributes)
+        self._size = max(mmap.PAGESIZE, 1 << (room_for * stack_bytes).bit_length())
         try:
             self._ring = mmap.mmap(descriptor, mmap.PAGESIZE + self._size)
         finally:

@@ -3,7 +3,6 @@ and the kernel samples one that runs. Neither stops it."""
 
 import marshal
 import os
-import struct
 import subprocess
 import sys
 import time
@@ -13,31 +12,22 @@ from mpiwhy import debug
 from mpiwhy.linux import procfs, system_calls
 from mpiwhy.linux.address_space import AddressSpace
 from mpiwhy.linux.perf_events import Sampling
-from mpiwhy.linux.unwinding import IS_X86, STACK_POINTER, Snapshot, unwind
+from mpiwhy.linux.unwinding import (
+    REGISTERS,
+    SAMPLED_REGISTERS,
+    STACK_POINTER,
+    Snapshot,
+    from_sample,
+    snapshot_of,
+    unwind,
+)
 from mpiwhy.recording.records import Frame
 
 STACK_BYTES = 15 << 10  # the outer frames change slowly, and are read from the process itself
 PERIOD_NS = 170_000
 PATIENCE_S = 1.0
 AT_ONCE = 16  # their rings are locked memory, of which a user may have little
-_ADDRESS = -1
-# By DWARF's number, a register's place in a sample's mask and among those that ptrace gives.
-_X86 = {3: (1, 5), 6: (6, 4), 7: (7, 19), _ADDRESS: (8, 16)}
-_AARCH64 = {29: (29, 29), 30: (30, 30), 31: (31, 31), _ADDRESS: (32, 32)}
-_REGISTERS = _X86 if IS_X86 else _AARCH64
 Thread = tuple[int, int]  # its process, and itself
-
-
-def _snapshot(values: list[int], stack: bytes) -> Snapshot:
-    registers = dict(zip(_REGISTERS, values, strict=True))
-    return Snapshot(registers.pop(_ADDRESS) + 1, registers, stack)
-
-
-def _from_sample(sample: bytes) -> Snapshot:
-    head = struct.Struct(f"=8x{len(_REGISTERS)}QQ")
-    *values, room = head.unpack_from(sample)
-    used = struct.unpack_from("=Q", sample, head.size + room)[0] if room else 0
-    return _snapshot(values, sample[head.size : head.size + used])
 
 
 def _of_blocked(pid: int, tid: int) -> list[Snapshot]:
@@ -62,9 +52,9 @@ def _by_stopping(threads: list[Thread], count: int) -> dict[Thread, list[Snapsho
         start_new_session=True,
     )
     copies = marshal.loads(done.stdout) if done.returncode == 0 else {}
-    places = [place for _, place in _REGISTERS.values()]
+    places = [place for _, place in REGISTERS.values()]
     return {
-        thread: [_snapshot([registers[at] for at in places], stack) for registers, stack in found]
+        thread: [snapshot_of([registers[at] for at in places], stack) for registers, stack in found]
         for thread in threads
         if (found := copies.get(thread[1]))
     }
@@ -72,11 +62,11 @@ def _by_stopping(threads: list[Thread], count: int) -> dict[Thread, list[Snapsho
 
 def _of_some(threads: list[Thread], count: int, may_stop: bool) -> dict[Thread, list[Snapshot]]:
     found: dict[Thread, list[Snapshot]] = {thread: [] for thread in threads}
-    samplings, mask = {}, sum(1 << bit for bit, _ in _REGISTERS.values())
+    samplings = {}
     with ExitStack() as closing:
         for thread in threads:
             try:
-                samplings[thread] = Sampling(thread[1], PERIOD_NS, mask, STACK_BYTES)
+                samplings[thread] = Sampling(thread[1], PERIOD_NS, SAMPLED_REGISTERS, STACK_BYTES)
                 closing.callback(samplings[thread].close)
             except OSError as error:
                 debug.note(f"thread {thread[1]} cannot be sampled: {error}")
@@ -87,7 +77,7 @@ def _of_some(threads: list[Thread], count: int, may_stop: bool) -> dict[Thread, 
             time.sleep(0.001)
             for thread in wanting:
                 samples = samplings[thread].take() if thread in samplings else []
-                found[thread] += [*map(_from_sample, samples), *_of_blocked(*thread)]
+                found[thread] += [*map(from_sample, samples), *_of_blocked(*thread)]
     unseen = [thread for thread in threads if not found[thread] and thread not in samplings]
     return found | (_by_stopping(unseen, count) if unseen and may_stop else {})
 

@@ -1,6 +1,7 @@
 """Walks a copy of a thread's stack, from its registers to the return addresses of its callers."""
 
 import os
+import struct
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
@@ -18,12 +19,30 @@ _ADDRESS_BITS = (1 << 48) - 1  # AArch64 signs return addresses in the rest
 _CALL, _JUMP_THROUGH_SLOT = 0xE8, b"\xff\x25"
 # In a stub of the PLT, the return address is on top of the stack.
 _STUB = Step(0, Place(STACK_POINTER, 8), False, {16: Place(CFA, -8)}, 16)
+_ADDRESS = -1
+# By DWARF's number, a register's place in a sample's mask and among those that ptrace gives.
+_X86 = {3: (1, 5), 6: (6, 4), 7: (7, 19), _ADDRESS: (8, 16)}
+_AARCH64 = {29: (29, 29), 30: (30, 30), 31: (31, 31), _ADDRESS: (32, 32)}
+REGISTERS = _X86 if IS_X86 else _AARCH64
+SAMPLED_REGISTERS = sum(1 << bit for bit, _ in REGISTERS.values())
+_SAMPLE_HEAD = struct.Struct(f"=16x{len(REGISTERS)}QQ")
 
 
 class Snapshot(Struct, frozen=True):
     address: int  # one past the instruction, like a return address
     registers: dict[int, int]  # those that are known
     stack: bytes  # from the stack pointer on
+
+
+def snapshot_of(values: list[int], stack: bytes) -> Snapshot:
+    registers = dict(zip(REGISTERS, values, strict=True))
+    return Snapshot(registers.pop(_ADDRESS) + 1, registers, stack)
+
+
+def from_sample(sample: bytes) -> Snapshot:
+    *values, room = _SAMPLE_HEAD.unpack_from(sample)
+    used = struct.unpack_from("=Q", sample, _SAMPLE_HEAD.size + room)[0] if room else 0
+    return snapshot_of(values, sample[_SAMPLE_HEAD.size : _SAMPLE_HEAD.size + used])
 
 
 class _Walk:
@@ -100,11 +119,16 @@ class _Walk:
         return by_pointer or registers
 
     def walk(
-        self, address: int, registers: dict[int, int], most: int, may_guess: bool = True
+        self,
+        address: int,
+        registers: dict[int, int],
+        most: int,
+        may_guess: bool = True,
+        is_last: Callable[[int], bool] = lambda address: False,
     ) -> tuple[list[int], bool]:
         """The addresses, and whether they go on to the thread's start or to the limit."""
         addresses = [address]
-        while len(addresses) < most:
+        while len(addresses) < most and not is_last(addresses[-1]):
             if not (step := self._step(addresses[-1])):
                 return addresses, False
             if step.saved.get(step.return_register, True) is None:
@@ -125,6 +149,8 @@ def unwind(
     space: AddressSpace,
     read: Callable[[int, int], bytes] = lambda address, size: b"",
     most: int = MOST_FRAMES,
+    is_last: Callable[[int], bool] = lambda address: False,
 ) -> list[int]:
     """Innermost first. `read` gives memory that the snapshot lacks, if the process still lives."""
-    return _Walk(snapshot, space, read).walk(snapshot.address, snapshot.registers, most)[0]
+    walk = _Walk(snapshot, space, read)
+    return walk.walk(snapshot.address, snapshot.registers, most, is_last=is_last)[0]

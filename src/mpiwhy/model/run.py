@@ -19,9 +19,9 @@ from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.thread import Thread
+from mpiwhy.model.timing import Frames as Frames
+from mpiwhy.model.timing import Timed
 from mpiwhy.recording import records
-
-Frames = tuple[records.Frame, ...]
 
 
 class Timestamps(NamedTuple):
@@ -67,6 +67,8 @@ class ProcessHistory(Struct, eq=False, kw_only=True):
     connections: records.Connections | None = None
     changes: list[records.Change] = []
     orphans: list[records.Leftover] = []
+    timed: Timed | None = None
+    memory: records.MemoryPressure | None = None  # shared with the others under the same limit
 
 
 class Node(Struct, eq=False, kw_only=True, dict=True):

@@ -1,13 +1,14 @@
 """Writes the probe's generated C: its constants, and a wrapper for each call."""
 
+from collections.abc import Iterable
 from types import ModuleType
 
-from mpiwhy import debug, probe
+from mpiwhy import activities, debug, probe
 from mpiwhy.launchers.identity import IDENTITY_VARIABLES, LOCAL_SIZE_VARIABLES, SCHEMES
 from mpiwhy.launchers.programs import PROCESS_NAMES
 from mpiwhy.libraries.thread_pools import GUARDED, Pool, sizing_variables
 from mpiwhy.probe import layout
-from mpiwhy.probe.calls import CALLS, JOINING, Call
+from mpiwhy.probe.calls import CALLS, JOINING, TIMED, Call, Role, shape_of
 
 # Reads what `bootstrap_value` wrote. The rank's Python settings must not reach the agent.
 _READ_VALUE = (
@@ -33,7 +34,7 @@ def _in_c(value: object) -> str:
         return str(value[0])
     if isinstance(value, list | tuple):
         return "{" + ", ".join(map(_in_c, value)) + "}"
-    return str(value).lower()
+    return str(int(value)) if isinstance(value, int) else str(value)
 
 
 def _constants_of(module: ModuleType, *kinds: type) -> dict[str, object]:
@@ -54,6 +55,15 @@ def tables_header() -> str:
         "GUARD_BOOTSTRAP": GUARD_BOOTSTRAP,
         "DEBUG_VARIABLE": debug.VARIABLE,
         "IS_A_POLL": [call.kind == "poll" for call in CALLS],
+        "ACTIVITIES": [activities.activity_of(name) for name in TIMED],
+        "SHAPES": [(*shape_of(call), call.name.endswith("_c")) for call in CALLS],
+        "FIRST_REQUEST": len(CALLS),
+        "FORMAT_CALL": TIMED.index(activities.FORMAT),
+        "SLEEP_CALL": TIMED.index(activities.SLEEP),
+        "PICKLE_CALL": TIMED.index(activities.PICKLE),
+        **{name: value for name, value in vars(activities).items() if name.startswith("LEFT_")},
+        **activities.SiteFlag.__members__,
+        **Role.__members__,
         "GUARDED_POOLS": [_guarded_pool(file, pool) for file, pool in GUARDED.items()],
         "RANK_VARIABLES": [(scheme.rank, scheme.needs or scheme.rank) for scheme in SCHEMES],
         "IDENTITY_VARIABLES": IDENTITY_VARIABLES,
@@ -63,10 +73,14 @@ def tables_header() -> str:
     return "".join(f"#define {name} {_in_c(value)}\n" for name, value in defines.items())
 
 
+def _words(count: int) -> tuple[str, str]:
+    """As parameters, and as arguments."""
+    names = [f"a{i}" for i in range(count)]
+    return f"({', '.join(f'word {each}' for each in names) or 'void'})", f"({', '.join(names)})"
+
+
 def _wrapper(number: int, call: Call) -> str:
-    names = [f"a{i}" for i in range(call.arguments)]
-    parameters = "(" + (", ".join(f"word {each}" for each in names) or "void") + ")"
-    arguments = "(" + ", ".join(names) + ")"
+    parameters, arguments = _words(call.arguments)
     body = {
         "init": f"INIT({number}, {arguments}, {int('Session' not in call.name)})",
         "finalize": f"FINALIZE({number}, {arguments})",
@@ -77,8 +91,24 @@ def _wrapper(number: int, call: Call) -> str:
     return f"HOOK(int, {call.name}, {parameters}, {body})\n"
 
 
-def _hook_list(name: str, calls: list[Call]) -> str:
-    hooks = "".join(f"&{call.name}_hook, " for call in calls)
+def _fortran_forms() -> dict[str, int]:
+    """By name, the number of arguments: those of C, the error code, and the lengths of any texts."""
+    forms: dict[str, int] = {}
+    for call in CALLS:
+        if call.kind in ("wait", "poll", "post", "file") and not call.name.endswith("_c"):
+            texts = 2 if call.name.startswith(("MPI_File_", "MPI_Comm_", "MPI_Intercomm_")) else 0
+            names = (call.name.lower() + ending for ending in ("_", "_f08_", "_f08ts_"))
+            forms |= dict.fromkeys(names, call.arguments + 1 + texts)
+    return forms
+
+
+def _fortran_wrapper(name: str, count: int) -> str:
+    parameters, arguments = _words(count)
+    return f"HOOK(void, {name}, {parameters}, FORTRAN({arguments}))\n"
+
+
+def _hook_list(name: str, functions: Iterable[str]) -> str:
+    hooks = "".join(f"&{function}_hook, " for function in functions)
     return f"struct hook *const {name}[] = {{{hooks}NULL}};\n"
 
 
@@ -86,6 +116,8 @@ def wrappers_source() -> str:
     return (
         '#include "wrappers.h"\n'
         + "".join(_wrapper(number, call) for number, call in enumerate(CALLS) if call.name)
-        + _hook_list("mpi_hooks", CALLS[1:])
-        + _hook_list("mpi_init_hooks", [call for call in CALLS if call.kind == "init"])
+        + "".join(_fortran_wrapper(name, count) for name, count in _fortran_forms().items())
+        + _hook_list("mpi_hooks", (call.name for call in CALLS[1:]))
+        + _hook_list("mpi_init_hooks", (call.name for call in CALLS if call.kind == "init"))
+        + _hook_list("fortran_hooks", _fortran_forms())
     )

@@ -24,6 +24,7 @@ DETAIL_BYTES = 6 << 20
 
 _DECODERS = [msgspec.msgpack.Decoder(kind) for kind in KINDS]
 _SAMPLE, _CHECKPOINT = KINDS.index(Sample), KINDS.index(Checkpoint)
+_CLOSED, _SO_FAR = KINDS.index(Closed), KINDS.index(records.TimingsSoFar)
 R = TypeVar("R", bound=msgspec.Struct)
 # Not those of rows, which are so many that it would slow reading by a tenth.
 _CPU_LISTS_OF: dict[type, Callable[[Any], Iterable[str]]] = {
@@ -72,6 +73,13 @@ def _thinned(frames: list[Frame], budget: int) -> list[Frame]:
     return [frame for frame in frames if frame.kind not in (_SAMPLE, _CHECKPOINT) or frame in kept]
 
 
+def _without_replaced(frames: list[Frame]) -> list[Frame]:
+    """Each record of timings so far replaces the last, and a good end replaces them all."""
+    is_closed = any(frame.kind == _CLOSED for frame in frames[-4:])
+    last = None if is_closed else next((f for f in reversed(frames) if f.kind == _SO_FAR), None)
+    return [frame for frame in frames if frame.kind != _SO_FAR or frame is last]
+
+
 def _decoded(kind: int, payload: bytes) -> msgspec.Struct:
     """Raises ValueError for what no agent writes."""
     record: msgspec.Struct = _DECODERS[kind].decode(payload)
@@ -96,7 +104,7 @@ def _read_stream(
         return stream, damage
     frames = list(frames_in(file, size))
     end = frames[-1].at + frames[-1].length if frames else FILE_HEAD.size
-    for frame in _thinned(frames, budget):
+    for frame in _thinned(_without_replaced(frames), budget):
         file.seek(frame.at)
         payload = file.read(frame.length)
         try:

@@ -74,7 +74,10 @@ def names_in(recording: Recording) -> Names:
     code |= {status.library_path for status in recording.all(records.Status)}
     code |= {lane.library for each in recording.all(records.Lanes) for lane in each.lanes}
     code |= {path for frame in frames for path in (frame.file, frame.source.partition(":")[0])}
-    paths = code | {start.cwd for start in starts} | {file.name for file in texts}
+    timings = recording.all(records.Timing)
+    timings += [timing for each in recording.all(records.TimingsSoFar) for timing in each.timings]
+    used = {file.name for timing in timings for file in timing.files}
+    paths = code | used | {start.cwd for start in starts} | {file.name for file in texts}
 
     words = {word for line in lines for word in line} | {file.text for file in texts}
     prose = paths | {value for _, value in settings} | {message.example for message in messages}

@@ -16,6 +16,7 @@ from mpiwhy.redaction.pseudonyms import Pseudonyms
 _COUNTERS = (records.Checkpoint, records.Final, records.Memory)
 # mpiwhy's own vocabulary, and the bulk of a recording.
 _KEPT = {"kind", "phase", "reason", "role", "call", "moments", "ms_in_call", "fences", "cpus"}
+_KEPT |= {"spent_s", "off_cpu_s", "neighbours", "steps", "requests", "counts"}
 _KEPT |= {"rows", "idle_ms", "stolen_ms", "topology"}
 _PROSE = {"what", "cause", "remedy", "obstacle", "library_version", "version_text", "function"}
 

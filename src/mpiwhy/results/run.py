@@ -10,6 +10,7 @@ from mpiwhy.analysis.coverage import not_observed
 from mpiwhy.analysis.exit_status import is_the_command
 from mpiwhy.analysis.fences import Fence, count_fences
 from mpiwhy.analysis.phases import phases_s
+from mpiwhy.analysis.time.account import Account, Efficiency, TimeSplit
 from mpiwhy.analysis.wakeups import find_pair
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.model.build.run import build_run
@@ -17,6 +18,7 @@ from mpiwhy.model.run import Job, Run
 from mpiwhy.phases import Phase
 from mpiwhy.recording.reader import Recording
 from mpiwhy.recording.records import Gap
+from mpiwhy.results import time
 from mpiwhy.results.changes import LiveChange, live_changes
 from mpiwhy.results.rank_states import present_groups
 from mpiwhy.results.suite import Suite, suite_of
@@ -58,6 +60,12 @@ class JobResult(Struct, kw_only=True):
     hosts: list[str]
     argv: list[str] | None
     phases_s: dict[str, float | None]
+    # Where the run phase went. None for a job without MPI, and in a recording of version 0.1.0.
+    time_s: TimeSplit | None = None  # a mean over the ranks
+    efficiency: Efficiency | None = None
+    by_rank: list[time.RankResult] | None = None
+    call_sites: list[time.CallSiteResult] | None = None  # the longest
+    files: list[time.FileResult] | None = None  # the slowest
     fences: ByPhase | None = None
     connections: ByPhase | None = None
     oversubscribed: bool = False  # some node had more of its ranks than CPUs for them
@@ -161,11 +169,25 @@ def _job(job: Job, context: RuleContext) -> JobResult:
     )
 
 
+def _with_time(result: JobResult, account: Account, context: RuleContext) -> JobResult:
+    return replace(
+        result,
+        time_s=time.rounded(account.mean),
+        efficiency=time.efficiency_of(account),
+        by_rank=time.by_rank(account),
+        call_sites=time.call_sites(context, account),
+        files=time.files(account),
+    )
+
+
 def _jobs(context: RuleContext) -> list[JobResult]:
     jobs = []
     for job in context.run.jobs:
         analyse = partial(_job, job, context)
         result = context.attempt("the figures of a job", analyse, _bare_job(job))
+        if account := context.accounts.get(job):
+            add_time = partial(_with_time, result, account, context)
+            result = context.attempt("where the time went", add_time, result)
         if end := context.bad_ends.get(job):
             result.failure, result.has_failed = end.text, end.is_a_failure
         jobs.append(result)
@@ -201,7 +223,8 @@ def result_of(run: Run, directory: str | None) -> Result:
     suite = context.attempt("the suite as a whole", lambda: suite_of(context, findings), None)
     unseen = context.attempt("which ranks and nodes were seen", lambda: not_observed(run), None)
     unclear = context.attempt("why the ranks waited for a CPU", lambda: unexplained(context), None)
-    gaps = [*context.lost.values(), *(unseen or []), *(unclear or [])]
+    untold = context.attempt("where the time went", lambda: time.unexplained_time(context), None)
+    gaps = [*context.lost.values(), *(unseen or []), *(unclear or []), *(untold or [])]
     failure, is_well = _failure(context), run.exit_code == 0 and bool(jobs) and not context.bad_ends
     return Result(
         command=run.command,

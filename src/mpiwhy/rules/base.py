@@ -36,12 +36,16 @@ class Tag(Enum):
     CURABLE = auto()
     # It reads the job's output, so a gate on it cannot pass unless that went through mpiwhy.
     NEEDS_OUTPUT = auto()
+    # Messages take a slower way than they could, which explains time in MPI.
+    SLOW_MESSAGES = auto()
 
 
 class Rule(Struct, kw_only=True):
     page: str  # Markdown for `mpiwhy explain`: the rule's name as title, a headline, then sections
     symptoms: str  # what a user might type to look for it: lower case, with commas between
     tags: Collection[Tag] = ()
+    # A finding is dropped if one with such a tag, about the same job, explains its cost.
+    yields_to: Collection[Tag] = ()
     # A metric without which the rule cannot fire, though the report lists nothing as not observed.
     needs_metric: str | None = None
 

@@ -1,7 +1,7 @@
 """What the rules look at: a run, over a window of its time."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Literal, TypeVar
 
 from msgspec import Struct, field
@@ -16,6 +16,9 @@ from mpiwhy.analysis.hangs import Hang, find_hangs
 from mpiwhy.analysis.overlaps import Overlaps, find_overlaps
 from mpiwhy.analysis.sched import Window
 from mpiwhy.analysis.tcp import count_pairs
+from mpiwhy.analysis.time.account import Account, account_of
+from mpiwhy.analysis.time.call_sites import Names, Site, sites_of
+from mpiwhy.analysis.time.lateness import Lateness, lateness_in
 from mpiwhy.errors import OWN_FAULT
 from mpiwhy.model.run import Job, Run
 from mpiwhy.recording.records import Gap
@@ -93,6 +96,32 @@ class RuleContext(Struct, dict=True):
         jobs = self.run.jobs
         none = Overlaps({job: [] for job in jobs})
         return self.attempt("which launches overlapped", lambda: find_overlaps(jobs), none)
+
+    @cached_property
+    def accounts(self) -> dict[Job, Account]:
+        """Of the jobs that were timed."""
+        cells = max(thresholds.JUDGED_CELLS // max(len(self.run.jobs), 1), thresholds.FEWEST_CELLS)
+        found = {
+            job: self.attempt("where the time went", partial(account_of, job, cells), None)
+            for job in self.run.jobs
+        }
+        return {job: account for job, account in found.items() if account}
+
+    @cached_property
+    def names(self) -> Names:
+        return Names({timed.places for each in self.accounts.values() for timed in each.timed})
+
+    @cached_property
+    def call_sites(self) -> Callable[[Account], list[Site]]:
+        return cache(lambda account: sites_of(account, self.names, range(len(account.ranks))))
+
+    @cached_property
+    def lateness(self) -> dict[Account, Lateness]:
+        """Of the jobs whose waiting does not come from a hang, or from a rank that failed."""
+        broken = {job for hang in self.hangs for job in hang.jobs}
+        broken |= {failure.rank.job for failure in self.failures}
+        sound = (account for job, account in self.accounts.items() if job not in broken)
+        return {account: lateness_in(account) for account in sound if account.seconds}
 
     @property
     def seconds(self) -> float:

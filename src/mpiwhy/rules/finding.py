@@ -43,6 +43,14 @@ class Group(Struct):
     activity: str | None = None  # outside a call, such as "computing"
 
 
+class Bar(Struct):
+    """Ranks that spent their time alike."""
+
+    ranks: list[int]
+    busy_share: float  # of the run phase, outside MPI
+    activity: str  # such as "computing, mostly in solve"
+
+
 class Finding(Struct, kw_only=True):
     rule: str = ""  # the registry fills it in
     severity: Literal["problem", "note"]
@@ -50,6 +58,10 @@ class Finding(Struct, kw_only=True):
     where: list[Where]
     summary: str
     cost_s: float | None = None
+    cause: str | None = None  # tells the forms of a rule apart
+    culprits: list[int] = []  # the ranks to look at, in the job of the first `where`
+    code: list[str] = []  # where to look
+    bars: list[Bar] = []
     evidence: dict[str, object]
     observations: list[str] = []  # the evidence, in sentences
     why: str = ""

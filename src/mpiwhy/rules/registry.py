@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from mpiwhy.analysis.thresholds import EXPLAINED_SHARE
 from mpiwhy.logs.timehist import SchedTrace
 from mpiwhy.recording.records import Log
 from mpiwhy.rules.base import Rule, Tag
@@ -29,6 +30,11 @@ _MODULES = (
     "cpu.numa_placement",
     "environment.ignored_setting",
     "network.slow_transport",
+    "time.idle_cores",
+    "time.load_imbalance",
+    "time.communication_bound",
+    "time.slow_io",
+    "time.memory_pressure",
     "lifecycle.slow_start",
     "lifecycle.extra_fences",
     "network.finalize_connection_storm",
@@ -73,12 +79,25 @@ def _gravest_first(by_rule: Iterable[list[Finding]], *leading: Tag) -> list[Find
     return sorted(chain.from_iterable(by_rule), key=order)
 
 
+def _is_explained(finding: Finding, others: list[Finding]) -> bool:
+    """One cause makes one finding."""
+    tags, jobs = RULES[finding.rule].yields_to, {where.job for where in finding.where}
+    enough_s = EXPLAINED_SHARE * (finding.cost_s or 0.0)
+    return any(
+        any(has_tag(other.rule, tag) for tag in tags)
+        and not jobs.isdisjoint(where.job for where in other.where)
+        and (other.severity == "problem" if other.cost_s is None else other.cost_s >= enough_s)
+        for other in (others if tags else ())
+    )
+
+
 def judge(context: RuleContext) -> list[Finding]:
     by_rule: Iterable[list[Finding]] = (
         context.attempt(f"the rule {name}", partial(_named, rule, rule.find, context), [])
         for name, rule in RULES.items()
     )
-    return _gravest_first(by_rule, Tag.SCALES_BADLY)
+    found = _gravest_first(by_rule, Tag.SCALES_BADLY)
+    return [finding for finding in found if not _is_explained(finding, found)]
 
 
 def predict(node: PredictedNode) -> list[Finding]:

@@ -63,6 +63,14 @@ def cpus_granted(env: Env) -> int | None:
     return next(filter(None, (each.cpus_granted(env) for each in schedulers())), None)
 
 
+def cpus_by_host(env: Env) -> list[tuple[str, int]]:
+    return next(filter(None, (each.cpus_by_host(env) for each in schedulers())), [])
+
+
+def grants_gpus(env: Env) -> bool:
+    return any(each.grants_gpus(env) for each in schedulers())
+
+
 def threads_counted(env: Env) -> int | None:
     return next(filter(None, (each.threads_counted(env) for each in schedulers())), None)
 

@@ -1,18 +1,22 @@
 """Every collector, in the order in which the agent calls them."""
 
 from mpiwhy.agent.collectors.base import Collector
+from mpiwhy.agent.collectors.code import CodeCollector
 from mpiwhy.agent.collectors.exit_status import ExitStatusCollector
 from mpiwhy.agent.collectors.fences import FenceCollector
 from mpiwhy.agent.collectors.hangs import HangCollector
 from mpiwhy.agent.collectors.launcher_info import LauncherInfoCollector
+from mpiwhy.agent.collectors.memory_pressure import MemoryPressureCollector
 from mpiwhy.agent.collectors.neighbours import NeighbourCollector
 from mpiwhy.agent.collectors.numa import NumaCollector
 from mpiwhy.agent.collectors.orphans import OrphanCollector
 from mpiwhy.agent.collectors.sched import SchedCollector
+from mpiwhy.agent.collectors.scripts import ScriptCollector
 from mpiwhy.agent.collectors.spin import SpinCollector
 from mpiwhy.agent.collectors.stacks import StackCollector
 from mpiwhy.agent.collectors.tcp import TcpCollector
 from mpiwhy.agent.collectors.tests import TestNameCollector
+from mpiwhy.agent.collectors.timing import TimingCollector
 from mpiwhy.agent.collectors.wakeups import WakeupCollector
 
 COLLECTORS: tuple[type[Collector], ...] = (
@@ -21,6 +25,10 @@ COLLECTORS: tuple[type[Collector], ...] = (
     TestNameCollector,
     HangCollector,
     SpinCollector,
+    CodeCollector,
+    TimingCollector,  # after the samples of code, which its records hold
+    ScriptCollector,
+    MemoryPressureCollector,
     FenceCollector,
     TcpCollector,
     NeighbourCollector,

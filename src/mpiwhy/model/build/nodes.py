@@ -11,6 +11,7 @@ from mpiwhy.launchers.programs import is_daemon
 from mpiwhy.libraries.thread_pools import CHILDREN, DAEMON, PROGRAM, Pool, pool_of
 from mpiwhy.model.run import Frames, Node, ProcessHistory, StackSnapshot, Timestamps, Wait
 from mpiwhy.model.thread import Thread
+from mpiwhy.model.timing import Places, Timed
 from mpiwhy.recording import records
 from mpiwhy.recording.reader import Stream
 
@@ -31,6 +32,8 @@ def _move_process(process: ProcessHistory, by: float) -> None:
     if waiting := process.status.waiting:
         process.status = replace(process.status, waiting=replace(waiting, since=waiting.since + by))
     process.changes = [replace(change, at=change.at + by) for change in process.changes]
+    if process.timed:
+        process.timed.clock_offset += by
     for wait in process.waits:
         wait.at += by
     for thread in process.threads:
@@ -126,6 +129,22 @@ def _add_facts(
             each.orphans.append(orphan)
 
 
+def _add_timings(
+    processes: dict[int, ProcessHistory], stream: Stream, traces: dict[int | None, Frames]
+) -> None:
+    places = Places(traces, {site.number: site for site in stream.all(records.CallSite)})
+    so_far = (timing for each in stream.all(records.TimingsSoFar) for timing in each.timings)
+    for timing in chain(so_far, stream.all(records.Timing)):
+        if each := processes.get(timing.process):
+            each.timed = Timed(timing, places)
+    for samples in stream.all(records.ScriptSamples):
+        if (each := processes.get(samples.process)) and each.timed:
+            each.timed.scripts.append(samples)
+    for memory in stream.all(records.MemoryPressure):
+        for each in filter(None, map(processes.get, memory.processes)):
+            each.memory = memory
+
+
 def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[ProcessHistory]:
     ancestors = {each.id: each for each in stream.all(records.Ancestor)}
     statuses = {each.process: each for each in stream.all(records.Status)}
@@ -145,6 +164,7 @@ def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[Proc
         )
     _add_threads(processes, stream)
     _add_facts(processes, stream, traces)
+    _add_timings(processes, stream, traces)
     return list(processes.values())
 
 
@@ -167,6 +187,7 @@ def _continue_process(earlier: ProcessHistory, later: ProcessHistory) -> None:
     earlier.status, earlier.timestamps, earlier.ended = later.status, later.timestamps, later.ended
     earlier.seen_until = max(earlier.seen_until, later.seen_until)
     earlier.kib_by_numa_node = later.kib_by_numa_node or earlier.kib_by_numa_node
+    earlier.timed, earlier.memory = later.timed or earlier.timed, later.memory or earlier.memory
     earlier.changes += later.changes
     earlier.orphans += later.orphans
     if later.connections:

@@ -32,11 +32,16 @@ static void wrap_libc(const loaded_object *object) {
     wrap(object, exit_hooks);
     wrap(object, tcp_hooks);
     wrap(object, lookup_hooks);
+    if (wrap(object, io_hooks)) wrap(object, variadic_io_hooks);
     if (has_option(OPTION_CURE, NULL)) wrap(object, mask_hooks);
 }
 
 /* A library of stubs has no profiling names, and a profiler only calls them. */
 static bool is_mpi(const loaded_object *object) { return symbol_in(object, "PMPI_Init") && symbol_in(object, "PMPI_Comm_rank"); }
+
+static bool is_fortran_binding(const loaded_object *object, const char *soname) {
+    return !strncmp(soname, "libmpi", 6) && (symbol_in(object, "mpi_barrier_") || symbol_in(object, "mpi_barrier_f08_"));
+}
 
 static void on_new_object(const loaded_object *object) {
     const char *soname = soname_of(object);
@@ -44,13 +49,18 @@ static void on_new_object(const loaded_object *object) {
     if (is_mpi(object) && !is_wrapped(object, "PMPI_Init")) {
         register_mpi_library(object);
         has_wrapped_mpi |= wrap(object, observes ? mpi_hooks : mpi_init_hooks);
+        if (observes) wrap(object, freeing_hooks);
         if (owns_record()) record->header.has_wrapped_mpi = has_wrapped_mpi;
     }
     if (!observes) return guard_sees_object(object);
     /* Another library's function of the same name could take other parameters. */
     if (!strcmp(soname, "libc.so.6") || !strcmp(soname, "libpthread.so.0")) wrap_libc(object);
     if (symbol_in(object, "ucp_worker_create") && may_idle()) wrap(object, ucx_hooks);
+    if (is_fortran_binding(object, soname)) wrap(object, fortran_hooks);
+    if (symbol_in(object, "GOMP_parallel") && !initial_value("OMP_NUM_THREADS")) wrap(object, openmp_hooks);
     watch_fences_of(object);
+    watch_mpi4py(object);
+    if (is_timing_here()) copy_objects_to_record();
 }
 
 struct walk {

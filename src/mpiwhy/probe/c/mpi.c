@@ -18,6 +18,11 @@ void register_mpi_library(const loaded_object *object) {
         .get_version = symbol_in(object, "PMPI_Get_library_version"),
         .comm_rank = symbol_in(object, "PMPI_Comm_rank"),
         .comm_size = symbol_in(object, "PMPI_Comm_size"),
+        .type_size = symbol_in(object, "PMPI_Type_size"),
+        .test_inter = symbol_in(object, "PMPI_Comm_test_inter"),
+        .comm_group = symbol_in(object, "PMPI_Comm_group"),
+        .group_free = symbol_in(object, "PMPI_Group_free"),
+        .translate_ranks = symbol_in(object, "PMPI_Group_translate_ranks"),
         .start_async = symbol_in(object, "PMPIX_Async_start"),
         .has_mpich_abi = !is_open_mpi && !strncmp(soname, "libmpi", 6) && strstr(soname, ".so.12"),
     };
@@ -29,6 +34,10 @@ void register_mpi_library(const loaded_object *object) {
     }
     if (!strncmp(soname, "libmpi_abi.so", 13)) library.comm_world = STANDARD_ABI_COMM_WORLD;
     else if (library.has_mpich_abi) library.comm_world = MPICH_COMM_WORLD;
+    library.in_place = library.has_mpich_abi ? (word)-1 : 1;
+    library.any_source = library.has_mpich_abi ? -2 : -1;
+    const struct object *listed = object_at(library.anchor);
+    if (listed) library.start = listed->start, library.end = listed->end;
     libraries[library_count++ % MOST_LIBRARIES] = library;
 }
 
@@ -78,11 +87,15 @@ void left_init(int error, bool has_world, const void *real_init) {
     if (library && is_first) prepare_to_idle(library);
     confirm_fences_are_seen();
     if (!record->header.at_ns[INIT_LEFT]) take_timestamp(INIT_LEFT);
+    ask_only(library, has_world);
+    start_timing();
 }
 
 void entering_finalize(void) {
     KEEP_ERRNO;
-    if (__atomic_sub_fetch(&instances, 1, __ATOMIC_RELAXED) == 0) take_timestamp(FINALIZE_ENTERED);
+    if (__atomic_sub_fetch(&instances, 1, __ATOMIC_RELAXED)) return;
+    stop_timing();
+    take_timestamp(FINALIZE_ENTERED);
 }
 
 void left_finalize(void) {
@@ -98,7 +111,9 @@ static void leave_call(void) {
     /* Libraries jump within themselves as they try out the hardware. */
     if (!slot || present_phase() == INIT) return;
     if (slot->call) slot->calls++;
+    if (slot->timer && slot->timer->is_in_call) end_timed(slot, 0);
     slot->call = slot->yielding = 0;
+    slot->binding_caller = slot->is_in_libc = 0;
 }
 
 /* The personality routine of the MPI wrappers; see wrappers.h. */

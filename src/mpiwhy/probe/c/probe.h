@@ -133,6 +133,57 @@ void open_main_slot(void);
 void watch_thread_ends(const loaded_object *threads_library);
 void take_timestamp(enum timestamp timestamp);
 
+/* timers.c */
+bool is_timing_here(void); /* in the run phase, and in no forked child */
+void start_timing(void);
+void stop_timing(void);
+struct site *begin_timed(struct thread_slot *slot, uint64_t key); /* null if it is not timed after all */
+uint64_t end_timed(struct thread_slot *slot, uint64_t key);      /* how long it took; 0 if not known */
+static inline uint32_t hash_of(uint64_t key) { return (uint32_t)(key * 0x9e3779b97f4a7c15 >> 56); }
+static inline bool is_script_line(uint64_t key) { return key % (1ull << CALL_SHIFT) <= MAX_SCRIPT_LINES; }
+static inline uint64_t key_of(const struct thread_slot *slot, uint64_t call, uintptr_t caller) {
+    return call << CALL_SHIFT | (slot->binding_caller ?: caller);
+}
+
+/* Counts the call if so. */
+static inline bool goes_untimed(struct thread_slot *slot, uint64_t key) {
+    int64_t left = slot->untimed_left - 1;
+    slot->untimed_left = left;
+    if (unlikely(left < 0)) return false;
+    struct hot_site *entry = &slot->timer->hot[hash_of(key)];
+    return unlikely(entry->key != key) ? false : (entry->calls++, true);
+}
+
+/* A call that is not MPI's. Only a thread that calls MPI has a timer; for another, `slot` is null. */
+struct own_call {
+    struct thread_slot *slot;
+    uint64_t key;
+};
+
+static inline struct own_call begin_own_call(uint64_t call, uintptr_t caller) {
+    struct own_call own = {my_slot, call << CALL_SHIFT | caller};
+    if (!own.slot || !own.slot->timer) return (struct own_call){0};
+    own.slot->is_in_libc = 1;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a signal handler may write too */
+    if (!goes_untimed(own.slot, own.key)) begin_timed(own.slot, own.key);
+    return own;
+}
+
+static inline uint64_t end_own_call(struct own_call own) {
+    if (!own.slot) return 0;
+    uint64_t ns = unlikely(own.slot->untimed_left < 0) ? end_timed(own.slot, own.key) : 0;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    own.slot->is_in_libc = 0;
+    return ns;
+}
+
+/* files.c */
+int file_behind(int descriptor);
+void forget_descriptor(int descriptor);
+int open_handle(word handle, const char *path);
+int file_behind_handle(word handle);
+void count_request(struct timer *timer, int file, enum request request, int64_t bytes, uint64_t ns);
+
 /* socket.c */
 int claim_node(void);
 int claim_step(void);
@@ -148,6 +199,15 @@ void await_agent_exit(void);
 /* tcp.c */
 extern struct hook *const tcp_hooks[];
 
+/* io.c */
+extern struct hook *const io_hooks[], *const variadic_io_hooks[];
+
+/* openmp.c */
+extern struct hook *const openmp_hooks[];
+
+/* python.c */
+void watch_mpi4py(const loaded_object *library);
+
 /* fences.c */
 extern struct hook *const lookup_hooks[];
 bool is_starting_or_ending(void);
@@ -161,10 +221,14 @@ void give_up_cpu(void);
 
 /* cure.c */
 struct mpi_library {
-    uintptr_t anchor; /* an address inside it */
+    uintptr_t anchor, start, end; /* an address inside it, and where it lies */
     int (*get_version)(char *, int *), (*comm_rank)(word, int *), (*comm_size)(word, int *);
     word comm_world; /* 0 for an ABI that is not known: a wrong handle would end the job */
     bool has_mpich_abi;
+    word in_place;
+    int any_source;
+    int (*type_size)(word, int *), (*test_inter)(word, int *), (*comm_group)(word, word *), (*group_free)(word *);
+    int (*translate_ranks)(word, int, const int *, word, int *);
     const bool *yields;
     int (*add_progress_callback)(int (*)(void));
     bool (*set_yielding)(bool);
@@ -174,6 +238,12 @@ extern struct hook *const ucx_hooks[], *const mask_hooks[];
 bool may_idle(void);
 void prepare_to_idle(const struct mpi_library *library);
 void leave_pinned_mask(void);
+
+/* messages.c */
+extern struct hook *const freeing_hooks[];
+void ask_only(const struct mpi_library *started, bool has_world);
+int make_timed_call(struct thread_slot *slot, void *real, const word arguments[static MOST_ARGUMENTS]);
+void end_timed_call(struct thread_slot *slot);
 
 /* guard.c */
 extern bool guard_is_on;
@@ -195,7 +265,7 @@ void left_finalize(void);
 int on_unwinding(int version, int actions);
 
 /* wrappers.c; generate.py writes it from wrappers.h */
-extern struct hook *const mpi_hooks[], *const mpi_init_hooks[];
+extern struct hook *const mpi_hooks[], *const mpi_init_hooks[], *const fortran_hooks[];
 
 /* loader.c; it places the hooks, and only the loader calls it */
 

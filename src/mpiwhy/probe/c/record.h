@@ -10,11 +10,15 @@
 enum timestamp { LOADED, INIT_ENTERED, INIT_LEFT, FINALIZE_ENTERED, FINALIZE_LEFT, EXITED, TIMESTAMPS };
 
 enum phase { LAUNCH, INIT, RUN, FINALIZE, EXIT, PHASES };
+enum activity { WORKING, IN_MPI, IN_MPI_IO, IN_IO, FORMATTING, SLEEPING, PICKLING, UNKNOWN };
+enum request { READ, WRITE, OPEN, CLOSE, SYNC, LOCK };
 enum wait_kind { FENCE, BARRIER, SLEEP, LOOKUP };
 
 struct counters {
     uint64_t run_ns, queue_ns, slices;
 };
+
+struct timer;
 
 /* A thread, and the later threads that replace it with the same entry function. Thousands of
    short threads so take as many slots as were alive at once. */
@@ -26,7 +30,12 @@ struct thread_slot {
     volatile int32_t tid;     /* 0 between threads */
     volatile uint64_t call_site, call_stack, calls, empty_polls, yields;
 
-    uint32_t origin, unused;
+    /* Calls are timed while this is negative. The agent writes LOOKED_AT, which ends a stretch. */
+    volatile int64_t untimed_left;
+    uint64_t binding_caller; /* in place of `call_site`: an address in Fortran, or a line of a script */
+    struct timer *timer;
+
+    uint32_t origin, is_in_libc;
     uint64_t first_used_ns;
     struct counters ended; /* of the threads that have ended */
     struct counters counters_at[TIMESTAMPS];
@@ -99,6 +108,65 @@ struct connection {
     uint8_t phase, unused;
 };
 
+/* See timers.c. In each of these, the agent reads the fields down to the first empty line. */
+struct site {
+    uint64_t key; /* its call, and its place in the code */
+    uint64_t calls, call_ns, gap_ns; /* the gap is the one before the call */
+    uint64_t bytes, sized_calls;
+    uint16_t flags, before; /* the MPI call that its gap follows, when that is long */
+
+    uint16_t streak, is_in_a_loop;
+    uint64_t seen_ns, asked_ns;
+    float typical_calls, typical_ns[2], long_weight[2]; /* of the gap, and of the call */
+};
+
+struct hot_site {
+    uint64_t key;
+    uint32_t calls, site; /* in the present stretch */
+};
+
+struct file_use {
+    uint64_t bytes[2], requests[REQUEST_COUNT], ns[REQUEST_COUNT], untimed;
+};
+
+struct timer {
+    struct hot_site hot[HOT_PLACES];
+    struct site sites[MAX_SITES];
+    struct file_use files[MAX_FILES];
+    uint64_t instant_mpi_ns[MAX_INSTANTS], instant_io_ns[MAX_INSTANTS]; /* totals so far */
+    uint16_t instant_sites[MAX_INSTANTS];
+    uint8_t instant_left[MAX_INSTANTS]; /* how much longer that call or gap lasted */
+    uint64_t long_calls[MAX_LONG_CALLS][2], steps_ns[MAX_STEPS];
+    int32_t neighbours[MAX_NEIGHBOURS];
+    uint64_t spent_ns[ACTIVITY_COUNT], off_ns[ACTIVITY_COUNT]; /* the latter: off the CPU */
+    uint64_t until_ns, period_ns, first_instant, long_calls_used;
+    uint64_t preempted_ns, paging_ns, paging_cpu_ns, faults, faults_read, formatted_bytes, parallel_ns;
+    uint32_t slot, sites_used, instants_used, steps_used, neighbours_used, last_site, is_in_call, is_in_stretch;
+
+    uint8_t is_rusty; /* the first call after a stretch finds cold caches, and so is not typical */
+    uint8_t is_napping, has_skipped;
+    uint32_t hot_used, burst_calls, last_mpi_site;
+    int32_t file; /* of the MPI call in flight */
+    int64_t file_bytes, credit_ns;
+    uint64_t last_ns, judged_ns, burst_began_ns, instant_ns, wall_offset_ns, random;
+    uint64_t cpu_read_ns, cpu_read_at_ns, kernel_read_ns, sleeps_read, yields_read, spent_read_ns[ACTIVITY_COUNT];
+    uint8_t hot_places[MAX_HOT_SITES];
+    uint16_t site_numbers[2 * MAX_SITES];
+} __attribute__((aligned(4096)));
+
+struct script_line {
+    uint32_t number;
+    char function[FUNCTION_BYTES], file[SCRIPT_BYTES];
+};
+
+/* What the threads' timers share. */
+struct timing {
+    uint64_t wall_offset_ns, peak_kib, other_bytes[2];
+    uint32_t timers_used, files_used, script_lines_used, sizes_its_pool, files_are_locked, unused;
+    char file_names[MAX_FILES + 1][PATH_BYTES];
+    struct script_line script_lines[MAX_SCRIPT_LINES];
+};
+
 struct record {
     struct header header;
     struct thread_slot slots[MAX_SLOTS];
@@ -111,13 +179,20 @@ struct record {
     struct connection connections[MAX_CONNECTIONS];
     volatile uint8_t has_yielded_in[MAX_CALLS]; /* by call; 0 is outside MPI */
     uint32_t slots_are_locked, waits_are_locked;
-    char text[TEXT_BYTES]; /* see record.c; the environment follows the record */
+    char text[TEXT_BYTES]; /* see record.c */
+    struct timing timing;
+    struct timer timers[MAX_TIMERS]; /* the environment follows the record */
 };
 
 _Static_assert(sizeof(struct header) == HEADER_BYTES, "layout.py disagrees");
 _Static_assert(sizeof(struct thread_slot) == SLOT_BYTES, "layout.py disagrees");
 _Static_assert(offsetof(struct thread_slot, mask) == MASK_AT, "layout.py disagrees");
 _Static_assert(offsetof(struct record, text) == TEXT_AT, "layout.py disagrees");
+_Static_assert(offsetof(struct thread_slot, untimed_left) == UNTIMED_LEFT_AT, "layout.py disagrees");
+_Static_assert(offsetof(struct record, timing.script_lines) == SCRIPT_LINES_AT, "layout.py disagrees");
+_Static_assert(offsetof(struct record, timers) == TIMERS_AT, "layout.py disagrees");
+_Static_assert(offsetof(struct timer, is_rusty) == TIMER_PRIVATE_AT, "layout.py disagrees");
+_Static_assert(sizeof(struct timer) == TIMER_BYTES, "layout.py disagrees");
 _Static_assert(sizeof(struct record) == RECORD_BYTES, "layout.py disagrees");
 
 #endif

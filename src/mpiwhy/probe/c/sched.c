@@ -1,6 +1,7 @@
 /* The threads' slots: what started each thread, and its scheduler counters at phase boundaries and
    at its end. */
 #include <pthread.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "probe.h"
@@ -50,6 +51,8 @@ static struct counters estimate_counters(struct thread_slot *slot) {
 void take_timestamp(enum timestamp timestamp) {
     if (!owns_record()) return;
     uint64_t now = now_ns();
+    struct rusage usage;
+    if (syscall(SYS_getrusage, RUSAGE_SELF, &usage) == 0) record->timing.peak_kib = (uint64_t)usage.ru_maxrss;
     for (uint32_t i = 0; i < record->header.slots_used; i++)
         record->slots[i].counters_at[timestamp] = read_counters(&record->slots[i]);
     __atomic_store_n(&record->header.at_ns[timestamp], now, __ATOMIC_RELEASE);
@@ -66,6 +69,7 @@ static void on_thread_end(void *unused) {
     __atomic_thread_fence(__ATOMIC_RELEASE);
     slot->ended = total;
     slot->call = slot->yielding = slot->polling = 0;
+    slot->binding_caller = slot->is_in_libc = 0;
     __atomic_store_n(&slot->taken, 0, __ATOMIC_RELEASE);
 }
 

@@ -1,6 +1,6 @@
 /* The shapes of the MPI wrappers; generate.py writes one line for each row of calls.py.
    Every argument is an integer, a handle or a pointer, so pointer-wide words forward any ABI.
-   The tracked path reads no clock and makes no system call. */
+   A call that is not timed reads no clock and makes no system call. */
 #include "probe.h"
 
 /* An error handler may throw through the wrapper. The unwinder then calls the function that this
@@ -9,19 +9,26 @@
 
 /* A call from deeper in the stack is the library's or a callback's. Any other shows that the one in
    flight was left, as by a switch of fibers. */
-#define TRACK(id, arguments, before, after)                                          \
-    struct thread_slot *slot = my_slot;                                                     \
-    if (unlikely(!slot)) slot = adopt_thread();                                      \
+#define TRACK(id, arguments, ...)                                                        \
+    struct thread_slot *slot = my_slot;                                                  \
+    if (unlikely(!slot)) slot = adopt_thread();                                          \
     if (unlikely(slot->call) && CALLERS_STACK < slot->call_stack) return real arguments; \
-    slot->call_stack = CALLERS_STACK;                                                \
-    slot->call_site = CALLER;                                                        \
-    slot->call = id;                                                                 \
-    before;                                                                          \
-    NOTICE_EXCEPTIONS;                                                               \
-    int error = real arguments;                                                      \
-    after;                                                                           \
-    slot->call = 0;                                                                  \
+    slot->call_stack = CALLERS_STACK;                                                    \
+    slot->call_site = CALLER;                                                            \
+    slot->call = id;                                                                     \
+    NOTICE_EXCEPTIONS;                                                                   \
+    int error;                                                                           \
+    __VA_ARGS__;                                                                         \
+    slot->call = 0;                                                                      \
     return error
+
+#define SPREAD(...) __VA_ARGS__
+#define TIME(id, arguments, after)                                                       \
+    TRACK(id, arguments,                                                                 \
+          if (goes_untimed(slot, key_of(slot, id, CALLER))) error = real arguments;      \
+          else error = make_timed_call(slot, real, (const word[MOST_ARGUMENTS]){SPREAD arguments}); \
+          after;                                                                         \
+          if (unlikely(slot->untimed_left < 0)) end_timed_call(slot))
 
 static inline void found_nothing(struct thread_slot *slot) {
     slot->empty_polls++;
@@ -32,16 +39,24 @@ static inline void found_nothing(struct thread_slot *slot) {
 #define ADVANCED (slot->calls++, slot->polling = 0)
 #define POLLED(flag) (!error && (flag) && !*(int *)(flag) ? found_nothing(slot) : (void)ADVANCED)
 
-#define PLAIN(id, arguments) TRACK(id, arguments, (void)0, ADVANCED)
-#define POLL(id, arguments, flag) TRACK(id, arguments, (void)0, POLLED(flag))
-#define FINALIZE(id, arguments) TRACK(id, arguments, entering_finalize(), left_finalize())
+#define PLAIN(id, arguments) TIME(id, arguments, ADVANCED)
+#define POLL(id, arguments, flag) TIME(id, arguments, POLLED(flag))
+#define FINALIZE(id, arguments) TRACK(id, arguments, entering_finalize(); error = real arguments; left_finalize())
 /* MPICH 5 can return from it and run on until it is killed. */
-#define ABORT(id, arguments)                          \
+#define ABORT(id, arguments)                           \
     if (owns_record()) record->totals.has_aborted = 1; \
     PLAIN(id, arguments)
-#define JOIN(id, arguments)                          \
+#define JOIN(id, arguments)                           \
     if (owns_record()) record->totals.has_joined = 1; \
     PLAIN(id, arguments)
 #define INIT(id, arguments, has_world) \
     entering_init(real);               \
-    TRACK(id, arguments, (void)0, left_init(error, has_world, real))
+    TRACK(id, arguments, error = real arguments; left_init(error, has_world, real))
+
+/* Fortran's binding calls the C function, which would take the binding for its caller. */
+#define FORTRAN(arguments)                                                          \
+    struct thread_slot *slot = my_slot;                                             \
+    if (!slot || slot->binding_caller || slot->call) return real arguments;         \
+    slot->binding_caller = CALLER;                                                  \
+    real arguments;                                                                 \
+    slot->binding_caller = 0

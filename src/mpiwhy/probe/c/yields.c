@@ -47,9 +47,12 @@ static struct thread_slot *cached_own_slot(void) {
     struct thread_slot *slot = my_slot && my_slot->call ? my_slot : own;      \
     if (!slot || !record) return real(__VA_ARGS__);                    \
     uint64_t began = is_starting_or_ending() ? now_ns() : 0;           \
+    bool is_own = !slot->call && !slot->is_in_libc && is_timing_here(); \
+    struct own_call timed = is_own ? begin_own_call(SLEEP_CALL, CALLER) : (struct own_call){0}; \
     begin_yield(slot);                                                  \
     type result = real(__VA_ARGS__);                                   \
     slot->yielding = 0;                                                 \
+    end_own_call(timed);                                               \
     if (began && (was_long)) add_wait(SLEEP, began, CALL_SITE, "");    \
     return result
 

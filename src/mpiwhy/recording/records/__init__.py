@@ -15,6 +15,7 @@ from mpiwhy.recording.records.cure import Change
 from mpiwhy.recording.records.fences import Wait, Waits
 from mpiwhy.recording.records.hangs import Examination, Waiting
 from mpiwhy.recording.records.launcher_info import Program, TextFile
+from mpiwhy.recording.records.memory_pressure import MemoryPressure
 from mpiwhy.recording.records.neighbours import Neighbour, Neighbours
 from mpiwhy.recording.records.numa import Memory
 from mpiwhy.recording.records.orphans import Leftover
@@ -36,6 +37,7 @@ from mpiwhy.recording.records.sched import Checkpoint, Final, Lane, Lanes, Row, 
 from mpiwhy.recording.records.stacks import Frame, Look, Trace
 from mpiwhy.recording.records.tcp import Connections, Network, ports_that_answer
 from mpiwhy.recording.records.tests import CtestEntry, Named
+from mpiwhy.recording.records.timing import CallSite, FileUse, ScriptSamples, Timing, TimingsSoFar
 from mpiwhy.recording.records.wakeups import RoundTrip
 
 # A record's kind is its position here, so new kinds go at the end.
@@ -70,4 +72,9 @@ KINDS: tuple[type[Struct], ...] = (
     CtestEntry,
     RoundTrip,
     Examination,
+    CallSite,
+    Timing,
+    TimingsSoFar,
+    ScriptSamples,
+    MemoryPressure,
 )

@@ -52,6 +52,8 @@ class Status(Struct, omit_defaults=True):
     has_joined: bool = False  # it spawned a job, or connected to one
     is_stopped: bool = False  # by a signal or a debugger
     local_tcp: tuple[int, int] = (0, 0)  # segments and bytes, on what its node's ranks opened to it
+    links_mpi: bool = False
+    peak_memory_bytes: int | None = None  # resident
 
 
 class Gone(Struct):

@@ -13,7 +13,8 @@ class Frame(Struct, array_like=True, frozen=True):
 
 
 class Trace(Struct):
-    """Frames, innermost first. Stored once, and named by number in the same file."""
+    """Frames, innermost first. Stored once, and named by number in the same file.
+    A later one of the same number replaces it."""
 
     number: int
     frames: tuple[Frame, ...]

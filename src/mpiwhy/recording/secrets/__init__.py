@@ -27,8 +27,19 @@ _Span = tuple[int, int, str]  # where a credential starts and ends, and its name
 _WITHOUT_USERS_TEXT = (
     *(records.Node, records.Sample, records.Checkpoint, records.Memory, records.Gone),
     *(records.Status, records.Lanes, records.Trace, records.Connections, records.Program),
+    *(records.CallSite, records.ScriptSamples, records.MemoryPressure),
 )
-_KEPT = {"executable", "recording", "directory", "hosts", "ranks", "by_rank", "cpus", "placement"}
+_KEPT = {
+    "executable",
+    "recording",
+    "directory",
+    "hosts",
+    "ranks",
+    "by_rank",
+    "culprits",
+    "cpus",
+    "placement",
+}
 
 
 def _blanked(text: str) -> str:
@@ -130,6 +141,9 @@ class Secrets:
     def _in_struct(self, struct: Struct) -> Struct:
         if isinstance(struct, _WITHOUT_USERS_TEXT):
             return struct
+        if isinstance(struct, records.Timing):  # only the names of its files are text
+            is_suspect = struct.files and self._is_suspect(" ".join(f.name for f in struct.files))
+            return structs.replace(struct, files=self._in(struct.files)) if is_suspect else struct
         if isinstance(struct, records.TextFile):
             struct = structs.replace(struct, text=self._mask("file", [struct.text])[0])
         changes = {}

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from mpiwhy import wording
-from mpiwhy.report.phrases import findings, outcome
+from mpiwhy.report.phrases import findings, outcome, time
 from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph, title_line
 from mpiwhy.results.run import Gate, Result
 from mpiwhy.results.timeline import phase_totals
 from mpiwhy.results.verdict import Verdict, problems_among
-from mpiwhy.rules.finding import Finding, Fix, Group
+from mpiwhy.rules.finding import Bar, Finding, Fix, Group
 
 BAR_WIDTH = 16
 FULL_PROBLEMS = 3
@@ -42,11 +42,21 @@ def _groups(groups: list[Group], result: Result) -> list[Line]:
     return lines + left_out(len(groups) - MOST_GROUPS, what="more groups")
 
 
-def finding_body(finding: Finding, result: Result, width: int) -> list[Line]:
+def _bars(bars: list[Bar], block: str) -> list[Line]:
+    """How much of the run these ranks spent outside MPI, and on what."""
+    rows: list[Line] = []
+    for bar in bars:
+        busy = round(BAR_WIDTH * bar.busy_share)
+        drawn = block * busy + ("░" if block == "█" else ".") * (BAR_WIDTH - busy)
+        rows.append([(time.bar_ranks(bar), "bold"), (drawn, "cyan"), (bar.activity, "")])
+    return widgets.columns(rows, "  ")
+
+
+def finding_body(finding: Finding, result: Result, width: int, block: str = "█") -> list[Line]:
     """All that follows its title."""
     where = findings.place(finding, result)
     lines = paragraph(f"Where: {where}.", width) if where else []
-    lines += _groups(finding.groups, result)
+    lines += _groups(finding.groups, result) + _bars(finding.bars, block)
     for text in (*finding.observations, finding.why):
         lines += paragraph(text, width)
     earlier = result.findings[: result.findings.index(finding)]
@@ -96,11 +106,12 @@ def layout(result: Result, width: int = WIDTH, block: str = "█") -> list[Line]
     head = outcome.headline(result)
     lines = [heading(head.verdict, head.colour, f" {head.rest} ({head.facts})")]
     lines += _phase_bars(result, block)
+    lines += paragraph(time.spent_line(result), width, "")
     for text in " ".join(outcome.bad_end_sentences(result)), *outcome.suite_sentences(result):
         lines += paragraph(text, width, "")
     in_full = problems_among(result.findings)[:FULL_PROBLEMS]
     for finding in in_full:
-        lines += [[], title_line(finding, width), *finding_body(finding, result, width)]
+        lines += [[], title_line(finding, width), *finding_body(finding, result, width, block)]
         if command := findings.proof_command(finding, result):
             lines.append([(f"  {findings.PROOF}: ", "bold"), (command, "green")])
     others = result.findings[len(in_full) :]

@@ -39,6 +39,7 @@ import signal
 from enum import StrEnum
 
 from mpiwhy import wording
+from mpiwhy.analysis import memory_pressure
 from mpiwhy.analysis.failures import ABORT, Failure
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.launch import Remedy
@@ -125,6 +126,16 @@ def _account(failures: list[Failure], how: _How, left_at: float | None) -> str:
     return f"{went}."
 
 
+def _memory(rank: Rank) -> tuple[list[str], dict[str, int]]:
+    """Its peak against its limit, in words and as evidence."""
+    if not (limit := memory_pressure.limit_of(rank)):
+        return [], {}
+    under = [each for each in rank.node.ranks if memory_pressure.limit_of(each) is limit]
+    peak = memory_pressure.peak_under(limit, under)
+    sentence = memory_pressure.against_the_limit(limit, under)
+    return [sentence], {"peak_bytes": peak, "limit_bytes": limit.limit_bytes}
+
+
 def _finding(run: Run, failures: list[Failure]) -> Finding:
     failure = failures[0]
     rank, hang, (how, what) = failure.rank, failure.hang, _how(failure)
@@ -146,6 +157,7 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
     # Only a test driver can vouch for a failure, and one that we stopped had no chance to.
     is_passed_test = run.exit_code == 0 and all(each.rank.job.test for each in failures)
     is_excused = is_passed_test or (run.stop and len(run.jobs) > 1)
+    memory, in_bytes = _memory(rank) if how is _How.OUT_OF_MEMORY else ([], {})
     return Finding(
         severity="problem" if hang or not is_excused else "note",
         where=locate(rank for each in failures for rank in each.with_it),
@@ -159,8 +171,9 @@ def _finding(run: Run, failures: list[Failure]) -> Finding:
             "signal": None if finalizing else failure.signal,
             "waiting_ranks": sorted(each.number for each in failure.others),
             "waiting_in": sorted(set(calls) - {""}),
+            **in_bytes,
         },
-        observations=[_account(failures, how, left_at), *groups.obstacles(waiting)],
+        observations=[_account(failures, how, left_at), *memory, *groups.obstacles(waiting)],
         why=why,
         fixes=(_prevention(run, rank, how) if hang else []) or [Fix(_advice(failure, how))],
         groups=groups.group_ranks(finalizing, until) + groups.group_ranks(failure.others, until),

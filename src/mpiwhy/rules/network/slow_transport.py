@@ -32,10 +32,11 @@ must be large enough.
 from msgspec import Struct
 
 from mpiwhy import wording
+from mpiwhy.activities import Activity
 from mpiwhy.analysis import thresholds
 from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.model.run import Job, Node, Rank
-from mpiwhy.rules.base import Rule
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import setting_fixes, shared_memory_fixes
@@ -57,10 +58,17 @@ def _counted_share(rank: Rank) -> float:
     return max(share, thresholds.TCP_LEAST_COUNTED_SHARE)
 
 
+def _in_mpi_s(rank: Rank) -> float:
+    """Recordings of version 0.1.0 have only the agent's looks."""
+    if timed := [each.timed for each in rank.processes if each.timed]:
+        return sum(each.record.spent_s[Activity.IN_MPI] for each in timed)
+    rows = [thread.total for thread in rank.threads if thread.total.calls]
+    return sum(row.waiting_ms + row.polling_ms + row.resting_ms for row in rows) / 1000
+
+
 def _traffic(ranks: list[Rank]) -> _Traffic:
     segments, size = (sum(rank.status.local_tcp[at] for rank in ranks) for at in (0, 1))
-    rows = [thread.total for rank in ranks for thread in rank.threads if thread.total.calls]
-    in_mpi_s = sum(row.waiting_ms + row.polling_ms + row.resting_ms for row in rows) / 1000
+    in_mpi_s = sum(map(_in_mpi_s, ranks))
     messages = max(0, segments - size // thresholds.TCP_SEGMENT_BYTES)
     counted_s = messages * thresholds.TCP_MESSAGE_S + size / thresholds.TCP_BYTES_PER_S
     cost_s = min(counted_s / _counted_share(ranks[0]), in_mpi_s) / len(ranks)
@@ -103,6 +111,7 @@ def find(context: RuleContext) -> Findings:
 RULE = Rule(
     page=__doc__,
     symptoms="tcp, shared memory, latency, slow communication, network, btl, ucx",
+    tags={Tag.SLOW_MESSAGES},
     find=find,
     alternatives=lambda context: shared_memory_fixes(context.run, context.run.jobs),
 )

@@ -1,0 +1,1 @@
+"""Turns the probe's timers into records."""

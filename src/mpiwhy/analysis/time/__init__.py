@@ -1,0 +1,1 @@
+"""Where the run phase went, and who waited for whom. docs/time.md has the method."""

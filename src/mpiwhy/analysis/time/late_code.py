@@ -1,0 +1,156 @@
+"""In which code the late ranks spent the time that the others waited."""
+
+from collections import defaultdict
+from statistics import fmean
+
+from msgspec import Struct
+
+from mpiwhy.activities import SLEEP
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.time.account import Account
+from mpiwhy.analysis.time.call_sites import Names, describe, function_of, line_of
+from mpiwhy.analysis.time.lateness import Lateness
+from mpiwhy.libraries.stack_patterns import is_io_code, is_library_code
+from mpiwhy.model.timing import SiteUse
+from mpiwhy.recording.records import Frame
+
+MOST_RANKS, MOST_NAMED = 64, 3
+
+
+class Hotspot(Struct):
+    text: str  # such as `solve at solver.c:88`
+    share: float  # of the time in question
+    is_theirs_alone: bool = False  # the other ranks hardly spend any there
+    is_between_calls: bool = False  # then `text` begins with "between"
+
+
+class _Profile:
+    """Seconds by function, as a mean over some ranks; each function with its hottest line."""
+
+    def __init__(self) -> None:
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self._lines: defaultdict[str, defaultdict[str, float]] = defaultdict(
+            lambda: defaultdict(float)
+        )
+
+    def add(self, frame: Frame | None, seconds: float) -> None:
+        if frame and seconds > 0:
+            # A script's own lines are not in any function, so each stands for itself.
+            name = describe(frame) if frame.function == "<module>" else function_of(frame)
+            name = name if frame.function else name.partition("+")[0]
+            self.seconds[name] += seconds
+            self._lines[name][
+                describe(frame) if frame.function else f"{name}, which has no names"
+            ] += seconds
+
+    def text_of(self, name: str) -> str:
+        return max(self._lines[name], key=self._lines[name].__getitem__)
+
+
+def some_of(rows: list[int]) -> list[int]:
+    return rows[:: max(1, len(rows) // MOST_RANKS)]
+
+
+def _script_profile(account: Account, names: Names, rows: list[int]) -> _Profile:
+    profile, sampled = _Profile(), [row for row in rows if account.timed[row].scripts]
+    for row in some_of(sampled):
+        timed, by_line = account.timed[row], defaultdict[Frame, float](float)
+        for frames, share in timed.script_shares().items():
+            if frames and not any(map(is_io_code, frames)):
+                by_line[frames[-1]] += share * (timed.until - timed.since)
+        calling = {use.frames[0].source: use for use in timed.site_uses() if use.frames}
+        # A line that calls MPI may compute too, but the spells of sampling cannot tell how long.
+        own = {frame: s for frame, s in by_line.items() if frame.source not in calling} or by_line
+        spending = account.spendings[row]
+        scale = (spending.compute + spending.asleep) / (sum(own.values()) or 1.0)
+        for frame, seconds in own.items():
+            profile.add(frame, scale * seconds / len(some_of(sampled)))
+    return profile
+
+
+def _native_profile(account: Account, names: Names, rows: list[int], is_late: bool) -> _Profile:
+    profile, rows = _Profile(), some_of(rows)
+    for row in rows:
+        timed = account.timed[row]
+        scale = account.spendings[row].compute / (timed.record.sampled_s or 1.0) / len(rows)
+        for frames, seconds, late_s in timed.code():
+            if frames and not is_library_code(frames[0]):
+                profile.add(names.frame(frames), scale * (late_s if is_late else seconds))
+        for use in timed.site_uses():
+            if use.call == SLEEP and use.frames and not is_library_code(use.frames[0]):
+                profile.add(names.frame(use.frames), use.call_s / len(rows))
+    return profile
+
+
+def _surplus(own: _Profile, usual: _Profile) -> list[Hotspot]:
+    more = {name: seconds - usual.seconds[name] for name, seconds in own.seconds.items()}
+    total_s = sum(seconds for seconds in more.values() if seconds > 0)
+    return [
+        Hotspot(
+            own.text_of(name),
+            more[name] / total_s,
+            usual.seconds[name] < thresholds.SERIAL_OTHERS_SHARE * own.seconds[name],
+        )
+        for name in sorted(more, key=more.__getitem__, reverse=True)[:MOST_NAMED]
+        if total_s and more[name] >= thresholds.NAMED_CODE_SHARE * total_s
+    ]
+
+
+def _place(use: SiteUse, names: Names) -> str:
+    frame = names.frame(use.frames)
+    if line := line_of(frame):
+        return f"{use.call} at {line}"
+    return f"{use.call} in {frame.function}" if frame and frame.function else use.call
+
+
+def _gaps(
+    account: Account, names: Names, rows: list[int]
+) -> tuple[dict[str, float], dict[str, str]]:
+    """By the call that ends them: their mean time, and the MPI call that they follow."""
+    seconds: defaultdict[str, float] = defaultdict(float)
+    follows = {}
+    for timed in (account.timed[row] for row in some_of(rows)):
+        uses = timed.site_uses()
+        for use, before in zip(uses, timed.record.sites_before, strict=True):
+            place = _place(use, names)
+            seconds[place] += use.gap_s / len(some_of(rows))
+            follows[place] = _place(uses[before], names) if before < len(uses) else "MPI_Init"
+    return seconds, follows
+
+
+def _between_calls(
+    account: Account, names: Names, rows: list[int], others: list[int]
+) -> list[Hotspot]:
+    """All that is known where the kernel forbids sampling."""
+    (own_s, follows), (usual_s, _) = _gaps(account, names, rows), _gaps(account, names, others)
+    more = {place: seconds - usual_s[place] for place, seconds in own_s.items()}
+    if not (total_s := sum(seconds for seconds in more.values() if seconds > 0)):
+        return []
+    last = max(more, key=more.__getitem__)
+    first = follows[last]
+    text = f"between two calls of {last}" if first == last else f"between {first} and {last}"
+    is_alone = usual_s[last] < thresholds.SERIAL_OTHERS_SHARE * own_s[last]
+    return [Hotspot(text, more[last] / total_s, is_alone, is_between_calls=True)]
+
+
+def late_code(account: Account, names: Names, lateness: Lateness) -> list[Hotspot]:
+    """The largest first."""
+    culprits = lateness.culprits
+    others = lateness.others if lateness.is_steady else []
+    if (own := _script_profile(account, names, culprits)).seconds:
+        usual = _script_profile(account, names, others)
+    else:
+        own = _native_profile(account, names, culprits, is_late=not lateness.is_steady)
+        own = own if own.seconds else _native_profile(account, names, culprits, is_late=False)
+        usual = _native_profile(account, names, others, is_late=False)
+        # Samples of an interpreter, or too few, say less than the calls around them.
+        rows = some_of(culprits)
+        working_s = fmean(account.spendings[r].compute + account.spendings[r].asleep for r in rows)
+        seen = _native_profile(account, names, culprits, is_late=False).seconds.values()
+        own = own if sum(seen) >= thresholds.NAMED_CODE_SHARE * working_s else _Profile()
+    return _surplus(own, usual) or _between_calls(account, names, culprits, others)
+
+
+def paging_code(account: Account, names: Names, rows: list[int]) -> list[str]:
+    """Samples of CPU time do not show where a rank waits, but the calls around it do."""
+    return [f"the code {each.text}" for each in _between_calls(account, names, rows, [])]

@@ -1,0 +1,107 @@
+"""For which ranks a job waited, and what kept them.
+
+Where the same ranks are always late, their totals tell why: what they spent more on than the others.
+A rank that writes first and computes afterwards is waited for while it computes, and its neighbours
+pass its delay on. Only where the lateness wanders do the instants have to say it alone.
+"""
+
+from collections import defaultdict
+from statistics import fmean
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.time import instants as state
+from mpiwhy.analysis.time.account import Account, beyond_noise
+
+
+class Reasons(NamedTuple):
+    """Seconds of waiting, as a mean over the ranks, by what the awaited ranks were doing."""
+
+    work: float = 0.0  # with sleeping
+    io: float = 0.0
+    paging: float = 0.0
+    queued: float = 0.0
+    packing: float = 0.0
+
+    def scaled_to(self, seconds: float) -> "Reasons":
+        total = sum(self)
+        return Reasons(*(seconds * each / total for each in self)) if total > 0 else Reasons()
+
+
+class Lateness(Struct):
+    """Its ranks are rows of the account."""
+
+    culprits: list[int]
+    others: list[int]  # without those that only hand out work
+    is_steady: bool
+    reasons: Reasons
+    blame: dict[int, float]  # in cells
+
+
+def _own_reasons(account: Account, rows: list[int]) -> Reasons:
+    found = (
+        (s.compute + s.asleep, split.io, s.paging, s.queued_outside, s.packing)
+        for s, split in ((account.spendings[row], account.splits[row]) for row in rows)
+    )
+    return Reasons(*map(fmean, zip(*found, strict=True)))
+
+
+def _reasons_at_instants(account: Account, rows: set[int]) -> Reasons:
+    by_state: defaultdict[int, float] = defaultdict(float)
+    for (row, site), cells in account.waits.blame.items():
+        if row in rows:
+            timed = account.timed[row]
+            by_state[account.instants.states_of(timed.places, timed.record.site_numbers)[site]] += (
+                cells
+            )
+    # Instants do not show whether a rank that seemed to work had a CPU, and its memory.
+    own = _own_reasons(account, list(rows)) if rows else Reasons()
+    working = Reasons(own.work, 0.0, own.paging, own.queued).scaled_to(by_state[state.WORKING])
+    return working._replace(
+        work=working.work + by_state[state.ASLEEP],
+        io=by_state[state.IN_IO],
+        packing=by_state[state.PACKING],
+    )
+
+
+def lateness_in(account: Account) -> Lateness:
+    waits = account.waits
+    rows = [row for row in range(len(account.ranks)) if row not in account.dispatchers]
+    blame = dict.fromkeys(range(len(account.ranks)), 0.0)
+    for (row, _), cells in waits.blame.items():
+        blame[row] += cells
+    all_s, guessed_s = sum(account.splits[row].waiting for row in rows), account.guessed_waiting_s
+    blamed_share = 1 - waits.blameless / max(sum(blame.values()) + waits.blameless, 1)
+    waiting_s = (guessed_s + max(0.0, all_s - guessed_s) * blamed_share) / len(rows)
+
+    pairs = zip(account.spendings, account.splits, strict=True)
+    busy = [each.outside_mpi + each.packing + split.io - each.io for each, split in pairs]
+    # A rank that works on by itself, and that nobody waits for, is no culprit.
+    most_blame = max(blame.values(), default=0)
+    can_tell = not waits.is_sparse and guessed_s < all_s / 2
+    least_blame = thresholds.AWAITED_SHARE * most_blame if can_tell else 0
+    awaited = [row for row in range(len(busy)) if blame[row] >= least_blame]
+    mean_s = fmean(busy[row] for row in rows)
+    surplus_s = beyond_noise([busy[row] for row in awaited]) - mean_s
+    is_steady = surplus_s > 0 and surplus_s >= thresholds.STEADY_SHARE * waiting_s
+    if is_steady:
+        culprits = [row for row in awaited if busy[row] >= mean_s + surplus_s / 2]
+    else:
+        least_blame = thresholds.CULPRIT_SHARE * most_blame
+        culprits = [row for row in awaited if blame[row] >= least_blame and blame[row]]
+    others, blamed = sorted(set(rows) - set(culprits)), {row for row in blame if blame[row]}
+    if not (is_steady and others):
+        reasons = _reasons_at_instants(account, blamed).scaled_to(waiting_s)
+        return Lateness(culprits, others, False, reasons, blame)
+
+    own, usual = _own_reasons(account, culprits), _own_reasons(account, others)
+    steady_s = min(waiting_s, max(busy[row] for row in culprits) - mean_s)
+    steady = Reasons(*(max(0.0, a - b) for a, b in zip(own, usual, strict=True))).scaled_to(
+        steady_s
+    )
+    rest = _reasons_at_instants(account, blamed).scaled_to(waiting_s - steady_s)
+    return Lateness(
+        culprits, others, True, Reasons(*map(sum, zip(steady, rest, strict=True))), blame
+    )

@@ -1,0 +1,137 @@
+/* For mpi4py: the line of the script that makes each MPI call, and the time that pickling takes.
+
+   mpi4py lets go of the interpreter's lock around each call. Just before, the hook asks for the
+   present frame, as `sys._getframe` would. */
+#include <sys/uio.h>
+
+#include "probe.h"
+
+typedef void *object;
+
+static struct {
+    object (*frame)(void), (*code_of)(object), (*attribute)(object, const char *), (*error)(void);
+    object (*modules)(void), (*item)(object, const char *), (*let_go)(void), (*function_of)(object);
+    int (*position)(object), (*line)(object), (*set_item)(object, object, object);
+    const char *(*text_of)(object);
+    void (*release)(object), (*clear_error)(void), (*take_back)(object);
+} python;
+
+static struct {
+    object code;
+    int position;
+    uint32_t line;
+} known[2 * MAX_SCRIPT_LINES];
+
+static void copy_attribute(char *into, size_t size, object code, const char *name) {
+    object value = python.attribute(code, name);
+    const char *text = value ? python.text_of(value) : NULL;
+    size_t length = text ? strlen(text) : 0, skipped = length < size ? 0 : length - size + 1;
+    if (text) memcpy(into, text + skipped, length - skipped + 1);
+    else python.clear_error();
+    python.release(value);
+}
+
+static uint32_t add_line(object frame, object code) {
+    struct script_line *line = &record->timing.script_lines[record->timing.script_lines_used];
+    line->number = (uint32_t)python.line(frame);
+    copy_attribute(line->function, sizeof line->function, code, "co_name");
+    copy_attribute(line->file, sizeof line->file, code, "co_filename");
+    return ++record->timing.script_lines_used;
+}
+
+/* Its number in the record, from 1; or 0. */
+static uint32_t present_line(void) {
+    static bool is_locked; /* an interpreter may have no lock of its own */
+    object frame = python.error() ? NULL : python.frame();
+    if (!frame) return 0;
+    object code = python.code_of(frame);
+    int position = python.position(frame);
+    python.release(code); /* the frame still holds it */
+    uint32_t at = hash_of((uintptr_t)code + (uintptr_t)position) * (COUNT(known) / HOT_PLACES);
+    while (known[at].line && (known[at].code != code || known[at].position != position)) at = (at + 1) % COUNT(known);
+    if (known[at].line || __atomic_exchange_n(&is_locked, true, __ATOMIC_ACQUIRE)) return known[at].line;
+    if (!known[at].line && record->timing.script_lines_used < MAX_SCRIPT_LINES) {
+        known[at].code = code, known[at].position = position;
+        known[at].line = add_line(frame, code);
+    }
+    __atomic_store_n(&is_locked, false, __ATOMIC_RELEASE);
+    return known[at].line;
+}
+
+static struct thread_slot *timed_slot(void) { return my_slot && !my_slot->call && is_timing_here() ? my_slot : NULL; }
+
+static object mpiwhy_let_go(void) {
+    KEEP_ERRNO;
+    struct thread_slot *slot = timed_slot();
+    if (slot) slot->binding_caller = present_line();
+    return python.let_go();
+}
+
+static void mpiwhy_take_back(object thread) {
+    struct thread_slot *slot = timed_slot();
+    if (slot) slot->binding_caller = 0;
+    python.take_back(thread);
+}
+
+/* ---- Pickling. It is packing if the same place in the script also makes an MPI call. ---- */
+
+typedef object pickler(object module, word arguments, word count, word keywords);
+static pickler *real_picklers[2];
+
+static object timed_pickling(pickler *real, object module, word arguments, word count, word keywords) {
+    uint32_t line = timed_slot() && my_slot->timer && !my_slot->is_in_libc ? present_line() : 0;
+    struct own_call own = line ? begin_own_call(PICKLE_CALL, line) : (struct own_call){0};
+    object result = real(module, arguments, count, keywords);
+    end_own_call(own);
+    return result;
+}
+
+static object mpiwhy_dumps(object a, word b, word c, word d) { return timed_pickling(real_picklers[0], a, b, c, d); }
+static object mpiwhy_loads(object a, word b, word c, word d) { return timed_pickling(real_picklers[1], a, b, c, d); }
+
+/* A built-in function points to its definition, a name and then its code, from a place that depends
+   on the build. The kernel does the reading and the writing, so a wrong guess cannot crash. */
+static void wrap_pickler(object module, const char *name, pickler **real, pickler *wrapper) {
+    enum { WORDS = 6 };
+    object function = python.attribute(module, name);
+    pickler *code = function ? (pickler *)python.function_of(function) : NULL;
+    uintptr_t words[WORDS] = {0}, definition[2];
+    if (code) read_own_memory(words, (uintptr_t)function, sizeof words);
+    else python.clear_error();
+    for (int i = 0; i < WORDS && !*real; i++) {
+        if (read_own_memory(definition, words[i], sizeof definition) < sizeof definition || definition[1] != (uintptr_t)code) continue;
+        *real = code;
+        struct iovec from = {&wrapper, sizeof wrapper}, to = {(uintptr_t *)words[i] + 1, sizeof wrapper};
+        syscall(SYS_process_vm_writev, own_pid(), &from, 1L, &to, 1L, 0L);
+    }
+    python.release(function);
+}
+
+/* mpi4py calls this all through its own import, in the course of which it imports pickle. */
+static int mpiwhy_set_item(object dictionary, object key, object value) {
+    static bool is_done;
+    object module = is_done || python.error() ? NULL : python.item(python.modules(), "_pickle");
+    if (module) {
+        KEEP_ERRNO;
+        is_done = true;
+        wrap_pickler(module, "dumps", &real_picklers[0], mpiwhy_dumps);
+        wrap_pickler(module, "loads", &real_picklers[1], mpiwhy_loads);
+    }
+    return python.set_item(dictionary, key, value);
+}
+
+void watch_mpi4py(const loaded_object *library) {
+    if (!strstr(library->dlpi_name, "/mpi4py/MPI.")) return;
+    bool lacks_one = false;
+#define FIND(field, name) lacks_one |= !(python.field = symbol_anywhere(name))
+    FIND(frame, "PyEval_GetFrame"), FIND(code_of, "PyFrame_GetCode"), FIND(line, "PyFrame_GetLineNumber");
+    FIND(attribute, "PyObject_GetAttrString"), FIND(text_of, "PyUnicode_AsUTF8"), FIND(release, "Py_DecRef");
+    FIND(error, "PyErr_Occurred"), FIND(clear_error, "PyErr_Clear"), FIND(function_of, "PyCFunction_GetFunction");
+    FIND(modules, "PyImport_GetModuleDict"), FIND(item, "PyDict_GetItemString"), FIND(set_item, "PyDict_SetItem");
+    FIND(let_go, "PyEval_SaveThread"), FIND(take_back, "PyEval_RestoreThread");
+    python.position = symbol_anywhere("PyFrame_GetLasti") ?: (void *)python.line; /* from Python 3.11 */
+    if (lacks_one) return;
+    redirect_import(library, "PyEval_SaveThread", mpiwhy_let_go);
+    redirect_import(library, "PyEval_RestoreThread", mpiwhy_take_back);
+    redirect_import(library, "PyDict_SetItem", mpiwhy_set_item);
+}

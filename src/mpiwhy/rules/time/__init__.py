@@ -1,0 +1,1 @@
+"""Rules on where the run phase went."""

@@ -1,0 +1,176 @@
+"""# idle-cores
+
+Cores that the job could use, or has been given, do no useful work.
+
+## What
+
+The `cause` is one of three.
+
+With `narrow-mask`, a rank uses a pool of threads, such as OpenMP's or OpenBLAS's, that took its size
+from the few CPUs to which the rank was bound, while other CPUs of the job stood idle. The cost
+assumes that the pool's work would speed up with each core. A pool that is only linked, or whose size
+the user or the program has set, is no fault; nor is one rank on a workstation.
+
+With `unused-allocation`, the command ran in a Slurm allocation, and half of its cores or more never
+worked. The cost is their share of the run. Allocations with GPUs are left alone.
+
+With `identical-copies`, the launcher started the same command several times, and the program is
+linked with MPI but never started it. Each copy then does the whole job.
+
+## Why
+
+Open MPI and srun bind each rank to one core unless they are told otherwise, and a pool counts only
+the CPUs that it may use. A scheduler charges for all that it has granted, used or not. And some
+programs need an option before they run in parallel, as OpenFOAM needs `-parallel`.
+
+## Example
+
+    mpirun -n 1 ./app                      # OpenMP sees one CPU
+    mpirun --map-by slot:PE=8 -n 1 ./app   # fixed
+
+## Fix safety
+
+More threads can change the last digits of a sum. A job may leave cores idle on purpose, to have more
+memory for each rank; then leave the rule out with `--ignore idle-cores`.
+
+## References
+
+- https://github.com/chapel-lang/chapel/issues/13082
+"""
+
+import os
+
+from mpiwhy import wording
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.idle_cores import allocation_of, narrow_pools
+from mpiwhy.analysis.time.call_sites import function_of
+from mpiwhy.launchers.launch import Remedy
+from mpiwhy.launchers.registry import launcher_of
+from mpiwhy.model.run import Job
+from mpiwhy.recording.records import Frame
+from mpiwhy.rules.base import Rule, Tag
+from mpiwhy.rules.context import RuleContext
+from mpiwhy.rules.finding import Finding, Findings, Fix, locate
+from mpiwhy.rules.fixes import fixes_for
+
+
+def _narrow_masks(context: RuleContext) -> Findings:
+    found = {job: pools for job in context.run.jobs if (pools := narrow_pools(job))}
+    # The job gains what its ranks gain on average.
+    costs = {job: sum(p.cost_s for p in pools) / len(job.ranks) for job, pools in found.items()}
+    cost_s = min(sum(costs.values()), context.seconds)
+    if not found or not context.worth_saying(cost_s):
+        return
+    job = max(costs, key=costs.__getitem__)
+    worst = max(found[job], key=lambda pool: pool.cost_s)
+    cores = {each: min(pool.could_have for pool in pools) for each, pools in found.items()}
+    remedies = [(each, Remedy(cores_per_rank=count)) for each, count in cores.items()]
+    bound = launcher_of(job.launch).why_bound()
+    advice = Fix(f"Give each rank {wording.count(cores[job], 'core')}, where its binding is set")
+    is_the_launchers = worst.rank.launched_cpus == worst.rank.process.cpus
+    yield Finding(
+        severity=context.severity(cost_s),
+        where=locate(pool.rank for pools in found.values() for pool in pools),
+        summary=f"{worst.pool.name} uses {wording.count(worst.cores, 'core')} in each rank, "
+        f"and could have {worst.could_have}",
+        cost_s=round(cost_s, 3),
+        cause="narrow-mask",
+        culprits=sorted(pool.rank.number for pool in found[job]),
+        code=[function_of(Frame(worst.where, ""))] if worst.where else [],
+        evidence={"pool": worst.pool.name, "cores": worst.cores, "could_have": worst.could_have},
+        observations=[
+            f"The pool worked for {wording.duration(worst.busy_s)}. It takes its size from the CPUs "
+            "that its rank is bound to, while the others stand idle."
+        ],
+        why=wording.sentence(bound) if bound and is_the_launchers else "",
+        fixes=(is_the_launchers and fixes_for(context.run, remedies)) or [advice],
+    )
+
+
+def _unused_allocation(context: RuleContext) -> Findings:
+    if not (allocation := allocation_of(context.run)):
+        return
+    share = allocation.idle_cores / allocation.cores
+    cost_s = share * context.seconds
+    if share < thresholds.IDLE_ALLOCATION_NOTE_SHARE or cost_s < thresholds.NOTE_S:
+        return
+    # A line that asks for more CPUs for each rank than it uses is often after their memory.
+    is_meant = allocation.is_its_own and not allocation.idle_hosts
+    is_grave = share >= thresholds.IDLE_ALLOCATION_SHARE and cost_s >= thresholds.MATERIAL_S
+    ranks = max(len(job.ranks) for job in context.run.jobs)
+    idle = f" It started nothing on {wording.hosts(allocation.idle_hosts)}." * bool(
+        allocation.idle_hosts
+    )
+    yield Finding(
+        severity="problem" if is_grave and not is_meant else "note",
+        where=locate(rank for job in context.run.jobs for rank in job.ranks),
+        summary=f"{allocation.idle_cores:,} of the allocation's {allocation.cores:,} cores never worked",
+        cost_s=round(cost_s, 3),
+        cause="unused-allocation",
+        evidence={
+            "cores": allocation.cores,
+            "idle_cores": allocation.idle_cores,
+            "idle_hosts": allocation.idle_hosts,
+        },
+        observations=[
+            f"The allocation has {wording.count(allocation.hosts, 'node')}, and the command ran "
+            f"{wording.count(ranks, 'rank')} in it.{idle}"
+        ],
+        fixes=[Fix("Start more ranks or threads, or ask for only as much as the job uses")],
+    )
+
+
+def _is_copies(job: Job) -> bool:
+    """A wrapper may give each its own directory or input, so there must be none."""
+    if len(job.ranks) < 2 or any(rank.uses_mpi or len(rank.processes) > 1 for rank in job.ranks):
+        return False
+    lines = {tuple(rank.process.argv) for rank in job.ranks}
+    return len(lines) == 1 and all(rank.status.links_mpi and rank.ended for rank in job.ranks)
+
+
+def _identical_copies(context: RuleContext) -> Findings:
+    jobs = [job for job in context.run.jobs if _is_copies(job) and job not in context.bad_ends]
+    lives = {job: min(rank.seen_until - rank.started for rank in job.ranks) for job in jobs}
+    cost_s = min(sum(s * (1 - 1 / len(job.ranks)) for job, s in lives.items()), context.seconds)
+    if not jobs or not context.worth_saying(cost_s):
+        return
+    job = max(jobs, key=lives.__getitem__)
+    program = os.path.basename(job.ranks[0].process.executable)
+    yield Finding(
+        severity=context.severity(cost_s),
+        where=locate(rank for each in jobs for rank in each.ranks),
+        summary=f"{len(job.ranks):,} copies of {program} ran, and none started MPI",
+        cost_s=round(cost_s, 3),
+        cause="identical-copies",
+        evidence={"program": program, "copies": len(job.ranks)},
+        observations=[
+            f"{program} is linked with MPI, but never called MPI_Init. All copies had the same "
+            "arguments, so each probably did the whole job and wrote the same files. "
+            "Check the results."
+        ],
+        fixes=[
+            Fix("Give the program its option for running in parallel, such as OpenFOAM's -parallel")
+        ],
+    )
+
+
+def find(context: RuleContext) -> Findings:
+    narrow = [*_narrow_masks(context)]
+    yield from narrow or _unused_allocation(context)
+    yield from _identical_copies(context)
+
+
+def alternatives(context: RuleContext) -> list[Fix]:
+    """No masks at all, for a rank that has its node to itself."""
+    alone = (job for job in context.run.jobs if max(job.ranks_on.values()) == 1)
+    return fixes_for(context.run, [(j, Remedy(unbind=True)) for j in alone if narrow_pools(j)])
+
+
+RULE = Rule(
+    page=__doc__,
+    symptoms="idle, unused cores, one thread, one core, no speedup, allocation, wasted, "
+    "low cpu efficiency, -parallel, duplicate output",
+    yields_to={Tag.SPLIT, Tag.STUCK, Tag.FAILED, Tag.SHORT_OF_CPUS},
+    find=find,
+    alternatives=alternatives,
+)

@@ -1,0 +1,250 @@
+"""# load-imbalance
+
+Ranks wait in MPI for others that are still computing.
+
+## What
+
+Ranks spent a fifth of the run or more waiting for ranks that had not yet arrived. The culprits are
+the late ranks, also where the wait was passed on through others, and the code is what they ran
+meanwhile. The cost is what the run would save if the same work were shared out evenly.
+
+The `cause` is one of four. With `uneven-work`, some ranks have more to do, either always or now one
+and now another. In a `serial-section`, one rank runs a part of the program alone. Ranks that are
+`taking-turns` do equal work, but one after the other. With `slow-node`, the late ranks are those of
+one node.
+
+A rank that only hands out work to the others may wait as long as it likes. Waiting for a rank that
+is reading, writing, paging or short of a CPU is reported by the rule for that cause instead.
+
+## Why
+
+A step is over only when its slowest rank is done. The others spin in MPI meanwhile, so `top` shows
+them as fully busy, and more ranks do not make the job faster.
+
+## Example
+
+    if (rank == 0) for (tile = 0; tile < tiles; tile++) prepare(tile);   /* slow */
+    for (tile = rank; tile < tiles; tile += size) prepare(tile);         /* fixed */
+
+## Fix safety
+
+The fix is a change to the program or its input, such as another decomposition, so it is only
+advice. A new decomposition can change the last digits of a result.
+
+## References
+
+- https://pop-coe.eu/node/69
+- https://github.com/noaa-ocs-modeling/OCSMesh/issues/250
+"""
+
+from collections import Counter
+from enum import StrEnum
+from statistics import fmean
+
+from mpiwhy import wording
+from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.time.account import Account
+from mpiwhy.analysis.time.call_sites import Site, sites_of
+from mpiwhy.analysis.time.instants import ASLEEP, WORKING
+from mpiwhy.analysis.time.late_code import Hotspot, late_code, some_of
+from mpiwhy.analysis.time.lateness import Lateness
+from mpiwhy.rules.base import Rule, Tag
+from mpiwhy.rules.context import RuleContext
+from mpiwhy.rules.finding import Bar, Finding, Findings, Fix
+from mpiwhy.rules.time.program import Costs, costs_of, verb
+
+
+class _Cause(StrEnum):
+    UNEVEN_WORK = "uneven-work"
+    SERIAL_SECTION = "serial-section"
+    TAKING_TURNS = "taking-turns"
+    SLOW_NODE = "slow-node"
+
+
+def _work_s(account: Account, row: int) -> float:
+    return account.splits[row].compute + account.splits[row].asleep
+
+
+def _cost_s(account: Account, lateness: Lateness) -> float:
+    if not (lateness.culprits and account.is_short_of_cpus):
+        return lateness.reasons.work if lateness.culprits else 0.0
+    # Ranks that share CPUs could not all work at once, however evenly they were loaded.
+    work = [_work_s(account, row) for row in lateness.culprits + lateness.others]
+    even_s = max(fmean(work), account.mean.compute * account.job.ranks_per_cpu)
+    return max(0.0, max(work) - even_s)
+
+
+def _alone_share(account: Account) -> float:
+    """Of all work: what was done while hardly another rank worked."""
+    instants = account.instants
+    columns = (instants.column(instants.states, at) for at in range(instants.count))
+    working = [column.count(WORKING) + column.count(ASLEEP) for column in columns]
+    few = max(1, len(account.ranks) // 8)
+    return sum(count for count in working if count <= few) / max(sum(working), 1)
+
+
+def _late_host(account: Account, lateness: Lateness) -> str | None:
+    """If the job has several, and all the late ranks are on one."""
+    hosts = {account.ranks[row].node.host for row in lateness.culprits}
+    return hosts.pop() if len(hosts) == 1 < len(account.job.hosts) else None
+
+
+def _cause(costs: Costs, code: list[Hotspot], awaited: Site | None) -> _Cause:
+    account, lateness = costs.account, costs.lateness
+    culprits, waits = lateness.culprits, account.waits
+    if not lateness.is_steady:
+        alone, all_waits = _alone_share(account), sum(each.waiting for each in waits.tallies)
+        is_passed_on = waits.with_neighbours >= thresholds.PASSED_TURNS_WAIT_SHARE * all_waits
+        least = (
+            thresholds.PASSED_TURNS_ALONE_SHARE if is_passed_on else thresholds.TURNS_ALONE_SHARE
+        )
+        return _Cause.TAKING_TURNS if alone >= least and len(culprits) > 1 else _Cause.UNEVEN_WORK
+    if len(culprits) > 1:
+        host = _late_host(account, lateness)
+        is_node = host and len(culprits) >= thresholds.SLOW_NODE_SHARE * account.job.ranks_on[host]
+        return _Cause.SLOW_NODE if is_node else _Cause.UNEVEN_WORK
+    others_s = fmean(_work_s(account, row) for row in lateness.others)
+    has_own_work = others_s >= thresholds.SERIAL_OWN_WORK_SHARE * _work_s(account, culprits[0])
+    is_rare = awaited and awaited.calls <= thresholds.SERIAL_CALLS * max(awaited.ranks, 1)
+    is_serial = code and code[0].is_theirs_alone and (is_rare or has_own_work)
+    return _Cause.SERIAL_SECTION if is_serial else _Cause.UNEVEN_WORK
+
+
+def _summary(costs: Costs, cause: _Cause) -> str:
+    account, lateness = costs.account, costs.lateness
+    late, others = costs.numbers(lateness.culprits), costs.numbers(lateness.others)
+    if cause is _Cause.TAKING_TURNS:
+        return "the ranks work one after the other, and not at the same time"
+    if not lateness.is_steady:
+        return "the ranks wait for whichever has most to do, which changes"
+    waiting = wording.numbered("rank", others) if len(others) == 1 else f"{len(others):,} ranks"
+    who = wording.numbered("rank", late) if len(late) <= 2 else f"{len(late):,} others"
+    lead = f"{waiting} {verb(others, 'waits')}"
+    if cause is _Cause.SLOW_NODE:
+        return f"{lead} for those on {_late_host(account, lateness)}"
+    if cause is _Cause.SERIAL_SECTION:
+        return f"{lead} while {who} runs a part of the program alone"
+    all_s = sum(_work_s(account, row) for row in range(len(account.ranks)))
+    own_s = sum(_work_s(account, row) for row in lateness.culprits)
+    if len(account.ranks) * own_s > 10 * all_s * len(late) or own_s < all_s / 4:
+        usual_s = (all_s - own_s) / len(others)
+        if usual_s and (times := own_s / len(late) / usual_s) < 100:
+            return f"{lead} for {who}, with {times:.1f} times their work"
+    return f"{lead} for {who}, which {verb(late, 'does', 'do')} {wording.percent(own_s / all_s)} of the work"
+
+
+def _working(account: Account, rows: list[int], code: list[Hotspot]) -> str:
+    asleep_s = sum(account.splits[row].asleep for row in rows)
+    doing = (
+        "asleep or blocked"
+        if asleep_s > sum(account.splits[r].compute for r in rows)
+        else "computing"
+    )
+    if not code:
+        return doing
+    extent = "mostly" if code[0].share >= thresholds.MOSTLY_SHARE else "most of all"
+    return f"{doing}, {extent} {'' if code[0].is_between_calls else 'in '}{code[0].text}"
+
+
+def _bars(costs: Costs, code: list[Hotspot], awaited: Site | None) -> list[Bar]:
+    account, lateness = costs.account, costs.lateness
+
+    def bar(rows: list[int], activity: str) -> Bar:
+        busy_s = fmean(account.spendings[row].outside_mpi for row in rows)
+        return Bar(costs.numbers(rows), round(busy_s / account.seconds, 3), activity)
+
+    waiting = f"waiting, mostly in {awaited}" if awaited else "waiting"
+    if not lateness.is_steady:
+        return [bar(lateness.culprits + lateness.others, waiting)]
+    working = _working(account, lateness.culprits, code)
+    return [bar(lateness.culprits, working), bar(lateness.others, waiting)]
+
+
+def _observations(costs: Costs, cause: _Cause, code: list[Hotspot]) -> list[str]:
+    account, lateness = costs.account, costs.lateness
+    late, found = costs.numbers(lateness.culprits), []
+    if not lateness.is_steady:
+        working = _working(account, lateness.culprits, code)
+        who = (
+            "Each rank is"
+            if not lateness.others
+            else f"{wording.numbered('Rank', late)} {verb(late, 'is', 'are')}"
+        )
+        found.append(
+            f"{who} late at times, and is then {working}."
+            if not lateness.others
+            else f"{who} late at times, and then {working}."
+        )
+    elif len(code) > 1:
+        found.append(
+            f"The rest of {verb(late, 'its', 'their')} surplus is in {wording.series(each.text for each in code[1:])}."
+        )
+    if (host := _late_host(account, lateness)) and cause is not _Cause.SLOW_NODE:
+        found.append(f"{verb(late, 'The late rank is', 'All the late ranks are')} on {host}.")
+    return [
+        f"Waiting for {verb(late, 'it', 'them') if lateness.is_steady else 'each other'} takes {costs.share} of the run.",
+        *found,
+    ]
+
+
+def _advice(costs: Costs, cause: _Cause) -> str:
+    if cause is _Cause.SERIAL_SECTION:
+        return "Share that part out among the ranks, or run it beforehand in a job of one rank"
+    if cause is _Cause.TAKING_TURNS:
+        return (
+            "Let each rank do its own work before it waits for another, "
+            "or pass the work on in smaller pieces so that they overlap"
+        )
+    if cause is _Cause.SLOW_NODE:
+        host = _late_host(costs.account, costs.lateness)
+        return (
+            f"Run it without {host}. If the same ranks are then still late, give them less work; "
+            "if not, report that node"
+        )
+    if costs.lateness.is_steady:
+        return "Divide the work more evenly. Until then, more ranks will help little"
+    return (
+        "Even out the work within each step, or let the ranks wait for each other less often, "
+        "so that the differences cancel"
+    )
+
+
+def find(context: RuleContext) -> Findings:
+    if not (costs := costs_of(context, _cost_s)):
+        return
+    account, lateness = costs.account, costs.lateness
+    waiting = lateness.others if lateness.is_steady else lateness.culprits + lateness.others
+    sites = [site for site in sites_of(account, context.names, some_of(waiting)) if site.is_mpi]
+    awaited = max(sites, key=lambda site: (site.waiting_s, site.call_s), default=None)
+    code = late_code(account, context.names, lateness)
+    cause = _cause(costs, code, awaited)
+    late_on = Counter(account.ranks[row].node.host for row in lateness.culprits)
+    yield Finding(
+        severity=costs.severity,
+        where=costs.where,
+        summary=_summary(costs, cause),
+        cost_s=costs.cost_s,
+        cause=cause.value,
+        culprits=costs.numbers(lateness.culprits),
+        code=[each.text for each in code],
+        bars=_bars(costs, code, awaited),
+        evidence={
+            "waiting_s": round(account.mean.waiting, 3),
+            "waiting_in": str(awaited) if awaited else None,
+            "wanders": not lateness.is_steady,
+            "late_hosts": sorted(late_on),
+        },
+        observations=_observations(costs, cause, code),
+        fixes=[Fix(_advice(costs, cause))],
+    )
+
+
+RULE = Rule(
+    page=__doc__,
+    symptoms="imbalance, unbalanced, waiting, straggler, slow rank, slow node, serial, "
+    "no speedup, does not scale, decomposition, mpi_wait, mpi_barrier",
+    tags={Tag.NOISY},
+    yields_to={Tag.SPLIT, Tag.NEIGHBOUR},
+    needs_metric="time_s.waiting",
+    find=find,
+)
