@@ -19,7 +19,8 @@ from mpiwhy.results.metrics import METRICS
 from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult
 
 Predict = Callable[[float], Estimate]
-_LINEAR_BELOW = {"s": 0.01, "us": 1.0, "count": 1.0}  # a logarithmic axis has no zero
+# A logarithmic axis has no zero.
+_LINEAR_BELOW = {"s": 0.01, "us": 1.0, "count": 1.0, "bytes": 2.0**20}
 _MARKERS = "vos^D"
 _STEPS = 60
 _MOST_TICKS = 7

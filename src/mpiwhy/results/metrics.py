@@ -13,6 +13,7 @@ from enum import Flag, auto
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
+from mpiwhy import wording
 from mpiwhy.model.run import Job
 from mpiwhy.phases import COUNTED_PHASES, Phase
 
@@ -21,8 +22,23 @@ if TYPE_CHECKING:
 
 Value = int | float | str | None  # None was not observed
 Values = Mapping[str, Value]  # by metric
-Unit = Literal["s", "us", "count"]
-WALL = "wall_s"
+Unit = Literal["s", "us", "count", "bytes", "share"]
+WALL, RUN, PEAK_MEMORY = "wall_s", "phases_s.run", "peak_memory_bytes"
+PARALLEL_EFFICIENCY = "efficiency.parallel"
+# The fields of `time_s`, worded to follow "the time spent".
+PARTS = {
+    "compute": "computing",
+    "waiting": "waiting for other ranks",
+    "communication": "communicating",
+    "io": "on I/O",
+    "paging": "paging",
+    "queued": "waiting for a CPU",
+    "asleep": "asleep",
+    "unknown": "on what mpiwhy could not tell",
+}
+# With more of a run phase unknown than both of these, any other part could be much larger.
+MOST_UNKNOWN_SHARE, MOST_UNKNOWN_S = 0.1, 0.01
+_UNTIMED = "the recording is from version 0.1.0, or not every rank was timed throughout"
 
 
 class Use(Flag):
@@ -32,6 +48,10 @@ class Use(Flag):
     # More is worse: `bisect` follows it and, unless it is noisy, `--baseline` fails on it.
     REGRESSION = auto()
     ALL = MAX | SCALE | COMPARE | REGRESSION
+    MIN = auto()  # more is better, and `--min` sets a limit on it
+    # It is noisy, and looks inside the run phase. `compare` shows it if it changed by much, `scale`
+    # if it grows, and `bisect` follows it only when asked.
+    DETAIL = auto()
 
 
 @dataclass(frozen=True)
@@ -56,6 +76,11 @@ class Metric:
     def phase(self) -> Phase | None:
         return next((phase for phase in Phase if self.name.endswith(f".{phase}")), None)
 
+    @property
+    def part(self) -> str | None:
+        group, _, part = self.name.partition(".")
+        return part if group == "time_s" else None
+
     def read(self, result: JobResult, job: Job | None = None) -> Value:
         if self.from_result:
             return self.from_result(result)
@@ -63,6 +88,11 @@ class Metric:
 
     def as_number(self, value: Value) -> float | None:
         return self.best_first.index(value) if isinstance(value, str) else value
+
+
+def amount(value: float, unit: Unit) -> str:
+    """Of a time, a size or a share."""
+    return {"bytes": wording.size, "share": wording.percent}.get(unit, wording.duration)(value)
 
 
 def _text(software: object) -> str | None:
@@ -78,6 +108,29 @@ def _count(group: str, phase: Phase, job: JobResult) -> int | None:
     has_ended = job.phases_s[Phase.INIT if phase == Phase.INIT else Phase.FINALIZE] is not None
     counts = getattr(job, group)
     return getattr(counts, phase) if counts and has_ended else None
+
+
+def _is_all_timed(job: JobResult) -> bool:
+    return len(job.by_rank or ()) >= job.ranks
+
+
+def _is_accounted_for(job: JobResult) -> bool:
+    most_s = max(MOST_UNKNOWN_S, MOST_UNKNOWN_SHARE * (job.phases_s.get(Phase.RUN) or 0))
+    return job.time_s is not None and job.time_s.unknown <= most_s and _is_all_timed(job)
+
+
+def _part_s(part: str, job: JobResult) -> float | None:
+    is_known = _is_all_timed(job) if part == "unknown" else _is_accounted_for(job)
+    return getattr(job.time_s, part) if job.time_s and is_known else None
+
+
+def _efficiency(kind: str, job: JobResult) -> float | None:
+    return getattr(job.efficiency, kind) if job.efficiency and _is_accounted_for(job) else None
+
+
+def _over_ranks(field: str, combine: Callable[[list[int]], int], job: JobResult) -> int | None:
+    values = [getattr(rank, field) for rank in job.by_rank or ()]
+    return combine(values) if _is_all_timed(job) and None not in values else None
 
 
 def _yielding(job: Job) -> str | None:
@@ -138,9 +191,13 @@ def _by_phase(group: str, what: str, **columns: Any) -> Iterator[Metric]:
         yield Metric(name, f"{what} {words}", uses=Use.ALL, from_result=read, **columns)
 
 
+_detail = partial(
+    Metric, uses=Use.MAX | Use.SCALE | Use.DETAIL, why_unknown=_UNTIMED, is_noisy=True
+)
+
 _ROWS = (
     # It is the whole command's, so no job has it.
-    Metric(WALL, "the total time", uses=~Use.SCALE, unit="s", is_noisy=True),
+    Metric(WALL, "the total time", uses=Use.ALL & ~Use.SCALE, unit="s", is_noisy=True),
     *(
         Metric(
             f"phases_s.{phase}",
@@ -153,6 +210,44 @@ _ROWS = (
             chart=("Phases", "seconds"),
         )
         for phase in Phase
+    ),
+    *(
+        _detail(
+            f"time_s.{part}",
+            f"the time spent {words}",
+            unit="s",
+            from_result=partial(_part_s, part),
+            chart=("Parts of the run phase", "seconds"),
+        )
+        for part, words in PARTS.items()
+    ),
+    *(
+        _detail(
+            f"efficiency.{kind}",
+            label,
+            uses=Use.MIN | Use.DETAIL,
+            unit="share",
+            from_result=partial(_efficiency, kind),
+        )
+        for kind, label in (
+            ("parallel", "the parallel efficiency"),
+            ("load_balance", "the load balance"),
+            ("communication", "the communication efficiency"),
+        )
+    ),
+    *(
+        _detail(
+            name,
+            label,
+            unit="bytes",
+            from_result=partial(_over_ranks, name, combine),
+            chart=(title, "bytes"),
+        )
+        for name, label, combine, title in (
+            (PEAK_MEMORY, "the peak memory of a rank", max, "Peak memory"),
+            ("read_bytes", "the data read", sum, "Read"),
+            ("written_bytes", "the data written", sum, "Written"),
+        )
     ),
     Metric("library", "the MPI library", from_model=lambda job: _text(job.launch.library)),
     Metric("launcher", "the launcher", from_model=lambda job: _text(job.launch.launcher)),
@@ -225,6 +320,10 @@ def metrics_for(use: Use, *, is_noisy: bool | None = None) -> dict[str, Metric]:
 def times() -> dict[str, Metric]:
     """Those that are compared by statistics."""
     return metrics_for(Use.COMPARE, is_noisy=True)
+
+
+def details() -> dict[str, Metric]:
+    return metrics_for(Use.DETAIL)
 
 
 def counts() -> dict[str, Metric]:

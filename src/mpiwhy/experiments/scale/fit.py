@@ -25,10 +25,10 @@ MOST_SCATTER = 0.15  # of single runs about the curve; repeats allow somewhat mo
 MOST_CONSTANT_DRIFT = 0.35  # the growth over the sweep that may hide in the noise
 # A few points can lie on a curve by luck, so some noise is assumed, worth this many runs.
 _ASSUMED_RUNS = 3
-_ASSUMED_NOISE: dict[Unit, float] = {"s": 0.05, "us": 0.05, "count": 0.02}
+_ASSUMED_NOISE: dict[Unit, float] = {"s": 0.05, "us": 0.05, "count": 0.02, "bytes": 0.02}
 _UNREPEATED = 1.6  # times as much, where no size ran twice to show the real noise
 # Below these, errors are absolute rather than relative.
-_FLOOR: dict[Unit, float] = {"s": 0.01, "us": 1.0, "count": 4.0}
+_FLOOR: dict[Unit, float] = {"s": 0.01, "us": 1.0, "count": 4.0, "bytes": 2.0**20}
 _EXACT = 1e-18
 # Student's t for 99 %, two-sided, by degrees of freedom.
 _T = {3: 5.84, 4: 4.60, 5: 4.03, 6: 3.71, 8: 3.36, 10: 3.17, 15: 2.95, 30: 2.75}
