@@ -1,13 +1,20 @@
 """Recordings of clusters that are larger, or runs that are longer, than a test can have."""
 
+from functools import cache
+
 from mpiwhy.agent.agent import keep_interval, sample_interval
+from mpiwhy.agent.collectors import memory_pressure, timing
 from mpiwhy.phases import Timestamp
 from mpiwhy.recording import records
 from mpiwhy.recording.writer import Writer
+from tests.support.generated_timings import Program, Simulation
 
 RUN_ID = "0" * 23
 EPOCH = 1.8e9
 START = 1000.0  # of the launcher, on the first node's boot clock
+BEGINS_S, ENDS_EARLY_S = 0.5, 0.2  # the run phase, within the life of a rank
+PEAK_BYTES, NODE_BYTES = 900 << 20, 256 << 30
+BALANCED = Program(steps=16, most_instants=128)  # quick to simulate and to judge
 
 
 def host_name(number):
@@ -43,12 +50,13 @@ def _rows(local, threads, age, confined):
     ]
 
 
-def _sample(at, age, ranks, threads, confined):
+def _sample(age, ranks, threads, confined):
+    """All but its time."""
     idle = {
         cpu: int(age * 1000) * (confined and cpu % threads > 0) for cpu in range(ranks * threads)
     }
     rows = {local: _rows(local, threads, age, confined) for local in range(ranks)}
-    return records.Sample(at, idle, dict.fromkeys(idle, 0), age / 100, {}, rows)
+    return idle, dict.fromkeys(idle, 0), age / 100, {}, rows
 
 
 def _add_rank(writer, boot, local, rank, size, threads, parent, confined):
@@ -72,9 +80,35 @@ def _add_rank(writer, boot, local, rank, size, threads, parent, confined):
 
 
 def _status(boot, local, size, seconds, reached=6):
-    ages = (0.01, 0.02, 0.5, *((seconds - 0.2, seconds - 0.1, seconds) if seconds else ()))
+    ends = (seconds - ENDS_EARLY_S, seconds - 0.1, seconds) if seconds else ()
+    ages = (0.01, 0.02, BEGINS_S, *ends)
     moments = {name: boot + age for name, age in zip([*Timestamp][:reached], ages, strict=False)}
     return records.Status(local, moments, "/lib/libmpi.so.40", "Open MPI v4.1.4", None, size, False)
+
+
+def simulate(program, nodes, ranks, seconds):
+    return Simulation(program, nodes, ranks, BEGINS_S, seconds - ENDS_EARLY_S)
+
+
+def _memory_pressure(ranks):
+    return records.MemoryPressure(
+        processes=list(range(ranks)), is_cgroup=False, limit_bytes=NODE_BYTES, refaults=0
+    )
+
+
+def _add_so_far(writer, timings, seconds):
+    """At the agent's pace. Only their size matters, as a later record replaces each of them.
+    Returns the age of the last timings."""
+    age, last = BEGINS_S + timing.FIRST_S, None
+    while age < seconds:
+        size = writer.add(records.TimingsSoFar(timings))
+        writer.flush()
+        last = age
+        age += max(timing.GROWTH * (age - BEGINS_S), age * size / timing.BYTES_FOR_EACH_E)
+    age = 0.0
+    while (age := age + max(memory_pressure.FIRST_S, memory_pressure.GROWTH * age)) < seconds:
+        writer.add(_memory_pressure(len(timings)))
+    return last
 
 
 def write_cluster(
@@ -86,8 +120,15 @@ def write_cluster(
     confined=(),
     clock_errors=None,
     killed=False,
+    program=BALANCED,
 ):
-    """One job with `ranks` on each node. `confined` and `clock_errors` are by node number."""
+    """One job with `ranks` on each node. `confined` and `clock_errors` are by node number.
+    With no `program` nothing is timed, as in version 0.1.0."""
+    if program and confined:
+        slower = {number: threads * program.slow_nodes.get(number, 1) for number in confined}
+        program = program._replace(slow_nodes=program.slow_nodes | slower)
+    simulation = program and simulate(program, nodes, ranks, seconds)
+    sample, ages = cache(_sample), kept_times(seconds, 55 * ranks * threads)
     command = ["mpirun", "-n", str(nodes * ranks), "./app"]
     cpus = ranks * threads
     topology = records.Topology(
@@ -113,17 +154,32 @@ def write_cluster(
                 parent,
                 is_confined,
             )
-        last = _sample(boot + seconds, seconds, ranks, threads, is_confined)
-        for age in kept_times(seconds, 55 * cpus):
-            writer.add(_sample(boot + age, age, ranks, threads, is_confined))
+        last = records.Sample(boot + seconds, *sample(seconds, ranks, threads, is_confined))
+        for age in ages:
+            writer.add(records.Sample(boot + age, *sample(age, ranks, threads, is_confined)))
             writer.flush()
+        if simulation:
+            for place in simulation.places():
+                writer.add(place)
+            timings = simulation.timings(number, boot, wall, seconds, threads, is_confined)
+            age = _add_so_far(writer, timings, seconds)
+            if killed and age:
+                timings = simulation.timings(number, boot, wall, age, threads, is_confined)
+                writer.add(records.TimingsSoFar(timings))
+                writer.flush()
         if killed:
             writer.publish([last])
             continue
         writer.add(last)
         for local in range(ranks):
-            writer.add(_status(boot, local, nodes * ranks, seconds))
+            status = _status(boot, local, nodes * ranks, seconds)
+            if simulation:
+                status.peak_memory_bytes = PEAK_BYTES + 4096 * local
+                writer.add(timings[local])
+            writer.add(status)
             writer.add(records.Final(local, boot + seconds, last.rows[local]))
+        if simulation:
+            writer.add(_memory_pressure(ranks))
         writer.add(records.Gone(parent, boot + seconds + 0.05))
         if not number:
             writer.add(records.RunEnd(boot + seconds + 0.05, 0, None))
