@@ -61,6 +61,8 @@ def run(
     *,
     cure: bool = False,
     timeout: float | None = None,
+    at_most: Mapping[str, float | str] | None = None,
+    at_least: Mapping[str, float | str] | None = None,
     out: _Path | None = None,
     env: Mapping[str, str] | None = None,
     cwd: _Path | None = None,
@@ -68,6 +70,7 @@ def run(
     """Runs a command as `mpiwhy run` does, with this process's streams, and returns the result.
 
     A job that fails is a result too: see its `verdict` and `exit_code`.
+    `at_most` and `at_least` are the limits of `--max` and `--min`, by metric: see `gates`.
     `env` and `cwd` are as in `subprocess`. No config file is read.
     """
     if isinstance(command, str) or not command:
@@ -80,6 +83,8 @@ def run(
         options.append("--cure")
     if timeout is not None:
         options.append(f"--timeout={timeout}")
+    for side, limits in ("max", at_most), ("min", at_least):
+        options += [f"--{side}={metric}={limit}" for metric, limit in (limits or {}).items()]
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "result.json")
         mpiwhy = own_command(os.environ if env is None else env)

@@ -34,3 +34,12 @@ def test_the_slurm_recipe(budget, status, shared):
     result = json.loads((shared / "mpiwhy-1.json").read_text())
     assert result["jobs"][0]["hosts"] == ["node2", "node3"]
     assert [gate["passed"] for gate in result["gates"]] == [True, not status]
+
+
+@pytest.mark.full
+def test_a_job_in_which_one_rank_idles_fails_a_minimum_efficiency(tmp_path):
+    stack = stack_named("openmpi-4.1")
+    options = ["--min=efficiency.parallel=80%", "--max=peak_memory_bytes=2G"]
+    seen = observe(stack, f"{stack.launcher} -n 2 ./known_waits 10000 0", tmp_path, options=options)
+    passed = {gate["what"]: gate["passed"] for gate in seen.result["gates"]}
+    assert (seen.status, passed) == (1, {"efficiency.parallel": False, "peak_memory_bytes": True})

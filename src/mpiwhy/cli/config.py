@@ -5,11 +5,13 @@ import re
 import tomllib
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
+from mpiwhy.cli.limits import EXAMPLES, MAX, MIN, limit, limits
 from mpiwhy.cli.main import say_error
 from mpiwhy.cli.mistakes import known_name, suggestion
-from mpiwhy.cli.options import budget, budgets, idle, percent, rules, rules_or_problem, seconds
+from mpiwhy.cli.options import idle, percent, rules, rules_or_problem, seconds
 from mpiwhy.errors import UserError
 from mpiwhy.supervisor.start.options import MOST_CONFIG_BYTES, PYPROJECT
 
@@ -54,24 +56,25 @@ def _dotted(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str
             yield prefix + key, value
 
 
-def _budgets(value: object) -> list[tuple[str, float]]:
+def _limits(side: str, value: object) -> list[tuple[str, float]]:
     if not isinstance(value, dict):
-        return _list(budgets, "fences.init=2")(value)
+        return _list(partial(limits, side), EXAMPLES[side])(value)
     found: dict[str, float] = {}
     for typed, text in _dotted(value):
         if key := known_name(typed.rpartition(".")[2], KEYS):
             raise ArgumentTypeError(f"{key} is no budget; move it above the budgets' table")
-        metric, limit = budget(typed, str(text))
+        metric, bound = limit(side, typed, str(text))
         if metric in found:
             raise ArgumentTypeError(f"{metric} is set twice")
-        found[metric] = limit
+        found[metric] = bound
     return list(found.items())
 
 
 KEYS: dict[str, Callable[[object], object]] = {
     "fail-on": _list(rules_or_problem, "problem"),
     "ignore": _list(rules, "slow-start"),
-    "max": _budgets,
+    MAX: partial(_limits, MAX),
+    MIN: partial(_limits, MIN),
     "tolerance": _one(percent),
     "hang-after": _one(seconds),
     "timeout": _one(seconds),
@@ -90,7 +93,7 @@ def options_in(table: Mapping[str, object], path: str) -> dict[str, object]:
         if not (key := known_name(typed.lstrip("-"), KEYS)):
             step = f"{suggestion(typed, KEYS)}The keys are {', '.join(KEYS)}."
             if "." in typed or isinstance(raw, dict):
-                step += " Budgets go in the table `max`."
+                step += " Budgets go in the table `max`, and limits on efficiency in `min`."
             raise UserError(f"{path}: there is no key named {typed!r}.", step)
         if (name := key.replace("-", "_")) in options:
             raise UserError(f"{path}: {key} is set twice.", "Keep one spelling of it.")
@@ -134,9 +137,10 @@ def _table(document: dict[str, Any], path: str) -> dict[str, Any] | None:
         return None if is_shared else document
     if not isinstance(nested, dict):
         raise UserError(f"{path}: mpiwhy is not a table.", "Head its keys with [tool.mpiwhy].")
-    if strays := [key for key in document if not is_shared or key.lower() == "max"]:
+    if strays := [key for key in document if not is_shared or key.lower() in (MAX, MIN)]:
         problem = f"{path}: {strays[0]} stands outside the table [tool.mpiwhy]."
-        raise UserError(problem, "Move it inside; the budgets' header is [tool.mpiwhy.max].")
+        header = f"[tool.mpiwhy.{MIN if strays[0].lower() == MIN else MAX}]"
+        raise UserError(problem, f"Move it inside; the budgets' header is {header}.")
     return nested
 
 

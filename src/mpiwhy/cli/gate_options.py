@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 
-from mpiwhy.cli.options import budgets, percent, rules, rules_or_problem
+from mpiwhy.cli.limits import MAX, MIN, limits
+from mpiwhy.cli.options import percent, rules, rules_or_problem
 from mpiwhy.errors import UserError
 from mpiwhy.supervisor.start.options import config_candidates
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
     from mpiwhy.gates.policy import Policy
 
-NAMES = ("fail_on", "ignore", "max", "baseline", "tolerance")
+NAMES = ("fail_on", "ignore", MAX, MIN, "baseline", "tolerance")
 
 
 def add_gate_options(parser: argparse.ArgumentParser, for_a_run: bool = True) -> None:
@@ -32,7 +34,9 @@ def add_gate_options(parser: argparse.ArgumentParser, for_a_run: bool = True) ->
     add("--ignore", "RULE,...", purpose, type=rules, action="extend")
     if for_a_run:
         purpose = "fail if a figure of any job exceeds the limit, as in phases_s.finalize=5"
-        add("--max", "METRIC=LIMIT", purpose, type=budgets, action="extend")
+        add("--max", "METRIC=LIMIT", purpose, type=partial(limits, MAX), action="extend")
+        purpose = "fail if an efficiency of any job is lower, as in efficiency.parallel=0.8"
+        add("--min", "METRIC=LIMIT", purpose, type=partial(limits, MIN), action="extend")
         purpose = "fail if the run is worse than this recorded one, as by a new problem"
         add("--baseline", "RECORDING", purpose)
         purpose = "also fail if the run is this much slower than the baseline, as in 50%%"
@@ -69,7 +73,8 @@ def policy_of(given: Mapping[str, Any], configured: Mapping[str, Any]) -> Policy
         if ("fail_on" in given) == ("ignore" in given):
             raise UserError(f"{rule} is in both fail-on and ignore.", "Take it out of one.")
         (ignore if "fail_on" in given else fail_on).remove(rule)
-    policy = Policy(fail_on, ignore, dict([*configured.get("max", ()), *given.get("max", ())]))
+    lists = [source.get(side, ()) for side in (MAX, MIN) for source in (configured, given)]
+    policy = Policy(fail_on, ignore, dict(pair for pairs in lists for pair in pairs))
     if "baseline" in chosen:
         from mpiwhy.gates.evaluate import load_baseline
 

@@ -1,6 +1,6 @@
 """The options that several subcommands share, and how their values are read and checked.
 
-This is imported before the job starts, so the rules and metrics are imported only when named.
+This is imported before the job starts, so the rules are imported only when named.
 """
 
 import os
@@ -13,7 +13,7 @@ from mpiwhy.probe import OPTION_SLEEP, OPTION_YIELD
 
 LONGEST_S = 1e9
 SLEEP_NS = 1000
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?"
 
 
 def seconds(text: str) -> float:
@@ -42,7 +42,7 @@ def idle(text: str) -> str:
     )
 
 
-def _items(text: str) -> list[str]:
+def items_of(text: str) -> list[str]:
     if not (items := re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()):
         raise ArgumentTypeError("it is empty")  # an unset variable must not open a gate
     return items
@@ -58,38 +58,19 @@ def _rule(typed: str, others: list[str]) -> str:
 
 
 def rules(text: str) -> list[str]:
-    return [_rule(typed, []) for typed in _items(text)]
+    return [_rule(typed, []) for typed in items_of(text)]
 
 
 def rules_or_problem(text: str) -> list[str]:
     from mpiwhy.gates.policy import ANY_PROBLEM
 
     names = [ANY_PROBLEM]
-    return [known_name(typed, names) or _rule(typed, names) for typed in _items(text)]
-
-
-def budget(typed: str, limit: str) -> tuple[str, float]:
-    from mpiwhy.results.metrics import Use, metrics_for
-
-    if not (metric := known_name(typed, names := list(metrics_for(Use.MAX)))):
-        hint = f"{suggestion(typed, names)}There are {', '.join(names)}"
-        raise ArgumentTypeError(f"there is no metric named {typed!r}. {hint}")
-    if not re.fullmatch(_NUMBER, limit.strip()) or len(limit) > 30:
-        raise ArgumentTypeError(
-            f"the limit of {metric} must be a number with no unit, as in {metric}=2, not {limit!r}"
-        )
-    return metric, int(value) if (value := float(limit)).is_integer() and value < 1e15 else value
-
-
-def budgets(text: str) -> list[tuple[str, float]]:
-    if re.search(r"[0-9],[0-9]", text):
-        raise ArgumentTypeError(f"{text!r} has a comma in a number; write 1.5 or 1500")
-    return [budget(*item.partition("=")[::2]) for item in _items(text)]
+    return [known_name(typed, names) or _rule(typed, names) for typed in items_of(text)]
 
 
 def percent(text: str) -> float:
     """The sign is required, since 0.2 could mean either."""
-    if not (match := re.fullmatch(rf"({_NUMBER}) ?%", text.strip())) or len(text) > 30:
+    if not (match := re.fullmatch(rf"({NUMBER}) ?%", text.strip())) or len(text) > 30:
         raise ArgumentTypeError(f"{text!r} is not a percentage, such as 50%")
     return float(match[1])
 

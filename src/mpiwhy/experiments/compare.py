@@ -9,9 +9,9 @@ from itertools import count
 from mpiwhy.experiments.stats import FIRST_RISK, Batch, Speedup, speedup
 from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.comparison import compare_series
-from mpiwhy.results.metrics import times
+from mpiwhy.results.metrics import METRICS, RESOLUTION, times
 from mpiwhy.results.run_metrics import RunMetrics
-from mpiwhy.results.schemas.compare import Comparison
+from mpiwhy.results.schemas.compare import Comparison, Detail, Time
 
 NAMES = ("A", "B")
 RESOLUTION_S = 1e-3
@@ -31,14 +31,23 @@ def seconds_of(runs: Runs, metric: str) -> list[float]:
     return known if len(known) == len(runs) else []
 
 
-def slowdowns(batches: Sequence[Series], risk: float) -> dict[str, Speedup]:
-    """After over before, for each time that all runs have. `risk` is for all of them together."""
-    found = {}
-    for metric in times():
-        timed = [Batch(seconds_of(new, metric), seconds_of(old, metric)) for old, new in batches]
-        if timed and all(all(batch) for batch in timed):
-            found[metric] = speedup(timed, risk / len(times()))
-    return found
+def figures_of(runs: Runs, metric: str) -> list[float]:
+    """Of a time or a detail. Empty unless every run has it."""
+    if metric in times():
+        return seconds_of(runs, metric)
+    least = RESOLUTION[METRICS[metric].unit]
+    known = [max(value, least) for run in runs if (value := run.details.get(metric)) is not None]
+    return known if len(known) == len(runs) else []
+
+
+def ratio_of(metric: str, batches: Sequence[Series], risk: float) -> Speedup | None:
+    """After over before, if all runs have it. `risk` is for all the times together.
+
+    A detail takes as much as a time, on top: to share it would need more runs of every job.
+    """
+    measured = [Batch(figures_of(new, metric), figures_of(old, metric)) for old, new in batches]
+    is_whole = measured and all(all(batch) for batch in measured)
+    return speedup(measured, risk / len(times())) if is_whole else None
 
 
 @dataclass
@@ -89,9 +98,9 @@ class Interleaving:
         comparison = compare_series(self.runs_of(0), self.runs_of(1))
         comparison.interrupted = self.interrupted
         batches = [] if self.has_failed else [batch for batch in self.batches if all(batch)]
-        ratios = slowdowns(batches, FIRST_RISK)
-        for time in comparison.times:
-            if (ratio := ratios.get(time.metric)) and math.isfinite(ratio.high):
-                time.interval = round(ratio.low, 3), round(ratio.high, 3)
-                time.significant = not ratio.low <= 1 <= ratio.high
+        figures: list[Time | Detail] = [*comparison.times, *comparison.details]
+        for each in figures:
+            if (ratio := ratio_of(each.metric, batches, FIRST_RISK)) and math.isfinite(ratio.high):
+                each.interval = round(ratio.low, 3), round(ratio.high, 3)
+                each.significant = not ratio.low <= 1 <= ratio.high
         return comparison

@@ -1,5 +1,6 @@
 """Holds a result against a policy: one gate for each rule, budget and baseline that it names."""
 
+import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from mpiwhy import wording
 from mpiwhy.analysis import coverage
 from mpiwhy.analysis.exit_status import left_running
 from mpiwhy.errors import UserError
-from mpiwhy.gates.policy import ANY_PROBLEM, Policy
+from mpiwhy.gates.policy import ANY_PROBLEM, Policy, ShareOfRun
 from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Job, Run
 from mpiwhy.phases import Phase
@@ -16,9 +17,9 @@ from mpiwhy.recording.reader import read_directories
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.store import find_recording
 from mpiwhy.results.comparison import Regression, compare_series, regressions
-from mpiwhy.results.metrics import METRICS, WALL, Metric, counts
+from mpiwhy.results.metrics import METRICS, WALL, Metric, Unit, Use, counts
 from mpiwhy.results.run import Gate, JobResult, Result, failed_launches, result_of
-from mpiwhy.results.run_metrics import RunMetrics, metrics_of
+from mpiwhy.results.run_metrics import RULES_OF_TIME, RunMetrics, metrics_of, predates_timing
 from mpiwhy.results.verdict import problems_among
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding
@@ -28,6 +29,7 @@ BASELINE = "baseline"
 MOST_NAMED = 5
 _NO_MPI = Gap("MPI", "no job started it", "Put mpiwhy in front of an MPI program's launcher.")
 _OUTPUT_UNSEEN = Gap("the job's output", "it did not pass through mpiwhy", "Add --watch-output.")
+_TOO_OLD = Gap("where the time went", "the recording is from version 0.1.0", "Run the job again.")
 
 
 def gates_of_run(policy: Policy, result: Result, run: Run) -> list[Gate]:
@@ -114,8 +116,15 @@ def _job_names(jobs: Sequence[JobResult], remarks: Mapping[int, str]) -> str:
     return wording.series(named)
 
 
-def _figure(value: float) -> str:
-    """With all the digits that were compared, so that 5.0004 is not said to be over 5."""
+def _figure(value: float, unit: Unit = "count", beside: float | None = None) -> str:
+    """With enough digits that 5.0004 is not said to be over 5."""
+    if unit == "share":
+        return f"{100 * value:.10g}%"
+    if unit == "bytes":
+        looks_alike = beside not in (None, value) and wording.size(beside or 0) == wording.size(
+            value
+        )
+        return f"{value:,.0f} bytes" if looks_alike else wording.size(value)
     return f"{value:,.10g}"
 
 
@@ -126,7 +135,7 @@ def _blind_rules(rules: Sequence[str], result: Result, run: Run) -> dict[str, Ga
         metric = RULES[rule].needs_metric if rule in RULES else None
         if metric and (gaps := _measure(METRICS[metric], result, run)[1]):
             blind[rule] = gaps[0]
-    return blind
+    return blind | dict.fromkeys(RULES_OF_TIME if predates_timing(run) else (), _TOO_OLD)
 
 
 def _describe(finding: Finding, what: str, jobs: Sequence[JobResult]) -> str:
@@ -192,18 +201,35 @@ def _measure(metric: Metric, result: Result, run: Run) -> tuple[dict[int, float]
     return known, gaps if known or gaps else [_NO_MPI]
 
 
+def _as_share_of_run(part: Metric) -> Metric:
+    def read(job: JobResult) -> float | None:
+        seconds, run_s = part.as_number(part.read(job)), job.phases_s[Phase.RUN]
+        return None if seconds is None or run_s is None else round(seconds / (run_s or 1), 4)
+
+    return dataclasses.replace(part, unit="share", from_result=read)
+
+
 def _budget_gate(metric: Metric, limit: float, result: Result, run: Run) -> Gate:
+    whole = ""
+    if isinstance(limit, ShareOfRun):
+        metric, limit, whole = _as_share_of_run(metric), float(limit), " of the run phase"
     by_job, gaps = _measure(metric, result, run)
-    over = sorted((job for job in by_job if by_job[job] > limit), key=lambda job: -by_job[job])
-    if gaps and not over:
+    is_least = Use.MIN in metric.uses
+    worst_first = sorted(by_job, key=by_job.__getitem__, reverse=not is_least)
+    beyond = [j for j in worst_first if (by_job[j] < limit if is_least else by_job[j] > limit)]
+    if gaps and not beyond:
         return _unobserved(metric.name, limit, gaps)
-    worst, budget = max(by_job.values()), f"the budget of {_figure(limit)}"
-    why = f"{_figure(worst)} is {'over' if over else 'within'} {budget}"
-    jobs = [] if metric.name == WALL else sorted(over)
+    worst = by_job[worst_first[0]]
+    words = ("not under", "under", "minimum") if is_least else ("within", "over", "budget")
+    held = f"{words[bool(beyond)]} the {words[2]} of {_figure(limit, metric.unit, worst)}{whole}"
+    why = f"{_figure(worst, metric.unit, limit)} is {held}"
+    jobs = [] if metric.name == WALL else sorted(beyond)
     if jobs and len(result.jobs) > 1:
-        named = _job_names(result.jobs, {job: f" has {_figure(by_job[job])}" for job in over})
-        why = f"over {budget} in {len(over):,} of {len(by_job):,} jobs: {named}"
-    return Gate(what=metric.name, limit=limit, value=worst, passed=not over, why=why, jobs=jobs)
+        remarks = {job: f" has {_figure(by_job[job], metric.unit, limit)}" for job in beyond}
+        why = (
+            f"{held} in {len(beyond):,} of {len(by_job):,} jobs: {_job_names(result.jobs, remarks)}"
+        )
+    return Gate(what=metric.name, limit=limit, value=worst, passed=not beyond, why=why, jobs=jobs)
 
 
 def _regression_gate(regression: Regression, now: RunMetrics) -> Gate:

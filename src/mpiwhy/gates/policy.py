@@ -8,10 +8,14 @@ if TYPE_CHECKING:
 ANY_PROBLEM = "problem"
 
 
+class ShareOfRun(float):
+    """A limit on a part of the time that was given in per cent of the run phase."""
+
+
 class Policy(NamedTuple):
     fail_on: list[str]
     ignore: list[str]
-    budgets: dict[str, float]  # by metric
+    budgets: dict[str, float]  # by metric; the least for one where more is better, else the most
     baseline: "RunMetrics | None" = None
     tolerance: float | None = None  # of the wall time against the baseline's, in per cent
 

@@ -1,5 +1,6 @@
 """What changed between two runs, or two series of runs, and which of that is a regression."""
 
+import re
 import statistics
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -11,12 +12,26 @@ from msgspec import Struct
 
 from mpiwhy import wording
 from mpiwhy.analysis.thresholds import GROWTH_OF_A_NOTE, PLAIN_GAP_S, PLAIN_RATIO
-from mpiwhy.results.metrics import METRICS, Metric, Value, counts, times
-from mpiwhy.results.run_metrics import SETTINGS, JobMetrics, RunMetrics
-from mpiwhy.results.schemas.compare import Change, Comparison, FindingChange, Presence, Side, Time
+from mpiwhy.results.metrics import METRICS, RUN, Metric, Value, counts, details, times
+from mpiwhy.results.run_metrics import RULES_OF_TIME, SETTINGS, JobMetrics, RunMetrics
+from mpiwhy.results.schemas.compare import (
+    Change,
+    Comparison,
+    Detail,
+    FindingChange,
+    Presence,
+    Side,
+    Time,
+)
 from mpiwhy.results.verdict import gravest
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.registry import has_tag
+
+# What makes a change large, beside PLAIN_RATIO.
+LARGE_SHARE = 0.05  # of the run phase for a part of it, and as a difference for an efficiency
+LARGE_BYTES = 10 << 20
+# The gaps of `results.time`. They hide only such problems as fail no baseline.
+_UNEXPLAINED_TIME = re.compile(r"where most of the run phase went: |why MPI_.* is slow: ")
 
 _Key = Callable[[JobMetrics], Hashable]  # a false key matches nothing
 
@@ -145,7 +160,29 @@ def _side(runs: Sequence[RunMetrics], matched: set[int]) -> Side:
         unmatched_jobs=[job.name for at, job in enumerate(last.jobs) if at not in matched],
         yields_per_s=_median([run.yields_per_s for run in runs]),
         verdict=gravest(run.verdict for run in runs),
+        predates_timing=last.predates_timing,
     )
+
+
+def is_large(metric: Metric, before: float, after: float, run_s: float) -> bool:
+    low, high = sorted((before, after))
+    if metric.unit == "share":
+        # The efficiency of a job that only starts and ends is chance.
+        return (high - low) * run_s >= PLAIN_GAP_S and high - low >= LARGE_SHARE
+    gap = LARGE_BYTES if metric.unit == "bytes" else max(PLAIN_GAP_S, LARGE_SHARE * run_s)
+    return high >= max(PLAIN_RATIO * low, low + gap)
+
+
+def longer_run_s(*sides: Sequence[RunMetrics]) -> float:
+    return max(_median([run.times[RUN] for run in runs]) or 0.0 for runs in sides)
+
+
+def _detail(metric: Metric, before: Sequence[RunMetrics], after: Sequence[RunMetrics]) -> Detail:
+    was, now = (_median([run.details.get(metric.name) for run in runs]) for runs in (before, after))
+    detail = Detail(metric=metric.name, unit=metric.unit, before=was, after=now)
+    if was is not None and now is not None:
+        detail.is_large = is_large(metric, was, now, longer_run_s(before, after))
+    return detail
 
 
 def compare_series(before: Sequence[RunMetrics], after: Sequence[RunMetrics]) -> Comparison:
@@ -172,6 +209,7 @@ def compare_series(before: Sequence[RunMetrics], after: Sequence[RunMetrics]) ->
             )
             for name in times()
         ],
+        details=[_detail(metric, before, after) for metric in details().values()],
     )
 
 
@@ -213,8 +251,10 @@ def _of_count(metric: Metric, change: Change, has_many_jobs: bool) -> Iterator[R
         yield regression(kind="worse", sentence=said.rstrip())
 
 
-def _is_a_new_problem(finding: FindingChange) -> bool:
+def _is_a_new_problem(finding: FindingChange, before: Side) -> bool:
     was, now = finding.before, finding.after
+    if before.predates_timing and finding.rule in RULES_OF_TIME:
+        return False
     if has_tag(finding.rule, Tag.NOISY) or now.state != "problem" or was.state == "problem":
         return False
     return not (was.cost_s and now.cost_s) or now.cost_s >= GROWTH_OF_A_NOTE * was.cost_s
@@ -233,7 +273,7 @@ def regressions(comparison: Comparison) -> list[Regression]:
             after=each.after.state,
         )
         for each in comparison.findings
-        if _is_a_new_problem(each)
+        if _is_a_new_problem(each, before)
     ]
     exact = counts()
     for change in (change for change in comparison.changes if change.metric in exact):
@@ -243,7 +283,8 @@ def regressions(comparison: Comparison) -> list[Regression]:
         said = f"The baseline has {first_and_others(lost)}, which this run did not show."
         was, now = before.jobs, after.jobs
         found.append(unobserved(metric="jobs", sentence=said, before=was, after=now, jobs=lost))
-    if after.jobs and after.not_observed and not before.not_observed:
-        said = f"A new problem may be hidden, since this was not observed: {after.not_observed[0]}."
+    gaps = [gap for gap in after.not_observed if not _UNEXPLAINED_TIME.match(gap)]
+    if after.jobs and gaps and not before.not_observed:
+        said = f"A new problem may be hidden, since this was not observed: {gaps[0]}."
         found.append(unobserved(metric="findings", sentence=said))
     return sorted(found, key=lambda regression: regression.kind != "worse")

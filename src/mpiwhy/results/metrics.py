@@ -38,6 +38,8 @@ PARTS = {
 }
 # With more of a run phase unknown than both of these, any other part could be much larger.
 MOST_UNKNOWN_SHARE, MOST_UNKNOWN_S = 0.1, 0.01
+# In a ratio, a smaller detail counts as this much.
+RESOLUTION: dict[Unit, float] = {"s": 0.01, "share": 0.01, "bytes": 2.0**20}
 _UNTIMED = "the recording is from version 0.1.0, or not every rank was timed throughout"
 
 

@@ -2,7 +2,8 @@
 runs."""
 
 import os
-from dataclasses import dataclass
+import statistics
+from dataclasses import dataclass, field
 
 from mpiwhy import wording
 from mpiwhy.launchers.files import sources
@@ -11,7 +12,16 @@ from mpiwhy.model.build.run import build_run
 from mpiwhy.model.run import Job, Run
 from mpiwhy.phases import Phase
 from mpiwhy.recording.reader import read_directories
-from mpiwhy.results.metrics import WALL, Metric, Use, Value, metrics_for, times
+from mpiwhy.results.metrics import (
+    PEAK_MEMORY,
+    WALL,
+    Metric,
+    Use,
+    Value,
+    details,
+    metrics_for,
+    times,
+)
 from mpiwhy.results.run import JobResult, Result, failed_launches, result_of
 from mpiwhy.results.schemas.compare import State
 from mpiwhy.results.verdict import Verdict
@@ -21,6 +31,14 @@ SUCCESS = "exit 0"
 SETTINGS = "settings."  # in front of the name of a variable or a parameter
 UNSET = "unset"
 SHORTEST_FOR_A_RATE_S = 0.1
+# Version 0.1.0 did not record what these rules need.
+RULES_OF_TIME = (
+    "load-imbalance",
+    "communication-bound",
+    "slow-io",
+    "memory-pressure",
+    "idle-cores",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +68,8 @@ class RunMetrics:
     times: dict[str, float | None]  # the noisy metrics, summed over the jobs
     yields_per_s: float | None  # of a rank's main thread, between Init and Finalize
     verdict: Verdict
+    details: dict[str, float | None] = field(default_factory=dict)  # over all the jobs
+    predates_timing: bool = False
 
     @property
     def has_failed(self) -> bool:
@@ -64,7 +84,13 @@ class RunMetrics:
         """The lack of a finding means something only if all of the run was seen."""
         if finding := self.findings.get(rule):
             return finding.severity
-        return "absent" if self.jobs and not self.gaps else None
+        is_blind = self.predates_timing and rule in RULES_OF_TIME
+        return "absent" if self.jobs and not self.gaps and not is_blind else None
+
+
+def predates_timing(run: Run) -> bool:
+    is_old = run.start is not None and run.start.version == "0.1.0"
+    return is_old and not any(p.timed for j in run.jobs for r in j.ranks for p in r.processes)
 
 
 def _file_entries(run: Run) -> dict[str, str]:
@@ -112,6 +138,18 @@ def _total_s(metric: Metric, result: Result, run: Run) -> float | None:
     return round(sum(known), 4) if known and is_whole else None
 
 
+def _detail(metric: Metric, result: Result) -> float | None:
+    """Over the jobs that had a run phase, unless it is not known of one."""
+    jobs = [job for job in result.jobs if job.time_s or job.phases_s[Phase.RUN] is not None]
+    known = [value for job in jobs if (value := metric.as_number(metric.read(job))) is not None]
+    if not known or len(known) < len(jobs) or result.interrupted_s is not None:
+        return None
+    if metric.unit == "share":
+        weights = [job.ranks * (job.phases_s[Phase.RUN] or 1e-6) for job in jobs]
+        return round(statistics.fmean(known, weights), 4)
+    return max(known) if metric.name == PEAK_MEMORY else round(sum(known), 4)
+
+
 def _yields_per_s(run: Run) -> float | None:
     """This shows a program's own yields too, of which its library's switch says nothing."""
     yields, seconds = 0, 0.0
@@ -138,6 +176,8 @@ def metrics_of(run: Run, result: Result) -> RunMetrics:
         times={name: _total_s(metric, result, run) for name, metric in times().items()},
         yields_per_s=_yields_per_s(run),
         verdict=result.verdict,
+        details={name: _detail(metric, result) for name, metric in details().items()},
+        predates_timing=predates_timing(run),
     )
 
 

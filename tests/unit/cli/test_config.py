@@ -201,4 +201,9 @@ def test_the_docs_have_every_key_and_an_example_that_works():
     page = (ROOT / "docs" / "ci.md").read_text()
     assert [key for key in KEYS if not re.search(rf"`{key}`|\n{key} =|\[{key}\]", page)] == []
     write("mpiwhy.toml", re.search(r"(?s)```toml\n(.*?)```", page)[1])
-    assert options().policy.budgets == {"fences.init": 2, "phases_s.finalize": 5}
+    assert options().policy.budgets == {
+        "fences.init": 2,
+        "phases_s.finalize": 5,
+        "peak_memory_bytes": 2 << 30,
+        "efficiency.parallel": 0.8,
+    }

@@ -30,9 +30,14 @@ def test_each_page_has_its_parts_and_is_in_the_docs(rule):
         ("my job HANGS", ["stall", "failed-rank"]),
         ("deadlocked", ["stall"]),
         ("crashes", ["failed-rank"]),
-        ("out of memory", ["failed-rank"]),
+        ("out of memory", ["failed-rank", "memory-pressure"]),
         ("oversubscription", ["busy-wait", "thread-oversubscription"]),
         ("slow in Docker", ["cpu-quota"]),
+        ("imbalance", ["load-imbalance"]),
+        ("it does not scale", ["communication-bound", "load-imbalance"]),
+        ("slow I/O", ["slow-io"]),
+        ("swapping", ["memory-pressure"]),
+        ("unused cores", ["idle-cores"]),
         ("my job is slow", list(RULES)),
         ("change", []),
         ("?", []),
@@ -69,7 +74,7 @@ def test_a_slip_in_a_symptom_or_a_term_is_mended(slip, meant):
     assert raised.value.next_step.startswith(f"Did you mean {meant}?")
 
 
-@pytest.mark.parametrize("word", ["weather", "gpu", "imbalance"])
+@pytest.mark.parametrize("word", ["weather", "gpu"])
 def test_an_unknown_word_gets_no_far_fetched_guess(word):
     with pytest.raises(UserError) as raised:
         dispatch(["explain", word])

@@ -40,7 +40,7 @@ def _parser() -> Parser:
     add = parser.add_argument
     add("ends", nargs="*", help=argparse.SUPPRESS)
     add("--build", metavar="COMMAND", help="builds a commit; if it fails, that one is skipped")
-    by = "what makes it bad: a rule, a count such as threads, `time`, or `ending` (it fails)"
+    by = "what makes it bad: a rule, a metric such as threads, `time`, or `ending` (it fails)"
     add("--by", metavar="SIGNAL", help=by)
     add("--incremental", action="store_true", help="keep build products from commit to commit")
     link = "an untracked file or directory that every commit needs; may be repeated"

@@ -25,15 +25,19 @@ def _stems(text: str) -> frozenset[str]:
 
 
 def rules_for(symptom: str) -> list[Rule]:
-    """First those that list the symptom earliest, since a rule lists its chief one first."""
+    """First those that list the symptom earliest, since a rule lists its chief one first.
+
+    Those that match only a part of what was asked come last.
+    """
     asked = _stems(symptom)
     if asked and asked <= _stems(_FITS_ANY_RULE):
         return list(RULES.values())
-    places: dict[str, int] = {}
+    places: dict[str, tuple[bool, int]] = {}
     for rule in RULES.values():
         for place, known in enumerate(map(_stems, [*rule.search_terms, rule.name])):
             if asked and (known <= asked or asked <= known):
-                places.setdefault(rule.name, place)
+                match = known < asked, place
+                places[rule.name] = min(match, places.get(rule.name, match))
     return [RULES[name] for name in sorted(places, key=places.__getitem__)]
 
 

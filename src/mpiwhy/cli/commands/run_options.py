@@ -15,8 +15,8 @@ def _parser() -> Parser:
         description="Runs COMMAND unchanged, then says on stderr why it was slow or hung. "
         "COMMAND is a launcher, or a script or test driver that starts launchers.",
         epilog="The exit status is the command's own, with these exceptions: 1 if it succeeded "
-        "but a gate (--fail-on, --max, --baseline) failed, 2 for wrong usage, 124 if mpiwhy "
-        "stopped it as asked, 125 if mpiwhy itself failed, and 126 or 127 if it "
+        "but a gate (--fail-on, --max, --min, --baseline) failed, 2 for wrong usage, 124 if "
+        "mpiwhy stopped it as asked, 125 if mpiwhy itself failed, and 126 or 127 if it "
         "could not be executed or found.",
         argument_default=argparse.SUPPRESS,  # so that a config file can supply what is not given
     )

@@ -6,9 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mpiwhy import wording
-from mpiwhy.experiments.compare import Runs, Series, seconds_of, slowdowns
-from mpiwhy.results.comparison import Regression, compare_series, match_jobs, regressions
-from mpiwhy.results.metrics import METRICS, WALL, Use, counts, metrics_for
+from mpiwhy.experiments.compare import Runs, Series, figures_of, ratio_of, seconds_of
+from mpiwhy.results.comparison import (
+    Regression,
+    compare_series,
+    is_large,
+    longer_run_s,
+    match_jobs,
+    regressions,
+)
+from mpiwhy.results.metrics import METRICS, WALL, Use, amount, counts, details, metrics_for
 from mpiwhy.results.run_metrics import RunMetrics
 from mpiwhy.results.schemas.bisect import CriterionKind
 from mpiwhy.rules.base import Tag
@@ -41,7 +48,7 @@ def followed_times() -> list[str]:
 
 def names() -> list[str]:
     """What `--by` takes."""
-    return [TIME, ENDING, *counts(), *followed_times(), *RULES]
+    return [TIME, ENDING, *counts(), *followed_times(), *details(), *RULES]
 
 
 def was_seen_as_well(run: RunMetrics, good: Runs) -> bool:
@@ -110,25 +117,43 @@ def exact_criteria(good: Runs, bad: Runs, asked: str | None) -> Iterator[Criteri
         yield Criterion(ENDING, ENDING, description, lambda run: weights.get(run.ending))
 
 
+def _worse_if_more(runs: Runs, metric: str) -> list[float]:
+    figures = figures_of(runs, metric)
+    return [1 / each for each in figures] if Use.MIN in METRICS[metric].uses else figures
+
+
+def _usual(runs: Runs, metric: str) -> float:
+    """Without the floor that a ratio needs."""
+    if metric in details():
+        return statistics.median(run.details[metric] or 0.0 for run in runs)
+    return math.exp(statistics.median(map(math.log, seconds_of(runs, metric))))
+
+
+def _has_changed_much(metric: str, good: Runs, bad: Runs) -> bool:
+    was, now = _usual(good, metric), _usual(bad, metric)
+    return is_large(METRICS[metric], was, now, longer_run_s(good, bad))
+
+
 def _time(metric: str, good: Runs, bad: Runs) -> tuple[float, Criterion]:
     """With how far apart the ends are, in units of their noise. Wald's sequential test."""
-    logs = [[math.log(s) for s in seconds_of(runs, metric)] for runs in (good, bad)]
+    logs = [[math.log(s) for s in _worse_if_more(runs, metric)] for runs in (good, bad)]
     low, high = map(statistics.median, logs)
     spread = max(LEAST_SPREAD, *map(statistics.stdev, logs))
 
     def weigh(run: RunMetrics) -> float | None:
         # Noise only ever adds time, so one quick run acquits, but one slow run does not convict.
-        if run.stopped == "timeout":
+        if run.stopped == "timeout" and metric not in details():
             return SLOW
-        if not (_is_comparable(run, good) and (seconds := seconds_of([run], metric))):
+        if not (_is_comparable(run, good) and (figures := _worse_if_more([run], metric))):
             return None
-        odds = (high - low) * (math.log(seconds[0]) - (low + high) / 2) / spread**2
+        odds = (high - low) * (math.log(figures[0]) - (low + high) / 2) / spread**2
         return max(-1.0, min(SLOW, odds / ODDS))
 
     cut = "over " if any(run.stopped for run in bad) else ""
-    times = f"{wording.duration(math.exp(low))} -> {cut}{wording.duration(math.exp(high))}"
-    description = f"{METRICS[metric].label} ({times})"
-    return (high - low) / spread, Criterion(TIME, metric, description, weigh)
+    was, now = (amount(_usual(runs, metric), METRICS[metric].unit) for runs in (good, bad))
+    description = f"{METRICS[metric].label} ({was} -> {cut}{now})"
+    kind: CriterionKind = TIME if METRICS[metric].unit == "s" else "figure"
+    return (high - low) / spread, Criterion(kind, metric, description, weigh)
 
 
 def _clearest(metrics: list[str], good: Runs, bad: Runs) -> Criterion | None:
@@ -140,8 +165,12 @@ def plain_slowdown(good: Runs, bad: Runs, metrics: Sequence[str]) -> Criterion |
     """So large that more runs of the ends would only cost time."""
     plain = []
     for metric in metrics:
-        old, new = seconds_of(good, metric), seconds_of(bad, metric)
-        if old and new and min(new) >= max(PLAIN_SLOWDOWN * max(old), max(old) + PLAIN_GAP_S):
+        old, new = _worse_if_more(good, metric), _worse_if_more(bad, metric)
+        if not (old and new) or min(new) < PLAIN_SLOWDOWN * max(old):
+            continue
+        if METRICS[metric].unit == "s" and min(new) < max(old) + PLAIN_GAP_S:
+            continue
+        if metric not in details() or _has_changed_much(metric, good, bad):
             plain.append(metric)
     return _clearest(plain, good, bad)
 
@@ -152,11 +181,16 @@ def tested_slowdown(
     """And whether more runs could still prove one."""
     good, bad = ([run for batch in batches for run in batch[side]] for side in (0, 1))
     least_s = max(LEAST_GAP_S, (LEAST_SLOWDOWN - 1) * statistics.median(seconds_of(good, WALL)))
-    material = {
-        metric: ratio
-        for metric, ratio in slowdowns(batches, risk).items()
-        if metric in metrics
-        and statistics.median(seconds_of(good, metric)) * (ratio.value - 1) >= least_s
-    }
-    proven = [metric for metric, ratio in material.items() if ratio.low > LEAST_SLOWDOWN]
+    material, proven = [], []
+    for metric in metrics:
+        if not (ratio := ratio_of(metric, batches, risk)):
+            continue
+        is_inverse = Use.MIN in METRICS[metric].uses
+        worse, at_least = (1 / ratio.value, 1 / ratio.high) if is_inverse else ratio[:2]
+        if metric in details():
+            is_material = worse > 1 and _has_changed_much(metric, good, bad)
+        else:
+            is_material = statistics.median(seconds_of(good, metric)) * (worse - 1) >= least_s
+        material += [metric] * is_material
+        proven += [metric] * (is_material and at_least > LEAST_SLOWDOWN)
     return _clearest(proven, good, bad), bool(material)

@@ -11,11 +11,11 @@ from mpiwhy.experiments.bisect import criteria
 from mpiwhy.experiments.bisect.builder import Tester, Untestable
 from mpiwhy.experiments.bisect.criteria import TIME, Criterion
 from mpiwhy.experiments.bisect.git import GitBisect, Worktree
-from mpiwhy.experiments.compare import Runs, Series, runs_for_a_verdict, seconds_of
+from mpiwhy.experiments.compare import Runs, Series, figures_of, runs_for_a_verdict, seconds_of
 from mpiwhy.experiments.stats import risks
 from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.comparison import compare_series
-from mpiwhy.results.metrics import WALL
+from mpiwhy.results.metrics import WALL, details
 from mpiwhy.results.run_metrics import RunMetrics
 from mpiwhy.results.schemas.bisect import Bisected, CriterionResult, Step, Verdict
 
@@ -47,6 +47,8 @@ def _why_no_criterion(good: Runs, bad: Runs, asked: str | None) -> str:
             "GOOD and BAD cannot be compared: less was observed of BAD than of GOOD; "
             f"see {_log_of(unseen[0])}"
         )
+    if asked and asked in details() and not figures_of([*good, *bad], asked):
+        return f"GOOD and BAD cannot be compared: {asked} was not observed in every run"
     seen = "findings, counts or time" if good[-1].jobs else "time; no rank was observed"
     both = f" Both fail ({bad[0].ending})." if all(run.has_failed for run in bad) else ""
     return f"GOOD and BAD do not differ: BAD is no worse in {asked or seen}.{both}"
@@ -97,12 +99,13 @@ class Bisection:
 
     def _measure_end(self, name: str, runs: int) -> Runs:
         commit, made = self._good if name == "GOOD" else self._bad, []
+        needs_all = name == "GOOD" or self.asked in details()  # a run that is cut short has none
         try:
             if commit != self._built:
                 self._visit(commit, name)
             for _ in range(runs):
                 cut_s, limit_s = self._limits()
-                made.append(run := self._run(commit, limit_s if name == "GOOD" else cut_s))
+                made.append(run := self._run(commit, limit_s if needs_all else cut_s))
                 is_steady = run.ending == self._runs[commit][0].ending
                 is_of_use = run.has_exited and is_steady and (run.jobs or not run.has_failed)
                 if name == "GOOD" and not is_of_use:
@@ -139,8 +142,10 @@ class Bisection:
         exact = list(criteria.exact_criteria(good, bad, self.asked))
         criterion = next((each for each in exact if self.asked in (None, each.name)), None)
         times = criteria.followed_times()
-        if not criterion and self.asked in (None, TIME, *times):
-            criterion = self._slowdown(good, bad, [self.asked] if self.asked in times else times)
+        if not criterion and self.asked in (None, TIME):
+            criterion = self._slowdown(good, bad, times)
+        elif self.asked and self.asked in (*times, *details()):
+            criterion = self._slowdown(good, bad, [self.asked])
         others = filter(None, [*exact, criteria.plain_slowdown(good, bad, [WALL])])
         chosen = [] if not criterion else times if criterion.kind == TIME else [criterion.name]
         self.result.other_signals = [*dict.fromkeys(c.name for c in others if c.name not in chosen)]

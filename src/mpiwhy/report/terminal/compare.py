@@ -1,4 +1,4 @@
-"""The report of `mpiwhy compare`: findings, counts, settings, and then times."""
+"""The report of `mpiwhy compare`: findings, counts, settings, times, and then their parts."""
 
 from collections import Counter
 from typing import TextIO
@@ -10,9 +10,26 @@ from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.widgets import WIDTH, Line, heading, left_out, paragraph
 from mpiwhy.results import differences
 from mpiwhy.results.comparison import first_and_others, plainly_differ, regressions
-from mpiwhy.results.metrics import WALL, Value, counts
+from mpiwhy.results.metrics import (
+    METRICS,
+    PARALLEL_EFFICIENCY,
+    PEAK_MEMORY,
+    RESOLUTION,
+    WALL,
+    Value,
+    amount,
+    counts,
+)
 from mpiwhy.results.run_metrics import SETTINGS
-from mpiwhy.results.schemas.compare import Change, Comparison, FindingChange, Presence, Side, Time
+from mpiwhy.results.schemas.compare import (
+    Change,
+    Comparison,
+    Detail,
+    FindingChange,
+    Presence,
+    Side,
+    Time,
+)
 from mpiwhy.results.verdict import Verdict
 
 Names = tuple[str, str]
@@ -34,7 +51,14 @@ def _time_name(time: Time) -> str:
     return "total" if time.metric == WALL else time.metric.rpartition(".")[2]
 
 
-def _unproven(figure: Time | FindingChange) -> str:
+def _went(detail: Detail) -> str:
+    was, now = (amount(each or 0, detail.unit) for each in (detail.before, detail.after))
+    return f"{METRICS[detail.metric].label} went from {was} to {now}"
+
+
+def _unproven(figure: Time | FindingChange | Detail) -> str:
+    if isinstance(figure, Detail):
+        return f"{_went(figure)}, which these runs do not prove"
     if isinstance(figure, Time):
         name, was, now = f"the {_time_name(figure)} time", figure.before_s, figure.after_s
     else:
@@ -61,7 +85,8 @@ def _headline(comparison: Comparison) -> Line:
         parts.append(f"the verdict went from {before.verdict} to {after.verdict}")
     elif after.verdict in _OF_BOTH:
         parts.append(_OF_BOTH[after.verdict])
-    if unproven and not any(time.significant for time in comparison.times):
+    is_proven = any(time.significant for time in comparison.times)
+    if unproven and not (is_proven or differences.proven_details(comparison)):
         parts.append(_unproven(unproven))
     colour = "red" if worse else COLOURS[after.verdict]
     if colour == "green" and total:
@@ -178,6 +203,51 @@ def _times(comparison: Comparison) -> list[Line]:
     return [[(f"{title}:", "bold")], *_rows([_time(t, _good_style(comparison)) for t in times])]
 
 
+def _detail(detail: Detail) -> tuple[str, str, str]:
+    was, now = (
+        f"{each or 0:.2f} s" if detail.unit == "s" else amount(each or 0, detail.unit)
+        for each in (detail.before, detail.after)
+    )
+    text, style = f"{was:>7} -> {now:>7}", "dim"
+    if detail.is_large and detail.interval:
+        low, high = detail.interval
+        verdict = ("more" if low > 1 else "less") if detail.significant else "within the noise"
+        # The ratio to next to nothing would tell only of the floor that it needs.
+        has_ratio = min(detail.before or 0, detail.after or 0) > RESOLUTION[detail.unit]
+        text += f"   {verdict}" + f" ({low:.2f} to {high:.2f} times as much)" * has_ratio
+        style = "" if detail.significant else "dim"
+    elif detail.is_large:
+        text, style = f"{text}   differs, but that is not proven", "yellow"
+    return detail.metric, text, style
+
+
+def _chief_change(details: list[Detail]) -> str:
+    large = [each for each in details if each.unit == "s" and each.is_large]
+    if not large:
+        return "No part of the run phase changed by much."
+    chief = max(large, key=lambda d: (bool(d.significant), abs((d.after or 0) - (d.before or 0))))
+    doubt = "" if chief.significant else ", which these runs do not prove"
+    return f"What changed most: {_went(chief)}{doubt}."
+
+
+def _details(comparison: Comparison, names: Names, width: int) -> list[Line]:
+    """Those that changed by much, and two that are always of interest."""
+    both = [each for each in comparison.details if None not in (each.before, each.after)]
+    shown = [d for d in both if d.is_large or d.metric in (PARALLEL_EFFICIENCY, PEAK_MEMORY)]
+    shown = [d for d in shown if d.unit != "share" or d.metric == PARALLEL_EFFICIENCY]
+    lines = [[("in the run phase:", "bold")], *_rows([*map(_detail, shown)])] if shown else []
+    if any(each.metric == PARALLEL_EFFICIENCY for each in both):
+        return lines + paragraph(_chief_change(both), width)
+    if whole := next((d for d in comparison.details if d.metric == PARALLEL_EFFICIENCY), None):
+        for name, own, other in zip(
+            names, (whole.before, whole.after), (whole.after, whole.before), strict=True
+        ):
+            if own is None and other is not None:
+                lead = f"not observed in {name}: "
+                lines += paragraph("where the run phase went.", width, lead, "dim")
+    return lines
+
+
 def _families(metrics: list[str]) -> str:
     """`fences` for all three of its phases."""
     names = []
@@ -212,7 +282,8 @@ def difference_lines(comparison: Comparison, names: Names, width: int) -> list[L
         ("settings:", _settings(comparison)),
     ):
         lines += [[(title, "bold")], *section] if section else []
-    lines += _times(comparison) + _remarks(comparison, names, width)
+    lines += _times(comparison) + _details(comparison, names, width)
+    lines += _remarks(comparison, names, width)
     return lines + widgets.footnote((change.metric for change in comparison.changes), width)
 
 

@@ -8,7 +8,7 @@ from mpiwhy.results.run import FORMAT
 from mpiwhy.results.schemas.compare import Comparison
 
 Verdict = Literal["good", "bad", "skip"]
-CriterionKind = Literal["finding", "count", "ending", "time"]
+CriterionKind = Literal["finding", "count", "ending", "time", "figure"]
 
 
 class Commit(Struct, kw_only=True):

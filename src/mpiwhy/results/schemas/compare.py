@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mpiwhy.results.metrics import Value
+from mpiwhy.results.metrics import Unit, Value
 from mpiwhy.results.run import FORMAT
 from mpiwhy.results.verdict import Verdict
 
@@ -21,6 +21,7 @@ class Side(Struct, kw_only=True):
     unmatched_jobs: list[str]  # those that the other side lacks
     yields_per_s: float | None = None  # of a rank, between Init and Finalize
     verdict: Verdict = "unknown"  # the gravest of its runs
+    predates_timing: bool = False  # version 0.1.0 recorded it
 
 
 class Change(Struct, kw_only=True):
@@ -57,6 +58,18 @@ class Time(Struct, kw_only=True):
     significant: bool | None = None
 
 
+class Detail(Struct, kw_only=True):
+    """A part of the run phase, an efficiency, or an amount of data."""
+
+    metric: str
+    unit: Unit
+    before: float | None  # medians
+    after: float | None
+    is_large: bool = False  # the change is, whether or not noise could explain it
+    interval: tuple[float, float] | None = None  # as of a time
+    significant: bool | None = None
+
+
 class Comparison(Struct, kw_only=True):
     format: int = FORMAT
     before: Side
@@ -67,4 +80,5 @@ class Comparison(Struct, kw_only=True):
     unknown: list[str]  # those that neither side observed in any
     findings: list[FindingChange]
     times: list[Time]
+    details: list[Detail] = []
     interrupted: bool = False
