@@ -1,22 +1,25 @@
-"""Draws a sweep: a panel for each kind of metric, with its fitted curves and their forecasts."""
+"""Draws a sweep: its speed-up and parts, then each kind of metric with its curves and forecasts."""
 
 import io
 import os
+import textwrap
 import warnings
 from collections.abc import Callable, Mapping
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import FuncFormatter, NullLocator
 
 from mpiwhy import wording
 from mpiwhy.errors import UserError
 from mpiwhy.phases import Phase
 from mpiwhy.report.files import write_file
+from mpiwhy.report.phrases.time import PARTS
 from mpiwhy.report.terminal.scale import growth_name, measured_growth, quantity
+from mpiwhy.report.terminal.scaling import answer, judged_sizes, shown_parts
 from mpiwhy.results.metrics import METRICS
-from mpiwhy.results.schemas.scale import Estimate, Growth, SweepResult
+from mpiwhy.results.schemas.scale import Estimate, Growth, Scaling, SweepResult
 
 Predict = Callable[[float], Estimate]
 # A logarithmic axis has no zero.
@@ -56,13 +59,20 @@ def _panel(axes: Axes, metrics: dict[str, Growth], curves: Mapping[str, Predict]
         _series(axes, at, name, growth, curves.get(name))
         ticks |= {point.ranks for point in growth.points}
         ticks |= {int(ranks) for ranks in growth.forecast if name in curves}
-    linear_below = _LINEAR_BELOW[next(iter(metrics.values())).unit]
+    unit = next(iter(metrics.values())).unit
+    linear_below = _LINEAR_BELOW[unit]
     top = max(axes.dataLim.ymax, linear_below)
     if top > _WIDEST_LINEAR * linear_below:
         axes.set_yscale("symlog", linthresh=linear_below)
         axes.set_ylim(-0.3 * linear_below, 3 * top)
     else:
         axes.set_ylim(-0.04 * top, 1.4 * top)
+    if unit == "bytes":
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: wording.size(value)))
+    _ranks_axis(axes, ticks)
+
+
+def _ranks_axis(axes: Axes, ticks: set[int]) -> None:
     axes.set_xscale("log", base=2)
     labelled = [max(ticks)]
     for tick in sorted(ticks, reverse=True):
@@ -75,15 +85,64 @@ def _panel(axes: Axes, metrics: dict[str, Growth], curves: Mapping[str, Predict]
     axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(0, -0.16), frameon=False)
 
 
+def _speedup(axes: Axes, scaling: Scaling) -> None:
+    sizes = judged_sizes(scaling)
+    ranks = [size.ranks for size in sizes]
+    axes.plot(ranks, [n / ranks[0] for n in ranks], ":", color="0.4", label="ideal")
+    axes.plot(ranks, [size.speedup or 0 for size in sizes], "o-", label="measured, with efficiency")
+    for size in sizes:
+        place, text = (size.ranks, size.speedup or 0), f"{size.efficiency:.0%}"
+        axes.annotate(text, place, (4, -13), textcoords="offset points", size="small")
+    if scaling.pays_up_to and scaling.answer != "yes":
+        axes.axvspan(scaling.pays_up_to, ranks[-1], color="C1", alpha=0.1, label="does not pay")
+    axes.set_yscale("log", base=2)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axes.margins(0.1)
+    axes.set(
+        title=f"Speed-up ({scaling.kind} scaling)", ylabel=f"over {wording.count(ranks[0], 'rank')}"
+    )
+    _ranks_axis(axes, set(ranks))
+    axes.legend(fontsize="small", loc="upper left", frameon=False)
+
+
+def _parts(axes: Axes, scaling: Scaling) -> None:
+    """In strong scaling, summed over the ranks: so in both kinds, level bars are perfect."""
+    is_summed = scaling.kind == "strong"
+    sizes = [size for size in judged_sizes(scaling) if size.time_s]
+    labels, below = [f"{size.ranks:,}" for size in sizes], [0.0] * len(sizes)
+    for part in shown_parts(scaling):
+        heights = [(s.time_s or {})[part] * (s.ranks if is_summed else 1) for s in sizes]
+        if any(heights):
+            colour = f"C{list(PARTS).index(part)}"
+            axes.bar(labels, heights, bottom=below, color=colour, label=PARTS[part])
+            below = [low + height for low, height in zip(below, heights, strict=True)]
+    axis = "seconds, summed over the ranks" if is_summed else "seconds of a rank"
+    axes.set(title="The run phase (level bars are perfect)", xlabel="ranks", ylabel=axis)
+    if any(below):
+        axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
 def _figure(result: SweepResult, curves: Mapping[str, Predict]) -> Figure:
     panels: dict[str, dict[str, Growth]] = {}
     for name, growth in measured_growth(result).items():
         panels.setdefault(name.partition(".")[0], {})[name] = growth
-    figure = Figure(figsize=(max(9.0, 4.4 * len(panels)), 5.6), layout="constrained")
+    has_answer = bool(judged_sizes(result.scaling))
+    size = max(9.0, 4.4 * len(panels)), 10.0 if has_answer else 5.6
+    figure = Figure(figsize=size, layout="constrained")
+    lower: Figure | SubFigure = figure
+    if has_answer:
+        grid = figure.add_gridspec(2, 1, height_ratios=(4.4, 5.6))
+        upper, lower = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+        upper.suptitle(
+            textwrap.fill(wording.sentence(answer(result.scaling)), int(10 * size[0])),
+            weight="bold",
+        )
+        _speedup(upper.add_subplot(1, 2, 1), result.scaling)
+        _parts(upper.add_subplot(1, 2, 2), result.scaling)
     line = wording.shorten(wording.printable(wording.shell_line(result.command)), 100)
     figure.suptitle(line, parse_math=False, family="monospace", size="medium")
     for at, (group, metrics) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(1, len(panels), at)
+        axes = lower.add_subplot(1, len(panels), at)
         first = METRICS[next(iter(metrics))]
         title, axis = first.chart or (group, first.unit)
         axes.set(title=title, ylabel=axis)

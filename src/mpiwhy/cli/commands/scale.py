@@ -1,4 +1,4 @@
-"""mpiwhy scale: run a job at several sizes, fit how it grows, and forecast."""
+"""mpiwhy scale: run a job at several sizes, say whether it scales, and forecast."""
 
 import argparse
 import os
@@ -25,16 +25,20 @@ def _parser() -> Parser:
     parser = Parser(
         prog="mpiwhy scale",
         usage="mpiwhy scale --ranks N,N,... [OPTIONS] -- LAUNCH...",
-        description="Runs LAUNCH with each number of ranks, which replaces {n}. Says how the "
-        "job's times and counts grow with the ranks, and forecasts them for a larger job.",
+        description="Runs LAUNCH with each number of ranks, which replaces {n}. Says whether "
+        "the job scales and up to which size, and how its times and counts grow with the ranks. "
+        "Forecasts them for a larger job.",
         epilog=f"Example: {EXAMPLE}. The exit status is 0 if every run could be used, 1 if not, "
         "2 for wrong usage and 130 after Ctrl-C.",
     )
     add = parser.add_argument
-    purpose = "the numbers of ranks; give three or more"
+    purpose = "the numbers of ranks; two show a speed-up, and a forecast needs three or more"
     add("--ranks", metavar="N,N,...", required=True, help=purpose)
     add("--forecast", metavar="N[,N...]", help="the numbers of ranks to forecast for")
     add("--repeat", metavar="K", type=int, default=1, help="runs of each size (default: 1)")
+    purpose = "strong if the problem is the same at each size, weak if it grows with the ranks "
+    purpose += "(default: told from the time spent computing)"
+    add("--scaling", choices=("strong", "weak"), help=purpose)
     add("--output", metavar="PLOT", help="also write a plot: .png, .svg or .pdf")
     add_experiment_options(parser)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -88,7 +92,7 @@ def main(arguments: list[str]) -> int:
             hang_after_s=options.hang_after,
         )
         sweep.run(runner, options.repeat, shown)
-    result, fits = summarise(sweep, forecast)
+    result, fits = summarise(sweep, forecast, options.scaling)
     try:
         deliver(result, show, options.json)
     finally:  # the plot is wanted even if nobody reads the report

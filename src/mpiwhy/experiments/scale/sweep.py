@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from mpiwhy import wording
 from mpiwhy.experiments.runner import Outcome, Runner
 from mpiwhy.experiments.scale.fit import Fit, Unclear, fit, too_few
+from mpiwhy.experiments.scale.speedup import scaling_of
 from mpiwhy.linux.procfs import readable
 from mpiwhy.recording.records import Gap
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.terminal.progress_bar import Progress
 from mpiwhy.results.metrics import Metric, Unit, Use, metrics_for
 from mpiwhy.results.run import JobResult, Result
-from mpiwhy.results.schemas.scale import Growth, Point, SweepResult, SweepRun
+from mpiwhy.results.schemas.scale import Growth, Point, ScalingKind, SweepResult, SweepRun
 from mpiwhy.results.verdict import gravest
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding, Where
@@ -116,7 +117,7 @@ def _fit(points: list[Point], unit: Unit) -> Fit | Unclear:
 
 
 def _rounded(value: float, unit: Unit) -> float:
-    return round(value) if unit == "count" else float(f"{value:.4g}")
+    return round(value) if unit in ("count", "bytes") else float(f"{value:.4g}")
 
 
 def _growth(found: Fit | Unclear, points: list[Point], unit: Unit, at: Sequence[int]) -> Growth:
@@ -173,11 +174,16 @@ def _run(trial: Trial, job: int | None) -> SweepRun:
     )
 
 
-def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[str, Fit]]:
+def summarise(
+    sweep: Sweep, forecast: Sequence[int], kind: ScalingKind | None = None
+) -> tuple[SweepResult, dict[str, Fit]]:
     growth, fits = {}, {}
     for metric in metrics_for(Use.SCALE).values():
         points = list(_points(metric, sweep.trials))
         fitted = _fit(points, metric.unit)
+        if metric.part and isinstance(fitted, Fit) and fitted.law == "log":
+            # The wait for a serial part goes as 1 - 1/N, which passes for a logarithm.
+            fitted = Unclear("it grows ever more slowly, and may level off")
         growth[metric.name] = _growth(fitted, points, metric.unit, forecast)
         if isinstance(fitted, Fit):
             fits[metric.name] = fitted
@@ -190,6 +196,7 @@ def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[
             found += [(trial.ranks, _renumbered(each, first)) for each in result.findings]
         runs.append(_run(trial, first if len(jobs) > first else None))
     results = [trial.outcome.result for trial in sweep.trials if trial.outcome.result]
+    usable = [t.outcome.result for t in sweep.trials if t.outcome.result and not t.flaw]
     failed = next((trial.outcome for trial in sweep.trials if trial.outcome.failure), None)
     failure = "was interrupted" if sweep.interrupted else failed.failure if failed else None
     exit_code, signal = None if failure else 0, None
@@ -211,6 +218,7 @@ def summarise(sweep: Sweep, forecast: Sequence[int]) -> tuple[SweepResult, dict[
         failure=failure,
         jobs=jobs,
         findings=_once_each(found),
+        scaling=scaling_of(usable, kind),
         growth=growth,
         runs=runs,
         finding_ranks={

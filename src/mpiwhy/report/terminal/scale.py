@@ -1,4 +1,4 @@
-"""The report of `mpiwhy scale`: a table of growth and forecasts, then each finding once."""
+"""The report of `mpiwhy scale`: whether it scales, growth and forecasts, each finding once."""
 
 from statistics import median
 from typing import TextIO
@@ -9,8 +9,9 @@ from mpiwhy import wording
 from mpiwhy.report.phrases.outcome import COLOURS
 from mpiwhy.report.terminal import widgets
 from mpiwhy.report.terminal.run import FULL_PROBLEMS, finding_body
+from mpiwhy.report.terminal.scaling import answer, scaling_lines
 from mpiwhy.report.terminal.widgets import Line, Piece, paragraph, title_line
-from mpiwhy.results.metrics import Unit
+from mpiwhy.results.metrics import RESOLUTION, Unit, details
 from mpiwhy.results.schemas.scale import Growth, SweepResult
 
 MOST_SIZES_SHOWN = 6
@@ -28,6 +29,8 @@ def quantity(value: float, unit: Unit) -> str:
         if value >= _YEAR_S:
             return f"{value / _YEAR_S:.2g} years"
         return f"{value * 1000:.1f} ms" if value < 0.01 else wording.duration(value)
+    if unit == "bytes":
+        return wording.size(value)
     if unit == "us":
         return f"{value:,.1f} us"
     if value < 1e6:
@@ -40,8 +43,16 @@ def growth_name(growth: Growth) -> str:
     return _NAMES.get(growth.law, growth.law)
 
 
+def _grows(result: SweepResult, name: str) -> bool:
+    growth = result.growth[name]
+    most = max((point.value or 0 for point in growth.points if point.used), default=0)
+    return growth.law not in ("constant", "unclear") and most > RESOLUTION[growth.unit]
+
+
 def measured_growth(result: SweepResult) -> dict[str, Growth]:
-    every = result.growth.items()
+    """Of the details, only those that are known to grow."""
+    steady = {name for name in details() if name in result.growth and not _grows(result, name)}
+    every = [(name, each) for name, each in result.growth.items() if name not in steady]
     return {name: each for name, each in every if any(p.value is not None for p in each.points)}
 
 
@@ -92,7 +103,7 @@ def _caveats(result: SweepResult, width: int) -> list[Line]:
         lines += paragraph(text, width, "* ", "yellow")
     by_reason: dict[str, list[str]] = {}
     for name, growth in result.growth.items():
-        if growth.withheld:
+        if growth.withheld and name not in details():
             by_reason.setdefault(growth.withheld, []).append(name)
     for reason, names in by_reason.items():
         lines += paragraph(f"{wording.series(names)}: {reason}.", width, "growth unclear: ", "dim")
@@ -125,12 +136,27 @@ def _verdict(result: SweepResult) -> Piece:
     return words.get(result.verdict, ""), f"bold {COLOURS[result.verdict]}"
 
 
+def _answer(result: SweepResult, width: int) -> list[Line]:
+    doubt, style = _verdict(result)
+    if not doubt and (result.scaling.answer != "yes" or result.scaling.is_assumed):
+        style = "bold yellow"
+    lines = paragraph(doubt + answer(result.scaling), width, "mpiwhy scale: ", "bold")
+    return [[lead, (text, style)] for lead, (text, _) in lines]
+
+
 def layout(result: SweepResult, width: int) -> list[Line]:
     usable = [run for run in result.runs if not run.left_out]
     sizes = sorted({run.ranks for run in usable})
     what = f"{wording.count(len(usable), 'run')} at {_sizes(sizes)}" if usable else "no usable run"
     what += f" in {wording.duration(result.wall_s)} (kept in {result.recording})"
     lines = [[("mpiwhy scale: ", "bold"), _verdict(result), (what, "")]]
+    if any(size.time_s for size in result.scaling.sizes):
+        lines = [
+            *_answer(result, width),
+            [(what, "dim")],
+            [],
+            *scaling_lines(result.scaling, width),
+        ]
     if measured := measured_growth(result):
         lines += [[], *_table(measured, sizes), [], *_caveats(result, width)]
         lines += widgets.footnote(measured, width)
