@@ -3,13 +3,16 @@
 import os
 import sys
 
-from bench import cures, live_cure, logs, overhead, scale, suite
+from bench import account, cures, live_cure, logs, overhead, scale, suite
 from tests.support.jobs import offline
 
 BENCHMARKS = {
     each.__name__: each
     for each in (
         overhead.latency,
+        overhead.lammps,
+        account.efficiency,
+        account.costs,
         overhead.hello,
         overhead.guard,
         overhead.steady_state,

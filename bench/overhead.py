@@ -1,9 +1,13 @@
 """What observing costs a job."""
 
 import re
+import shutil
 import subprocess
+import tempfile
 import time
+from collections import defaultdict
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from bench.pairs import ratios, spread, wall_s
@@ -15,20 +19,55 @@ def _place(stack):
     return {"env": environment(stack), "cwd": stack.directory}
 
 
+def _ratios_in(command, pattern, is_observed, **place):
+    output = execute(command, **place).stdout.decode()
+    assert ("through a wrapper" in output) == is_observed
+    return {name: float(ratio) for name, ratio in re.findall(pattern, output)}
+
+
 def latency():
-    """8-byte ping-pong through the probe against straight into MPI, alternating inside one job."""
+    """8-byte messages through the probe against straight into MPI, alternating inside one job. On
+    Debian's Open MPI, EZTrace takes its turn too if it is installed."""
     for stack in STACKS.values():
-        command = [stack.launcher, "-n", "2", stack.build("pingpong")]
-        found = {"observed": [], "control": []}
-        for _ in range(7):
-            for kind, prefix in (("observed", [MPIWHY]), ("control", [])):
-                output = execute([*prefix, *command], **_place(stack)).stdout
-                assert (b"through a wrapper" in output) == (kind == "observed")
-                found[kind].append(float(re.search(rb"wrapped (\S+)", output)[1]))
-        print(
-            f"latency, {stack.name}: {spread(found['observed'])}; "
-            f"control {spread(found['control'])}"
-        )
+        launch, found = [stack.launcher, "-n", "2"], defaultdict(list)
+        ways = {"mpiwhy": [MPIWHY, *launch], "control": launch}
+        if stack.name == "openmpi-4.1" and shutil.which("eztrace"):
+            ways["EZTrace"] = [*launch, "eztrace", "-t", "openmpi"]
+        for _, program, (way, prefix) in product(range(5), ("pingpong", "halo"), ways.items()):
+            with tempfile.TemporaryDirectory() as scratch:
+                command, place = [*prefix, stack.build(program)], _place(stack) | {"cwd": scratch}
+                pattern = r"(wrapped|halo|allreduce) (\d\S+)"
+                for name, ratio in _ratios_in(command, pattern, way != "control", **place).items():
+                    found[name.replace("wrapped", "ping-pong"), way].append(ratio)
+        for (name, way), values in sorted(found.items()):
+            print(f"{name}, {stack.name}, {way}: {spread(values)}")
+
+
+def lammps():
+    """The loop time that a well-launched LAMMPS prints, of about 5 s."""
+    stack = STACKS["openmpi-4.1"]
+    script = stack.build("half_box.lmp")
+    options = ["-log", "none", "-var", "balance", "1", "-var", "steps", "1500"]
+    command = [
+        "env",
+        "OMP_NUM_THREADS=1",
+        stack.launcher,
+        "-n",
+        "2",
+        "lmp",
+        "-in",
+        script,
+        *options,
+    ]
+
+    def timed(*prefix):
+        def loop_s():
+            output = execute([*prefix, *command], **_place(stack)).stdout
+            return float(re.search(rb"Loop time of (\S+)", output)[1])
+
+        return loop_s
+
+    print(f"LAMMPS: {spread(ratios(timed(MPIWHY), timed(), 15, warm_up=False))}")
 
 
 def hello():

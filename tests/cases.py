@@ -11,6 +11,9 @@ class Case:
     rule: str | None = None  # the first problem; None for a healthy job
     fix: str | None = None  # the line that is printed; None if there is only advice
     says: str = ""
+    cause: str | None = None
+    culprits: list | None = None
+    allowed: tuple = ()  # rules that are right about this program, though it is here for another reason
     quota: int = 0  # percent of a CPU
     neighbour: str = ""  # runs beside mpiwhy
     lab: str = ""  # cluster, slurm, flux, guest or slurm-guest; see tests/support/labs.py
@@ -41,6 +44,9 @@ TCP = "mpiexec.openmpi --oversubscribe --mca pml ob1 --mca btl tcp,self"
 HANG = {"options": "--hang-after 1 --stop-on-hang", "status": 124}
 IN_DOUBT = {"options": "--hang-after 1 --stop-on-hang --timeout 6", "status": 124}
 IMPATIENT = "--hang-after 1 --stop-on-hang"
+HALF_BOX = "OMP_NUM_THREADS=1 mpiexec.openmpi -n 2 lmp -in half_box.lmp -log none -var steps 400"
+SLEEPERS = f"SLEEP=1 {THROTTLE} mpiexec"
+IMBALANCE, LOPSIDED = "load-imbalance", {"allowed": ("load-imbalance",)}
 LAMMPS = "lmp -in melt.lmp -log none -var steps"
 
 # fmt: off
@@ -217,6 +223,50 @@ FAULTS = [
          "slow-transport", "UCX_TLS=sm,tcp,self mpiexec -n 2 ./chatty 100000 10", full=True),
     Case("flood", MPICH5, "mpiexec -prepend-rank -n 2 ./flood.sh 1000", "log-flood", options="--watch-output"),
 
+    Case("lammps-half-box", OMPI4, HALF_BOX, IMBALANCE, says="PairLJCut::compute", cause="uneven-work", culprits=[0], full=True),
+    Case("serial-stage", OMPI4, "mpiexec.openmpi -n 2 ./serial_stage", IMBALANCE, says="prepare_tile at serial_stage.c:5",
+         cause="serial-section", culprits=[0], full=True),
+    Case("taking-turns", MPICH40, "mpiexec.mpich -n 2 ./taking_turns", IMBALANCE, says="sweep", cause="taking-turns", full=True),
+    Case("wandering", MPICH5, "mpiexec -n 2 ./spending wanders 3", IMBALANCE, says="in extra_work", cause="uneven-work",
+         culprits=[0, 1], full=True),
+    Case("chain-of-waits", MPICH5, f"{SLEEPERS} -n 5 ./spending chain 1.5", IMBALANCE, says="in extra_work", culprits=[1]),
+    Case("chain-of-polls", MPICH40, "SLEEP=1 mpiexec.mpich -n 4 ./spending polls", IMBALANCE, says="MPI_Testall", culprits=[1], full=True),
+    Case("bystander", MPICH5, f"{SLEEPERS} -n 4 ./spending bystander", IMBALANCE, says="in extra_work", culprits=[0], full=True),
+    Case("long-call-among-bursts", OMPI4, "mpiexec.openmpi -n 2 ./spending bursts", IMBALANCE, culprits=[0], full=True),
+    Case("waits-in-a-write", MPICH5, "mpiexec -n 2 ./spending uneven-then-writes", IMBALANCE,
+         says="MPI_File_write_at_all", culprits=[0], full=True),
+    Case("uneven-fortran", OMPI4, "mpiexec.openmpi -n 2 ./uneven", IMBALANCE, says="uneven.f90:11", culprits=[0], full=True),
+    Case("uneven-script", MPICH5, "mpiexec -n 2 python uneven_script.py", IMBALANCE,
+         says="sort_particles at uneven_script.py:17", culprits=[0], full=True),
+    Case("slow-node", MPICH5, f"{SLEEPERS} -hosts node2:2,node3:2 -n 4 ./spending first-node", IMBALANCE,
+         says="those on node2", cause="slow-node", culprits=[0, 1], lab="cluster", full=True),
+    Case("wandering-across-nodes", MPICH5, "mpiexec -hosts node2,node3 -n 2 ./spending wanders 3", IMBALANCE,
+         says="in extra_work", lab="cluster", full=True),
+    Case("one-by-one", OMPI4, "mpiexec.openmpi -n 2 ./one_by_one", "communication-bound", says="one_by_one.c:12",
+         cause="small-messages", full=True),
+    Case("gather-in-loop", MPICH5, "mpiexec -n 2 python gather_in_loop.py", "communication-bound", says="gather_in_loop.py:14", full=True),
+    Case("large-messages", MPICH5, "mpiexec -n 2 ./spending large", "communication-bound", says="4.0 MB", cause="large-messages", full=True),
+    Case("slow-output", OMPI4, "mpiexec.openmpi -n 2 ./slow_output", "slow-io", says="slow_output.dat", cause="small-requests",
+         culprits=[0], full=True),
+    Case("printed-output", MPICH5, "mpiexec -n 2 ./spending prints 1.5", "slow-io", says="spending.txt", culprits=[0]),
+    Case("formatted-output", MPICH40, "mpiexec.mpich -n 2 ./spending formats", "slow-io", says="print_numbers", cause="formatting",
+         culprits=[0], full=True),
+    Case("small-mpi-io", MPICH5, "mpiexec -n 2 ./spending mpi-io", "slow-io", says="spending.mpiio in", cause="small-requests",
+         culprits=[0, 1], full=True),
+    Case("file-lock", MPICH5, "mpiexec -n 2 ./spending locks", "slow-io", says="spending.lock", cause="locking", full=True),
+    Case("thrash", MPICH40, "mpiexec.mpich -n 2 ./thrash", "memory-pressure", says="against a limit of 200 MB", lab="less-memory",
+         allowed=("slow-start", "slow-exit"), full=True),
+    Case("pool-sized-from-mask", OMPI4, "mpiexec.openmpi -n 1 ./pool", "idle-cores", "mpiexec.openmpi --map-by slot:PE=2 -n 1 ./pool",
+         cause="narrow-mask", full=True),
+    Case("blas-sized-from-mask", MPICH5, "mpiexec -bind-to core -n 1 python products.py", "idle-cores",
+         "mpiexec -bind-to core:2 -n 1 python products.py", "OpenBLAS", cause="narrow-mask", full=True),
+    Case("unused-node", MPICH5, "srun --mpi=pmi2 -N1 -n2 ./spending even", "idle-cores", says="started nothing on node3",
+         cause="unused-allocation", lab="slurm", allocation="-N2 --exclusive", full=True),
+    Case("unused-cpus", MPICH5, "srun --mpi=pmi2 -n1 ./spending even", "idle-cores", says="1 of the allocation's 2 cores",
+         cause="unused-allocation", lab="slurm", allocation="-n1 -c2", full=True),
+    Case("identical-copies", OMPI4, "mpiexec.openmpi -n 2 ./spending without-mpi", "idle-cores", says="none started MPI",
+         cause="identical-copies", full=True),
+
     Case("one-rank-fails", MPICH5, "mpiexec -n 3 python bad_input.py", "failed-rank",
          "mpiexec -n 3 python -m mpi4py bad_input.py", "bad_input.py:7", fixed_status=None, **HANG),
     Case("gone-before-init", MPICH5, "mpiexec -n 3 ./trouble no-init", "failed-rank",
@@ -255,6 +305,16 @@ FAULTS = [
 ]
 
 HEALTHY = [
+    Case("lammps-balanced", OMPI4, f"{HALF_BOX} -var balance 1", full=True),
+    Case("fine-steps", OMPI4, "mpiexec.openmpi -n 2 ./known_waits 20 1", full=True),
+    Case("one-rank-by-choice", MPICH40, "mpiexec.mpich -n 1 ./known_waits 2000 1", full=True),
+    Case("hands-out-work", MPICH5, "mpiexec -n 2 ./spending tasks", full=True),
+    Case("reads-first", MPICH5, "mpiexec -n 2 ./spending reads-first", full=True),
+    Case("full-page-cache", MPICH5, "mpiexec -n 2 sh -c 'head -c 200M /dev/zero >cache.$PMI_RANK & ./spending even; wait; rm cache.$PMI_RANK'",
+         lab="less-memory", full=True),
+    Case("pool-of-one-by-choice", OMPI4, "OMP_NUM_THREADS=1 mpiexec.openmpi -n 1 ./hybrid 6000 100000", full=True),
+    Case("pool-never-used", MPICH5, "mpiexec -bind-to core -n 1 python uneven_script.py", full=True),
+    Case("whole-allocation", MPICH5, "srun --mpi=pmi2 -n2 ./spending even", lab="slurm", allocation="-N1 -n2", full=True),
     Case("parent-computes", MPICH5, "mpiexec -n 1 python spawning.py computes", options=IMPATIENT, full=True),
     Case("child-writes", OMPI4, "mpiexec.openmpi --bind-to none -n 2 ./trouble child-writes", options=IMPATIENT, full=True),
     Case("works-between-naps", OMPI4, "mpiexec.openmpi -n 2 ./trouble works-and-naps", options=IMPATIENT, full=True),

@@ -1,4 +1,4 @@
-"""Real applications, well and badly launched: `make apps`, or `make apps ARGS=lammps`."""
+"""Real applications, well and badly launched or set up: `make apps`, or `make apps ARGS=lammps`."""
 
 import json
 import re
@@ -14,9 +14,10 @@ from tests.cases import OB1, THROTTLE
 from tests.live.test_mpi4py_suite import SUBSET, download_suite
 from tests.support.jobs import MPIWHY, environment, execute, offline, split_settings
 from tests.support.stacks import STACKS
-from trials import inputs
+from trials import flawed, inputs
 
 LIMIT_S = 900
+HEADER = "| | Good: bare | run | cure | Bad: bare | run | cure | fixed | First problem |"
 OMPI, SERIAL = "mpiexec.openmpi", "OMP_NUM_THREADS=1"
 INTEL = f"LD_LIBRARY_PATH={STACKS['intel'].prefix}/lib"
 
@@ -124,15 +125,24 @@ def try_app(app, source):
 
 
 def main(names):
-    if unknown := set(names) - {app.name for app in APPS}:
-        sys.exit(f"No application is named {unknown.pop()}: {', '.join(a.name for a in APPS)}")
-    if missing := [p for p in ("lmp", "gmx_mpi", "hpcc", "pw.x") if not shutil.which(p)]:
+    known = [each.name for each in (*APPS, *flawed.FLAWED)]
+    if unknown := set(names) - set(known):
+        sys.exit(f"No application is named {unknown.pop()}: {', '.join(known)}")
+    apps, slow = (
+        [e for e in kind if e.name in names or not names] for kind in (APPS, flawed.FLAWED)
+    )
+    needed = [app.program.split()[0] for app in apps if app.stack == "openmpi-4.1"]
+    if missing := [p for p in (*needed, *(each.needs for each in slow)) if not shutil.which(p)]:
         sys.exit(f"{missing[0]} is missing. docs/trials.md lists the packages to install.")
-    print("| | Good: bare | run | cure | Bad: bare | run | cure | fixed | First problem |")
     faults = []
-    for app in (each for each in APPS if each.name in names or not names):
-        with tempfile.TemporaryDirectory() as source:
-            faults += try_app(app, Path(source))
+    for header, chosen, attempt in (
+        (HEADER, apps, try_app),
+        (flawed.HEADER, slow, flawed.try_flawed),
+    ):
+        print(f"{header}\n" * bool(chosen), end="")
+        for each in chosen:
+            with tempfile.TemporaryDirectory() as source:
+                faults += attempt(each, Path(source))
     sys.exit("\n".join(faults) or 0)
 
 

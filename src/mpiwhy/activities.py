@@ -1,4 +1,4 @@
-"""What a rank can be doing in the run phase, as the probe tells it apart. These values are stored."""
+"""What a rank does in the run phase, as the probe tells it apart. The values are stored."""
 
 from enum import IntEnum, IntFlag
 from math import log2
@@ -33,7 +33,7 @@ _ACTIVITIES = {
     PICKLE: Activity.PICKLING,
 }
 
-# How much longer a call or a gap lasted after an instant is one byte, with eight steps to a doubling.
+# How much longer a call or a gap lasted after an instant is one byte: eight steps to a doubling.
 LEFT_UNIT_NS = 64
 LEFT_BRIEF = 0  # among calls that came too fast to be timed
 LEFT_OPEN = 255  # in a loop of polls, or it never ended

@@ -258,13 +258,13 @@ def test_a_command_of_root_that_changes_user_is_seen_and_its_launcher_not_run_as
 
 @full
 def test_a_stack_of_their_process_is_taken_with_our_tools(sticky):
-    stranger(f"printf '#!/bin/sh\\n: >{sticky}/ran' >addr2line; chmod +x addr2line", sticky)
-    command = [*AS_NOBODY, "env", f"PATH={sticky}", "/bin/sh", "-c", "echo; read line"]
+    stranger(f"printf '#!/bin/sh\\n: >{sticky}/ran' >py-spy; chmod +x py-spy", sticky)
+    command = [*AS_NOBODY, "env", f"PATH={sticky}", "/usr/bin/python3", "-c", "input('\\n')"]
     with started(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        stack = backtraces.StackTaker(is_hung=False).take(process.pid, process.pid, None)
+        stack = backtraces.StackTaker(is_hung=True).take(process.pid, process.pid, None)
     assert not (sticky / "ran").exists()
-    assert any(frame.file.endswith("sh") for frame in stack.native)  # addr2line is asked about it
+    assert [frame.function for frame in stack.python] == ["<module>"]
 
 
 @full

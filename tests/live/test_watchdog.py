@@ -183,19 +183,12 @@ def hidden(*tools):
     return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "--"]
 
 
-@pytest.mark.parametrize(
-    ("missing", "says"),
-    [
-        pytest.param(["pystack"], "wait_for_neighbour at ", marks=full),
-        (["addr2line"], "wait_for_neighbour in trouble+0x"),
-    ],
-)
-def test_with_fewer_tools(missing, says, tmp_path):
+@full
+def test_source_lines_need_no_tool_of_the_system(tmp_path):
     line = "mpiexec -n 2 ./trouble deadlock"
-    seen = observe(stack_named("mpich-5.0"), line, tmp_path, hidden(*missing), options=STOP)
+    seen = observe(stack_named("mpich-5.0"), line, tmp_path, hidden("addr2line"), options=STOP)
     assert seen.problems == ["stall"]
-    assert says in seen.stderr
-    assert ("install binutils" in " ".join(seen.stderr.split())) == ("addr2line" in missing)
+    assert "wait_for_neighbour at " in seen.stderr
 
 
 @full

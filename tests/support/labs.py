@@ -39,6 +39,6 @@ def no_dns():
     return [LAB / "no-dns.sh"]
 
 
-def little_memory():
+def little_memory(limit="300M"):
     require(IS_ROOT and Path("/sys/fs/cgroup/memory/tasks").exists(), "root, cgroup v1")
-    return [LAB / "memory.sh", "300M"]
+    return [LAB / "memory.sh", limit]

@@ -57,6 +57,7 @@ def lab_of(case):
         "": list,
         "no-dns": labs.no_dns,
         "little-memory": labs.little_memory,
+        "less-memory": lambda: labs.little_memory("200M"),
         "cluster": labs.cluster,
         "slurm": labs.slurm,
         "flux": labs.flux,
@@ -100,7 +101,7 @@ def rules_in(result, case):
     return [
         finding
         for finding in result["findings"]
-        if finding["rule"] not in emulated
+        if finding["rule"] not in (*emulated, *case.allowed)
         and (
             finding["severity"] == "problem"
             or (finding["rule"] == case.rule and case.note)
@@ -120,6 +121,8 @@ def check(case, result, text):
     if case.rule:
         commands = [fix for fix in found[0]["fixes"] if fix["argv"]]
         assert found[0]["fixes"]
+        assert case.cause in (None, found[0]["cause"])
+        assert case.culprits in (None, found[0]["culprits"])
         assert bool(commands) == bool(case.fix)
         if case.fix:
             variables = split_settings(case.line)[0] | commands[0]["env"]

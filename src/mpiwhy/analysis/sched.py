@@ -8,6 +8,7 @@ from math import inf
 
 from msgspec import Struct
 
+from mpiwhy.activities import Activity
 from mpiwhy.analysis import thresholds
 from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.libraries.thread_pools import Pool
@@ -19,6 +20,7 @@ from mpiwhy.recording.records import Row, Sample
 SHORTEST_S = 0.04
 USUAL_S = 0.25  # the kernel counts idle time in hundredths of a second
 
+_MPI = Activity.IN_MPI
 CodeSpin = dict[tuple[Pool, bool], float]
 
 
@@ -103,7 +105,25 @@ def _mpi_spin_share(before: Row, after: Row, asleep: float) -> float:
     return max(0.0, min((waiting - unseen_sleep) / awake, 1.0)) if awake > 0 else 0.0
 
 
-def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: float) -> Usage:
+def _timed_spin(rank: Rank, thread: Thread, start: float, end: float) -> float | None:
+    """The share of that time in which the thread ran inside MPI; None if the probe did not time it.
+
+    The agent's looks overstate this on a full node, as the agent itself holds a rank up."""
+    timed = rank.latest.timed
+    if not timed or rank.changes or thread not in rank.latest.threads[timed.record.thread :][:1]:
+        return None
+    overlap_s = min(end, timed.until) - max(start, timed.since)
+    if overlap_s < thresholds.TIMED_INTERVAL_SHARE * (end - start):
+        return None
+    in_mpi_s, off_s = timed.record.spent_s[_MPI], timed.record.off_cpu_s[_MPI]
+    on_cpu_share = max(0.0, 1 - off_s / in_mpi_s) if in_mpi_s else 0.0
+    return timed.mpi_share_between(start, end) * on_cpu_share
+
+
+def usage_between(
+    rank: Rank, thread: Thread, before: Row, after: Row, seconds: float, timed: float | None = None
+) -> Usage:
+    """`timed` is the share of those seconds in which it ran inside MPI, if that was timed."""
     run = max(0.0, (after.run_us - before.run_us) / 1e6 / seconds)
     queue = max(0.0, (after.queue_us - before.queue_us) / 1e6 / seconds)
     if run + queue > 1:  # the kernel books a wait when it ends, so it can spill over
@@ -112,6 +132,9 @@ def usage_between(rank: Rank, thread: Thread, before: Row, after: Row, seconds: 
     if total.waiting_ms or total.polling_ms:
         first, last = (before, after) if after.watched_ms > before.watched_ms else (Row(), total)
         spin = _mpi_spin_share(first, last, 1 - run - queue)
+        # Loose loops of polls count as work to the timer, but may be waiting.
+        if timed is not None and run and last.polling_ms == first.polling_ms:
+            spin = min(1.0, timed / run)
         if not rank.yields_when_idle:
             waiting = max(last.waiting_ms - first.waiting_ms, 1)
             unyielding = min((last.unyielding_ms - first.unyielding_ms) / waiting, 1.0)
@@ -251,7 +274,9 @@ def intervals_of(node: Node, window: Window, *, at_phases: bool) -> Iterator[Int
         for rank, thread, before in live:
             after = thread.at(end)
             if after.run_us > before.run_us or after.queue_us > before.queue_us:
-                interval.usages.append(usage_between(rank, thread, before, after, end - start))
+                timed = _timed_spin(rank, thread, start, end) if thread.total.calls else None
+                usage = usage_between(rank, thread, before, after, end - start, timed)
+                interval.usages.append(usage)
             if rank.seen_until > end:
                 still_live.append((rank, thread, after))
         live = still_live

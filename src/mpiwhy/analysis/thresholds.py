@@ -47,6 +47,8 @@ LONGEST_CHAIN_RANKS = 48
 FEWEST_RANKS_FOR_NOISE = 16
 # If ranks wait this much for a CPU, their time in MPI tells of that and not of their messages.
 QUEUED_JOB_SHARE = 0.1
+# Below that, a rank that waits for a CPU is taken to hold up so many others meanwhile.
+HELD_UP_RANKS = 4
 
 # Imbalance
 
@@ -78,6 +80,8 @@ PASSED_TURNS_WAIT_SHARE = 0.25
 # Code is named if it has this share of the time in question, and "mostly" from this share.
 NAMED_CODE_SHARE = 0.15
 MOSTLY_SHARE = 0.5
+# The samples taken while others waited tell the code if they are this share of all.
+LATE_SAMPLES_SHARE = 0.03
 
 # Communication and I/O
 
@@ -142,6 +146,8 @@ BRIEF_PIN_S = 1.0
 
 # Spinning
 
+# The probe's timing speaks for an interval if it covers this share of it.
+TIMED_INTERVAL_SHARE = 0.9
 # Polls that are closer together than this leave no room for work between them.
 TIGHT_POLL_US = 5
 # A looser loop waits too if it gets on about once a time slice, which is when its peer has run.

@@ -69,7 +69,7 @@ _IO_FILE = re.compile(
 _IO_SCRIPT = re.compile(
     r"-packages/(h5py|netCDF4|zarr|tables|pandas/io|scipy/io|numpy/lib/_?npyio)"
 )
-_LANGUAGE = re.compile(r"python|libgfortran|libifcore|libflang|libc\+\+|.*\.cpython-")
+_LANGUAGE = re.compile(r"python|libgfortran|libifcore|libflang|libc\+\+|_\w+\.cpython-")
 _POLLING = re.compile(r"(?i)progress|_wait|poll|yield|sleep|_barrier$|cq_read| lib(uct|fabric|psm)")
 _COPYING = re.compile(r"(?i)memcpy|memmove|pack|convertor|typerep|process_vm|_op_|reduce_local")
 _NOT_THE_PROGRAMS = re.compile(

@@ -159,10 +159,8 @@ def _step_from(image: mmap.mmap, entry_at: int, function: int, address: int) -> 
     return Step(function, program.cfa, program.cfa_is_stored, program.saved, return_register)
 
 
-@lru_cache(maxsize=4096)
-@elf.by_path(otherwise=None)
-def step_at(image: mmap.mmap, address: int) -> Step | None:
-    """`address` is as the file's symbols have it. None where the file does not say."""
+def _listed_at(image: mmap.mmap, address: int) -> tuple[int, int] | None:
+    """The start of the function that holds `address`, and the address of its entry."""
     index = elf.segments(image, _INDEX_SEGMENT)[0]
     index_at, origin = index.offset, index.address
     if image[index_at : index_at + 4] != _USUAL_INDEX:
@@ -173,7 +171,21 @@ def step_at(image: mmap.mmap, address: int) -> Step | None:
 
     (count,) = struct.unpack_from("<I", image, index_at + 8)
     found = bisect_right(range(count), address - origin, key=lambda number: entry(number)[0])
-    if not found:
+    return (origin + entry(found - 1)[0], origin + entry(found - 1)[1]) if found else None
+
+
+@lru_cache(maxsize=4096)
+@elf.by_path(otherwise=0)
+def function_at(image: mmap.mmap, address: int) -> int:
+    """Its start, even in a stripped file; 0 where the file does not say."""
+    return listed[0] if (listed := _listed_at(image, address)) else 0
+
+
+@lru_cache(maxsize=4096)
+@elf.by_path(otherwise=None)
+def step_at(image: mmap.mmap, address: int) -> Step | None:
+    """`address` is as the file's symbols have it. None where the file does not say."""
+    if not (listed := _listed_at(image, address)):
         return None
-    function, entry_address = (origin + offset for offset in entry(found - 1))
+    function, entry_address = listed
     return _step_from(image, elf.offset_of(image, entry_address), function, address)

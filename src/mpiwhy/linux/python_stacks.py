@@ -31,7 +31,8 @@ def _program() -> str | None:
 
 
 def parse_samples(text: str, tid: int) -> Iterator[tuple[tuple[Frame, ...], int]]:
-    """Of that thread, in py-spy's raw form. Only the innermost frame is kept, and the script's own."""
+    """Of that thread, from py-spy's raw form: the innermost frame, the one that the script
+    called, and the script's own."""
     lines = [line.rpartition(" ") for line in text.splitlines()]
     stacks = [(stack.split(";"), int(count)) for stack, _, count in lines if count.isdigit()]
     threads = [names[0] for names, _ in stacks]
@@ -44,6 +45,20 @@ def parse_samples(text: str, tid: int) -> Iterator[tuple[tuple[Frame, ...], int]
         if frames and (thread == own or len(set(threads)) == 1):
             first = next((at for at, f in enumerate(frames) if not is_installed_code(f)), 0)
             yield tuple(frames[at] for at in sorted({0, max(first - 1, 0), first})), count
+
+
+def parse_dump(text: str, tid: int) -> tuple[Frame, ...]:
+    """Of that thread, innermost first."""
+    _, *threads = re.split(r"(?m)^Thread ", text)
+    own = next((thread for thread in threads if thread.startswith(f"{tid} ")), "")
+    found = (_FRAME.fullmatch(line.strip()) for line in own.splitlines()[1:])
+    return tuple(Frame(each[1], "", f"{each[2]}:{each[3]}") for each in found if each)
+
+
+def stack_of(pid: int, tid: int, patience_s: float) -> tuple[Frame, ...]:
+    program, options = _program(), ["dump", "--nonblocking", "--full-filenames", "-p", str(pid)]
+    text = tools.output_of([program, *options], {}, patience_s) if program else None
+    return parse_dump(text or "", tid)
 
 
 class Spell:

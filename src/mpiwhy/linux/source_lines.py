@@ -56,7 +56,7 @@ def frames_at(
     return found
 
 
-def _plain(symbol: str) -> str:
+def plain_name(symbol: str) -> str:
     """Demangled, and without the types of its arguments and templates."""
     import pycxxfilt
 
@@ -94,7 +94,7 @@ def _with_debug_information(path: str) -> Any:
 def _lines(path: str, offsets: list[int]) -> Iterator[tuple[int, _Answer]]:
     from mpiwhy.linux import elf
 
-    # The library counts from the file's lowest address, which is not 0 in a program that is not PIE.
+    # The library counts from the file's lowest address, which in some programs is not 0.
     cache, lowest = _with_debug_information(path).make_symcache(), elf.lowest_address(path)
     for offset in offsets:
         places = cache.lookup(offset - 1 - lowest)[:MOST_INLINED]
@@ -102,7 +102,7 @@ def _lines(path: str, offsets: list[int]) -> Iterator[tuple[int, _Answer]]:
         if places and places[0].line:
             yield (
                 offset,
-                [(_plain(each.symbol), f"{each.full_path}:{each.line}") for each in places],
+                [(plain_name(each.symbol), f"{each.full_path}:{each.line}") for each in places],
             )
 
 
@@ -119,7 +119,7 @@ def _answer() -> None:
     for descriptor, offsets in files:
         symbols = elf.symbols_at(f"/proc/self/fd/{descriptor}", [each - 1 for each in offsets])
         for address, symbol in symbols.items():
-            print(json.dumps([descriptor, address + 1, [(_plain(symbol), "")]]), flush=True)
+            print(json.dumps([descriptor, address + 1, [(plain_name(symbol), "")]]), flush=True)
     for descriptor, offsets in files:
         path = f"/proc/self/fd/{descriptor}"
         if (is_thorough or not is_large(descriptor)) and elf.may_have_lines(path):

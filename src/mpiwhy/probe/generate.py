@@ -92,7 +92,7 @@ def _wrapper(number: int, call: Call) -> str:
 
 
 def _fortran_forms() -> dict[str, int]:
-    """By name, the number of arguments: those of C, the error code, and the lengths of any texts."""
+    """By name, the number of arguments: C's, the error code, and the lengths of any texts."""
     forms: dict[str, int] = {}
     for call in CALLS:
         if call.kind in ("wait", "poll", "post", "file") and not call.name.endswith("_c"):
@@ -104,7 +104,7 @@ def _fortran_forms() -> dict[str, int]:
 
 def _fortran_wrapper(name: str, count: int) -> str:
     parameters, arguments = _words(count)
-    return f"HOOK(void, {name}, {parameters}, FORTRAN({arguments}))\n"
+    return f"FORTRAN({name}, {parameters}, {arguments})\n"
 
 
 def _hook_list(name: str, functions: Iterable[str]) -> str:

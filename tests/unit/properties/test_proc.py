@@ -8,10 +8,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mpiwhy.agent import backtraces
 from mpiwhy.agent.collectors.numa import parse_numa_maps
 from mpiwhy.agent.collectors.tests import CtestLog
-from mpiwhy.linux import eh_frame, elf, procfs
+from mpiwhy.linux import eh_frame, elf, procfs, python_stacks
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.recording.records import Frame
@@ -102,24 +101,21 @@ def test_memory_by_numa_node(pages, page_kib):
     assert parse_numa_maps((own + mapped + own).encode()) == expected
 
 
-FUNCTIONS = st.sampled_from(
-    ["main", "(anonymous namespace)::f", "A::operator()", "g<void (int)>::h", "B::operator-"]
-)
+FUNCTIONS = st.sampled_from(["main", "<module>", "A.run", "f.<locals>.g"])
 PATHS = st.sampled_from(["/lib/libc.so.6", "/my work/a", "/a (copy)/b", "/a-b/c"])
 
 
 @given(st.lists(st.tuples(FUNCTIONS, PATHS), max_size=3))
-def test_the_frames_of_each_stack_tool_come_back(frames):
+def test_the_frames_that_py_spy_prints_come_back(frames):
     def written(form):
         return "".join(form.format(at, *frame) for at, frame in enumerate(frames))
 
     in_source = tuple(Frame(function, "", f"{path}:7") for function, path in frames)
-    text = written("0x{0:016x}\n{1}\n{2}:7 (discriminator 2)\n??\n??:?\n")
-    assert backtraces.parse_addr2line(text) == {
-        at: [(function, f"{path}:7"), ("", "")] for at, (function, path) in enumerate(frames)
-    }
-    python = "Traceback for thread 9 (a)\n" + written('  (Python) File "{2}", line 7, in {1}\n')
-    assert backtraces.parse_pystack(python, 9) == in_source[::-1]
+    dump = 'Process 9: a\n\nThread 19 (idle)\n    f (/x.py:1)\nThread 9 (active): "MainThread"\n'
+    assert python_stacks.parse_dump(dump + written("    {1} ({2}:7)\n"), 9) == in_source
+    samples = f"thread (9): MainThread{written(';{1} ({2}:7)')} 5\nthread (19);f (/x.py:1) 3\n"
+    innermost = [((frame,), 5) for frame in in_source[-1:]]
+    assert list(python_stacks.parse_samples(samples, 9)) == innermost
 
 
 @given(output=jumbles("1/2 Test: b\n", "Command: c\n", "Test time = 9 sec\n", "x" * 9000))

@@ -4,6 +4,7 @@ That needs no signal, and does not stop the thread. Where the kernel refuses it,
 """
 
 from bisect import bisect_right
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
@@ -24,6 +25,7 @@ MOST_SAMPLES_PER_S = 2000  # of a node
 STACK_BYTES, ROOM_FOR = 768, 32
 MOST_FRAMES = 7  # from a function of the system to the program's own
 MOST_ADDRESSES = 2000
+SOON_NS = 150_000  # after a gap, the call in which it waits has begun
 WITNESSES = 8  # other ranks, of which it is asked whether they waited meanwhile
 
 
@@ -39,6 +41,20 @@ def _owner(path: str) -> Literal["program", "probe", "mpi", "system"]:
 
 def _waits_at(timer: Timer, at_ns: int) -> bool:
     return bisect_right(timer.long_calls, at_ns) % 2 == 1
+
+
+def _lateness_by_itself(timer: Timer) -> Callable[[int], float]:
+    """For a rank that is alone on its node: it was early if a gap ended in a long call. Those gaps
+    count against the others, so that what it does in every gap cancels out."""
+    gaps = timer.long_gaps
+    was_early = [_waits_at(timer, end + SOON_NS) for end in gaps[1::2]]
+    early_weight = was_early.count(False) / max(was_early.count(True), 1)
+
+    def lateness(at_ns: int) -> float:
+        gap, is_inside = divmod(bisect_right(gaps, at_ns), 2)
+        return (-early_weight if was_early[gap] else 1.0) if is_inside else 0.0
+
+    return lateness
 
 
 def _own_address(process: TrackedProcess, sample: bytes) -> int | None:
@@ -67,13 +83,15 @@ class CodeCollector(Collector):
     def _take(self, process: TrackedProcess, own: Timer | None, others: list[Timer]) -> None:
         sampling, _, period_s = self._samplings[process]
         period_us = int(period_s * 1e6)
+        by_itself = _lateness_by_itself(own) if own and not others else None
         for sample in sampling.take():
             at_ns = int.from_bytes(sample[:8], "little")
             address = None if own and _waits_at(own, at_ns) else _own_address(process, sample)
             if address and (address in process.code_us or len(process.code_us) < MOST_ADDRESSES):
-                waiting = sum(_waits_at(timer, at_ns) for timer in others)
+                waiting = sum(_waits_at(timer, at_ns) for timer in others) / max(len(others), 1)
+                lateness = by_itself(at_ns) if by_itself else waiting
                 process.code_us[address] += period_us
-                process.late_code_us[address] += period_us * waiting // max(len(others), 1)
+                process.late_code_us[address] += int(period_us * lateness)
 
     def _timers(self) -> dict[TrackedProcess, Timer]:
         running = (p for p in self.table.processes.values() if p.has_reached(Timestamp.INIT_LEFT))
@@ -121,5 +139,7 @@ class CodeCollector(Collector):
     def on_last_read(self, process: TrackedProcess, at: float) -> None:
         if process in self._samplings:
             others = [p for p in self._samplings if p is not process][:WITNESSES]
-            self._take(process, speaking_timer(process), [*filter(None, map(speaking_timer, others))])
+            self._take(
+                process, speaking_timer(process), [*filter(None, map(speaking_timer, others))]
+            )
             self._stop(process)

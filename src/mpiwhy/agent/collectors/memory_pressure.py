@@ -102,7 +102,7 @@ class MemoryPressureCollector(Collector):
                 self._store(group)
 
     def _store(self, group: _Group) -> None:
-        """A scheduler removes the cgroup as its last process goes, and the record before must stay."""
+        """Not over an earlier record, if a scheduler has removed the cgroup since."""
         record = group.record()
         if (
             record.peak_bytes

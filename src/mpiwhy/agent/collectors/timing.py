@@ -9,7 +9,7 @@ from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.phases import Timestamp
 from mpiwhy.recording.records import Sample, TimingsSoFar
 
-FIRST_S = 1.0  # after a run phase began
+FIRST_S = 2.0  # after a run phase began
 GROWTH = 0.2  # of its age, between two records so far
 BYTES_FOR_EACH_E = 700_000  # a file grows by this much while the age grows by a factor of e
 SHARE_OF_A_CPU = 0.001  # for each process

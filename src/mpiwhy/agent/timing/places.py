@@ -10,7 +10,7 @@ from mpiwhy.agent.recorder import Recorder
 from mpiwhy.agent.timing.timers import script_line
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.linux.address_space import openable
-from mpiwhy.linux.eh_frame import step_at
+from mpiwhy.linux.eh_frame import function_at
 from mpiwhy.probe import layout
 from mpiwhy.recording.records import CallSite, Frame, Trace
 
@@ -27,7 +27,7 @@ class Places:
         self._traces: dict[tuple[_File, int], int] = {}
         self._blocks: dict[tuple[_File, int, int], int] = {}
         self._first_of_block: list[tuple[_File, int, str]] = []
-        # A container's files, and a test's, can be gone before they are read. So they are held open.
+        # A container's files, and a test's, can be gone before they are read. So they stay open.
         self._unnamed: _Unnamed = {}
         self._large: list[tuple[_File, int, dict[int, int]]] = []
         self._named: deque[Trace] = deque()
@@ -74,8 +74,7 @@ class Places:
         if not (located := self._locate(process, address)):
             return None
         file, offset, path = located
-        step = step_at(path, offset - 1)
-        start = step.function if step else 0
+        start = function_at(path, offset - 1)
         key = file, start, (offset - start) // BLOCK_BYTES
         if key not in self._blocks:
             self._blocks[key] = len(self._first_of_block)

@@ -106,6 +106,7 @@ class _Reading:
         )
         return Timing(
             process=process.number,
+            thread=process.slots.index(process.probed[totals.slot]),
             since=self.since,
             until=self.until,
             spent_s=spent_s,
@@ -227,7 +228,7 @@ class _Reading:
                 late_us[block] += self.process.late_code_us[address]
         timing.sampled_s = self.process.code_us.total() / 1e6
         timing.code_samples = b"".join(
-            CODE_SAMPLE.pack(places.trace_of(block), all_us[block], late_us[block])
+            CODE_SAMPLE.pack(places.trace_of(block), all_us[block], max(0, late_us[block]))
             for block, _ in (all_us + late_us).most_common(MOST_CODE // self.fewer)
         )
 

@@ -32,6 +32,7 @@ class Totals(NamedTuple):
     until_ns: int
     period_ns: int
     first_instant: int
+    long_gaps_used: int
     long_calls_used: int
     preempted_ns: int
     paging_ns: int
@@ -142,13 +143,21 @@ class Timer:
         is_whole = used < layout.MAX_NEIGHBOURS
         return sorted(self._array("i", layout.NEIGHBOURS_AT, used)) if is_whole else None
 
+    def _long_ones(self, activity: Activity, used: int) -> "array[int]":
+        most = layout.MAX_LONG_ONES
+        ring = self._array("Q", layout.LONG_ONES_AT + 16 * most * activity, 2 * min(used, most))
+        oldest = 2 * (used % most) if used > most else 0
+        return ring[oldest:] + ring[:oldest]
+
+    @cached_property
+    def long_gaps(self) -> "array[int]":
+        """When each of the latest began and ended, in order."""
+        return self._long_ones(Activity.WORKING, self.totals.long_gaps_used)
+
     @cached_property
     def long_calls(self) -> "array[int]":
-        """When each of the latest began and ended, in order; then when one in flight began."""
-        used, most = self.totals.long_calls_used, layout.MAX_LONG_CALLS
-        ring = self._array("Q", layout.LONG_CALLS_AT, 2 * min(used, most))
-        oldest = 2 * (used % most) if used > most else 0
-        bounds = ring[oldest:] + ring[:oldest]
+        """Likewise of MPI calls; then when one that is in flight began."""
+        bounds = self._long_ones(Activity.IN_MPI, self.totals.long_calls_used)
         if self._memory.slot(self.totals.slot).call:
             bounds.append(self.totals.until_ns)
         return bounds

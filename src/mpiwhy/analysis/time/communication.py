@@ -19,11 +19,14 @@ class Traffic(NamedTuple):
         return (self.message_bytes or 0) >= thresholds.LARGE_MESSAGE_BYTES
 
     @property
+    def is_packing(self) -> bool:
+        return self.site.packing_s > self.seconds / 2
+
+    @property
     def is_explained(self) -> bool:
         """By the size of its messages, or by their number."""
         each_s = self.seconds / max(self.site.calls, 1)
-        is_packing = self.site.packing_s > self.seconds / 2
-        return self.is_large or is_packing or each_s < thresholds.SLOWEST_SMALL_MESSAGE_S
+        return self.is_large or self.is_packing or each_s < thresholds.SLOWEST_SMALL_MESSAGE_S
 
 
 def _message_bytes(site: Site, sites: list[Site]) -> float | None:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from statistics import fmean
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from mpiwhy.activities import SLEEP
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.time.account import Account
 from mpiwhy.analysis.time.call_sites import Names, describe, function_of, line_of
 from mpiwhy.analysis.time.lateness import Lateness
-from mpiwhy.libraries.stack_patterns import is_io_code, is_library_code
+from mpiwhy.libraries.stack_patterns import is_io_code, is_runtime_code
 from mpiwhy.model.timing import SiteUse
 from mpiwhy.recording.records import Frame
 
@@ -22,6 +23,7 @@ class Hotspot(Struct):
     share: float  # of the time in question
     is_theirs_alone: bool = False  # the other ranks hardly spend any there
     is_between_calls: bool = False  # then `text` begins with "between"
+    is_of_all_work: bool = False  # and not known to be that which made the ranks late
 
 
 class _Profile:
@@ -51,7 +53,7 @@ def some_of(rows: list[int]) -> list[int]:
     return rows[:: max(1, len(rows) // MOST_RANKS)]
 
 
-def _script_profile(account: Account, names: Names, rows: list[int]) -> _Profile:
+def _script_profile(account: Account, rows: list[int]) -> _Profile:
     profile, sampled = _Profile(), [row for row in rows if account.timed[row].scripts]
     for row in some_of(sampled):
         timed, by_line = account.timed[row], defaultdict[Frame, float](float)
@@ -68,18 +70,30 @@ def _script_profile(account: Account, names: Names, rows: list[int]) -> _Profile
     return profile
 
 
-def _native_profile(account: Account, names: Names, rows: list[int], is_late: bool) -> _Profile:
+def _native_profile(account: Account, names: Names, rows: list[int]) -> _Profile:
     profile, rows = _Profile(), some_of(rows)
     for row in rows:
         timed = account.timed[row]
         scale = account.spendings[row].compute / (timed.record.sampled_s or 1.0) / len(rows)
-        for frames, seconds, late_s in timed.code():
-            if frames and not is_library_code(frames[0]):
-                profile.add(names.frame(frames), scale * (late_s if is_late else seconds))
+        for frames, seconds, _ in timed.code():
+            if frames and not is_runtime_code(frames[0]):
+                profile.add(names.frame(frames), scale * seconds)
         for use in timed.site_uses():
-            if use.call == SLEEP and use.frames and not is_library_code(use.frames[0]):
+            if use.call == SLEEP and use.frames and not is_runtime_code(use.frames[0]):
                 profile.add(names.frame(use.frames), use.call_s / len(rows))
     return profile
+
+
+def _late_profile(account: Account, names: Names, rows: list[int]) -> _Profile:
+    """Of the samples that were taken while other ranks waited."""
+    profile = _Profile()
+    for row in some_of(rows):
+        for frames, _, late_s in account.timed[row].code():
+            if frames and not is_runtime_code(frames[0]):
+                profile.add(names.frame(frames), late_s)
+    all_s = sum(account.timed[row].record.sampled_s for row in some_of(rows))
+    is_enough = sum(profile.seconds.values()) >= thresholds.LATE_SAMPLES_SHARE * all_s
+    return profile if is_enough else _Profile()
 
 
 def _surplus(own: _Profile, usual: _Profile) -> list[Hotspot]:
@@ -133,22 +147,27 @@ def _between_calls(
     return [Hotspot(text, more[last] / total_s, is_alone, is_between_calls=True)]
 
 
+def _is_telling(account: Account, rows: list[int], profile: _Profile) -> bool:
+    """Samples of an interpreter, or too few, say less than the calls around them."""
+    spendings = (account.spendings[row] for row in some_of(rows))
+    working_s = fmean(each.compute + each.asleep for each in spendings)
+    return sum(profile.seconds.values()) >= thresholds.NAMED_CODE_SHARE * working_s
+
+
 def late_code(account: Account, names: Names, lateness: Lateness) -> list[Hotspot]:
     """The largest first."""
-    culprits = lateness.culprits
-    others = lateness.others if lateness.is_steady else []
-    if (own := _script_profile(account, names, culprits)).seconds:
-        usual = _script_profile(account, names, others)
+    culprits, is_steady = lateness.culprits, lateness.is_steady
+    others = lateness.others if is_steady else []
+    if (own := _script_profile(account, culprits)).seconds:
+        found = _surplus(own, _script_profile(account, others))
+    elif not _is_telling(account, culprits, own := _native_profile(account, names, culprits)):
+        found = []
+    elif not is_steady and (late := _late_profile(account, names, culprits)).seconds:
+        return _surplus(late, _Profile())
     else:
-        own = _native_profile(account, names, culprits, is_late=not lateness.is_steady)
-        own = own if own.seconds else _native_profile(account, names, culprits, is_late=False)
-        usual = _native_profile(account, names, others, is_late=False)
-        # Samples of an interpreter, or too few, say less than the calls around them.
-        rows = some_of(culprits)
-        working_s = fmean(account.spendings[r].compute + account.spendings[r].asleep for r in rows)
-        seen = _native_profile(account, names, culprits, is_late=False).seconds.values()
-        own = own if sum(seen) >= thresholds.NAMED_CODE_SHARE * working_s else _Profile()
-    return _surplus(own, usual) or _between_calls(account, names, culprits, others)
+        found = _surplus(own, _native_profile(account, names, others))
+    found = found or _between_calls(account, names, culprits, others)
+    return [replace(each, is_of_all_work=not is_steady) for each in found]
 
 
 def paging_code(account: Account, names: Names, rows: list[int]) -> list[str]:

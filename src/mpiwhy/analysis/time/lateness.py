@@ -1,11 +1,12 @@
 """For which ranks a job waited, and what kept them.
 
-Where the same ranks are always late, their totals tell why: what they spent more on than the others.
-A rank that writes first and computes afterwards is waited for while it computes, and its neighbours
-pass its delay on. Only where the lateness wanders do the instants have to say it alone.
+Where the same ranks are always late, their totals tell why: what they spent more on than the
+others. The instants would mislead there, as a rank that writes first and computes afterwards is
+waited for while it computes. They decide only where the lateness wanders.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
@@ -66,6 +67,19 @@ def _reasons_at_instants(account: Account, rows: set[int]) -> Reasons:
     )
 
 
+def held_up_s(account: Account, queued_s: Iterable[float]) -> float:
+    """How long each rank may have been kept by others that waited so long for a CPU."""
+    return fmean(queued_s) * min(len(account.ranks) - 1, thresholds.HELD_UP_RANKS)
+
+
+def _wandering(account: Account, rows: set[int], waiting_s: float) -> Reasons:
+    """It takes only a little waiting for a CPU, now here and now there, to make a rank the last."""
+    found = _reasons_at_instants(account, rows).scaled_to(waiting_s)
+    queued_s = held_up_s(account, (each.queued_outside for each in account.spendings))
+    moved_s = max(0.0, min(found.work, queued_s - found.queued))
+    return found._replace(work=found.work - moved_s, queued=found.queued + moved_s)
+
+
 def lateness_in(account: Account) -> Lateness:
     waits = account.waits
     rows = [row for row in range(len(account.ranks)) if row not in account.dispatchers]
@@ -93,7 +107,7 @@ def lateness_in(account: Account) -> Lateness:
         culprits = [row for row in awaited if blame[row] >= least_blame and blame[row]]
     others, blamed = sorted(set(rows) - set(culprits)), {row for row in blame if blame[row]}
     if not (is_steady and others):
-        reasons = _reasons_at_instants(account, blamed).scaled_to(waiting_s)
+        reasons = _wandering(account, blamed, waiting_s)
         return Lateness(culprits, others, False, reasons, blame)
 
     own, usual = _own_reasons(account, culprits), _own_reasons(account, others)
@@ -101,7 +115,7 @@ def lateness_in(account: Account) -> Lateness:
     steady = Reasons(*(max(0.0, a - b) for a, b in zip(own, usual, strict=True))).scaled_to(
         steady_s
     )
-    rest = _reasons_at_instants(account, blamed).scaled_to(waiting_s - steady_s)
+    rest = _wandering(account, blamed, waiting_s - steady_s)
     return Lateness(
         culprits, others, True, Reasons(*map(sum, zip(steady, rest, strict=True))), blame
     )

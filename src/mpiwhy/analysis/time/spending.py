@@ -1,4 +1,4 @@
-"""What one rank spent the run phase on, before its time in MPI is split into waiting and the rest."""
+"""What one rank spent the run phase on. Its time in MPI is not yet split into waiting and not."""
 
 from msgspec import Struct
 

@@ -24,6 +24,7 @@ void ask_only(const struct mpi_library *started, bool has_world) {
 /* Another thread may free a handle that a call still uses. It must not while that is asked about. */
 static void before_freeing(void) {
     KEEP_ERRNO;
+    if (my_slot && my_slot->call) return; /* the library frees one of its own */
     __atomic_add_fetch(&handles_freed, 1, __ATOMIC_SEQ_CST);
     for (int try = 0; try < PATIENCE && __atomic_load_n(&askers, __ATOMIC_SEQ_CST); try++) pause_briefly();
 }
@@ -105,22 +106,21 @@ static int note_partners(struct timer *timer, struct site *site, const struct sh
     return size;
 }
 
-static void note_file(struct timer *timer, struct site *site, const struct shape *shape, const word *arguments) {
+static void ask(struct timer *timer, struct site *site, const struct shape *shape, const word *arguments) {
     static bool all_share_files;
-    if (shape->role == OPENS_FILE) {
-        all_share_files = note_partners(timer, site, shape, arguments) == record->header.world_size;
-        timer->file = open_handle(*(const word *)arguments[4], (const char *)arguments[1]);
-    } else timer->file = file_behind_handle(shape->role == CLOSES_FILE ? 0 : arguments[0]);
+    int members = shape->communicator < 0 ? 1 : note_partners(timer, site, shape, arguments);
+    bool has_a_target = shape->communicator >= 0 || shape->peer < 0 || (int)arguments[shape->peer] >= 0;
+    int64_t bytes = members && has_a_target ? bytes_in(shape, arguments, members) : -1;
+    if (bytes >= 0) site->bytes += (uint64_t)bytes, site->sized_calls++;
+    if (shape->role < READS_FILE) return;
+    if (shape->role == OPENS_FILE) all_share_files = members == record->header.world_size;
     if (all_share_files) site->flags |= SPANS_ALL;
-    timer->file_bytes = bytes_in(shape, arguments, 0);
+    timer->file_bytes = bytes;
 }
 
-static void ask(struct timer *timer, struct site *site, const struct shape *shape, const word *arguments) {
-    if (shape->role >= READS_FILE) note_file(timer, site, shape, arguments);
-    int members = shape->role >= READS_FILE || shape->communicator < 0 ? 1 : note_partners(timer, site, shape, arguments);
-    bool has_a_target = shape->communicator >= 0 || shape->peer < 0 || (int)arguments[shape->peer] >= 0;
-    int64_t bytes = shape->role >= READS_FILE ? timer->file_bytes : members && has_a_target ? bytes_in(shape, arguments, members) : -1;
-    if (bytes >= 0) site->bytes += (uint64_t)bytes, site->sized_calls++;
+static int file_in(const struct shape *shape, const word *arguments) {
+    if (shape->role == OPENS_FILE) return open_handle(*(const word *)arguments[4], (const char *)arguments[1]);
+    return file_behind_handle(shape->role == CLOSES_FILE ? 0 : arguments[0]);
 }
 
 /* Extra arguments do no harm to a C function, so one call serves all. */
@@ -138,8 +138,8 @@ int make_timed_call(struct thread_slot *slot, void *real, const word arguments[s
     site->asked_ns = site->seen_ns;
     __atomic_add_fetch(&askers, 1, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&handles_freed, __ATOMIC_SEQ_CST) == freed) ask(slot->timer, site, shape, arguments);
-    else if (shape->role >= READS_FILE) note_file(slot->timer, site, &(struct shape){shape->role == OPENS_FILE ? CLOSES_FILE : shape->role, -1, -1, -1, -1, -1, 0}, arguments);
     __atomic_sub_fetch(&askers, 1, __ATOMIC_SEQ_CST);
+    if (shape->role >= READS_FILE) slot->timer->file = file_in(shape, arguments);
     return error;
 }
 

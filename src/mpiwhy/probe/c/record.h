@@ -136,19 +136,20 @@ struct timer {
     uint64_t instant_mpi_ns[MAX_INSTANTS], instant_io_ns[MAX_INSTANTS]; /* totals so far */
     uint16_t instant_sites[MAX_INSTANTS];
     uint8_t instant_left[MAX_INSTANTS]; /* how much longer that call or gap lasted */
-    uint64_t long_calls[MAX_LONG_CALLS][2], steps_ns[MAX_STEPS];
+    uint64_t long_ones[2][MAX_LONG_ONES][2]; /* the latest gaps, and MPI calls: when each began and ended */
+    uint64_t steps_ns[MAX_STEPS];
     int32_t neighbours[MAX_NEIGHBOURS];
     uint64_t spent_ns[ACTIVITY_COUNT], off_ns[ACTIVITY_COUNT]; /* the latter: off the CPU */
-    uint64_t until_ns, period_ns, first_instant, long_calls_used;
+    uint64_t until_ns, period_ns, first_instant, long_ones_used[2];
     uint64_t preempted_ns, paging_ns, paging_cpu_ns, faults, faults_read, formatted_bytes, parallel_ns;
     uint32_t slot, sites_used, instants_used, steps_used, neighbours_used, last_site, is_in_call, is_in_stretch;
 
     uint8_t is_rusty; /* the first call after a stretch finds cold caches, and so is not typical */
-    uint8_t is_napping, has_skipped;
+    uint8_t is_napping, has_skipped, doublings;
     uint32_t hot_used, burst_calls, last_mpi_site;
     int32_t file; /* of the MPI call in flight */
     int64_t file_bytes, credit_ns;
-    uint64_t last_ns, judged_ns, burst_began_ns, instant_ns, wall_offset_ns, random;
+    uint64_t apart_ns, last_ns, judged_ns, burst_began_ns, instant_ns, wall_offset_ns, random;
     uint64_t cpu_read_ns, cpu_read_at_ns, kernel_read_ns, sleeps_read, yields_read, spent_read_ns[ACTIVITY_COUNT];
     uint8_t hot_places[MAX_HOT_SITES];
     uint16_t site_numbers[2 * MAX_SITES];

@@ -162,7 +162,7 @@ static bool store(const loaded_object *object, uintptr_t *place, uintptr_t value
 static void *wrapper_for(struct hook *hook, const char *name, void *real) {
     for (int i = 0; i < DEFINITIONS; i++)
         if (hook->real[i] == real) return hook->wrappers[i];
-    for (int i = 0; i < DEFINITIONS; i++) {
+    for (int i = 0; i < DEFINITIONS && hook->wrappers[i]; i++) {
         /* The library that it stood for may have been unloaded. */
         if (hook->real[i] && dl_iterate_phdr(gives_address, &(struct search){name, hook->wrappers[i]})) continue;
         __atomic_store_n(&hook->real[i], real, __ATOMIC_RELEASE);

@@ -9,14 +9,15 @@
 #include "probe.h"
 
 enum { SPACING_IN_READINGS = 120 }; /* of the clock: calls that are this far apart are all timed */
-enum { BURST_CALLS = 8, CREDIT_CALLS = 64, STRETCH_SPACINGS = 64, FEWEST_UNTIMED = 32, MOST_UNTIMED = 2048 };
+enum { BURST_CALLS = 8, CREDIT_CALLS = 64, FEWEST_UNTIMED = 32, MOST_UNTIMED = 65536 };
+enum { STRETCH_SPACINGS = 64, MOST_DOUBLINGS = 4 }; /* stretches grow while they hold no surprise */
 enum { HOT_STREAK = 16, REMEMBERED_CALLS = 1024 };
 enum { LONG_NS = 200000, UNUSED_NS = 1000000, TELLING_NS = 8000000, CPU_READING_NS = 5000000 };
 enum { NOTICEABLE_NS = 30000, TIGHT_POLL_NS = 100, TIGHT_GAP_NS = 2000, NAP_GAP_NS = 20000 };
 enum { LONGEST_FAULT_NS = 10000000, FAULT_CPU_NS = 200000 };
 
 static const uint8_t activities[] = ACTIVITIES, is_a_poll[] = IS_A_POLL;
-static uint64_t spacing_ns, overhead_ns; /* the latter is what timing adds to a call, and to a gap */
+static uint64_t spacing_ns, overhead_ns; /* the latter is what timing adds on either side of a reading */
 static bool is_timing, *is_no_fork;
 
 bool is_timing_here(void) { return is_timing && (is_no_fork ? *is_no_fork : owns_record()); }
@@ -169,8 +170,8 @@ static uint64_t charge(struct thread_slot *slot, struct site *site, enum part pa
     *(part == GAP ? &site->gap_ns : &site->call_ns) += ns;
     timer->spent_ns[activity] += ns;
     timer->until_ns += ns;
-    if (ns >= LONG_NS && activity == IN_MPI) {
-        uint64_t *entry = timer->long_calls[timer->long_calls_used++ % MAX_LONG_CALLS];
+    if (ns >= LONG_NS && activity <= IN_MPI) {
+        uint64_t *entry = timer->long_ones[activity][timer->long_ones_used[activity]++ % MAX_LONG_ONES];
         entry[0] = now - ns, entry[1] = now;
     }
     if (unlikely(ns >= LONG_NS || timer->until_ns - timer->cpu_read_at_ns >= CPU_READING_NS)) account_time_off(slot, activity, ns);
@@ -193,7 +194,7 @@ static void remember_long(struct timer *timer, struct site *found, enum part par
 
 static void charge_timed(struct thread_slot *slot, struct site *site, enum part part, uint64_t now) {
     struct timer *timer = slot->timer;
-    uint64_t ns = timer->last_ns = less(charge(slot, site, part, now), overhead_ns);
+    uint64_t ns = timer->last_ns = less(charge(slot, site, part, now), timer->is_in_call ? 2 * overhead_ns : 0);
     if (ns >= LONG_NS) remember_long(timer, site, part, ns);
     else if (!timer->is_rusty) site->typical_ns[part != GAP] += (float)ns;
 }
@@ -204,8 +205,8 @@ static float typical_ns(const struct site *site, enum part part) { return site->
 
 static void begin_stretch(struct thread_slot *slot, uint64_t now) {
     struct timer *timer = slot->timer;
-    uint64_t apart_ns = less((now - timer->burst_began_ns) / (timer->burst_calls ?: 1), 2 * overhead_ns) + 1;
-    uint64_t calls = least(STRETCH_SPACINGS * spacing_ns / apart_ns, MOST_UNTIMED);
+    uint64_t apart_ns = timer->apart_ns ?: (now - timer->burst_began_ns) / (timer->burst_calls ?: 1) + 1;
+    uint64_t calls = least((STRETCH_SPACINGS * spacing_ns << timer->doublings) / apart_ns, MOST_UNTIMED);
     timer->is_in_stretch = true;
     slot->untimed_left = FEWEST_UNTIMED + (int64_t)((float)calls * (0.5f + draw(timer)));
 }
@@ -256,9 +257,13 @@ static void end_stretch(struct thread_slot *slot, struct site *last, enum part p
     struct hot_site *entry;
     struct site *site;
     float expected_ns = 0;
-    EACH_HOT(timer, entry, site) expected_ns += (float)entry->calls * (typical_ns(site, GAP) + typical_ns(site, CALL) + 2);
+    uint64_t calls = 0;
+    EACH_HOT(timer, entry, site)
+        calls += entry->calls, expected_ns += (float)entry->calls * (typical_ns(site, GAP) + typical_ns(site, CALL) + 2);
     uint64_t ns = less(now, timer->until_ns), usual_ns = (uint64_t)expected_ns;
     uint64_t excess_ns = !usual_ns || ns > usual_ns + usual_ns / 2 + LONG_NS / 2 ? ns - usual_ns : 0;
+    timer->doublings = excess_ns ? timer->doublings / 2 : (uint8_t)least(timer->doublings + 1, MOST_DOUBLINGS);
+    timer->apart_ns = calls ? (ns - excess_ns) / calls + 1 : 0;
     if (excess_ns && usual_ns && slot->untimed_left <= LOOKED_AT) remember_long(timer, last, part, excess_ns);
     else if (excess_ns && usual_ns) last = likely_place(timer, is_cold ? last : NULL, &part);
     if (!last && excess_ns < UNUSED_NS) excess_ns = 0;
@@ -306,7 +311,7 @@ static void measure_clock(void) {
         record->timing.wall_offset_ns = wall - (before + after) / 2;
     }
     uint64_t reading_ns = quickest_ns / 4 > 20 ? quickest_ns / 4 : 20; /* a coarse clock shows less */
-    spacing_ns = SPACING_IN_READINGS * reading_ns, overhead_ns = reading_ns + reading_ns / 4;
+    spacing_ns = SPACING_IN_READINGS * reading_ns, overhead_ns = 5 * reading_ns / 2;
 }
 
 void start_timing(void) {
@@ -337,12 +342,13 @@ struct site *begin_timed(struct thread_slot *slot, uint64_t key) {
     if (!timer) return NULL;
     struct hot_site *entry = hot_entry(timer, key, key);
     if (entry && slot->untimed_left >= 0) return entry->calls++, NULL;
-    uint64_t now = now_ns();
+    /* What timing costs belongs to the call, as it does for a program that times its calls itself. */
+    uint64_t now = timer->until_ns + less(now_ns(), timer->until_ns + overhead_ns);
     struct site *site = site_of(timer, key), *before = &timer->sites[timer->last_site];
     bool is_continued = false;
     if (timer->is_in_stretch) end_stretch(slot, site, GAP, !entry, now);
     else if (timer->is_in_call) charge(slot, before, CALL, now); /* it was left, or this is its callback's */
-    else if ((is_continued = continues(slot, before, site, less(now - timer->until_ns, overhead_ns))))
+    else if ((is_continued = continues(slot, before, site, now - timer->until_ns)))
         charge_timed(slot, before, polls(before) ? POLLING_LOOP : CALL, now);
     else charge_timed(slot, site, GAP, now);
     slot->untimed_left = -1;
@@ -361,7 +367,7 @@ uint64_t end_timed(struct thread_slot *slot, uint64_t key) {
     KEEP_ERRNO;
     struct timer *timer = slot->timer;
     if (!timer || !is_timing_here() || !(timer->is_in_call || timer->is_in_stretch)) return 0;
-    uint64_t now = now_ns(), ns = now - timer->until_ns;
+    uint64_t now = now_ns(), ns = less(now, timer->until_ns);
     if (timer->is_in_stretch) {
         struct site *site = site_of(timer, key);
         end_stretch(slot, site, CALL, false, now);

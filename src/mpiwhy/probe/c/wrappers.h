@@ -53,10 +53,16 @@ static inline void found_nothing(struct thread_slot *slot) {
     entering_init(real);               \
     TRACK(id, arguments, error = real arguments; left_init(error, has_world, real))
 
-/* Fortran's binding calls the C function, which would take the binding for its caller. */
-#define FORTRAN(arguments)                                                          \
-    struct thread_slot *slot = my_slot;                                             \
-    if (!slot || slot->binding_caller || slot->call) return real arguments;         \
-    slot->binding_caller = CALLER;                                                  \
-    real arguments;                                                                 \
-    slot->binding_caller = 0
+/* Fortran's binding calls the C function, which would take the binding for its caller. A process
+   has one binding that it uses, so only the first definition of each name is wrapped. */
+#define FORTRAN(name, parameters, arguments)                                \
+    static struct hook name##_hook;                                         \
+    static void mpiwhy_##name parameters {                                  \
+        void(*real) parameters = name##_hook.real[0];                       \
+        struct thread_slot *slot = my_slot;                                 \
+        bool is_outermost = slot && !slot->binding_caller && !slot->call;   \
+        if (is_outermost) slot->binding_caller = CALLER;                    \
+        real arguments;                                                     \
+        if (is_outermost) slot->binding_caller = 0;                         \
+    }                                                                       \
+    static struct hook name##_hook = {#name, {mpiwhy_##name}, {0}};

@@ -17,7 +17,7 @@ _ByActivity = Annotated[list[Seconds], Meta(min_length=len(Activity), max_length
 _ONE_EACH = Meta(min_length=len(REQUESTS), max_length=len(REQUESTS))
 
 SITE_NUMBER = struct.Struct("<I")
-# Calls; nanoseconds in them, and in the gaps before them; the calls whose size is known, their bytes.
+# Calls; nanoseconds in them, and in the gaps before them; calls whose size is known; their bytes.
 SITE_TOTALS = struct.Struct("<5Q")
 # A stack's number; microseconds in it, and of those while other ranks of the node waited in MPI.
 CODE_SAMPLE = struct.Struct("<I2Q")
@@ -84,6 +84,7 @@ class Timing(Struct, array_like=True, kw_only=True, gc=False):
 
     code_samples: bytes = b""
     sampled_s: Seconds = 0.0  # of CPU time outside MPI, with what `code_samples` leaves out
+    thread: Count = 0  # its position among the process's rows
 
     def __post_init__(self) -> None:
         sites = len(self.site_numbers) / SITE_NUMBER.size
@@ -107,4 +108,4 @@ class ScriptSamples(Struct):
 
     process: int
     seconds: Seconds  # of the run that they stand for
-    counts: dict[int, Count]  # by stack: the innermost frame, then the script's own
+    counts: dict[int, Count]  # by stack: innermost frame first, the script's own last

@@ -48,7 +48,8 @@ def cost(seconds: float | None) -> str:
 
 
 def place(finding: Finding, result: Result) -> str:
-    """Empty where it is everywhere, or where the finding's groups say it."""
+    """Empty where it is everywhere, or where the finding's groups say it. A finding with a `cause`
+    is about whole jobs, and any other about the worst node."""
     if finding.groups or not finding.where:
         return ""
     hosts, all_hosts = {host for where in finding.where for host in where.hosts}, _all_hosts(result)
@@ -64,11 +65,11 @@ def place(finding: Finding, result: Result) -> str:
         parts.append(wording.numbered("rank", largest.ranks))
     if len(hosts) < len(all_hosts):
         parts.append(f"on {wording.hosts(hosts)}, {len(hosts):,} of {len(all_hosts):,} nodes")
-    elif len(all_hosts) > 1:
+    elif len(all_hosts) > 1 and not finding.cause:
         parts.append("on both nodes" if len(all_hosts) == 2 else f"on all {len(all_hosts):,} nodes")
     if is_in_some_jobs and job.argv:
         parts.append(f"for example in `{wording.brief_line(job.argv, LONGEST_LINE)}`")
-    if len(hosts) > 1 and finding.cost_s is not None:
+    if len(hosts) > 1 and finding.cost_s is not None and not finding.cause:
         return f"{', '.join(parts)}; the figures are those of one node"
     return ", ".join(parts)
 

@@ -6,7 +6,7 @@ from mpiwhy import wording
 from mpiwhy.results.run import Result
 from mpiwhy.rules.finding import Bar
 
-# By field of `time_s`. The first four are always shown.
+# By field of `time_s`. The first four are shown, unless others need the room.
 PARTS = {
     "compute": "computing",
     "waiting": "waiting for other ranks",
@@ -17,10 +17,10 @@ PARTS = {
     "asleep": "asleep",
     "unknown": "unknown",
 }
-ALWAYS_SHOWN = 4
-LEAST_SHOWN_SHARE = 0.015
+USUAL_PARTS = 4
+LEAST_SHOWN_SHARE = 0.03
 SHORTEST_RUN_S = 0.005  # of a shorter run phase there is nothing to tell
-LONGEST_RANK_LIST = 18
+LONGEST_LINE, LONGEST_RANK_LIST = 100, 18
 
 
 def shares(result: Result) -> dict[str, float]:
@@ -32,12 +32,14 @@ def shares(result: Result) -> dict[str, float]:
 
 
 def spent_line(result: Result) -> str:
-    shown = [
-        f"{PARTS[part]} {wording.percent(share)}"
-        for at, (part, share) in enumerate(shares(result).items())
-        if at < ALWAYS_SHOWN or share >= LEAST_SHOWN_SHARE
-    ]
-    return f"in the run: {' | '.join(shown)}" if shown else ""
+    found = shares(result)
+    parts = [p for at, p in enumerate(found) if at < USUAL_PARTS or found[p] >= LEAST_SHOWN_SHARE]
+    while parts:
+        shown = " | ".join(f"{PARTS[part]} {wording.percent(found[part])}" for part in parts)
+        if len(line := f"in the run: {shown}") <= LONGEST_LINE:
+            return line
+        parts.remove(min(parts, key=found.__getitem__))
+    return ""
 
 
 def bar_ranks(bar: Bar) -> str:

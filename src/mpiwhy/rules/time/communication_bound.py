@@ -34,12 +34,14 @@ is meant to be like this; leave the rule out with `--ignore communication-bound`
 - https://github.com/OpenMDAO/dymos/issues/977
 """
 
+from statistics import fmean
+
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.time.account import Account
 from mpiwhy.analysis.time.call_sites import describe
 from mpiwhy.analysis.time.communication import Traffic, heaviest_traffic
-from mpiwhy.analysis.time.lateness import Lateness
+from mpiwhy.analysis.time.lateness import Lateness, held_up_s
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix
@@ -50,12 +52,13 @@ def _cost_s(account: Account, lateness: Lateness) -> float:
     """Where ranks lack CPUs, a partner that is inside its call may still not be running."""
     if account.is_short_of_cpus:
         return 0.0
-    rows = lateness.culprits + lateness.others
-    return sum(account.splits[r].communication for r in rows) / len(rows) + lateness.reasons.packing
+    own_s = fmean(account.splits[row].communication for row in lateness.culprits + lateness.others)
+    queued_s = held_up_s(account, (each.queued_in_mpi for each in account.spendings))
+    return max(0.0, own_s - queued_s) + lateness.reasons.packing
 
 
 def _advice(traffic: Traffic) -> str:
-    if traffic.site.packing_s > traffic.seconds / 2:
+    if traffic.is_packing:
         return (
             "Make that call less often, for instance once before its loop, or send NumPy arrays "
             "with the methods whose names begin with a capital, which need no pickling"
@@ -93,10 +96,12 @@ def find(context: RuleContext) -> Findings:
         observations.append(
             f"Much also goes into {wording.series(str(t.site) for t in named[1:])}."
         )
+    kind = "large" if traffic.is_large else "many small"
+    pickling = "pickling " if traffic.is_packing else ""
     yield Finding(
         severity=costs.severity,
         where=costs.where,
-        summary=f"{costs.share} of the run goes into {'large' if traffic.is_large else 'many small'} messages",
+        summary=f"{costs.share} of the run goes into {pickling}{kind} messages",
         cost_s=costs.cost_s,
         cause="large-messages" if traffic.is_large else "small-messages",
         code=[describe(each.site.frame) for each in named if each.site.frame],

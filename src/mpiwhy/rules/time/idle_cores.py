@@ -6,10 +6,10 @@ Cores that the job could use, or has been given, do no useful work.
 
 The `cause` is one of three.
 
-With `narrow-mask`, a rank uses a pool of threads, such as OpenMP's or OpenBLAS's, that took its size
-from the few CPUs to which the rank was bound, while other CPUs of the job stood idle. The cost
-assumes that the pool's work would speed up with each core. A pool that is only linked, or whose size
-the user or the program has set, is no fault; nor is one rank on a workstation.
+With `narrow-mask`, a rank uses a pool of threads, such as OpenMP's or OpenBLAS's, that took its
+size from the few CPUs to which the rank was bound, while other CPUs of the job stood idle. The cost
+assumes that the pool's work would speed up with each core. A pool that is only linked, or whose
+size the user or the program has set, is no fault; nor is one rank on a workstation.
 
 With `unused-allocation`, the command ran in a Slurm allocation, and half of its cores or more never
 worked. The cost is their share of the run. Allocations with GPUs are left alone.
@@ -30,8 +30,8 @@ programs need an option before they run in parallel, as OpenFOAM needs `-paralle
 
 ## Fix safety
 
-More threads can change the last digits of a sum. A job may leave cores idle on purpose, to have more
-memory for each rank; then leave the rule out with `--ignore idle-cores`.
+More threads can change the last digits of a sum. A job may leave cores idle on purpose, to have
+more memory for each rank; then leave the rule out with `--ignore idle-cores`.
 
 ## References
 
@@ -79,8 +79,8 @@ def _narrow_masks(context: RuleContext) -> Findings:
         code=[function_of(Frame(worst.where, ""))] if worst.where else [],
         evidence={"pool": worst.pool.name, "cores": worst.cores, "could_have": worst.could_have},
         observations=[
-            f"The pool worked for {wording.duration(worst.busy_s)}. It takes its size from the CPUs "
-            "that its rank is bound to, while the others stand idle."
+            f"The pool worked for {wording.duration(worst.busy_s)}. It takes its size from the "
+            "CPUs that its rank is bound to, while the others stand idle."
         ],
         why=wording.sentence(bound) if bound and is_the_launchers else "",
         fixes=(is_the_launchers and fixes_for(context.run, remedies)) or [advice],
@@ -104,7 +104,8 @@ def _unused_allocation(context: RuleContext) -> Findings:
     yield Finding(
         severity="problem" if is_grave and not is_meant else "note",
         where=locate(rank for job in context.run.jobs for rank in job.ranks),
-        summary=f"{allocation.idle_cores:,} of the allocation's {allocation.cores:,} cores never worked",
+        summary=f"{allocation.idle_cores:,} of the allocation's {allocation.cores:,} cores "
+        "never worked",
         cost_s=round(cost_s, 3),
         cause="unused-allocation",
         evidence={

@@ -37,7 +37,6 @@ advice. A new decomposition can change the last digits of a result.
 - https://github.com/noaa-ocs-modeling/OCSMesh/issues/250
 """
 
-from collections import Counter
 from enum import StrEnum
 from statistics import fmean
 
@@ -110,6 +109,17 @@ def _cause(costs: Costs, code: list[Hotspot], awaited: Site | None) -> _Cause:
     return _Cause.SERIAL_SECTION if is_serial else _Cause.UNEVEN_WORK
 
 
+def _surplus(account: Account, lateness: Lateness) -> str:
+    """Follows the names of the late ranks."""
+    own_s = sum(_work_s(account, row) for row in lateness.culprits)
+    rest_s = sum(_work_s(account, row) for row in lateness.others)
+    if own_s < rest_s:  # of many ranks, a share would say little
+        times = own_s / len(lateness.culprits) / (rest_s / len(lateness.others))
+        return f"with {times:.1f} times their work"
+    share = wording.percent(own_s / (own_s + rest_s or 1.0))
+    return f"which {verb(lateness.culprits, 'does', 'do')} {share} of the work"
+
+
 def _summary(costs: Costs, cause: _Cause) -> str:
     account, lateness = costs.account, costs.lateness
     late, others = costs.numbers(lateness.culprits), costs.numbers(lateness.others)
@@ -124,13 +134,7 @@ def _summary(costs: Costs, cause: _Cause) -> str:
         return f"{lead} for those on {_late_host(account, lateness)}"
     if cause is _Cause.SERIAL_SECTION:
         return f"{lead} while {who} runs a part of the program alone"
-    all_s = sum(_work_s(account, row) for row in range(len(account.ranks)))
-    own_s = sum(_work_s(account, row) for row in lateness.culprits)
-    if len(account.ranks) * own_s > 10 * all_s * len(late) or own_s < all_s / 4:
-        usual_s = (all_s - own_s) / len(others)
-        if usual_s and (times := own_s / len(late) / usual_s) < 100:
-            return f"{lead} for {who}, with {times:.1f} times their work"
-    return f"{lead} for {who}, which {verb(late, 'does', 'do')} {wording.percent(own_s / all_s)} of the work"
+    return f"{lead} for {who}, {_surplus(account, lateness)}"
 
 
 def _working(account: Account, rows: list[int], code: list[Hotspot]) -> str:
@@ -160,31 +164,23 @@ def _bars(costs: Costs, code: list[Hotspot], awaited: Site | None) -> list[Bar]:
     return [bar(lateness.culprits, working), bar(lateness.others, waiting)]
 
 
-def _observations(costs: Costs, cause: _Cause, code: list[Hotspot]) -> list[str]:
+def _observation(costs: Costs, cause: _Cause, code: list[Hotspot]) -> str:
     account, lateness = costs.account, costs.lateness
-    late, found = costs.numbers(lateness.culprits), []
-    if not lateness.is_steady:
+    late = costs.numbers(lateness.culprits)
+    if lateness.is_steady:
+        found = [f"Waiting for {verb(late, 'it', 'them')} takes {costs.share} of the run."]
+        if rest := wording.series(each.text for each in code[1:]):
+            found.append(f"The rest of {verb(late, 'its', 'their')} surplus is in {rest}.")
+    else:
         working = _working(account, lateness.culprits, code)
-        who = (
-            "Each rank is"
-            if not lateness.others
-            else f"{wording.numbered('Rank', late)} {verb(late, 'is', 'are')}"
-        )
-        found.append(
-            f"{who} late at times, and is then {working}."
-            if not lateness.others
-            else f"{who} late at times, and then {working}."
-        )
-    elif len(code) > 1:
-        found.append(
-            f"The rest of {verb(late, 'its', 'their')} surplus is in {wording.series(each.text for each in code[1:])}."
-        )
+        is_overall = code and code[0].is_of_all_work
+        who = "Over the whole run they are" if is_overall else "The late rank is"
+        found = [f"Waiting for each other takes {costs.share} of the run. {who} {working}."]
+        if lateness.others:
+            found.append(f"Most often late: {wording.numbered('rank', late)}.")
     if (host := _late_host(account, lateness)) and cause is not _Cause.SLOW_NODE:
         found.append(f"{verb(late, 'The late rank is', 'All the late ranks are')} on {host}.")
-    return [
-        f"Waiting for {verb(late, 'it', 'them') if lateness.is_steady else 'each other'} takes {costs.share} of the run.",
-        *found,
-    ]
+    return " ".join(found)
 
 
 def _advice(costs: Costs, cause: _Cause) -> str:
@@ -218,7 +214,6 @@ def find(context: RuleContext) -> Findings:
     awaited = max(sites, key=lambda site: (site.waiting_s, site.call_s), default=None)
     code = late_code(account, context.names, lateness)
     cause = _cause(costs, code, awaited)
-    late_on = Counter(account.ranks[row].node.host for row in lateness.culprits)
     yield Finding(
         severity=costs.severity,
         where=costs.where,
@@ -232,9 +227,9 @@ def find(context: RuleContext) -> Findings:
             "waiting_s": round(account.mean.waiting, 3),
             "waiting_in": str(awaited) if awaited else None,
             "wanders": not lateness.is_steady,
-            "late_hosts": sorted(late_on),
+            "late_hosts": sorted({account.ranks[row].node.host for row in lateness.culprits}),
         },
-        observations=_observations(costs, cause, code),
+        observations=[_observation(costs, cause, code)],
         fixes=[Fix(_advice(costs, cause))],
     )
 
@@ -244,7 +239,7 @@ RULE = Rule(
     symptoms="imbalance, unbalanced, waiting, straggler, slow rank, slow node, serial, "
     "no speedup, does not scale, decomposition, mpi_wait, mpi_barrier",
     tags={Tag.NOISY},
-    yields_to={Tag.SPLIT, Tag.NEIGHBOUR},
+    yields_to={Tag.SPLIT},
     needs_metric="time_s.waiting",
     find=find,
 )

@@ -4,10 +4,11 @@ The job has too little memory, and waits while pages are thrown out and read aga
 
 ## What
 
-Ranks waited for pages that had to be read from disk, and Linux counted that these had been in memory
-before and were thrown out for lack of room. Or Linux held the ranks up while it freed memory. The
-finding gives the job's peak against its limit, which is that of its cgroup (its container or batch
-job) or else the node's memory. The cost is the time that was spent so, and in waiting for it.
+Ranks waited for pages that had to be read from disk, and Linux counted that these had been in
+memory before and were thrown out for lack of room. Or Linux held the ranks up while it freed
+memory. The finding gives the job's peak against its limit, which is that of its cgroup (its
+container or batch job) or else the node's memory. The cost is the time that was spent so, and in
+waiting for it.
 
 A page cache that is merely full is no fault: Linux uses all spare memory for it.
 

@@ -4,13 +4,13 @@ Reading and writing files takes much of the run, or keeps other ranks waiting.
 
 ## What
 
-A fifth of the run or more went into reading, writing, opening or locking files, through POSIX calls,
-stdio or MPI-IO. That includes formatting numbers as text, the work of libraries such as HDF5, and
-the time in which other ranks wait for all this. The finding names the file, the bytes, the size of a
-request, and the ranks that do it. The cost is all of that time.
+A fifth of the run or more went into reading, writing, opening or locking files, through POSIX
+calls, stdio or MPI-IO. That includes formatting numbers as text, the work of libraries such as
+HDF5, and the time in which other ranks wait for all this. The finding names the file, the bytes,
+the size of a request, and the ranks that do it. The cost is all of that time.
 
 The `cause` tells where most of it went: `small-requests`, `formatting`, `flushing`, `opening`,
-`locking`, or `volume` if the requests are large and there is simply much to move.
+`locking`, `mapped-files`, or `volume` if the requests are large and there is much to move.
 
 ## Why
 
@@ -57,8 +57,7 @@ _ADVICE = {
     "flushing": "Flush and sync less often",
     "opening": "Keep files open, or use fewer and larger ones",
     "locking": "Give each rank a file or a region of its own, so that none waits for a lock",
-    "volume": "{Verb} less or less often{shared}, or use faster storage",
-    "mapped": "Read the mapped files in order and in large pieces, or keep them on faster storage",
+    "volume": "{verb} less or less often{shared}, or use faster storage",
 }
 LONGEST_NAME = 60
 
@@ -123,36 +122,38 @@ def _code(context: RuleContext, account: Account, rows: list[int]) -> list[str]:
     ]
 
 
-def _name(file: File) -> str:
-    if not file.name:
-        return "many files"
-    return file.name if len(file.name) <= LONGEST_NAME else os.path.basename(file.name)
+def _name(file: File, directory: str) -> str:
+    name = file.name.removeprefix(f"{directory}/") or "many files"
+    return name if len(name) <= LONGEST_NAME else f".../{os.path.basename(name)}"
 
 
-def _requests(file: File, who: str) -> str:
-    done = [
-        f"{word} {wording.size(size)}" if size else ""
-        for word, size in (("read", file.read_bytes), ("wrote", file.written_bytes))
-    ]
-    count = file.requests[READ] + file.requests[WRITE]
-    each = f" in {wording.count(count, 'request')} of {wording.size(file.request_bytes or 0)}"
-    moved = (
-        wording.series(filter(None, done)) + each
-        if any(done)
-        else f"made {wording.count(count, 'request')}"
-    )
-    others = [
-        f"{word} it {wording.count(file.requests[kind], 'time')}"
-        for word, kind in (("opened", OPEN), ("flushed", SYNC), ("locked", LOCK))
-        if file.seconds[kind] + file.seconds[CLOSE] * (kind == OPEN)
-        >= thresholds.NAMED_CODE_SHARE * file.all_s
-        > 0
-    ]
-    return f"To and from {_name(file)}, {who} {wording.series([moved, *others], 'and')}."
+def _who(account: Account, numbers: list[int]) -> str:
+    if len(numbers) == len(account.ranks) > 1 or not numbers:
+        return "the ranks"
+    return wording.numbered("rank", numbers) if len(numbers) <= 2 else f"{len(numbers):,} ranks"
 
 
-def _observations(costs: Costs, file: File, who: str, code: list[str]) -> list[str]:
-    account, found = costs.account, [_requests(file, who)]
+def _requests(file: File, name: str) -> str:
+    """Follows the names of the ranks."""
+    done: list[str] = []
+    for kind, size, words in (
+        (READ, file.read_bytes, "read {} from {}"),
+        (WRITE, file.written_bytes, "wrote {} to {}"),
+    ):
+        if size and (count := file.requests[kind]):
+            each = f" in {wording.count(count, 'request')} of {wording.size(size / count)}"
+            done.append(words.format(wording.size(size), "it" if done else name) + each)
+    least_s = thresholds.NAMED_CODE_SHARE * file.all_s
+    for kind, word in (OPEN, "opened"), (SYNC, "flushed"), (LOCK, "locked"):
+        taken_s = file.seconds[kind] + file.seconds[CLOSE] * (kind == OPEN)
+        if file.requests[kind] > 1 and taken_s >= least_s:
+            done.append(f"{word} {'it' if done else name} {file.requests[kind]:,} times")
+    return wording.series(done) or f"used {name}"
+
+
+def _observations(costs: Costs, file: File, name: str, code: list[str]) -> list[str]:
+    account = costs.account
+    found = [wording.sentence(f"{_who(account, sorted(file.rank_s))} {_requests(file, name)}")]
     all_s = sum(split.io for split in account.splits) or 1.0
     for what, seconds in (
         ("Formatting numbers as text", sum(each.formatting for each in account.spendings)),
@@ -165,51 +166,68 @@ def _observations(costs: Costs, file: File, who: str, code: list[str]) -> list[s
     return [" ".join(found), *([f"It happens in {wording.series(code)}."] if code else [])]
 
 
-def find(context: RuleContext) -> Findings:
-    if not (costs := costs_of(context, _cost_s)):
-        return
+def _most(seconds: list[float]) -> list[int]:
+    least_s = max(seconds) / 2
+    return [row for row, each in enumerate(seconds) if each >= least_s]
+
+
+def _of_mapped_files(costs: Costs) -> Finding:
     account = costs.account
-    is_mapped = _mapped_s(account, costs.lateness) > costs.worst_s / 2
-    own_s = [split.paging if is_mapped else split.io for split in account.splits]
-    least_s = max(own_s) / 2
-    rows = [row for row, seconds in enumerate(own_s) if seconds >= least_s]
-    culprits, file = costs.numbers(rows), _slowest_file(account)
-    is_all = len(rows) == len(account.ranks) > 1
-    who = "the ranks" if is_all else wording.numbered("rank", culprits)
-    users = sorted(file.rank_s)
-    using = "the ranks" if len(users) == len(account.ranks) > 1 else wording.numbered("rank", users)
-    cause, code = _cause(account, file), [] if is_mapped else _code(context, account, rows)
-    reads = file.read_bytes > file.written_bytes
-    advice = _ADVICE["mapped" if is_mapped else cause].format(
-        verb="read" if reads else "write",
-        Verb="Read" if reads else "Write",
-        or_less="" if reads else ", or write less often",
-        shared="" if is_all or len(account.ranks) == 1 else ", let all ranks share it",
-    )
-    what = "reading mapped files" if is_mapped else "reading" if reads else "writing"
+    rows = _most([split.paging for split in account.splits])
     faults = sum(account.timed[row].record.major_faults for row in rows)
-    mapped = f"Pages were read from disk {faults:,} times, each for the first time."
-    yield Finding(
+    who = _who(account, costs.numbers(rows))
+    return Finding(
         severity=costs.severity,
         where=costs.where,
-        summary=f"{costs.share} of the run goes into {what} by {who if len(culprits) <= 2 or is_all else f'{len(culprits):,} ranks'}",
+        summary=f"{costs.share} of the run goes into reading mapped files",
         cost_s=costs.cost_s,
-        cause="volume" if is_mapped else cause,
-        culprits=culprits,
+        cause="mapped-files",
+        culprits=costs.numbers(rows),
+        evidence={"major_faults": faults},
+        observations=[wording.sentence(f"{who} waited {faults:,} times for a page from disk")],
+        why="There was enough memory, so these pages were being read for the first time.",
+        fixes=[Fix("Read the files in order and in large pieces, or keep them on faster storage")],
+    )
+
+
+def _of_requests(context: RuleContext, costs: Costs) -> Finding:
+    account, start = costs.account, context.run.start
+    rows, file = _most([split.io for split in account.splits]), _slowest_file(account)
+    cause, code = _cause(account, file), _code(context, account, rows)
+    reads, is_all = file.read_bytes > file.written_bytes, len(rows) == len(account.ranks)
+    advice = _ADVICE[cause].format(
+        verb="read" if reads else "write",
+        or_less="" if reads else ", or write less often",
+        shared="" if is_all else ", let all ranks take a part of it",
+    )
+    what = {"locking": "waiting for locks", "opening": "opening files"}.get(cause)
+    what = what or ("reading" if reads else "writing")
+    by = "" if is_all else f" by {_who(account, costs.numbers(rows))}"
+    return Finding(
+        severity=costs.severity,
+        where=costs.where,
+        summary=f"{costs.share} of the run goes into {what}{by}",
+        cost_s=costs.cost_s,
+        cause=cause,
+        culprits=costs.numbers(rows),
         code=code,
         evidence={
-            "file": None if is_mapped else file.name or None,
+            "file": file.name or None,
             "read_bytes": file.read_bytes,
             "written_bytes": file.written_bytes,
             "request_bytes": file.request_bytes and round(file.request_bytes),
             "io_s": round(account.mean.io, 3),
             "waiting_s": round(costs.lateness.reasons.io, 3),
         },
-        observations=[mapped]
-        if is_mapped
-        else _observations(costs, file, using if users else who, code),
-        fixes=[Fix(advice)],
+        observations=_observations(costs, file, _name(file, start.cwd if start else "."), code),
+        fixes=[Fix(wording.capitalised(advice))],
     )
+
+
+def find(context: RuleContext) -> Findings:
+    if costs := costs_of(context, _cost_s):
+        is_mapped = _mapped_s(costs.account, costs.lateness) > costs.worst_s / 2
+        yield _of_mapped_files(costs) if is_mapped else _of_requests(context, costs)
 
 
 RULE = Rule(
