@@ -18,15 +18,19 @@ PAGES = {
     "spin": ("inflated-slots", {}),
     "hostile": ("inflated-slots", {"node1": HOSTILE, "20000": f"two  blanks {HOSTILE}"}),
     "hang": ("deadlock", {"wait_for_neighbour": HOSTILE}),
+    "time": ("lammps-half-box", {"reverse_comm": HOSTILE}),
 }
+TIME = pytest.param("time", marks=pytest.mark.full)
 
 
 @pytest.fixture(scope="module")
-def visits(tmp_path_factory):
+def visits(tmp_path_factory, pytestconfig):
     """One browser for all, since it is slow to start."""
     require(shutil.which("chromium"), "Chromium")
     folder, results = tmp_path_factory.mktemp("pages"), {}
     for name, (recording, replacements) in PAGES.items():
+        if name == "time" and not pytestconfig.getoption("--full"):
+            continue
         results[name], run = result_and_run(renamed(stored(recording, folder), replacements))
         (folder / f"{name}.html").write_text(html_of(results[name], run))
     pages = sorted(folder.glob("*.html"))
@@ -37,13 +41,14 @@ def visits(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", ["spin", "hostile", "hang", TIME])
 def test_it_loads_alone_without_errors_and_fits_a_phone(name, visits):
     seen = visits[name]
     assert (seen["complaints"], len(seen["requests"]), seen["width"]) == ([], 1, 400)
     said = "failed, with 1 problem," if name == "hang" else "1 problem"
     assert seen["text"].startswith(f"mpiwhy: {said} in ")
-    assert seen["sections"] == ["", "cores", "timeline", "queueing", "jobs", "versions"]
+    timed = ["time"] if seen["result"].jobs[0].by_rank else []
+    assert seen["sections"] == ["", *timed, "cores", "timeline", "queueing", "jobs", "versions"]
 
 
 @pytest.mark.parametrize("name", ["spin", "hostile"])
@@ -61,7 +66,7 @@ def test_it_follows_the_colour_scheme(visits):
     assert [*map(is_bright, visits["spin"]["dark"])] == [False, True]
 
 
-@pytest.mark.parametrize("name", ["hostile", "hang"])
+@pytest.mark.parametrize("name", ["hostile", "hang", TIME])
 def test_hostile_names_stay_text(name, visits):
     assert "<img src=x onerror=alert(1)></script>" in visits[name]["text"]
     assert (visits[name]["tags"].count("script"), "img" in visits[name]["tags"]) == (1, False)

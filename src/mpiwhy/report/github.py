@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mpiwhy import wording
 from mpiwhy.recording.records import Gap
 from mpiwhy.report.files import open_to_append
-from mpiwhy.report.phrases import outcome
+from mpiwhy.report.phrases import outcome, time_tables
 from mpiwhy.report.phrases.findings import cost, fix_command, fix_title, group_title
 from mpiwhy.results.run import Gate, Result
 from mpiwhy.results.verdict import Verdict
@@ -30,7 +30,9 @@ class _Annotation(NamedTuple):
 def _of_finding(finding: Finding) -> _Annotation:
     amount = cost(finding.cost_s)
     title = f"{finding.summary} (cost: {amount})" if amount else finding.summary
-    lines = [title, *finding.observations, finding.why]
+    places = f"Code: {'; '.join(finding.code)}" if finding.code else ""
+    lines = [title, *map(time_tables.bar_text, finding.bars), *finding.observations]
+    lines += [*filter(None, [time_tables.culprit_sentence(finding), places]), finding.why]
     for fix in finding.fixes[:1]:
         lines += filter(None, [f"Fix: {fix_title(fix)}", fix_command(fix)])
     return _Annotation(finding.rule, lines)

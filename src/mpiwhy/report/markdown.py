@@ -4,15 +4,19 @@ On GitHub, backslashes do not stop a mention, a link or an emoji, so doubtful wo
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report.phrases import environment, findings, outcome, tables
+from mpiwhy.report.phrases import environment, findings, outcome, tables, time, time_tables
 from mpiwhy.results.run import Result
-from mpiwhy.rules.finding import Finding, Fix, Group
+from mpiwhy.results.time_map import MapRow, TimeMap
+from mpiwhy.rules.finding import Bar, Finding, Fix, Group
 
 MOST_ITEMS = 12
+MOST_BANDS, STEPS = 8, 20
+BAR_WIDTH = 20
+_LEVELS = "_▁▂▃▄▅▆▇█"
 _PLAIN_WORD = re.compile(r"""[("'-]*[^\W_]+(?:(?:[_'/=+:-]|[.,]+)[^\W_]+)*[%)"'.,:;?!]*|\.\.\.""")
 _LINKED = re.compile(r"www\.|:[^:]*:|GH-\d", re.IGNORECASE)
 
@@ -78,11 +82,25 @@ def _groups(groups: list[Group], result: Result) -> Iterator[str]:
     yield tables.left_out(len(groups) - MOST_ITEMS, "group")
 
 
+def _bars(bars: list[Bar]) -> str:
+    width = max(len(time.bar_ranks(bar)) for bar in bars)
+    return block(
+        f"{time.bar_ranks(bar):{width}}  {'█' * round(BAR_WIDTH * bar.busy_share):░<{BAR_WIDTH}}  "
+        f"{wording.percent(bar.busy_share):>4} outside MPI; {bar.activity}"
+        for bar in bars
+    )
+
+
 def _finding(finding: Finding, result: Result) -> Iterator[str]:
     kind = finding.severity.capitalize()
     yield f"### {kind}, {code(finding.rule)}: {prose(finding.summary)}"
     facts = {"Cost": findings.cost(finding.cost_s), "Where": findings.place(finding, result)}
-    yield _bullets([f"{k}: {text}." for k, text in facts.items() if text] + finding.observations)
+    texts = [f"{k}: {text}." for k, text in facts.items() if text] + finding.observations
+    places = "; ".join(map(code, finding.code[:MOST_ITEMS]))
+    bullets = _bullets(filter(None, [*texts, time_tables.culprit_sentence(finding)]))
+    if finding.bars:
+        yield _bars(finding.bars)
+    yield wording.joined("\n", bullets, places and f"- Code: {places}")
     yield from _groups(finding.groups, result)
     yield prose(finding.why)
     for label, fix in findings.labelled(finding.fixes):
@@ -120,11 +138,48 @@ def _changes(result: Result) -> Iterator[str]:
     yield tables.left_out(len(result.changes) - MOST_ITEMS, "change")
 
 
-def _table(title: str, content: tables.Table, first: Callable[[str], str] = prose) -> Iterator[str]:
+def _table(heading: str, content: tables.Table, as_code: Collection[int] = ()) -> Iterator[str]:
+    """`as_code` has the numbers of columns."""
     if content.rows:
-        yield f"### {title}"
-        yield _grid(content.heads, ([first(row[0]), *map(prose, row[1:])] for row in content.rows))
-        yield prose(content.caption)
+        yield heading
+        rows = (
+            [code(cell) if at in as_code else prose(cell) for at, cell in enumerate(row)]
+            for row in content.rows
+        )
+        yield from (_grid(content.heads, rows), prose(content.caption))
+
+
+def _course(row: MapRow) -> str:
+    return "".join(
+        "?"
+        if step["unknown"] > 1 / 2
+        else _LEVELS[round(min(step["compute"], 1) * (len(_LEVELS) - 1))]
+        for step in row.steps
+    )
+
+
+def _job_time(each: TimeMap, result: Result) -> Iterator[str]:
+    job, (heads, rows, caption) = result.jobs[each.job], time_tables.split_table(each)
+    if title := time_tables.job_title(each.job, result):
+        yield f"#### {prose(title)}"
+    rows = [[*cells, _course(row)] for cells, row in zip(rows, each.rows, strict=True)]
+    key = "In the last column, a taller mark is more computing, from the run's start to its end."
+    caption = wording.joined(" ", key, time_tables.rows_caption(each, job), caption)
+    yield from _table("", tables.Table([*heads, "Over time"], rows, caption), [len(heads)])
+    figures = (
+        f"{name}: {value}. {meaning}" for name, value, meaning in time_tables.efficiencies(job)
+    )
+    yield _bullets(filter(None, [*figures, time_tables.memory_sentence(job)]))
+    yield from _table("**Call sites**", time_tables.call_site_table(job, MOST_ITEMS), [0, 1])
+    yield from _table("**Files**", time_tables.file_table(job, MOST_ITEMS), [0])
+
+
+def _time(result: Result, run: Run) -> Iterator[str]:
+    if maps := time_tables.time_maps(result, run, MOST_BANDS, STEPS):
+        yield f"### {time_tables.TITLE}"
+        yield from _table("", time_tables.overview_table(result))
+    for each in maps:
+        yield from _job_time(each, result)
 
 
 def _environment(run: Run) -> Iterator[str]:
@@ -138,6 +193,7 @@ def _environment(run: Run) -> Iterator[str]:
 
 def _parts(result: Result, run: Run) -> Iterator[str]:
     yield f"## mpiwhy: {prose(str(outcome.headline(result)))}"
+    yield prose(wording.capitalised(time.spent_line(result)))
     yield prose(" ".join(outcome.bad_end_sentences(result)))
     yield prose(" ".join(outcome.suite_sentences(result)))
     if result.command:
@@ -153,8 +209,9 @@ def _parts(result: Result, run: Run) -> Iterator[str]:
     if groups := outcome.untold_groups(result, result.findings):
         yield f"### {wording.capitalised(outcome.groups_heading(result))}"
         yield from _groups(groups, result)
-    yield from _table("Tests and launches", tables.suite_table(result, tables.MOST_JOBS), code)
-    yield from _table("Jobs", tables.job_table(result))
+    yield from _table("### Tests and launches", tables.suite_table(result, tables.MOST_JOBS), [0])
+    yield from _time(result, run)
+    yield from _table("### Jobs", tables.job_table(result))
     yield from _environment(run)
 
 

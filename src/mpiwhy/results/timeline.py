@@ -1,17 +1,21 @@
 """What each rank did when, and how many threads ran or waited. Times are since the run began."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import pairwise, repeat, takewhile
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from mpiwhy.activities import Activity
 from mpiwhy.analysis import thresholds
 from mpiwhy.libraries.stack_patterns import fence_caller
 from mpiwhy.model.run import Node, Rank
+from mpiwhy.model.thread import Thread
 from mpiwhy.phases import Phase
 from mpiwhy.results.run import Result
+from mpiwhy.results.time_map import seconds_between
 
 FENCE, WAIT = "fence", "wait"
 
@@ -31,6 +35,7 @@ class Load(NamedTuple):
 
     running: float
     queued: float
+    in_mpi: float = 0.0  # of those that run, as far as their ranks were timed
 
 
 def phase_totals(result: Result) -> tuple[dict[Phase, float], Phase | None]:
@@ -98,26 +103,85 @@ def wait_spans(rank: Rank, origin: float) -> list[Span]:
     return [span] if end - start >= thresholds.SHORTEST_HANG_S else []
 
 
-def _readings(ranks: Iterable[Rank]) -> dict[tuple[float, float], list[int]]:
-    """Microseconds run and queued, between the times at which they were read."""
-    totals: dict[tuple[float, float], list[int]] = defaultdict(lambda: [0, 0])
-    for thread in (thread for rank in ranks for thread in rank.threads):
-        since, ran, queued = thread.born, 0, 0
-        for at, row in zip(thread.times, thread.rows, strict=True):
-            if at > since:
-                total = totals[since, at]
-                total[0] += max(0, row.run_us - ran)
-                total[1] += max(0, row.queue_us - queued)
-                since, ran, queued = at, max(ran, row.run_us), max(queued, row.queue_us)
+def mpi_thread(rank: Rank) -> Thread | None:
+    """The one whose calls the probe timed; None if it timed none."""
+    threads = (thread for each in rank.processes if each.timed for thread in each.threads)
+    return max(threads, key=lambda thread: (thread.total.calls, thread.main), default=None)
+
+
+def cpu_in_mpi_s(rank: Rank, edges: list[float]) -> list[float]:
+    """Between each two times: at most how long its `mpi_thread` was on a CPU in MPI."""
+    found, at = [0.0] * (len(edges) - 1), rank.timestamps
+    for timed in (process.timed for process in rank.processes if process.timed):
+        record, spent_s = timed.record, timed.record.spent_s
+        io_s = spent_s[Activity.IN_MPI_IO] + spent_s[Activity.IN_IO]
+        for activity, shares, all_s in (
+            (Activity.IN_MPI, record.mpi_shares, spent_s[Activity.IN_MPI]),
+            (Activity.IN_MPI_IO, record.io_shares, io_s),
+        ):
+            if (on_cpu_s := spent_s[activity] - record.off_cpu_s[activity]) > 0:
+                seconds = zip(found, seconds_between(timed, shares, edges), strict=True)
+                found = [so_far + each_s * on_cpu_s / all_s for so_far, each_s in seconds]
+    thread = mpi_thread(rank)
+    for start, end in ((at.init_entered, at.init_left), (at.finalize_entered, at.finalize_left)):
+        if not (thread and start):
+            continue
+        end = end or edges[-1]
+        for step, (before, after) in enumerate(pairwise(edges)):
+            if before < end and after > start:
+                first, last = _run_us(thread, max(before, start)), _run_us(thread, min(after, end))
+                found[step] += max(0.0, last - first) / 1e6
+    return found
+
+
+def _run_us(thread: Thread, time: float) -> float:
+    """As `thread.at(time).run_us`, which is too slow for every rank of a large job."""
+    if (after := bisect_left(thread.times, time)) == len(thread.times):
+        return thread.total.run_us
+    start = thread.times[after - 1] if after else thread.born
+    early = thread.rows[after - 1].run_us if after else 0
+    share = (time - start) / (thread.times[after] - start) if time > start else 0.0
+    return early + (thread.rows[after].run_us - early) * share
+
+
+def _readings(ranks: Iterable[Rank]) -> dict[tuple[float, float], list[float]]:
+    """Microseconds run, queued and run in MPI, between the times at which they were read."""
+    totals: dict[tuple[float, float], list[float]] = defaultdict(lambda: [0, 0, 0])
+    for rank in ranks:
+        caller = mpi_thread(rank)
+        for thread in rank.threads:
+            since, ran, queued = thread.born, 0, 0
+            in_mpi_s = cpu_in_mpi_s(rank, [since, *thread.times]) if thread is caller else repeat(0)
+            for at, row, mpi_s in zip(thread.times, thread.rows, in_mpi_s, strict=False):
+                if at > since:
+                    total, run_us = totals[since, at], max(0, row.run_us - ran)
+                    total[0] += run_us
+                    total[1] += max(0, row.queue_us - queued)
+                    total[2] += mpi_s and min(run_us, 1e6 * mpi_s)
+                    since, ran, queued = at, max(ran, row.run_us), max(queued, row.queue_us)
     return totals
 
 
 def load_on(node: Node, origin: float, step_s: float, steps: int) -> list[Load]:
-    running, queued = [0.0] * steps, [0.0] * steps
-    for times, (ran_us, queued_us) in _readings(node.ranks).items():
+    running, queued, in_mpi = [0.0] * steps, [0.0] * steps, [0.0] * steps
+    for times, (ran_us, queued_us, mpi_us) in _readings(node.ranks).items():
         start, end = ((time - origin) / step_s for time in times)
         for step in range(max(0, int(start)), min(steps, int(end) + 1)) if end > start else ():
             weight = max(0.0, min(end, step + 1) - max(start, step)) / (end - start) / step_s / 1e6
             running[step] += ran_us * weight
             queued[step] += queued_us * weight
-    return list(map(Load, running, queued))
+            in_mpi[step] += mpi_us * weight
+    return list(map(Load, running, queued, in_mpi))
+
+
+def spread(nodes: list[Node], most_ranks: int) -> list[Node]:
+    """All of them, or as many as have about so many ranks, taken evenly."""
+    ranks = sum(len(node.ranks) for node in nodes)
+    count = max(1, len(nodes) * most_ranks // ranks) if ranks > most_ranks else len(nodes)
+    return [nodes[at * len(nodes) // count] for at in range(count)]
+
+
+def tells_mpi_apart(nodes: Iterable[Node]) -> bool:
+    """Whether their loads know how much of the running was in MPI."""
+    ranks = (rank for node in nodes for rank in node.ranks if rank.uses_mpi or rank.is_unprobed)
+    return all(any(process.timed for process in rank.processes) for rank in ranks)

@@ -24,6 +24,7 @@ NARROW = 0.05  # of the job: its start and end then get a chart of their own
 SHORTEST_S = 0.001
 _START, _END = (Phase.LAUNCH, Phase.INIT), (Phase.FINALIZE, Phase.EXIT)
 STEPS = 100
+MOST_RANKS_READ = 2048  # for the load; the other nodes are taken to be like theirs
 STANDS_OUT = 2.0  # times the queueing of the other nodes
 LEAST_QUEUED = 0.25  # threads, on average
 HEADROOM = 1.12
@@ -152,6 +153,7 @@ class LoadChart(Struct, kw_only=True):
     title: str
     caption: str
     axis: Axis
+    working: str  # outside MPI; empty if that cannot be told
     running: str
     wanting: str
     cpus: int
@@ -167,11 +169,16 @@ def _outline(heights: list[float]) -> str:
     return f"0,100 {' '.join(steps)} 100,100"
 
 
-def _load_chart(title: str, loads: dict[Node, list[Load]], run: Run) -> LoadChart:
+def _load_chart(
+    title: str, loads: dict[Node, list[Load]], nodes: list[Node], run: Run
+) -> LoadChart:
+    """The loads stand for all of `nodes`."""
     steps = list(zip(*loads.values(), strict=True))
     running = [sum(load.running for load in step) for step in steps]
-    wanting = [sum(map(sum, step)) for step in steps]
-    cpus = sum(len(frozenset[int]().union(*{r.allowed_cpus for r in n.ranks})) for n in loads)
+    wanting = [sum(load.running + load.queued for load in step) for step in steps]
+    working = [sum(load.running - load.in_mpi for load in step) for step in steps]
+    cpus = sum(len(frozenset[int]().union(*{r.allowed_cpus for r in n.ranks})) for n in nodes)
+    is_split = timeline.tells_mpi_apart(run.nodes)
     peak = max(1.0, *wanting)
     top = HEADROOM * (max(peak, cpus) if cpus <= FARTHEST_LIMIT * peak else peak)
     level = max(1, round(_round_step(top, 5)))
@@ -185,6 +192,7 @@ def _load_chart(title: str, loads: dict[Node, list[Load]], run: Run) -> LoadChar
         title=title,
         caption=caption,
         axis=axis,
+        working=_outline([100 * threads / top for threads in working]) if is_split else "",
         running=_outline([100 * threads / top for threads in running]),
         wanting=_outline([100 * threads / top for threads in wanting]),
         cpus=cpus,
@@ -193,18 +201,30 @@ def _load_chart(title: str, loads: dict[Node, list[Load]], run: Run) -> LoadChar
     )
 
 
+def _queued_s(node: Node) -> float:
+    return sum([thread.total.queue_us for rank in node.ranks for thread in rank.threads]) / 1e6
+
+
 def load_charts(run: Run) -> list[LoadChart]:
-    if run.wall_s <= 0:
+    nodes = [n for n in run.nodes if any(t.times for rank in n.ranks for t in rank.threads)]
+    if run.wall_s <= 0 or not nodes:
         return []
-    loads = {node: load_on(node, run.started, run.wall_s / STEPS, STEPS) for node in run.nodes}
-    loads = {node: load for node, load in loads.items() if any(map(any, load))}
-    if len(loads) < 2:
-        return [_load_chart("", loads, run)] if loads else []
-    overall = _load_chart(f"All {len(loads):,} nodes", loads, run)
-    queued = {node: sum(load.queued for load in steps) for node, steps in loads.items()}
-    worst = max(queued, key=queued.__getitem__)
-    others = (sum(queued.values()) - queued[worst]) / (len(loads) - 1)
-    if queued[worst] <= max(STANDS_OUT * others, LEAST_QUEUED * STEPS):
+    queued_s = {node: _queued_s(node) for node in nodes}
+    worst = max(nodes, key=queued_s.__getitem__)
+    others = [node for node in nodes if node is not worst]
+    read = timeline.spread(others, MOST_RANKS_READ)
+    loads = {n: load_on(n, run.started, run.wall_s / STEPS, STEPS) for n in (worst, *read)}
+    if not any(any(load) for steps in loads.values() for load in steps):
+        return []
+    if not others:
+        return [_load_chart("", loads, nodes, run)]
+    title, scale = f"All {len(nodes):,} nodes", len(others) / len(read)
+    if scale > 1:
+        title += f", estimated from {len(loads):,} of them"
+        loads |= {n: [Load(*(scale * each for each in load)) for load in loads[n]] for n in read}
+    overall = _load_chart(title, loads, nodes, run)
+    usual_s = sum(queued_s[node] for node in others) / len(others)
+    if queued_s[worst] <= max(STANDS_OUT * usual_s, LEAST_QUEUED * run.wall_s):
         return [overall]
     title = f"{worst.host}, where threads waited most"
-    return [_load_chart(title, {worst: loads[worst]}, run), overall]
+    return [_load_chart(title, {worst: loads[worst]}, [worst], run), overall]

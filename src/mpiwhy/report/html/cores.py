@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mpiwhy import wording
+from mpiwhy.activities import Activity
 from mpiwhy.analysis.sched import Usage, usage_between
 from mpiwhy.cpulist import Cpus, format_list
 from mpiwhy.model.run import Job, Node, Rank, by_job
@@ -15,6 +16,7 @@ from mpiwhy.report.phrases.environment import hardware_of
 from mpiwhy.report.phrases.findings import name_jobs
 from mpiwhy.report.phrases.tables import Table
 from mpiwhy.results.run import Result
+from mpiwhy.results.timeline import cpu_in_mpi_s, mpi_thread, tells_mpi_apart
 from mpiwhy.results.verdict import problems_among
 
 MOST_KINDS = 4
@@ -25,14 +27,16 @@ BUSY = 0.1  # of a thread's time
 VISIBLE = 0.01  # likewise
 TAKEN = 0.5  # of a core's time is idle at most, if other processes use it
 CROWDED = 0.2  # CPUs' worth of waiting for one
+SPINNING = 0.5  # of the time on a CPU is in MPI
 SHORTEST_S = 0.1
 
 
 class Core(Struct, kw_only=True):
     cpus: str
-    state: str  # crowded, busy, other, idle or outside
+    state: str  # crowded, busy, spinning, other, idle or outside
     ranks: str
     threads: float  # that run there, or wait to
+    in_mpi: float  # a share of the time that they ran
     details: str
 
 
@@ -53,6 +57,14 @@ class Picture:
             for rank in node.ranks
             if rank.job is job or (rank.started < end and rank.seen_until > start)
         }
+
+    def use_timings(self) -> None:
+        """For `mpi_spin`, as samples can be far off. Too slow for nodes that are not drawn."""
+        for rank, usages in self.usages.items():
+            caller = mpi_thread(rank)
+            for usage in (usage for usage in usages if usage.thread is caller):
+                (seconds,) = cpu_in_mpi_s(rank, [self.start, self.end])
+                usage.mpi_spin = min(usage.run, seconds / max(self.end - self.start, 1e-6))
 
     def _usage(self, rank: Rank, thread: Thread) -> Usage:
         last = replace(thread.at(self.end), cpus=rank.mask_of(thread, self.end))
@@ -79,11 +91,19 @@ def _busy(usages: list[Usage]) -> list[Usage]:
     return [usage for usage in usages if usage.demand >= BUSY]
 
 
+def _in_mpi(usages: list[Usage]) -> float:
+    return sum(usage.mpi_spin for usage in usages) / (sum(usage.run for usage in usages) or 1.0)
+
+
 def _likeness(picture: Picture) -> object:
     busy = [usage for usages in picture.usages.values() for usage in _busy(usages)]
     queues = sum(usage.queue for usage in busy) > CROWDED * sum(usage.run for usage in busy)
     masks = frozenset(Counter(usage.cpus for usage in busy).items())
-    return *picture.rules, hardware_of(picture.node), len(picture.usages), masks, queues
+    timed = (p.timed.record for rank in picture.usages for p in rank.processes if p.timed)
+    spins = frozenset(
+        each.spent_s[Activity.IN_MPI] > SPINNING * sum(each.spent_s) for each in timed
+    )
+    return *picture.rules, hardware_of(picture.node), len(picture.usages), masks, queues, spins
 
 
 def _idle_shares(picture: Picture) -> dict[int, float]:
@@ -107,7 +127,7 @@ def _core(cpus: Cpus, picture: Picture, masks: dict[Cpus, list[Usage]], idle: fl
     if queue > CROWDED * len(cpus):
         state = "crowded"
     elif run + queue >= BUSY:
-        state = "busy"
+        state = "spinning" if _in_mpi(here) > SPINNING else "busy"
     elif all(cpus.isdisjoint(each) for each in allowed):
         state = "outside"
     else:
@@ -116,10 +136,16 @@ def _core(cpus: Cpus, picture: Picture, masks: dict[Cpus, list[Usage]], idle: fl
     details = f"{wording.numbered('CPU', cpus)}: {ranks or 'no rank'}"
     if here:
         details += f"; {run:.1f} threads ran and {queue:.1f} waited, on average"
+        details += f"; {wording.percent(_in_mpi(here))} of their running was in MPI"
     if idle is not None:
         details += f"; idle {wording.percent(idle)} of the time"
     return Core(
-        cpus=format_list(cpus), state=state, ranks=ranks, threads=run + queue, details=details
+        cpus=format_list(cpus),
+        state=state,
+        ranks=ranks,
+        threads=run + queue,
+        in_mpi=_in_mpi(here),
+        details=details,
     )
 
 
@@ -147,22 +173,23 @@ def domains(picture: Picture) -> list[tuple[str, list[Core]]]:
 
 
 def rank_table(picture: Picture) -> Table:
-    alike: dict[tuple[Cpus, str], list[Rank]] = defaultdict(list)
+    alike: dict[tuple[Cpus, str, bool], list[Rank]] = defaultdict(list)
     for rank in sorted(picture.usages, key=lambda rank: (rank.job.number, rank.number)):
         usages = picture.usages[rank]
         busy = _busy(usages)
         pools = Counter("main" if u.thread.main else f"from {u.thread.pool.name}" for u in busy)
         threads = ", ".join(f"{count} {pool}" for pool, count in pools.items()) or "none"
         mask = frozenset[int]().union(*(usage.cpus for usage in busy or usages))
-        alike[mask, threads].append(rank)
+        alike[mask, threads, _in_mpi(busy) > SPINNING].append(rank)
     rows = []
-    for (mask, threads), ranks in list(alike.items())[:MOST_ROWS]:
+    for (mask, threads, _), ranks in list(alike.items())[:MOST_ROWS]:
         busy = [usage for rank in ranks for usage in _busy(picture.usages[rank])]
         sums = sum(usage.run for usage in busy), sum(usage.queue for usage in busy)
         shares = [wording.percent(each / len(busy)) if busy else "n/a" for each in sums]
+        shares.insert(1, wording.percent(_in_mpi(busy)) if busy else "n/a")
         rows.append([picture.who(ranks), format_list(mask) or "not seen", threads, *shares])
     more = len(alike) - MOST_ROWS
-    heads = ["Ranks", "CPUs", "Busy threads in each", "Time on a CPU", "Time waiting for a CPU"]
+    heads = ["Ranks", "CPUs", "Active threads", "On a CPU", "Of that, in MPI", "Waiting for a CPU"]
     return Table(heads, rows, f"{wording.count(more, 'more row')} left out." if more > 0 else "")
 
 
@@ -178,7 +205,9 @@ def _jobs_to_show(node: Node, result: Result) -> list[Job]:
 def caption(picture: Picture, result: Result) -> str:
     job = f" of {name_jobs([picture.job.number], result)}" if len(result.jobs) > 1 else ""
     seconds = wording.duration(picture.end - picture.start)
-    return f"{hardware_of(picture.node)}; averaged over {seconds}{job}"
+    is_rough = not tells_mpi_apart([picture.node])
+    rough = "; the share in MPI is a rough one, from samples" if is_rough else ""
+    return f"{hardware_of(picture.node)}; averaged over {seconds}{job}{rough}"
 
 
 def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]]:
@@ -194,5 +223,7 @@ def pictures(result: Result, nodes: list[Node]) -> tuple[list[Picture], set[str]
             kinds.setdefault(_likeness(picture), picture).hosts.append(node.host)
     ordered = sorted(kinds.values(), key=lambda kind: (not kind.rules, len(kind.hosts)))
     shown = ordered[:-1][: MOST_KINDS - 1] + ordered[-1:]  # the commonest, to compare with
+    for picture in shown:
+        picture.use_timings()
     hosts = {host for kind in ordered for host in kind.hosts}
     return shown, hosts.difference(*(kind.hosts for kind in shown))

@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from mpiwhy import wording
 from mpiwhy.model.run import Run
-from mpiwhy.report.html import charts, cores
-from mpiwhy.report.phrases import environment, findings, outcome, tables
+from mpiwhy.report.html import charts, cores, time_map
+from mpiwhy.report.phrases import environment, findings, outcome, tables, time, time_tables
 from mpiwhy.results.run import Result
 
 MOST_ITEMS = 40
@@ -47,6 +47,8 @@ def html_of(result: Result, run: Run) -> str:
     )
     templates.filters.update(prose=_prose, span_name=outcome.span_name)
     templates.globals.update(wording=wording, findings=findings, outcome=outcome, tables=tables)
+    templates.globals.update(time=time, time_tables=time_tables, time_map=time_map)
+    templates.globals.update(Axis=charts.Axis, origin=run.started)
     marks = outcome.interventions(result, run)[:MOST_ITEMS]
     templates.globals.update(cores=cores, result=result, most=MOST_ITEMS, interventions=marks)
     script = _asset("copy.js")
@@ -56,6 +58,7 @@ def html_of(result: Result, run: Run) -> str:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         tests=tables.suite_table(result, MOST_TESTS),
+        maps=time_tables.time_maps(result, run, time_map.MOST_BANDS, time_map.STEPS),
         pictures=pictures,
         other_hosts=other_hosts,
         timelines=charts.timelines(result, run),

@@ -1,5 +1,6 @@
 """The tables of launches, tests and fences, for the formats that have room for them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -27,11 +28,13 @@ def left_out(number: int, noun: str) -> str:
     return f"The JSON has {wording.count(number, f'more {noun}')}." if number > 0 else ""
 
 
-def notable_jobs(result: Result, most: int) -> list[int]:
+def notable_jobs(
+    result: Result, most: int, counts: Callable[[JobResult], bool] = lambda _: True
+) -> list[int]:
     """The first job of each finding, then the longest; in the order of their starts."""
     first = {finding.where[0].job for finding in result.findings if finding.where}
-    lengths = [job.wall_s or 0.0 for job in result.jobs]
-    return sorted(sorted(range(len(lengths)), key=lambda n: (n not in first, -lengths[n]))[:most])
+    lengths = {n: job.wall_s or 0.0 for n, job in enumerate(result.jobs) if counts(job)}
+    return sorted(sorted(lengths, key=lambda n: (n not in first, -lengths[n]))[:most])
 
 
 def _by_phase(counts: ByPhase | None) -> str:
