@@ -305,8 +305,8 @@ class _CauseFinder:
 
 
 def _has_waited(thread: Thread) -> bool:
-    noise_us = thresholds.NOISE_WAIT_SHARE * thread.total.run_us + thresholds.NOISE_WAIT_US
-    return thread.total.queue_us > noise_us
+    total = thread.total
+    return total.queue_us > thresholds.NOISE_WAIT_SHARE * total.run_us + thresholds.NOISE_WAIT_US
 
 
 def _contention_on(node: Node, window: Window, at_phases: bool) -> Iterator[Contention]:

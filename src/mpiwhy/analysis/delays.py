@@ -93,6 +93,8 @@ def _sleeps_and_lookups(rank: Rank, phase: Phase, start: float) -> list[Delay]:
 
 
 def _in_fences_s(rank: Rank, start: float, end: float) -> float:
+    if not rank.mpi_process.waits:
+        return 0.0
     spans = ((wait.at, wait.seconds or end - start) for wait in rank.fences)
     return sum(max(0.0, min(end, at + seconds) - max(start, at)) for at, seconds in spans)
 
@@ -112,15 +114,17 @@ def _inside_mpi(job: Job, ranks: list[Rank], phase: Phase, ordinary_s: float) ->
         return []
     fenced = {rank: _in_fences_s(rank, start, end) for rank in ranks}
     own = {rank: left - start - fenced[rank] for rank, left in zip(ranks, exits, strict=True)}
-    measured = {rank: _sleeps_and_lookups(rank, phase, start) for rank in ranks}
-    known = {rank: sum(delay.seconds for delay in measured[rank]) for rank in ranks}
+    measured = {r: _sleeps_and_lookups(r, phase, start) for r in ranks if r.mpi_process.waits}
+    known = dict.fromkeys(ranks, 0.0)
+    known.update((rank, sum(delay.seconds for delay in each)) for rank, each in measured.items())
     rank = max(ranks, key=lambda each: (known[each] > thresholds.SHORTEST_DELAY_S, own[each]))
     run_s, queue_s = _main_time(rank, start, end)
     rest_s = end - start - known[rank] - queue_s - ordinary_s - _tree_s(job)
     place = Place.FENCE if fenced[rank] > own[rank] - known[rank] - queue_s else Place.LIBRARY
     rest = Delay(job, phase, place, rest_s, rank=rank, cpu_share=run_s / (end - start))
-    stacks = (each for r in ranks for each in r.node.stacks.get(r.process.id, ()))
-    delays = [*measured[rank], _explain(rest, [each for each in stacks if start < each.at < end])]
+    stacks = (each for r in ranks if r.node.stacks for each in r.node.stacks.get(r.process.id, ()))
+    meanwhile = [each for each in stacks if start < each.at < end]
+    delays = [*measured.get(rank, ()), _explain(rest, meanwhile)]
     waited_s = sorted(fenced.values())[len(ranks) // 2] - fenced[rank]
     for delay in delays:
         is_awaited = waited_s > thresholds.DELAY_BLAME_SHARE * delay.seconds

@@ -52,7 +52,7 @@ def _same_core(rank: Rank, a: int, b: int) -> bool:
 def find_pair(rank: Rank, window: Window) -> ThreadPair | None:
     """Its cost is 0 while the two share a core."""
     fewest = thresholds.HAND_OFFS_PER_S
-    candidates = [t for t in rank.threads if t.total.slices > fewest and not t.pool.computes]
+    candidates = [t for t in rank.threads if not t.pool.computes and t.total.slices > fewest]
     if len(candidates) < 2:
         return None
     caller, helper = sorted(sorted(candidates, key=_wakeups)[-2:], key=lambda thread: thread.born)

@@ -111,6 +111,15 @@ class Rank:
 
     def __init__(self, number: int, node: Node, processes: list[ProcessHistory]) -> None:
         self.number, self.node, self.processes = number, node, processes
+        if len(processes) == 1:
+            self.outermost = self.mpi_process = self.latest = processes[0]
+            self.threads = processes[0].threads
+        else:
+            self._choose_among(processes)
+        self.process = self.mpi_process.process
+        self.take_times()
+
+    def _choose_among(self, processes: list[ProcessHistory]) -> None:
         self.threads = [thread for each in processes for thread in each.threads]
         # The one that the launcher waits for. A wrapper may have replaced itself by the program.
         self.outermost = [p for p in processes if p.process.id == processes[0].process.id][-1]
@@ -119,20 +128,22 @@ class Rank:
         self.mpi_process = (with_mpi or unprobed or [self.outermost])[0]
         # It differs from that in a script that runs several MPI programs.
         self.latest = with_mpi[-1] if with_mpi else self.mpi_process
-        self.process = self.mpi_process.process
-        self.take_times()
 
     def take_times(self) -> None:
         """From its processes; again if their clock is corrected."""
-        processes, last = self.processes, self.latest.timestamps
-        ends = [each.ended for each in processes if each.ended is not None]
-        self.started = min((t.born for t in self.threads), default=processes[0].started)
+        processes, own = self.processes, self.mpi_process
+        self.started = min([t.born for t in self.threads] or [processes[0].started])
+        self.status = own.status
+        if len(processes) == 1:
+            self.ended, self.seen_until = own.ended, own.seen_until
+            self.timestamps, self.changes = own.timestamps, own.changes
+            return
+        ends, last = [p.ended for p in processes if p.ended is not None], self.latest.timestamps
         self.ended = max(ends) if len(ends) == len(processes) else None
         self.seen_until = max(each.seen_until for each in processes)
-        self.timestamps = self.mpi_process.timestamps._replace(
+        self.timestamps = own.timestamps._replace(
             finalize_entered=last.finalize_entered, finalize_left=last.finalize_left
         )
-        self.status = self.mpi_process.status
         self.changes = [change for each in processes for change in each.changes]
 
     @property
@@ -166,6 +177,8 @@ class Rank:
 
     def cured_at(self, *kinds: str) -> float:
         """When the last change of these kinds was made, if it stayed; otherwise 0."""
+        if not self.changes:
+            return 0.0
         last = max((c for c in self.changes if c.kind in kinds), key=lambda c: c.at, default=None)
         return last.at if last and not last.is_undo else 0.0
 

@@ -11,13 +11,13 @@ from mpiwhy.recording.records import Row
 _NOTHING = Row()
 
 
-class Thread(Struct, eq=False):
+class Thread(Struct, eq=False, gc=False):
     """Threads that replaced each other with the same entry function count as one."""
 
     pool: Pool
     main: bool
     born: float
-    times: list[float] = []
+    times: list[float] = []  # often the same list as that of other threads
     rows: list[Row] = []
 
     @property

@@ -14,6 +14,7 @@ FORMAT = 1
 MAGIC = b"mpiwhy\r\n"
 FILE_HEAD = struct.Struct("<8sI")
 FRAME_HEAD = struct.Struct("<BII")  # kind, length, CRC-32 of the payload, starting from the kind
+WINDOW_BYTES = 8192
 
 _KIND_OF = {kind: number for number, kind in enumerate(KINDS)}
 _encoder = msgspec.msgpack.Encoder()
@@ -36,18 +37,25 @@ class Frame(msgspec.Struct, frozen=True, gc=False):
     at: int
     length: int
     checksum: int
+    beginning: bytes  # of the payload: what was read along with the head, and mostly all of it
 
 
 def frames_in(file: BinaryIO, size: int) -> Iterator[Frame]:
-    at, head_bytes, unpack = FILE_HEAD.size, FRAME_HEAD.size, FRAME_HEAD.unpack
+    """Long payloads are passed over, since most of a large file is never wanted."""
+    at, head_bytes, unpack = FILE_HEAD.size, FRAME_HEAD.size, FRAME_HEAD.unpack_from
     while at + head_bytes <= size:
         file.seek(at)
-        kind, length, checksum = unpack(file.read(head_bytes))
-        at += head_bytes
-        if not length or at + length > size:
+        window, inside = file.read(min(WINDOW_BYTES, size - at)), 0
+        if (last := len(window) - head_bytes) < 0:  # it has shrunk
             return
-        yield Frame(kind, at, length, checksum)
-        at += length
+        while inside <= last:
+            kind, length, checksum = unpack(window, inside)
+            start = inside + head_bytes
+            inside = start + length
+            if not length or at + inside > size:
+                return
+            yield Frame(kind, at + start, length, checksum, window[start:inside])
+        at += inside
 
 
 def fault_in_head(head: bytes, name: str) -> str | None:

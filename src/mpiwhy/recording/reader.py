@@ -6,6 +6,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from sys import intern
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import msgspec
@@ -15,15 +17,20 @@ from mpiwhy.errors import UserError
 from mpiwhy.recording import records
 from mpiwhy.recording.format import FILE_HEAD, Frame, fault_in_head, frames_in
 from mpiwhy.recording.records import KINDS, Checkpoint, Closed, Final, Gap, Node, Sample, Status
-from mpiwhy.recording.secrets import Secrets
+from mpiwhy.recording.secrets import WITHOUT_USERS_TEXT, Secrets
 from mpiwhy.recording.store import LATEST_SUFFIX, SUFFIX, node_files
 
 MAX_FILE_BYTES = 1 << 30
 # Samples hold totals, so a large recording can be read at a coarser grain and lose none.
 DETAIL_BYTES = 6 << 20
+SMALL_BUFFER = 512
 
 _DECODERS = [msgspec.msgpack.Decoder(kind) for kind in KINDS]
+_HAS_USERS_TEXT = [not issubclass(kind, WITHOUT_USERS_TEXT) for kind in KINDS]
 _SAMPLE, _CHECKPOINT = KINDS.index(Sample), KINDS.index(Checkpoint)
+_STATUS = KINDS.index(Status)
+_STATUS_OF = slice(9, 14)  # in its payload: the number of the process, after the key "process"
+_DETAILS = _SAMPLE, _CHECKPOINT
 _CLOSED, _SO_FAR = KINDS.index(Closed), KINDS.index(records.TimingsSoFar)
 R = TypeVar("R", bound=msgspec.Struct)
 # Not those of rows, which are so many that it would slow reading by a tenth.
@@ -40,6 +47,37 @@ _CPU_LISTS_OF: dict[type, Callable[[Any], Iterable[str]]] = {
     records.Neighbours: lambda scan: [each.cpus for each in scan.processes],
     records.Change: lambda change: change.cpus_before + change.cpus_after,
 }
+
+
+@lru_cache(maxsize=16)
+def _without_values(names: tuple[str, ...]) -> dict[str, str]:
+    return dict.fromkeys(names, "")
+
+
+def _share_process(process: records.Process) -> None:
+    process.executable, process.argv = intern(process.executable), [*map(intern, process.argv)]
+    settings = _without_values(tuple(process.settings)).copy()
+    settings.update(zip(settings, map(intern, process.settings.values()), strict=True))
+    process.settings = settings
+
+
+def _share_status(status: Status) -> None:
+    status.library_path = intern(status.library_path)
+    status.library_version = intern(status.library_version)
+
+
+def _share_lanes(lanes: records.Lanes) -> None:
+    for lane in lanes.lanes:
+        lane.library = intern(lane.library)
+
+
+# Ranks have much the same texts, of which a large job should hold only one copy.
+_SHARING: dict[type, Callable[[Any], None]] = {
+    records.Process: _share_process,
+    Status: _share_status,
+    records.Lanes: _share_lanes,
+}
+_NEEDS_MORE = [kind in _CPU_LISTS_OF or kind in _SHARING for kind in KINDS]
 
 
 class Stream:
@@ -65,12 +103,12 @@ class Recording(NamedTuple):
 
 def _thinned(frames: list[Frame], budget: int) -> list[Frame]:
     samples = [frame for frame in frames if frame.kind == _SAMPLE]
-    detail = sum(frame.length for frame in frames if frame.kind in (_SAMPLE, _CHECKPOINT))
+    detail = sum([frame.length for frame in frames if frame.kind in _DETAILS])
     if detail <= budget or not samples:
         return frames
     step = -(-detail // budget)
-    kept = {samples[0], *samples[::-step]}
-    return [frame for frame in frames if frame.kind not in (_SAMPLE, _CHECKPOINT) or frame in kept]
+    kept = {frame.at for frame in (samples[0], *samples[::-step])}
+    return [frame for frame in frames if frame.kind not in _DETAILS or frame.at in kept]
 
 
 def _without_replaced(frames: list[Frame]) -> list[Frame]:
@@ -80,13 +118,49 @@ def _without_replaced(frames: list[Frame]) -> list[Frame]:
     return [frame for frame in frames if frame.kind != _SO_FAR or frame is last]
 
 
-def _decoded(kind: int, payload: bytes) -> msgspec.Struct:
+def _with_last_statuses(frames: list[Frame]) -> list[Frame]:
+    """One whose beginning was cut off stays, as it cannot be told whose it is."""
+    told = (f for f in frames if f.kind == _STATUS and len(f.beginning) >= _STATUS_OF.stop)
+    last: dict[bytes, int] = {}
+    replaced = set()
+    for frame in told:
+        replaced.add(last.get(key := frame.beginning[_STATUS_OF]))
+        last[key] = frame.at
+    return [frame for frame in frames if frame.at not in replaced]
+
+
+def _finish(record: msgspec.Struct) -> None:
     """Raises ValueError for what no agent writes."""
-    record: msgspec.Struct = _DECODERS[kind].decode(payload)
     if cpu_lists_of := _CPU_LISTS_OF.get(type(record)):
         for cpus in cpu_lists_of(record):
             parse_cpus(cpus)
-    return record
+    if share := _SHARING.get(type(record)):
+        share(record)
+
+
+def _add_frames(
+    stream: Stream, file: BinaryIO, frames: list[Frame], secrets: Secrets | None
+) -> Frame | None:
+    """Returns the damaged frame at which it stopped."""
+    lists, kinds, crc32 = [*map(stream.all, KINDS)], len(KINDS), zlib.crc32
+    for frame in frames:
+        kind, payload = frame.kind, frame.beginning
+        if len(payload) < frame.length:
+            file.seek(frame.at)
+            payload = file.read(frame.length)
+        if crc32(payload, kind) != frame.checksum:
+            return frame
+        if kind < kinds:
+            try:
+                record = _DECODERS[kind].decode(payload)
+                if _NEEDS_MORE[kind]:
+                    _finish(record)
+                if _HAS_USERS_TEXT[kind] and secrets:
+                    record = secrets.masked(record)
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                return frame
+            lists[kind].append(record)
+    return None
 
 
 def _read_stream(
@@ -104,22 +178,20 @@ def _read_stream(
         return stream, damage
     frames = list(frames_in(file, size))
     end = frames[-1].at + frames[-1].length if frames else FILE_HEAD.size
-    for frame in _thinned(_without_replaced(frames), budget):
-        file.seek(frame.at)
-        payload = file.read(frame.length)
-        try:
-            if zlib.crc32(payload, frame.kind) != frame.checksum:
-                raise msgspec.DecodeError
-            if frame.kind < len(_DECODERS):
-                record = _decoded(frame.kind, payload)
-                stream.add(secrets.masked(record) if secrets else record)
-        except (msgspec.DecodeError, ValueError, RecursionError):
-            return stream, f"it is damaged at byte {frame.at}"
+    current = _without_replaced(frames)
+    wanted = _thinned(current, budget)
+    brief, is_large = Stream(), wanted is not current
+    # In a damaged file, the statuses that were replaced may be the last that can be read.
+    if is_large and not _add_frames(brief, file, _with_last_statuses(wanted), secrets):
+        stream = brief
+    elif damaged := _add_frames(stream, file, wanted, secrets):
+        return stream, f"it is damaged at byte {damaged.at}"
     return stream, None if end == size and frames else f"it is cut short at byte {end}"
 
 
 def _open(path: str, in_memory: Mapping[str, bytes]) -> BinaryIO:
-    return io.BytesIO(in_memory[path]) if path in in_memory else open(path, "rb")
+    """Python's own buffer has the size of a block, which is megabytes on parallel file systems."""
+    return io.BytesIO(in_memory[path]) if path in in_memory else open(path, "rb", SMALL_BUFFER)
 
 
 def read_heartbeat(path: str, in_memory: Mapping[str, bytes]) -> Stream:
@@ -169,7 +241,7 @@ def read_files(paths: Sequence[str], in_memory: Mapping[str, bytes]) -> Recordin
 def _read_head(path: str) -> Node | None:
     """Whose file it is, without reading the rest."""
     try:
-        with open(path, "rb") as file:
+        with _open(path, {}) as file:
             first = next(frames_in(file, os.fstat(file.fileno()).st_size), None)
             file.seek(0)
             head = file.read(min(first.at + first.length, DETAIL_BYTES) if first else 0)

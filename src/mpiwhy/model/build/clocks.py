@@ -4,6 +4,8 @@ Wall clocks are trusted until the job contradicts them. Ranks leave Init and Fin
 a node that seems late or early at both has a clock that is off.
 """
 
+from operator import attrgetter
+
 from mpiwhy.model.build.jobs import JobGroup
 from mpiwhy.model.build.nodes import NodeBuilder
 from mpiwhy.model.build.ranks import NodeGroup
@@ -15,8 +17,8 @@ PAST_LAUNCHER_S = 0.25  # a rank can be seen to have gone this much later than i
 
 
 def _last(group: NodeGroup, name: Timestamp) -> float | None:
-    ranks = (rank for rank in group.ranks if rank.status.world_size != 1)
-    return max((at for rank in ranks if (at := getattr(rank.timestamps, name))), default=None)
+    times = [rank.timestamps for rank in group.ranks if rank.status.world_size != 1]
+    return max(filter(None, map(attrgetter(name), times)), default=None)
 
 
 def _error(group: NodeGroup, reference: NodeGroup) -> float | None:

@@ -1,7 +1,11 @@
 """Makes one node out of the files of its agents, of which there can be several in turn."""
 
+from bisect import bisect_left
+from collections import defaultdict
+from functools import cache, partial
 from itertools import chain
 from math import inf
+from operator import itemgetter
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -22,6 +26,8 @@ _SAMPLED = (
     *("watched_ms", "waiting_ms", "polling_ms", "unyielding_ms", "resting_ms"),
     *("code_samples", "spin_samples", "mpi_samples"),
 )
+_Reading = tuple[float, list[records.Row]]
+_TIME = itemgetter(0)
 
 
 def _move_process(process: ProcessHistory, by: float) -> None:
@@ -31,14 +37,17 @@ def _move_process(process: ProcessHistory, by: float) -> None:
     process.timestamps = Timestamps._make([at and at + by for at in process.timestamps])
     if waiting := process.status.waiting:
         process.status = replace(process.status, waiting=replace(waiting, since=waiting.since + by))
-    process.changes = [replace(change, at=change.at + by) for change in process.changes]
+    if process.changes:
+        process.changes = [replace(change, at=change.at + by) for change in process.changes]
     if process.timed:
         process.timed.clock_offset += by
     for wait in process.waits:
         wait.at += by
+    times, moved = None, []
     for thread in process.threads:
-        thread.born += by
-        thread.times = [at + by for at in thread.times]
+        if thread.times is not times:
+            times, moved = thread.times, [at + by for at in thread.times]
+        thread.born, thread.times = thread.born + by, moved
 
 
 class NodeBuilder(Struct, eq=False):
@@ -90,22 +99,42 @@ def _ancestors(
     return found
 
 
+def _threads(lanes: list[records.Lane], readings: list[_Reading]) -> list[Thread]:
+    """Those that are in every reading share one list of times."""
+    times, rows = zip(*readings, strict=True) if readings else ((), ())
+    shared = list(times)
+    in_all = [*zip(*rows, strict=False)]
+    threads = []
+    for at, lane in enumerate(lanes):
+        born = lane.born
+        if at < len(in_all) and born < times[0]:
+            own_times, own_rows = shared, list(in_all[at])
+        else:
+            own = [each for each in readings if each[0] > born and at < len(each[1])]
+            own_times, own_rows = [each[0] for each in own], [each[1][at] for each in own]
+        threads.append(Thread(_pool(lane), lane.main, born, own_times, own_rows))
+    return threads
+
+
 def _add_threads(processes: dict[int, ProcessHistory], stream: Stream) -> None:
+    lanes: defaultdict[int, list[records.Lane]] = defaultdict(list)
     for slots in stream.all(records.Lanes):
-        if each := processes.get(slots.process):
-            each.threads += [Thread(_pool(slot), slot.main, slot.born) for slot in slots.lanes]
-    samples = stream.all(records.Sample)
-    readings = [records.Checkpoint(n, s.at, rows) for s in samples for n, rows in s.rows.items()]
-    readings += stream.all(records.Checkpoint)
+        lanes[slots.process] += slots.lanes
+    readings: defaultdict[int, list[_Reading]] = defaultdict(list)
+    for sample in stream.all(records.Sample):
+        for number, rows in sample.rows.items():
+            readings[number].append((sample.at, rows))
+    for checkpoint in stream.all(records.Checkpoint):
+        readings[checkpoint.process].append((checkpoint.at, checkpoint.rows))
     finals = {final.process: final for final in stream.all(records.Final)}
-    readings = [r for r in readings if r.process not in finals or r.at < finals[r.process].at]
-    for reading in sorted([*readings, *finals.values()], key=lambda r: r.at):
-        if each := processes.get(reading.process):
-            each.seen_until = max(each.seen_until, reading.at)
-            for thread, row in zip(each.threads, reading.rows, strict=False):
-                if reading.at > thread.born:
-                    thread.times.append(reading.at)
-                    thread.rows.append(row)
+    for number, each in processes.items():
+        own = readings[number]
+        own.sort(key=_TIME)
+        if final := finals.get(number):
+            own[bisect_left(own, final.at, key=_TIME) :] = [(final.at, final.rows)]
+        if own and own[-1][0] > each.seen_until:
+            each.seen_until = own[-1][0]
+        each.threads = _threads(lanes[number], own)
 
 
 def _add_facts(
@@ -150,6 +179,7 @@ def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[Proc
     statuses = {each.process: each for each in stream.all(records.Status)}
     gone = ends_in(stream)
     processes = {}
+    ancestors_of = cache(partial(_ancestors, known=ancestors))
     for process in stream.all(records.Process):
         status = statuses.get(process.number) or records.Status(process.number, {})
         timestamps = Timestamps._make(map(status.moments.get, Timestamps._fields))
@@ -157,7 +187,7 @@ def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[Proc
             process=process,
             status=replace(status, moments={}),  # so that none is read on the wrong clock
             timestamps=timestamps,
-            ancestors=_ancestors(process.parent, ancestors),
+            ancestors=ancestors_of(process.parent),
             started=process.id[1],
             ended=timestamps.exited or gone.get(process.id),
             seen_until=process.id[1],
@@ -170,6 +200,7 @@ def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[Proc
 
 def _continue_thread(thread: Thread, later: Thread) -> None:
     base, since = thread.total, thread.times[-1] if thread.times else thread.born
+    thread.times = list(thread.times)  # other threads may share it
     for time, row in zip(later.times, later.rows, strict=True):
         if time > since:
             sums = {name: getattr(row, name) + getattr(base, name) for name in _SAMPLED}

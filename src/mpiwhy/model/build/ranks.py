@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -43,14 +45,31 @@ class NodeGroup(Struct, eq=False, kw_only=True):
         return min(rank.started for rank in self.ranks)
 
 
-def _outermost_id(process: ProcessHistory) -> records.ProcessId:
-    """Of the process that the launcher or its daemon started."""
-    top = process.process.id
-    for ancestor in process.ancestors:
-        if programs.is_launcher_or_daemon(ancestor.executable, ancestor.argv):
-            break
-        top = ancestor.id
-    return top
+class _Above(NamedTuple):
+    """Of the processes that have one parent."""
+
+    launcher: records.Ancestor | None = None
+    daemon: records.Ancestor | None = None
+    outermost: records.ProcessId | None = None  # that either started, unless that is the process
+
+
+_NOTHING_ABOVE = _Above()
+
+
+def _above(ancestors: list[records.Ancestor]) -> _Above:
+    # What lies above a scheduler's daemon started that scheduler, not this rank.
+    own = takewhile(lambda a: not is_scheduler_daemon(os.path.basename(a.executable)), ancestors)
+    below = [*takewhile(lambda a: not _starts_ranks(a.executable, *a.argv), ancestors)]
+    return _Above(
+        next((a for a in own if programs.is_launcher(a.executable, a.argv)), None),
+        next((a for a in ancestors if programs.is_daemon(a.executable)), None),
+        below[-1].id if below else None,
+    )
+
+
+@lru_cache(maxsize=256)  # most ranks run the same command
+def _starts_ranks(executable: str, *argv: str) -> bool:
+    return programs.is_launcher_or_daemon(executable, list(argv))
 
 
 def _daemon_starters(builder: NodeBuilder) -> set[records.ProcessId | None]:
@@ -58,7 +77,8 @@ def _daemon_starters(builder: NodeBuilder) -> set[records.ProcessId | None]:
     seen: list[records.Process | records.Ancestor] = []
     for each in builder.processes.values():
         seen += [each.process, *each.ancestors]
-    daemons = [each for each in seen if programs.is_daemon(each.executable)]
+    names = set(filter(programs.is_daemon, {each.executable for each in seen}))
+    daemons = [each for each in seen if each.executable in names]
     return {each.id for each in daemons} | {each.parent for each in daemons}
 
 
@@ -76,20 +96,19 @@ def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[Node
     members: dict[tuple[NodeGroup, int], list[ProcessHistory]] = {}
     outermost: dict[object, dict[records.ProcessId | None, int]] = {}
     launched: set[Identity | None] = set()
+    above: dict[int, _Above] = {}  # by the list of ancestors, which siblings share
+    commands: set[tuple[object, ...]] = set()
     daemon_starters = _daemon_starters(builder)
     for each in builder.processes.values():
         identity = identify(each.process.settings, inherited) or _identity_in_its_world(each)
         uses_mpi = bool(each.timestamps.init_entered)
         may_be_a_rank = uses_mpi or (identity and each.process.id not in daemon_starters)
-        is_launcher = programs.is_launcher_or_daemon(each.process.executable, each.process.argv)
-        if is_launcher or not may_be_a_rank:
+        if not may_be_a_rank or _starts_ranks(each.process.executable, *each.process.argv):
             node.other_threads += each.threads
             continue
-        above = each.ancestors if identity else []
-        # What lies above a scheduler's daemon started that scheduler, not this rank.
-        own = takewhile(lambda a: not is_scheduler_daemon(os.path.basename(a.executable)), above)
-        launcher = next((a for a in own if programs.is_launcher(a.executable, a.argv)), None)
-        daemon = next((a for a in above if programs.is_daemon(a.executable)), None)
+        if identity and id(each.ancestors) not in above:
+            above[id(each.ancestors)] = _above(each.ancestors)
+        launcher, daemon, wrapper = above[id(each.ancestors)] if identity else _NOTHING_ABOVE
         if starter := launcher or daemon:
             launched.add(identity)
         elif identity in launched and not uses_mpi:
@@ -100,15 +119,18 @@ def group_ranks(builder: NodeBuilder, inherited: Mapping[str, str]) -> list[Node
             # Under Hydra a spawned job has its parent's variables, and may have its daemon too.
             kind = identity[:2], identity.size, starter and starter.id
             tops = outermost.setdefault((kind, identity.rank), {})
-            top = _outermost_id(each) if starter else None
+            top = wrapper or each.process.id if starter else None
             key = kind, tops.setdefault(top, len(tops))
         if key not in groups:
             process = LauncherProcess(launcher, builder) if launcher else None
             groups[key] = NodeGroup(
                 builder=builder, identity=identity, launcher=process, daemon=daemon, first=each
             )
-        groups[key].programs.update(map(os.path.basename, each.process.argv[:2]))
-        members.setdefault((groups[key], identity.rank if identity else 0), []).append(each)
+        group = groups[key]
+        if (command := (group, *each.process.argv[:2])) not in commands:
+            commands.add(command)
+            group.programs.update(map(os.path.basename, each.process.argv[:2]))
+        members.setdefault((group, identity.rank if identity else 0), []).append(each)
     for (group, number), processes in members.items():
         group.ranks.append(rank := Rank(number, node, processes))
         node.ranks.append(rank)

@@ -5,6 +5,7 @@ Every record passes through here as it is stored, and again as it is read.
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain, filterfalse
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, structs
@@ -21,10 +22,11 @@ from mpiwhy.recording.secrets.names import (
 
 MOST_NAMED = 1000  # a log can have another token in every line
 MOST_SEARCHED_FOR = 200
+MOST_HARMLESS = 10_000
 T = TypeVar("T")
 _Span = tuple[int, int, str]  # where a credential starts and ends, and its name
 # The bulk of a recording. These hold counters, and names from the kernel or from programs' files.
-_WITHOUT_USERS_TEXT = (
+WITHOUT_USERS_TEXT = (
     *(records.Node, records.Sample, records.Checkpoint, records.Memory, records.Gone),
     *(records.Status, records.Lanes, records.Trace, records.Connections, records.Program),
     *(records.CallSite, records.ScriptSamples, records.MemoryPressure),
@@ -66,6 +68,7 @@ class Secrets:
         self._variables: dict[str, str] = {}  # by value
         self._values: dict[str, str] = {}  # by variable
         self._searched_for: list[str] = []  # values that are masked wherever they stand
+        self._harmless: set[tuple[str, ...]] = set()  # settings and commands, which ranks share
         # `./app $TOKEN` passes a credential with nothing else to tell it by.
         for name in filter(suspicion_of, env):
             if is_secret(name, env[name]) and not wording.MASKED.search(env[name]):
@@ -85,10 +88,11 @@ class Secrets:
         shortest = 8 if suspicion_of(name) >= Suspicion.STRONG else 16
         if looks_random(value, shortest) and len(self._searched_for) < MOST_SEARCHED_FOR:
             self._searched_for.append(value)
+            self._harmless.clear()
         return variable
 
     def _is_suspect(self, text: str) -> bool:
-        return has_hint(text) or any(value in text for value in self._searched_for)
+        return has_hint(text) or any(map(text.__contains__, self._searched_for))
 
     def _replaced(self, text: str, spans: Sequence[_Span]) -> str:
         places, blanked = list(spans), _blanked(text)
@@ -138,12 +142,26 @@ class Secrets:
         text = lines.decode(errors="surrogateescape")
         return self.in_prose(text).encode(errors="surrogateescape")
 
+    def _in_process(self, process: records.Process) -> Struct:
+        """Only what sets it apart from earlier ones is looked at, unless that is suspect."""
+        groups = ("cgroups", "", process.cpuset or "", *process.quotas)
+        parts = [("command", "", "", *process.argv), groups, *process.settings.items()]
+        new = [*filterfalse(self._harmless.__contains__, parts)]
+        is_suspect = self._is_suspect(" ".join(chain.from_iterable(new)))
+        masked = self._in_fields(process) if is_suspect else process
+        if masked is process and len(self._harmless) < MOST_HARMLESS:
+            self._harmless.update(new)
+        return masked
+
     def _in_struct(self, struct: Struct) -> Struct:
-        if isinstance(struct, _WITHOUT_USERS_TEXT):
-            return struct
         if isinstance(struct, records.Timing):  # only the names of its files are text
-            is_suspect = struct.files and self._is_suspect(" ".join(f.name for f in struct.files))
+            is_suspect = struct.files and self._is_suspect(" ".join([f.name for f in struct.files]))
             return structs.replace(struct, files=self._in(struct.files)) if is_suspect else struct
+        if isinstance(struct, records.Process):
+            return self._in_process(struct)
+        return struct if isinstance(struct, WITHOUT_USERS_TEXT) else self._in_fields(struct)
+
+    def _in_fields(self, struct: Struct) -> Struct:
         if isinstance(struct, records.TextFile):
             struct = structs.replace(struct, text=self._mask("file", [struct.text])[0])
         changes = {}
@@ -154,10 +172,10 @@ class Secrets:
         return structs.replace(struct, **changes) if changes else struct
 
     def _in(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self.in_prose(value)
         if isinstance(value, Struct):
             return self._in_struct(value)
+        if isinstance(value, str):
+            return self.in_prose(value)
         if isinstance(value, list):
             is_command = all(isinstance(each, str) for each in value)
             return self.in_words(value) if is_command else [*map(self._in, value)]

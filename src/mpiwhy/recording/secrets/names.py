@@ -55,7 +55,10 @@ _ABSOLUTE_PATH = r"/[a-z][a-z\d_.-]*(/|$)"  # base64 can begin with a slash too
 
 def has_hint(text: str) -> bool:
     lowered = text.lower().replace("path", "")
-    return any(hint in lowered for hint in _HINTS)
+    for hint in _HINTS:  # noqa: SIM110 - it runs for every rank, and `any` takes thrice as long
+        if hint in lowered:
+            return True
+    return False
 
 
 def _suspicion_of_words(words: list[str]) -> Suspicion:
