@@ -9,6 +9,7 @@ from pathlib import Path
 from bench.overhead import cpu_s
 from bench.pairs import seconds_and_megabytes, spread
 from tests.support.generated import write_cluster
+from tests.support.generated_timings import Program
 from tests.support.jobs import MPIWHY, environment, started
 from tests.support.stacks import STACKS
 
@@ -18,23 +19,37 @@ def _report(*arguments):
 
 
 def large_report():
-    """8,192 ranks of 8 threads on 256 nodes for ten minutes, against 832 ranks on 26."""
+    """65,536 ranks on 512 nodes for ten minutes, one of them slow, against 8,192 ranks on 64.
+    The recording takes 3 GB."""
+    program = Program(halo=True, slow_ranks={5000: 1.5})
+    with tempfile.TemporaryDirectory() as scratch:
+        large, small = (
+            write_cluster(Path(scratch, str(n)), n, ranks=128, threads=1, program=program)
+            for n in (512, 64)
+        )
+        for options in ([], ["--json", Path(scratch, "report.json")]):
+            pairs = [(_report(large, *options), _report(small, *options)) for _ in range(3)]
+            seconds = statistics.median(big[0] for big, _ in pairs)
+            growth = spread([big[0] / little[0] for big, little in pairs], 1)
+            print(
+                f"{' '.join(['report', *options[:1]])}, 65,536 ranks: {seconds:.1f} s, "
+                f"{max(big[1] for big, _ in pairs):.0f} MB; times the eighth: {growth}"
+            )
+
+
+def faulty_threads_report():
+    """8,192 ranks of 8 threads on 256 nodes for ten minutes."""
     for title, faulty in (("one node faulty", {7}), ("every node faulty", range(256))):
         with tempfile.TemporaryDirectory() as scratch:
-            large, small = (
-                write_cluster(Path(scratch, str(n)), n, confined=faulty) for n in (256, 26)
-            )
-            pairs = [(_report(large), _report(small)) for _ in range(3)]
-        seconds = statistics.median(big[0] for big, _ in pairs)
-        growth = spread([big[0] / little[0] for big, little in pairs], 1)
-        print(
-            f"report, {title}: {seconds:.1f} s, {pairs[0][0][1]:.0f} MB; times the tenth: {growth}"
-        )
+            write_cluster(scratch, 256, confined=faulty, program=Program())
+            runs = [_report(scratch) for _ in range(3)]
+        seconds = statistics.median(s for s, _ in runs)
+        print(f"report, 8,192 ranks of 8 threads, {title}: {seconds:.1f} s, {runs[0][1]:.0f} MB")
 
 
 def large_page():
     with tempfile.TemporaryDirectory() as scratch:
-        large = write_cluster(Path(scratch, "large"), 256, confined={7})
+        large = write_cluster(Path(scratch, "large"), 256, confined={7}, program=Program())
         for name, options in (("page.html", []), ("page.html", ["--redact"]), ("a.trace", [])):
             file = Path(scratch, name)
             runs = [_report(large, "--output", file, *options) for _ in range(3)]
@@ -68,6 +83,8 @@ def many_threads():
 
 def day_long_file():
     with tempfile.TemporaryDirectory() as scratch:
-        write_cluster(scratch, 1, ranks=128, threads=8, seconds=86_400.0)
+        write_cluster(
+            scratch, 1, ranks=128, threads=8, seconds=86_400.0, program=Program(halo=True)
+        )
         megabytes = sum(path.stat().st_size for path in Path(scratch).iterdir()) / 1e6
-    print(f"a node's file after 24 hours with 1,024 threads: {megabytes:.1f} MB")
+    print(f"a node's file after 24 hours with 128 ranks of 8 threads: {megabytes:.1f} MB")
