@@ -68,10 +68,11 @@ def test_neither_a_listening_thread_nor_the_scripts_own_pickling_is_time_in_mpi(
 
 @full
 @pytest.mark.parametrize("lab", [list, labs.cluster])
-def test_a_job_that_is_stopped_has_its_account_and_its_cause(lab, tmp_path):
+def test_a_job_that_is_stopped_has_its_account_and_its_cause(lab, shared):
     hosts = "-hosts node2,node3" if lab is labs.cluster else ""
     line = f"mpiexec {hosts} -n 2 ./spending uneven 100"
-    seen = observe(stack_named("mpich-5.0"), line, tmp_path, lab(), options=["--timeout", "3"])
+    stack = stack_named("mpich-5.0")
+    seen = observe(stack, line, shared, lab(), options=["--timeout", "3"])
     assert seen.result["verdict"] == "failed"
     assert (seen.problems, seen.first["culprits"]) == (["load-imbalance"], [0])
     assert "extra_work" in seen.first["code"][0]

@@ -37,5 +37,5 @@ def test_every_file_that_a_guide_names_exists(name):
 
 def test_the_readme_shows_a_real_report(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
-    assert dispatch(["report", str(unpack("inflated-slots", tmp_path))]) == 0
+    assert dispatch(["report", str(unpack("lammps-half-box", tmp_path))]) == 0
     assert f"\n{capsys.readouterr().out}```" in (ROOT / "README.md").read_text()

@@ -32,6 +32,8 @@ EARLY_START_S = 0.001
 WRITTEN_TEXT_SHARE = 0.25
 # A gap between two calls that is shorter, and far shorter than a call, is not what that waits for.
 BRIEF_GAP_S = 1e-6
+# A rank whose calls come too fast to be timed is taken to go on with them for so long.
+RAPID_CALLS_S = 20e-6
 # Assumed between the clocks of two nodes, in a job with no call that shows it. NTP does as well.
 ASSUMED_CLOCK_ERROR_S = 0.001
 # So many instants of ranks are judged in a run, and at least so many in each of its jobs. That
@@ -45,6 +47,8 @@ FEWEST_INSTANTS = 100
 LONGEST_CHAIN_RANKS = 48
 # The noise among ranks is estimated if there are so many.
 FEWEST_RANKS_FOR_NOISE = 16
+# The work of equal ranks deviates by up to this share in a step: 5 % by rank and 5 % by step.
+NOISE_DEVIATION = 0.07
 # If ranks wait this much for a CPU, their time in MPI tells of that and not of their messages.
 QUEUED_JOB_SHARE = 0.1
 # Below that, a rank that waits for a CPU is taken to hold up so many others meanwhile.
@@ -65,6 +69,8 @@ AWAITED_SHARE = 0.15
 CULPRIT_SHARE = 0.4
 # The same ranks are always late if their surplus of work explains this share of the waiting.
 STEADY_SHARE = 0.5
+# The late ranks are those above a gap of this share of that surplus, if there is one.
+CLEAR_GAP_SHARE = 0.25
 # A node is slow if this share of its ranks, and no others, are late.
 SLOW_NODE_SHARE = 0.75
 # A section is serial if other ranks spend less than this share as long in its code, and it comes at

@@ -12,7 +12,7 @@ from mpiwhy.supervisor.start.command import HIDDEN_FROM_PYTHON, IGNORED_SIGNAL
 
 HERE = Path(__file__).parent
 # Those of `mpiwhy run`, for finding the command without Python. A test holds them to its parser.
-GATE_OPTIONS = ("--fail-on", "--max", "--baseline")
+GATE_OPTIONS = ("--fail-on", "--max", "--min", "--baseline")
 OPTIONS_WITH_VALUES = (
     *("--json", "--out", "--idle", "--hang-after", "--timeout", "--config"),
     *(*GATE_OPTIONS, "--ignore", "--tolerance"),

@@ -12,7 +12,7 @@ from mpiwhy.linux import procfs, tools
 from mpiwhy.recording.records import Frame
 
 ENDING_S = 0.3
-_FRAME = re.compile(r"(.*) \((.*):(\d+)\)")
+_FRAME = re.compile(r"(.*?) \((.*):(\d+)\)")
 _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[\d.]*t?/|^<frozen ")
 
 

@@ -100,7 +100,7 @@ def _file(file: File, ranks: int) -> FileResult:
 
 
 def files(account: Account) -> list[FileResult]:
-    return [_file(file, len(account.ranks)) for file in files_of(account)[:MOST_FILES]]
+    return [_file(file, len(account.ranks)) for file in files_of(account, MOST_FILES)]
 
 
 def unexplained_time(context: RuleContext) -> list[Gap]:

@@ -1,8 +1,8 @@
 """The account of a job's run phase: where each rank's time went, and how efficient that was."""
 
 from functools import cached_property
-from itertools import pairwise
 from math import log, sqrt
+from operator import sub
 from statistics import fmean, median
 
 from msgspec import Struct
@@ -46,12 +46,24 @@ def mean_of(splits: list[TimeSplit]) -> TimeSplit:
     return TimeSplit(*map(fmean, zip(*map(astuple, splits), strict=True)))
 
 
-def beyond_noise(seconds: list[float]) -> float:
-    """The largest, less what noise alone would add to the largest of so many equals."""
+def most_noise_s(seconds: list[float]) -> float:
+    """How far noise alone can put the last of so many equals behind their mean."""
     if len(seconds) < thresholds.FEWEST_RANKS_FOR_NOISE:
-        return max(seconds)
-    deviation = 1.05 * median(abs(b - a) for a, b in pairwise(seconds))  # of a normal distribution
-    return max(fmean(seconds), max(seconds) - sqrt(2 * log(len(seconds))) * deviation)
+        return 0.0
+    return sqrt(2 * log(len(seconds))) * thresholds.NOISE_DEVIATION * fmean(seconds)
+
+
+def noise_s(seconds: list[float]) -> float:
+    """How far it does, by the differences between successive ones."""
+    if not (most_s := most_noise_s(seconds)):
+        return 0.0
+    deviation = 1.05 * median(map(abs, map(sub, seconds, seconds[1:])))  # of a normal distribution
+    return min(sqrt(2 * log(len(seconds))) * deviation, most_s)
+
+
+def beyond_noise(seconds: list[float]) -> float:
+    """The largest, less what noise adds to it."""
+    return max(fmean(seconds), max(seconds) - noise_s(seconds))
 
 
 def _hands_out_work(rank: Rank, timed: Timed, spending: Spending, seconds: float) -> bool:

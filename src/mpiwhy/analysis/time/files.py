@@ -1,11 +1,14 @@
 """The files of a job, with what its ranks asked of each."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from heapq import nsmallest
 
 from msgspec import Struct, field
 
 from mpiwhy.activities import REQUESTS
 from mpiwhy.analysis.time.account import Account
+from mpiwhy.recording.records import FileUse
 
 READ, WRITE, OPEN, CLOSE, SYNC, LOCK = range(len(REQUESTS))
 
@@ -31,26 +34,37 @@ class File(Struct):
         return (self.read_bytes + self.written_bytes) / count if count else None
 
 
-def files_of(account: Account) -> list[File]:
-    """The slowest first. Formatting, and the work of I/O libraries, is not in their time."""
-    files: dict[str, File] = {}
+def _uses(account: Account) -> Iterator[tuple[int, FileUse, float]]:
+    """Each with its rank, and the time of its requests that came too fast to be timed."""
     for rank, all_timed, spending in zip(
         account.ranks, account.all_timed, account.spendings, strict=True
     ):
         if not (uses := [use for timed in all_timed for use in timed.record.files]):
             continue
-        # Requests that came too fast to be timed share what is left of the rank's time in I/O.
-        all_s = spending.io + spending.mpi_io - spending.formatting - spending.in_io_libraries
-        left_s = max(0.0, all_s - sum(sum(use.seconds) for use in uses))
-        each_s = left_s / max(sum(use.untimed for use in uses), 1)
+        each_s = 0.0
+        if untimed := sum([use.untimed for use in uses]):  # they share the rest of its time in I/O
+            all_s = spending.io + spending.mpi_io - spending.formatting - spending.in_io_libraries
+            each_s = max(0.0, all_s - sum(sum(use.seconds) for use in uses)) / untimed
         for use in uses:
-            file = files.get(use.name) or files.setdefault(use.name, File(use.name))
+            yield rank.number, use, each_s * use.untimed
+
+
+def files_of(account: Account, most: int | None = None) -> list[File]:
+    """The slowest first. Formatting, and the work of I/O libraries, is not in their time."""
+    uses = list(_uses(account))
+    less_s: defaultdict[str, float] = defaultdict(float)  # negative, to put the slowest first
+    for _, use, untimed_s in uses:
+        less_s[use.name] -= sum(use.seconds) + untimed_s
+    slowest = nsmallest(most or len(less_s), zip(less_s.values(), less_s, strict=True))
+    files = {name: File(name) for _, name in slowest}
+    for rank, use, untimed_s in uses:
+        if file := files.get(use.name):
             file.read_bytes += use.read_bytes
             file.written_bytes += use.written_bytes
-            untimed_s = each_s * use.untimed / max(sum(use.requests), 1)
+            each_s = untimed_s / (sum(use.requests) or 1)
             for kind, count in enumerate(use.requests):
                 if count:
                     file.requests[kind] += count
-                    file.seconds[kind] += use.seconds[kind] + untimed_s * count
-            file.rank_s[rank.number] += sum(use.seconds) + each_s * use.untimed
+                    file.seconds[kind] += use.seconds[kind] + each_s * count
+            file.rank_s[rank] += sum(use.seconds) + untimed_s
     return sorted(files.values(), key=lambda file: (-file.all_s, file.name))

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from functools import cache
 
-from mpiwhy.activities import LEFT_OPEN, Activity, SiteFlag, activity_of, left_code
+from mpiwhy.activities import LEFT_BRIEF, LEFT_OPEN, Activity, SiteFlag, activity_of, left_code
 from mpiwhy.analysis import thresholds
 from mpiwhy.model.run import Rank
 from mpiwhy.model.timing import Places, Timed
@@ -92,8 +92,12 @@ class Instants:
         working = self.states.translate(table_of({WORKING: 255}))
         others = self.states.translate(table_of(dict.fromkeys((IN_IO, ASLEEP, PACKING), 255)))
         brief = left_code(thresholds.BRIEF_GAP_S)
-        at_least = self.left.translate(bytes(max(byte, brief) for byte in range(256)))
+        at_least = self.left.translate(bytes(byte and max(byte, brief) for byte in range(256)))
         self.arrivals = _either(_both(self.left, working), _both(at_least, others))
+        # Nor has a rank arrived that is in the middle of many rapid calls, of whatever kind.
+        known = self.states.translate(table_of({UNKNOWN: 0}, otherwise=255))
+        rapid = self.left.translate(table_of({LEFT_BRIEF: left_code(thresholds.RAPID_CALLS_S)}))
+        self.arrivals = _either(self.arrivals, _both(rapid, known))
         doubt_s = _clock_doubt_s(ranks, timed, self.period_s)
         self.clock_doubt = left_code(doubt_s) if doubt_s else 0
         self.arrival_times = cache(self._arrival_times)

@@ -5,8 +5,8 @@ others. The instants would mislead there, as a rank that writes first and comput
 waited for while it computes. They decide only where the lateness wanders.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.time import instants as state
-from mpiwhy.analysis.time.account import Account, beyond_noise
+from mpiwhy.analysis.time.account import Account, beyond_noise, most_noise_s, noise_s
 
 
 class Reasons(NamedTuple):
@@ -50,13 +50,7 @@ def _own_reasons(account: Account, rows: list[int]) -> Reasons:
 
 
 def _reasons_at_instants(account: Account, rows: set[int]) -> Reasons:
-    by_state: defaultdict[int, float] = defaultdict(float)
-    for (row, site), cells in account.waits.blame.items():
-        if row in rows:
-            timed = account.timed[row]
-            by_state[account.instants.states_of(timed.places, timed.record.site_numbers)[site]] += (
-                cells
-            )
+    by_state = account.waits.blame_by_state
     # Instants do not show whether a rank that seemed to work had a CPU, and its memory.
     own = _own_reasons(account, list(rows)) if rows else Reasons()
     working = Reasons(own.work, 0.0, own.paging, own.queued).scaled_to(by_state[state.WORKING])
@@ -77,15 +71,24 @@ def _wandering(account: Account, rows: set[int], waiting_s: float) -> Reasons:
     found = _reasons_at_instants(account, rows).scaled_to(waiting_s)
     queued_s = held_up_s(account, (each.queued_outside for each in account.spendings))
     moved_s = max(0.0, min(found.work, queued_s - found.queued))
-    return found._replace(work=found.work - moved_s, queued=found.queued + moved_s)
+    is_noise = found.work - moved_s <= most_noise_s([each.compute for each in account.spendings])
+    work_s = 0.0 if is_noise else found.work - moved_s
+    return found._replace(work=work_s, queued=found.queued + moved_s)
+
+
+def _dividing_line(seconds: list[float], mean_s: float, surplus_s: float) -> float:
+    """Between the late ranks and the others: at a clear gap, so that no group of equals is cut."""
+    gaps = (
+        (b - a, b) for a, b in pairwise(sorted(seconds)) if mean_s < b <= mean_s + surplus_s * 1.001
+    )
+    width_s, above_s = max(gaps, default=(0.0, 0.0))
+    return above_s if width_s >= thresholds.CLEAR_GAP_SHARE * surplus_s else mean_s + surplus_s / 2
 
 
 def lateness_in(account: Account) -> Lateness:
     waits = account.waits
     rows = [row for row in range(len(account.ranks)) if row not in account.dispatchers]
-    blame = dict.fromkeys(range(len(account.ranks)), 0.0)
-    for (row, _), cells in waits.blame.items():
-        blame[row] += cells
+    blame = dict(enumerate(waits.blame))
     all_s, guessed_s = sum(account.splits[row].waiting for row in rows), account.guessed_waiting_s
     blamed_share = 1 - waits.blameless / max(sum(blame.values()) + waits.blameless, 1)
     waiting_s = (guessed_s + max(0.0, all_s - guessed_s) * blamed_share) / len(rows)
@@ -101,7 +104,8 @@ def lateness_in(account: Account) -> Lateness:
     surplus_s = beyond_noise([busy[row] for row in awaited]) - mean_s
     is_steady = surplus_s > 0 and surplus_s >= thresholds.STEADY_SHARE * waiting_s
     if is_steady:
-        culprits = [row for row in awaited if busy[row] >= mean_s + surplus_s / 2]
+        least_s = _dividing_line([busy[row] for row in rows], mean_s, surplus_s)
+        culprits = [row for row in awaited if busy[row] >= least_s]
     else:
         least_blame = thresholds.CULPRIT_SHARE * most_blame
         culprits = [row for row in awaited if blame[row] >= least_blame and blame[row]]
@@ -115,6 +119,9 @@ def lateness_in(account: Account) -> Lateness:
     steady = Reasons(*(max(0.0, a - b) for a, b in zip(own, usual, strict=True))).scaled_to(
         steady_s
     )
+    # Even with the work shared out, some rank would be the last.
+    left_s = noise_s([account.spendings[row].compute for row in others])
+    steady = steady._replace(work=max(0.0, steady.work - left_s))
     rest = _wandering(account, blamed, waiting_s - steady_s)
     return Lateness(
         culprits, others, True, Reasons(*map(sum, zip(steady, rest, strict=True))), blame

@@ -38,9 +38,10 @@ class Waits(Struct):
     tallies: list[Tally]  # by row
     cell_s: float  # of one rank's time, that a judged cell stands for
     is_sparse: bool  # too few cells of each rank were judged to tell the ranks apart
-    # By row and byte of `Instants.sites`: the cells in which others waited for it there.
-    blame: dict[tuple[int, int], float]
-    by_site: Counter[tuple[int, int, bool]]  # likewise its own cells, and whether it waited
+    blame: list[float]  # by row: the cells in which others waited for it
+    blame_by_state: defaultdict[int, float]  # likewise, by what it was doing
+    # By row, byte of `Instants.sites` and whether it waited: its own cells.
+    by_site: Counter[tuple[int, int, bool]]
     blameless: int = 0  # cells that waited for no rank of the job
     with_neighbours: int = 0  # cells that waited in a call between neighbours
 
@@ -107,9 +108,12 @@ def _blame_all_that_arrive(
     in_time = instants.column(instants.arrivals, column).translate(
         bytes(0 < byte <= latest for byte in range(256))
     )
-    share, sites = cells / max(in_time.count(1), 1), instants.column(instants.sites, column)
-    for place in compress(enumerate(sites), in_time):
-        waits.blame[place] += share
+    states = bytes(compress(instants.column(instants.states, column), in_time))
+    share, blame = cells / max(len(states), 1), waits.blame
+    for doing in set(states):
+        waits.blame_by_state[doing] += share * states.count(doing)
+    for row in compress(range(len(in_time)), in_time):
+        blame[row] += share
 
 
 def find_waits(
@@ -127,7 +131,7 @@ def find_waits(
         stride += 1
     is_sparse = stride > 1 and count / stride < thresholds.FEWEST_INSTANTS
     tallies, cell_s = [Tally() for _ in ranks], stride * instants.period_s
-    waits = Waits(tallies, cell_s, is_sparse, defaultdict(float), Counter())
+    waits = Waits(tallies, cell_s, is_sparse, [0.0] * len(ranks), defaultdict(float), Counter())
     for_anyone: dict[tuple[int, bool], list[int]] = {}  # by column: cells, and the latest end
     for cell in compress(range(0, len(in_calls), stride), in_calls[::stride]):
         row, column = divmod(cell, count)
@@ -152,7 +156,8 @@ def find_waits(
             entry[:] = entry[0] + 1, max(entry[1], left + 1)
         else:
             for other in late:
-                waits.blame[other, instants.sites[other * count + column]] += 1 / len(late)
+                waits.blame[other] += 1 / len(late)
+                waits.blame_by_state[instants.states[other * count + column]] += 1 / len(late)
     for (column, _), (cells, latest) in for_anyone.items():
         _blame_all_that_arrive(instants, column, latest, cells, waits)
     return waits

@@ -94,6 +94,7 @@ def main(arguments: list[str]) -> int:
         recording, policy = _redacted(recording, policy)
         config = config and os.path.basename(config)
     run = build_run(recording)
+    del recording  # what the model does not hold makes room for the analysis
     result = result_of(run, None if options.redact else directory)
     result.gates = gates_of_run(policy, result, run) if policy else []
     is_on_screen = chosen == "text" and options.output == "-" and not only_json

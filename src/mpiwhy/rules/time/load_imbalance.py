@@ -169,6 +169,9 @@ def _observation(costs: Costs, cause: _Cause, code: list[Hotspot]) -> str:
     late = costs.numbers(lateness.culprits)
     if lateness.is_steady:
         found = [f"Waiting for {verb(late, 'it', 'them')} takes {costs.share} of the run."]
+        if len(late) > 2:
+            longest = max(lateness.culprits, key=lambda row: _work_s(account, row))
+            found.append(f"Rank {account.ranks[longest].number} has most to do.")
         if rest := wording.series(each.text for each in code[1:]):
             found.append(f"The rest of {verb(late, 'its', 'their')} surplus is in {rest}.")
     else:
