@@ -4,8 +4,20 @@ import re
 
 import pytest
 
+from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.records import TimingsSoFar
 from tests.support import labs
-from tests.support.jobs import environment, execute, observe, offline, stack_named
+from tests.support.jobs import (
+    MPIWHY,
+    environment,
+    execute,
+    observe,
+    offline,
+    stack_named,
+    started,
+    wait_for,
+)
+from tests.support.judging import judged
 from tests.support.stacks import STACKS
 
 full = pytest.mark.full
@@ -77,6 +89,20 @@ def test_a_job_that_is_stopped_has_its_account_and_its_cause(lab, shared):
     assert (seen.problems, seen.first["culprits"]) == (["load-imbalance"], [0])
     assert "extra_work" in seen.first["code"][0]
     assert adds_up(seen.job)
+
+
+@full
+def test_the_timings_so_far_outlast_mpiwhy(tmp_path):
+    stack = stack_named("mpich-5.0")
+    stack.build("spending")
+    command = [MPIWHY, "--out", tmp_path, "mpiexec", "-n", "2", "./spending", "uneven", "60"]
+    with started(offline(command), env=environment(stack), cwd=stack.directory) as process:
+        wait_for(lambda: any(tmp_path.glob("*.node")), "the recording")
+        wait_for(lambda: read_directories([str(tmp_path)]).all(TimingsSoFar), "the timings")
+        assert process.poll() is None
+    result, _ = judged(read_directories([str(tmp_path)]))
+    assert [(f["rule"], f["culprits"]) for f in result["findings"][:1]] == [("load-imbalance", [0])]
+    assert result["jobs"][0]["time_s"]["waiting"] > 0.5
 
 
 @full

@@ -19,7 +19,7 @@ from mpiwhy.recording.store import find_recording
 from mpiwhy.results.comparison import Regression, compare_series, regressions
 from mpiwhy.results.metrics import METRICS, WALL, Metric, Unit, Use, counts
 from mpiwhy.results.run import Gate, JobResult, Result, failed_launches, result_of
-from mpiwhy.results.run_metrics import RULES_OF_TIME, RunMetrics, metrics_of, predates_timing
+from mpiwhy.results.run_metrics import RunMetrics, metrics_of, predates_timing
 from mpiwhy.results.verdict import problems_among
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding
@@ -135,7 +135,8 @@ def _blind_rules(rules: Sequence[str], result: Result, run: Run) -> dict[str, Ga
         metric = RULES[rule].needs_metric if rule in RULES else None
         if metric and (gaps := _measure(METRICS[metric], result, run)[1]):
             blind[rule] = gaps[0]
-    return blind | dict.fromkeys(RULES_OF_TIME if predates_timing(run) else (), _TOO_OLD)
+    too_new = names_with(Tag.NEEDS_TIMINGS) if predates_timing(run) else []
+    return blind | dict.fromkeys(too_new, _TOO_OLD)
 
 
 def _describe(finding: Finding, what: str, jobs: Sequence[JobResult]) -> str:

@@ -2,8 +2,12 @@
 
 import mmap
 import os
+import re
 import struct
 import time
+from functools import cache
+
+from mpiwhy.linux import procfs
 
 _SYSCALL = {"x86_64": 298, "aarch64": 241}
 _SOFTWARE, _TASK_CLOCK, _USER_ONLY, _CLOEXEC, _RECORD_SAMPLE = 1, 1, 0x60, 8, 9
@@ -22,6 +26,18 @@ def _open_event(tid: int, attributes: bytes) -> int:
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), "perf_event_open")
     return descriptor
+
+
+@cache
+def _clock_offset_ns() -> int:
+    """A container can have a boot clock of its own, which the times of samples do not follow."""
+    own = re.search(rb"boottime +(-?\d+) +(\d+)", procfs.read("/proc/self/timens_offsets"))
+    return int(own[1]) * 10**9 + int(own[2]) if own else 0
+
+
+def time_of(sample: bytes) -> int:
+    """Of one that has registers: nanoseconds on the boot clock."""
+    return int.from_bytes(sample[:8], "little") + _clock_offset_ns()
 
 
 class Sampling:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from mpiwhy import wording
 from mpiwhy.analysis.thresholds import GROWTH_OF_A_NOTE, PLAIN_GAP_S, PLAIN_RATIO
 from mpiwhy.results.metrics import METRICS, RUN, Metric, Value, counts, details, times
-from mpiwhy.results.run_metrics import RULES_OF_TIME, SETTINGS, JobMetrics, RunMetrics
+from mpiwhy.results.run_metrics import SETTINGS, JobMetrics, RunMetrics
 from mpiwhy.results.schemas.compare import (
     Change,
     Comparison,
@@ -253,7 +253,7 @@ def _of_count(metric: Metric, change: Change, has_many_jobs: bool) -> Iterator[R
 
 def _is_a_new_problem(finding: FindingChange, before: Side) -> bool:
     was, now = finding.before, finding.after
-    if before.predates_timing and finding.rule in RULES_OF_TIME:
+    if before.predates_timing and has_tag(finding.rule, Tag.NEEDS_TIMINGS):
         return False
     if has_tag(finding.rule, Tag.NOISY) or now.state != "problem" or was.state == "problem":
         return False

@@ -25,20 +25,14 @@ from mpiwhy.results.metrics import (
 from mpiwhy.results.run import JobResult, Result, failed_launches, result_of
 from mpiwhy.results.schemas.compare import State
 from mpiwhy.results.verdict import Verdict
+from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding
+from mpiwhy.rules.registry import has_tag
 
 SUCCESS = "exit 0"
 SETTINGS = "settings."  # in front of the name of a variable or a parameter
 UNSET = "unset"
 SHORTEST_FOR_A_RATE_S = 0.1
-# Version 0.1.0 did not record what these rules need.
-RULES_OF_TIME = (
-    "load-imbalance",
-    "communication-bound",
-    "slow-io",
-    "memory-pressure",
-    "idle-cores",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +78,7 @@ class RunMetrics:
         """The lack of a finding means something only if all of the run was seen."""
         if finding := self.findings.get(rule):
             return finding.severity
-        is_blind = self.predates_timing and rule in RULES_OF_TIME
+        is_blind = self.predates_timing and has_tag(rule, Tag.NEEDS_TIMINGS)
         return "absent" if self.jobs and not self.gaps and not is_blind else None
 
 

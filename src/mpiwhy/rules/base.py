@@ -38,6 +38,8 @@ class Tag(Enum):
     NEEDS_OUTPUT = auto()
     # Messages take a slower way than they could, which explains time in MPI.
     SLOW_MESSAGES = auto()
+    # It needs what version 0.1.0 did not record, so such a baseline cannot show that it is new.
+    NEEDS_TIMINGS = auto()
 
 
 class Rule(Struct, kw_only=True):

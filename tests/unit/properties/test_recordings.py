@@ -22,7 +22,7 @@ def test_every_stored_record_is_read_as_it_was_written():
         files = decoded(name)
         recording = reread(files)
         assert not recording.gaps, name
-        for kind in records.KINDS:
+        for kind in set(records.KINDS) - {records.TimingsSoFar}:  # the last timings replace those
             assert recording.all(kind) == [r for file in files for r in file if type(r) is kind]
 
 

@@ -23,6 +23,9 @@ POSITIONAL = {
     "Row": "run_us queue_us slices migrations sleeps calls empty_polls yields watched_ms waiting_ms polling_ms unyielding_ms resting_ms code_samples spin_samples mpi_samples cpu cpus",
     "Throttling": "quota_cpus periods throttled_periods period_s",
     "Wait": "kind phase at seconds count collects detail trace",
+    "CallSite": "number call trace flags",
+    "FileUse": "name read_bytes written_bytes requests seconds untimed",
+    "Timing": "process since until spent_s off_cpu_s queued_s preempted_s paging_s paging_cpu_s major_faults other_threads_cpu_s parallel_s sizes_its_pool site_numbers site_totals sites_before neighbours files read_bytes written_bytes formatted_bytes first_instant period_s instant_sites instant_left wall_offset_s steps mpi_shares io_shares code_samples sampled_s thread",
 }
 
 

@@ -14,7 +14,7 @@ from mpiwhy.agent.timing.record import speaking_timer
 from mpiwhy.agent.timing.timers import Timer
 from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.libraries import mpi, stack_patterns, thread_pools
-from mpiwhy.linux.perf_events import Sampling
+from mpiwhy.linux.perf_events import Sampling, time_of
 from mpiwhy.linux.unwinding import SAMPLED_REGISTERS, from_sample, unwind
 from mpiwhy.phases import Timestamp
 from mpiwhy.recording.records import Frame, Sample
@@ -85,7 +85,7 @@ class CodeCollector(Collector):
         period_us = int(period_s * 1e6)
         by_itself = _lateness_by_itself(own) if own and not others else None
         for sample in sampling.take():
-            at_ns = int.from_bytes(sample[:8], "little")
+            at_ns = time_of(sample)
             address = None if own and _waits_at(own, at_ns) else _own_address(process, sample)
             if address and (address in process.code_us or len(process.code_us) < MOST_ADDRESSES):
                 waiting = sum(_waits_at(timer, at_ns) for timer in others) / max(len(others), 1)

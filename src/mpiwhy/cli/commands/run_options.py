@@ -41,7 +41,11 @@ def _parser() -> Parser:
     add("--stop-on-hang", action=switch, help="stop the command once a hang is certain")
     purpose = "stop the command after this long (default: 0, for never)"
     add("--timeout", metavar="SECONDS", type=seconds, help=purpose)
-    add("--stacks", action=switch, help="find out which functions a late or hung rank is in (default: yes)")
+    add(
+        "--stacks",
+        action=switch,
+        help="find out which functions a late or hung rank is in (default: yes)",
+    )
     for mode, purpose in (
         (WATCH, "pass stdout and stderr through, and count repeated messages"),
         (FOLD, "count them, show only the first repeats, and store the full log in the recording"),

@@ -144,7 +144,7 @@ struct timer {
     uint64_t preempted_ns, paging_ns, paging_cpu_ns, faults, faults_read, formatted_bytes, parallel_ns;
     uint32_t slot, sites_used, instants_used, steps_used, neighbours_used, last_site, is_in_call, is_in_stretch;
 
-    uint8_t is_rusty; /* the first call after a stretch finds cold caches, and so is not typical */
+    uint8_t rusty_calls; /* the first after a stretch find cold caches, and so are not typical */
     uint8_t is_napping, has_skipped, doublings;
     uint32_t hot_used, burst_calls, last_mpi_site;
     int32_t file; /* of the MPI call in flight */
@@ -192,7 +192,7 @@ _Static_assert(offsetof(struct record, text) == TEXT_AT, "layout.py disagrees");
 _Static_assert(offsetof(struct thread_slot, untimed_left) == UNTIMED_LEFT_AT, "layout.py disagrees");
 _Static_assert(offsetof(struct record, timing.script_lines) == SCRIPT_LINES_AT, "layout.py disagrees");
 _Static_assert(offsetof(struct record, timers) == TIMERS_AT, "layout.py disagrees");
-_Static_assert(offsetof(struct timer, is_rusty) == TIMER_PRIVATE_AT, "layout.py disagrees");
+_Static_assert(offsetof(struct timer, rusty_calls) == TIMER_PRIVATE_AT, "layout.py disagrees");
 _Static_assert(sizeof(struct timer) == TIMER_BYTES, "layout.py disagrees");
 _Static_assert(sizeof(struct record) == RECORD_BYTES, "layout.py disagrees");
 

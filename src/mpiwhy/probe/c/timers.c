@@ -9,11 +9,11 @@
 #include "probe.h"
 
 enum { SPACING_IN_READINGS = 120 }; /* of the clock: calls that are this far apart are all timed */
-enum { BURST_CALLS = 8, CREDIT_CALLS = 64, FEWEST_UNTIMED = 32, MOST_UNTIMED = 65536 };
+enum { BURST_CALLS = 10, RUSTY_CALLS = 3, CREDIT_CALLS = 64, FEWEST_UNTIMED = 32, MOST_UNTIMED = 65536 };
 enum { STRETCH_SPACINGS = 64, MOST_DOUBLINGS = 4 }; /* stretches grow while they hold no surprise */
 enum { HOT_STREAK = 16, REMEMBERED_CALLS = 1024 };
 enum { LONG_NS = 200000, UNUSED_NS = 1000000, TELLING_NS = 8000000, CPU_READING_NS = 5000000 };
-enum { NOTICEABLE_NS = 30000, TIGHT_POLL_NS = 100, TIGHT_GAP_NS = 2000, NAP_GAP_NS = 20000 };
+enum { NOTICEABLE_NS = 30000, NO_GAP_NS = 100, TIGHT_GAP_NS = 2000, NAP_GAP_NS = 20000 };
 enum { LONGEST_FAULT_NS = 10000000, FAULT_CPU_NS = 200000 };
 
 static const uint8_t activities[] = ACTIVITIES, is_a_poll[] = IS_A_POLL;
@@ -194,12 +194,16 @@ static void remember_long(struct timer *timer, struct site *found, enum part par
 
 static void charge_timed(struct thread_slot *slot, struct site *site, enum part part, uint64_t now) {
     struct timer *timer = slot->timer;
-    uint64_t ns = timer->last_ns = less(charge(slot, site, part, now), timer->is_in_call ? 2 * overhead_ns : 0);
+    uint64_t ns = timer->last_ns = less(charge(slot, site, part, now), timer->is_in_call ? overhead_ns * 3 / 2 : 0);
     if (ns >= LONG_NS) remember_long(timer, site, part, ns);
-    else if (!timer->is_rusty) site->typical_ns[part != GAP] += (float)ns;
+    else if (!timer->rusty_calls) site->typical_ns[part != GAP] += (float)ns;
 }
 
 static float typical_ns(const struct site *site, enum part part) { return site->typical_calls ? site->typical_ns[part] / site->typical_calls : 0; }
+
+static void forget_half(struct site *site) {
+    if (site->typical_calls > 1) site->typical_calls /= 2, site->typical_ns[GAP] /= 2, site->typical_ns[CALL] /= 2;
+}
 
 /* ---- Stretches ---- */
 
@@ -269,8 +273,10 @@ static void end_stretch(struct thread_slot *slot, struct site *last, enum part p
     if (!last && excess_ns < UNUSED_NS) excess_ns = 0;
     if (usual_ns) share_out(timer, ns - excess_ns, expected_ns);
     charge(slot, last ?: timer->sites, part, now);
+    /* One chance delay among the first few timings would otherwise count for long. */
+    if (usual_ns > 2 * ns) EACH_HOT(timer, entry, site) forget_half(site);
     cool_unused(timer, now);
-    timer->is_in_stretch = false, timer->is_rusty = timer->has_skipped = true;
+    timer->is_in_stretch = false, timer->rusty_calls = RUSTY_CALLS, timer->has_skipped = true;
     timer->credit_ns = 0, timer->burst_calls = 0, timer->burst_began_ns = timer->judged_ns = now;
 }
 
@@ -327,10 +333,10 @@ void start_timing(void) {
 /* Between the polls of a loop, and between the pieces of one output, the program does nothing else. */
 static bool continues(const struct thread_slot *slot, const struct site *before, const struct site *site, uint64_t gap_ns) {
     const struct timer *timer = slot->timer;
-    if (does_io(before) && does_io(site)) return gap_ns < least(timer->last_ns, TIGHT_GAP_NS);
+    if (does_io(before) && does_io(site)) return gap_ns < NO_GAP_NS || gap_ns < least(timer->last_ns, TIGHT_GAP_NS);
     if (!slot->polling || !polls(before)) return false;
     if (activity_of(site) == SLEEPING) return gap_ns < NAP_GAP_NS && !timer->is_napping;
-    uint64_t tight_ns = timer->is_napping ? NAP_GAP_NS : is_script_line(site->key) ? TIGHT_GAP_NS : TIGHT_POLL_NS;
+    uint64_t tight_ns = timer->is_napping ? NAP_GAP_NS : is_script_line(site->key) ? TIGHT_GAP_NS : NO_GAP_NS;
     return polls(site) && (gap_ns < tight_ns || gap_ns < least(timer->last_ns, TIGHT_GAP_NS));
 }
 
@@ -346,6 +352,8 @@ struct site *begin_timed(struct thread_slot *slot, uint64_t key) {
     uint64_t now = timer->until_ns + less(now_ns(), timer->until_ns + overhead_ns);
     struct site *site = site_of(timer, key), *before = &timer->sites[timer->last_site];
     bool is_continued = false;
+    /* A rare call is always timed, and so are those right after it. They are not what a stretch holds. */
+    if (!entry && now - site->seen_ns >= LONG_NS) timer->rusty_calls = RUSTY_CALLS;
     if (timer->is_in_stretch) end_stretch(slot, site, GAP, !entry, now);
     else if (timer->is_in_call) charge(slot, before, CALL, now); /* it was left, or this is its callback's */
     else if ((is_continued = continues(slot, before, site, now - timer->until_ns)))
@@ -354,12 +362,12 @@ struct site *begin_timed(struct thread_slot *slot, uint64_t key) {
     slot->untimed_left = -1;
     timer->is_in_call = true;
     if ((timer->is_napping = is_continued && activity_of(site) == SLEEPING)) return before->is_in_a_loop = true, NULL;
-    if (!timer->is_rusty) site->is_in_a_loop = is_continued && polls(site);
+    if (is_continued || !timer->rusty_calls || !entry) site->is_in_a_loop = is_continued && polls(site);
     timer->last_site = (uint32_t)(site - timer->sites);
     site->calls++;
     site->streak = now - site->seen_ns < LONG_NS ? site->streak + 1 : 0;
     site->seen_ns = now;
-    if (site->streak >= HOT_STREAK && !entry) heat(timer, site, key);
+    if (site->streak >= HOT_STREAK && site->typical_calls && !entry) heat(timer, site, key);
     return site;
 }
 
@@ -377,9 +385,9 @@ uint64_t end_timed(struct thread_slot *slot, uint64_t key) {
     }
     struct site *site = &timer->sites[timer->last_site];
     charge_timed(slot, site, site->is_in_a_loop ? POLLING_LOOP : CALL, now);
-    if (!timer->is_rusty && !timer->is_napping && ++site->typical_calls > REMEMBERED_CALLS)
-        site->typical_calls /= 2, site->typical_ns[GAP] /= 2, site->typical_ns[CALL] /= 2;
-    timer->is_in_call = timer->is_rusty = false;
+    if (!timer->rusty_calls && !timer->is_napping && ++site->typical_calls > REMEMBERED_CALLS) forget_half(site);
+    timer->is_in_call = false;
+    timer->rusty_calls -= timer->rusty_calls > 0;
     timer->credit_ns += (int64_t)(now - timer->judged_ns - spacing_ns), timer->judged_ns = now;
     if (timer->credit_ns > CREDIT_CALLS * (int64_t)spacing_ns) {
         timer->credit_ns = CREDIT_CALLS * (int64_t)spacing_ns;

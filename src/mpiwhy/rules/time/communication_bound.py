@@ -120,7 +120,7 @@ RULE = Rule(
     page=__doc__,
     symptoms="slow communication, messages, latency, bandwidth, mpi_allreduce, pickle, "
     "does not scale, too many calls",
-    tags={Tag.NOISY},
+    tags={Tag.NOISY, Tag.NEEDS_TIMINGS},
     yields_to={Tag.SPLIT, Tag.NEIGHBOUR, Tag.SHORT_OF_CPUS, Tag.SLOW_MESSAGES},
     needs_metric="time_s.communication",
     find=find,

@@ -171,6 +171,7 @@ RULE = Rule(
     page=__doc__,
     symptoms="idle, unused cores, one thread, one core, no speedup, allocation, wasted, "
     "low cpu efficiency, -parallel, duplicate output",
+    tags={Tag.NEEDS_TIMINGS},
     yields_to={Tag.SPLIT, Tag.STUCK, Tag.FAILED, Tag.SHORT_OF_CPUS},
     find=find,
     alternatives=alternatives,

@@ -241,7 +241,7 @@ RULE = Rule(
     page=__doc__,
     symptoms="imbalance, unbalanced, waiting, straggler, slow rank, slow node, serial, "
     "no speedup, does not scale, decomposition, mpi_wait, mpi_barrier",
-    tags={Tag.NOISY},
+    tags={Tag.NOISY, Tag.NEEDS_TIMINGS},
     yields_to={Tag.SPLIT},
     needs_metric="time_s.waiting",
     find=find,

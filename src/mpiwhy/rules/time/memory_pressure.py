@@ -104,7 +104,7 @@ def find(context: RuleContext) -> Findings:
 RULE = Rule(
     page=__doc__,
     symptoms="memory, paging, swap, swapping, thrashing, page faults, memory limit, cgroup",
-    tags={Tag.NOISY},
+    tags={Tag.NOISY, Tag.NEEDS_TIMINGS},
     needs_metric="time_s.paging",
     find=find,
 )

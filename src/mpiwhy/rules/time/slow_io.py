@@ -234,7 +234,7 @@ RULE = Rule(
     page=__doc__,
     symptoms="io, i/o, slow output, writing, reading, files, disk, checkpoint, dump, hdf5, mpi-io, "
     "lustre, nfs",
-    tags={Tag.NOISY},
+    tags={Tag.NOISY, Tag.NEEDS_TIMINGS},
     yields_to={Tag.SPLIT},
     needs_metric="time_s.io",
     find=find,
