@@ -26,6 +26,7 @@ PARTS = 96  # of its time, for the map
 # A record has fewer instants, and in a huge job fewer of everything, so that the files stay small.
 INSTANTS_OF_A_NODE, INSTANTS_OF_A_JOB, FEWEST_INSTANTS = 1 << 16, 1 << 23, 128
 HUGE_JOB_RANKS, HUGE_JOB_FEWER = 4096, 3
+EMPTY_RUN_S = 0.02
 LONGEST_FAULT_S = 0.01
 _BEGAN, _ENDINGS = Timestamp.INIT_LEFT, (Timestamp.FINALIZE_ENTERED, Timestamp.EXITED)
 _IO = (Activity.IN_IO, Activity.IN_MPI_IO)
@@ -157,6 +158,9 @@ class _Reading:
         named = [site for site in self.sites if site.key]
         longest = sorted(named, key=lambda site: -site.call_ns - site.gap_ns)
         kept = set(map(attrgetter("key"), longest[: MOST_SITES // self.fewer]))
+        # Looking up where it called MPI_Finalize would take longer than all else about such a job.
+        if len(named) == 1 and self.until - self.since < EMPTY_RUN_S:
+            kept.clear()
         sums: dict[int, list[int]] = {}
         numbers = {}
         for at, site in enumerate(self.sites):

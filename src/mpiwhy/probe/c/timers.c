@@ -194,7 +194,7 @@ static void remember_long(struct timer *timer, struct site *found, enum part par
 
 static void charge_timed(struct thread_slot *slot, struct site *site, enum part part, uint64_t now) {
     struct timer *timer = slot->timer;
-    uint64_t ns = timer->last_ns = less(charge(slot, site, part, now), timer->is_in_call ? overhead_ns * 3 / 2 : 0);
+    uint64_t ns = timer->last_ns = less(charge(slot, site, part, now), timer->is_in_call ? overhead_ns * 4 / 3 : 0);
     if (ns >= LONG_NS) remember_long(timer, site, part, ns);
     else if (!timer->rusty_calls) site->typical_ns[part != GAP] += (float)ns;
 }
@@ -317,7 +317,7 @@ static void measure_clock(void) {
         record->timing.wall_offset_ns = wall - (before + after) / 2;
     }
     uint64_t reading_ns = quickest_ns / 4 > 20 ? quickest_ns / 4 : 20; /* a coarse clock shows less */
-    spacing_ns = SPACING_IN_READINGS * reading_ns, overhead_ns = 5 * reading_ns / 2;
+    spacing_ns = SPACING_IN_READINGS * reading_ns, overhead_ns = 3 * reading_ns;
 }
 
 void start_timing(void) {
