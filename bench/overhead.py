@@ -33,7 +33,7 @@ def latency():
         ways = {"mpiwhy": [MPIWHY, *launch], "control": launch}
         if stack.name == "openmpi-4.1" and shutil.which("eztrace"):
             ways["EZTrace"] = [*launch, "eztrace", "-t", "openmpi"]
-        for _, program, (way, prefix) in product(range(5), ("pingpong", "halo"), ways.items()):
+        for _, program, (way, prefix) in product(range(4), ("pingpong", "halo"), ways.items()):
             with tempfile.TemporaryDirectory() as scratch:
                 command, place = [*prefix, stack.build(program)], _place(stack) | {"cwd": scratch}
                 pattern = r"(wrapped|halo|allreduce) (\d\S+)"

@@ -82,6 +82,22 @@ static void print_numbers(double seconds) {
     fclose(file);
 }
 
+static void scan_numbers(double seconds) {
+    FILE *file = fopen("spending.in", "w+");
+    for (int i = 1; i <= 1000; i++) fprintf(file, "%.12g\n", 1.0 / i);
+    for (double end = MPI_Wtime() + seconds; MPI_Wtime() < end; rewind(file))
+        while (fscanf(file, "%lf", &one) == 1) continue;
+    fclose(file);
+}
+
+/* Pairs of ranks that never meet before the end. In the second pair one has little to do. */
+static void work_in_pairs(void) {
+    static MPI_Comm pair = MPI_COMM_NULL;
+    if (pair == MPI_COMM_NULL) MPI_Comm_split(MPI_COMM_WORLD, rank / 2, 0, &pair);
+    common_work(rank == 2 ? 0.001 : 0.02);
+    MPI_Barrier(pair);
+}
+
 /* Each takes about 20 ms. */
 static void step(int number) {
     if (IS("even")) common_work(0.02);
@@ -106,6 +122,16 @@ static void step(int number) {
     if (IS("prints") || IS("formats") || IS("mpi-io")) common_work(0.005);
     if (IS("mpi-io")) write_through_mpi(0.015);
     if (IS("uneven-then-writes")) return write_through_mpi(0);
+    if (IS("scans") && rank == 0) scan_numbers(0.02);
+    if (IS("pairs")) return work_in_pairs();
+    for (int turn = 0; IS("turns") && turn < size; turn++, reduce())
+        if (turn == rank) extra_work(0.02 / size);
+    if (IS("scatters")) {
+        MPI_Scatter(buffer, 1, MPI_DOUBLE, &one, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+        if (rank) common_work(0.02);
+        MPI_Gather(&one, 1, MPI_DOUBLE, buffer, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+        return;
+    }
     if (IS("locks")) {
         int file = open("spending.lock", O_CREAT | O_RDWR, 0644);
         flock(file, LOCK_EX), common_work(0.01), close(file);

@@ -57,9 +57,9 @@ HELD_UP_RANKS = 4
 # Imbalance
 
 # A rank only hands out work if it works less than this, or this if it names whom it asks; if it
-# sends so many messages; and if such ranks are few.
+# sends so many messages, or has several workers; and if such ranks are few.
 DISPATCHER_WORK_SHARE = 0.1
-IDLE_DISPATCHER_SHARE = 0.01
+IDLE_DISPATCHER_SHARE = 0.02
 FEWEST_TASKS = 3
 DISPATCHER_RANKS_SHARE = 0.1
 MOST_DISPATCHERS = 256
@@ -67,6 +67,8 @@ MOST_DISPATCHERS = 256
 # lateness wanders, as a culprit from this share.
 AWAITED_SHARE = 0.15
 CULPRIT_SHARE = 0.4
+# A rank is named among those that wait if it waits this share as long as the one that waits most.
+WAITER_SHARE = 0.25
 # The same ranks are always late if their surplus of work explains this share of the waiting.
 STEADY_SHARE = 0.5
 # The late ranks are those above a gap of this share of that surplus, if there is one.

@@ -69,6 +69,7 @@ _IO_FILE = re.compile(
 _IO_SCRIPT = re.compile(
     r"-packages/(h5py|netCDF4|zarr|tables|pandas/io|scipy/io|numpy/lib/_?npyio)"
 )
+_TEXT_FUNCTION = re.compile(r"(?i)txt|csv|json|read_table|_read$")
 _LANGUAGE = re.compile(r"python|libgfortran|libifcore|libflang|libc\+\+|_\w+\.cpython-")
 _POLLING = re.compile(r"(?i)progress|_wait|poll|yield|sleep|_barrier$|cq_read| lib(uct|fabric|psm)")
 _COPYING = re.compile(r"(?i)memcpy|memmove|pack|convertor|typerep|process_vm|_op_|reduce_local")
@@ -118,6 +119,11 @@ def is_mpi_or_system(frame: Frame) -> bool:
 def is_io_code(frame: Frame) -> bool:
     """In a library whose only work is to read and write files."""
     return bool(_IO_FILE.search(frame.file) if frame.file else _IO_SCRIPT.search(frame.source))
+
+
+def is_text_io_code(frame: Frame) -> bool:
+    """Such code spends its time turning numbers into text, or back."""
+    return bool(_TEXT_FUNCTION.search(frame.function)) and is_io_code(frame)
 
 
 def is_runtime_code(frame: Frame) -> bool:

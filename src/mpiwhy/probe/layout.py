@@ -81,7 +81,7 @@ TIMING = struct.Struct("=4Q4I8x")
 SCRIPT_LINE = struct.Struct(f"=I{FUNCTION_BYTES}s{SCRIPT_BYTES}s")
 HOT_SITE = struct.Struct("=Q2I")
 SITE = struct.Struct("=6Q2H44x")
-FILE_USE = struct.Struct(f"={3 + 2 * REQUEST_COUNT}Q")
+FILE_USE = struct.Struct(f"={4 + 2 * REQUEST_COUNT}Q")
 TIMER_TOTALS = struct.Struct(f"={2 * ACTIVITY_COUNT + 12}Q8I")
 
 TIMING_AT = TEXT_AT + TEXT_BYTES

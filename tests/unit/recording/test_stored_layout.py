@@ -24,7 +24,7 @@ POSITIONAL = {
     "Throttling": "quota_cpus periods throttled_periods period_s",
     "Wait": "kind phase at seconds count collects detail trace",
     "CallSite": "number call trace flags",
-    "FileUse": "name read_bytes written_bytes requests seconds untimed",
+    "FileUse": "name read_bytes written_bytes requests seconds untimed as_text",
     "Timing": "process since until spent_s off_cpu_s queued_s preempted_s paging_s paging_cpu_s major_faults other_threads_cpu_s parallel_s sizes_its_pool site_numbers site_totals sites_before neighbours files read_bytes written_bytes formatted_bytes first_instant period_s instant_sites instant_left wall_offset_s steps mpi_shares io_shares code_samples sampled_s thread",
 }
 

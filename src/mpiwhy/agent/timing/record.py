@@ -136,6 +136,7 @@ class _Reading:
             rest[0].read_bytes += use.read_bytes
             rest[0].written_bytes += use.written_bytes
             rest[0].untimed += use.untimed
+            rest[0].as_text += use.as_text
             rest[0].requests = [*map(sum, zip(rest[0].requests, use.requests, strict=True))]
             rest[0].seconds = [*map(sum, zip(rest[0].seconds, use.seconds, strict=True))]
             rest[0].name = ""

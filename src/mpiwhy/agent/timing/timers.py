@@ -120,10 +120,11 @@ class Timer:
     def files(self) -> Iterator[FileUse]:
         count, kinds = min(shared_in(self._memory).files_used + 1, layout.MAX_FILES), len(REQUESTS)
         data = self._bytes(layout.FILE_USES_AT, count * layout.FILE_USE.size)
-        for number, (read, written, *rest, untimed) in enumerate(layout.FILE_USE.iter_unpack(data)):
+        for number, fields in enumerate(layout.FILE_USE.iter_unpack(data)):
+            read, written, *rest, untimed, as_text = fields
             if any(requests := rest[:kinds]):
-                seconds = [round(ns / 1e9, 6) for ns in rest[kinds:]]
-                yield FileUse(self._file_name(number), read, written, requests, seconds, untimed)
+                name, seconds = self._file_name(number), [round(ns / 1e9, 6) for ns in rest[kinds:]]
+                yield FileUse(name, read, written, requests, seconds, untimed, as_text)
 
     def instants(self) -> tuple["array[int]", bytes, "array[int]", "array[int]"]:
         """Their sites, what was left of each call or gap, and the totals in MPI and in I/O."""

@@ -1,5 +1,6 @@
 """The account of a job's run phase: where each rank's time went, and how efficient that was."""
 
+import re
 from functools import cached_property
 from math import log, sqrt
 from operator import sub
@@ -18,6 +19,7 @@ from mpiwhy.model.run import Job, Rank
 from mpiwhy.model.timing import Timed
 
 _TAKES_WHICHEVER = ("MPI_Waitany", "MPI_Waitsome", "MPI_Testany", "MPI_Testsome")
+_HANDS_OUT, _GATHERS = "(?i)send|scatter|bcast", ("MPI_Gather", "MPI_Reduce")
 _RECEIVES = ("MPI_Recv", "MPI_Probe", "MPI_Mprobe", "MPI_Iprobe", "MPI_Improbe")
 
 
@@ -71,16 +73,15 @@ def _hands_out_work(rank: Rank, timed: Timed, spending: Spending, seconds: float
     if spending.outside_mpi - spending.asleep > thresholds.DISPATCHER_WORK_SHARE * seconds:
         return False
     uses = [use for use in timed.site_uses() if activity_of(use.call) == Activity.IN_MPI]
-    sends = sum(use.calls for use in uses if "send" in use.call.lower())
-    for_any = (u for u in uses if u.flags & SiteFlag.TAKES_ANY or u.call in _TAKES_WHICHEVER)
+    sends = sum(use.calls for use in uses if re.search(_HANDS_OUT, use.call))
     takes_any = any(use.flags & SiteFlag.TAKES_ANY for use in uses)
-    awaited_s = sum(use.call_s for use in for_any)
-    # It may also post its receives first, or ask each worker in turn.
+    # It may also post its receives first, ask each worker in turn, or gather from all.
     is_idle = rank.number == 0 and spending.compute < thresholds.IDLE_DISPATCHER_SHARE * seconds
-    if takes_any or (is_idle and len(timed.record.neighbours or ()) == len(rank.job.ranks) - 1):
-        calls = (*_RECEIVES, "MPI_Wait", "MPI_Test") if takes_any else _RECEIVES
-        awaited_s += sum(use.call_s for use in uses if use.call.startswith(calls))
-    return sends >= thresholds.FEWEST_TASKS and awaited_s > seconds / 2
+    calls = _TAKES_WHICHEVER + (_RECEIVES if is_idle or takes_any else ())
+    calls += ("MPI_Wait", "MPI_Test") if takes_any else _GATHERS if is_idle else ()
+    awaited_s = sum(use.call_s for use in uses if use.call.startswith(calls))
+    is_enough = sends >= thresholds.FEWEST_TASKS or (sends and len(rank.job.ranks) > 2)
+    return bool(is_enough) and awaited_s > seconds / 2
 
 
 class Account:

@@ -19,6 +19,7 @@ class File(Struct):
     name: str  # empty for all those that found no room
     read_bytes: int = 0
     written_bytes: int = 0
+    as_text: int = 0  # of its requests
     requests: list[int] = field(default_factory=lambda: [0] * len(REQUESTS))
     seconds: list[float] = field(default_factory=lambda: [0.0] * len(REQUESTS))
     rank_s: defaultdict[int, float] = field(default_factory=lambda: defaultdict(float))
@@ -61,6 +62,7 @@ def files_of(account: Account, most: int | None = None) -> list[File]:
         if file := files.get(use.name):
             file.read_bytes += use.read_bytes
             file.written_bytes += use.written_bytes
+            file.as_text += use.as_text
             each_s = untimed_s / (sum(use.requests) or 1)
             for kind, count in enumerate(use.requests):
                 if count:

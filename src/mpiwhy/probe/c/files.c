@@ -72,11 +72,11 @@ int file_behind_handle(word handle) {
 }
 
 /* For a thread with no timer, only the bytes are counted. */
-void count_request(struct timer *timer, int file, enum request request, int64_t bytes, uint64_t ns) {
+void count_request(struct timer *timer, int file, enum request request, int64_t bytes, uint64_t ns, bool is_text) {
     if (bytes < 0 || request > WRITE) bytes = 0;
     if (!timer && bytes) __atomic_add_fetch(&record->timing.other_bytes[request], (uint64_t)bytes, __ATOMIC_RELAXED);
     if (!timer) return;
     struct file_use *use = &timer->files[file];
-    use->requests[request]++, use->ns[request] += ns, use->untimed += !ns;
+    use->requests[request]++, use->ns[request] += ns, use->untimed += !ns, use->as_text += is_text;
     if (bytes) use->bytes[request] += (uint64_t)bytes;
 }

@@ -4,21 +4,24 @@
 
 #include "probe.h"
 
+enum { IN_A_LANGUAGE = 2 }; /* for `is_in_libc`: in a call whose own requests to files are timed apart */
+
 static inline bool is_watched(void) {
     struct thread_slot *slot = my_slot;
-    return !(slot && (slot->call || slot->is_in_libc)) && is_timing_here();
+    return !(slot && (slot->call || slot->is_in_libc == 1)) && is_timing_here();
 }
 
 static inline int descriptor_of(FILE *stream) { return stream ? stream->_fileno : -1; }
 
 /* `bytes` may use `result`. */
-#define REQUEST(type, request, descriptor, call, bytes)                                    \
+#define REQUEST(...) ANY_REQUEST(false, __VA_ARGS__)
+#define ANY_REQUEST(is_text, type, request, descriptor, call, bytes)                       \
     int file = is_watched() ? file_behind(descriptor) : NO_FILE;                           \
     if (file == NO_FILE) return call;                                                      \
     struct own_call own = begin_own_call(FIRST_REQUEST + request, CALLER);                 \
     type result = call;                                                                    \
     uint64_t ns = end_own_call(own);                                                       \
-    count_request(own.slot ? own.slot->timer : NULL, file, request, (int64_t)(bytes), ns); \
+    count_request(own.slot ? own.slot->timer : NULL, file, request, (int64_t)(bytes), ns, is_text); \
     return result
 
 #define BY_DESCRIPTOR(name, request) \
@@ -80,7 +83,7 @@ HOOK(int, fflush, (FILE *stream), REQUEST(int, SYNC, descriptor_of(stream), real
          uint64_t ns = end_own_call(own);                                    \
          forget_descriptor(descriptor);                                      \
          int file = own.slot ? file_behind(descriptor) : NO_FILE;            \
-         if (own.slot) count_request(own.slot->timer, file == NO_FILE ? 0 : file, OPEN, 0, ns); \
+         if (own.slot) count_request(own.slot->timer, file == NO_FILE ? 0 : file, OPEN, 0, ns, false); \
          return result)
 OPENING(open, int, result)
 OPENING(open64, int, result)
@@ -100,15 +103,17 @@ HOOK(int, dup2, (int from, int to), FORGET_AFTERWARDS(to); return real(from, to)
 /* ---- Formatting. C cannot pass on a variable list of arguments, so each such function goes to its
    twin that takes a va_list, as it does inside libc. ---- */
 
+static inline bool is_formatting_watched(void) { return my_slot && !my_slot->is_in_libc && is_watched(); }
+
 #define FORMAT(call)                                                                                    \
-    struct own_call own = is_watched() ? begin_own_call(FORMAT_CALL, CALLER) : (struct own_call){0};    \
+    struct own_call own = is_formatting_watched() ? begin_own_call(FORMAT_CALL, CALLER) : (struct own_call){0}; \
     int result = call;                                                                                  \
     end_own_call(own);                                                                                  \
     if (own.slot && result > 0) own.slot->timer->formatted_bytes += (uint64_t)result;                   \
     return result
-#define PRINT(stream, call) REQUEST(int, WRITE, descriptor_of(stream), call, result)
-#define PRINT_OUT(call) REQUEST(int, WRITE, STDOUT_FILENO, call, result)
-#define SCAN(stream, call) REQUEST(int, READ, descriptor_of(stream), call, 0)
+#define PRINT(stream, call) ANY_REQUEST(true, int, WRITE, descriptor_of(stream), call, result)
+#define PRINT_OUT(call) ANY_REQUEST(true, int, WRITE, STDOUT_FILENO, call, result)
+#define SCAN(stream, call) ANY_REQUEST(true, int, READ, descriptor_of(stream), call, 0)
 
 #define SPREAD(...) __VA_ARGS__
 static void end_list(va_list *list) { va_end(*list); }
@@ -152,3 +157,48 @@ struct hook *const io_hooks[] = {
 struct hook *const variadic_io_hooks[] = {
     &fprintf_hook, &__fprintf_chk_hook, &printf_hook, &__printf_chk_hook, &__isoc99_fscanf_hook, &__isoc23_fscanf_hook,
     &sprintf_hook, &snprintf_hook, &__sprintf_chk_hook, &__snprintf_chk_hook, NULL};
+
+/* ---- Fortran's and C++'s own libraries do most of their formatting themselves. ---- */
+
+static inline struct own_call begin_in_language(bool formats, uintptr_t caller) {
+    struct own_call own = formats && is_formatting_watched() ? begin_own_call(FORMAT_CALL, caller) : (struct own_call){0};
+    if (own.slot) own.slot->is_in_libc = IN_A_LANGUAGE;
+    return own;
+}
+
+/* The statement's description begins with its flags; see gcc/fortran/ioparm.def. */
+static inline bool is_text_for_a_file(const uint32_t *statement) {
+    enum { LIST_FORMAT = 1 << 7, HAS_FORMAT = 1 << 12, INTERNAL_UNIT = 1 << 14 };
+    return *statement & (LIST_FORMAT | HAS_FORMAT) && !(*statement & INTERNAL_UNIT);
+}
+
+#define GFORTRAN(name)                                                                   \
+    HOOK(void, _gfortran_##name, (const uint32_t *statement, word b, word c, word d),    \
+         struct own_call own = begin_in_language(is_text_for_a_file(statement), CALLER); \
+         real(statement, b, c, d);                                                       \
+         end_own_call(own))
+GFORTRAN(st_write)
+GFORTRAN(st_write_done)
+GFORTRAN(st_read)
+GFORTRAN(transfer_real_write)
+GFORTRAN(transfer_integer_write)
+GFORTRAN(transfer_array_write)
+GFORTRAN(transfer_real)
+GFORTRAN(transfer_integer)
+GFORTRAN(transfer_array)
+
+struct hook *const fortran_io_hooks[] = {
+    &_gfortran_st_write_hook, &_gfortran_st_write_done_hook, &_gfortran_st_read_hook,
+    &_gfortran_transfer_real_write_hook, &_gfortran_transfer_integer_write_hook, &_gfortran_transfer_array_write_hook,
+    &_gfortran_transfer_real_hook, &_gfortran_transfer_integer_hook, &_gfortran_transfer_array_hook, NULL};
+
+/* A stream's << of a double. */
+enum { USUAL_NUMBER_BYTES = 8 };
+HOOK(word, _ZNSo9_M_insertIdEERSoT_, (word stream, double number),
+     struct own_call own = begin_in_language(true, CALLER);
+     word result = real(stream, number);
+     end_own_call(own);
+     if (own.slot) own.slot->timer->formatted_bytes += USUAL_NUMBER_BYTES;
+     return result)
+
+struct hook *const iostream_hooks[] = {&_ZNSo9_M_insertIdEERSoT__hook, NULL};

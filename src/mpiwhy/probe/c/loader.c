@@ -58,6 +58,8 @@ static void on_new_object(const loaded_object *object) {
     if (symbol_in(object, "ucp_worker_create") && may_idle()) wrap(object, ucx_hooks);
     if (is_fortran_binding(object, soname)) wrap(object, fortran_hooks);
     if (symbol_in(object, "GOMP_parallel") && !initial_value("OMP_NUM_THREADS")) wrap(object, openmp_hooks);
+    if (!strncmp(soname, "libgfortran.so.", 15)) wrap(object, fortran_io_hooks);
+    if (!strcmp(soname, "libstdc++.so.6")) wrap(object, iostream_hooks);
     watch_fences_of(object);
     watch_mpi4py(object);
     if (is_timing_here()) copy_objects_to_record();

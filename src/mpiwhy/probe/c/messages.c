@@ -46,7 +46,7 @@ static void add_neighbour(struct timer *timer, int rank) {
 static void note_peer(struct timer *timer, word communicator, int rank) {
     static uint64_t known[MAX_TIMERS][KNOWN_PEERS];
     uint64_t pair = (communicator * 0x10001 + handles_freed) << 24 ^ (uint64_t)(rank + 1);
-    uint64_t *place = &known[timer - record->timers][hash_of(pair) % KNOWN_PEERS];
+    uint64_t *place = &known[timer - record->timers][hash_of(pair + (pair >> 24)) % KNOWN_PEERS];
     word group = 0, world = 0;
     if (*place == pair || timer->neighbours_used == MAX_NEIGHBOURS) return;
     *place = pair;
@@ -124,13 +124,17 @@ static int file_in(const struct shape *shape, const word *arguments) {
 }
 
 /* Extra arguments do no harm to a C function, so one call serves all. */
+static inline int call_with(void *real, const word *a) {
+    return ((int (*)(word, word, word, word, word, word, word, word, word, word, word, word))real)(
+        a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
+}
+
 int make_timed_call(struct thread_slot *slot, void *real, const word arguments[static MOST_ARGUMENTS]) {
     const struct shape *shape = &shapes[slot->call];
-    const word *a = arguments;
-    struct site *site = begin_timed(slot, key_of(slot, slot->call, slot->call_site));
+    slot->is_in_libc = 0; /* an exception may have left such a call */
+    struct site *site = begin_timed(slot, key_of(slot, slot->call, slot->call_site), hot_key_of(slot, slot->call, slot->call_site));
     uint64_t freed = __atomic_load_n(&handles_freed, __ATOMIC_RELAXED);
-    int error = ((int (*)(word, word, word, word, word, word, word, word, word, word, word, word))real)(
-        a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
+    int error = call_with(real, arguments);
     if (!site || error || !shape->role || !may_ask || (uintptr_t)real - library.start >= library.end - library.start) return error;
     bool is_due = site->calls <= ALWAYS_ASKED || site->calls % EVERY_NTH == 0 || site->seen_ns - site->asked_ns >= ASKED_AGAIN_NS;
     if (!is_due && shape->role < READS_FILE) return error;
@@ -143,11 +147,22 @@ int make_timed_call(struct thread_slot *slot, void *real, const word arguments[s
     return error;
 }
 
-void end_timed_call(struct thread_slot *slot) {
+/* A call from deeper in the stack is the library's or a callback's. Any other shows that the one in
+   flight was left, as by a switch of fibers. */
+struct outcome make_unusual_call(void *real, const word arguments[static MOST_ARGUMENTS], uint16_t call, uintptr_t caller, uintptr_t stack) {
+    struct thread_slot *slot = my_slot ?: adopt_thread();
+    if (slot->call && stack < slot->call_stack) return (struct outcome){NULL, call_with(real, arguments)};
+    slot->call_stack = stack, slot->call_site = caller, slot->call = call;
+    slot->untimed_left = -1;
+    return (struct outcome){slot, make_timed_call(slot, real, arguments)};
+}
+
+int end_timed_call(struct thread_slot *slot, int error) {
     static const uint8_t requests[] = {[READS_FILE] = READ, [WRITES_FILE] = WRITE, [OPENS_FILE] = OPEN, [CLOSES_FILE] = CLOSE, [SYNCS_FILE] = SYNC};
     int role = shapes[slot->call].role;
     uint64_t ns = end_timed(slot, key_of(slot, slot->call, slot->call_site));
-    if (!ns || role < READS_FILE) return;
-    count_request(slot->timer, slot->timer->file, requests[role], slot->timer->file_bytes, ns);
+    if (!ns || role < READS_FILE) return error;
+    count_request(slot->timer, slot->timer->file, requests[role], slot->timer->file_bytes, ns, false);
     slot->timer->file = 0, slot->timer->file_bytes = 0;
+    return error;
 }

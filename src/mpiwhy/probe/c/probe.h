@@ -137,12 +137,17 @@ void take_timestamp(enum timestamp timestamp);
 bool is_timing_here(void); /* in the run phase, and in no forked child */
 void start_timing(void);
 void stop_timing(void);
-struct site *begin_timed(struct thread_slot *slot, uint64_t key); /* null if it is not timed after all */
-uint64_t end_timed(struct thread_slot *slot, uint64_t key);      /* how long it took; 0 if not known */
-static inline uint32_t hash_of(uint64_t key) { return (uint32_t)(key * 0x9e3779b97f4a7c15 >> 56); }
+struct site *begin_timed(struct thread_slot *slot, uint64_t key, uint64_t hot_key); /* null if it is not timed after all */
+uint64_t end_timed(struct thread_slot *slot, uint64_t key); /* how long it took; 0 if not known */
+static inline uint32_t hash_of(uint64_t key) { return (uint32_t)key * 0x61c88647u >> 24; }
 static inline bool is_script_line(uint64_t key) { return key % (1ull << CALL_SHIFT) <= MAX_SCRIPT_LINES; }
 static inline uint64_t key_of(const struct thread_slot *slot, uint64_t call, uintptr_t caller) {
     return call << CALL_SHIFT | (slot->binding_caller ?: caller);
+}
+
+/* Tells sites apart as well as their keys do, and is quicker to make. */
+static inline uint64_t hot_key_of(const struct thread_slot *slot, uint64_t call, uintptr_t caller) {
+    return caller + slot->binding_caller + call * 0x200003;
 }
 
 /* Counts the call if so. */
@@ -165,12 +170,14 @@ static inline struct own_call begin_own_call(uint64_t call, uintptr_t caller) {
     if (!own.slot || !own.slot->timer) return (struct own_call){0};
     own.slot->is_in_libc = 1;
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a signal handler may write too */
-    if (!goes_untimed(own.slot, own.key)) begin_timed(own.slot, own.key);
+    if (!goes_untimed(own.slot, own.key)) begin_timed(own.slot, own.key, own.key);
     return own;
 }
 
 static inline uint64_t end_own_call(struct own_call own) {
     if (!own.slot) return 0;
+    own.slot->is_in_libc = 1; /* a call from inside it may have cleared this */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     uint64_t ns = unlikely(own.slot->untimed_left < 0) ? end_timed(own.slot, own.key) : 0;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     own.slot->is_in_libc = 0;
@@ -182,7 +189,7 @@ int file_behind(int descriptor);
 void forget_descriptor(int descriptor);
 int open_handle(word handle, const char *path);
 int file_behind_handle(word handle);
-void count_request(struct timer *timer, int file, enum request request, int64_t bytes, uint64_t ns);
+void count_request(struct timer *timer, int file, enum request request, int64_t bytes, uint64_t ns, bool is_text);
 
 /* socket.c */
 int claim_node(void);
@@ -200,7 +207,7 @@ void await_agent_exit(void);
 extern struct hook *const tcp_hooks[];
 
 /* io.c */
-extern struct hook *const io_hooks[], *const variadic_io_hooks[];
+extern struct hook *const io_hooks[], *const variadic_io_hooks[], *const fortran_io_hooks[], *const iostream_hooks[];
 
 /* openmp.c */
 extern struct hook *const openmp_hooks[];
@@ -243,7 +250,12 @@ void leave_pinned_mask(void);
 extern struct hook *const freeing_hooks[];
 void ask_only(const struct mpi_library *started, bool has_world);
 int make_timed_call(struct thread_slot *slot, void *real, const word arguments[static MOST_ARGUMENTS]);
-void end_timed_call(struct thread_slot *slot);
+struct outcome {
+    struct thread_slot *slot; /* null for a call from inside another */
+    int error;
+};
+struct outcome make_unusual_call(void *real, const word arguments[static MOST_ARGUMENTS], uint16_t call, uintptr_t caller, uintptr_t stack);
+int end_timed_call(struct thread_slot *slot, int error); /* returns the error */
 
 /* guard.c */
 extern bool guard_is_on;

@@ -126,7 +126,7 @@ struct hot_site {
 };
 
 struct file_use {
-    uint64_t bytes[2], requests[REQUEST_COUNT], ns[REQUEST_COUNT], untimed;
+    uint64_t bytes[2], requests[REQUEST_COUNT], ns[REQUEST_COUNT], untimed, as_text;
 };
 
 struct timer {

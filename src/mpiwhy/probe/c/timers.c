@@ -43,7 +43,7 @@ static float draw(struct timer *timer) {
 /* ---- Call sites ---- */
 
 static struct site *site_of(struct timer *timer, uint64_t key) {
-    for (uint32_t at = hash_of(key) * (COUNT(timer->site_numbers) / HOT_PLACES);; at = (at + 1) % COUNT(timer->site_numbers)) {
+    for (uint32_t at = hash_of(key + (key >> CALL_SHIFT)) * (COUNT(timer->site_numbers) / HOT_PLACES);; at = (at + 1) % COUNT(timer->site_numbers)) {
         uint16_t *number = &timer->site_numbers[at];
         if (*number && timer->sites[*number].key == key) return &timer->sites[*number];
         if (*number) continue;
@@ -340,13 +340,13 @@ static bool continues(const struct thread_slot *slot, const struct site *before,
     return polls(site) && (gap_ns < tight_ns || gap_ns < least(timer->last_ns, TIGHT_GAP_NS));
 }
 
-struct site *begin_timed(struct thread_slot *slot, uint64_t key) {
+struct site *begin_timed(struct thread_slot *slot, uint64_t key, uint64_t hot_key) {
     KEEP_ERRNO;
     if (!is_timing_here()) return NULL;
     if (!slot->timer) start_timer(slot);
     struct timer *timer = slot->timer;
     if (!timer) return NULL;
-    struct hot_site *entry = hot_entry(timer, key, key);
+    struct hot_site *entry = hot_entry(timer, hot_key, hot_key);
     if (entry && slot->untimed_left >= 0) return entry->calls++, NULL;
     /* What timing costs belongs to the call, as it does for a program that times its calls itself. */
     uint64_t now = timer->until_ns + less(now_ns(), timer->until_ns + overhead_ns);
@@ -367,7 +367,7 @@ struct site *begin_timed(struct thread_slot *slot, uint64_t key) {
     site->calls++;
     site->streak = now - site->seen_ns < LONG_NS ? site->streak + 1 : 0;
     site->seen_ns = now;
-    if (site->streak >= HOT_STREAK && site->typical_calls && !entry) heat(timer, site, key);
+    if (site->streak >= HOT_STREAK && site->typical_calls && !entry) heat(timer, site, hot_key);
     return site;
 }
 
@@ -401,7 +401,7 @@ uint64_t end_timed(struct thread_slot *slot, uint64_t key) {
 /* As the thread enters the call that ends MPI. */
 void stop_timing(void) {
     struct thread_slot *slot = own_slot();
-    if (slot && slot->timer && begin_timed(slot, key_of(slot, slot->call, slot->call_site))) {
+    if (slot && slot->timer && begin_timed(slot, key_of(slot, slot->call, slot->call_site), 1)) {
         slot->timer->is_in_call = false;
         account_time_off(slot, WORKING, 0);
     }

@@ -7,8 +7,7 @@
    names, at no cost to a call that returns. A cleanup attribute would need libgcc_s. */
 #define NOTICE_EXCEPTIONS __asm__ volatile(".cfi_personality 0x1b, on_unwinding")
 
-/* A call from deeper in the stack is the library's or a callback's. Any other shows that the one in
-   flight was left, as by a switch of fibers. */
+/* For the calls that start and end MPI. */
 #define TRACK(id, arguments, ...)                                                        \
     struct thread_slot *slot = my_slot;                                                  \
     if (unlikely(!slot)) slot = adopt_thread();                                          \
@@ -23,12 +22,27 @@
     return error
 
 #define SPREAD(...) __VA_ARGS__
-#define TIME(id, arguments, after)                                                       \
-    TRACK(id, arguments,                                                                 \
-          if (goes_untimed(slot, key_of(slot, id, CALLER))) error = real arguments;      \
-          else error = make_timed_call(slot, real, (const word[MOST_ARGUMENTS]){SPREAD arguments}); \
-          after;                                                                         \
-          if (unlikely(slot->untimed_left < 0)) end_timed_call(slot))
+/* Each instruction of the untimed path shows in the latency. So a thread's first call, and one from
+   inside another, go to a function apart, and no argument has to be kept across any call here. */
+#define TIME(id, arguments, after)                                                                      \
+    struct thread_slot *slot = my_slot;                                                                 \
+    int error;                                                                                          \
+    NOTICE_EXCEPTIONS;                                                                                  \
+    if (unlikely(!slot || slot->call)) {                                                                \
+        struct outcome made = make_unusual_call(real, (const word[MOST_ARGUMENTS]){SPREAD arguments}, id, CALLER, CALLERS_STACK); \
+        if (!made.slot) return made.error;                                                              \
+        slot = made.slot, error = made.error;                                                           \
+    } else {                                                                                            \
+        slot->call_stack = CALLERS_STACK;                                                               \
+        slot->call_site = CALLER;                                                                       \
+        slot->call = id;                                                                                \
+        if (goes_untimed(slot, hot_key_of(slot, id, CALLER))) error = real arguments;                   \
+        else error = make_timed_call(slot, real, (const word[MOST_ARGUMENTS]){SPREAD arguments});       \
+    }                                                                                                   \
+    after;                                                                                              \
+    if (unlikely(slot->untimed_left < 0)) error = end_timed_call(slot, error);                          \
+    slot->call = 0;                                                                                     \
+    return error
 
 static inline void found_nothing(struct thread_slot *slot) {
     slot->empty_polls++;
@@ -36,7 +50,7 @@ static inline void found_nothing(struct thread_slot *slot) {
     if (unlikely(asked_to_idle())) give_up_cpu(); /* in the program's own loop */
 }
 
-#define ADVANCED (slot->calls++, slot->polling = 0)
+#define ADVANCED (++*(uint64_t *)&slot->calls, slot->polling = 0)
 #define POLLED(flag) (!error && (flag) && !*(int *)(flag) ? found_nothing(slot) : (void)ADVANCED)
 
 #define PLAIN(id, arguments) TIME(id, arguments, ADVANCED)

@@ -41,6 +41,7 @@ class FileUse(Struct, array_like=True, gc=False):
     requests: Annotated[list[Count], _ONE_EACH]  # by REQUESTS
     seconds: Annotated[list[Seconds], _ONE_EACH]  # of those that were timed
     untimed: Count
+    as_text: Count = 0  # of its requests: those that formatted or parsed numbers too
 
 
 class Timing(Struct, array_like=True, kw_only=True, gc=False):

@@ -104,7 +104,7 @@ def find(context: RuleContext) -> Findings:
         summary=f"{costs.share} of the run goes into {pickling}{kind} messages",
         cost_s=costs.cost_s,
         cause="large-messages" if traffic.is_large else "small-messages",
-        code=[describe(each.site.frame) for each in named if each.site.frame],
+        code=[*dict.fromkeys(describe(each.site.frame) for each in named if each.site.frame)],
         evidence={
             "call": site.call,
             "calls_per_s": round(rate, 1),

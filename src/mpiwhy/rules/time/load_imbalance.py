@@ -40,6 +40,8 @@ advice. A new decomposition can change the last digits of a result.
 from enum import StrEnum
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from mpiwhy import wording
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.time.account import Account
@@ -70,7 +72,19 @@ def _cost_s(account: Account, lateness: Lateness) -> float:
     # Ranks that share CPUs could not all work at once, however evenly they were loaded.
     work = [_work_s(account, row) for row in lateness.culprits + lateness.others]
     even_s = max(fmean(work), account.mean.compute * account.job.ranks_per_cpu)
-    return max(0.0, max(work) - even_s)
+    # But a rank that sleeps needs no CPU, so those that wait for it lose all that time.
+    waits, waiting_s = account.waits, account.mean.waiting
+    waiting_s += fmean(each.queued_in_mpi for each in account.spendings)
+    asleep_share = waits.blame_by_state[ASLEEP] / max(sum(t.cells for t in waits.tallies), 1)
+    return max(0.0, max(work) - even_s, min(asleep_share * waiting_s, account.seconds - even_s))
+
+
+def _waiters(account: Account, lateness: Lateness) -> list[int]:
+    """Ranks of another group may be neither late nor kept waiting."""
+    splits, spendings = account.splits, account.spendings
+    seconds = {row: splits[row].waiting + spendings[row].queued_in_mpi for row in lateness.others}
+    least_s = thresholds.WAITER_SHARE * max(seconds.values())
+    return [row for row in lateness.others if seconds[row] >= least_s]
 
 
 def _alone_share(account: Account) -> float:
@@ -88,12 +102,13 @@ def _late_host(account: Account, lateness: Lateness) -> str | None:
     return hosts.pop() if len(hosts) == 1 < len(account.job.hosts) else None
 
 
-def _cause(costs: Costs, code: list[Hotspot], awaited: Site | None) -> _Cause:
+def _cause(costs: Costs, code: list[Hotspot], awaited: Site | None, is_for_all: bool) -> _Cause:
     account, lateness = costs.account, costs.lateness
     culprits, waits = lateness.culprits, account.waits
     if not lateness.is_steady:
         alone, all_waits = _alone_share(account), sum(each.waiting for each in waits.tallies)
         is_passed_on = waits.with_neighbours >= thresholds.PASSED_TURNS_WAIT_SHARE * all_waits
+        is_passed_on &= not is_for_all
         least = (
             thresholds.PASSED_TURNS_ALONE_SHARE if is_passed_on else thresholds.TURNS_ALONE_SHARE
         )
@@ -113,10 +128,11 @@ def _surplus(account: Account, lateness: Lateness) -> str:
     """Follows the names of the late ranks."""
     own_s = sum(_work_s(account, row) for row in lateness.culprits)
     rest_s = sum(_work_s(account, row) for row in lateness.others)
-    if own_s < rest_s:  # of many ranks, a share would say little
-        times = own_s / len(lateness.culprits) / (rest_s / len(lateness.others))
-        return f"with {times:.1f} times their work"
-    share = wording.percent(own_s / (own_s + rest_s or 1.0))
+    all_s = sum(_work_s(account, row) for row in range(len(account.ranks)))
+    times = own_s / len(lateness.culprits) / (rest_s / len(lateness.others) or 1e-9)
+    if own_s < all_s / 2 and times < 100:  # of many ranks, a share would say little
+        return f"with {times:.1f} times {verb(lateness.others, 'its', 'their')} work"
+    share = wording.percent(own_s / (all_s or 1.0))
     return f"which {verb(lateness.culprits, 'does', 'do')} {share} of the work"
 
 
@@ -126,7 +142,7 @@ def _summary(costs: Costs, cause: _Cause) -> str:
     if cause is _Cause.TAKING_TURNS:
         return "the ranks work one after the other, and not at the same time"
     if not lateness.is_steady:
-        return "the ranks wait for whichever has most to do, which changes"
+        return "the ranks wait for each other, as the heaviest work moves around"
     waiting = wording.numbered("rank", others) if len(others) == 1 else f"{len(others):,} ranks"
     who = wording.numbered("rank", late) if len(late) <= 2 else f"{len(late):,} others"
     lead = f"{waiting} {verb(others, 'waits')}"
@@ -212,11 +228,16 @@ def find(context: RuleContext) -> Findings:
     if not (costs := costs_of(context, _cost_s)):
         return
     account, lateness = costs.account, costs.lateness
+    if lateness.is_steady:
+        costs.lateness = lateness = replace(lateness, others=_waiters(account, lateness))
     waiting = lateness.others if lateness.is_steady else lateness.culprits + lateness.others
     sites = [site for site in sites_of(account, context.names, some_of(waiting)) if site.is_mpi]
     awaited = max(sites, key=lambda site: (site.waiting_s, site.call_s), default=None)
     code = late_code(account, context.names, lateness)
-    cause = _cause(costs, code, awaited)
+    # mpi4py makes some collective calls out of sends and receives, which then share a line.
+    line = awaited.frame if awaited and awaited.frame and not awaited.frame.file else None
+    is_for_all = any(line and site.frame == line and site.call == "MPI_Bcast" for site in sites)
+    cause = _cause(costs, code, awaited, is_for_all)
     yield Finding(
         severity=costs.severity,
         where=costs.where,

@@ -44,7 +44,7 @@ from mpiwhy.analysis.time.call_sites import describe, sites_of
 from mpiwhy.analysis.time.files import CLOSE, LOCK, OPEN, READ, SYNC, WRITE, File, files_of
 from mpiwhy.analysis.time.late_code import some_of
 from mpiwhy.analysis.time.lateness import Lateness
-from mpiwhy.libraries.stack_patterns import is_io_code, is_runtime_code
+from mpiwhy.libraries.stack_patterns import is_io_code, is_runtime_code, is_text_io_code
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix
@@ -53,7 +53,7 @@ from mpiwhy.rules.time.program import Costs, costs_of
 _ACTIVITIES = (Activity.IN_IO, Activity.IN_MPI_IO, Activity.FORMATTING)
 _ADVICE = {
     "small-requests": "Collect the data and {verb} it in large pieces{or_less}",
-    "formatting": "Write less often, or in a binary format",
+    "formatting": "Use a binary format instead of text{or_less}",
     "flushing": "Flush and sync less often",
     "opening": "Keep files open, or use fewer and larger ones",
     "locking": "Give each rank a file or a region of its own, so that none waits for a lock",
@@ -72,10 +72,31 @@ def _cost_s(account: Account, lateness: Lateness) -> float:
     return account.mean.io + lateness.reasons.io + _mapped_s(account, lateness)
 
 
+def _is_text_library(account: Account) -> bool:
+    stacks = (stack for timed in account.timed if timed.scripts for stack in timed.script_shares())
+    return any(is_text_io_code(frame) for stack in stacks for frame in stack)
+
+
+def _formatting_s(account: Account, file: File) -> tuple[float, float]:
+    """Apart from the requests to that file, and inside them."""
+    apart_s = sum(spending.formatting for spending in account.spendings)
+    apart_s += _is_text_library(account) * sum(each.in_io_libraries for each in account.spendings)
+    # fprintf and fscanf also move the bytes. What they spend on a CPU is nearly all formatting.
+    moves = file.requests[READ] + file.requests[WRITE]
+    all_s = sum(timed.record.spent_s[Activity.IN_IO] for timed in account.timed)
+    off_s = sum(timed.record.off_cpu_s[Activity.IN_IO] for timed in account.timed)
+    share = file.as_text / max(moves, 1) * max(0.0, 1 - off_s / all_s) if all_s else 0.0
+    return apart_s, share * (file.seconds[READ] + file.seconds[WRITE])
+
+
+def _library_s(account: Account) -> float:
+    return 0.0 if _is_text_library(account) else sum(s.in_io_libraries for s in account.spendings)
+
+
 def _cause(account: Account, file: File) -> str:
-    formatting_s = sum(spending.formatting for spending in account.spendings)
-    moving_s = file.seconds[READ] + file.seconds[WRITE]
-    moving_s += sum(spending.in_io_libraries for spending in account.spendings)
+    apart_s, inside_s = _formatting_s(account, file)
+    formatting_s = apart_s + inside_s
+    moving_s = file.seconds[READ] + file.seconds[WRITE] - inside_s + _library_s(account)
     is_small = (file.request_bytes or 0) < thresholds.SMALL_REQUEST_BYTES
     seconds = {
         "small-requests" if is_small else "volume": moving_s,
@@ -136,18 +157,21 @@ def _who(account: Account, numbers: list[int]) -> str:
 def _requests(file: File, name: str) -> str:
     """Follows the names of the ranks."""
     done: list[str] = []
+    again = "it" if file.name else "them"
     for kind, size, words in (
         (READ, file.read_bytes, "read {} from {}"),
         (WRITE, file.written_bytes, "wrote {} to {}"),
     ):
-        if size and (count := file.requests[kind]):
+        if (count := file.requests[kind]) and not size and file.as_text:  # scanf tells no size
+            done.append(words.format("text", name) + f" in {wording.count(count, 'request')}")
+        elif size and count:
             each = f" in {wording.count(count, 'request')} of {wording.size(size / count)}"
-            done.append(words.format(wording.size(size), "it" if done else name) + each)
+            done.append(words.format(wording.size(size), again if done else name) + each)
     least_s = thresholds.NAMED_CODE_SHARE * file.all_s
     for kind, word in (OPEN, "opened"), (SYNC, "flushed"), (LOCK, "locked"):
         taken_s = file.seconds[kind] + file.seconds[CLOSE] * (kind == OPEN)
         if file.requests[kind] > 1 and taken_s >= least_s:
-            done.append(f"{word} {'it' if done else name} {file.requests[kind]:,} times")
+            done.append(f"{word} {again if done else name} {file.requests[kind]:,} times")
     return wording.series(done) or f"used {name}"
 
 
@@ -156,8 +180,8 @@ def _observations(costs: Costs, file: File, name: str, code: list[str]) -> list[
     found = [wording.sentence(f"{_who(account, sorted(file.rank_s))} {_requests(file, name)}")]
     all_s = sum(split.io for split in account.splits) or 1.0
     for what, seconds in (
-        ("Formatting numbers as text", sum(each.formatting for each in account.spendings)),
-        ("The I/O library's own work", sum(each.in_io_libraries for each in account.spendings)),
+        ("Turning numbers into text or back", sum(_formatting_s(account, file))),
+        ("The work of a library such as HDF5 around each request", _library_s(account)),
     ):
         if seconds >= thresholds.NAMED_CODE_SHARE * all_s:
             found.append(f"{what} is {wording.percent(seconds / all_s)} of the time in I/O.")
@@ -194,7 +218,12 @@ def _of_requests(context: RuleContext, costs: Costs) -> Finding:
     account, start = costs.account, context.run.start
     rows, file = _most([split.io for split in account.splits]), _slowest_file(account)
     cause, code = _cause(account, file), _code(context, account, rows)
-    reads, is_all = file.read_bytes > file.written_bytes, len(rows) == len(account.ranks)
+    reads, is_all = file.seconds[READ] > file.seconds[WRITE], len(rows) == len(account.ranks)
+    name = _name(file, start.cwd if start else ".")
+    if not file.name and (
+        example := next((each for each in files_of(account, 3) if each.name), None)
+    ):
+        name += f", such as {_name(example, start.cwd if start else '.')},"
     advice = _ADVICE[cause].format(
         verb="read" if reads else "write",
         or_less="" if reads else ", or write less often",
@@ -219,7 +248,7 @@ def _of_requests(context: RuleContext, costs: Costs) -> Finding:
             "io_s": round(account.mean.io, 3),
             "waiting_s": round(costs.lateness.reasons.io, 3),
         },
-        observations=_observations(costs, file, _name(file, start.cwd if start else "."), code),
+        observations=_observations(costs, file, name, code),
         fixes=[Fix(wording.capitalised(advice))],
     )
 
