@@ -7,10 +7,18 @@ import pytest
 from mpiwhy.cli.commands.run_options import parse
 from mpiwhy.gates.evaluate import gates_of_run
 from mpiwhy.results.comparison import compare_series, regressions
-from mpiwhy.results.run_metrics import RULES_OF_TIME, metrics_of
+from mpiwhy.results.run_metrics import metrics_of
 from tests.support.judging import stored
 from tests.support.reports import result_and_run
 from tests.support.simulated_runs import problem, simulated
+
+RULES_OF_TIME = (
+    "idle-cores",
+    "load-imbalance",
+    "communication-bound",
+    "slow-io",
+    "memory-pressure",
+)
 
 TIMED, OLD = "serial-stage", "one-rank-per-core"
 
