@@ -17,7 +17,7 @@ test: $(PROBE) stacks
 test-full: $(PROBE) stacks
 	$(BIN)/pytest --full $(ARGS)
 
-lint: $(PROBE)
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

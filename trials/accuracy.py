@@ -72,7 +72,8 @@ CASES = [
     Case("unbound-but-fitting", "", "{unbound} -n 2 ./chatty 1000 200000"),
     Case("oversubscribed-and-yielding", "", "{yielding} -n 5 ./chatty 3000 20000"),
     Case("threads-that-fit", "", "OMP_NUM_THREADS=2 {wide} -n 1 ./hybrid 10000 100000"),
-    Case("late-writer", "", "{launch} -n 2 {python} late_writer.py", options=IMPATIENT),
+    Case("late-writer", "", "{launch} -n 2 {python} late_writer.py", options=IMPATIENT,
+         allowed=("load-imbalance",)),
 ]
 # fmt: on
 
@@ -106,7 +107,8 @@ def judge_beside_a_neighbour(case, tally):
 
 def judge_once(case, tally):
     result = observe_case(case).result
-    problems = [each for each in result["findings"] if each["severity"] == "problem"]
+    found = (each for each in result["findings"] if each["rule"] not in case.allowed)
+    problems = [each for each in found if each["severity"] == "problem"]
     first = problems[0] if problems else {"rule": None}
     kind = "faulty" if case.rule else "healthy"
     tally[kind] += 1

@@ -83,6 +83,7 @@ def test_a_standby_takes_over_from_an_agent_that_is_killed(stack, shared):
     assert programs_by_agent(shared) == [[], ["sh", "sh"], ["sh", "chatty"]]
 
 
+@pytest.mark.full
 def test_a_node_that_is_lost_leaves_all_that_was_seen(stack, shared):
     script = f"""
         mpiwhy --out r --json result.json mpiexec -hosts node2 -n 5 ./chatty 20000 20000 &
@@ -113,7 +114,7 @@ def test_recordings_that_are_gathered_by_hand(stack, shared):
     assert json.loads((shared / "part.json").read_text())["jobs"][0]["ranks_observed"] == 2
 
 
-@pytest.mark.parametrize("name", ["openmpi-4.1", "mpich-5.0"])
+@pytest.mark.parametrize("name", ["openmpi-4.1", pytest.param("mpich-5.0", marks=pytest.mark.full)])
 def test_a_node_that_lacks_mpiwhy_still_runs_its_ranks(name, shared):
     stack = stack_named(name)
     hosts = "-H" if stack.library == "openmpi" else "-hosts"
@@ -138,6 +139,7 @@ def test_storage_that_hangs_holds_up_no_rank(stack, shared):
     assert (done.returncode, done.stdout[:4]) == (0, b"loop")
 
 
+@pytest.mark.full
 def test_mpiwhy_as_a_line_of_a_batch_script(stack, shared):
     line = f"{MPIWHY} --json result.json srun --mpi=pmi2 ./hello"
     script = f"sbatch -Q -W -N2 --export=NONE -o log --wrap {shlex.quote(line)}"

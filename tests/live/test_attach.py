@@ -90,6 +90,7 @@ def test_spinning_ranks_below_a_script(tmp_path):
 
 
 @pytest.mark.parametrize(("options", "ranks"), [("", 2), ("--oversubscribe", 4)])
+@pytest.mark.full
 def test_a_healthy_job_gets_no_problem(options, ranks, tmp_path):
     with running(
         "openmpi-4.1", f"mpiexec.openmpi {options} -n {ranks} ./chatty 9999999 20000", ranks

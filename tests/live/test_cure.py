@@ -133,6 +133,7 @@ def test_workers_that_spin_in_each_others_way_are_made_to_sleep(line, setting, t
 
 
 @pytest.mark.parametrize("program", ["./lone_worker", "./fine_regions 30000"])
+@pytest.mark.full
 def test_a_pool_that_has_the_cpus_to_itself_is_left_as_it_is(program, tmp_path):
     line = f"mpiexec -n 2 {program}"
     plain, seen = (

@@ -49,6 +49,7 @@ def test_a_missing_compiler_is_named():
     assert done.stderr == b"mpiwhy: there is no C compiler `/nowhere/cc`. Install one, or set CC.\n"
 
 
+@pytest.mark.full
 def test_make_demo():
     subprocess.run(["make", "-C", ROOT, ".venv-demo/installed"], check=True)
     done = execute(offline(["make", "demo"]), cwd=ROOT)

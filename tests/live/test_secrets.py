@@ -50,7 +50,8 @@ def test_the_printed_fix_runs_with_the_variables_that_it_names_and_not_without(t
     assert (refused.stdout, b"PASSWORD: set-this-secret" in refused.stderr) == (b"", True)
 
 
-@pytest.mark.parametrize("in_a_shell", [False, pytest.param(True, marks=full)])
+@full
+@pytest.mark.parametrize("in_a_shell", [False, True])
 def test_fix_runs_every_line_with_the_real_values_and_the_same_input(in_a_shell, tmp_path):
     stack = stack_named(OMPI4)
     line = [*map(str, inflated(stack, tmp_path))]

@@ -1,5 +1,6 @@
 """Stored recordings with absurd content and right checksums."""
 
+import copy
 import gzip
 from functools import cache
 
@@ -79,10 +80,17 @@ def _changed(value, kind, chance):
             return chance.choice((*FLOATS, *((value or 0.0) + s for s in (-99, -1, 1, 99))))
         case inspect.StrType():
             return chance.choice(TEXTS)
+        case inspect.BytesType():
+            noise = chance.randbytes(len(value))
+            return chance.choice(
+                (b"", value[1:], noise, noise, bytes(len(value)), b"\xff" * len(value))
+            )
         case inspect.StructType():
             field = chance.choice(kind.fields)
             new = _changed(getattr(value, field.name), field.type, chance)
-            return msgspec.structs.replace(value, **{field.name: new})
+            changed = copy.copy(value)  # `replace` would refuse what the reader must
+            msgspec.structs.force_setattr(changed, field.name, new)
+            return changed
         case inspect.TupleType():
             at = chance.randrange(len(value))
             return (*value[:at], _changed(value[at], kind.item_types[at], chance), *value[at + 1 :])
