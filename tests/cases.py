@@ -47,6 +47,7 @@ IMPATIENT = "--hang-after 1 --stop-on-hang"
 HALF_BOX = "OMP_NUM_THREADS=1 mpiexec.openmpi -n 2 lmp -in half_box.lmp -log none -var steps 400"
 SLEEPERS = f"SLEEP=1 {THROTTLE} mpiexec"
 IMBALANCE = "load-imbalance"
+NODES_SHARE_CPUS = ("foreign-load",)  # to each node of the lab, the other is a neighbour
 LAMMPS = "lmp -in melt.lmp -log none -var steps"
 
 # fmt: off
@@ -159,7 +160,7 @@ FAULTS = [
     Case("one-node-of-two", OMPI4, "mpiexec.openmpi -H node2 -n 1 ./hello : -H node3 -n 1 ./threads 300 1000000 2",
          "confined-threads",
          "mpiexec.openmpi --map-by ppr:1:node:PE=2 -H node2 -n 1 ./hello : -H node3 -n 1 ./threads 300 1000000 2",
-         "on node3, 1 of 2 nodes", lab="cluster", full=True),
+         "on node3, 1 of 2 nodes", lab="cluster", allowed=(IMBALANCE,), full=True),
     Case("srun-forgets-cpus", MPICH5, "OMP_NUM_THREADS=2 srun --mpi=pmi2 --cpu-bind=cores ./hybrid 12000 100000",
          "confined-threads",
          "OMP_NUM_THREADS=2 srun --cpus-per-task=2 --mpi=pmi2 --cpu-bind=cores ./hybrid 12000 100000",
@@ -241,9 +242,9 @@ FAULTS = [
     Case("uneven-script", MPICH5, "mpiexec -n 2 python uneven_script.py", IMBALANCE,
          says="sort_particles at uneven_script.py:17", culprits=[0], full=True),
     Case("slow-node", MPICH5, f"{SLEEPERS} -hosts node2:2,node3:2 -n 4 ./spending first-node", IMBALANCE,
-         says="those on node2", cause="slow-node", culprits=[0, 1], lab="cluster", full=True),
+         says="those on node2", cause="slow-node", culprits=[0, 1], lab="cluster", allowed=NODES_SHARE_CPUS, full=True),
     Case("wandering-across-nodes", MPICH5, "mpiexec -hosts node2,node3 -n 2 ./spending wanders 3", IMBALANCE,
-         says="in extra_work", lab="cluster", full=True),
+         says="in extra_work", lab="cluster", allowed=NODES_SHARE_CPUS, full=True),
     Case("one-by-one", OMPI4, "mpiexec.openmpi -n 2 ./one_by_one", "communication-bound", says="one_by_one.c:12",
          cause="small-messages", full=True),
     Case("gather-in-loop", MPICH5, "mpiexec -n 2 python gather_in_loop.py", "communication-bound", says="gather_in_loop.py:14", full=True),

@@ -1,4 +1,4 @@
-"""Says why an MPI job is slow, what that costs, and which launch line cures it."""
+"""Says why an MPI job is slow, what that costs, and what cures it."""
 
 __version__ = "0.2.0"
 __all__ = ["Finding", "Fix", "Result", "UserError", "check", "load", "run"]

@@ -36,6 +36,7 @@ _ACTIVITIES = {
 # How much longer a call or a gap lasted after an instant is one byte: eight steps to a doubling.
 LEFT_UNIT_NS = 64
 LEFT_BRIEF = 0  # among calls that came too fast to be timed
+LEFT_NAPPING = 254  # asleep between two polls of a loop
 LEFT_OPEN = 255  # in a loop of polls, or it never ended
 
 
@@ -47,4 +48,4 @@ def activity_of(call: str) -> Activity:
 
 def left_code(seconds: float) -> int:
     steps = 8 * log2(max(1.0, seconds * 1e9 / LEFT_UNIT_NS))
-    return max(LEFT_BRIEF + 1, min(int(steps), LEFT_OPEN - 1))
+    return max(LEFT_BRIEF + 1, min(int(steps), LEFT_NAPPING - 1))

@@ -103,6 +103,13 @@ def test_two_faults_are_fixed_one_after_the_other(tmp_path):
 
 
 @full
+def test_more_cores_for_a_pool_are_proven(tmp_path):
+    _, result = search(stack_named(OMPI4), "mpiexec.openmpi -n 1 ./hybrid 10000 100000", tmp_path)
+    assert result["findings"][0]["rule"] == "idle-cores"
+    assert (result["best"]["interval"][0] > 1, result["remaining"]) == (True, [])
+
+
+@full
 def test_where_no_switch_exists_the_cure_wins(tmp_path):
     _, result = search(stack_named(MPICH40), f"mpiexec.mpich -n 5 {CHATTY}", tmp_path)
     assert result["best"]["argv"][1:] == ["run", "--cure", "--", *result["command"]]

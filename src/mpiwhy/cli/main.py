@@ -32,7 +32,7 @@ USAGE = f"""\
 usage: mpiwhy [run] [OPTIONS] [--] COMMAND...
        mpiwhy SUBCOMMAND ...
 
-Says why an MPI job is slow or hangs, what that costs, and which launch line cures it:
+Says why an MPI job is slow or hangs, what that costs, and what cures it:
 
     mpiwhy mpirun -n 8 ./app
 

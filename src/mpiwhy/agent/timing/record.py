@@ -9,6 +9,7 @@ from mpiwhy.agent.probe_memory import ProbeMemory
 from mpiwhy.agent.timing.places import Places
 from mpiwhy.agent.timing.timers import Site, Timer, shared_in, timers_in
 from mpiwhy.agent.tracked_process import TrackedProcess
+from mpiwhy.linux import procfs
 from mpiwhy.phases import Timestamp
 from mpiwhy.probe import layout
 from mpiwhy.probe.calls import CALLS, TIMED
@@ -27,25 +28,36 @@ PARTS = 96  # of its time, for the map
 INSTANTS_OF_A_NODE, INSTANTS_OF_A_JOB, FEWEST_INSTANTS = 1 << 16, 1 << 23, 128
 HUGE_JOB_RANKS, HUGE_JOB_FEWER = 4096, 3
 EMPTY_RUN_S = 0.02
+WORKING_SHARE = 0.05  # of the phase, for a thread that makes no MPI call in it
 LONGEST_FAULT_S = 0.01
 _BEGAN, _ENDINGS = Timestamp.INIT_LEFT, (Timestamp.FINALIZE_ENTERED, Timestamp.EXITED)
 _IO = (Activity.IN_IO, Activity.IN_MPI_IO)
 
 
+def _own_cpu_s(memory: ProbeMemory, timer: Timer, ran_s: float) -> float:
+    """Of the time that its thread ran in the phase: that outside MPI."""
+    on_cpu_s = [
+        (all_ns - off_ns) / 1e9 for all_ns, off_ns in zip(timer.spent_ns, timer.off_ns, strict=True)
+    ]
+    if memory.slot(timer.totals.slot).call:  # its time in that call has not been charged yet
+        ran_s = min(ran_s, sum(on_cpu_s))
+    return max(0.0, ran_s - on_cpu_s[Activity.IN_MPI])
+
+
 def speaking_timer(process: TrackedProcess) -> Timer | None:
     """Of the threads that call MPI, the one that has computed most. One that only listens for
-    messages, or only waits for another thread, says little about the rank."""
+    messages, or only started MPI and waits for another thread, says little about the rank."""
     if not (memory := process.memory):
         return None
     timers = [each for each in timers_in(memory) if each.totals.slot < len(process.probed)]
 
-    def claim(timer: Timer) -> float:
-        index, spent, off = timer.totals.slot, timer.spent_ns, timer.off_ns
-        ran_ns = 1000 * process.probed[index].row.run_us - memory.counters_at(index, _BEGAN)[0]
-        in_mpi_ns = spent[Activity.IN_MPI] - off[Activity.IN_MPI]
-        if memory.slot(index).call:
-            ran_ns = min(ran_ns, in_mpi_ns + spent[Activity.WORKING] - off[Activity.WORKING])
-        return max(0, ran_ns - in_mpi_ns) + in_mpi_ns / 100
+    def claim(timer: Timer) -> tuple[bool, float]:
+        index, state = timer.totals.slot, memory.slot(timer.totals.slot)
+        ran_s = (process.probed[index].total[0] - memory.counters_at(index, _BEGAN)[0]) / 1e9
+        own_s = _own_cpu_s(memory, timer, ran_s)
+        age_s = procfs.now() - process.status.moments.get(_BEGAN, 0.0)
+        has_called = state.calls or state.empty_polls or CALLS[state.call].kind in ("wait", "poll")
+        return bool(has_called) or own_s > WORKING_SHARE * age_s, own_s
 
     return max(timers, key=claim) if len(timers) > 1 else next(iter(timers), None)
 
@@ -100,11 +112,14 @@ class _Reading:
         off_s[self.open_activity] += open_off_s
         faults = max(0, process.probed[totals.slot].major_faults - totals.faults_read)
         faults *= self.open_activity == Activity.WORKING and open_off_s > 0
-        others = (
-            index
+        others_s = {
+            index: self._counted(index)[0]
             for index, slot in enumerate(process.probed)
             if index != totals.slot and slot not in process.helpers
-        )
+        }
+        for other in timers_in(self.memory):
+            if (index := other.totals.slot) in others_s:
+                others_s[index] = _own_cpu_s(self.memory, other, others_s[index])
         return Timing(
             process=process.number,
             thread=process.slots.index(process.probed[totals.slot]),
@@ -117,7 +132,7 @@ class _Reading:
             paging_s=totals.paging_ns / 1e9 + min(open_off_s, faults * LONGEST_FAULT_S),
             paging_cpu_s=totals.paging_cpu_ns / 1e9,
             major_faults=totals.faults + faults,
-            other_threads_cpu_s=sum(self._counted(index)[0] for index in others),
+            other_threads_cpu_s=sum(others_s.values()),
             parallel_s=totals.parallel_ns / 1e9,
             sizes_its_pool=bool(self.shared.sizes_its_pool),
             neighbours=timer.neighbours(),

@@ -3,7 +3,15 @@
 from bisect import bisect_left
 from functools import cache
 
-from mpiwhy.activities import LEFT_BRIEF, LEFT_OPEN, Activity, SiteFlag, activity_of, left_code
+from mpiwhy.activities import (
+    LEFT_BRIEF,
+    LEFT_NAPPING,
+    LEFT_OPEN,
+    Activity,
+    SiteFlag,
+    activity_of,
+    left_code,
+)
 from mpiwhy.analysis import thresholds
 from mpiwhy.model.run import Rank
 from mpiwhy.model.timing import Places, Timed
@@ -19,6 +27,7 @@ NEVER_RELEASED = 9  # in MPI_Finalize, or in the call in which it was cut off
 _COLLECTIVE_ON_FILES = ("_all", "_ordered", "_open", "_close", "_view", "_size", "_sync")
 _OUTSIDE_STATES = {Activity.IN_IO: IN_IO, Activity.SLEEPING: ASLEEP, Activity.PICKLING: PACKING}
 NOWHERE = NO_SITE + IN_CALL  # the site of a cell that has none
+_ENDLESS = bytes([LEFT_NAPPING, LEFT_OPEN])
 _NOWHERE, _NEVER = bytes([NOWHERE]), bytes([NEVER_RELEASED])
 
 
@@ -119,7 +128,7 @@ class Instants:
         states = sites.translate(self.states_of(timed.places, record.site_numbers))
         has_ended = rank.timestamps.finalize_entered is not None and timed is rank.latest.timed
         if not has_ended and states[-1:] >= bytes([WITH_NEIGHBOURS]):
-            states = states[: len(left.rstrip(bytes([LEFT_OPEN])))].ljust(len(left), _NEVER)
+            states = states[: len(left.rstrip(_ENDLESS))].ljust(len(left), _NEVER)
         return (
             sites.ljust(count, _NOWHERE),
             states.ljust(count, _NEVER if has_ended else bytes([UNKNOWN])),

@@ -38,7 +38,16 @@ class Spending(Struct, gc=False):
         return self.outside_mpi + self.mpi_io + self.packing
 
 
-def _add(spending: Spending, timing: Timing, scale: float, early_s: float, formats: bool) -> None:
+def _queued_share(rank: Rank) -> float:
+    """Of the time that its other threads wanted."""
+    rows = [t.total for t in rank.threads if not (t.main or t.pool.is_service)]
+    queue_us = sum(row.queue_us for row in rows)
+    return queue_us / max(queue_us + sum(row.run_us for row in rows), 1)
+
+
+def _add(
+    spending: Spending, rank: Rank, timing: Timing, scale: float, early_s: float, formats: bool
+) -> None:
     """`early_s` of its time in MPI lay before the phase."""
     working, mpi, mpi_io, io, formatting, sleeping, packing, _ = timing.spent_s
     off = timing.off_cpu_s
@@ -53,14 +62,15 @@ def _add(spending: Spending, timing: Timing, scale: float, early_s: float, forma
     queued_in_io = min(left - queued_in_mpi - also_queued, off[Activity.IN_IO], io)
     asleep = off_working - queued - paging - also_queued + sleeping
     by_others = min(asleep, timing.other_threads_cpu_s)  # it waited for threads of its own
+    others_queued = by_others and by_others * _queued_share(rank)
     in_kernel = min(timing.paging_cpu_s, working - off_working)
-    own = working - off_working - in_kernel + by_others
+    own = working - off_working - in_kernel + by_others - others_queued
     spending.compute += scale * (own + (0.0 if formats else formatting))
     spending.asleep += scale * (asleep - by_others)
     spending.paging += scale * (paging + in_kernel)
     spending.io += scale * (io - queued_in_io + (formatting if formats else 0.0))
     spending.formatting += scale * formatting * formats
-    spending.queued_outside += scale * (queued + also_queued + queued_in_io)
+    spending.queued_outside += scale * (queued + also_queued + queued_in_io + others_queued)
     spending.mpi += scale * (mpi - queued_in_mpi)
     spending.mpi_io += scale * mpi_io
     spending.packing += scale * packing
@@ -80,7 +90,7 @@ def spending_of(
             early_s = min(early_s, spent_s[Activity.IN_MPI])
         if (all_s := sum(spent_s) - early_s) > 0:
             within_s = max(0.0, min(until, end) - max(since, start))
-            _add(spending, each.record, within_s / all_s, early_s, formats)
+            _add(spending, rank, each.record, within_s / all_s, early_s, formats)
     known_s = spending.engaged + spending.mpi + spending.queued_in_mpi
     if entered := rank.timestamps.finalize_entered:
         spending.ended = max(0.0, min(end - entered, end - start - known_s))

@@ -7,12 +7,13 @@ partners are there, and it communicates.
 
 from collections import Counter, defaultdict
 from collections.abc import Container
+from functools import cache
 from itertools import compress, groupby
 from math import ceil, gcd
 
 from msgspec import Struct
 
-from mpiwhy.activities import LEFT_BRIEF, LEFT_OPEN, left_code
+from mpiwhy.activities import LEFT_BRIEF, LEFT_NAPPING, LEFT_OPEN, left_code
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.time import instants as state
 from mpiwhy.analysis.time.instants import Instants, table_of
@@ -50,6 +51,9 @@ class _Judge:
     def __init__(self, instants: Instants, ranks: list[Rank], timed: list[Timed]) -> None:
         self._instants, self._timed = instants, timed
         self._row_of = {rank.number: row for row, rank in enumerate(ranks)}
+        self._any_naps = cache(
+            lambda column: LEFT_NAPPING in instants.column(instants.left, column)
+        )
         self._all_rows = 0, len(ranks)
         self._node_rows: list[tuple[int, int]] = []
         for _, group in groupby(ranks, key=lambda rank: rank.node):
@@ -78,13 +82,20 @@ class _Judge:
                 least = earliest if first <= other < end else max(earliest, instants.clock_doubt)
                 if max(least, 1) <= instants.arrivals[cell] <= latest:
                     late.append(other)
-                elif doing == state.WITH_NEIGHBOURS and (left <= latest or left == LEFT_OPEN):
+                elif doing == state.WITH_NEIGHBOURS and (left <= latest or left >= LEFT_NAPPING):
                     chain.append(other)
                 elif state.WITH_ANY <= doing < state.NEVER_RELEASED and left < latest - 1:
                     return _ANYONE
             if late or len(seen) > thresholds.LONGEST_CHAIN_RANKS:
                 return late or _ANYONE
         return []
+
+    def waits_all_the_same(self, doing: int, left: int, column: int) -> bool:
+        """Though no rank is outside MPI. One that sleeps between its polls moves no message, and
+        has not come to a call of all ranks either."""
+        if doing in (state.NEVER_RELEASED, state.WITH_STRANGERS) or left == LEFT_NAPPING:
+            return True
+        return doing == state.WITH_ANY and left > _BRIEF and self._any_naps(column)
 
     def awaited(self, row: int, column: int) -> list[int]:
         """Rows; or `_ANYONE` for all that come back in time."""
@@ -137,7 +148,7 @@ def find_waits(
         row, column = divmod(cell, count)
         doing, left, tally = instants.states[cell], instants.left[cell], waits.tallies[row]
         late = judge.awaited(row, column) if left != LEFT_BRIEF else []
-        is_waiting = bool(late) or doing in (state.NEVER_RELEASED, state.WITH_STRANGERS)
+        is_waiting = bool(late) or judge.waits_all_the_same(doing, left, column)
         if doing == state.WITH_ANY_ON_A_FILE:
             tally.file_waiting += is_waiting
         elif instants.sites[cell] != state.NOWHERE:
@@ -152,7 +163,7 @@ def find_waits(
         waits.blameless += not late
         waits.with_neighbours += doing == state.WITH_NEIGHBOURS
         if late is _ANYONE:
-            entry = for_anyone.setdefault((column, left == LEFT_OPEN), [0, 0])
+            entry = for_anyone.setdefault((column, left >= LEFT_NAPPING), [0, 0])
             entry[:] = entry[0] + 1, max(entry[1], left + 1)
         else:
             for other in late:

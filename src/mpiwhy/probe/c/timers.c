@@ -124,7 +124,7 @@ static void account_time_off(struct thread_slot *slot, enum activity last, uint6
 static uint8_t left_code(uint64_t ns) {
     if (ns < 2 * LEFT_UNIT_NS) return LEFT_BRIEF + 1;
     int doublings = 63 - __builtin_clzll(ns / LEFT_UNIT_NS);
-    return (uint8_t)least(8 * (uint64_t)doublings + (8 * ns / LEFT_UNIT_NS >> doublings) - 8, LEFT_OPEN - 1);
+    return (uint8_t)least(8 * (uint64_t)doublings + (8 * ns / LEFT_UNIT_NS >> doublings) - 8, LEFT_NAPPING - 1);
 }
 
 static void double_period(struct timer *timer) {
@@ -163,7 +163,8 @@ static uint64_t charge(struct thread_slot *slot, struct site *site, enum part pa
     enum activity activity = site == timer->sites ? UNKNOWN : part == GAP ? WORKING : activity_of(site);
     while (unlikely(timer->instant_ns < now)) {
         uint32_t state = (uint32_t)(site - timer->sites) | (part == GAP ? 0 : IN_CALL);
-        add_instant(timer, state, part == POLLING_LOOP ? LEFT_OPEN : left_code(now - timer->instant_ns), activity);
+        uint8_t in_loop = timer->is_napping ? LEFT_NAPPING : LEFT_OPEN;
+        add_instant(timer, state, part == POLLING_LOOP ? in_loop : left_code(now - timer->instant_ns), activity);
     }
     if (part == GAP && (ns >= LONG_NS || site->gap_ns < LONG_NS)) site->before = (uint16_t)timer->last_mpi_site;
     if (activity == IN_MPI) timer->last_mpi_site = (uint32_t)(site - timer->sites);

@@ -57,7 +57,7 @@ class Timing(Struct, array_like=True, kw_only=True, gc=False):
     paging_s: Seconds = 0.0  # likewise: in gaps in which pages were read from disk
     paging_cpu_s: Seconds = 0.0  # in the kernel, in those gaps
     major_faults: Count = 0
-    other_threads_cpu_s: Seconds = 0.0  # without the MPI library's own
+    other_threads_cpu_s: Seconds = 0.0  # outside MPI, and without the MPI library's own threads
     parallel_s: Seconds = 0.0  # in OpenMP regions whose size the program left to the runtime
     sizes_its_pool: bool = False
 

@@ -4,8 +4,8 @@ Every process thinks that it is rank 0 of 1, so each one does the whole job.
 
 ## What
 
-The launcher started several ranks, but in each of them `MPI_COMM_WORLD` had size 1. Programs that
-never start MPI are not reported.
+The launcher started several ranks, but in each of them `MPI_COMM_WORLD` had size 1. For programs
+that never start MPI at all, see `idle-cores`.
 
 ## Why
 
