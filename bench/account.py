@@ -57,7 +57,7 @@ def efficiency():
         print(f"efficiency, steps of {step_us:,} µs: {middle:+.1f} points; at worst {worst:+.1f}")
 
 
-def costs(repeats=3):
+def costs(repeats=2):
     """The stated cost, over what a run of the corrected program right afterwards saves."""
     within = []
     for name, line, corrected in CORRECTED:

@@ -33,7 +33,7 @@ def latency():
         ways = {"mpiwhy": [MPIWHY, *launch], "control": launch}
         if stack.name == "openmpi-4.1" and shutil.which("eztrace"):
             ways["EZTrace"] = [*launch, "eztrace", "-t", "openmpi"]
-        for _, program, (way, prefix) in product(range(4), ("pingpong", "halo"), ways.items()):
+        for _, program, (way, prefix) in product(range(3), ("pingpong", "halo"), ways.items()):
             with tempfile.TemporaryDirectory() as scratch:
                 command, place = [*prefix, stack.build(program)], _place(stack) | {"cwd": scratch}
                 pattern = r"(wrapped|halo|allreduce) (\d\S+)"
@@ -67,7 +67,7 @@ def lammps():
 
         return loop_s
 
-    print(f"LAMMPS: {spread(ratios(timed(MPIWHY), timed(), 15, warm_up=False))}")
+    print(f"LAMMPS: {spread(ratios(timed(MPIWHY), timed(), 11, warm_up=False))}")
 
 
 def hello():

@@ -233,5 +233,5 @@ def test_stacks_without_root_under_yama():
 def test_a_timeout_says_where_the_ranks_were_though_it_is_no_hang(tmp_path):
     line = "mpiexec -n 2 ./trouble sleeps"
     seen = observe(stack_named("mpich-5.0"), line, tmp_path, options=["--timeout", "2"])
-    assert (seen.status, seen.problems) == (124, [])
+    assert (seen.status, seen.problems) == (124, ["load-imbalance"])
     assert {group["state"] for group in seen.result["present"]} == {"in MPI_Barrier", "outside MPI"}

@@ -109,7 +109,7 @@ def _lines(path: str, offsets: list[int]) -> Iterator[tuple[int, _Answer]]:
 def _answer() -> None:
     search_path, is_thorough, files = json.load(sys.stdin)
     sys.path += search_path
-    os.nice(10)
+    os.nice(0 if is_thorough else 10)  # the ranks have then ended, or they hang
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
     if hard == resource.RLIM_INFINITY or hard > MOST_MEMORY_BYTES:
         resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY_BYTES, hard))
