@@ -35,7 +35,7 @@ def _is_short(limit: MemoryPressure, major_faults: int) -> bool:
 def ranks_short_of_memory(ranks: Iterable[Rank]) -> set[Rank]:
     short: set[Rank] = set()
     for limit, under in ranks_by_limit(ranks):
-        timed = (p.timed for rank in under for p in rank.processes if p.timed)
+        timed = (each for rank in under for each in rank.all_timed)
         if _is_short(limit, sum(each.record.major_faults for each in timed)):
             short.update(under)
     return short

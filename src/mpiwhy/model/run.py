@@ -156,6 +156,11 @@ class Rank:
         return self.timestamps.init_entered is not None
 
     @property
+    def all_timed(self) -> list[Timed]:
+        """One for each of its processes that the probe timed."""
+        return [each.timed for each in self.processes if each.timed]
+
+    @property
     def is_unprobed(self) -> bool:
         """Its program could not be entered, so only /proc tells of it."""
         return bool(self.status.unprobed_program) and not self.uses_mpi

@@ -31,7 +31,6 @@ class SiteUse(NamedTuple):
     calls: int
     call_s: float
     gap_s: float  # before its calls
-    mean_bytes: float | None
 
 
 class Timed(Struct, eq=False):
@@ -58,9 +57,8 @@ class Timed(Struct, eq=False):
                 calls,
                 call_ns / 1e9,
                 gap_ns / 1e9,
-                size / sized if sized else None,
             )
-            for site, (calls, call_ns, gap_ns, sized, size) in zip(
+            for site, (calls, call_ns, gap_ns, _, _) in zip(
                 sites, SITE_TOTALS.iter_unpack(self.record.site_totals), strict=True
             )
         ]

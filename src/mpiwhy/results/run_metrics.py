@@ -84,7 +84,7 @@ class RunMetrics:
 
 def predates_timing(run: Run) -> bool:
     is_old = run.start is not None and run.start.version == "0.1.0"
-    return is_old and not any(p.timed for j in run.jobs for r in j.ranks for p in r.processes)
+    return is_old and not any(rank.all_timed for job in run.jobs for rank in job.ranks)
 
 
 def _file_entries(run: Run) -> dict[str, str]:

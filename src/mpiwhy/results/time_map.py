@@ -86,7 +86,7 @@ def _take(left: Shares, seconds: float, *groups: tuple[str, ...]) -> Shares:
 def steps_of(rank: Rank, split: TimeSplit, edges: list[float]) -> list[Shares]:
     """Between each two of these times, which divide the run phase equally."""
     mpi = io = known = [0.0] * (len(edges) - 1)
-    for timed in (process.timed for process in rank.processes if process.timed):
+    for timed in rank.all_timed:
         if not timed.record.mpi_shares:  # it was too brief for steps
             return [shares_of(split)] * len(known)
         mpi = [*map(add, mpi, seconds_between(timed, timed.record.mpi_shares, edges))]

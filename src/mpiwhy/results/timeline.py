@@ -112,7 +112,7 @@ def mpi_thread(rank: Rank) -> Thread | None:
 def cpu_in_mpi_s(rank: Rank, edges: list[float]) -> list[float]:
     """Between each two times: at most how long its `mpi_thread` was on a CPU in MPI."""
     found, at = [0.0] * (len(edges) - 1), rank.timestamps
-    for timed in (process.timed for process in rank.processes if process.timed):
+    for timed in rank.all_timed:
         record, spent_s = timed.record, timed.record.spent_s
         io_s = spent_s[Activity.IN_MPI_IO] + spent_s[Activity.IN_IO]
         for activity, shares, all_s in (
@@ -184,4 +184,4 @@ def spread(nodes: list[Node], most_ranks: int) -> list[Node]:
 def tells_mpi_apart(nodes: Iterable[Node]) -> bool:
     """Whether their loads know how much of the running was in MPI."""
     ranks = (rank for node in nodes for rank in node.ranks if rank.uses_mpi or rank.is_unprobed)
-    return all(any(process.timed for process in rank.processes) for rank in ranks)
+    return all(rank.all_timed for rank in ranks)

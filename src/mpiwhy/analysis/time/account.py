@@ -111,9 +111,8 @@ class Account:
         self.waits: Waits = find_waits(
             self.instants, self.ranks, self.timed, most_cells, self.dispatchers
         )
-        self.guessed_waiting_s = (
-            0.0  # over all ranks: from their totals, where instants cannot tell
-        )
+        # Over all ranks: from their totals, where instants cannot tell.
+        self.guessed_waiting_s = 0.0
         self.splits = self._splits()
         self.mean = mean_of(self.splits)
 
@@ -185,7 +184,6 @@ class Account:
 
 def account_of(job: Job, most_cells: int) -> Account | None:
     """None if no rank was timed. Of the instants, it judges at most so many cells."""
-    found = ((rank, [p.timed for p in rank.processes if p.timed]) for rank in job.ranks)
-    all_timed = {rank: timed for rank, timed in found if timed}
+    all_timed = {rank: timed for rank in job.ranks if (timed := rank.all_timed)}
     has_begun = all(rank.timestamps.init_left for rank in job.ranks if rank.uses_mpi)
     return Account(job, all_timed, most_cells) if all_timed and has_begun else None

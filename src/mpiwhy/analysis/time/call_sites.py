@@ -55,7 +55,6 @@ class Site(Struct):
     calls: int = 0
     call_s: float = 0.0  # with packing
     packing_s: float = 0.0
-    gap_s: float = 0.0
     sized_calls: float = 0.0
     bytes: float = 0.0
     cells: int = 0
@@ -128,12 +127,11 @@ def sites_of(account: Account, names: Names, rows: Iterable[int]) -> list[Site]:
         figures = memoryview(b"".join(totals)).cast("Q").tolist()
         width, fields = len(totals[0]) // 8, SITE_TOTALS.size // 8
         for at, site in enumerate(own):
-            calls, call_ns, gap_ns, sized, size = (
+            calls, call_ns, _, sized, size = (
                 sum(figures[at * fields + field :: width]) for field in range(fields)
             )
             site.calls += calls
             site.call_s += call_ns / 1e9
-            site.gap_s += gap_ns / 1e9
             site.sized_calls += calls if sized else 0
             site.bytes += calls * size / sized if sized else 0
         for site in {id(site): site for site in own}.values():

@@ -54,8 +54,8 @@ def some_of(rows: list[int]) -> list[int]:
 
 
 def _script_profile(account: Account, rows: list[int]) -> _Profile:
-    profile, sampled = _Profile(), [row for row in rows if account.timed[row].scripts]
-    for row in some_of(sampled):
+    profile, sampled = _Profile(), some_of([row for row in rows if account.timed[row].scripts])
+    for row in sampled:
         timed, by_line = account.timed[row], defaultdict[Frame, float](float)
         for frames, share in timed.script_shares().items():
             if frames and not any(map(is_io_code, frames)):
@@ -66,7 +66,7 @@ def _script_profile(account: Account, rows: list[int]) -> _Profile:
         spending = account.spendings[row]
         scale = (spending.compute + spending.asleep) / (sum(own.values()) or 1.0)
         for frame, seconds in own.items():
-            profile.add(frame, scale * seconds / len(some_of(sampled)))
+            profile.add(frame, scale * seconds / len(sampled))
     return profile
 
 
@@ -122,12 +122,12 @@ def _gaps(
 ) -> tuple[dict[str, float], dict[str, str]]:
     """By the call that ends them: their mean time, and the MPI call that they follow."""
     seconds: defaultdict[str, float] = defaultdict(float)
-    follows = {}
-    for timed in (account.timed[row] for row in some_of(rows)):
+    follows, rows = {}, some_of(rows)
+    for timed in (account.timed[row] for row in rows):
         uses = timed.site_uses()
         for use, before in zip(uses, timed.record.sites_before, strict=True):
             place = _place(use, names)
-            seconds[place] += use.gap_s / len(some_of(rows))
+            seconds[place] += use.gap_s / len(rows)
             follows[place] = _place(uses[before], names) if before < len(uses) else "MPI_Init"
     return seconds, follows
 

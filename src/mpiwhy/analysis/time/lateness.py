@@ -38,7 +38,6 @@ class Lateness(Struct):
     others: list[int]  # without those that only hand out work
     is_steady: bool
     reasons: Reasons
-    blame: dict[int, float]  # in cells
 
 
 def _own_reasons(account: Account, rows: list[int]) -> Reasons:
@@ -112,7 +111,7 @@ def lateness_in(account: Account) -> Lateness:
     others, blamed = sorted(set(rows) - set(culprits)), {row for row in blame if blame[row]}
     if not (is_steady and others):
         reasons = _wandering(account, blamed, waiting_s)
-        return Lateness(culprits, others, False, reasons, blame)
+        return Lateness(culprits, others, False, reasons)
 
     own, usual = _own_reasons(account, culprits), _own_reasons(account, others)
     steady_s = min(waiting_s, max(busy[row] for row in culprits) - mean_s)
@@ -123,6 +122,4 @@ def lateness_in(account: Account) -> Lateness:
     left_s = noise_s([account.spendings[row].compute for row in others])
     steady = steady._replace(work=max(0.0, steady.work - left_s))
     rest = _wandering(account, blamed, waiting_s - steady_s)
-    return Lateness(
-        culprits, others, True, Reasons(*map(sum, zip(steady, rest, strict=True))), blame
-    )
+    return Lateness(culprits, others, True, Reasons(*map(sum, zip(steady, rest, strict=True))))

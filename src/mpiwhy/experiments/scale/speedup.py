@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import median, stdev
 
+from mpiwhy.analysis.thresholds import QUEUED_JOB_SHARE
 from mpiwhy.phases import Phase
 from mpiwhy.results.metrics import METRICS, PARTS
 from mpiwhy.results.run import JobResult, Result
@@ -17,7 +18,6 @@ LEAST_EFFICIENCY = 0.7
 # gained from its caches early on would be credited for ranks that add nothing.
 LEAST_GAIN = 1.15
 SHORTEST_RUN_S = 0.05  # a shorter run phase is mostly the ranks' uneven starts
-MOST_QUEUED_SHARE = 0.1  # of the run phase, which ranks may wait for a CPU
 NOISE_OF_ONE_RUN, LEAST_NOISE = 0.05, 0.01
 STANDARD_ERRORS = 2.5  # of a mean; they make two of a median
 # The work of all ranks grows as N to a power: 0 for one problem, and 1 for one that grows with N.
@@ -34,7 +34,7 @@ def _is_short_of_cpus(result: Result) -> bool:
         return True
     if job.time_s is None:
         return job.oversubscribed
-    return job.time_s.queued > MOST_QUEUED_SHARE * (job.phases_s[Phase.RUN] or 0)
+    return job.time_s.queued > QUEUED_JOB_SHARE * (job.phases_s[Phase.RUN] or 0)
 
 
 def _parts_s(job: JobResult) -> dict[str, float] | None:

@@ -115,7 +115,6 @@ static inline bool is_formatting_watched(void) { return my_slot && !my_slot->is_
 #define PRINT_OUT(call) ANY_REQUEST(true, int, WRITE, STDOUT_FILENO, call, result)
 #define SCAN(stream, call) ANY_REQUEST(true, int, READ, descriptor_of(stream), call, 0)
 
-#define SPREAD(...) __VA_ARGS__
 static void end_list(va_list *list) { va_end(*list); }
 #define TWINS(name, twin, parameters, arguments, body)                                   \
     HOOK(int, twin, (SPREAD parameters, const char *format, va_list list), body(real(SPREAD arguments, format, list))) \

@@ -9,11 +9,13 @@
 
 enum { PAUSE_MS = 1 };
 
-uint64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now); /* the clock of the start times in /proc */
+uint64_t clock_ns(clockid_t clock) {
+    struct timespec now = {0, 0};
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
+
+uint64_t now_ns(void) { return clock_ns(CLOCK_BOOTTIME); } /* the clock of the start times in /proc */
 
 void close_raw(int descriptor) {
     if (descriptor >= 0) syscall(SYS_close, descriptor);

@@ -22,6 +22,7 @@
 #define EXPORT __attribute__((visibility("default")))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define SPREAD(...) __VA_ARGS__
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define CALLER ((uintptr_t)__builtin_return_address(0))
 #define CALLERS_STACK ((uintptr_t)__builtin_dwarf_cfa())
@@ -58,6 +59,7 @@ struct hook {
 /* ---- What the process can find out about itself ---- */
 
 /* kernel.c */
+uint64_t clock_ns(clockid_t clock);
 uint64_t now_ns(void);
 ssize_t read_file(const char *path, char *buffer, size_t size);
 ssize_t read_proc(pid_t pid, const char *name, char *buffer, size_t size);

@@ -28,12 +28,6 @@ static enum activity activity_of(const struct site *site) { return activities[si
 static bool polls(const struct site *site) { return activity_of(site) == IN_MPI && is_a_poll[site->key >> CALL_SHIFT]; }
 static bool does_io(const struct site *site) { return activity_of(site) == IN_IO || activity_of(site) == FORMATTING; }
 
-static uint64_t clock_ns(clockid_t clock) {
-    struct timespec now = {0, 0};
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* From 0 up to 1. The program's own generator must not be touched. */
 static float draw(struct timer *timer) {
     timer->random = timer->random * 6364136223846793005 + 1442695040888963407;

@@ -21,7 +21,6 @@
     slot->call = 0;                                                                      \
     return error
 
-#define SPREAD(...) __VA_ARGS__
 /* Each instruction of the untimed path shows in the latency. So a thread's first call, and one from
    inside another, go to a function apart, and no argument has to be kept across any call here. */
 #define TIME(id, arguments, after)                                                                      \

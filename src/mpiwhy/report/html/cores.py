@@ -99,7 +99,7 @@ def _likeness(picture: Picture) -> object:
     busy = [usage for usages in picture.usages.values() for usage in _busy(usages)]
     queues = sum(usage.queue for usage in busy) > CROWDED * sum(usage.run for usage in busy)
     masks = frozenset(Counter(usage.cpus for usage in busy).items())
-    timed = (p.timed.record for rank in picture.usages for p in rank.processes if p.timed)
+    timed = (each.record for rank in picture.usages for each in rank.all_timed)
     spins = frozenset(
         each.spent_s[Activity.IN_MPI] > SPINNING * sum(each.spent_s) for each in timed
     )

@@ -60,7 +60,7 @@ def _counted_share(rank: Rank) -> float:
 
 def _in_mpi_s(rank: Rank) -> float:
     """Recordings of version 0.1.0 have only the agent's looks."""
-    if timed := [each.timed for each in rank.processes if each.timed]:
+    if timed := rank.all_timed:
         return sum(each.record.spent_s[Activity.IN_MPI] for each in timed)
     rows = [thread.total for thread in rank.threads if thread.total.calls]
     return sum(row.waiting_ms + row.polling_ms + row.resting_ms for row in rows) / 1000

@@ -67,8 +67,10 @@ def _work_s(account: Account, row: int) -> float:
 
 
 def _cost_s(account: Account, lateness: Lateness) -> float:
-    if not (lateness.culprits and account.is_short_of_cpus):
-        return lateness.reasons.work if lateness.culprits else 0.0
+    if not lateness.culprits:
+        return 0.0
+    if not account.is_short_of_cpus:
+        return lateness.reasons.work
     # Ranks that share CPUs could not all work at once, however evenly they were loaded.
     work = [_work_s(account, row) for row in lateness.culprits + lateness.others]
     even_s = max(fmean(work), account.mean.compute * account.job.ranks_per_cpu)

@@ -111,11 +111,10 @@ def _cause(account: Account, file: File) -> str:
     return max(seconds, key=seconds.__getitem__)
 
 
-def _slowest_file(account: Account) -> File:
-    files = files_of(account)
+def _slowest_file(account: Account, files: list[File]) -> File:
     beside_s = sum(each.formatting + each.in_io_libraries for each in account.spendings)
     if beside_s > sum(file.all_s for file in files):
-        files.sort(key=lambda file: -file.written_bytes - file.read_bytes)
+        files = sorted(files, key=lambda file: -file.written_bytes - file.read_bytes)
     return files[0] if files else File("")
 
 
@@ -216,14 +215,13 @@ def _of_mapped_files(costs: Costs) -> Finding:
 
 def _of_requests(context: RuleContext, costs: Costs) -> Finding:
     account, start = costs.account, context.run.start
-    rows, file = _most([split.io for split in account.splits]), _slowest_file(account)
+    files, directory = files_of(account), start.cwd if start else "."
+    rows, file = _most([split.io for split in account.splits]), _slowest_file(account, files)
     cause, code = _cause(account, file), _code(context, account, rows)
     reads, is_all = file.seconds[READ] > file.seconds[WRITE], len(rows) == len(account.ranks)
-    name = _name(file, start.cwd if start else ".")
-    if not file.name and (
-        example := next((each for each in files_of(account, 3) if each.name), None)
-    ):
-        name += f", such as {_name(example, start.cwd if start else '.')},"
+    name = _name(file, directory)
+    if not file.name and (example := next((each for each in files if each.name), None)):
+        name += f", such as {_name(example, directory)},"
     advice = _ADVICE[cause].format(
         verb="read" if reads else "write",
         or_less="" if reads else ", or write less often",
