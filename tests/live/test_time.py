@@ -4,8 +4,11 @@ import re
 
 import pytest
 
+from mpiwhy.analysis.phases import run_span
 from mpiwhy.recording.reader import read_directories
 from mpiwhy.recording.records import TimingsSoFar
+from mpiwhy.report.html import cores
+from mpiwhy.results import timeline
 from tests.support import labs
 from tests.support.jobs import (
     MPIWHY,
@@ -18,6 +21,7 @@ from tests.support.jobs import (
     wait_for,
 )
 from tests.support.judging import judged
+from tests.support.reports import result_and_run
 from tests.support.stacks import STACKS
 
 full = pytest.mark.full
@@ -139,3 +143,16 @@ def test_the_library_is_asked_about_no_handle_that_the_call_did_not_hold(name, t
     stack = stack_named(name)
     seen = observe(stack, f"{stack.launcher} -n 2 ./odd_handles", tmp_path)
     assert (seen.status, seen.stdout) == (0, "done\n")
+
+
+@full
+def test_a_second_thread_that_spins_in_mpi_is_not_drawn_as_working(tmp_path):
+    seen = observe(stack_named("mpich-5.0"), "mpiexec -n 1 python listens_and_works.py", tmp_path)
+    result, run = result_and_run(read_directories([str(seen.directory)]))
+    (picture,), _ = cores.pictures(result, run.nodes)
+    (usages,) = picture.usages.values()
+    in_mpi = {each.thread.main: each.mpi_spin / each.run for each in usages if each.run > 0.1}
+    assert in_mpi == pytest.approx({True: 0, False: 1}, abs=0.15)
+    start, end = run_span(run.jobs[0])
+    (load,) = timeline.load_on(run.home, start, end - start, 1)
+    assert load.in_mpi / load.running == pytest.approx(0.5, abs=0.2)

@@ -110,7 +110,7 @@ def _timed_spin(rank: Rank, thread: Thread, start: float, end: float) -> float |
 
     The agent's looks overstate this on a full node, as the agent itself holds a rank up."""
     timed = rank.latest.timed
-    if not timed or rank.changes or thread not in rank.latest.threads[timed.record.thread :][:1]:
+    if not timed or rank.changes or thread is not rank.latest.timed_thread:
         return None
     overlap_s = min(end, timed.until) - max(start, timed.since)
     if overlap_s < thresholds.TIMED_INTERVAL_SHARE * (end - start):

@@ -70,6 +70,11 @@ class ProcessHistory(Struct, eq=False, kw_only=True):
     timed: Timed | None = None
     memory: records.MemoryPressure | None = None  # shared with the others under the same limit
 
+    @property
+    def timed_thread(self) -> Thread | None:
+        at = self.timed.record.thread if self.timed else len(self.threads)
+        return self.threads[at] if at < len(self.threads) else None
+
 
 class Node(Struct, eq=False, kw_only=True, dict=True):
     host: str

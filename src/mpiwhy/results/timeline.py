@@ -10,10 +10,12 @@ from msgspec import Struct
 
 from mpiwhy.activities import Activity
 from mpiwhy.analysis import thresholds
+from mpiwhy.analysis.sched import usage_between
 from mpiwhy.libraries.stack_patterns import fence_caller
 from mpiwhy.model.run import Node, Rank
 from mpiwhy.model.thread import Thread
 from mpiwhy.phases import Phase
+from mpiwhy.recording.records import Row
 from mpiwhy.results.run import Result
 from mpiwhy.results.time_map import seconds_between
 
@@ -105,7 +107,7 @@ def wait_spans(rank: Rank, origin: float) -> list[Span]:
 
 def mpi_thread(rank: Rank) -> Thread | None:
     """The one whose calls the probe timed; None if it timed none."""
-    threads = (thread for each in rank.processes if each.timed for thread in each.threads)
+    threads = filter(None, (each.timed_thread for each in rank.processes))
     return max(threads, key=lambda thread: (thread.total.calls, thread.main), default=None)
 
 
@@ -144,6 +146,17 @@ def _run_us(thread: Thread, time: float) -> float:
     return early + (thread.rows[after].run_us - early) * share
 
 
+def _seen_in_mpi_s(rank: Rank, thread: Thread) -> list[float]:
+    """Of a thread that was not timed: up to each of its readings, by the agent's looks."""
+    readings = zip([thread.born, *thread.times], [Row(), *thread.rows], strict=True)
+    return [
+        usage_between(rank, thread, before, after, end - start).mpi_spin * (end - start)
+        if end > start
+        else 0.0
+        for (start, before), (end, after) in pairwise(readings)
+    ]
+
+
 def _readings(ranks: Iterable[Rank]) -> dict[tuple[float, float], list[float]]:
     """Microseconds run, queued and run in MPI, between the times at which they were read."""
     totals: dict[tuple[float, float], list[float]] = defaultdict(lambda: [0, 0, 0])
@@ -151,7 +164,11 @@ def _readings(ranks: Iterable[Rank]) -> dict[tuple[float, float], list[float]]:
         caller = mpi_thread(rank)
         for thread in rank.threads:
             since, ran, queued = thread.born, 0, 0
-            in_mpi_s = cpu_in_mpi_s(rank, [since, *thread.times]) if thread is caller else repeat(0)
+            in_mpi_s: Iterable[float] = repeat(0)
+            if thread is caller:
+                in_mpi_s = cpu_in_mpi_s(rank, [since, *thread.times])
+            elif caller and (thread.total.waiting_ms or thread.total.polling_ms):
+                in_mpi_s = _seen_in_mpi_s(rank, thread)
             for at, row, mpi_s in zip(thread.times, thread.rows, in_mpi_s, strict=False):
                 if at > since:
                     total, run_us = totals[since, at], max(0, row.run_us - ran)
