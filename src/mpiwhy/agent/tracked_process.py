@@ -53,6 +53,7 @@ class TrackedProcess:
         self.root = root_of(self.pid, mount_namespace)
         self.status = Status(info.number, {}, unprobed_program=None if memory else info.executable)
         self.state = ""  # the kernel's letter, as last read
+        self.resident_bytes = 0  # as last read; a dying process shows none
         self.waiting_tid = self.pid  # the thread that `status.waiting` speaks of
         self.reaped_cpu_s = 0.0
         self.children: set[int] = set()
@@ -216,6 +217,7 @@ class TrackedProcess:
         if not stat or stat.id != self.id or (stat.state == "Z" and stat.threads <= 1):
             return False
         self.state, self.reaped_cpu_s = stat.state, stat.children_cpu_s
+        self.resident_bytes = stat.resident_bytes or self.resident_bytes
         if self.memory:
             self._read_probed(self.memory, at)
             self._note_if_unprobed(self.pid)

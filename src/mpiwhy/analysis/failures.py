@@ -76,8 +76,14 @@ def _first_to_go(run: Run, ends: dict[Rank, float]) -> tuple[Rank, int | None] |
     return None
 
 
+def _memory_rivals(victim: Rank) -> list[Rank]:
+    return [r for r in victim.job.ranks if r.node is victim.node and r.latest.may_be_out_of_memory]
+
+
 def _also_suspect(first: Rank, killed_by: int | None, ends: dict[Rank, float]) -> list[Rank]:
     """Hydra ends the others with SIGKILL too, so only the order tells them apart."""
+    if first.latest.status.out_of_memory:
+        return _memory_rivals(first)
     if killed_by != signal.SIGKILL or _failed_by_itself(first):
         return []
     until = ends[first] + thresholds.SIMULTANEOUS_END_S

@@ -90,6 +90,7 @@ class Stat(NamedTuple):
     started: float
     last_cpu: int
     user_s: float
+    resident_bytes: int
 
     @property
     def id(self) -> tuple[int, float]:
@@ -113,6 +114,7 @@ def parse_stat(data: bytes) -> Stat | None:
             started=int(fields[19]) * TICK_S,
             last_cpu=int(fields[36]),
             user_s=int(fields[11]) * TICK_S,
+            resident_bytes=int(fields[21]) * resource.getpagesize(),
         )
     except (IndexError, ValueError):
         return None

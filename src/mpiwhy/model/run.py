@@ -69,6 +69,7 @@ class ProcessHistory(Struct, eq=False, kw_only=True):
     orphans: list[records.Leftover] = []
     timed: Timed | None = None
     memory: records.MemoryPressure | None = None  # shared with the others under the same limit
+    may_be_out_of_memory: bool = False  # instead of the one that its kill is laid on
 
     @property
     def timed_thread(self) -> Thread | None:

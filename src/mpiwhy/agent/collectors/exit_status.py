@@ -12,7 +12,7 @@ from mpiwhy.agent.tracked_process import TrackedProcess
 from mpiwhy.linux import procfs
 from mpiwhy.linux.cgroups import Cgroups
 from mpiwhy.phases import Timestamp
-from mpiwhy.recording.records import Ancestor, ProcessId, Sample
+from mpiwhy.recording.records import Ancestor, MemoryKill, ProcessId, Sample
 
 _PIDFD_GET_INFO, _HAS_EXIT = 0xC040FF0B, 8  # from Linux 6.15
 _PIDFD_INFO = struct.Struct("=Q52xi")
@@ -57,12 +57,14 @@ class _Group:
         self.counter, self.kills = counter, _kills(counter)
         self.members: set[ProcessId] = set()
         self.suspects: list[set[ProcessId]] = []  # for each unclaimed kill
+        self.suspected_at: dict[ProcessId, float] = {}
 
     def count(self) -> None:
         if (new := _kills(self.counter) - self.kills) > 0:
             self.kills += new
             if dying := set(filter(_is_dying, self.members)):
                 self.suspects += [dying] * min(new, len(dying))
+                self.suspected_at |= dict.fromkeys(dying - self.suspected_at.keys(), procfs.now())
 
 
 class MemoryKills:
@@ -95,9 +97,15 @@ class MemoryKills:
             group.suspects.remove(suspects)
         return bool(suspects)
 
+    def suspected_at(self, process: ProcessId) -> float | None:
+        """When a kill was counted while it was dying, whoever has claimed that kill."""
+        group = self._group_of.get(process)
+        return group.suspected_at.get(process) if group else None
+
     def forget(self, process: ProcessId) -> None:
         if group := self._group_of.pop(process, None):
             group.members.discard(process)
+            group.suspected_at.pop(process, None)
             if not group.members:
                 del self._groups[group.counter]
 
@@ -128,6 +136,8 @@ class ExitStatusCollector(Collector):
             may_be_killed = status.exit_signal in (None, signal.SIGKILL)
             if may_be_killed and not process.has_reached(Timestamp.EXITED):
                 status.out_of_memory = self._kills.claim(process_id)
+                if seen_at := self._kills.suspected_at(process_id):
+                    status.memory_kill = MemoryKill(seen_at, process.resident_bytes)
         self._kills.forget(process_id)
 
     def on_last_read(self, process: TrackedProcess, at: float) -> None:

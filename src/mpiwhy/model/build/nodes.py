@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 from mpiwhy.cpulist import parse_cpus
 from mpiwhy.launchers.programs import is_daemon
 from mpiwhy.libraries.thread_pools import CHILDREN, DAEMON, PROGRAM, Pool, pool_of
+from mpiwhy.model.build.memory_kills import lay_kills_on_the_largest
 from mpiwhy.model.run import Frames, Node, ProcessHistory, StackSnapshot, Timestamps, Wait
 from mpiwhy.model.thread import Thread
 from mpiwhy.model.timing import Places, Timed
@@ -195,6 +196,7 @@ def _processes_in(stream: Stream, traces: dict[int | None, Frames]) -> list[Proc
     _add_threads(processes, stream)
     _add_facts(processes, stream, traces)
     _add_timings(processes, stream, traces)
+    lay_kills_on_the_largest(processes.values())
     return list(processes.values())
 
 

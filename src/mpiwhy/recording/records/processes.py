@@ -31,6 +31,13 @@ class Process(Struct):
     probed: bool
 
 
+class MemoryKill(Struct):
+    """A kill for lack of memory that was counted while a process was dying of SIGKILL."""
+
+    seen_at: Real  # the same for all who were dying then
+    resident_bytes: int  # of this one, as last read
+
+
 class Status(Struct, omit_defaults=True):
     """What a process has reached. A later one replaces an earlier one."""
 
@@ -48,12 +55,13 @@ class Status(Struct, omit_defaults=True):
     waiting: Waiting | None = None
     exit_status: int | None = None
     exit_signal: int | None = None
-    out_of_memory: bool = False
+    out_of_memory: bool = False  # of those that share a `memory_kill`, the first to go
     has_joined: bool = False  # it spawned a job, or connected to one
     is_stopped: bool = False  # by a signal or a debugger
     local_tcp: tuple[int, int] = (0, 0)  # segments and bytes, on what its node's ranks opened to it
     links_mpi: bool = False
     peak_memory_bytes: int | None = None  # resident
+    memory_kill: MemoryKill | None = None
 
 
 class Gone(Struct):

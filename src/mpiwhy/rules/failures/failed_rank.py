@@ -11,8 +11,9 @@ Workers that finish early while the others carry on are not reported.
 
 If several ranks die by SIGKILL within 50 ms, the finding says that their order is not sure. It
 blames memory only if Linux counted such a kill in the rank's own cgroup (its container or batch
-job). A launch that the launcher ended is only a note if its test passed all the same, or if mpiwhy
-itself stopped the test suite.
+job). Linux kills the process that holds the most memory, so of ranks that die together the finding
+names the largest, and says so if another may have been as large. A launch that the launcher ended
+is only a note if its test passed all the same, or if mpiwhy itself stopped the test suite.
 
 ## Why
 
@@ -120,7 +121,11 @@ def _account(failures: list[Failure], how: _How, left_at: float | None) -> str:
     if followers := [each.number for each in failure.with_it if each is not rank]:
         went += f"; {wording.numbered('rank', followers)} followed"
     if suspects := [each.number for each in failure.also_suspect]:
-        went += f". The order is not sure: {wording.numbered('rank', suspects)} ended just after"
+        rivals = wording.numbered("rank", suspects)
+        if how is _How.OUT_OF_MEMORY:
+            went += f". The rank is not sure: {rivals} died with it and may have held as much"
+        else:
+            went += f". The order is not sure: {rivals} ended just after"
     if len(failures) > 1:
         went += f". {wording.count(len(failures) - 1, 'more launch', 'more launches')} failed too"
     return f"{went}."

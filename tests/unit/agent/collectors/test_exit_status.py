@@ -55,6 +55,7 @@ def test_one_kill_is_claimed_once(node, is_sampled_between):
     if is_sampled_between:
         node.kills.count()
     assert (node.kills.claim(first), node.kills.claim(second)) == (True, False)
+    assert node.kills.suspected_at(first) == node.kills.suspected_at(second) is not None
 
 
 def test_earlier_kills_and_those_of_other_groups_do_not_count(node):
@@ -70,6 +71,7 @@ def test_a_rank_that_lived_on_after_a_kill_was_not_its_victim(node):
     node.kills.count()
     node.kill(rank)
     assert not node.kills.claim(rank)
+    assert node.kills.suspected_at(rank) is None
 
 
 def test_a_group_without_the_controller_is_charged_to_its_parent(node):
