@@ -66,9 +66,13 @@ _BINDING = re.compile(r"/(libmpi(ch)?fort|libmpi_usempif08)[^/]*$|/mpi4py/MPI\."
 _IO_FILE = re.compile(
     r"/(lib(hdf5|p?netcdf|adios|cgns|exodus|silo|cfitsio)[^/]*|(h5py|netCDF4)/.*)$"
 )
-_IO_SCRIPT = re.compile(
-    r"-packages/(h5py|netCDF4|zarr|tables|pandas/io|scipy/io|numpy/lib/_?npyio)"
+_IO_MODULES = (
+    *("h5py", "netCDF4", "zarr", "tables", "pandas/io", "scipy/io"),
+    *("numpy/lib/npyio", "numpy/lib/_npyio"),
 )
+_IO_SCRIPT = re.compile(f"-packages/({'|'.join(_IO_MODULES)})")
+# Code is recognised by these parts of its path, so redaction must leave them.
+TELLING_FOLDERS = frozenset(part for module in _IO_MODULES for part in module.split("/"))
 _TEXT_FUNCTION = re.compile(r"(?i)txt|csv|json|read_table|_read$")
 _LANGUAGE = re.compile(r"python|libgfortran|libifcore|libflang|libc\+\+|_\w+\.cpython-")
 _POLLING = re.compile(r"(?i)progress|_wait|poll|yield|sleep|_barrier$|cq_read| lib(uct|fabric|psm)")

@@ -5,15 +5,16 @@ import re
 from collections.abc import Iterable
 
 from mpiwhy import wording
+from mpiwhy.libraries.stack_patterns import TELLING_FOLDERS
 from mpiwhy.redaction.names import Names
 from mpiwhy.schedulers.hostlist import hosts_in_list
 
-# Folders of the system and of MPI. They identify nobody, and tell one installation from another.
+# Folders of the system, compilers and MPI. They identify nobody, and tell installations apart.
 _PUBLIC = re.compile(
     r"\.{0,2}|usr|s?bin|lib(32|64|exec)?|opt|etc|var|tmp|dev|shm|null|proc|sys|fs|cgroup|run|home"
     r"|local|share|include|\w+-linux-gnu|(site|dist)-packages|python[\d.]*|\.mpiwhy|mpi4py|intel"
     r"|oneapi|mpi|(\.?openmpi|mpich|pmix|ucx|slurm)[\d.-]*|[\d.]{1,7}|lib[\w+-]+\.so[\d.]*"
-    r"|(\w+-)?mca-params\.conf|mpi(run|exec)(\.\w+)?|srun"
+    r"|(\w+-)?mca-params\.conf|mpi(run|exec)(\.\w+)?|srun|gcc|llvm[\d.-]*|c\+\+"
 )
 _PART = r"""[^\s/:;,='"`()<>\[\]{}|&$*?\\]+"""
 _VARIABLE = r"\$\{?\w+\}?"
@@ -88,7 +89,7 @@ class Pseudonyms:
     def _path_part(self, part: str, is_last: bool) -> str:
         named = self._name.fullmatch(part.removeprefix("~"))
         is_kept = part == "~" or _PUBLIC.fullmatch(part) or re.fullmatch(_VARIABLE, part)
-        if named or is_kept or (is_last and part in self._programs):
+        if named or is_kept or part in TELLING_FOLDERS or (is_last and part in self._programs):
             return self._name.sub(self._replace, part)
         ending = re.search(r"(?<=.)\.(?:[a-z]\w?\w?|json|yaml|conf|toml)$", part)
         return f"path{self._number('path', part)}{ending[0] if ending else ''}"

@@ -1,8 +1,11 @@
+import os
 import re
 
 import pytest
 
+from mpiwhy.libraries.stack_patterns import is_io_code
 from mpiwhy.recording.reader import read_directories
+from mpiwhy.recording.records import Frame
 from mpiwhy.redaction.names import Names, names_in
 from mpiwhy.redaction.pseudonyms import Pseudonyms
 from mpiwhy.redaction.recording import redact
@@ -15,6 +18,7 @@ from tests.support.store_recordings import STORE, unpack
 
 NAMES = sorted(path.name.removesuffix(".0.gz") for path in STORE.glob("*.0.gz"))
 VARIED = ["deadlock", "firewall", "flood", "old-file-entry", "quota-v2", "two-nodes-srun"]
+VARIED += ["saved-text"]
 PRIVATE = {"node1": "gorgon1", "node2": "gorgon2", "node3": "gorgon3"}
 PRIVATE |= {"/project": "/home/alice/top secret"}
 
@@ -29,6 +33,7 @@ PRIVATE |= {"/project": "/home/alice/top secret"}
         ("/home/alice/my runs/app -i in/a.lmp", "/home/user1/path1/app -i path2/path3.lmp"),
         ("-L/work/x:/work/lib ~alice/x ~/x.", "-L/path1/path2:/path1/lib ~user1/path2 ~/path2."),
         ("/usr/lib/x86_64-linux-gnu/libmpi.so.40", "/usr/lib/x86_64-linux-gnu/libmpi.so.40"),
+        ("/env/include/c++/12/x /usr/lib/gcc/y", "/path1/include/c++/12/path2 /usr/lib/gcc/path3"),
         ("tcp://10.1.2.3:99 10.1.2.3/8 fe80::1", "tcp://198.18.0.1:99 198.18.0.1/8 2001:db8::2"),
         ("https://git.lab.example/x $HOME/x", "https://path1/path2 $HOME/path2"),
         ("t[4-/home/bob/x] t[in/a.dat]", "t[path1/home/path2/path3] t[path4/path5.dat]"),
@@ -42,12 +47,35 @@ def test_pseudonyms(text, redacted):
 
 
 @pytest.mark.parametrize(
+    ("file", "source"),
+    [
+        ("", "numpy/lib/_npyio_impl.py:1600"),
+        ("", "pandas/io/formats/csvs.py:320"),
+        ("", "h5py/_hl/dataset.py:999"),
+        ("h5py/h5d.cpython-311-x86_64-linux-gnu.so", ""),
+        ("h5py.libs/libhdf5-9e18f0c6.so.310.2.0", ""),
+    ],
+)
+def test_the_code_of_io_libraries_is_still_recognised(file, source):
+    paths = [each and f"/home/alice/env/site-packages/{each}" for each in (file, source)]
+    programs = {os.path.basename(each.partition(":")[0]) for each in paths}
+    hidden = map(Pseudonyms(Names(set(), {"alice"}, programs, set())).in_word, paths)
+    frame = Frame("write", *hidden, 0)
+    assert is_io_code(frame)
+    assert not re.search("alice|env", frame.file + frame.source)
+
+
+@pytest.mark.parametrize(
     "name", [n if n in VARIED else pytest.param(n, marks=pytest.mark.full) for n in NAMES]
 )
 def test_no_format_has_a_name_and_the_verdict_stays(name, tmp_path):
     def verdict(result):
-        findings = [(f.rule, f.severity, f.cost_s, len(f.fixes)) for f in result.findings]
-        return findings, len(result.not_observed), [job.connections for job in result.jobs]
+        findings = [
+            (f.rule, f.severity, f.cause, f.culprits, f.cost_s, len(f.fixes))
+            for f in result.findings
+        ]
+        jobs = [(job.connections, job.time_s, job.efficiency) for job in result.jobs]
+        return findings, len(result.not_observed), jobs
 
     recording = renamed(stored(name, tmp_path), PRIVATE)
     result, run = result_and_run(redact(recording))
