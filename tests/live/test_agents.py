@@ -97,6 +97,7 @@ def test_a_node_that_is_lost_leaves_all_that_was_seen(stack, shared):
     assert [gap["what"].split()[:2] for gap in result["not_observed"]] == [["node2", "after"]]
 
 
+@pytest.mark.full
 def test_recordings_that_are_gathered_by_hand(stack, shared):
     script = """
         mpiwhy --out /tmp/local --json first.json mpiexec -hosts node1,node2,node3 -ppn 1 -n 3 ./hello
@@ -128,6 +129,7 @@ def test_a_node_that_lacks_mpiwhy_still_runs_its_ranks(name, shared):
     assert "not installed there" in gap["cause"]
 
 
+@pytest.mark.full
 def test_storage_that_hangs_holds_up_no_rank(stack, shared):
     script = """
         truncate -s 16M disk; mkfs.ext4 -q disk; mkdir slow

@@ -64,7 +64,7 @@ def attach(pid, tmp_path):
     return result, [each for each in result["findings"] if each["severity"] == "problem"]
 
 
-@pytest.mark.parametrize("target", ["launcher", "rank"])
+@pytest.mark.parametrize("target", ["launcher", pytest.param("rank", marks=pytest.mark.full)])
 def test_confined_threads(target, tmp_path):
     with running(
         "openmpi-4.1", "OMP_NUM_THREADS=2 mpiexec.openmpi -n 1 ./hybrid 999999 100000", 1
@@ -78,6 +78,7 @@ def test_confined_threads(target, tmp_path):
     assert set(result["jobs"][0]["phases_s"].values()) == {None}
 
 
+@pytest.mark.full
 def test_spinning_ranks_below_a_script(tmp_path):
     may_sample = (
         os.geteuid() == 0 or int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2

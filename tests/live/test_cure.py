@@ -114,7 +114,11 @@ def test_a_healthy_job_is_left_alone(line, tmp_path):
     ("line", "setting"),
     [
         ("mpiexec -n 2 ./hybrid 6000 100000", {"OMP_WAIT_POLICY": "passive"}),
-        ("mpiexec -n 2 python blas.py 1000", {"OPENBLAS_THREAD_TIMEOUT": "4"}),
+        pytest.param(
+            "mpiexec -n 2 python blas.py 1000",
+            {"OPENBLAS_THREAD_TIMEOUT": "4"},
+            marks=pytest.mark.full,
+        ),
         pytest.param(
             "OMP_WAIT_POLICY=active OMP_NUM_THREADS=2 mpiexec -n 2 bash -c './hybrid 6000 100000; true'",
             {"OMP_WAIT_POLICY": "passive"},
@@ -175,6 +179,7 @@ def test_a_forced_strategy_starts_at_once_and_changes_no_result(name, launch, id
     assert min(yields(seen)) > 0
 
 
+@full
 def test_a_suite_is_measured_once(tmp_path):
     launch = "mpiexec -n 5 ./chatty"
     seen = cure("mpich-4.3", f"sh -c '{launch} 4000 20000; {launch} 300 20000'", tmp_path)

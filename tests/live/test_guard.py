@@ -150,6 +150,7 @@ def test_the_users_preload_stays_first_and_a_second_eval_adds_nothing():
     ]
 
 
+@full
 def test_a_real_kokkos_program_loads_it_as_a_tool():
     require(Path("/usr/include/trilinos/Kokkos_Core.hpp").exists(), "libtrilinos-kokkos-dev")
     stack_named(OMPI).build("kokkos_hello", "-I/usr/include/trilinos", "-ltrilinos_kokkoscore")

@@ -135,13 +135,14 @@ def test_a_call_that_an_exception_left_is_no_longer_in_flight(name, tmp_path):
     assert all(row.waiting_ms < row.watched_ms / 4 for row in rows)
 
 
+@full
 def test_a_slow_exit_is_placed_and_its_timed_call_does_not_fail(tmp_path):
     seen = observe(stack_named(MPICH40), SLOW["timed-recv"][1], tmp_path)
     assert (seen.stdout, seen.problems) == ("got the reply\n", ["slow-exit"])
     assert "in say_goodbye" in seen.stderr
 
 
-@pytest.mark.parametrize("flags", ["-O0", "-O2"])
+@pytest.mark.parametrize("flags", [pytest.param("-O0", marks=pytest.mark.full), "-O2"])
 def test_a_blocked_thread_has_its_whole_stack_taken_without_a_stop(flags, tmp_path):
     """/proc gives no frame pointer, which code without optimisation needs."""
     stack = stack_named(MPICH)
@@ -195,7 +196,7 @@ def test_an_mpi_that_the_probe_did_not_hear_of_is_not_called_healthy(tmp_path):
     assert "could not wrap" in seen.result["not_observed"][0]["cause"]
 
 
-@pytest.mark.parametrize("name", [OMPI, MPICH])
+@pytest.mark.parametrize("name", [pytest.param(OMPI, marks=pytest.mark.full), MPICH])
 def test_a_launcher_that_refuses_its_line_inside_a_script_is_not_missed(name, tmp_path):
     stack = stack_named(name)
     script = f"{stack.launcher} --no-such-flag -n 2 ./hello; {stack.launcher} -n 2 ./hello"

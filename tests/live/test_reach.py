@@ -136,6 +136,7 @@ def test_added_flags_are_recorded_and_kept_out_of_the_command(shared):
     assert "-genv" not in seen.result["command"] + seen.job["argv"]
 
 
+@full
 def test_a_line_out_of_reach_inside_a_script_is_listed(shared):
     line = f"sh -c 'mpiexec {HOSTS} -genvnone -n 2 ./chatty 500 200000; true'"
     seen = run("mpich-5.0", line, shared, labs.cluster())
@@ -207,6 +208,7 @@ def test_a_login_scripts_preload_stays_first_also_where_daemons_start_daemons(na
 
 
 @pytest.mark.parametrize("name", OPEN_MPI)
+@full
 def test_a_node_without_mpiwhy_runs_its_rank_untouched_and_starts_the_next(name, shared):
     hide = f'[ "$(hostname)" = node2 ] && mount -t tmpfs tmpfs {Path(LIBRARY).parent}'
     line = f"mpiexec {ssh_with_login_script(shared, hide)} {CHAIN[name]} {REMOTE}"

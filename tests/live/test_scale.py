@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.jobs import (
     MPIWHY,
     build_what_is_named,
@@ -24,6 +26,7 @@ def sweep(options, words, scratch):
     return done.returncode, done.stdout.decode(), json.loads((scratch / "result.json").read_bytes())
 
 
+@pytest.mark.full
 def test_goodbye_is_quadratic_and_its_times_are_withheld(tmp_path):
     options = ["--ranks", "2,4,8,16", "--forecast", "8000", "--output", tmp_path / "plot.png"]
     status, out, result = sweep(options, [*OVER_TCP.split(), "./goodbye"], tmp_path)

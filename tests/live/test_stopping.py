@@ -50,7 +50,11 @@ def assert_left_running(name, how, doubt, folder, before=(), flags=(), script=()
     [
         ("thread-sleeps", "1 has a thread in a timed sleep"),
         ("child", "1 has a live child, `releases`"),
-        ("operator-computes", "0 runs code that is not MPI's inside MPI_Reduce"),
+        pytest.param(
+            "operator-computes",
+            "0 runs code that is not MPI's inside MPI_Reduce",
+            marks=pytest.mark.full,
+        ),
         pytest.param(
             "operator-naps", "0 runs code that is not MPI's inside MPI_Reduce", marks=full
         ),
@@ -159,6 +163,7 @@ main()"""
     return [sys.executable, "-c", code]
 
 
+@full
 def test_a_working_job_is_no_hang_where_schedstat_reads_zero(tmp_path):
     lab = on_a_kernel_whose("/schedstat", b"0 0 0\n")
     line = "mpiexec -n 2 ./trouble computes-and-polls"
@@ -180,9 +185,8 @@ def test_a_deadlock_in_workers_is_found_where_wchan_reads_zero(hidden, stopped, 
     assert (seen.result["stopped"], seen.problems) == (stopped, ["stall"])
 
 
-@pytest.mark.parametrize(
-    "script", ['trap "" HUP', pytest.param("trap : HUP", marks=full)], ids=["ignored", "handled"]
-)
+@pytest.mark.parametrize("script", ['trap "" HUP', "trap : HUP"], ids=["ignored", "handled"])
+@full
 def test_a_hang_up_that_the_job_outlives_hides_no_later_hang(script, tmp_path):
     stack = stack_named(MPICH)
     script += f"; echo ready; until [ -e go ]; do sleep 0.05; done; mpiexec -n 2 {stack.build('trouble')} deadlock"

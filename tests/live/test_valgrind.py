@@ -20,12 +20,11 @@ def delays(name, line, scratch):
     "line",
     [
         f"mpiexec.openmpi -n 2 {VALGRIND} ./hello",
-        pytest.param(
-            f"mpiexec.openmpi -n 2 sh -c '{VALGRIND} ./hello; true'", marks=pytest.mark.full
-        ),
-        pytest.param(f"timeout 60 {VALGRIND} ./hello", marks=pytest.mark.full),
+        f"mpiexec.openmpi -n 2 sh -c '{VALGRIND} ./hello; true'",
+        f"timeout 60 {VALGRIND} ./hello",
     ],
 )
+@pytest.mark.full
 def test_its_own_slowness_is_no_finding(line, tmp_path):
     assert delays("openmpi-4.1", line, tmp_path) == []
 

@@ -15,6 +15,7 @@ from tests.support.jobs import execute
 
 
 @pytest.mark.parametrize("launcher", ["openmpi-5", "mpich-5", "intel-2021.19", "srun"])
+@pytest.mark.full
 def test_the_line_of_a_crowded_plan_starts_and_gives_the_masks(answer, launcher, tmp_path):
     node = "pack:2 numa:1 core:64 pu:2"
     plan = answer("plan", node, launcher, "--ranks", "3001", "--", "./pool")

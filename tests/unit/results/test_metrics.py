@@ -94,6 +94,7 @@ def test_one_more_time_to_test_takes_more_runs_and_is_still_judged(few_and_many)
     assert runs_for_a_verdict() == 5
 
 
+@pytest.mark.full
 def test_it_is_swept_and_plotted(tmp_path):
     result, _, fits = summary([*map(trial, SIZES * 3), trial(32, oversubscribed=True)])
     count, time = result.growth["buffers.kept"], result.growth["io_s"]

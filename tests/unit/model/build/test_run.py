@@ -18,6 +18,7 @@ def test_one_faulty_node_of_many_is_named(tmp_path):
 @pytest.mark.parametrize(
     "confined", [range(255), range(0, 256, 2)], ids=["all but one", "every other"]
 )
+@pytest.mark.full
 def test_equal_nodes_fold_onto_one_screen(confined, tmp_path):
     result, text = judged(read_cluster(tmp_path, 256, confined=set(confined)))
     assert len(result["findings"]) == 1
