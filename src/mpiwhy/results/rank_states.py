@@ -1,5 +1,7 @@
 """Where each rank is while a run goes on, or was when its launch was cut short from outside."""
 
+from math import inf
+
 from mpiwhy.analysis.exit_status import Ending, left_running, outlived_interruption
 from mpiwhy.analysis.hangs import is_silent
 from mpiwhy.analysis.thresholds import ASLEEP_CPUS, COMPUTING_CPUS
@@ -14,8 +16,8 @@ RECENT_S = 1.0
 def _activity(rank: Rank, now: float, at_work: str = "computing") -> str | None:
     """By the CPU time that its threads wanted just before."""
     main_times = next((thread.times for thread in rank.threads if thread.main), [])
-    # Later readings hold its death, so the span ends with the last one before.
-    end = max((at for at in main_times if at <= now), default=None)
+    # The reading at a killed rank's death only repeats the one before, and would look like sleep.
+    end = max((at for at in main_times if at <= now and at < (rank.gone_at or inf)), default=None)
     if end is None:
         return None
     passed = [at for at in rank.timestamps if at is not None and at < end]
