@@ -15,6 +15,7 @@ EPOCH = 1.8e9
 START = 1000.0  # of the launcher, on the first node's boot clock
 BEGINS_S, ENDS_EARLY_S = 0.5, 0.2  # the run phase, within the life of a rank
 STUCK_S = 5.0
+FIRST_PID = 5000
 PEAK_BYTES, NODE_BYTES = 900 << 20, 256 << 30
 BALANCED = Program(steps=16, most_instants=128)  # quick to simulate and to judge
 
@@ -70,7 +71,7 @@ def _add_rank(writer, boot, local, rank, size, threads, parent, confined):
         **{f"OMPI_MCA_site_setting_{n}": "value" for n in range(15)},
     }
     cpus = _rows(local, threads, 0, confined)[0].cpus
-    identity = (5000 + local, boot)
+    identity = (FIRST_PID + local, boot)
     writer.add(
         records.Process(local, identity, parent, "/app", ["./app"], cpus, None, [], settings, True)
     )
@@ -171,12 +172,16 @@ def write_cluster(
                 timings = simulation.timings(number, boot, wall, age, threads, is_confined)
                 writer.add(records.TimingsSoFar(timings))
                 writer.flush()
+        statuses = []
         if calls:
-            for record in stuck_node(calls, number, ranks, nodes * ranks, boot + seconds - STUCK_S):
+            size, since = nodes * ranks, boot + seconds - STUCK_S
+            statuses = [_status(boot, local, size, None, reached=3) for local in range(ranks)]
+            ids = [(FIRST_PID + local, boot) for local in range(ranks)]
+            for record in stuck_node(calls, number * ranks, size, statuses, ids, since):
                 writer.add(record)
             writer.flush()
         if killed or calls:
-            writer.publish([last])
+            writer.publish([last, *statuses])
             continue
         writer.add(last)
         for local in range(ranks):

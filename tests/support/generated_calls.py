@@ -110,14 +110,22 @@ def wrong_tag_in_a_halo(process):
         process.enter("MPI_Allreduce")
 
 
-def stuck_node(calls, node, ranks, size, since):
-    """Its records."""
+def stuck_node(calls, first_rank, size, statuses, ids, since):
+    """Its records, with a stack of each rank. It marks the `statuses` as waiting."""
+    frames = {}
     for line, (call, site) in enumerate(SITES.items(), 10):
-        yield records.Trace(site, (records.Frame("solve", "/app", f"/src/solve.c:{line}", site),))
+        frames[site] = records.Frame("solve", "/app", f"/src/solve.c:{line}", site)
+        inside = [records.Frame(name, "/lib/libmpi.so.40", "", 1) for name in ("progress", call)]
+        yield records.Trace(site, (frames[site],))
+        yield records.Trace(site + len(SITES), (*inside, frames[site]))
         yield records.CallSite(site, call, site, 0)
     histories = {}
-    for local in range(ranks):
-        calls(process := Process(node * ranks + local, size))
+    for local, status in enumerate(statuses):
+        calls(process := Process(first_rank + local, size))
+        site = process.pending[0].site
+        status.call, status.blocked_since = CALLS[site - FIRST_SITE], since
+        status.waiting = records.Waiting(status.call, since, frames[site])
+        yield records.Look(ids[local], since + 2, site + len(SITES), was_asked_for=True)
         if process.runs not in histories:
             histories[process.runs] = len(histories)
             yield records.CollectiveHistory(histories[process.runs], process.runs)

@@ -21,6 +21,7 @@ from mpiwhy.linux.address_space import openable, root_of
 from mpiwhy.linux.system_calls import SystemCall
 from mpiwhy.probe.calls import JOINING, Call
 from mpiwhy.recording.records import Frame, ProcessId
+from mpiwhy.recording.records.matching import POLLS
 
 WINDOW_S = 0.4
 SETTLING_S = 0.1  # in which a loop that only polls has touched all the memory that it ever will
@@ -56,7 +57,7 @@ def _times_blocked(pid: int) -> dict[int, int]:
 def _about_the_process(process: WaitingProcess) -> Iterator[str]:
     pid = process.pid
     if process.waits_in == A_POLL:
-        yield "tests for messages in a loop of its own, which may end by itself"
+        yield POLLS
     if process.waits_in in JOINING:
         yield f"is in {process.waits_in}, where it waits for another job that may still answer"
     for child in filter(None, map(procfs.stat, procfs.children(pid))):

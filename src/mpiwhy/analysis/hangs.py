@@ -84,8 +84,7 @@ def is_silent(run: Run, rank: Rank) -> bool:
 def snapshots_of_wait(rank: Rank) -> list[StackSnapshot]:
     """Of its present wait in MPI, the latest first."""
     since = rank.waiting_since or rank.blocked_since or inf
-    snapshots = rank.node.stacks.get(rank.latest.process.id, [])
-    return [each for each in reversed(snapshots) if each.at >= since and each.is_stopped is None]
+    return [s for s in reversed(rank.snapshots) if s.at >= since and s.is_stopped is None]
 
 
 def latest_snapshot(rank: Rank) -> StackSnapshot | None:
@@ -93,7 +92,10 @@ def latest_snapshot(rank: Rank) -> StackSnapshot | None:
     if not (rank.waiting_since or rank.blocked_since):
         return snapshot_outside(rank)
     snapshots = snapshots_of_wait(rank)
-    return max(snapshots, key=lambda s: bool(s.native or s.obstacle or s.blockage), default=None)
+    for snapshot in snapshots:
+        if snapshot.native or snapshot.obstacle or snapshot.blockage:
+            return snapshot
+    return snapshots[0] if snapshots else None
 
 
 def _families(run: Run) -> dict[object, list[Job]]:

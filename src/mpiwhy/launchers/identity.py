@@ -15,6 +15,7 @@ IDENTITY_VARIABLES = tuple(
 LOCAL_SIZE_VARIABLES = tuple(
     dict.fromkeys(name for kind in derived_first() for name in kind.local_size_variables)
 )
+_SPAWN_VARIABLES = {kind.spawn_variable for kind in derived_first()} - {""}
 
 
 class Identity(NamedTuple):
@@ -39,7 +40,7 @@ def identify(env: Mapping[str, str], inherited: Mapping[str, str]) -> Identity |
 
 
 def was_spawned(settings: Mapping[str, str]) -> bool:
-    return any(kind.spawn_variable in settings for kind in derived_first())
+    return not settings.keys().isdisjoint(_SPAWN_VARIABLES)
 
 
 def software_of(identity: Identity, told: Software | None, settings: Mapping[str, str]) -> Software:

@@ -72,18 +72,18 @@ def _shortest_block_in(heartbeats: list[Stream], needs_all: bool) -> float:
     return min(lengths, default=0.0)
 
 
-def _lacks_names(run: Run) -> bool:
+def _lacks_names(hangs: list[Hang]) -> bool:
     """Of the places at which the ranks of a deadlock wait. The agents look them up meanwhile."""
-    deadlocks = filter(None, (hang.deadlock for hang in find_hangs(run)))
+    deadlocks = filter(None, (hang.deadlock for hang in hangs))
     needs = (need for each in deadlocks for rank in each.core for need in each.blocked[rank])
     return any(not frame.function for need in needs for frame in need.place.frames[:1])
 
 
-def _stack_counts(run: Run, is_ending: bool) -> list[int]:
+def _stack_counts(run: Run, hangs: list[Hang]) -> list[int]:
     """For each rank that waits or is stuck, and each launcher that has started none."""
-    ranks = [rank for hang in find_hangs(run, is_ending) for rank in hang.ranks]
+    ranks = [rank for hang in hangs for rank in hang.ranks]
     ranks += [each.rank for each in long_stopped(run) if each.rank]
-    stacks = [rank.node.stacks.get(rank.latest.process.id, []) for rank in ranks]
+    stacks = [rank.snapshots for rank in ranks]
     stacks += [launcher.stacks for launcher in run.unstarted]
     return [sum(each.was_asked_for for each in snapshots) for snapshots in stacks]
 
@@ -124,10 +124,14 @@ class Watchdog:
         beats = self._heartbeats()
         longest_s = max([_shortest_block_in(beats, needs_all=False), *map(_longest_wait_in, beats)])
         if not self._reported and longest_s > thresholds.SHORTEST_HANG_S:
-            self._with_stacks(build_run(self._read()), is_ending=True)
+            self._with_stacks(*self._look(is_ending=True), is_ending=True)
 
     def _read(self) -> Recording:
         return read_files(self._session.node_files(), self._session.in_memory())
+
+    def _look(self, is_ending: bool = False) -> tuple[Run, list[Hang]]:
+        run = build_run(self._read())
+        return run, find_hangs(run, is_ending)
 
     def _heartbeats(self) -> list[Stream]:
         """A few of them are a cheap sign of whether the whole recording is worth reading."""
@@ -178,19 +182,22 @@ class Watchdog:
         while time.monotonic() < deadline and not self._job.has_ended.wait(every_s):
             yield
 
-    def _with_stacks(self, run: Run, is_ending: bool = False) -> Run:
-        if not (before := _stack_counts(run, is_ending)):
-            return run
+    def _with_stacks(
+        self, run: Run, hangs: list[Hang], is_ending: bool = False
+    ) -> tuple[Run, list[Hang]]:
+        if not (before := _stack_counts(run, hangs)):
+            return run, hangs
         self._session.ask_for_stacks()
         for _ in self._polls(STACKS_POLL_S, STACKS_TIMEOUT_S):
-            run = build_run(self._read())
-            now = _stack_counts(run, is_ending)
+            run, hangs = self._look(is_ending)
+            now = _stack_counts(run, hangs)
             if len(now) != len(before) or all(map(operator.gt, now, before)):
                 break
-        for _ in self._polls(STACKS_POLL_S, NAMES_TIMEOUT_S) if _lacks_names(run) else ():
-            if not _lacks_names(run := build_run(self._read())):
+        for _ in self._polls(STACKS_POLL_S, NAMES_TIMEOUT_S) if _lacks_names(hangs) else ():
+            run, hangs = self._look(is_ending)
+            if not _lacks_names(hangs):
                 break
-        return run
+        return run, hangs
 
     def _take_back(self) -> None:
         self._say("the job has moved again: it was only waiting, and did not hang.")
@@ -198,8 +205,8 @@ class Watchdog:
         self._hang_after_s *= 2  # so that a job of long calls does not fill its log
 
     def _judge(self) -> None:
-        run = build_run(self._read())
-        stuck = _stuck(run, hangs := find_hangs(run))
+        run, hangs = self._look()
+        stuck = _stuck(run, hangs)
         proven = {hang.key for hang in hangs if hang.is_proven}
         if any(has_moved(run, key, since) for key, since in self._reported.items()):
             self._take_back()
@@ -208,12 +215,12 @@ class Watchdog:
             and (key in proven or run.seen_until - since >= self._hang_after_s)
             for key, since in stuck.items()
         ):
-            run = self._with_stacks(run)
-            if (stuck := _stuck(run, find_hangs(run))) and not self._job.has_ended.is_set():
+            run, hangs = self._with_stacks(run, hangs)
+            if (stuck := _stuck(run, hangs)) and not self._job.has_ended.is_set():
                 self._reported = stuck
-                self._report(run)
+                self._report(run, hangs)
         elif stuck and self._reported and procfs.now() > self._examination_due > 0:
-            self._stop_unless_in_doubt(run)  # a child may have ended, or a sleep
+            self._stop_unless_in_doubt(run, hangs)  # a child may have ended, or a sleep
         elif not stuck and not self._has_doubted and is_in_doubt(run):
             self._has_doubted = True
             self._say(self._undecided(run))
@@ -226,8 +233,8 @@ class Watchdog:
             f"Not observed: {wording.printable(unseen) or 'a job that this one connects to'}."
         )
 
-    def _report(self, run: Run) -> None:
-        doubt = self._stop_unless_in_doubt(run) if self._job.options.stop_on_hang else ""
+    def _report(self, run: Run, hangs: list[Hang]) -> None:
+        doubt = self._stop_unless_in_doubt(run, hangs) if self._job.options.stop_on_hang else ""
         if self._job.stopped or self._job.has_ended.is_set() or doubt == HAS_MOVED:
             self._reported.clear()  # any report follows the end
             return
@@ -245,7 +252,7 @@ class Watchdog:
             )
             return
         if not doubt:
-            can_stop = any(hang.is_all_in_mpi for hang in find_hangs(run))
+            can_stop = any(hang.is_all_in_mpi for hang in hangs)
             self._say(
                 "the job is left running. End it with Ctrl-C or by cancelling it. "
                 f"Next time, {'--stop-on-hang' if can_stop else '--timeout'} ends it for you."
@@ -257,9 +264,8 @@ class Watchdog:
             f"--timeout {end}."
         )
 
-    def _stop_unless_in_doubt(self, run: Run) -> str:
+    def _stop_unless_in_doubt(self, run: Run, hangs: list[Hang]) -> str:
         """One job that nothing can release is enough. Otherwise returns a doubt."""
-        hangs = find_hangs(run)
         doubts = ["its launcher may still start the ranks"]
         if stopped := all_stopped(run):
             held = set(jobs_held_by(run, stopped))

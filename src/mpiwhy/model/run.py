@@ -221,6 +221,11 @@ class Rank:
         return calls.since if calls and calls.state.pending and not calls.moved_at else None
 
     @property
+    def snapshots(self) -> list[StackSnapshot]:
+        """Of its latest process, the oldest first."""
+        return self.node.stacks.get(self.latest.process.id, [])
+
+    @property
     def fences(self) -> list[Wait]:
         return [wait for wait in self.mpi_process.waits if wait.is_fence]
 

@@ -15,6 +15,7 @@ from mpiwhy.rules.context import RuleContext
 
 MOST_CALL_SITES, MOST_FILES = 50, 20
 DIGITS = 4
+_SCALE = 10**DIGITS  # `round` with digits goes through text, which is slow for every rank
 
 
 class RankResult(Struct, gc=False):
@@ -47,7 +48,7 @@ class FileResult(Struct, kw_only=True):
 
 
 def rounded(split: TimeSplit) -> TimeSplit:
-    return TimeSplit(*[round(each, DIGITS) if each else 0.0 for each in astuple(split)])
+    return TimeSplit(*[round(each * _SCALE) / _SCALE if each else 0.0 for each in astuple(split)])
 
 
 def efficiency_of(account: Account) -> Efficiency | None:

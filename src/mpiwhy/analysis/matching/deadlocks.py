@@ -8,22 +8,14 @@ from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.matching.communicators import Communicator
+from mpiwhy.analysis.matching.inside import inside_of
 from mpiwhy.analysis.matching.messages import Match, Unreceived
-from mpiwhy.analysis.matching.waits import (
-    Awaited,
-    Need,
-    Standstill,
-    Wait,
-    hides_its_stack,
-    is_copying,
-    runs_a_callback,
-)
+from mpiwhy.analysis.matching.waits import Awaited, Need, Standstill, Wait
 from mpiwhy.model.run import Rank
-from mpiwhy.recording.records.matching import ANY
+from mpiwhy.recording.records.matching import ANY, POLLS
 
 T = TypeVar("T", bound=Hashable)
 _MOST_SEARCHED = 64  # ranks, and needs of each, for a message that went astray
-POLLS = "tests for messages in a loop of its own, which may end by itself"
 _MAY_BE_SLOW = "has begun other transfers too, which may only be slow"
 _MAY_RUN_A_CALLBACK = "has no stack to show that it runs no callback inside MPI_Finalize"
 _MAY_MEET = "is in the same function as others, which a library may pair all the same"
@@ -99,25 +91,26 @@ def _holding_needs(wait: Wait, is_proof: bool) -> tuple[list[Need], bool]:
 
 
 def _runs_its_operator(rank: Rank, wait: Wait) -> bool:
-    return wait.may_call_back and runs_a_callback(rank, wait.place.call)
+    return inside_of(rank, wait.place.call).runs_a_callback and wait.may_call_back
 
 
-def _is_at_work(rank: Rank, wait: Wait) -> bool:
+def _may_be_at_work(rank: Rank, wait: Wait) -> bool:
     """Inside a call that could then return without its partner."""
-    if any(need.cannot_end_alone for need in wait.missing):
-        return False
-    return is_copying(rank, wait.place.call) or _runs_its_operator(rank, wait)
+    inside = inside_of(rank, wait.place.call)
+    if inside.is_hidden:
+        return wait.may_call_back
+    is_at_work = inside.is_copying or (inside.runs_a_callback and wait.may_call_back)
+    return is_at_work and not any(need.cannot_end_alone for need in wait.missing)
 
 
 def _doubt_about(standstill: Standstill, rank: Rank) -> str:
-    if any(wait.call.poll_s is not None for wait in standstill.waits[rank]):
+    waits, met_anyway = standstill.waits[rank], standstill.met_anyway
+    if any(wait.call.poll_s is not None for wait in waits):
         return POLLS
-    needs = (need for wait in standstill.waits[rank] for need in wait.needs)
-    if standstill.met_anyway and any(need.communicator in standstill.met_anyway for need in needs):
+    if met_anyway and any(need.communicator in met_anyway for w in waits for need in w.needs):
         return _MAY_MEET
-    for wait in standstill.waits[rank] if rank.node.stacks else ():
-        is_hidden = wait.may_call_back and hides_its_stack(rank, wait.place.call)
-        if is_hidden or _is_at_work(rank, wait):
+    for wait in waits:
+        if _may_be_at_work(rank, wait):
             return f"may still be at work inside {wait.place.call}"
     return standstill.states[rank].doubt
 
@@ -143,19 +136,19 @@ def _seems_blocked(standstill: Standstill, rank: Rank) -> bool:
     return all(wait.call.poll_s is None or _only_polls(rank, wait) for wait in waits)
 
 
-def _blocked(standstill: Standstill, is_proof: bool) -> dict[Rank, list[Need]]:
+def _blocked(
+    standstill: Standstill, doubts: dict[Rank, str], is_proof: bool
+) -> dict[Rank, list[Need]]:
     release, holding = _Release(is_proof), {}
     for rank, waits in standstill.waits.items():
-        is_closed = not _doubt_about(standstill, rank)
-        if is_closed or (not is_proof and _seems_blocked(standstill, rank)):
+        if not doubts[rank] or (not is_proof and _seems_blocked(standstill, rank)):
             threads = [_holding_needs(wait, is_proof) for wait in waits]
             if all(needs for needs, _ in threads):
                 holding[rank] = [need for needs, _ in threads for need in needs]
                 for needs, needs_all in threads:
                     release.add(rank, needs, needs_all)
-    ended = {rank for rank in standstill.ended if not runs_a_callback(rank, "MPI_Finalize")}
-    if is_proof:
-        ended = {rank for rank in ended if not hides_its_stack(rank, "MPI_Finalize")}
+    ends = ((rank, inside_of(rank, "MPI_Finalize")) for rank in standstill.ended)
+    ended = {r for r, end in ends if not (end.runs_a_callback or (is_proof and end.is_hidden))}
     release.spread(lambda rank: rank not in holding and rank not in ended)
     return {
         rank: [need for need in needs if release.gate_of(need).inputs_left > 0]
@@ -242,12 +235,12 @@ def strays_of(deadlock: Deadlock) -> Iterator[Stray]:
                 yield from _strays_for(deadlock.standstill, rank, need)
 
 
-def _why_unproven(standstill: Standstill, core: list[Rank]) -> str:
+def _why_unproven(standstill: Standstill, doubts: dict[Rank, str], core: list[Rank]) -> str:
     for rank in core:
-        if doubt := _doubt_about(standstill, rank):
+        if doubt := doubts[rank]:
             return f"rank {rank.number} {doubt}"
     for rank in sorted(standstill.ended, key=lambda rank: rank.number):
-        if hides_its_stack(rank, "MPI_Finalize"):
+        if inside_of(rank, "MPI_Finalize").is_hidden:
             return f"rank {rank.number} {_MAY_RUN_A_CALLBACK}"
     for rank in core:
         if any(need.match is not Match.MISSING for w in standstill.waits[rank] for need in w.needs):
@@ -256,9 +249,10 @@ def _why_unproven(standstill: Standstill, core: list[Rank]) -> str:
 
 
 def deadlock_in(standstill: Standstill) -> Deadlock | None:
-    if not (likely := _blocked(standstill, is_proof=False)):
+    doubts = {rank: _doubt_about(standstill, rank) for rank in standstill.waits}
+    if not (likely := _blocked(standstill, doubts, is_proof=False)):
         return None
-    proven = _blocked(standstill, is_proof=True)
+    proven = _blocked(standstill, doubts, is_proof=True)
     core = _core(proven or likely)
     awaited = {need.awaited for rank in core for need in (proven or likely)[rank] if need.awaited}
     ended = {rank for each in awaited for rank in each.ranks} & standstill.ended
@@ -268,6 +262,6 @@ def deadlock_in(standstill: Standstill) -> Deadlock | None:
         blocked=likely | proven,
         core=core,
         ended=sorted(ended, key=lambda rank: rank.number),
-        doubt="" if proven else _why_unproven(standstill, core),
+        doubt="" if proven else _why_unproven(standstill, doubts, core),
         began=max(starts),
     )

@@ -1,18 +1,19 @@
 """What each rank of a job waits for at one moment."""
 
 import re
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from math import inf
 
 from msgspec import Struct
 
 from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.matching.collectives import Mismatch, first_mismatch
-from mpiwhy.analysis.matching.communicators import Communicator, Member, communicators_of
+from mpiwhy.analysis.matching.communicators import Communicator, Member, Seat, communicators_of
+from mpiwhy.analysis.matching.inside import inside_of
 from mpiwhy.analysis.matching.messages import Match, Messages, is_buffered
-from mpiwhy.libraries import stack_patterns
 from mpiwhy.model.matching import Calls, Place
-from mpiwhy.model.run import Frames, Job, Rank, Run
+from mpiwhy.model.run import Job, Rank, Run
 from mpiwhy.recording.records.matching import ANY, CollectiveRun, Operation, PendingCall
 
 _SYNCHRONOUS_SEND = re.compile(r"MPI_(S|Is)send")
@@ -92,32 +93,6 @@ class Wait(Struct, eq=False, gc=False):
         return bool(self.call.unknown) or any(need.match is Match.UNKNOWN for need in self.needs)
 
 
-def _frames_inside(rank: Rank, call: str, within_s: float = inf) -> Frames | None:
-    """By the latest stack of its present wait. None if none was asked for yet."""
-    since, snapshots = rank.blocked_since or inf, rank.node.stacks.get(rank.latest.process.id, [])
-    stacks = [
-        snapshot.native
-        for snapshot in snapshots
-        if snapshot.at >= max(since, rank.seen_until - within_s)
-    ]
-    frames = next(filter(None, reversed(stacks)), ())
-    return frames[: stack_patterns.outside_call(frames, call)] if stacks else None
-
-
-def runs_a_callback(rank: Rank, call: str) -> bool:
-    """Libraries such as HDF5 finish their work inside MPI_Finalize, and a reduction's operator is
-    the program's own code."""
-    return not all(map(stack_patterns.is_mpi_or_system, _frames_inside(rank, call) or ()))
-
-
-def is_copying(rank: Rank, call: str) -> bool:
-    return stack_patterns.is_copying(_frames_inside(rank, call, thresholds.COPYING_S) or ())
-
-
-def hides_its_stack(rank: Rank, call: str) -> bool:
-    return _frames_inside(rank, call) == ()
-
-
 def _is_over(run: Run, job: Job) -> bool:
     return run.has_ended or all(rank.gone_at for rank in job.ranks)
 
@@ -146,6 +121,7 @@ class Standstill(Struct, eq=False, dict=True):
     job: Job
     at: float
     states: dict[Rank, Calls]
+    _all_awaited: dict[tuple[Communicator, int | Seat], Awaited] = {}
 
     @cached_property
     def communicators(self) -> dict[int, Communicator]:
@@ -166,14 +142,8 @@ class Standstill(Struct, eq=False, dict=True):
         }
 
     @cached_property
-    def _known(self) -> dict[object, Awaited | Mismatch | None]:
-        return {}
-
-    def mismatch_on(self, communicator: Communicator) -> Mismatch | None:
-        if communicator not in self._known:
-            self._known[communicator] = first_mismatch(communicator, self.ended)
-        found = self._known[communicator]
-        return found if isinstance(found, Mismatch) else None
+    def mismatch_on(self) -> Callable[[Communicator], Mismatch | None]:
+        return cache(partial(first_mismatch, ended=self.ended))
 
     @cached_property
     def mismatches(self) -> list[Mismatch]:
@@ -209,7 +179,7 @@ class Standstill(Struct, eq=False, dict=True):
     def _awaited(self, communicator: Communicator, member: Member, operation: Operation) -> Awaited:
         is_collective, seat = operation.kind == "collective", member.seat_of(operation.peer)
         key = communicator, operation.number if is_collective else seat
-        if not isinstance(found := self._known.get(key), Awaited):
+        if not (found := self._all_awaited.get(key)):
             if is_collective:
                 found = self._absent(communicator, operation.number)
             elif operation.peer == ANY:
@@ -218,7 +188,7 @@ class Standstill(Struct, eq=False, dict=True):
             else:
                 peer = communicator.ranks.get(seat)
                 found = Awaited([peer] if peer else [], not peer)
-            self._known[key] = found
+            self._all_awaited[key] = found
         return found
 
     def _need(self, calls: Calls, operation: Operation) -> Need:
@@ -273,7 +243,7 @@ class Standstill(Struct, eq=False, dict=True):
         if len(self.waits) + len(self.ended) < max(len(self.job.ranks), self.job.size or 0):
             return False
         is_known = not any(wait.is_partly_unknown for wait in waits)
-        if any(runs_a_callback(r, each[0].place.call) for r, each in self.waits.items()):
+        if any(inside_of(r, each[0].place.call).runs_a_callback for r, each in self.waits.items()):
             return False
         return is_known and not self.mismatches and not all(wait.missing for wait in waits)
 

@@ -31,7 +31,7 @@ def snapshot_outside(rank: Rank) -> StackSnapshot | None:
     """The last of its last stretch, unless the rank was gone by then and it shows nothing."""
     if not (outside := rank.latest.status.outside):
         return None
-    snapshots = reversed(rank.node.stacks.get(rank.latest.process.id, []))
+    snapshots = reversed(rank.snapshots)
     during = (s for s in snapshots if outside.since <= s.at < (outside.until or inf))
     taken = (each for each in during if each.is_stopped is None)
     return max(taken, key=lambda each: (bool(each.native), bool(each.blockage)), default=None)

@@ -10,6 +10,7 @@ from mpiwhy.recording.records.run import Real
 
 Count = Annotated[int, Meta(ge=0)]
 ANY = -1  # as a source or a tag
+POLLS = "tests for messages in a loop of its own, which may end by itself"  # a doubt
 
 # The position of its communicator, the peer, whether it sends, whether a receive took any tag, and
 # whether its figures are unsure. Then how many were posted, the sums of their tags and of those

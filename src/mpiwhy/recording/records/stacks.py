@@ -5,7 +5,7 @@ from msgspec import Struct
 from mpiwhy.recording.records.run import ProcessId, Real
 
 
-class Frame(Struct, array_like=True, frozen=True):
+class Frame(Struct, array_like=True, frozen=True, cache_hash=True):
     function: str  # each of these is empty if it is not known
     file: str  # the program or the library
     source: str = ""  # file and line

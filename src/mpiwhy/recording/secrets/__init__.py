@@ -32,7 +32,9 @@ WITHOUT_USERS_TEXT = (
     *(records.CallSite, records.ScriptSamples, records.MemoryPressure),
     *(records.CollectiveHistory, records.CallState, records.CallStateUpdate),
 )
+_NUMBERS = (int, float)
 _KEPT = {
+    "id",
     "executable",
     "recording",
     "directory",
@@ -168,7 +170,8 @@ class Secrets:
         changes = {}
         for name in struct.__struct_fields__:
             old = getattr(struct, name)
-            if old and name not in _KEPT and (new := self._in(old)) != old:
+            is_plain = not old or name in _KEPT or isinstance(old, _NUMBERS)
+            if not is_plain and (new := self._in(old)) != old:
                 changes[name] = new
         return structs.replace(struct, **changes) if changes else struct
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 
 from mpiwhy import wording
 from mpiwhy.analysis.hangs import latest_snapshot
@@ -15,6 +16,7 @@ PROGRAM_FRAMES = 6
 LIBRARY_FRAMES = 3
 LONGEST_NAME = 70
 _OWN_STATES = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
+_Lines = tuple[str, ...]
 
 
 def describe_frame(frame: Frame) -> str:
@@ -48,22 +50,27 @@ def _without_filler(frames: list[Frame]) -> list[Frame]:
     ]
 
 
-def _stack(rank: Rank, call: str) -> tuple[tuple[str, ...], list[str]] | None:
+@lru_cache(maxsize=1024)  # most ranks have the same few stacks
+def _described(native: Frames, python: Frames, call: str, is_inside: bool) -> tuple[_Lines, _Lines]:
+    boundary = stack_patterns.outside_call(native, call) if is_inside else 0
+    own = _without_filler(own_frames(native[boundary:]))
+    outer = [describe_frame(f) for f in (*own[:PROGRAM_FRAMES], *python[:PROGRAM_FRAMES])]
+    if call not in _OWN_STATES:
+        return tuple(outer), ()
+    if layer := stack_patterns.transport_in(native[:boundary]):
+        outer.insert(0, f"inside {layer}")
+    inner = named_frames(native[: max(0, boundary - 1)])
+    inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
+    return tuple(outer), tuple(map(describe_frame, inner[:LIBRARY_FRAMES]))
+
+
+def _stack(rank: Rank, call: str) -> tuple[_Lines, _Lines] | None:
     """The program's frames, by which ranks are grouped, and the library's, which keep changing."""
     snapshot = latest_snapshot(rank)
     if not snapshot or not (snapshot.native or snapshot.python):
         return None
-    is_inside = call.startswith("MPI_") or rank.waiting_since
-    boundary = stack_patterns.outside_call(snapshot.native, call) if is_inside else 0
-    own = _without_filler(own_frames(snapshot.native[boundary:]))
-    outer = [describe_frame(f) for f in (*own[:PROGRAM_FRAMES], *snapshot.python[:PROGRAM_FRAMES])]
-    if call not in _OWN_STATES:
-        return tuple(outer), []
-    if layer := stack_patterns.transport_in(snapshot.native[:boundary]):
-        outer.insert(0, f"inside {layer}")
-    inner = named_frames(snapshot.native[: max(0, boundary - 1)])
-    inner = [frame for frame in inner if not frame.function.startswith(("MPI_", "PMPI_"))]
-    return tuple(outer), [describe_frame(frame) for frame in inner[:LIBRARY_FRAMES]]
+    is_inside = call.startswith("MPI_") or bool(rank.waiting_since)
+    return _described(snapshot.native, snapshot.python, call, is_inside)
 
 
 def _state(rank: Rank) -> str:
@@ -87,10 +94,11 @@ def _there_since(rank: Rank) -> float | None:
 
 
 def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: float) -> list[Group]:
-    by_stack: dict[tuple[str, ...] | None, list[Rank]] = {}
-    inner: dict[tuple[str, ...] | None, list[str]] = {}
+    by_stack: dict[_Lines | None, list[Rank]] = {}
+    inner: dict[_Lines | None, _Lines] = {}
+    call = state.removeprefix("in ")
     for rank in ranks:
-        stack = _stack(rank, state.removeprefix("in "))
+        stack = _stack(rank, call)
         by_stack.setdefault(stack[0] if stack else None, []).append(rank)
         if stack:
             inner.setdefault(stack[0], stack[1])
@@ -100,7 +108,7 @@ def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: floa
     groups = []
     for key, members in by_stack.items():
         starts = [since for rank in members if (since := _there_since(rank))]
-        frames = [*inner.get(key, []), *(key or ())]
+        frames = [*inner.get(key, ()), *(key or ())]
         is_known = site and (site.file or site.source)
         if not key and site and is_known and not (frames and stack_patterns.is_library_code(site)):
             frames.append(f"called from {describe_frame(site)}")
@@ -115,10 +123,11 @@ def _split_by_stack(ranks: list[Rank], state: str, site: Frame | None, now: floa
 def _site(rank: Rank) -> Frame | None:
     """That of a rank's end has a line, and lies outside the library's Fortran layer."""
     status, ending = rank.latest.status, rank.latest.ending
-    frames = ending.last_call if ending and status.call else ()
-    lines = (f for f in frames if f.source and not stack_patterns.is_runtime_code(f))
-    line = next((f for f in lines if not SYSTEM_HEADER.search(f.source)), None)
-    return line or (status.waiting.site if status.waiting else None)
+    for frame in ending.last_call if ending and status.call else ():
+        is_own = frame.source and not stack_patterns.is_runtime_code(frame)
+        if is_own and not SYSTEM_HEADER.search(frame.source):
+            return frame
+    return status.waiting.site if status.waiting else None
 
 
 def group_ranks(ranks: Sequence[Rank], now: float) -> list[Group]:

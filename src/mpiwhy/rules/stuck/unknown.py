@@ -2,7 +2,8 @@
 
 from mpiwhy import wording
 from mpiwhy.analysis.hangs import Hang
-from mpiwhy.analysis.matching.waits import Standstill, runs_a_callback
+from mpiwhy.analysis.matching.inside import inside_of
+from mpiwhy.analysis.matching.waits import Standstill
 from mpiwhy.rules.finding import Finding, Fix
 from mpiwhy.rules.matching.waits import known_waits
 from mpiwhy.rules.stuck.report import calls_of, finding_about, standstill
@@ -45,7 +46,7 @@ def _verdict(hang: Hang) -> tuple[str, str]:
             f"Check that the counts and datatypes of {calls} agree on all ranks. If they do, try "
             "another transport or MPI library",
         )
-    if known and any(runs_a_callback(r, w[0].place.call) for r, w in known.waits.items()):
+    if known and any(inside_of(r, w[0].place.call).runs_a_callback for r, w in known.waits.items()):
         return (
             "A rank runs the program's own code inside its call, such as a reduction's operator.",
             "Look at that code, whose stack is shown above",
