@@ -265,3 +265,12 @@ def test_a_rank_outside_mpi_has_its_system_call_and_file(tmp_path):
         ([0], "in MPI_Barrier", "reads_mesh:3"),
     ]
     assert re.search("system call `openat`.*/mesh`", result["present"][0]["activity"])
+
+
+@pytest.mark.full
+def test_a_listening_thread_does_not_hide_the_main_thread(tmp_path):
+    require_sampling()
+    line = "mpiexec.mpich -n 2 ./beside_a_listener"
+    result = attach_when_settled("mpich-4.0", line, tmp_path, is_past_init)
+    (group,) = (each for each in result["present"] if each["where"][0]["ranks"] == [1])
+    assert "the main thread is in wait_for_the_mesh at " in group["activity"]

@@ -34,6 +34,7 @@ __attribute__((noinline)) static void fail(int size) {
     if (IS("complain")) fputs("Cannot write file: out/model\n", stderr), usleep(100000);
     if (IS("abort") || IS("complain")) MPI_Abort(MPI_COMM_WORLD, 5);
     if (IS("bad-peer")) MPI_Send(&size, 1, MPI_INT, size + 7, 0, MPI_COMM_WORLD);
+    if (IS("short-buffer")) MPI_Recv(&size, 1, MPI_CHAR, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (IS("sleep")) sleep(30);
     puts("it did not fail");
 }
@@ -44,6 +45,7 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (rank == 0 && IS("short-buffer")) MPI_Send(&size, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
     if (rank == 1 || argc > 2) fail(size);
     MPI_Barrier(MPI_COMM_WORLD);
     if (IS("extra-receive") && rank == 1) MPI_Recv(&size, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -10,6 +10,7 @@ from mpiwhy.analysis.hangs import Hang
 from mpiwhy.analysis.matching.collectives import Mismatch
 from mpiwhy.analysis.matching.deadlocks import Deadlock, strays_of
 from mpiwhy.analysis.matching.waits import mismatches_at_the_end
+from mpiwhy.libraries.mpich import ERROR_CLASSES, ERRORS_OF_MESSAGES, IntelLibrary, MpichLibrary
 from mpiwhy.logs.causes import Cause, Causes, causes_among
 from mpiwhy.logs.known_messages import sightings_of
 from mpiwhy.model.run import Job, ProcessHistory, Rank, Run
@@ -269,15 +270,23 @@ def _at_its_end(run: Run, job: Job) -> Failure | None:
         return None
     # Those that were still dying when the launcher left come last.
     ends = {r: r.gone_at or r.seen_until for r in unfinished}
-    ends = {r: at for r, at in ends.items() if r.gone_at or r.latest.status.call == ABORT}
+    causes = told_of(run, job.launcher_id)
+    told, named = causes.first, _named_by(causes.first, ends)
+    ends = {
+        r: at for r, at in ends.items() if r.gone_at or r is named or r.latest.status.call == ABORT
+    }
     if not any(rank.uses_mpi for rank in job.ranks):  # to end is then no failure
         ends = {r: at for r, at in ends.items() if r.latest.status.exit_status != 0}
     if not ends:
         return None
-    causes = told_of(run, job.launcher_id)
-    told = causes.first
-    found, named = _first_to_go(run, ends), _named_by(told, ends)
-    if named and not (found and (_has_crashed(found[0]) or found[0].latest.status.call == ABORT)):
+    if not told and unreported_error(run):
+        return None
+    found = _first_to_go(run, ends)
+    if (
+        named
+        and named in ends
+        and not (found and (_has_crashed(found[0]) or found[0].latest.status.call == ABORT))
+    ):
         found = named, None
     if not found and decides and (named := _in_a_mismatched_call(job, ends)):
         found = named, None
@@ -305,6 +314,32 @@ def _at_its_end(run: Run, job: Job) -> Failure | None:
         told=told,
     )
     return None if _came_from_outside(failure, causes.ending or told) else failure
+
+
+def unreported_error(run: Run) -> tuple[str, list[Rank]] | None:
+    """The class of an MPI error, and the ranks that may have had it. MPICH's launcher can kill all
+    ranks before it has passed on the message, and then exits with the number of that class."""
+    if len(run.jobs) != 1 or not has_failed_by_itself(run):
+        return None
+    job = run.jobs[0]
+    launcher = job.launch.launcher.name if job.launch.launcher else ""
+    if launcher not in (MpichLibrary.name, IntelLibrary.name) or job.launch.place is None:
+        return None
+    status = (run.exit_code or 0) & 0x7F
+    if not job.is_whole or not (error := ERROR_CLASSES.get(status)):
+        return None
+    started = (rank for rank in job.ranks if rank.timestamps.init_left)
+    inside = [rank for rank in started if rank.latest.status.call not in ("", *FINALIZES)]
+    if error in ERRORS_OF_MESSAGES:
+        inside = [rank for rank in inside if rank.latest.status.call != "MPI_Barrier"]
+    if any(rank.latest.status.call == ABORT for rank in inside):  # the status is its argument
+        return None
+    not_killed = [r for r in job.ranks if r.gone_at and signal_of(r) != signal.SIGKILL]
+    # MPICH 5.0 can crash after it has asked for the abort. The status for a crash alone would
+    # have all the bits of its signal.
+    if any(r not in inside or not (signal_of(r) or 0) & ~status for r in not_killed):
+        return None
+    return (error, not_killed or inside) if inside else None
 
 
 def find_failures(run: Run, hangs: list[Hang]) -> list[Failure]:

@@ -135,7 +135,8 @@ def _size_pool(launcher: Launcher, pool: thread_pools.Pool, threads: int) -> Non
         launcher.set_variables(variables)
     else:
         each = wording.count(threads, "busy thread")
-        launcher.left_to_user.append(f"limit {pool.name} to {each} in each rank")
+        name = "the program" if pool is thread_pools.UNKNOWN else pool.name
+        launcher.left_to_user.append(f"limit {name} to {each} in each rank")
 
 
 def _run_through_mpi4py(launcher: Launcher) -> None:

@@ -33,3 +33,8 @@ def call_in(frames: Sequence[Frame]) -> CallFrames | None:
         return CallFrames("", inside[-1] + 1) if inside else None
     at, name = named[-1]
     return CallFrames(name, max([at, *inside]) + 1)
+
+
+def is_outside_mpi(frames: Sequence[Frame]) -> bool:
+    """False for no stack. The probe also wraps sleeps, so its own frames say nothing."""
+    return bool(frames) and not call_in([frame for frame in frames if not is_probe(frame.file)])

@@ -8,6 +8,28 @@ from mpiwhy.libraries.base import Ignored, MpiLibrary, Settings
 # Cray builds its library for each compiler, and names it for that compiler and its version.
 CRAY_FILE = r"libmpi(ch)?_(gnu|cray|crayclang|intel|nvidia|nvhpc|pgi|aocc|amd)(_\d+)?\.so"
 MPICH_ABI = rf"(?!{CRAY_FILE}).*\.so\.12(\.|$)"
+# By number, without 9 (MPI_ERR_OP): a launcher exits so too when a rank dies of SIGKILL.
+ERROR_CLASSES = {
+    1: "MPI_ERR_BUFFER",
+    2: "MPI_ERR_COUNT",
+    3: "MPI_ERR_TYPE",
+    4: "MPI_ERR_TAG",
+    5: "MPI_ERR_COMM",
+    6: "MPI_ERR_RANK",
+    7: "MPI_ERR_ROOT",
+    8: "MPI_ERR_GROUP",
+    10: "MPI_ERR_TOPOLOGY",
+    11: "MPI_ERR_DIMS",
+    12: "MPI_ERR_ARG",
+    13: "MPI_ERR_UNKNOWN",
+    14: "MPI_ERR_TRUNCATE",
+    15: "MPI_ERR_OTHER",
+    16: "MPI_ERR_INTERN",
+    17: "MPI_ERR_IN_STATUS",
+    18: "MPI_ERR_PENDING",
+    19: "MPI_ERR_REQUEST",
+}
+ERRORS_OF_MESSAGES = {ERROR_CLASSES[number] for number in (1, 2, 3, 4, 6, 7, 14)}
 _THROTTLE = "MPIR_CVAR_CH4_PROGRESS_THROTTLE"
 _CH3_YIELD = "MPIR_CVAR_POLLS_BEFORE_YIELD"
 _INTEL_YIELD = "I_MPI_THREAD_YIELD"

@@ -46,6 +46,11 @@ def _is_told_to_end(seen: Sighting) -> bool:
     return seen.fields.get("signal") == "SIGTERM" or seen.row.cause == "cancelled"
 
 
+def _was_caught(seen: Sighting) -> bool:
+    """The traceback of an exception that ends a script begins at the script's top level."""
+    return "caught_in" in seen.fields and seen.went_on_at is not None
+
+
 def _foremost(failures: list[Sighting]) -> Sighting:
     """Memory comes first, since its report is printed late, even after a node's loss."""
     if memory := [s for s in failures if s.role == "final" and not _is_from_outside(s)]:
@@ -154,6 +159,8 @@ def causes_among(sightings: list[Sighting]) -> Causes:
     failures = [each for each in sightings if each.role in _CAUSES_FIRST]
     first = _foremost(failures) if failures else None
     earlier = ending = None
+    if all(map(_was_caught, failures)):
+        first, earlier = None, first
     if first and _is_from_outside(first):
         ended_at = next(s.place for s in failures if s is first or _is_told_to_end(s))
         before = [s for s in failures if s.role == "cause" and s.place < ended_at]

@@ -76,7 +76,10 @@ def _read(blocks: Iterator[bytes], name: str) -> Log | SchedTrace:
         spotter.feed(chunk)
     log = LogFile(**asdict(deduplicator.finish(name)), causes=causes_among(spotter.finish()))
     if not log.lines or (len(head) < BLOCK and not without_controls(head).strip()):
-        step = "Check that the job's stderr went there too; `2>&1` does that."
+        step = (
+            "Check that the job's stderr went there too; `2>&1` does that. A job can also die "
+            "without a word, and `mpiwhy run` then still sees how."
+        )
         raise _wrong_kind(name, "empty", step)
     if log.causes == Causes() and is_prose(head, log):
         raise _wrong_kind(name, "prose, with no sign of a job's output", _NAME_THE_LOG)

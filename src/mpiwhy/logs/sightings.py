@@ -41,6 +41,9 @@ _OWN_ERROR = (
     r"(?P<said>.*(?:\b(?:ERROR|(?i:fatal)|[Ee]rror(?=:| in | while )|[Cc]annot|[Cc]ould not"
     r"|[Uu]nable to|illegal value|not found|No such file)\b).*)"
 )
+# Open MPI's help texts stand below a rule, and are wrapped.
+_RULE = "-" * 20
+_REST_OF_A_SENTENCE = r"\A.*[\w,]\n(?P<rest_of_sentence>[a-z](?:.*[\w,]\n){0,2}?.*?[.:])(?:\s|$)"
 
 
 class Sighting(Struct, kw_only=True):
@@ -98,6 +101,8 @@ def _ranks(listed: str) -> set[int]:
 def _fields(row: Row, match: re.Match[str], before: list[str], text: str) -> dict[str, str]:
     """Of two groups with one name, the earlier counts."""
     matches = [match, *(compiled_for_wrapping(each).search(text) for each in row.details)]
+    if before and before[0].strip().startswith(_RULE):
+        matches.append(compiled(_REST_OF_A_SENTENCE).search(text))
     earlier = (*row.details_before, *([_OWN_ERROR] if row.quotes_the_program else []))
     matches += (compiled(each).search(line) for each in earlier for line in before)
     groups = (group for each in matches[::-1] if each for group in each.groupdict().items())

@@ -94,6 +94,7 @@ class ProcessHistory(Struct, eq=False, kw_only=True):
     orphans: list[records.Leftover] = []
     timed: Timed | None = None
     place: Place | None = None  # as `attach` saw it
+    main_place: Place | None = None  # of the main thread, if `place` is another thread's
     still_calls: Calls | None = None  # when it last stood still
     last_calls: Calls | None = None  # at its end
     memory: records.MemoryPressure | None = None  # shared with the others under the same limit

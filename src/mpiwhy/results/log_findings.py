@@ -52,6 +52,11 @@ def findings_of(causes: Causes) -> list[Finding]:
     if causes.ending:
         observations.append(f"After that the job made no progress, until {causes.ending.summary}.")
     findings = [_finding(causes.first, observations)] if causes.first else []
+    if causes.earlier and not causes.first:
+        findings.append(_finding(causes.earlier, []))
+        findings[0].severity = "note"
+        findings[0].why = "The program caught it, printed it and went on."
+        findings[0].fixes = []
     if causes.stuck:
         findings.append(_finding(causes.stuck, ["The log shows no progress after this warning."]))
     return findings

@@ -54,6 +54,18 @@ def _own_frames(place: Place) -> Frames:
     return (*own[:PROGRAM_FRAMES], *place.python[:PROGRAM_FRAMES])
 
 
+def _main_thread(rank: Rank) -> str:
+    """Where another thread speaks for the rank, and is not simply what the main one waits for."""
+    place = rank.outermost.main_place
+    blockage = place.record.blockage if place else None
+    if not place or (blockage and blockage.kind == "thread"):
+        return ""
+    frames = _own_frames(place)
+    where = f"is in {describe_frame(frames[0])}" if frames else "is outside MPI"
+    what = blockage and f"and {wait_of(blockage, rank.node).what}"
+    return wording.joined(" ", "while the main thread", where, what)
+
+
 def _state(rank: Rank, place: Place) -> tuple[str, str | None]:
     record, call = place.record, call_in(place.native)
     state = f"in {call.name or 'the MPI library'}" if call else "outside MPI"
@@ -75,7 +87,7 @@ def _state(rank: Rank, place: Place) -> tuple[str, str | None]:
         return state, "a call that began while mpiwhy watched"
     if _others_work(place):
         activity = wording.joined(", ", activity, "beside a thread or process that works")
-    return state, activity or None
+    return state, wording.joined(", ", activity, _main_thread(rank)) or None
 
 
 def _shared_frames(stacks: list[Frames]) -> list[str]:

@@ -175,3 +175,46 @@ def test_a_compressed_log(codec, tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(UserError, match="Cannot unpack"):
             read_file(str(path))
+
+
+CAUGHT = (
+    'Traceback (most recent call last):\n  File "a.py", line 3, in load\n    f()\nKeyError: 1\n'
+)
+
+
+def read_log(text, tmp_path):
+    (tmp_path / "log").write_text(text)
+    reading = reading_of_log(read_file(str(tmp_path / "log")))
+    return reading.verdict, [(each.severity, each.summary) for each in reading.findings]
+
+
+def test_a_traceback_that_a_function_caught_and_outlived_is_no_failure(tmp_path):
+    raised = "a process raised KeyError: 1"
+    assert read_log(CAUGHT + STEPS, tmp_path) == ("unknown", [("note", raised)])
+    assert read_log(STEPS + CAUGHT, tmp_path) == ("failed", [("problem", raised)])
+    assert read_log(CAUGHT + STEPS + EXITED, tmp_path)[0] == "failed"
+    # Buffered output comes after the traceback of a script that did fail.
+    assert read_log(traceback("KeyError: 1") + STEPS, tmp_path)[0] == "failed"
+
+
+def test_the_exception_of_a_thread_does_not_end_its_rank(tmp_path):
+    in_a_thread = f"Exception in thread Thread-1 (send):\n{CAUGHT}"
+    problem = ("problem", "a thread of a process raised KeyError: 1")
+    assert read_log(in_a_thread + STEPS, tmp_path) == ("unknown", [])
+    assert read_log(STEPS + in_a_thread, tmp_path) == ("problems", [problem])
+    assert problem in read_log(in_a_thread + TIME_LIMIT, tmp_path)[1]
+
+
+@pytest.mark.parametrize("launcher", ["Open MPI", "PRTE"])
+def test_a_script_with_a_bad_first_line(launcher):
+    text = (
+        f'{RULE}\n{launcher} tried to fork a new process via the "execve" system call but\nfailed.\n'
+        "  Application name:  ./a.sh\n  Error:   ./a.sh has a bad interpreter on the first line.\n"
+    )
+    cause = first_cause(text.splitlines())
+    assert (cause.rule, cause.key, cause.role) == ("launch-failed", "bad-interpreter", "cause")
+
+
+def test_a_wrapped_sentence_is_kept_whole():
+    text = f"{RULE}\nmpirun was unable to launch the specified application as it could not access\nor execute an executable:\n"
+    assert first_cause(text.splitlines()).fields["rest_of_sentence"] == "or execute an executable:"

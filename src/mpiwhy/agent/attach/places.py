@@ -186,6 +186,18 @@ class PlaceFinder:
             others_cpu_s=sum(used_ns) / 1e9,
         )
 
+    def _add_main_thread(
+        self, of_rank: Place, pid: int, taker: StackTaker, recorder: Recorder
+    ) -> None:
+        """The thread in MPI may only listen, while this one is what the others wait for."""
+        for native in self._stacks([(pid, pid)])[pid, pid][-1:]:
+            script = self._script((pid, pid), native)
+            place = Place(of_rank.process, of_rank.seconds, is_beside=True)
+            place.native = recorder.add_stack(taker.with_lines(pid, native))
+            place.python = recorder.add_stack(script) if script else None
+            place.blockage = blockage_of(pid, pid)
+            recorder.add(place)
+
     def finish(self, numbers: Mapping[int, int], recorder: Recorder) -> None:
         """`numbers` are those of the ranks' processes in the recording."""
         seen = self._look([rank for rank in self._watches if rank in numbers], LAST_STACKS)
@@ -207,3 +219,5 @@ class PlaceFinder:
             else:
                 recorder.add_gap(self._obstacle(thread[0]))
             recorder.add(place)
+            if thread[0] != thread[1] and procfs.now() < deadline:
+                self._add_main_thread(place, thread[0], taker, recorder)

@@ -244,6 +244,9 @@ class StackCollector(Collector):
                 tid, states = process.waiting_tid, process.slot_states()
                 if process.status.blocked_since and not waiting:
                     tid = next((each.tid for each in states.values() if each.call), tid)
+                if tid != process.waiting_tid and _is_outside(process):  # beside a listener
+                    outside = _Target(Look(process.id, at), process.waiting_tid)
+                    kinds.setdefault(None, []).append(outside)
                 state = next((state for slot, state in states.items() if slot.tid == tid), None)
                 if (waiting or process.status.blocked_since) and sockets is not None:
                     connections.describe(process, sockets, look)

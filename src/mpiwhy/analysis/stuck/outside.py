@@ -3,6 +3,7 @@
 import signal
 from math import inf
 
+from mpiwhy.libraries.call_frames import is_outside_mpi
 from mpiwhy.model.run import Rank, Run, StackSnapshot
 from mpiwhy.recording.records import Outside
 
@@ -27,6 +28,11 @@ def last_stretch(run: Run, rank: Rank) -> Outside | None:
     return outside if goes_on else None
 
 
+def _worth(snapshot: StackSnapshot) -> tuple[bool, bool, bool]:
+    """A stack inside MPI may be that of another thread, which listens for messages."""
+    return bool(snapshot.native), is_outside_mpi(snapshot.native), bool(snapshot.blockage)
+
+
 def snapshot_outside(rank: Rank) -> StackSnapshot | None:
     """The last of its last stretch, unless the rank was gone by then and it shows nothing."""
     if not (outside := rank.latest.status.outside):
@@ -34,4 +40,4 @@ def snapshot_outside(rank: Rank) -> StackSnapshot | None:
     snapshots = reversed(rank.snapshots)
     during = (s for s in snapshots if outside.since <= s.at < (outside.until or inf))
     taken = (each for each in during if each.is_stopped is None)
-    return max(taken, key=lambda each: (bool(each.native), bool(each.blockage)), default=None)
+    return max(taken, key=_worth, default=None)

@@ -185,7 +185,11 @@ def _add_facts(
             )
     for place in stream.all(records.Place):
         if each := processes.get(place.process):
-            each.place = Place(place, traces.get(place.native, ()), traces.get(place.python, ()))
+            found = Place(place, traces.get(place.native, ()), traces.get(place.python, ()))
+            if place.is_beside:
+                each.main_place = found
+            else:
+                each.place = found
 
 
 def _add_timings(processes: dict[int, ProcessHistory], stream: Stream, places: Places) -> None:

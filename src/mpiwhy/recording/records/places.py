@@ -18,3 +18,4 @@ class Place(Struct, omit_defaults=True):
     was_copying: bool = False  # in a stack, or by its reads and writes
     others_cpu_s: Real = 0.0  # used meanwhile by the rank's other threads and processes
     blockage: Blockage | None = None  # if it has stayed outside MPI
+    is_beside: bool = False  # of the main thread, where another thread in MPI speaks for the rank

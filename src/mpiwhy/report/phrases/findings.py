@@ -111,8 +111,8 @@ def group_members(group: Group, result: Result) -> str:
 
 
 def group_state(group: Group) -> str:
-    state = wording.joined(", ", group.state, group.activity)
-    return f"{state} for {wording.duration(group.seconds)}" if group.seconds else state
+    how_long = f" for {wording.duration(group.seconds)}" if group.seconds else ""
+    return wording.joined(", ", group.state + how_long, group.activity)
 
 
 def group_title(group: Group, result: Result) -> str:

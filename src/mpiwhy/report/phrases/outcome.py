@@ -93,6 +93,8 @@ def headline(result: Result) -> Headline:
         if ended_badly := sum(bool(job.failure) for job in result.jobs):
             why = f"{wording.count(ended_badly, 'launch', 'launches')} ended badly"
         rest = f"after {took}, because {why}"
+    elif result.stood_still_s:
+        rest += ", for all of which the job stood still"
     facts = ", ".join([*_what_ran(result.jobs), _ending(result)])
     return Headline(said, COLOURS[result.verdict], rest, facts)
 

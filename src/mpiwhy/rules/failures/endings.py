@@ -134,7 +134,9 @@ def place_sentences(rank: Rank) -> list[str]:
 
 
 def quoted(told: Cause) -> str:
-    return f"The output says: {wording.shorten(' '.join(told.line.split()), LONGEST_QUOTE)}"
+    line = told.fields.get("error", told.line) if told.key == "python-exception" else told.line
+    said = " ".join(f"{line} {told.fields.get('rest_of_sentence', '')}".split())
+    return f"The output says: {wording.shorten(said.removesuffix(':'), LONGEST_QUOTE)}"
 
 
 def own_error(fields: Mapping[str, str]) -> list[str]:

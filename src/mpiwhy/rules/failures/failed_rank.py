@@ -53,6 +53,7 @@ from mpiwhy.analysis.failures import (
     exception_of,
     has_failed_by_itself,
     own_signal,
+    unreported_error,
 )
 from mpiwhy.launchers import programs
 from mpiwhy.launchers.launch import Remedy
@@ -291,6 +292,29 @@ def _from_the_output(told: Cause) -> Finding:
     )
 
 
+def _from_the_status(run: Run, error: str, ranks: list[Rank]) -> Finding:
+    numbers = sorted(rank.number for rank in ranks)
+    who = wording.joined("", ranks[1:] and "one of ", wording.numbered("rank", numbers))
+    calls = wording.series(sorted({rank.latest.status.call for rank in ranks})[:3], "or")
+    return Finding(
+        severity="problem",
+        where=locate(ranks),
+        summary=f"{who} was ended by an error in {calls}",
+        cause="abort",
+        culprits=numbers,
+        code=[] if ranks[1:] else endings.place_of(ranks[0]),
+        evidence={"how": How.ABORT.value, "error_class": error},
+        observations=[
+            f"The launcher ended all ranks and exited with status {run.exit_code}, which is "
+            f"MPICH's number for {error}."
+        ],
+        why="By default MPI ends the whole job when a call fails. This launcher can do so before "
+        "it has printed the library's message.",
+        fixes=[Fix("Check the arguments of that call. Another run may print the message")],
+        groups=groups.group_ranks(ranks, run.seen_until),
+    )
+
+
 def _is_a_launchs(failure: Failure) -> bool:
     told, has_started = failure.told, any(r.timestamps.init_left for r in failure.rank.job.ranks)
     is_told_so = told and told.role == "cause" and told.rule != RULE.name and not has_started
@@ -303,6 +327,9 @@ def find(context: RuleContext) -> Findings:
     yield from (_finding(run, [failure]) for failure in context.failures if failure.hang)
     if ended := [each for each in context.failures if not each.hang and not _is_a_launchs(each)]:
         yield _finding(run, ended)
+    is_unexplained = not (context.failures or context.hangs or cause_among(run.messages))
+    if is_unexplained and (error := unreported_error(run)):
+        yield _from_the_status(run, *error)
     is_all_seen = run.jobs and not run.unseen and all(job.is_whole for job in run.jobs)
     if has_failed_by_itself(run) and not context.failures and not is_all_seen:
         told = cause_among(run.messages)

@@ -6,8 +6,10 @@ from functools import lru_cache
 
 from mpiwhy import wording
 from mpiwhy.analysis.hangs import latest_snapshot
+from mpiwhy.analysis.stuck.outside import snapshot_outside
 from mpiwhy.analysis.time.call_sites import SYSTEM_HEADER
 from mpiwhy.libraries import stack_patterns
+from mpiwhy.libraries.call_frames import is_outside_mpi
 from mpiwhy.model.run import Frames, Rank
 from mpiwhy.recording.records import Frame
 from mpiwhy.rules.finding import Group, locate
@@ -16,6 +18,7 @@ PROGRAM_FRAMES = 6
 LIBRARY_FRAMES = 3
 LONGEST_NAME = 70
 _OWN_STATES = ("MPI_Init", "MPI_Init_thread", "MPI_Finalize")
+_OUTSIDE = "outside MPI"
 _Lines = tuple[str, ...]
 
 
@@ -66,7 +69,7 @@ def _described(native: Frames, python: Frames, call: str, is_inside: bool) -> tu
 
 def _stack(rank: Rank, call: str) -> tuple[_Lines, _Lines] | None:
     """The program's frames, by which ranks are grouped, and the library's, which keep changing."""
-    snapshot = latest_snapshot(rank)
+    snapshot = (call == _OUTSIDE and snapshot_outside(rank)) or latest_snapshot(rank)
     if not snapshot or not (snapshot.native or snapshot.python):
         return None
     is_inside = call.startswith("MPI_") or bool(rank.waiting_since)
@@ -83,7 +86,7 @@ def _state(rank: Rank) -> str:
         return f"in {status.call}"
     if rank.latest.timestamps.finalize_left:
         return "past MPI_Finalize"
-    return "outside MPI" if rank.uses_mpi else "before MPI_Init"
+    return _OUTSIDE if rank.uses_mpi else "before MPI_Init"
 
 
 def _there_since(rank: Rank) -> float | None:
@@ -147,8 +150,10 @@ def group_ranks_outside(ranks: Sequence[Rank], now: float, known: str = "") -> l
     by_state: dict[str, list[Rank]] = {}
     for rank in ranks:
         state, times = _state(rank), rank.latest.timestamps
-        if now < (times.finalize_entered or now):
-            state = "outside MPI"
+        seen = snapshot_outside(rank)  # the call in flight may be another thread's
+        is_beside_a_call = state.startswith("in ") and seen and is_outside_mpi(seen.native)
+        if is_beside_a_call or now < (times.finalize_entered or now):
+            state = _OUTSIDE
         by_state.setdefault(known or state, []).append(rank)
     groups = [
         g for state, each in by_state.items() for g in _split_by_stack(each, state, None, now)

@@ -177,6 +177,8 @@ def _finding(run: Run, attempts: list[_Attempt]) -> Finding:
         finding.culprits, finding.code, finding.observations = list(told.ranks), [], []
         finding.evidence |= endings.evidence_of(told)
         finding.fixes = _corrected(run, attempt.launch, told.cause) or [Fix(told.next_step)]
+    elif attempt.failure and attempt.told and attempt.told.key == "missing-module":
+        finding.why, finding.fixes = attempt.told.why, [Fix(attempt.told.next_step)]
     elif not attempt.job and (unknown := refusals.unknown_options(launcher_of(attempt.launch))):
         flags = wording.series(f"`{flag}`" for flag in unknown[:3])
         finding.observations.append(f"It may have refused {flags}, which mpiwhy does not know.")

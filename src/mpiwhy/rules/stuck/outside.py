@@ -66,6 +66,8 @@ def of_hang(hang: Hang) -> Finding:
     wait = _WORKS if _works(first) else blockages.wait_of(blockage, first.node)
     alike = [r.number for r in ranks if (_works(r), _blockage(r)) == (_works(first), blockage)]
     who = wording.numbered("rank", [rank.number for rank in ranks])
+    if len(hang.jobs) > 1:
+        who += f" of {wording.numbered('job', {rank.job.number for rank in ranks})}"
     if hang.waiting:
         summary = f"the other ranks wait for {who}, outside MPI"
     else:

@@ -39,11 +39,12 @@ stops the job only if nothing in it could still release the ranks. `--timeout` a
 - https://github.com/pmodels/mpich/issues/2022
 """
 
+from mpiwhy.analysis.failures import told_of
 from mpiwhy.analysis.hangs import Hang, stuck_launchers
 from mpiwhy.analysis.stuck.stopped import jobs_held_by, lineage
 from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
-from mpiwhy.rules.finding import Finding, Findings
+from mpiwhy.rules.finding import Finding, Findings, Fix
 from mpiwhy.rules.matching import deadlock
 from mpiwhy.rules.stuck import library, network, outside, start_up, stopped, unknown
 
@@ -64,6 +65,15 @@ def _of_ranks_in_mpi(context: RuleContext, hang: Hang) -> Finding:
     )
 
 
+def _with_a_dead_thread(finding: Finding, context: RuleContext, hang: Hang) -> Finding:
+    """The call that is missing is then probably one that the thread would have made."""
+    told = told_of(context.run, hang.jobs[0].launcher_id).stuck
+    if told and told.cause == "exception":
+        finding.observations.append(f"Earlier, {told.summary}. {told.why}")
+        finding.fixes.insert(0, Fix(told.next_step))
+    return finding
+
+
 def _of_hang(context: RuleContext, hang: Hang) -> Finding:
     if hang.outside:
         return outside.of_hang(hang)
@@ -80,7 +90,9 @@ def find(context: RuleContext) -> Findings:
         yield stopped.of_processes(run, held)
     explained = {*jobs_held_by(run, held), *(failure.rank.job for failure in context.failures)}
     yield from (
-        _of_hang(context, hang) for hang in context.hangs if explained.isdisjoint(hang.jobs)
+        _with_a_dead_thread(_of_hang(context, hang), context, hang)
+        for hang in context.hangs
+        if explained.isdisjoint(hang.jobs)
     )
     ids = {(each.node, each.id) for each in held}
     launchers = (s for s in stuck_launchers(run) if lineage(run, s.id).isdisjoint(ids))

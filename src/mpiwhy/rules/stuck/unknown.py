@@ -14,7 +14,7 @@ _CHECK_THE_CALLS = (
 )
 
 
-def _why_not_matched(standstill: Standstill) -> str:
+def _why_not_matched(standstill: Standstill, is_coupled: bool) -> str:
     states = [calls.state for calls in standstill.states.values()]
     waits = [wait for each in standstill.waits.values() for wait in each if wait.is_partly_unknown]
     unknown = sorted({wait.place.call for wait in waits})
@@ -29,11 +29,12 @@ def _why_not_matched(standstill: Standstill) -> str:
         return "an earlier call failed, and may or may not have sent its message"
     if any(need.member and need.operation.kind != "collective" for w in waits for need in w.needs):
         return "some messages were sent and not received, and it does not know whether they fit"
-    return (
-        f"it does not know what ends a wait in {wording.series(unknown[:3], 'or')}"
-        if unknown
-        else ""
-    )
+    if is_coupled:
+        return "it does not follow messages between jobs that were spawned or have connected"
+    if unknown:
+        return f"it does not know what ends a wait in {wording.series(unknown[:3], 'or')}"
+    doubts = ((rank.number, calls.doubt) for rank, calls in standstill.states.items())
+    return next((f"rank {number} {doubt}" for number, doubt in doubts if doubt), "")
 
 
 def _verdict(hang: Hang) -> tuple[str, str]:
@@ -51,7 +52,8 @@ def _verdict(hang: Hang) -> tuple[str, str]:
             "A rank runs the program's own code inside its call, such as a reduction's operator.",
             "Look at that code, whose stack is shown above",
         )
-    reason = (known and _why_not_matched(known)) or "it could not follow the calls of every rank"
+    reason = known and _why_not_matched(known, is_coupled=len(hang.jobs) > 1)
+    reason = reason or "it could not follow the calls of every rank"
     return (
         f"mpiwhy cannot tell whether this is a deadlock, since {reason}. "
         "One very slow MPI call would look the same.",

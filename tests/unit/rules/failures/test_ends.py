@@ -90,3 +90,45 @@ def test_the_programs_error_is_quoted_although_open_mpi_lost_its_own_message(tmp
     for message in recording.all(records.KnownMessage):
         message.key, message.role, message.ranks = "lost-message", "hint", []
     assert "printed: Cannot write file" in " ".join(judged(recording)[1].split())
+
+
+def killed_in_silence(tmp_path, status):
+    recording = without_messages("error-in-a-call", tmp_path)
+    for each in recording.all(records.Status):
+        each.exit_status, each.exit_signal = None, signal.SIGKILL
+    recording.all(records.RunEnd)[0].exit_code = status
+    return recording
+
+
+@pytest.mark.parametrize("crash", [signal.SIGKILL, signal.SIGSEGV])
+def test_mpichs_exit_status_names_an_error_whose_message_was_lost(crash, tmp_path):
+    recording = killed_in_silence(tmp_path, 6)
+    for each in recording.all(records.Status):
+        each.exit_signal = crash if each.call == "MPI_Send" else each.exit_signal
+    (finding,) = judged(recording)[0]["findings"]
+    assert finding["summary"] == "rank 1 was ended by an error in MPI_Send"
+    assert finding["evidence"]["error_class"] == "MPI_ERR_RANK"
+
+
+@pytest.mark.parametrize(("number", "status"), [(9, 9), (9, 137), (11, 11), (11, 139), (6, 15)])
+def test_a_status_that_a_signal_explains_is_no_such_error(number, status, tmp_path):
+    recording = killed_in_silence(tmp_path, status)
+    for each in recording.all(records.Status):
+        each.exit_signal = number if each.call == "MPI_Send" else each.exit_signal
+    assert problems(recording) == [("failed-rank", "signal")]
+
+
+def test_a_rank_that_reported_an_error_is_named_though_it_outlived_its_launcher(tmp_path):
+    recording = stored("error-in-a-call", tmp_path)
+    for stream in recording.streams:
+        stream.all(records.Gone).clear()
+    for each in recording.all(records.Status):
+        each.exit_status = each.exit_signal = None
+    (finding,) = judged(recording)[0]["findings"]
+    assert (finding["cause"], finding["culprits"]) == ("abort", [1])
+
+
+def test_a_rank_is_shown_by_its_main_thread_and_not_by_its_listener(tmp_path):
+    group = judged(stored("asleep-beside-a-listener", tmp_path))[0]["findings"][0]["groups"][0]
+    assert (group["where"][0]["ranks"], group["state"]) == ([1], "outside MPI")
+    assert group["frames"][0].startswith("wait_for_the_mesh at ")
