@@ -57,7 +57,7 @@ def test_the_sanitizers_do_watch_the_probe(sanitized, way, complaint, tmp_path):
     seen = observe(stack, [sanitized, *stress(stack, way, 1)], tmp_path)
     assert seen.status != 0
     innermost = seen.stderr.partition(complaint)[2].partition("#0 ")[2].partition("\n")[0]
-    assert "/wrappers.c:" in innermost
+    assert "/probe/c/wrappers.h:" in innermost
 
 
 @pytest.mark.parametrize("name", STACKS)

@@ -1,5 +1,6 @@
 """Runs real jobs under mpiwhy: on two CPUs, off the network, and with a time limit."""
 
+import gc
 import json
 import os
 import re
@@ -91,8 +92,12 @@ def started(argv, **options):
 
 def execute(argv, input=b"", limit_s=LIMIT_S, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with started(list(map(str, argv)), **{"env": environment(), **pipes, **options}) as process:
-        out, err = process.communicate(input, timeout=limit_s)
+    gc.disable()  # a collection of pytest's heap would take a CPU from the job
+    try:
+        with started(list(map(str, argv)), **{"env": environment(), **pipes, **options}) as process:
+            out, err = process.communicate(input, timeout=limit_s)
+    finally:
+        gc.enable()
     return subprocess.CompletedProcess(argv, process.returncode, out, err)
 
 

@@ -7,6 +7,9 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
+
+from msgspec.structs import replace
 
 from mpiwhy import debug
 from mpiwhy.linux import procfs, system_calls
@@ -17,6 +20,7 @@ from mpiwhy.linux.unwinding import (
     SAMPLED_REGISTERS,
     STACK_POINTER,
     Snapshot,
+    callee,
     from_sample,
     snapshot_of,
     unwind,
@@ -93,10 +97,21 @@ def stacks_of(
     return stacks
 
 
+def _frames(pid: int, space: AddressSpace, addresses: list[int]) -> tuple[Frame, ...]:
+    """A nameless function of libc is taken for memcpy. But pthread_mutex_unlock, for one, jumps to
+    such a function too, so it gets the name by which it was called."""
+    inner, *outer = map(space.frame_at, addresses)
+    if outer and not inner.function and "/libc" in inner.file:
+        called = callee(addresses[1], space, partial(procfs.memory, pid))
+        if called and (named := space.frame_at(called + 1)).file == inner.file:
+            inner = replace(inner, function=named.function)
+    return (inner, *outer)
+
+
 def _unwound(pid: int, snapshots: list[Snapshot]) -> list[tuple[Frame, ...]]:
     space = AddressSpace.of_process(pid)
-    walks = (unwind(each, space, lambda at, n: procfs.memory(pid, at, n)) for each in snapshots)
-    return [tuple(map(space.frame_at, addresses)) for addresses in walks]
+    walks = (unwind(each, space, partial(procfs.memory, pid)) for each in snapshots)
+    return [_frames(pid, space, addresses) for addresses in walks]
 
 
 def stack_above_call(pid: int, call_site: int, stack_pointer: int) -> tuple[Frame, ...]:

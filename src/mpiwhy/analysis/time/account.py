@@ -185,5 +185,6 @@ class Account:
 def account_of(job: Job, most_cells: int) -> Account | None:
     """None if no rank was timed. Of the instants, it judges at most so many cells."""
     all_timed = {rank: timed for rank in job.ranks if (timed := rank.all_timed)}
-    has_begun = all(rank.timestamps.init_left for rank in job.ranks if rank.uses_mpi)
+    in_mpi = [rank for rank in job.ranks if rank.uses_mpi]
+    has_begun = in_mpi and all(rank.timestamps.init_left for rank in in_mpi)
     return Account(job, all_timed, most_cells) if all_timed and has_begun else None

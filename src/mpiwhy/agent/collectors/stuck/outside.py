@@ -12,7 +12,9 @@ from mpiwhy.phases import Timestamp
 from mpiwhy.probe.calls import CALLS
 from mpiwhy.recording.records import Outside, ProcessId, Sample
 
-WAKING_US = 40  # of CPU time for each sleep, in a loop that only checks and sleeps again
+# Of CPU time for each sleep, in a loop that only checks and sleeps again. A virtual machine can
+# charge 60 for that.
+WAKING_US = 120
 QUEUEING = 0.5  # of the time: a thread that waits so long for a CPU would work if it could
 WORTH_KEEPING_S = 1.0  # a stretch that has ended may still be what the job was interrupted for
 
