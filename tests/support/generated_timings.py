@@ -38,6 +38,7 @@ class Program(NamedTuple):
     slow_ranks: dict[int, float] = {}  # how many times as long each computes
     slow_nodes: dict[int, float] = {}  # likewise, by node number
     wandering: float = 1.0  # likewise for one rank, which is another in each step
+    queued: float = 0.0002  # of the time, for which each rank waits for a CPU
     most_instants: int = layout.MAX_INSTANTS  # and no more than an agent keeps
     seed: int = 0
 
@@ -161,7 +162,7 @@ class Simulation:
             spent_s = [0.0] * len(Activity)
             spent_s[Activity.WORKING] = work_s = rounds * sum(spans[::2])
             spent_s[Activity.IN_MPI] = seconds - work_s
-            queued = 1 - 1 / threads if confined else 0.0002
+            queued = 1 - 1 / threads if confined else self.program.queued
             shares = self._mpi_shares(bounds, spans, seconds)
             code = enumerate(_CODE_SHARES[: agent.MOST_CODE // self._fewer], _SITES)
             neighbours = {(rank + n) % self.size for by in self._strides for n in (by, -by)}

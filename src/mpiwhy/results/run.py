@@ -25,7 +25,7 @@ from mpiwhy.results.gpus import GpuResult, gpus_by_job
 from mpiwhy.results.places import has_places, place_groups, stood_still_s
 from mpiwhy.results.rank_states import present_groups
 from mpiwhy.results.suite import Suite, suite_of
-from mpiwhy.results.verdict import Verdict, verdict_from
+from mpiwhy.results.verdict import Verdict, problems_among, verdict_from
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.cpu.summary import unexplained
@@ -236,7 +236,8 @@ def result_of(run: Run, directory: str | None) -> Result:
     suite = context.attempt("the suite as a whole", lambda: suite_of(context, findings), None)
     unseen = context.attempt("which ranks and nodes were seen", lambda: not_observed(run), None)
     unclear = context.attempt("why the ranks waited for a CPU", lambda: unexplained(context), None)
-    untold = context.attempt("where the time went", lambda: time.unexplained_time(context), None)
+    find_untold = partial(time.unexplained_time, context, bool(problems_among(findings)))
+    untold = context.attempt("where the time went", find_untold, None)
     of_gpus = context.attempt("the use of the GPUs", lambda: gpu_gaps(context.gpu_usages), None)
     gaps = [*context.lost.values(), *(unseen or []), *(unclear or []), *(untold or [])]
     gaps += of_gpus or []

@@ -104,7 +104,16 @@ def files(account: Account) -> list[FileResult]:
     return [_file(file, len(account.ranks)) for file in files_of(account, MOST_FILES)]
 
 
-def unexplained_time(context: RuleContext) -> list[Gap]:
+def _hidden_by_queueing(account: Account) -> Gap:
+    in_mpi, queued = account.mean.communication, account.mean.queued
+    cause = (
+        f"they communicated for {wording.percent(in_mpi / account.seconds)} of the run, but waited "
+        f"for a CPU for {wording.percent(queued / account.seconds)}, which also holds up messages"
+    )
+    return Gap("why the ranks were so long in MPI", cause, "Run it on CPUs that are its alone.")
+
+
+def unexplained_time(context: RuleContext, has_problems: bool) -> list[Gap]:
     """A job that spent most of its run on something that no rule can name is not healthy."""
     for account in (each for each in context.lateness if not each.job.has_workers):
         least_s = max(thresholds.MATERIAL_S, thresholds.UNEXPLAINED_SHARE * account.seconds)
@@ -112,8 +121,12 @@ def unexplained_time(context: RuleContext) -> list[Gap]:
             cause = "the ranks ran other programs meanwhile, or mpiwhy lost sight of them"
             if all(len(timed) == 1 for timed in account.all_timed):
                 return [Gap("where most of the run phase went", cause, "See `time_s` in --json.")]
-        longest_s = max(split.communication for split in account.splits)
-        if longest_s < least_s or account.is_short_of_cpus:
+        if account.is_short_of_cpus:
+            has_enough = account.job.ranks_per_cpu <= 1
+            if has_enough and not has_problems and account.mean.communication >= least_s:
+                return [_hidden_by_queueing(account)]
+            continue
+        if max(split.communication for split in account.splits) < least_s:
             continue
         heaviest = heaviest_traffic(context.call_sites(account))
         if heaviest and not heaviest[0].is_explained:

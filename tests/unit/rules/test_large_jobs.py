@@ -104,6 +104,25 @@ def test_wrong_clocks_turn_no_communication_into_imbalance(size, error_s, halo, 
     assert time_s["communication"] == pytest.approx(time_s["compute"], rel=0.1)
 
 
+@pytest.mark.parametrize("queued", [0.09, 0.11, 0.2])
+def test_some_waiting_for_a_cpu_does_not_hide_the_messages(queued, tmp_path):
+    result = result_of(Program(communication=4.0, queued=queued), (1, 2), tmp_path)
+    (finding,), time_s = result["findings"], result["jobs"][0]["time_s"]
+    assert (finding["rule"], finding["severity"]) == ("communication-bound", "problem")
+    assert time_s["queued"] == pytest.approx(queued * SECONDS, rel=0.1)
+    assert finding["cost_s"] < time_s["communication"] - 0.7 * time_s["queued"]
+
+
+@pytest.mark.parametrize(("communication", "verdict"), [(4.0, "unknown"), (0.1, "healthy")])
+def test_where_waiting_for_a_cpu_could_explain_them_neither_is_blamed(
+    communication, verdict, tmp_path
+):
+    program = Program(communication=communication, queued=0.11)
+    options = {"ranks": 16, "threads": 1, "seconds": SECONDS, "program": program}
+    result, _ = judged(read_cluster(tmp_path, 1, **options))
+    assert (result["findings"], result["verdict"]) == ([], verdict)
+
+
 def test_a_file_that_is_read_coarsely_gives_the_same_account(tmp_path, monkeypatch):
     """Of a large recording, only the last status of each process is decoded."""
     whole = read_cluster(tmp_path, 1, ranks=300, threads=1, seconds=3.0)

@@ -50,9 +50,11 @@ from mpiwhy.rules.time.program import costs_of
 
 def _cost_s(account: Account, lateness: Lateness) -> float:
     """Where ranks lack CPUs, a partner that is inside its call may still not be running."""
-    if account.is_short_of_cpus:
-        return 0.0
     own_s = fmean(account.splits[row].communication for row in lateness.culprits + lateness.others)
+    if account.is_short_of_cpus:
+        # Only what remains even if each rank that waited for a CPU held up all the others.
+        held_up = account.mean.queued * (len(account.ranks) - 1)
+        return 0.0 if account.job.ranks_per_cpu > 1 else max(0.0, own_s - held_up)
     queued_s = held_up_s(account, (each.queued_in_mpi for each in account.spendings))
     return max(0.0, own_s - queued_s) + lateness.reasons.packing
 
