@@ -1,9 +1,11 @@
 """Ranks in an Apptainer container that has an old glibc and none of mpiwhy's files."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -139,6 +141,35 @@ def test_a_hang_has_its_stacks_and_lines(how, tmp_path):
     seen = run(line, tmp_path, lab=OWN_PROCESSES, options=["--stop-on-hang", "--timeout", "30"])
     assert (seen.first["cause"], seen.result["not_observed"]) == ("deadlock", [])
     assert re.search(r"wait_for_neighbour at \S*trouble.c:24\n +main at \S*trouble.c", seen.stderr)
+
+
+LATE = "(while test -e /proc/$$/fd/1; do sleep 0.1; done; mpiexec -n 2 hello; echo >~/end) &"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"mkfifo ~/end; {{exec}} sh -c '{LATE}'; read _ <~/end",
+        "{exec} sh -c 'exec 987<&-; mpiexec -n 2 hello; true'",
+    ],
+    ids=["first-has-ended", "first-closed-its-files"],
+)
+def test_later_processes_load_the_copy_in_the_home_directory(script, tmp_path):
+    (home := tmp_path / "home").mkdir(0o700)
+    script = script.format(exec=f"apptainer exec --home {home} --bind {home} image")
+    assert_seen_whole(run(f"HOME={home} sh -c {shlex.quote(script)}", tmp_path))
+    (copy,) = home.glob(".cache/mpiwhy/*/*")
+    assert copy.read_bytes() == Path(LIBRARY).read_bytes()
+
+
+@pytest.mark.parametrize("fault", ["chmod 777 $HOME", "ulimit -f 100", "touch $HOME/.cache"])
+def test_no_copy_is_made_where_it_would_do_harm(fault, tmp_path):
+    (home := tmp_path / "home").mkdir(0o700)
+    inside = f"apptainer exec --home {home} --bind {home} image sh -c 'ls /dev/null; true'"
+    seen = run(f"HOME={home} sh -c {shlex.quote(f'{fault}; {inside}')}", tmp_path)
+    assert (seen.status, seen.stdout) == (0, "/dev/null\n")
+    assert "ld.so" not in seen.stderr
+    assert not list(home.glob(".cache/mpiwhy/*/*"))
 
 
 def test_threads_are_followed_where_the_container_numbers_its_own(tmp_path):

@@ -128,6 +128,7 @@ void pass_into_container(const char *program, char **argv) {
     if (!runs || (other && other < runs)) return;
     struct options options = options_after(runs);
     if (option_holds(options, "--no-mount", "_NO_MOUNT=", "proc") || !open_for_container(path)) return;
+    make_home_copy(PROBE_DESCRIPTOR);
 
     /* The host's LD_PRELOAD yields to the image's, and --cleanenv drops it. If it is the user's too, that must stay so. */
     bool is_users_too = (*preload)[strlen(PRELOAD)];
@@ -150,13 +151,14 @@ static bool is_the_inherited_file(const char *path) {
 bool is_passed_probe(const char *path) { return begins(path, "/proc/") && !strcmp(strstr(path, "/fd/") ?: "", IN_PROC); }
 
 /* Launchers and Python close the descriptors of their children. So those get the file's own path if
-   the container has it, and otherwise this process's descriptor. */
+   the container has it, or that of its copy, and otherwise this process's descriptor. */
 void pass_on_in_container(void) {
     char path[4096], **preload = find(environ, PRELOAD);
     if (!take_out(preload, INHERITED, path, sizeof path)) return;
     read_bootstrap_field(initial_value(RUN_VARIABLE) ? RUN_VARIABLE : GUARD_VARIABLE, PACKAGES, path, sizeof path / 2);
     snprintf(path + strlen(path), sizeof path / 2, "/mpiwhy/probe/libmpiwhy.so");
-    if (!path[strcspn(path, ": $")] && is_the_inherited_file(path)) close_raw(PROBE_DESCRIPTOR);
+    bool has_own_path = !path[strcspn(path, ": $")] && is_the_inherited_file(path);
+    if (has_own_path || find_home_copy(PROBE_DESCRIPTOR, path, sizeof path)) close_raw(PROBE_DESCRIPTOR);
     else snprintf(path, sizeof path, "/proc/%d" IN_PROC, own_pid());
     append(preload, is_the_inherited_file(path) || !is_passed_probe(path) ? path : INHERITED);
 }

@@ -2,6 +2,7 @@
    counted by I/O profilers. */
 #include <poll.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <time.h>
 
@@ -36,6 +37,11 @@ ssize_t read_proc(pid_t pid, const char *name, char *buffer, size_t size) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     return read_file(path, buffer, size);
+}
+
+bool may_grow_a_file(size_t size) {
+    struct rlimit limit; /* exceeding it raises SIGXFSZ, in memory too */
+    return syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur >= size;
 }
 
 /* Stops at the first page that is not there, where memcpy would crash. Returns the bytes copied. */

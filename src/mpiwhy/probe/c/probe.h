@@ -68,6 +68,7 @@ uint64_t clock_ns(clockid_t clock);
 uint64_t now_ns(void);
 ssize_t read_file(const char *path, char *buffer, size_t size);
 ssize_t read_proc(pid_t pid, const char *name, char *buffer, size_t size);
+bool may_grow_a_file(size_t size);
 size_t read_own_memory(void *into, uintptr_t address, size_t size);
 void close_raw(int descriptor);
 long next_number(const char **text);
@@ -100,6 +101,10 @@ bool in_slurm_step(const char **job, const char **step);
 bool slurm_kills_orphans(void);
 long slurm_tasks_here(void);
 void keep_preload_of_srun(const char *program, char **argv);
+
+/* home_copy.c; `probe` is a descriptor of the probe's file */
+void make_home_copy(int probe);
+bool find_home_copy(int probe, char *path, size_t size);
 
 /* containers.c */
 void pass_into_container(const char *program, char **argv);

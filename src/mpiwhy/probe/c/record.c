@@ -1,6 +1,5 @@
 /* Makes the record, and writes into it who this process is and who started it: a short launch is
    gone before the agent can look. */
-#include <sys/resource.h>
 
 #include "probe.h"
 
@@ -76,11 +75,6 @@ static void describe_ancestry(struct record *into) {
         close_field(into, 'n', syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/ns/mnt", room_for(into, 0), 64L));
     }
     memcpy(into + 1, initial_environment, initial_environment_size);
-}
-
-static bool may_grow_a_file(size_t size) {
-    struct rlimit limit; /* exceeding it raises SIGXFSZ, in memory too */
-    return syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur >= size;
 }
 
 size_t record_size(void) { return sizeof *record + initial_environment_size; }
