@@ -274,3 +274,18 @@ def test_a_listening_thread_does_not_hide_the_main_thread(tmp_path):
     result = attach_when_settled("mpich-4.0", line, tmp_path, is_past_init)
     (group,) = (each for each in result["present"] if each["where"][0]["ranks"] == [1])
     assert "the main thread is in wait_for_the_mesh at " in group["activity"]
+
+
+@pytest.mark.full
+def test_the_workers_of_torchrun_have_their_calls_and_lines(tmp_path):
+    require_sampling()
+
+    def all_wait(result):
+        states = {group["state"] for group in result["present"]}
+        return result["stood_still_s"] and not states & {"in the script", "in init_process_group"}
+
+    line = "torchrun --nproc-per-node 2 training.py skips"
+    assert places(attach_when_settled("torch", line, tmp_path, all_wait)) == [
+        ([0], "in all_reduce", line_of("training.py", "dist.all_reduce(total)")),
+        ([1], "in barrier", line_of("training.py", "dist.barrier(SECOND)")),
+    ]

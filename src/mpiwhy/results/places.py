@@ -11,6 +11,7 @@ from mpiwhy.libraries import stack_patterns
 from mpiwhy.libraries.call_frames import call_in
 from mpiwhy.model.run import Frames, Place, Rank, Run
 from mpiwhy.results.rank_states import activity_of
+from mpiwhy.rules.failures import worker_places
 from mpiwhy.rules.failures.groups import PROGRAM_FRAMES, describe_frame
 from mpiwhy.rules.finding import Group, locate
 from mpiwhy.rules.stuck.blockages import wait_of
@@ -44,8 +45,15 @@ def stood_still_s(run: Run) -> float | None:
     return round(min(seconds), 1) if len(seconds) == len(places) else None
 
 
+def _pytorch_call(place: Place) -> str:
+    is_blocked_outside_mpi = place.record.has_stayed and not call_in(place.native)
+    return worker_places.call_in(place.python) if is_blocked_outside_mpi else ""
+
+
 def _own_frames(place: Place) -> Frames:
     """The program's, innermost first. Beside Python's, only an extension's are worth showing."""
+    if _pytorch_call(place):
+        return worker_places.script_frames(place.python)
     call = call_in(place.native)
     outer = place.native[call.caller if call else 0 :]
     if place.python:
@@ -69,11 +77,15 @@ def _main_thread(rank: Rank) -> str:
 def _state(rank: Rank, place: Place) -> tuple[str, str | None]:
     record, call = place.record, call_in(place.native)
     state = f"in {call.name or 'the MPI library'}" if call else "outside MPI"
-    if not place.native:
+    if rank.is_worker and not call:
+        state = "in the script"
+    elif not place.native:
         state = "MPI calls not observed"
     if record.is_stopped:
         return state, "stopped by a signal or a debugger"
-    if not call and record.has_stayed:
+    if waits_in := _pytorch_call(place):
+        state, activity = f"in {waits_in}", ""
+    elif not call and record.has_stayed:
         system_call = record.blockage and record.blockage.call
         activity = f"in the system call `{system_call}`" if system_call else "asleep or blocked"
     elif not call:

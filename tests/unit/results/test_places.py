@@ -20,7 +20,7 @@ def test_the_odd_rank_comes_first(stuck):
     groups = [(group["where"][0]["ranks"], group["state"]) for group in result["present"]]
     assert groups == [([1], "in MPI_Recv"), ([0, 2, 3], "in MPI_Barrier")]
     assert result["stood_still_s"] >= 1
-    assert "No rank returned from its MPI call" in text
+    assert "No rank returned from the call that it was in" in text
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def standstill_sentences(result: Result) -> list[str]:
     if not result.stood_still_s:
         return []
     return [
-        "No rank returned from its MPI call, and none ran outside one.",
+        "No rank returned from the call that it was in, and none computed.",
         "Unless the job has such pauses, it is stuck; a longer --seconds makes that surer.",
     ]
 

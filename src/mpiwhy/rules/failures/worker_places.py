@@ -32,7 +32,7 @@ class Place(NamedTuple):
         return f"{frames[0].function} at {os.path.basename(frames[0].source)}"
 
 
-def _own(frames: Frames) -> Frames:
+def script_frames(frames: Frames) -> Frames:
     """A program can itself be an installed package."""
     own = [frame for frame in frames if not is_installed_code(frame)]
     own = own or [frame for frame in frames if not pytorch.is_pytorch(frame.source)]
@@ -49,10 +49,12 @@ def place_of(rank: Rank, at: float) -> Place:
     is_same_wait = stretch and stretch.is_in_call and left_at(rank) <= (stretch.until or inf)
     if rank.latest.ending and complaint_of(rank) in _IN_A_WAIT and is_same_wait and not python:
         python = rank.latest.ending.raised_at
-    frames = _own(python) or tuple(own_frames(snapshot.native if snapshot else ())[:MOST_FRAMES])
+    frames = script_frames(python) or tuple(
+        own_frames(snapshot.native if snapshot else ())[:MOST_FRAMES]
+    )
     if snapshot and pytorch.awaits_loader([frame.source for frame in python]):
         # A forked process has its parent's frames below its own.
-        loader = _own(
+        loader = script_frames(
             snapshot.loader[: pytorch.fetched_frames([f.source for f in snapshot.loader])]
         )
         return Place("waiting for its data loader", "", frames, loader, awaits_loader=True)
