@@ -11,6 +11,7 @@ from mpiwhy.libraries.thread_pools import Pool
 from mpiwhy.model.run import Job, Node, Rank, Run
 from mpiwhy.model.timing import Timed
 from mpiwhy.schedulers import registry as schedulers
+from mpiwhy.schedulers.gpus import job_has_gpus
 
 
 def idle_cpus(node: Node, cpus: Cpus, start: float, end: float) -> float | None:
@@ -122,7 +123,7 @@ def allocation_of(run: Run) -> Allocation | None:
     settings: Mapping[str, str] = first.process.settings if is_its_own else run.settings
     granted = {_short(host): cpus for host, cpus in schedulers.cpus_by_host(settings)}
     nodes = {_short(node.host): node for node in run.nodes if node.ranks}
-    if not granted or schedulers.grants_gpus(settings) or not nodes.keys() <= granted.keys():
+    if not granted or job_has_gpus(settings) or not nodes.keys() <= granted.keys():
         return None
     threads_per_core = schedulers.threads_counted(settings) or max(
         map(len, first.node.cores), default=1

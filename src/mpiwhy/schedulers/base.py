@@ -63,9 +63,6 @@ class Scheduler:
         """The allocation's hosts, each with the CPUs that were granted there."""
         return []
 
-    def grants_gpus(self, env: Env) -> bool:
-        return False
-
     def threads_counted(self, env: Env) -> int | None:
         """How many of a core's hardware threads the allocation counts as CPUs; None for all."""
         return None

@@ -12,8 +12,8 @@ from mpiwhy import wording
 from mpiwhy.cpulist import MOST_RANKS, whole_number
 from mpiwhy.errors import Unpredictable
 from mpiwhy.schedulers.base import Env
+from mpiwhy.schedulers.gpus import FORESEEN_GPUS
 from mpiwhy.schedulers.hostlist import MOST_HOSTS
-from mpiwhy.schedulers.registry import FORESEEN_GPUS
 from mpiwhy.topology.devices import MOST_GPUS
 from mpiwhy.topology.machine import Machine
 

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from mpiwhy.cpulist import whole_number
 from mpiwhy.schedulers.base import Env
-from mpiwhy.schedulers.registry import FORESEEN_GPUS
+from mpiwhy.schedulers.tres import gpus_in
 
+FORESEEN_GPUS = "MPIWHY_FORESEEN_GPUS"  # how many a batch job that is only read has on a node
 # PBS, LSF and Flux tell a job its GPUs only through the runtimes' own variables. These show that
 # one of them has started the process, and unlike the ids of their jobs they name no server.
-SETTINGS = ("PBS_ENVIRONMENT", "LSB_DJOB_NUMPROC", "FLUX_JOB_ID")
+_STARTED_BY = ("PBS_ENVIRONMENT", "LSB_DJOB_NUMPROC", "FLUX_JOB_ID")
+_COUNTS = "SLURM_GPUS"  # begins the names of those that count them for a job, a node or a task
+SETTINGS = (*_STARTED_BY, _COUNTS, "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 _LISTS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
@@ -30,4 +33,10 @@ def grant_in(env: Env) -> Grant | None:
         count = whole_number(env.get("SLURM_GPUS_ON_NODE")) or 0
         return Grant(max(count, len(numbers)), numbers, is_step)
     lists_any = any(re.match(r"[0-9]|GPU-|MIG-", env.get(name, "")) for name in _LISTS)
-    return Grant(0, (), False) if lists_any and any(name in env for name in SETTINGS) else None
+    return Grant(0, (), False) if lists_any and any(name in env for name in _STARTED_BY) else None
+
+
+def job_has_gpus(env: Env) -> bool:
+    """On any of its nodes. The shell of `salloc` has only the counts that were asked for."""
+    counts = (gpus_in(value) for name, value in env.items() if name.startswith(_COUNTS))
+    return grant_in(env) is not None or any(counts)

@@ -26,7 +26,6 @@ SCHEDULERS = {
 }
 # `host 4 other 4`: the slots of a batch job that is only read, since no file lists them yet.
 FORESEEN_SLOTS = "MPIWHY_FORESEEN_SLOTS"
-FORESEEN_GPUS = "MPIWHY_FORESEEN_GPUS"  # how many such a job has on a node
 
 
 @cache
@@ -70,10 +69,6 @@ def cpus_granted(env: Env) -> int | None:
 
 def cpus_by_host(env: Env) -> list[tuple[str, int]]:
     return next(filter(None, (each.cpus_by_host(env) for each in schedulers())), [])
-
-
-def grants_gpus(env: Env) -> bool:
-    return FORESEEN_GPUS in env or any(each.grants_gpus(env) for each in schedulers())
 
 
 def threads_counted(env: Env) -> int | None:

@@ -8,7 +8,6 @@ from mpiwhy.schedulers.base import Env, RunningJob, Scheduler, WholeNodes
 from mpiwhy.schedulers.hostlist import hosts_in_list
 
 GPU_BINDING = r"(verbose,)?(closest|none|(map|mask)(_gpu)?:|per_task:|single:).*"  # --gpu-bind
-_GPU_SETTINGS = ("SLURM_GPUS", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS")
 _JOB_NAME = r"([1-9][0-9]{0,9}(?:[_+][0-9]{1,10})?)(?:\.([0-9]{1,10}|batch))?"
 _NOT_STARTED = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED")
 _REACH_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
@@ -81,7 +80,7 @@ class Slurm(Scheduler):
     settings = (
         *("SLURM_CPU", "SLURM_TRES_PER", "SLURM_JOB_CPUS", "SLURM_STEP_NODELIST"),
         *("SLURM_STEP_TASKS", "SLURM_HINT", "SLURM_THREADS_PER_CORE"),
-        *("SLURM_JOB_NODELIST", *_GPU_SETTINGS),
+        "SLURM_JOB_NODELIST",
     )
     why_step_waits = (
         "Slurm has not created the step, which is one run of srun; "
@@ -110,9 +109,6 @@ class Slurm(Scheduler):
     def cpus_by_host(self, env: Env) -> list[tuple[str, int]]:
         names = hosts_in_list(env.get("SLURM_JOB_NODELIST", ""))
         return _by_host(names, env.get("SLURM_JOB_CPUS_PER_NODE", ""))
-
-    def grants_gpus(self, env: Env) -> bool:
-        return any(name.startswith(_GPU_SETTINGS) and env[name] for name in env)
 
     def threads_counted(self, env: Env) -> int | None:
         if "nomultithread" in env.get("SLURM_HINT", ""):

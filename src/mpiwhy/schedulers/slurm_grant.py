@@ -11,6 +11,7 @@ from math import ceil
 from mpiwhy.errors import not_modelled
 from mpiwhy.schedulers.directives import HOST_STEM, Allocation, Directive, TooLarge, packed, spread
 from mpiwhy.schedulers.hostlist import hosts_in_list
+from mpiwhy.schedulers.tres import cpus_in_tres, gpus_in, gpus_in_tres
 from mpiwhy.topology.machine import Machine
 
 _NOT_MODELLED = ("extra-node-info", "gpus-per-socket", "ntasks-per-tres", "nodefile", "export-file")
@@ -41,8 +42,11 @@ class _Request:
         self.per_core = max(map(len, machine.usable_cores))
         self.counted = min(self.per_core, self.limit or self.per_core)
         self.cpus_on_node = sum(min(len(core), self.counted) for core in machine.usable_cores)
-        in_tres = re.search(r"(?i)\bcpu[=:]([0-9]{1,6})", self.text("tres-per-task"))
-        self.cpus = self.count("cpus-per-task") or int(in_tres[1] if in_tres else 0)
+        in_tres = self.text("tres-per-task")
+        self.cpus = self.count("cpus-per-task") or int(cpus_in_tres(in_tres) or 0)
+        self.gpus_of_job = gpus_in(self.text("gpus"))
+        self.gpus_per_node = gpus_in(self.text("gpus-per-node")) or gpus_in_tres(self.text("gres"))
+        self.gpus_per_task = gpus_in(self.text("gpus-per-task")) or gpus_in_tres(in_tres)
         self.assumed: list[tuple[str, str]] = []
         self.nodes = self._nodes()
         self.tasks = self._tasks()
@@ -51,8 +55,7 @@ class _Request:
         return self.given[name].value if name in self.given else default
 
     def count(self, name: str) -> int:
-        """Also of a value such as `a100:4`."""
-        return Directive(name, self.text(name).rpartition(":")[2]).number
+        return self.given[name].number if name in self.given else 0
 
     def _nodes(self) -> int:
         if not (text := self.text("nodes")):
@@ -68,26 +71,19 @@ class _Request:
         """Only where Slurm tells the script a number."""
         nodes = self.nodes or 1
         tasks = self.count("ntasks") or nodes * self.count("ntasks-per-node")
-        gpus = self.count("gpus") or nodes * self.gpus_per_node
+        gpus = self.gpus_of_job or nodes * self.gpus_per_node
         tasks = tasks or gpus * self.count("ntasks-per-gpu")
-        if not tasks and self.count("gpus-per-task"):
-            tasks = gpus // self.count("gpus-per-task") or self.nodes
+        if not tasks and self.gpus_per_task:
+            tasks = gpus // self.gpus_per_task or self.nodes
         factors = [self.count("sockets-per-node"), self.count("cores-per-socket"), self.limit]
         if not tasks and self.nodes and any(factors):
             tasks = nodes * (factors[0] or 1) * (factors[1] or 1) * (factors[2] or 1)
         return tasks
 
-    @property
-    def gpus_per_node(self) -> int:
-        entries = re.findall(
-            r"(?<![^,])(?:gres[:/])?gpu(?::[^,]*?)??(?::([0-9]{1,4}))?(?![^,])", self.text("gres")
-        )
-        return self.count("gpus-per-node") or sum(int(each or 1) for each in entries)
-
     def gpus(self, slots: list[int]) -> int:
         """On the fullest node."""
-        by_tasks = slots[0] * self.count("gpus-per-task")
-        asked = self.gpus_per_node or by_tasks or ceil(self.count("gpus") / len(slots))
+        by_tasks = slots[0] * self.gpus_per_task
+        asked = self.gpus_per_node or by_tasks or ceil(self.gpus_of_job / len(slots))
         return max(asked, len(self.machine.gpus)) if "exclusive" in self.given else asked
 
     @property
@@ -103,8 +99,8 @@ class _Request:
     def slots(self) -> list[int]:
         tasks, per_node = self.tasks or self.nodes or 1, self.count("ntasks-per-node")
         nodes = min(self.nodes, tasks) or (ceil(tasks / per_node) if per_node else 0)
-        if not nodes and self.count("gpus") and self.machine.gpus:
-            nodes = min(tasks, ceil(self.count("gpus") / len(self.machine.gpus)))
+        if not nodes and self.gpus_of_job and self.machine.gpus:
+            nodes = min(tasks, ceil(self.gpus_of_job / len(self.machine.gpus)))
         if per_node and tasks > nodes * per_node:  # with --exclusive, some versions take it
             raise not_modelled("more tasks than --nodes and --ntasks-per-node allow")
         if nodes:
@@ -113,8 +109,8 @@ class _Request:
                 self.assumed.append(("the tasks are spread evenly over the nodes", _PER_NODE))
             return spread(tasks, nodes)
         most = max(1, self.cpus_on_node // self.cpus_per_task)
-        if self.count("gpus-per-task") and self.machine.gpus:
-            most = max(1, min(most, len(self.machine.gpus) // self.count("gpus-per-task")))
+        if self.gpus_per_task and self.machine.gpus:
+            most = max(1, min(most, len(self.machine.gpus) // self.gpus_per_task))
         if tasks > 1:
             self.assumed.append(("the tasks are packed onto the fewest nodes", _PER_NODE))
         return packed(tasks, tasks if "overcommit" in self.given else most)
@@ -140,7 +136,7 @@ def _option_variables(request: _Request, release: tuple[int, ...]) -> dict[str, 
         binding = text("gpu-bind")
         if request.count("cpus-per-task") and "cpu" not in tres[0]:
             tres.insert(0, f"cpu{sign}{request.cpus}")
-        if each := request.count("gpus-per-task"):
+        if each := gpus_in(text("gpus-per-task")):
             tres.append(f"gres/gpu{sign}{each}")
             binding = binding or f"per_task:{each}"
         variables["SLURM_TRES_BIND"] = (

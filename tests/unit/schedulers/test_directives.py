@@ -4,6 +4,7 @@ import pytest
 
 from mpiwhy.errors import Unpredictable
 from mpiwhy.schedulers import registry
+from mpiwhy.schedulers.gpus import job_has_gpus
 from mpiwhy.schedulers.sbatch import SBATCH
 from mpiwhy.topology.synthetic import parse_description
 
@@ -47,6 +48,24 @@ def test_the_variables_for_gpus_changed_with_the_version():
     old, new = (variables("-n2 -c2 --gpus-per-task=1", release) for release in [(23, 2), (24, 5)])
     assert [old[name] for name in names] == ["1", None, None, "2"]
     assert [new[name] for name in names] == [None, "cpu=2,gres/gpu=1", "gres/gpu:per_task:1", "2"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--gres=nic:1,gpu:a100:2,gpu:v100",
+        "--gpus-per-node=a100:2,v100:1",
+        "--gpus=a100:2,v100:1",
+        "-n3 --tres-per-task=cpu=2,gres/gpu=1",
+    ],
+)
+def test_gpus_are_counted_in_every_spelling(options):
+    assert variables(f"-N1 {options}", (24, 5))["SLURM_GPUS_ON_NODE"] == "3"
+
+
+@pytest.mark.parametrize(("asked", "has_gpus"), [("a100:2", True), ("0", False), ("", False)])
+def test_a_job_that_asks_for_no_gpus_has_none(asked, has_gpus):
+    assert job_has_gpus({"SLURM_JOB_ID": "1", "SLURM_GPUS_PER_NODE": asked}) == has_gpus
 
 
 def test_the_slots_of_a_real_pbs_or_lsf_job(tmp_path):

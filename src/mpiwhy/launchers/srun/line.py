@@ -10,6 +10,7 @@ from mpiwhy.cpulist import whole_number
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.cmdline import Context, Grammar
 from mpiwhy.schedulers.slurm import SLURM
+from mpiwhy.schedulers.tres import cpus_in_tres, tres_with_cpus
 
 # From `slurm_opt.c` of Slurm 20.11 to 26.05, and from the plug-ins pyxis, mpibind and uenv.
 _OPTIONS = Grammar(
@@ -61,7 +62,6 @@ SINCE = {
     for name in names.split()
 }
 EXPORT_VARIABLES = ("SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV")  # as `sbatch --export=NONE` leaves them
-_CPUS_IN_TRES = re.compile(r"(?i)(?<![^,])cpu[=:]([0-9]{1,7})")
 _ONE_THREAD_HINTS = re.compile("(?i)nomultithread|compute_bound|memory_bound")
 _VERBOSITY = ("v", "verbose", "q", "quiet")
 # Slurm gives the tasks the variable of each of these options.
@@ -91,15 +91,6 @@ def _exported(text: str) -> list[str]:
 
 def passes_all(exports: str) -> bool:
     return "ALL" in exports.upper().split(",")
-
-
-def cpus_in_tres(text: str) -> str:
-    """Of a value such as `cpu=4,gres/gpu=1`."""
-    return "".join(_CPUS_IN_TRES.findall(text)[:1])
-
-
-def _tres_with_cpus(text: str, cpus: int) -> str:
-    return _CPUS_IN_TRES.sub(lambda old: f"{old[0][:4]}{cpus}", text)
 
 
 def without_verbosity(binding: str) -> str:
@@ -258,7 +249,7 @@ class SrunLine(Launcher):
         names = () if self.takes_one_count_only else self._cpus_variables
         variables = dict.fromkeys(names, str(cpus))
         if self.reads_cpus_in_tres and cpus_in_tres(tres):  # srun dies if the two disagree
-            variables["SLURM_TRES_PER_TASK"] = _tres_with_cpus(tres, cpus)
+            variables["SLURM_TRES_PER_TASK"] = tres_with_cpus(tres, cpus)
         is_overridden = any(self.variable(name) != caller.get(name, "") for name in variables)
         return None if is_overridden or self.variable("SLURM_CPUS_PER_GPU") else variables
 
@@ -269,7 +260,7 @@ class SrunLine(Launcher):
         self.line.remove(by_gpu)  # srun refuses the two together
         in_tres = [option for option in context.find("tres-per-task") if cpus_in_tres(option.value)]
         for option in in_tres:
-            option.set(_tres_with_cpus(option.value, cpus))
+            option.set(tres_with_cpus(option.value, cpus))
         for option in context.find("cpus-per-task"):
             option.set(str(cpus))
         if not (context.find("cpus-per-task") or (in_tres and self.reads_cpus_in_tres)):
@@ -277,7 +268,7 @@ class SrunLine(Launcher):
             if is_plain and (variables := self._cpus_as_variables(cpus)):
                 self.variables |= variables
             elif self.takes_one_count_only and not context.find("tres-per-task"):
-                tres = _tres_with_cpus(self.variable("SLURM_TRES_PER_TASK"), cpus)
+                tres = tres_with_cpus(self.variable("SLURM_TRES_PER_TASK"), cpus)
                 self.line.add_to(context, f"--tres-per-task={tres}")
             else:
                 self.line.add_to(context, f"--cpus-per-task={cpus}")

@@ -3,10 +3,10 @@
 from mpiwhy.cpulist import whole_number
 from mpiwhy.errors import Refused
 from mpiwhy.launchers.hosts import Share
-from mpiwhy.launchers.srun.line import cpus_in_tres
 from mpiwhy.launchers.srun.objections import is_understood
 from mpiwhy.launchers.srun.request import Request
 from mpiwhy.schedulers.slurm import SLURM
+from mpiwhy.schedulers.tres import cpus_in_tres
 
 _LEAVE_ONE = "Leave one of them out."
 

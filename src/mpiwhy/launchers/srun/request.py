@@ -1,6 +1,5 @@
 """What a line of srun asks for, once its options are laid over its variables."""
 
-import re
 from functools import cached_property
 
 from mpiwhy.cpulist import positive, whole_number
@@ -8,6 +7,7 @@ from mpiwhy.launchers import hosts
 from mpiwhy.launchers.context import LaunchContext
 from mpiwhy.launchers.srun.line import SrunLine, without_verbosity
 from mpiwhy.schedulers.slurm import SLURM
+from mpiwhy.schedulers.tres import gpus_in, gpus_in_tres
 
 # From `env_vars` in srun's opt.c. sbatch and salloc pass their options on in this way.
 _OF_THE_SAME_NAME = """
@@ -20,18 +20,6 @@ _VARIABLES = {
     "ntasks": ("SLURM_NTASKS", "SLURM_NPROCS"),
     **{name: (f"SLURM_{name.upper().replace('-', '_')}",) for name in _OF_THE_SAME_NAME.split()},
 }
-
-
-def _gpus_in(text: str) -> int:
-    """Of `4` or `a100:2,v100:1`."""
-    return sum(whole_number(entry.rpartition(":")[2]) or 0 for entry in text.split(","))
-
-
-def _gpus_among_resources(text: str) -> int:
-    """Of `gpu:a100:2,nic:1` or `cpu=4,gres/gpu=1`."""
-    entries = [re.split("[:=]", re.sub("^gres[:/]", "", each)) for each in text.split(",")]
-    counts = [whole_number(words[-1]) for words in entries if words[0] == "gpu"]
-    return sum(1 if count is None else count for count in counts)
 
 
 class Request:
@@ -76,20 +64,20 @@ class Request:
 
     @property
     def gpus(self) -> int:
-        return _gpus_in(self.text("gpus"))
+        return gpus_in(self.text("gpus"))
 
     @property
     def gpus_of_job(self) -> int:
-        return _gpus_in(self.env.get("SLURM_GPUS", ""))
+        return gpus_in(self.env.get("SLURM_GPUS", ""))
 
     @property
     def gpus_per_node(self) -> int:
-        return _gpus_among_resources(self.text("gres")) or _gpus_in(self.text("gpus-per-node"))
+        return gpus_in_tres(self.text("gres")) or gpus_in(self.text("gpus-per-node"))
 
     @property
     def gpus_per_task(self) -> int:
-        in_tres = _gpus_among_resources(self.text("tres-per-task"))
-        return _gpus_in(self.text("gpus-per-task")) or in_tres
+        in_tres = gpus_in_tres(self.text("tres-per-task"))
+        return gpus_in(self.text("gpus-per-task")) or in_tres
 
     @cached_property
     def hints(self) -> list[str]:

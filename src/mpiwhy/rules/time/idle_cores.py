@@ -64,6 +64,7 @@ from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import fixes_for
 from mpiwhy.rules.predicted_node import PredictedNode, threads_of
 from mpiwhy.schedulers import registry as schedulers
+from mpiwhy.schedulers.gpus import job_has_gpus
 
 _USE_IT = "Start more ranks or threads, or ask for only as much as the job uses"
 
@@ -221,7 +222,7 @@ def _has_all_tasks(node: PredictedNode, env: Mapping[str, str]) -> bool:
 
 def _predict_unused_allocation(node: PredictedNode, env: Mapping[str, str]) -> Findings:
     granted, machine = schedulers.cpus_by_host(env), node.machine
-    if not granted or schedulers.grants_gpus(env):
+    if not granted or job_has_gpus(env):
         return
     threads_per_core = schedulers.threads_counted(env) or max(map(len, machine.cores))
     cores = sum(max(1, cpus // threads_per_core) for _, cpus in granted)
