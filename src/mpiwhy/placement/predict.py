@@ -104,24 +104,25 @@ def would_be_refused(
 
 
 def _gpus_seen(
-    launcher: Launcher, node: LaunchContext, grant: GpuGrant, by_rank: Sequence[Program]
+    launcher: Launcher,
+    node: LaunchContext,
+    grant: GpuGrant,
+    listed: Sequence[Env],
+    by_rank: Sequence[Program],
 ) -> VisibleGpus | Gap | None:
-    if not (gpus := job_gpus(node.machine, grant)) or any(part.starter for part in by_rank):
+    if not job_gpus(node.machine, grant) or any(part.starter for part in by_rank):
         return None
-    unclear = (p for p in by_rank if p.unread_script or p.set_by_script & {*GPU_SETTINGS})
-    envs = [
-        part.prefix.applied_to({**part.outside, **at_launch(gpus, grant, at)})
-        for at, part in enumerate(by_rank)
-    ]
-    visible = visible_gpus(node.machine, grant, envs)
-    if script := next(unclear, None):
-        cause = f"only running {script.unread_script or script.script or 'its script'} would tell"
+    unclear = (p for p in by_rank if p.unread_script or p.unknown & {*GPU_SETTINGS})
+    envs = [part.env_with(given) for part, given in zip(by_rank, listed, strict=True)]
+    visible = visible_gpus(node.machine, grant, listed, envs)
+    if part := next(unclear, None):
+        cause = f"only running {part.unread_script or part.script.name or 'its script'} would tell"
     elif not grant.is_known:
         cause = f"that depends on how the site has set up {launcher.name}"
     elif not visible:
         cause = "the ranks' variables name GPUs in a way that depends on the node"
     else:
-        scripts = (part.script for part in by_rank if part.assigned_by_script & {*GPU_SETTINGS})
+        scripts = (p.script.name for p in by_rank if p.script.assigned & {*GPU_SETTINGS})
         return visible._replace(script=next(scripts, ""))
     return Gap("which GPUs each rank sees", cause, MEASURE_IT)
 
@@ -170,7 +171,7 @@ def predict_ranks(
         launch,
         library=library,
         settings=settings | launcher.rank_settings(share) | _unchanged(listed[0], parts[0].prefix),
-        rank_program=frozenset(os.path.basename(part.name) for part in parts if part.script),
+        rank_program=frozenset(os.path.basename(part.name) for part in parts if part.script.name),
         hosts=share.job_hosts,
         ranks_per_host=len(ranks),
         leaves_node=share.job_hosts > 1 or share.host not in (node.host, "localhost"),
@@ -180,7 +181,7 @@ def predict_ranks(
         yields = own.is_set_to_yield(launch.settings)
     used = (binding.granted or node.inherited).union(*{rank.cpus for rank in ranks})
     gaps = {(gap.what, gap.cause): gap for part in parts for gap in part.gaps(threads)}
-    gpus = _gpus_seen(launcher, node, grant, by_rank)
+    gpus = _gpus_seen(launcher, node, grant, listed, by_rank)
     seen = Prediction(
         launch=launch,
         machine=replace(node.machine, allowed=used),
@@ -191,13 +192,12 @@ def predict_ranks(
         foreign_library=foreign,
         gaps=[*gaps.values(), *([gpus] if isinstance(gpus, Gap) else [])],
         gpus=None if isinstance(gpus, Gap) else gpus,
-        pinning_script=next((part.script for part in parts if part.is_pinned_by_script), ""),
+        pinning_script=next((part.script.name for part in parts if part.script.pins), ""),
         sees_libraries=all(part.libraries for part in parts),
     )
     if len(parts) == 1 and (software := launcher_of_workers(parts[0].prefix.rest)):
-        machine = replace(node.machine, gpus=job_gpus(node.machine, grant))
-        env = parts[0].prefix.applied_to({**parts[0].outside, **listed[0]})
-        inside = replace(node, machine=machine, env=env)
+        machine = replace(node.machine, gpus=of_job)
+        inside = replace(node, machine=machine, env=parts[0].env_with(listed[0]))
         return _workers(seen, software, parts[0], inside, files, threads)
     return seen
 
@@ -211,12 +211,12 @@ def _workers(
     threads: int | None,
 ) -> Prediction:
     """For a line such as `srun torchrun`, where each of the outer launcher's ranks starts more."""
-    if part.set_by_script:
+    if part.unknown:
         raise not_modelled(f"{software} behind a script that sets variables")
     words, share = part.prefix.rest, outer.binding.share
     place = (outer.launch.place or 0) + len(outer.launch.words) - len(words)
     launch = launch_of(words, software, node, place)
-    if part.script:  # its words are not those of the line, so no fix can edit them
+    if part.script.name:  # its words are not those of the line, so no fix can edit them
         launch = replace(launch, place=None)
     on_mask = cache(
         lambda cpus: predict_ranks(launch, replace(node, inherited=cpus), files, threads)

@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import accumulate
 
@@ -19,7 +19,7 @@ from mpiwhy.libraries.mpi import Software
 from mpiwhy.placement import wrapped_program, wrapper_scripts
 from mpiwhy.placement.prefix import Prefix, read_prefix
 from mpiwhy.placement.wrapped_program import Files
-from mpiwhy.placement.wrapper_scripts import Unwrapped
+from mpiwhy.placement.wrapper_scripts import Script
 from mpiwhy.recording.records import Gap
 from mpiwhy.schedulers.base import Env
 from mpiwhy.topology.machine import Machine
@@ -39,27 +39,23 @@ class Program:
         context: Context,
         node: LaunchContext,
         files: Files,
-        unwrapped: Unwrapped | None,
+        script: Script,
     ) -> None:
-        self.prefix, self.script = read_prefix(context.program), ""
-        self.assigned_by_script = unwrapped.assigned if unwrapped else set()
-        if unwrapped:
-            self.script = self.prefix.rest[0]
-            self.prefix = read_prefix(unwrapped.words, self.prefix)
-        self.is_pinned_by_script = bool(unwrapped and unwrapped.pins)
+        self.script, self.prefix = script, read_prefix(context.program)
+        if script.words:
+            self.prefix = read_prefix(script.words, self.prefix)
         if not self.prefix.rest:
             raise ValueError("the line names no program")
         env = {**launcher.launch.caller_settings, **launcher.exported_to(context)}
         self.unread_script, self.is_contained = "", False
         self.starter = ""  # a launcher that it runs, whose processes are not counted
-        self.set_by_script = set(unwrapped.unknown if unwrapped else ())
+        self.unknown = set(script.unknown)  # the variables whose values only a run would tell
         self.outside = env  # the variables that the launcher passes on
-        self._look_behind(env, node, files)
+        self._look_behind(node, files)
         self.name = self.prefix.rest[0]
-        self.env = self.prefix.applied_to(env)
-        self.settings = steering(self.env)
+        self.settings = steering(self.prefix.applied_to(env))
         self.settings |= pools.flag_settings(self.prefix.rest)
-        sizes = {name for pool in pools.POOLS for name in pool.sized_by} & self.set_by_script
+        sizes = {name for pool in pools.POOLS for name in pool.sized_by} & self.unknown
         self.settings = {name: value for name, value in self.settings.items() if name not in sizes}
         is_hidden = self.is_contained or sizes or wrapped_program.runs_the_rest(self.name)
         libraries = None if is_hidden else files.libraries(self.name)
@@ -75,7 +71,7 @@ class Program:
         else:
             self.pools = pools.linked_pools(self.libraries)
 
-    def _look_behind(self, env: Mapping[str, str], node: LaunchContext, files: Files) -> None:
+    def _look_behind(self, node: LaunchContext, files: Files) -> None:
         """Takes the tools, containers and scripts in front of the program into the prefix."""
         while True:
             words = self.prefix.rest
@@ -84,17 +80,16 @@ class Program:
                 return
             if programs.by_command(words):
                 raise not_modelled(f"`{os.path.basename(words[0])}` inside another launch")
-            script = wrapped_program.script_of(words, files)
-            is_wrapper = script is not None or wrapped_program.runs_the_rest(words[0])
+            code = wrapper_scripts.code_of(words, files.script)
+            is_wrapper = code is not None or wrapped_program.runs_the_rest(words[0])
             own = words if is_wrapper else words[: 4 if "-m" in words[1:3] else 2]
-            self.starter = self.starter or programs.starter_in(f"{' '.join(own)} {script or ''}")
-            if script is not None:
-                wrapped_program.require_no_pinning(words[0], script)
-                self.set_by_script |= wrapped_program.assigned_in(script)
+            self.starter = self.starter or programs.starter_in(f"{' '.join(own)} {code or ''}")
+            if code is not None:
+                self.unknown |= wrapper_scripts.search(words[0], code)
             elif words[0].endswith(".sh"):
                 self.unread_script = words[0]
             if wrapped_program.is_container(words[0]):
-                self.is_contained, outside = True, self.prefix.applied_to(env)
+                self.is_contained, outside = True, self.prefix.applied_to(self.outside)
                 self.prefix.variables |= wrapped_program.container_variables(
                     words, node.env, outside
                 )
@@ -104,6 +99,10 @@ class Program:
             if launcher_of_workers(inner.rest) and not is_wrapper:
                 self.unread_script = words[0]
             self.prefix = inner
+
+    def env_with(self, given: Env) -> dict[str, str]:
+        """As the program of a rank has it, to which the launcher gives these variables too."""
+        return self.prefix.applied_to({**self.outside, **given})
 
     def sizes(self, machine: Machine, mask: Cpus, threads: int | None) -> dict[pools.Pool, int]:
         if threads:
@@ -148,20 +147,22 @@ def programs_by_rank(
     launcher: Launcher, share: Share, node: LaunchContext, files: Files, given: Sequence[Env]
 ) -> list[Program]:
     """`given`: for each local rank, the variables by which the launcher lists its GPUs."""
-    program = cache(lambda context, unwrapped: Program(launcher, context, node, files, unwrapped))
+    program = cache(lambda context, script: Program(launcher, context, node, files, script))
 
     @cache
     def script_in(context: Context) -> Prefix | None:
         prefix = read_prefix(context.program)
         is_followed = prefix.rest and len(share.ranks) <= wrapper_scripts.MOST_RANKS
-        return prefix if is_followed and wrapped_program.script_of(prefix.rest, files) else None
+        return (
+            prefix if is_followed and wrapper_scripts.code_of(prefix.rest, files.script) else None
+        )
 
     found = []
     for at, context in enumerate(_contexts_by_rank(launcher, share)):
-        unwrapped = None
+        script = Script()
         if prefix := script_in(context):
             env = prefix.applied_to({**node.env, **launcher.exported_to(context), **given[at]})
             of_rank = wrapper_scripts.rank_variables(launcher, share, at)
-            unwrapped = wrapper_scripts.unwrap(prefix.rest, env, of_rank, files.script)
-        found.append(program(context, unwrapped))
+            script = wrapper_scripts.follow(prefix.rest, env, of_rank, files.script)
+        found.append(program(context, script))
     return found

@@ -43,9 +43,10 @@ def _narrowing(names: Sequence[str], given: Env, final: Env) -> tuple[str, str] 
 
 
 def visible_gpus(
-    machine: Machine, grant: GpuGrant, envs: Sequence[Mapping[str, str]]
+    machine: Machine, grant: GpuGrant, listed: Sequence[Env], envs: Sequence[Env]
 ) -> VisibleGpus | None:
-    """`envs`: each rank's variables as its program starts. None if it cannot be told."""
+    """For each rank, `listed` is from `at_launch`, and `envs` has the variables with which its
+    program starts. None if it cannot be told."""
     gpus = job_gpus(machine, grant)
     positions = {gpu.name: at for at, gpu in enumerate(gpus)}
     # With no topology, the vendor is a guess.
@@ -54,13 +55,13 @@ def visible_gpus(
     by_rank, values = [], dict[tuple[str, str], None]()
     for rank, env in enumerate(envs):
         own = grant.by_rank[rank] if grant.by_rank else tuple(range(len(gpus)))
-        given = at_launch(gpus, grant, rank) or dict.fromkeys(names, ",".join(grant.names) or None)
+        given = listed[rank] or dict.fromkeys(names, ",".join(grant.names) or None)
         if narrowed := _narrowing(names, given, env):
-            listed = narrowed[1].replace(",", " ").removeprefix("-1").split()
+            entries = narrowed[1].replace(",", " ").removeprefix("-1").split()
             # A cgroup may have renumbered the GPUs of a task.
-            if len(own) < len(gpus) or not all(entry.isdigit() for entry in listed):
+            if len(own) < len(gpus) or not all(entry.isdigit() for entry in entries):
                 return None
-            own = tuple(positions[entry] for entry in listed if entry in positions)
+            own = tuple(positions[entry] for entry in entries if entry in positions)
             values[narrowed] = None
         by_rank.append(own)
     why = grant.why

@@ -6,21 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers import containers, prefix_commands, programs
 from mpiwhy.libraries import mpi
+from mpiwhy.placement.wrapper_scripts import Read, code_of
 
 # Profilers, debuggers and managers of environments. None of them moves a rank unasked.
 _TOOLS = """
     advisor aps compute-sanitizer conda heaptrack hpcrun mamba micromamba ncu nsys nvprof pixi
     rocprof rocprofv2 rocprofv3 tau_exec unitrace uv vtune
 """
-# A command that sets CPUs, unless it only asks for them. numactl may place memory alone.
-_PINS = re.compile(
-    r"\b(?:taskset(?! +-c?pc? +\S+ *(?:$|[)|;`\"]))|hwloc-bind(?! +--get)|likwid-pin"
-    r"|numactl(?=.{0,200}?(?:\s-[CNc]|-\w*cpu|\s\"?\$\{?[A-Za-z_])))\b",
-    re.MULTILINE,
-)
 _MOST_WORDS = 64  # of a tool's own, before the program
 
 
@@ -28,7 +22,7 @@ class Files(NamedTuple):
     """Each gives None for a file that it cannot read."""
 
     libraries: Callable[[str], list[str] | None]
-    script: Callable[[str], str | None]
+    script: Read
 
 
 def is_container(name: str) -> bool:
@@ -39,27 +33,6 @@ def runs_the_rest(name: str) -> bool:
     """Its own libraries then say nothing about the rank's threads."""
     is_listed = os.path.basename(name) in _TOOLS.split() or is_container(name)
     return is_listed or programs.runs_other_programs(name) or name.endswith(".sh")
-
-
-def script_of(words: Sequence[str], files: Files) -> str | None:
-    """The code, without comments, if the words start with a shell script that can be read."""
-    if programs.runs_other_programs(words[0]):
-        flag, word = [*words[1:3], "", ""][:2]
-        text = word if re.fullmatch("-[a-z]*c", flag) else files.script(flag)
-    else:
-        text = files.script(words[0])
-        is_shells = re.match(r"#!.*sh\b", text or "") or words[0].endswith(".sh")
-        text = text if is_shells else None
-    return text and re.sub(r"(?m)(?<!\S)#.*", "", text)
-
-
-def require_no_pinning(name: str, script: str) -> None:
-    if command := _PINS.search(script):
-        raise Unpredictable(f"the script that {name} runs chooses CPUs itself, with {command[0]}")
-
-
-def assigned_in(script: str) -> set[str]:
-    return set(re.findall(r"\b([A-Z]\w*+)=", script))
 
 
 def container_variables(
@@ -81,7 +54,7 @@ def container_variables(
 def next_command(words: Sequence[str], files: Files) -> int | None:
     """Where the command stands that the first word runs. Behind an unknown program, only one that
     links MPI or starts workers counts."""
-    is_known = runs_the_rest(words[0]) or script_of(words, files) is not None
+    is_known = runs_the_rest(words[0]) or code_of(words, files.script) is not None
     if not is_known and (
         programs.is_python(words[0]) or mpi.library_among(files.libraries(words[0]) or [])
     ):

@@ -1,4 +1,8 @@
-"""What a shell script in front of the program does for one rank. The script is never run."""
+"""What a shell script in front of the program does for one rank. The script is never run.
+
+A script that runs one command is followed statement by statement. Any other is only searched for
+what would make a prediction wrong.
+"""
 
 import os
 import re
@@ -7,17 +11,29 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from mpiwhy.errors import Unpredictable
 from mpiwhy.launchers import prefix_commands, programs
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.hosts import Share
 
 MOST_RANKS = 512  # on a node; each takes a walk through the script
 _ONLY_TELL = ("echo", "printf", "basename", "dirname", "which", "ls", "realpath")
+# A command that sets CPUs, unless it only asks for them. numactl may place memory alone.
+_PINS = re.compile(
+    r"\b(?:taskset(?! +-c?pc? +\S+ *(?:$|[)|;`\"]))|hwloc-bind(?! +--get)|likwid-pin"
+    r"|numactl(?=.{0,200}?(?:\s-[CNc]|-\w*cpu|\s\"?\$\{?[A-Za-z_])))\b",
+    re.MULTILINE,
+)
+
+Read = Callable[[str], str | None]  # a file's text, if it can be read
 
 
-class Unwrapped(NamedTuple):
-    words: tuple[str, ...]  # the command that it runs, behind an `env` with what it has changed
-    unknown: frozenset[str]  # the variables that it sets to what only running it would tell
+class Script(NamedTuple):
+    """One that was followed. The defaults stand for none."""
+
+    name: str = ""
+    words: tuple[str, ...] = ()  # the command that it runs, behind an `env` with its changes
+    unknown: frozenset[str] = frozenset()  # variables whose values only running it would tell
 
     @property
     def assigned(self) -> set[str]:
@@ -26,6 +42,25 @@ class Unwrapped(NamedTuple):
     @property
     def pins(self) -> bool:
         return any(wrapper.pins for wrapper in prefix_commands.split(self.words)[0])
+
+
+def code_of(words: Sequence[str], read: Read) -> str | None:
+    """The code, without comments, if the words start with a shell script that can be read."""
+    if programs.runs_other_programs(words[0]):
+        flag, word = [*words[1:3], "", ""][:2]
+        text = word if re.fullmatch("-[a-z]*c", flag) else read(flag)
+    else:
+        text = read(words[0])
+        is_shells = re.match(r"#!.*sh\b", text or "") or words[0].endswith(".sh")
+        text = text if is_shells else None
+    return text and re.sub(r"(?m)(?<!\S)#.*", "", text)
+
+
+def search(name: str, code: str) -> set[str]:
+    """The variables that a script which was not followed may set. Raises if it may pin."""
+    if command := _PINS.search(code):
+        raise Unpredictable(f"the script that {name} runs chooses CPUs itself, with {command[0]}")
+    return set(re.findall(r"\b([A-Z]\w*+)=", code))
 
 
 def rank_variables(launcher: Launcher, share: Share, local_rank: int) -> dict[str, str]:
@@ -50,13 +85,10 @@ def _is_the_program(wrapper: Sequence[str], words: list[str]) -> bool:
     return is_program or name in prefix_commands.GRAMMARS or words[-1] == wrapper[-1]
 
 
-def unwrap(
-    wrapper: Sequence[str],
-    env: Mapping[str, str],
-    of_rank: Mapping[str, str],
-    read: Callable[[str], str | None],
-) -> Unwrapped | None:
-    """None unless the words start a script that runs one command, which can be told."""
+def follow(
+    wrapper: Sequence[str], env: Mapping[str, str], of_rank: Mapping[str, str], read: Read
+) -> Script:
+    """Empty unless the words start a script that runs one command, which can be told."""
     # The parser is slow to import, and the report of every run imports this file.
     from mpiwhy.shell.state import State, TooLong, Unknowns, Variable, is_known
     from mpiwhy.shell.syntax import Source
@@ -69,16 +101,16 @@ def unwrap(
         start = Start(state, Unknowns(), read)
         found = commands_in(Source(shlex.join(wrapper)), start, partial(_is_the_program, wrapper))
     except TooLong:
-        return None
+        return Script()
     if len(found) != 1 or not found[0].is_parsed:
-        return None
+        return Script()
     words, after = [word.text for word in found[0].words], found[0].state
     if not is_known(*words) or any(not each.is_setup for each in after.unseen):
-        return None
+        return Script()
     changed = {name: value for name, value in after.environment.items() if env.get(name) != value}
     unknown = frozenset(name for name, value in changed.items() if not is_known(value))
     unset = (
         word for name in sorted({*env} - {*after.environment} | unknown) for word in ("-u", name)
     )
     assigned = (f"{name}={value}" for name, value in changed.items() if name not in unknown)
-    return Unwrapped(("env", *unset, *assigned, *words), unknown)
+    return Script(wrapper[0], ("env", *unset, *assigned, *words), unknown)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -70,3 +70,8 @@ class Source:
                 words.append([])
             words[-1].append(node)
         return words
+
+
+@lru_cache(maxsize=16)  # a wrapper script is followed once for each rank
+def parsed(text: str) -> Source:
+    return Source(text)

@@ -13,7 +13,7 @@ from mpiwhy.shell import tools
 from mpiwhy.shell.conditions import Outcome
 from mpiwhy.shell.state import State, TooLong, Unknowns, Variable, is_known
 from mpiwhy.shell.streams import Streams
-from mpiwhy.shell.syntax import Source, Span, span_of
+from mpiwhy.shell.syntax import Source, Span, parsed, span_of
 from mpiwhy.shell.words import Word
 
 MOST_STEPS = 50_000
@@ -174,7 +174,7 @@ class _Walk(Streams):
     def _source(self, words: list[str]) -> Outcome:
         is_setup = bool(re.fullmatch(_SETUP_FILES, self.unknowns.shown(words[1])[-200:]))
         text = None if is_setup else self._file(words[1])
-        if text is None or not is_known(text) or (source := Source(text)).root.has_error:
+        if text is None or not is_known(text) or (source := parsed(text)).root.has_error:
             self._not_seen(words, is_setup)
             return True
         return self._enter(source, source.root.children, words[2:] or None)
@@ -193,7 +193,7 @@ class _Walk(Streams):
             return False
 
         def child() -> Outcome:
-            variables, source = self.state.variables.items(), Source(text)
+            variables, source = self.state.variables.items(), parsed(text)
             self.state.variables = {
                 name: v for name, v in variables if v.is_exported or not v.values
             }
@@ -277,7 +277,7 @@ class _Walk(Streams):
                 self._not_seen(words, bool(re.search("conda|mamba|spack|module|pyenv", shown)))
                 return True
             case ["eval", *rest]:
-                source = Source(" ".join(rest))
+                source = parsed(" ".join(rest))
                 return self._enter(source, source.root.children, None)
             case ["test", *rest]:
                 return self.test(rest)
