@@ -3,7 +3,8 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -111,6 +112,22 @@ def cleaning_option(words: Sequence[str]) -> str | None:
 def containing_option(words: Sequence[str]) -> str | None:
     """The one with which it gives the container a /dev/shm and a /tmp of its own."""
     return _option(words, _HIDES_SHARED_MEMORY)
+
+
+def changed_variables(
+    words: Sequence[str], env: Mapping[str, str], outside: Mapping[str, str]
+) -> dict[str, str | None]:
+    """What the runtime changes of the variables `outside`. Only Apptainer's options can be told
+    from the program's."""
+    places = _own_options(words)
+    own = words[places.start : places.stop] if places.start else words
+    changes: dict[str, str | None] = dict.fromkeys(outside) if cleaning_option(words) else {}
+    for name, value in env.items() if places.start else ():
+        if passed := re.fullmatch(r"(?:APPTAINER|SINGULARITY)ENV_(\w+)", name):
+            changes[passed[1]] = value
+    lists = [word for flag, word in pairwise(own) if flag == "--env"]
+    lists += [word.removeprefix("--env=") for word in own if word.startswith("--env=")]
+    return changes | dict(re.findall(r"(?:^|,)(\w+)=([^,]*)", ",".join(lists)))
 
 
 def without_cleaning(words: Sequence[str]) -> list[str]:

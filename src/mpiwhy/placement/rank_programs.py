@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from mpiwhy.cpulist import Cpus
 from mpiwhy.errors import MEASURE_IT, not_modelled
-from mpiwhy.launchers import programs
+from mpiwhy.launchers import containers, programs
 from mpiwhy.launchers.base import Launcher
 from mpiwhy.launchers.cmdline import Context
 from mpiwhy.launchers.context import LaunchContext
@@ -90,9 +90,7 @@ class Program:
                 self.unread_script = words[0]
             if wrapped_program.is_container(words[0]):
                 self.is_contained, outside = True, self.prefix.applied_to(self.outside)
-                self.prefix.variables |= wrapped_program.container_variables(
-                    words, node.env, outside
-                )
+                self.prefix.variables |= containers.changed_variables(words, node.env, outside)
             at = wrapped_program.next_command(words, files)
             if not (at and (inner := read_prefix(words[at:], self.prefix)).rest):
                 return

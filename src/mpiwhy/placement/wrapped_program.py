@@ -1,9 +1,7 @@
 """Finds the program behind the tools, containers and scripts that run it."""
 
 import os
-import re
-from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mpiwhy.launchers import containers, prefix_commands, programs
@@ -33,22 +31,6 @@ def runs_the_rest(name: str) -> bool:
     """Its own libraries then say nothing about the rank's threads."""
     is_listed = os.path.basename(name) in _TOOLS.split() or is_container(name)
     return is_listed or programs.runs_other_programs(name) or name.endswith(".sh")
-
-
-def container_variables(
-    words: Sequence[str], env: Mapping[str, str], outside: Mapping[str, str]
-) -> dict[str, str | None]:
-    """What Apptainer changes of the variables `outside`."""
-    own = list(words[: next((at for at, w in enumerate(words) if w.endswith(".sif")), None)])
-    changes: dict[str, str | None] = (
-        dict.fromkeys(outside) if containers.cleaning_option(words) else {}
-    )
-    for name, value in env.items():
-        if passed := re.fullmatch(r"(?:APPTAINER|SINGULARITY)ENV_(\w+)", name):
-            changes[passed[1]] = value
-    lists = [word for flag, word in pairwise(own) if flag == "--env"]
-    lists += [word.removeprefix("--env=") for word in own if word.startswith("--env=")]
-    return changes | dict(re.findall(r"(?:^|,)(\w+)=([^,]*)", ",".join(lists)))
 
 
 def next_command(words: Sequence[str], files: Files) -> int | None:

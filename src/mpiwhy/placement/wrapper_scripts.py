@@ -95,10 +95,11 @@ def follow(
     from mpiwhy.shell.walk import Start, commands_in
 
     env = {**env, **of_rank}
-    state = State({name: Variable((value,), True) for name, value in env.items()}, (), os.getcwd())
+    state = State({name: Variable((value,), True) for name, value in env.items()}, (), ".")
     state.foreign = ("PMI", *(re.sub("_.*", "_", name) for name in of_rank))
     try:
-        start = Start(state, Unknowns(), read)
+        # `read` knows the launch's directory, and would look for a bare name on the PATH.
+        start = Start(state, Unknowns(), lambda path: read(os.path.join(".", path)))
         found = commands_in(Source(shlex.join(wrapper)), start, partial(_is_the_program, wrapper))
     except TooLong:
         return Script()

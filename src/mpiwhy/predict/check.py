@@ -52,7 +52,7 @@ class Surroundings(NamedTuple):
 
     env: Mapping[str, str]
     host: str
-    launcher: Choice | tuple[Software, str]  # the second as `identify` gives it
+    launcher: Choice
     read: Callable[[str], str | None]
     linker: Callable[[str], list[str] | None]  # a program's libraries, if they can be read
 
@@ -271,8 +271,7 @@ def check_line(
         if not is_launch(words := prefix.rest):
             raise not_modelled(f"`{''.join(words[:1])}`")
         around = around or _this_shell(prefix, launcher)
-        known = around.launcher
-        choice = known if isinstance(known, Choice) else Choice([known[0]], known[1])
+        choice = around.launcher
         checked = {
             software: _check_as(software, choice.executable, command, node, around, threads)
             for software in choice.candidates

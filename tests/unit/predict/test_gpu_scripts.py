@@ -205,3 +205,14 @@ def test_the_fix_for_workers_names_the_variable_that_hides_their_gpus(check):
     lines = ["export CUDA_VISIBLE_DEVICES=0", "torchrun --nproc-per-node 4 a.py"]
     result = check(script("#SBATCH -c8 --gres=gpu:4", *lines), node=NODE)
     assert "remove `CUDA_VISIBLE_DEVICES=0`" in result["findings"][0]["fixes"][0]["title"]
+
+
+def test_a_wrapper_is_read_in_the_directory_of_its_launch(check, tmp_path):
+    (tmp_path / "run").mkdir()
+    for folder, gpu in [("run", "$SLURM_LOCALID"), (".", "0")]:
+        wrapper = script(f"export CUDA_VISIBLE_DEVICES={gpu}", 'exec "$@"')
+        (tmp_path / folder / "gpu.sh").write_text(wrapper)
+    head, launch = "#SBATCH -N1 -n4 --gres=gpu:4", "srun ./gpu.sh ./a"
+    assert problems(check(script(head, launch), node=NODE)) == [("shared-gpu", 3)]
+    result = check(script(head, "cd run", launch), node=NODE)
+    assert [rank["gpus"] for rank in result["placement"]] == [[f"gpu{n}"] for n in range(4)]

@@ -174,6 +174,9 @@ def test_of_an_unknown_intel_version_only_sizes_are_predicted(check):
         ("./serial.sh ./hybrid", 1),
         ("apptainer exec image.sif ./pure", 4),
         ("apptainer exec --env OMP_NUM_THREADS=2 image.sif ./app", 2),
+        ("apptainer exec sandbox ./app --env OMP_NUM_THREADS=2", 4),
+        ("apptainer exec --overlay data.sif --env OMP_NUM_THREADS=2 image ./app", 2),
+        ("podman run --env OMP_NUM_THREADS=2 image ./app", 2),
         ("singularity exec --cleanenv image.sif ./app", None),
     ],
 )
