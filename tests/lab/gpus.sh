@@ -3,7 +3,8 @@
 # Runs COMMAND where /dev, /proc and /sys show make-believe GPUs and two network cards, which
 # tests/programs/gpu_work.c can use. For nvidia, LD_LIBRARY_PATH must lead to a libnvidia-ml.so.1.
 # With the word `numa`, each of two CPUs is a NUMA node, and the first GPU and card are near the
-# second. Other words become files in /dev/lab, which tests/programs/libnvidia_ml.c obeys.
+# second. With `sockets`, each is near one of the machine's own two NUMA nodes, in order.
+# Other words become files in /dev/lab, which tests/programs/libnvidia_ml.c obeys.
 set -euo pipefail
 [[ $1 == --inside ]] || exec unshare --mount bash "$0" --inside "$@"
 vendor=$2; IFS=, read -ra words <<<"$3"; shift 3
@@ -33,6 +34,7 @@ cover /dev shm pts
 cover /sys/class
 for folder in /sys/bus/pci/{devices,drivers} /proc/driver; do mount -t tmpfs tmpfs $folder; done
 for word in "${words[@]:1}"; do put "/dev/lab/$word"; done
+[[ ! -e /dev/lab/sockets ]] || mapfile -t near < <(cat /sys/devices/system/node/node[01]/cpulist)
 if [[ -e /dev/lab/numa ]]; then
     nodes=/sys/devices/system/node near=("$second" "$first") memory=$(<$nodes/node0/meminfo)
     mount -t tmpfs tmpfs $nodes

@@ -70,9 +70,9 @@ def lab_of(case):
         "guest": labs.guest,
         "slurm-guest": lambda: labs.slurm(big=True),
     }
+    gpus, entrance = labs.gpus(*case.gpus.split()) if case.gpus else [], entrances[case.lab]()
     return [
-        *(labs.gpus(*case.gpus.split()) if case.gpus else []),
-        *entrances[case.lab](),
+        *(entrance + gpus if case.lab == "guest" else gpus + entrance),  # it has its own /sys
         *(["salloc", "-Q", *case.allocation.split()] if case.allocation else []),
     ]
 
