@@ -11,7 +11,7 @@ from mpiwhy.analysis import thresholds
 from mpiwhy.analysis.stuck.workers import complaint_of, left_at
 from mpiwhy.libraries import pytorch
 from mpiwhy.libraries.pytorch import Complaint
-from mpiwhy.model.run import Job, Rank, Run
+from mpiwhy.model.run import Frames, Job, Rank, Run
 
 _FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -49,9 +49,17 @@ def _has_failed(rank: Rank, is_named: bool) -> bool:
     return bool(is_bad or status.out_of_memory or (has_vanished and is_named))
 
 
+def pytorch_call(frames: Frames) -> str:
+    return pytorch.distributed_call([(frame.function, frame.source) for frame in frames])
+
+
+def failed_call(rank: Rank) -> str:
+    """The call of PyTorch in which its exception was raised."""
+    return pytorch_call(rank.latest.ending.raised_at if rank.latest.ending else ())
+
+
 def could_not_connect(rank: Rank) -> bool:
-    frames = rank.latest.ending.raised_at if rank.latest.ending else ()
-    return pytorch.is_a_start(pytorch.distributed_call([(f.function, f.source) for f in frames]))
+    return pytorch.is_a_start(failed_call(rank))
 
 
 def _who_left(job: Job, bereft: list[Rank]) -> list[Rank]:

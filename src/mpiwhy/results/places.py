@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from mpiwhy import wording
 from mpiwhy.analysis.thresholds import WORKING_CPUS
+from mpiwhy.analysis.workers import pytorch_call
 from mpiwhy.libraries import stack_patterns
 from mpiwhy.libraries.call_frames import call_in
 from mpiwhy.model.run import Frames, Place, Rank, Run
@@ -47,7 +48,7 @@ def stood_still_s(run: Run) -> float | None:
 
 def _pytorch_call(place: Place) -> str:
     is_blocked_outside_mpi = place.record.has_stayed and not call_in(place.native)
-    return worker_places.call_in(place.python) if is_blocked_outside_mpi else ""
+    return pytorch_call(place.python) if is_blocked_outside_mpi else ""
 
 
 def _own_frames(place: Place) -> Frames:

@@ -221,17 +221,14 @@ class StackCollector(Collector):
 
     def _has_idled(self, launcher: ProcessId, at: float) -> bool:
         """For a while. Python may take long to import a launcher, also while it waits for files."""
-        stat, wanted_s = (
-            procfs.stat_of(launcher),
-            sum(procfs.schedstat(launcher[0], launcher[0])[:2]) / 1e9,
-        )
+        pid, stat = launcher[0], procfs.stat_of(launcher)
+        wanted_s = sum(procfs.schedstat(pid, pid)[:2]) / 1e9
         since, before_s = self._launchers_work.setdefault(launcher, (at, wanted_s))
         if at - since < IDLE_S:
             return False
         self._launchers_work[launcher] = at, wanted_s
-        return wanted_s - before_s < IDLE_LAUNCHER * (at - since) and bool(
-            stat and stat.state == "S"
-        )
+        is_asleep = stat is not None and stat.state == "S"
+        return is_asleep and wanted_s - before_s < IDLE_LAUNCHER * (at - since)
 
     def _slow_process(self, at: float) -> list[_Target]:
         """One at a time, ever more rarely, and only where no wrapped call explains the wait."""

@@ -42,10 +42,14 @@ def ranking_of(policy: Policy) -> Ranking:
     return policy.ranking._replace(level=policy.ranking.level or mapping)
 
 
+def _asks_for_binding(policy: Policy) -> bool:
+    return bool(policy.bind_to and (policy.binding_is_flag or not policy.may_oversubscribe))
+
+
 def most_bound(machine: Machine, policy: Policy) -> int | None:
     """How many ranks a node has CPUs for; None where it takes as many as it has slots."""
     mapping, each = mapping_of(policy), policy.cpus_per_rank
-    is_asked = policy.bind_to and (policy.binding_is_flag or not policy.may_oversubscribe)
+    is_asked = _asks_for_binding(policy)
     if each == 1 and policy.bind_to == "none" and is_asked:
         return None
     if each == 1 and not is_asked and (policy.may_oversubscribe or mapping in WHOLE_NODE):
@@ -62,7 +66,7 @@ def most_bound(machine: Machine, policy: Policy) -> int | None:
 
 def _binding(policy: Policy, share: Share, mapping: str, cpus: int) -> str:
     cpu = policy.cpu_level
-    is_given = policy.bind_to and (policy.binding_is_flag or not policy.may_oversubscribe)
+    is_given = _asks_for_binding(policy)
     if policy.pe and is_given and policy.bind_to != cpu:
         if (policy.pe > 1 or policy.binding_is_flag) and policy.bind_to not in ("core", "hwthread"):
             raise pe_needs("cores")

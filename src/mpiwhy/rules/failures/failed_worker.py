@@ -6,13 +6,14 @@ from mpiwhy import wording
 from mpiwhy.analysis import memory_pressure
 from mpiwhy.analysis.failures import Failure, exception_of
 from mpiwhy.analysis.stuck.workers import complaint_of, left_at
-from mpiwhy.analysis.workers import Part, could_not_connect
+from mpiwhy.analysis.workers import Part, could_not_connect, failed_call
 from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.libraries.message_table import table
 from mpiwhy.libraries.pytorch import Complaint
 from mpiwhy.model.run import Rank, Run
 from mpiwhy.rules.failures import endings, worker_places
 from mpiwhy.rules.failures.endings import End, How
+from mpiwhy.rules.failures.worker_places import numbered
 from mpiwhy.rules.finding import Finding, Fix, locate
 
 _CRASHES = (signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS, signal.SIGABRT, signal.SIGILL)
@@ -21,13 +22,12 @@ _LESS_MEMORY = (
 )
 
 
-def _who(ranks: list[Rank]) -> str:
-    return wording.numbered("rank", [rank.number for rank in ranks])
+def _bereft(failure: Failure) -> list[Rank]:
+    return [rank for rank in failure.others if complaint_of(rank) == Complaint.LOST_PEER]
 
 
 def _call_of(rank: Rank) -> str:
-    call = worker_places.call_in(rank.latest.ending.raised_at if rank.latest.ending else ())
-    return f" in {call}" if call else ""
+    return f" in {call}" if (call := failed_call(rank)) else ""
 
 
 def _has_lost_a_loader_to_memory(rank: Rank) -> bool:
@@ -83,7 +83,7 @@ def _end(failure: Failure) -> tuple[End, str]:
         advice = "Look for the first error in the output of the other ranks, on every node"
         return End(How.EXIT, "exception", words), advice
     if part is Part.LEFT:
-        bereft = next(each for each in failure.others if complaint_of(each) == Complaint.LOST_PEER)
+        bereft = _bereft(failure)[0]
         words = f"left while rank {bereft.number} still waited{_call_of(bereft)}"
         advice = "give all ranks the same number of steps, so that they make the same calls"
         if rank.latest.status.exit_status != 0:  # the launcher ended it before it could exit
@@ -95,10 +95,10 @@ def _end(failure: Failure) -> tuple[End, str]:
 
 def _aftermath(failure: Failure) -> str:
     job, name = failure.rank.job, launcher_of(failure.rank.job.launch).name
-    bereft = [rank for rank in failure.others if complaint_of(rank) == Complaint.LOST_PEER]
+    bereft = _bereft(failure)
     said = []
     if bereft:
-        said.append(f"The exception in {_who(bereft)} only follows from that.")
+        said.append(f"The exception in {numbered(bereft)} only follows from that.")
     if job.was_restarted:
         said.append(f"{name} then started all ranks again.")
     elif failure.hang:
@@ -114,7 +114,7 @@ def _where_it_was(failure: Failure) -> tuple[list[str], list[str]]:
     """The lines to look at, and a sentence."""
     rank = failure.rank
     if failure.part is Part.LEFT:
-        rank = next(each for each in failure.others if complaint_of(each) == Complaint.LOST_PEER)
+        rank = _bereft(failure)[0]
     code = endings.place_of(rank)
     subject = "It" if rank is failure.rank else f"Rank {rank.number}"
     return code, [f"{subject} was in {', called from '.join(code)}."] if code else []
@@ -146,7 +146,7 @@ def of_failures(run: Run, failures: list[Failure]) -> Finding:
     return Finding(
         severity="note" if is_passed_test else "problem",
         where=locate(rank for each in failures for rank in each.with_it),
-        summary=f"{_who(failure.with_it)} {words}",
+        summary=f"{numbered(failure.with_it)} {words}",
         cost_s=round(hang.seconds, 3) if hang else None,
         cause=end.cause,
         culprits=sorted(each.number for each in culprits),

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
+from mpiwhy import wording
 from mpiwhy.analysis.stuck.workers import complaint_of, left_at, snapshot_at, stretch_at
+from mpiwhy.analysis.workers import pytorch_call
 from mpiwhy.libraries import pytorch
 from mpiwhy.linux.python_stacks import is_installed_code
 from mpiwhy.model.run import Frames, Rank
@@ -39,8 +41,8 @@ def script_frames(frames: Frames) -> Frames:
     return tuple(own or frames)[:MOST_FRAMES]
 
 
-def call_in(frames: Frames) -> str:
-    return pytorch.distributed_call([(frame.function, frame.source) for frame in frames])
+def numbered(ranks: list[Rank]) -> str:
+    return wording.numbered("rank", [rank.number for rank in ranks])
 
 
 def place_of(rank: Rank, at: float) -> Place:
@@ -60,7 +62,11 @@ def place_of(rank: Rank, at: float) -> Place:
         return Place("waiting for its data loader", "", frames, loader, awaits_loader=True)
     if not (stretch and stretch.idle_since):
         return Place("at work", "", frames)
-    call = call_in(python) if stretch.is_in_call or pytorch.is_a_start(call_in(python)) else ""
+    call = (
+        pytorch_call(python)
+        if stretch.is_in_call or pytorch.is_a_start(pytorch_call(python))
+        else ""
+    )
     if call := call or UNNAMED_CALL * stretch.is_in_call:
         return Place(f"{'spinning ' * stretch.spins}in {call}", call, frames)
     return Place("in its own code", "", frames)

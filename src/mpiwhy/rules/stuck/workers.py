@@ -17,7 +17,7 @@ from mpiwhy.launchers.rewrite import EditedCommand
 from mpiwhy.libraries import pytorch
 from mpiwhy.model.run import Rank, Run, Unstarted
 from mpiwhy.rules.failures import worker_places
-from mpiwhy.rules.failures.worker_places import UNNAMED_CALL, Place
+from mpiwhy.rules.failures.worker_places import UNNAMED_CALL, Place, numbered
 from mpiwhy.rules.finding import Finding, Fix, Group, locate
 from mpiwhy.rules.fixes import fix_from
 from mpiwhy.rules.stuck import blockages
@@ -35,10 +35,6 @@ class _Reason(NamedTuple):
     observation: str = ""
 
 
-def _who(ranks: list[Rank]) -> str:
-    return wording.numbered("rank", [rank.number for rank in ranks])
-
-
 def _of_own_code(hang: Hang, places: dict[Place, list[Rank]]) -> _Reason:
     """Of the ranks that do not wait for others."""
     place = min(places, key=lambda each: (not each.awaits_loader, len(places[each])))
@@ -54,7 +50,7 @@ def _of_own_code(hang: Hang, places: dict[Place, list[Rank]]) -> _Reason:
     elif stretch and not stretch.idle_since:
         what = "computes, and has finished no call of PyTorch"
         advice = "Look for a loop that never ends there. If the work is only long, allow more time"
-    who, is_one = _who(culprits), len(culprits) == 1
+    who, is_one = numbered(culprits), len(culprits) == 1
     summary = f"{who} {'is' if is_one else 'are'} stuck {state}"
     summary += ", and the others wait" * (len(culprits) < len(hang.outside))
     observation = wording.sentence(f"rank {first.number} {what}")
@@ -66,7 +62,7 @@ def _of_calls(hang: Hang, places: dict[Place, list[Rank]]) -> _Reason:
     calls, size = sorted({place.call for place in places}), hang.jobs[0].size
     waits = f"every rank waits, in {wording.series(calls[:MOST_PLACES])}"
     if hang.gone:
-        summary = f"the other ranks wait for {_who(hang.gone)}, which has ended"
+        summary = f"the other ranks wait for {numbered(hang.gone)}, which has ended"
         advice = "Give all ranks the same number of steps, so that they make the same calls"
         return _Reason("collective-mismatch", "ended", summary, hang.gone, advice)
     if all(map(pytorch.is_a_start, calls)):
