@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TextIO, TypeVar
 
@@ -13,6 +13,7 @@ from mpiwhy.cli.main import say
 from mpiwhy.gates.evaluate import gates_without_a_run
 from mpiwhy.gates.policy import Policy
 from mpiwhy.model.run import Run
+from mpiwhy.recording.records import Gap
 from mpiwhy.report.files import write_json
 from mpiwhy.report.github import annotations_of, append_summary, verdict_lines
 from mpiwhy.report.markdown import markdown_of
@@ -71,13 +72,17 @@ def announce(
 
 
 def deliver_without_a_run(
-    result: CheckResult | Reading, policy: Policy | None, rules: Collection[str], options: Namespace
+    result: CheckResult | Reading,
+    policy: Policy | None,
+    rules: Collection[str],
+    options: Namespace,
+    unavoidable: Sequence[tuple[Gap, Collection[str]]] = (),
 ) -> bool:
     """What follows the report of `check` and `read`. Says whether the gates passed."""
     if policy:
         failure = result.failure if isinstance(result, Reading) else None
         findings, gaps = result.findings, result.not_observed
-        result.gates = gates_without_a_run(policy, findings, gaps, rules, failure)
+        result.gates = gates_without_a_run(policy, findings, gaps, rules, failure, unavoidable)
         stream = sys.stderr if options.json == "-" else sys.stdout
         announce(result, None, policy, stream, getattr(options, "annotations", True))
     if options.json:

@@ -48,11 +48,19 @@ def gates_without_a_run(
     gaps: list[Gap],
     rules: Collection[str],
     failure: str | None = None,
+    unavoidable: Sequence[tuple[Gap, Collection[str]]] = (),
 ) -> list[Gate]:
-    """For a launch line or a file, to which only `rules` apply. `failure` follows "the job"."""
+    """For a launch line or a file, to which only `rules` apply. `failure` follows "the job".
+    An `unavoidable` gap fails only the gates of the rules beside it, and the others name it."""
     cause, step = "only a run can show it", "Use this gate with `mpiwhy run`."
     blind = {rule: Gap(rule, cause, step) for rule in RULES if rule not in rules}
-    gates = list(_finding_gates(policy, findings, gaps, blind))
+    blind |= {rule: gap for gap, hidden in unavoidable for rule in hidden}
+    excused = [gap for gap, _ in unavoidable]
+    gates = list(_finding_gates(policy, findings, [g for g in gaps if g not in excused], blind))
+    if excused:
+        unseen = wording.series(wording.first_few([gap.what for gap in excused], MOST_NAMED))
+        why = f"none was found, though only a run can show {unseen}"
+        gates = [replace(gate, why=why) if gate.passed else gate for gate in gates]
     return _denied(gates, f"the job {failure}") if failure else gates
 
 

@@ -46,6 +46,8 @@ class Tag(Enum):
     NEEDS_TIMINGS = auto()
     # It is about GPUs that a launch leaves idle, so `check` drops it where others run meanwhile.
     LEAVES_IDLE = auto()
+    # Its prediction needs the ranks' very CPUs, so its gate fails if only their number is known.
+    NEEDS_MASKS = auto()
 
 
 class Rule(Struct, kw_only=True):

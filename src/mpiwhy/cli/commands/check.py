@@ -17,11 +17,11 @@ from mpiwhy.linux.procfs import readable
 from mpiwhy.placement.in_front import holds_launch
 from mpiwhy.predict.check import check_line
 from mpiwhy.predict.node import target_node
-from mpiwhy.predict.scripts.check import check_script
+from mpiwhy.predict.scripts.check import check_script, unavoidable_gaps
 from mpiwhy.predict.scripts.job import job_in
 from mpiwhy.recording.secrets import Secrets
 from mpiwhy.report.terminal.check import show
-from mpiwhy.results.schemas.check import CheckResult
+from mpiwhy.results.schemas.check import CheckResult, ScriptResult
 from mpiwhy.rules.registry import RULES
 from mpiwhy.rules.script_mistakes import REFUSAL
 
@@ -83,5 +83,6 @@ def main(arguments: list[str]) -> int:
     if options.json != "-":
         show(result, machine, sys.stdout)
     rules = [name for name, rule in RULES.items() if rule.predict] + ([REFUSAL] if job else [])
-    passed = deliver_without_a_run(result, policy, rules, options)
+    unavoidable = unavoidable_gaps(result) if isinstance(result, ScriptResult) else []
+    passed = deliver_without_a_run(result, policy, rules, options, unavoidable)
     return 0 if result.placement and passed else 1

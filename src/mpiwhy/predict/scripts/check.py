@@ -1,6 +1,7 @@
 """What `check` says of a batch script: its launches and mistakes, each with corrected lines."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 
 from msgspec import structs
 
@@ -12,7 +13,8 @@ from mpiwhy.predict.scripts.editor import edits_between
 from mpiwhy.predict.scripts.job import Job
 from mpiwhy.predict.scripts.launch import Given, Judged, unpredicted
 from mpiwhy.predict.scripts.launches import Launchers
-from mpiwhy.predict.scripts.reading import Reading, read
+from mpiwhy.predict.scripts.layouts import MASKS
+from mpiwhy.predict.scripts.reading import LOAD_FIRST, Reading, read
 from mpiwhy.recording.records import Gap
 from mpiwhy.results.schemas.check import (
     ScriptFinding,
@@ -21,11 +23,14 @@ from mpiwhy.results.schemas.check import (
     ScriptResult,
 )
 from mpiwhy.results.verdict import problems_among
+from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding, Fix
+from mpiwhy.rules.registry import names_with
 from mpiwhy.rules.script_mistakes import finding_of
 from mpiwhy.topology.machine import Machine
 
 _MOST_ROUNDS = 30  # of corrections
+_ONLY_SIZES = r"[^(`]*, so only their number was predicted"  # and no rule depends on the choice
 
 
 def _fix_between(old: Job, new: Job, fix: Fix) -> Fix:
@@ -124,6 +129,17 @@ def _gaps(reading: Reading, launches: list[ScriptLaunch]) -> list[Gap]:
         for (what, cause, remedy), numbers in lines.items()
     )
     return [*numbered, *reading.gaps]
+
+
+def unavoidable_gaps(result: ScriptResult) -> list[tuple[Gap, Collection[str]]]:
+    """Those that nearly every script has and no option removes, each with the rules that it keeps
+    from being judged."""
+    gaps = result.not_observed
+    masks = (g for g in gaps if g.what.startswith(MASKS) and re.fullmatch(_ONLY_SIZES, g.cause))
+    return [
+        *((gap, ()) for gap in gaps if gap.remedy == LOAD_FIRST),
+        *((gap, names_with(Tag.NEEDS_MASKS)) for gap in masks),
+    ]
 
 
 def check_script(

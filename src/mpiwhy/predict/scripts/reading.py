@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from math import ceil
 
 from mpiwhy import wording
 from mpiwhy.agent.collectors.launcher_info import read_text
@@ -44,6 +45,8 @@ from mpiwhy.topology.machine import Machine
 from mpiwhy.topology.synthetic import parse_description
 
 MOST_LAUNCHES = 200
+LOAD_FIRST = "To make those count, do the same in your shell first."
+_PROVIDE_IT = "Check the script where its files are, or write their settings into it."
 _MOST_HOSTS_IN_ALL = 500_000  # each launch goes through those of its job
 _GRANT = "what the job is granted"
 _DESCRIBE = "Describe the job's nodes with --topology."
@@ -56,6 +59,12 @@ _WHOLE_NODES = Gap(
     "the directives ask for fewer CPUs than the launches take, "
     "so mpiwhy assumed that the site gives whole nodes",
     "Where nodes are shared, ask for the CPUs, or for whole nodes.",
+)
+_CORES_WITH_GPUS = Gap(
+    _GRANT,
+    "the directives ask for fewer CPUs than the launches take, "
+    "so mpiwhy assumed that the site gives each GPU its share of a node's cores",
+    "Many sites do not, so ask for the CPUs.",
 )
 
 
@@ -73,6 +82,7 @@ class Reading:
     gaps: list[Gap] = field(default_factory=list)
     is_node_made_up: bool = False
     is_taken_as_whole: bool = False
+    share: float = 1  # of each node's cores, if it is taken as whole
     runs_others: bool = False  # programs that may use the cores without a launcher
     logs_in: bool = False  # to other nodes, where it may start what is not seen
     is_csh: bool = False
@@ -90,8 +100,12 @@ def _made_up(cores: int) -> TargetNode:
 def _allocate(reading: Reading, given: Given, submitter: Submitter) -> Allocation:
     whole = reading.is_taken_as_whole
     release = given.launchers.scheduler_release(submitter.step_command)
+    machine = reading.node.machine
+    if reading.share < 1:
+        cores = machine.usable_cores[: ceil(reading.share * len(machine.usable_cores))]
+        machine = replace(machine, allowed=frozenset().union(*cores))
     try:
-        return submitter.allocate(reading.options, reading.node.machine, release, whole)
+        return submitter.allocate(reading.options, machine, release, whole)
     except TooLarge as error:
         if not reading.node.is_this_one or error.asked > _MOST_ASSUMED_CPUS:
             raise
@@ -211,14 +225,16 @@ def _judge_all(reading: Reading, given: Given, commands: list[Command], unknowns
 
 def _unseen_gaps(reading: Reading) -> Iterator[Gap]:
     judged = [each for each in reading.launches if each.result.placement]
-    if unseen := list(dict.fromkeys(u for each in judged for u in each.command.state.unseen)):
-        named = [f"`{wording.shorten(' '.join(u.words), 50)}` on line {u.line}" for u in unseen]
-        what = f"the effect of {wording.series(wording.first_few(named, 4))}"
-        cause = (
-            "only running it would tell, so mpiwhy assumed that it sets no variable "
-            "that moves a rank or sizes its threads"
-        )
-        yield Gap(what, cause, "To make those count, do the same in your shell first.")
+    unseen = dict.fromkeys(u for each in judged for u in each.command.state.unseen)
+    for is_setup, step in ((True, LOAD_FIRST), (False, _PROVIDE_IT)):
+        alike = (u for u in unseen if u.is_setup == is_setup)
+        if named := [f"`{wording.shorten(' '.join(u.words), 50)}` on line {u.line}" for u in alike]:
+            what = f"the effect of {wording.series(wording.first_few(named, 4))}"
+            cause = (
+                "only running it would tell, so mpiwhy assumed that it sets no variable "
+                "that moves a rank or sizes its threads"
+            )
+            yield Gap(what, cause, step)
 
 
 def _assumptions(reading: Reading, allocation: Allocation) -> list[Gap]:
@@ -281,9 +297,10 @@ def _follow(reading: Reading, given: Given) -> None:
     reading.gaps += _assumptions(reading, reading.allocation) if reading.allocation else []
 
 
-def _read(job: Job, given: Given, whole: bool, cores: int = 0) -> Reading:
+def _read(job: Job, given: Given, whole: bool, cores: int = 0, share: float = 1) -> Reading:
     """`cores`: of a node that stands in for the given one."""
     reading = Reading(job, Source(job.submission.text), given.node, is_taken_as_whole=whole)
+    reading.share = share
     if cores:
         reading.node, reading.is_node_made_up = _made_up(cores), True
     try:
@@ -305,6 +322,10 @@ def _read(job: Job, given: Given, whole: bool, cores: int = 0) -> Reading:
 def _is_short(allocation: Allocation, machine: Machine, judged: Judged) -> bool:
     granted = sum(map(len, machine.usable_cores[: allocation.cores]))
     return not 0 < len(judged.result.placement) <= granted
+
+
+def _all_fit(reading: Reading, allocation: Allocation) -> bool:
+    return not any(_is_short(allocation, reading.node.machine, j) for j in reading.launches)
 
 
 def _needs_whole_node(
@@ -383,14 +404,17 @@ def _as_granted(job: Job, given: Given) -> Reading:
         return asked
     if any(each.needs_whole_nodes for each in asked.launches):
         return _read(job, given, whole=True)
-    if allocation.counts_tasks and not any(
-        _is_short(allocation, machine, j) for j in asked.launches
-    ):
+    if allocation.counts_tasks and _all_fit(asked, allocation):
         return asked
     whole = _read(job, given, whole=True)
     pairs = zip(asked.launches, whole.launches, strict=False)
     if not any(_needs_whole_node(allocation, machine, *pair) for pair in pairs):
         return asked
+    if 0 < allocation.gpus < len(machine.gpus):  # it leaves the other GPUs to other jobs
+        part = _read(job, given, whole=True, share=allocation.gpus / len(machine.gpus))
+        if part.allocation and part.launches and _all_fit(part, part.allocation):
+            part.gaps.append(_CORES_WITH_GPUS)
+            return part
     whole.gaps.append(_WHOLE_NODES)
     return whole
 

@@ -38,7 +38,7 @@ from mpiwhy.analysis.numa import Locality, locality_of
 from mpiwhy.launchers.launch import Remedy
 from mpiwhy.launchers.registry import launcher_of
 from mpiwhy.launchers.rewrite import pinning_wrapper, places_memory
-from mpiwhy.rules.base import Rule
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.fixes import fixes_for, unsized_pools
@@ -154,6 +154,7 @@ def predict(node: PredictedNode) -> Findings:
 RULE = Rule(
     page=__doc__,
     symptoms="remote memory, memory bandwidth, socket, numactl, first touch, affinity",
+    tags={Tag.NEEDS_MASKS},
     find=find,
     predict=predict,
 )

@@ -82,7 +82,7 @@ def alternatives(context: RuleContext) -> list[Fix]:
 RULE = Rule(
     page=__doc__,
     symptoms="same core, idle cores, affinity, pinning, binding, taskset, ctest",
-    tags={Tag.SHORT_OF_CPUS, Tag.CURABLE},
+    tags={Tag.NEEDS_MASKS, Tag.SHORT_OF_CPUS, Tag.CURABLE},
     find=find,
     predict=predict,
     alternatives=alternatives,

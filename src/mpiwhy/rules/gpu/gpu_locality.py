@@ -39,7 +39,7 @@ from mpiwhy.cpulist import format_cpus
 from mpiwhy.launchers.gpus import card_setting
 from mpiwhy.placement.gpus import fit_near, is_near
 from mpiwhy.recording.records import Gpu
-from mpiwhy.rules.base import Rule
+from mpiwhy.rules.base import Rule, Tag
 from mpiwhy.rules.context import RuleContext
 from mpiwhy.rules.finding import Finding, Findings, Fix, locate
 from mpiwhy.rules.gpu import predicted, words
@@ -134,6 +134,7 @@ def predict(node: PredictedNode) -> Findings:
 RULE = Rule(
     page=__doc__,
     symptoms="gpu, gpu affinity, gpu-bind, slow copies, cudamemcpy, pcie, nic, network card",
+    tags={Tag.NEEDS_MASKS},
     find=find,
     predict=predict,
 )
