@@ -10,6 +10,7 @@ from mpiwhy.launchers.cmdline import Option
 from mpiwhy.schedulers import registry as schedulers
 
 ADDRESS = r"(?a:(?:\w[\w-]*+@)?(?:\w[\w.-]*+|[0-9a-fA-F]*+:[0-9a-fA-F]*+:[0-9a-fA-F:]++))"
+THIS_ONE = ("localhost", "127.0.0.1")
 SLOTS = ("slots", "cpu", "count")
 MOST_SLOTS = [key for each in SLOTS for s in "-_" for key in (f"max{s}{each}", f"{each}{s}max")]
 

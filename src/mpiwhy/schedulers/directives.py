@@ -85,6 +85,7 @@ class Allocation:
     counts_tasks: bool = True  # or their CPUs
     cpus_per_task: int = 0  # if it says
     export_limit: str = ""  # a variable that keeps those of the script from its steps
+    names_threads: bool = False  # so their variable is the user's choice, not a default
     gpus: int = 0  # that it asks for on a node, if it says
 
     def list_gpus(self, count: int) -> None:
@@ -308,6 +309,16 @@ def _unheeded(
     return Mistake(number, summary, why, mend, corrected, is_fatal=False, matters=matters)
 
 
+def _misread(
+    submitter: Submitter, text: str, number: int, options: Sequence[Directive]
+) -> Iterator[Mistake]:
+    """A word processor's character where it breaks no syntax: in a value that places the job, or
+    as the dash of what then is no option."""
+    values = "".join(each.value for each in options if each.name in submitter.placing)
+    if not (options and values.isascii()) and (mistake := retyped(text, number)):
+        yield mistake._replace(is_fatal=False)
+
+
 def _in_script(submitter: Submitter, text: str, comments: Collection[int]) -> Header:
     lines, header = text.split("\n"), Header([], list(_file_mistakes(submitter, text)))
     if header.mistakes:
@@ -326,7 +337,8 @@ def _in_script(submitter: Submitter, text: str, comments: Collection[int]) -> He
             while submitter.continues_lines and rest.endswith("\\") and following <= len(lines):
                 rest, following = rest[:-1] + lines[following - 1], following + 1
             try:
-                header.options.extend(submitter.on_line(rest, number))
+                header.options.extend(options := submitter.on_line(rest, number))
+                header.mistakes.extend(_misread(submitter, text, number, options))
             except BadOption as error:
                 header.mistakes.append(retyped(text, number) or _mended(submitter, text, error))
         elif number in comments and (

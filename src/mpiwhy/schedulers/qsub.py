@@ -62,6 +62,7 @@ def _selected(option: Directive, place: str, machine: Machine) -> Allocation:
         [each * ranks for each in chunks],
         cores if "excl" in place or is_unsized else cores_for(chunks[0] * cpus, machine),
         dict.fromkeys(("OMP_NUM_THREADS", "NCPUS"), threads),
+        names_threads="ompthreads" in chunk,
     )
     if is_unsized:
         allocation.assumed.append(("each chunk is a whole node", "ncpus= settles that."))

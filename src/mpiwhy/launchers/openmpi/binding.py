@@ -1,9 +1,10 @@
 """Open MPI's mpirun: what its two mappers have in common."""
 
 from collections import Counter
+from contextlib import suppress
 
 from mpiwhy.cpulist import Cpus
-from mpiwhy.errors import Unpredictable, not_modelled
+from mpiwhy.errors import Refused, Unpredictable, not_modelled
 from mpiwhy.launchers.context import Binding, LaunchContext
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.launchers.openmpi import cpu_lists, orte, prrte, ranking
@@ -32,12 +33,11 @@ def _mapped(
     return share, [placed[at][1] for at in positions]
 
 
-def predict(launcher: OpenMpiLine, node: LaunchContext) -> Binding:
-    software = launcher.launch.launcher
-    if not software or software.release[:1] not in ((4,), (5,)):
-        raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")
-    parameters = {name: text for name, text in node.defaults.items() if name.endswith(".conf")}
-    policy = read_policy(launcher, parameters)
+def _policy(launcher: OpenMpiLine, node: LaunchContext) -> Policy:
+    return read_policy(launcher, {n: t for n, t in node.defaults.items() if n.endswith(".conf")})
+
+
+def _bound(launcher: OpenMpiLine, node: LaunchContext, policy: Policy) -> Binding:
     if not launcher.uses_prrte:
         policy.hwthreads |= "hwthread" in (policy.map_by, policy.bind_to)
     slots = slots_of(launcher, node, policy)
@@ -51,3 +51,25 @@ def predict(launcher: OpenMpiLine, node: LaunchContext) -> Binding:
         cause = "mpiwhy does not know how Open MPI 4 numbers the ranks with `span`"
         return binding._replace(only_sizes=Unpredictable(cause))
     return binding
+
+
+def _as_version_4(launcher: OpenMpiLine, node: LaunchContext) -> Binding:
+    """3.1.6 chooses the levels of mapping and binding as 4.0 does (rmaps_base_map_job.c). Its
+    mappers differ, so only the sizes of a plain launch's masks carry over."""
+    with suppress(Refused):
+        policy = _policy(launcher, node)
+        if not (policy.cpu_list or policy.rankfile or policy.per_object or policy.spans):
+            binding = _bound(launcher, node, policy)
+            cause = "Open MPI 3.1 may choose other CPUs than 4, so only their number was predicted"
+            if len(binding.share.ranks) <= binding.share.slots:
+                return binding._replace(only_sizes=Unpredictable(cause))
+    raise not_modelled("this line under Open MPI 3.1")
+
+
+def predict(launcher: OpenMpiLine, node: LaunchContext) -> Binding:
+    software = launcher.launch.launcher
+    if software and software.release[:2] == (3, 1):
+        return _as_version_4(launcher, node)
+    if not software or software.release[:1] not in ((4,), (5,)):
+        raise Unpredictable(f"mpiwhy knows the defaults of Open MPI 4 and 5, not of {software}")
+    return _bound(launcher, node, _policy(launcher, node))

@@ -51,7 +51,8 @@ def from_rankfile(
     entries = _entries(launcher, node, name)
     if policy.hwthreads or policy.bind_to not in (None, "core") or policy.map_by:
         raise not_modelled("a rankfile together with other ways to place ranks")
-    known = {"localhost": node.host} | {f"+n{at}": host for at, host in enumerate(slots)}
+    known = dict.fromkeys(hosts.THIS_ONE, node.host)
+    known |= {f"+n{at}": host for at, host in enumerate(slots)}
     places = [known.get(entry[2], entry[2]) for entry in entries.values()]
     counts = Counter(places)
     has_hosts = slots.keys() != {node.host}

@@ -44,7 +44,7 @@ def _names_the_daemon(option: Option) -> bool:
 
 class OpenMpi(OpenMpiLine):
     key, aliases = "openmpi", ("open mpi", "open-mpi", "ompi")
-    modules = r"\b(foss|fosscuda|gompi)\b"
+    modules = r"\b(foss|fosscuda|gompic?|gomkl|goolf|iompi|iomkl|nvompic?)\b"
     command, commands = "mpirun", ("mpirun.openmpi", "mpiexec.openmpi", "orterun", "prterun")
     daemons = ("orted", "prted", "prte")
     is_part_of_library = tells_version = is_planned_unasked = True

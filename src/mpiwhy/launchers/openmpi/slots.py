@@ -32,7 +32,7 @@ def _named(
         if count and repeats[name] > 1:
             raise not_modelled(f"a slot count for {name}, which the host file names twice")
         unsaid = default.get(name, cpus) if repeats[name] == 1 else 1
-        slots[node.host if name == "localhost" else name] += count or unsaid
+        slots[node.host if name in hosts.THIS_ONE else name] += count or unsaid
     return slots
 
 

@@ -4,7 +4,7 @@ import re
 from math import ceil
 
 from mpiwhy import wording
-from mpiwhy.cpulist import MOST_RANKS, Cpus
+from mpiwhy.cpulist import MOST_RANKS, Cpus, whole_number
 from mpiwhy.errors import Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.base import Launcher
@@ -63,11 +63,16 @@ def _jsrun(launcher: Launcher, node: LaunchContext) -> Binding:
     line, nodes = launcher.line, len(_host_names(node))
     sets, on_host = line.last_count("nrs"), line.last_count("rs_per_host")
     sets = sets or (on_host or 0) * nodes
-    on_host = on_host or (sets if nodes == 1 else 0)
+    cores, gpus = line.last_count("cpu_per_rs") or 1, "".join(line.values("gpu_per_rs")[-1:])
+    room = len(node.machine.usable_cores) // cores
+    if node.machine.gpus and (each := whole_number(gpus)):
+        room = min(room, len(node.machine.gpus) // each)
+    if not on_host and (nodes == 1 or sets in (1, room * nodes)):  # there is only one way
+        on_host = min(sets, room) if nodes > 1 else sets
     if not (sets and on_host and (tasks := line.last_count("tasks_per_rs"))):
         step = "Give `--nrs`, `--rs_per_host` and `--tasks_per_rs`."
         raise Unpredictable("the line leaves it to jsrun how many ranks a node gets", step)
-    cores, policy = line.last_count("cpu_per_rs") or 1, line.contexts[0].last_value("bind")
+    policy = line.contexts[0].last_value("bind")
     packed = re.fullmatch("packed:([1-9][0-9]{0,3})", policy or "packed:1")
     if not packed and policy != "rs":
         raise not_modelled(f"`--bind {policy}`")

@@ -7,10 +7,10 @@ from functools import partial
 from mpiwhy.agent.collectors.launcher_info import read_text
 from mpiwhy.cpulist import whole_number
 from mpiwhy.errors import Unpredictable, UserError
-from mpiwhy.launchers import prefix_commands, programs
+from mpiwhy.launchers import ignored, prefix_commands, programs
 from mpiwhy.launchers.cmdline import LONGEST_WORD
 from mpiwhy.launchers.registry import by_name
-from mpiwhy.libraries.mpi import Software
+from mpiwhy.libraries.mpi import Software, library_among
 from mpiwhy.linux.linked import linked_libraries
 from mpiwhy.predict.check import Surroundings, check_line
 from mpiwhy.predict.launcher_choice import Choice
@@ -29,6 +29,7 @@ from mpiwhy.shell.words import Word
 from mpiwhy.topology.machine import Machine
 
 _MOST_WORDS = 2000
+_SYSTEM = ("/usr/bin/", "/bin/")
 
 
 @dataclass
@@ -98,6 +99,13 @@ class Judged:
         is_in_force = variable and variable.values and not variable.typed_at
         return name if is_in_force and not any("-export" in w.text for w in self.words) else ""
 
+    @property
+    def misspelt(self) -> dict[str, str]:
+        """The script's own variables whose names are slips, each with the name that was meant."""
+        found = ignored.misspelt(self._state.environment)
+        own = (each for each in found if self._state.variables[each.name].typed_at)
+        return {each.name: meant for each in own for meant in each.instead}
+
     def _linked(self, program: str) -> list[str] | None:
         state, env, cache = self._state, self._state.environment, self._given.libraries
         folders = [""] if "/" in program else [*env.get("PATH", "").split(":"), ""]
@@ -107,7 +115,11 @@ class Judged:
             return None
         if (key := (path, env.get("LD_LIBRARY_PATH", ""))) not in cache:
             cache[key] = linked_libraries(path, env)
-        return None if self._why_no_threads else cache[key]
+        # The system's own build of an MPI program is hardly the one that a module brings.
+        is_hidden = path.startswith(_SYSTEM) and "/" not in program and state.unseen
+        if self._why_no_threads or (is_hidden and library_among(cache[key] or [])):
+            return None
+        return cache[key]
 
     def _read(self, name: str) -> str | None:
         shown, path = self._unknowns.shown, self._state.path(name)
@@ -120,10 +132,11 @@ class Judged:
 
     def _environment(self) -> dict[str, str]:
         hidden, allocation = SIZES if self._why_no_threads else set(), self._allocation
+        misspelt = self.misspelt  # they are named at their own line
         env = {
             n: self._unknowns.shown(v)
             for n, v in self._state.environment.items()
-            if n not in hidden
+            if n not in hidden and n not in misspelt
         }
         if not allocation or self.is_step:
             return {name: value for name, value in env.items() if name != self.export_limit}
@@ -193,7 +206,8 @@ class Judged:
             cause = f"each of its tasks would start {self.program}, and so a whole job of its own"
             raise Unpredictable(cause, "Start the program with only one of the two launchers.")
         if not self._given.threads:
-            preset = self._allocation.variables if self._allocation else {}
+            allocation = self._allocation
+            preset = allocation.variables if allocation and not allocation.names_threads else {}
             self._why_no_threads = doubts.about_threads(self._linked(self.program), preset)
             if self.export_limit and SIZES & self._state.environment.keys():
                 self._why_no_threads = (

@@ -65,7 +65,7 @@ def place_of_launcher(words: Sequence[str], unknowns: Unknowns) -> int:
 
 def _implied_by(modules: str) -> Software | None:
     """By a toolchain, as in `GROMACS/2024.1-foss-2023b`."""
-    kinds = (kind for kind in launchers() if kind.modules and re.search(kind.modules, modules))
+    kinds = (k for k in launchers() if k.modules and re.search(k.modules, modules, re.IGNORECASE))
     return next((Software(kind.key, None) for kind in kinds), None)
 
 

@@ -75,6 +75,22 @@ def _not_exported(judged: Judged, source: Source) -> Iterator[Mistake]:
         )
 
 
+def _misspelt(judged: Judged, source: Source) -> Iterator[Mistake]:
+    script = source.data.decode()
+    for name, meant in judged.misspelt.items():
+        span = judged.command.state.variables[name].typed_at
+        if span and not re.search(rf"\$\{{?{re.escape(name)}\b", script):  # or it has its use
+            yield Mistake(
+                source.line_at(span.start),
+                f"{name} would have no effect",
+                f"The libraries read {meant}.",
+                "Write it so",
+                re.sub(rf"\b{re.escape(name)}\b", meant, script),
+                is_fatal=False,
+                matters=False,
+            )
+
+
 def _lost_dollars(judged: Judged, source: Source) -> Iterator[Mistake]:
     for _, span in judged.words if not judged.result.placement else ():
         found = re.search(r"(?<!\$)\{(\w+)\}", source.text(span)) if span else None
@@ -173,6 +189,7 @@ def mistakes_at(judged: Judged, source: Source, allocation: Allocation | None) -
     yield from _lost_dollars(judged, source)
     yield from _failed_assignments(judged, source)
     yield from _not_exported(judged, source)
+    yield from _misspelt(judged, source)
     yield from _not_passed_on(judged, source)
     if allocation:
         yield from _left_behind(judged, source, allocation)

@@ -8,6 +8,7 @@ A setting has no effect: this version of MPI ignores it, or it never reached the
   `mca-params.conf` file. Setting the names of both versions is not reported.
 - An entry of such a file that is written like a variable, or in capitals.
 - A line or a value that Open MPI rejects, such as `True`, `"1"` or `1 # yes`.
+- A misspelt variable for threads, such as `OMP_NUM_THREAD`.
 - A variable that the usual build of MPICH does not read.
 - A variable for threads or the network that was set where the job started, but not in some ranks.
 

@@ -139,7 +139,10 @@ def predict(node: PredictedNode) -> Findings:
         text, why = summary(unseen, gpus, "would stand"), wording.capitalised(visible.why)
     elif ranks < gpus and all(len(own) == gpus for own in visible.by_rank):
         text = summary(gpus - ranks, gpus, "may stand")
-        why = f"A node has {wording.count(ranks, 'rank')}, and most programs use one GPU in each"
+        why = (
+            f"A node has {wording.count(ranks, 'rank')}, and most programs use one GPU in each. "
+            "If yours uses several in one process, as JAX and TensorFlow can, change nothing"
+        )
     else:
         return
     is_few = ranks < gpus and all(visible.by_rank)
