@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mpiwhy.cpulist import Cpus
-from mpiwhy.errors import Unpredictable
+from mpiwhy.errors import Unpredictable, not_modelled
 from mpiwhy.launchers.hosts import Share
 from mpiwhy.schedulers.base import WholeNodes
 from mpiwhy.topology.machine import Machine
@@ -86,6 +86,13 @@ def objects(machine: Machine, level: str) -> list[Cpus]:
 
 def union(groups: list[Cpus]) -> Cpus:
     return groups[0] if len(groups) == 1 else frozenset().union(*groups)
+
+
+def blocks(units: list[Cpus], count: int, size: int) -> list[Cpus]:
+    """Masks of `size` neighbouring units each."""
+    if count * size > len(units):
+        raise not_modelled(f"{count:,} × {size:,} CPUs on a node that has no room for them")
+    return [union(units[at : at + size]) for at in range(0, count * size, size)]
 
 
 def masks_in_hex(text: str, usable: Cpus) -> list[Cpus]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from math import ceil
 from typing import NamedTuple
 
+from mpiwhy import wording
 from mpiwhy.cpulist import MOST_RANKS, MOST_RANKS_ON_A_NODE, positive
 from mpiwhy.errors import not_modelled
 from mpiwhy.launchers.cmdline import Option
@@ -96,3 +98,13 @@ def deal(turns: Sequence[tuple[str, int]], ranks: int, slots: Mapping[str, int])
     if len(given[host]) > MOST_RANKS_ON_A_NODE:
         raise ValueError(f"the line puts more than {MOST_RANKS_ON_A_NODE:,} ranks on one node")
     return Share(host, given[host], slots[host], ranks, len(given))
+
+
+def fill(names: Sequence[str], this_host: str, ranks: int, each: int) -> Share:
+    """One host after the other gets `each`. With no `names`, there are as many as that takes."""
+    needed = ceil(min(ranks, MOST_RANKS) / each)
+    if names and len(names) < needed:
+        nodes = wording.count(len(names), "node")
+        raise not_modelled(f"{ranks:,} ranks on {nodes} with {each:,} on each")
+    names = names or [this_host, *(f"node {number}" for number in range(2, needed + 1))]
+    return deal([(name, each) for name in names], ranks, dict.fromkeys(names, each))

@@ -44,7 +44,7 @@ from mpiwhy.schedulers import registry as schedulers
 from mpiwhy.topology.machine import Machine
 
 _MOST_FLAWS = 4
-_MASKS = "which CPUs each rank may use"
+MASKS = "which CPUs each rank may use"
 
 
 class Surroundings(NamedTuple):
@@ -77,7 +77,7 @@ def _unpredicted(
         command=command,
         launcher=version_of(software),
         machine=machine_result(machine),
-        not_observed=[Gap(_MASKS, cause, reason.remedy)],
+        not_observed=[Gap(MASKS, cause, reason.remedy)],
         refused=refused,
     )
 
@@ -147,7 +147,7 @@ def _predicted(
 ) -> CheckResult:
     vague = seen.binding.only_sizes
     ranks = ((r.number, r.cpus, r.threads if seen.knows_threads else None) for r in seen.ranks)
-    masks = [Gap(_MASKS, vague.cause, vague.remedy)] if vague else []
+    masks = [Gap(MASKS, vague.cause, vague.remedy)] if vague else []
     placement = placement_of(ranks, knows_masks=not vague)
     if (visible := seen.gpus) and visible.is_exact and visible.gpus == seen.machine.gpus:
         for placed, own in zip(placement, visible.by_rank, strict=True):

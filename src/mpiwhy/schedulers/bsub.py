@@ -7,16 +7,8 @@ from collections.abc import Iterator, Sequence
 from mpiwhy import wording
 from mpiwhy.cpulist import whole_number
 from mpiwhy.errors import not_modelled
-from mpiwhy.schedulers.directives import (
-    Allocation,
-    Directive,
-    Mistake,
-    Submitter,
-    cores_for,
-    last_of,
-    packed,
-    spread,
-)
+from mpiwhy.schedulers.allocation import Allocation, cores_for, packed, spread
+from mpiwhy.schedulers.directives import Directive, Mistake, Submitter, last_of
 from mpiwhy.topology.machine import Machine
 
 _HOST_FILE = "/var/spool/lsf/JOB.hostfile"

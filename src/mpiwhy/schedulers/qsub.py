@@ -6,17 +6,14 @@ from collections.abc import Iterator, Sequence
 from mpiwhy import wording
 from mpiwhy.cpulist import whole_number
 from mpiwhy.errors import not_modelled
+from mpiwhy.schedulers.allocation import Allocation, cores_for, packed, spread
 from mpiwhy.schedulers.base import Env
 from mpiwhy.schedulers.directives import (
-    Allocation,
     Directive,
     Mistake,
     Submission,
     Submitter,
-    cores_for,
     last_of,
-    packed,
-    spread,
     with_line,
 )
 from mpiwhy.topology.machine import Machine

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from mpiwhy import wording
 from mpiwhy.schedulers import slurm_grant
+from mpiwhy.schedulers.allocation import Allocation
 from mpiwhy.schedulers.base import Env
 from mpiwhy.schedulers.directives import (
-    Allocation,
     BadOption,
     Directive,
     Mistake,

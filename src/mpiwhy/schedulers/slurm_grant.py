@@ -9,7 +9,8 @@ from itertools import groupby
 from math import ceil
 
 from mpiwhy.errors import not_modelled
-from mpiwhy.schedulers.directives import HOST_STEM, Allocation, Directive, TooLarge, packed, spread
+from mpiwhy.schedulers.allocation import HOST_STEM, Allocation, TooLarge, packed, spread
+from mpiwhy.schedulers.directives import Directive
 from mpiwhy.schedulers.hostlist import hosts_in_list
 from mpiwhy.schedulers.tres import cpus_in_tres, gpus_in, gpus_in_tres
 from mpiwhy.topology.machine import Machine

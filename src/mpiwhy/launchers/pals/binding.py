@@ -1,13 +1,12 @@
 """The binding of PALS, as far as Argonne's guides to Polaris and Aurora show it."""
 
 import re
-from math import ceil
 
-from mpiwhy.cpulist import MOST_RANKS, Cpus, parse_cpus
+from mpiwhy.cpulist import Cpus, parse_cpus
 from mpiwhy.errors import Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.base import Launcher
-from mpiwhy.launchers.context import OTHER_CPUS, Binding, LaunchContext, union
+from mpiwhy.launchers.context import OTHER_CPUS, Binding, LaunchContext, blocks, union
 
 
 def _share(launcher: Launcher, node: LaunchContext) -> hosts.Share:
@@ -19,12 +18,7 @@ def _share(launcher: Launcher, node: LaunchContext) -> hosts.Share:
     names, each = list(dict.fromkeys(host.name for host in entries)), line.last_count("ppn")
     if not each and (len(names) > 1 or line.find("hostfile")):
         raise Unpredictable("the line gives no number of ranks for each node", "Add `--ppn` to it.")
-    each = each or ranks
-    needed = ceil(min(ranks, MOST_RANKS) / each)
-    if names and len(names) < needed:
-        raise not_modelled(f"`--ppn {each}` with too few nodes for {ranks} ranks")
-    names = names or [node.host, *(f"node {number}" for number in range(2, needed + 1))]
-    return hosts.deal([(name, each) for name in names], ranks, dict.fromkeys(names, each))
+    return hosts.fill(names, node.host, ranks, each or ranks)
 
 
 def _listed(node: LaunchContext, entries: str, ranks: int) -> list[Cpus]:
@@ -54,7 +48,4 @@ def predict(launcher: Launcher, node: LaunchContext) -> Binding:
         raise not_modelled(f"`{options[-1]}`")
     by_number = [frozenset({cpu}) for cpu in sorted(node.machine.allowed)]
     units = node.machine.usable_cores if policy == "core" else by_number
-    depth = line.last_count("depth") or 1
-    if ranks * depth > len(units):
-        raise not_modelled(f"a depth of {depth} for {ranks} ranks, which the node has no room for")
-    return Binding(share, [union(units[at : at + depth]) for at in range(0, ranks * depth, depth)])
+    return Binding(share, blocks(units, ranks, line.last_count("depth") or 1))

@@ -1,34 +1,19 @@
 """The counts of ranks and CPUs that the guides of TACC, Cray, OLCF and LSF state."""
 
 import re
-from math import ceil
 
 from mpiwhy import wording
-from mpiwhy.cpulist import MOST_RANKS, Cpus, whole_number
+from mpiwhy.cpulist import whole_number
 from mpiwhy.errors import Unpredictable, not_modelled
 from mpiwhy.launchers import hosts
 from mpiwhy.launchers.base import Launcher
-from mpiwhy.launchers.context import Binding, LaunchContext, union
+from mpiwhy.launchers.context import Binding, LaunchContext, blocks
 
 _IN_A_SCRIPT = "Check the whole batch script."
 
 
 def _host_names(node: LaunchContext) -> list[str]:
     return list(dict.fromkeys(host.name for host in hosts.in_allocation(node.env)))
-
-
-def _filled(node: LaunchContext, ranks: int, each: int) -> hosts.Share:
-    needed, names = ceil(min(ranks, MOST_RANKS) / each), _host_names(node)
-    if names and len(names) < needed:
-        raise not_modelled(f"{ranks:,} ranks on {wording.count(len(names), 'node')} of this size")
-    names = names or [node.host, *(f"node {number}" for number in range(2, needed + 1))]
-    return hosts.deal([(name, each) for name in names], ranks, dict.fromkeys(names, each))
-
-
-def _blocks(units: list[Cpus], count: int, size: int) -> list[Cpus]:
-    if count * size > len(units):
-        raise not_modelled(f"{count:,} × {size:,} CPUs on a node that has no room for them")
-    return [union(units[at : at + size]) for at in range(0, count * size, size)]
 
 
 def _by_slots(launcher: Launcher, node: LaunchContext) -> Binding:
@@ -42,7 +27,7 @@ def _by_slots(launcher: Launcher, node: LaunchContext) -> Binding:
     share = hosts.deal(slots, asked or total, dict(slots))
     count, cores = len(share.ranks), node.machine.usable_cores
     units = cores if count <= len(cores) else node.machine.usable_cpus
-    masks = _blocks(units, count, max(1, len(units) // count))
+    masks = blocks(units, count, max(1, len(units) // count))
     cause = f"the site sets how {launcher.name} binds, so mpiwhy assumed an even share of the CPUs"
     return Binding(share, masks, only_sizes=Unpredictable(cause))
 
@@ -54,9 +39,11 @@ def _aprun(launcher: Launcher, node: LaunchContext) -> Binding:
     ranks, depth = line.last_count("n") or 1, line.last_count("depth") or 1
     used = None if line.values("j")[-1:] == ["0"] else line.last_count("j") or 1
     cpus = [frozenset({cpu}) for core in node.machine.usable_cores for cpu in sorted(core)[:used]]
-    share = _filled(node, ranks, line.last_count("N") or max(1, len(cpus) // depth))
+    share = hosts.fill(
+        _host_names(node), node.host, ranks, line.last_count("N") or max(1, len(cpus) // depth)
+    )
     cause = "aprun's manual tells how many CPUs a rank gets, so only their number was predicted"
-    return Binding(share, _blocks(cpus, len(share.ranks), depth), only_sizes=Unpredictable(cause))
+    return Binding(share, blocks(cpus, len(share.ranks), depth), only_sizes=Unpredictable(cause))
 
 
 def _jsrun(launcher: Launcher, node: LaunchContext) -> Binding:
@@ -76,10 +63,10 @@ def _jsrun(launcher: Launcher, node: LaunchContext) -> Binding:
     packed = re.fullmatch("packed:([1-9][0-9]{0,3})", policy or "packed:1")
     if not packed and policy != "rs":
         raise not_modelled(f"`--bind {policy}`")
-    share, masks = _filled(node, sets * tasks, on_host * tasks), []
-    for whole in _blocks(node.machine.usable_cores, len(share.ranks) // tasks, cores):
+    share, masks = hosts.fill(_host_names(node), node.host, sets * tasks, on_host * tasks), []
+    for whole in blocks(node.machine.usable_cores, len(share.ranks) // tasks, cores):
         own = [core for core in node.machine.usable_cores if core <= whole]
-        masks += _blocks(own, tasks, int(packed[1])) if packed else [whole] * tasks
+        masks += blocks(own, tasks, int(packed[1])) if packed else [whole] * tasks
     cause = "jsrun chooses the cores of a resource set, so only their number was predicted"
     return Binding(share, masks, only_sizes=Unpredictable(cause))
 

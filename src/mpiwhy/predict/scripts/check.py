@@ -7,14 +7,15 @@ from msgspec import structs
 
 from mpiwhy import wording
 from mpiwhy.libraries.mpi import Software
+from mpiwhy.predict.check import MASKS
 from mpiwhy.predict.node import TargetNode
 from mpiwhy.predict.scripts.corrections import MOST_EFFORT, Correction, corrections_for, with_text
 from mpiwhy.predict.scripts.editor import edits_between
 from mpiwhy.predict.scripts.job import Job
 from mpiwhy.predict.scripts.launch import Given, Judged, unpredicted
 from mpiwhy.predict.scripts.launches import Launchers
-from mpiwhy.predict.scripts.layouts import MASKS
-from mpiwhy.predict.scripts.reading import LOAD_FIRST, Reading, read
+from mpiwhy.predict.scripts.node_size import read
+from mpiwhy.predict.scripts.reading import LOAD_FIRST, Reading
 from mpiwhy.recording.records import Gap
 from mpiwhy.results.schemas.check import (
     ScriptFinding,

@@ -14,7 +14,8 @@ from mpiwhy.placement.in_front import read_front
 from mpiwhy.predict.scripts.editor import texts_with
 from mpiwhy.predict.scripts.job import Job
 from mpiwhy.predict.scripts.launch import Given, Judged
-from mpiwhy.predict.scripts.reading import Reading, read
+from mpiwhy.predict.scripts.node_size import read
+from mpiwhy.predict.scripts.reading import Reading
 from mpiwhy.results.verdict import problems_among
 from mpiwhy.rules.base import Tag
 from mpiwhy.rules.finding import Finding, Fix

@@ -12,17 +12,17 @@ from mpiwhy.launchers.cmdline import LONGEST_WORD
 from mpiwhy.launchers.registry import by_name
 from mpiwhy.libraries.mpi import Software, library_among
 from mpiwhy.linux.linked import linked_libraries
-from mpiwhy.predict.check import Surroundings, check_line
+from mpiwhy.predict.check import MASKS, Surroundings, check_line
 from mpiwhy.predict.launcher_choice import Choice
 from mpiwhy.predict.node import TargetNode
 from mpiwhy.predict.scripts import launches
 from mpiwhy.predict.scripts.doubts import SET_IT, SIZES, Doubts, without_sizes
-from mpiwhy.predict.scripts.layouts import MASKS, Checked, with_cores_as_cpus
+from mpiwhy.predict.scripts.layouts import Checked, with_cores_as_cpus
 from mpiwhy.recording.records import Gap
 from mpiwhy.results.schemas.check import CheckResult
 from mpiwhy.results.schemas.plan import machine_result
 from mpiwhy.schedulers import registry as schedulers
-from mpiwhy.schedulers.directives import Allocation
+from mpiwhy.schedulers.allocation import Allocation
 from mpiwhy.shell.state import MARK, Unknowns
 from mpiwhy.shell.walk import Command
 from mpiwhy.shell.words import Word

@@ -8,13 +8,13 @@ from msgspec import structs
 
 from mpiwhy import wording
 from mpiwhy.errors import MEASURE_IT, Unpredictable
+from mpiwhy.predict.check import MASKS
 from mpiwhy.recording.records import Gap
 from mpiwhy.results.schemas.check import CheckResult
 from mpiwhy.results.schemas.plan import machine_result
-from mpiwhy.schedulers.directives import Allocation
+from mpiwhy.schedulers.allocation import Allocation
 from mpiwhy.topology.machine import Machine
 
-MASKS = "which CPUs each rank may use"
 _BY_SCHEDULER = "the scheduler chooses which cores of a node the job gets"
 Checked = tuple[CheckResult, Machine]
 

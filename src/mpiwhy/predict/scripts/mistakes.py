@@ -9,7 +9,9 @@ from mpiwhy.launchers.settings import steering
 from mpiwhy.libraries.thread_pools import OPENMP_SIZE
 from mpiwhy.placement.in_front import holds_launch
 from mpiwhy.predict.scripts.launch import Judged
-from mpiwhy.schedulers.directives import Allocation, Mistake, retyped, with_line
+from mpiwhy.schedulers.allocation import Allocation
+from mpiwhy.schedulers.directives import Mistake, with_line
+from mpiwhy.schedulers.header import retyped
 from mpiwhy.shell.state import Variable
 from mpiwhy.shell.syntax import Source, Span, descendants
 

@@ -10,11 +10,12 @@ from math import ceil
 from mpiwhy import wording
 from mpiwhy.agent.collectors.launcher_info import read_text
 from mpiwhy.errors import MEASURE_IT, Unpredictable
+from mpiwhy.predict.check import MASKS
 from mpiwhy.predict.node import TargetNode
 from mpiwhy.predict.scripts.job import Job
 from mpiwhy.predict.scripts.launch import Given, Judged
 from mpiwhy.predict.scripts.launches import may_launch
-from mpiwhy.predict.scripts.layouts import MASKS, hide_masks
+from mpiwhy.predict.scripts.layouts import hide_masks
 from mpiwhy.predict.scripts.mistakes import look_alikes, mistakes_at, pasted_prompts
 from mpiwhy.predict.scripts.together import (
     Crowd,
@@ -29,15 +30,9 @@ from mpiwhy.rules.base import Tag
 from mpiwhy.rules.registry import has_tag
 from mpiwhy.rules.script_mistakes import finding_of
 from mpiwhy.schedulers import submitters
-from mpiwhy.schedulers.directives import (
-    HOST_STEM,
-    Allocation,
-    Directive,
-    Mistake,
-    Submitter,
-    TooLarge,
-    read_header,
-)
+from mpiwhy.schedulers.allocation import HOST_STEM, Allocation, TooLarge
+from mpiwhy.schedulers.directives import Directive, Mistake, Submitter
+from mpiwhy.schedulers.header import read_header
 from mpiwhy.shell.state import State, TooLong, Unknowns, Variable
 from mpiwhy.shell.syntax import Source
 from mpiwhy.shell.walk import MOST_STEPS, Command, Start, commands_in
@@ -48,24 +43,11 @@ MOST_LAUNCHES = 200
 LOAD_FIRST = "To make those count, do the same in your shell first."
 _PROVIDE_IT = "Check the script where its files are, or write their settings into it."
 _MOST_HOSTS_IN_ALL = 500_000  # each launch goes through those of its job
-_GRANT = "what the job is granted"
+GRANT = "what the job is granted"
 _DESCRIBE = "Describe the job's nodes with --topology."
 _MAY_COMPUTE = r"/|[^ -~]|python|Rscript|julia|matlab|make|run|parallel|xargs"
 _LOGS_IN = r"\b(ssh|rsh|pdsh|clush|pbsdsh|pbs_tmrsh|blaunch)$"
-_MOST_ASSUMED_CPUS = 4096
-_ROOMY = 1024  # cores of a node on which any usual launch fits
-_WHOLE_NODES = Gap(
-    _GRANT,
-    "the directives ask for fewer CPUs than the launches take, "
-    "so mpiwhy assumed that the site gives whole nodes",
-    "Where nodes are shared, ask for the CPUs, or for whole nodes.",
-)
-_CORES_WITH_GPUS = Gap(
-    _GRANT,
-    "the directives ask for fewer CPUs than the launches take, "
-    "so mpiwhy assumed that the site gives each GPU its share of a node's cores",
-    "Many sites do not, so ask for the CPUs.",
-)
+MOST_ASSUMED_CPUS = 4096
 
 
 @dataclass
@@ -107,7 +89,7 @@ def _allocate(reading: Reading, given: Given, submitter: Submitter) -> Allocatio
     try:
         return submitter.allocate(reading.options, machine, release, whole)
     except TooLarge as error:
-        if not reading.node.is_this_one or error.asked > _MOST_ASSUMED_CPUS:
+        if not reading.node.is_this_one or error.asked > MOST_ASSUMED_CPUS:
             raise
         reading.node, reading.is_node_made_up = _made_up(error.asked), True
         return submitter.allocate(reading.options, reading.node.machine, release, whole)
@@ -245,7 +227,7 @@ def _assumptions(reading: Reading, allocation: Allocation) -> list[Gap]:
         assumed.append((what, _DESCRIBE))
     elif reading.node.is_this_one:
         assumed.append(("its nodes are like this machine", _DESCRIBE))
-    return [Gap(_GRANT, f"mpiwhy assumed that {what}", step) for what, step in assumed]
+    return [Gap(GRANT, f"mpiwhy assumed that {what}", step) for what, step in assumed]
 
 
 def _is_csh(text: str) -> bool:
@@ -297,8 +279,8 @@ def _follow(reading: Reading, given: Given) -> None:
     reading.gaps += _assumptions(reading, reading.allocation) if reading.allocation else []
 
 
-def _read(job: Job, given: Given, whole: bool, cores: int = 0, share: float = 1) -> Reading:
-    """`cores`: of a node that stands in for the given one."""
+def read_once(job: Job, given: Given, whole: bool, cores: int = 0, share: float = 1) -> Reading:
+    """`whole`: the site gives whole nodes. `cores`: of a node in place of the given one."""
     reading = Reading(job, Source(job.submission.text), given.node, is_taken_as_whole=whole)
     reading.share = share
     if cores:
@@ -317,107 +299,3 @@ def _read(job: Job, given: Given, whole: bool, cores: int = 0, share: float = 1)
         cause = f"the script takes more than {MOST_STEPS:,} steps, or is nested too deeply"
         reading.gaps.append(Gap(MASKS, cause, "Check its launch lines one by one."))
     return reading
-
-
-def _is_short(allocation: Allocation, machine: Machine, judged: Judged) -> bool:
-    granted = sum(map(len, machine.usable_cores[: allocation.cores]))
-    return not 0 < len(judged.result.placement) <= granted
-
-
-def _all_fit(reading: Reading, allocation: Allocation) -> bool:
-    return not any(_is_short(allocation, reading.node.machine, j) for j in reading.launches)
-
-
-def _needs_whole_node(
-    allocation: Allocation, machine: Machine, asked: Judged, whole: Judged
-) -> bool:
-    """Where a site gives whole nodes, scripts ask for less than they use. But a launch that
-    contradicts a count in the directives is a mistake."""
-    placement, ranks, is_short = (
-        whole.result.placement,
-        whole.result.ranks,
-        _is_short(allocation, machine, asked),
-    )
-    if not ranks:
-        return False
-    if not allocation.counts_tasks:
-        return allocation.names_nodes and (is_short or asked.result.ranks != ranks)
-    if not is_short or ranks > sum(allocation.slots):
-        return False
-    if whole.is_step and whole.cpus_asked <= max(1, allocation.cpus_per_task):
-        return True
-    fills_node = 2 * sum(rank.cpu_count for rank in placement) > len(machine.usable_cores)
-    return allocation.names_nodes and fills_node and not allocation.cpus_per_task
-
-
-def _cores_used(judged: Judged, counts_threads: bool) -> int:
-    """On a node. A pool that only follows its mask does not count."""
-    ranks = judged.result.placement
-    sized = (r.threads or 1 for r in ranks if counts_threads and r.threads != r.cpu_count)
-    return len(ranks) * max(judged.cpus_asked, 1, *sized)
-
-
-def _with_room(reading: Reading, given: Given) -> Reading:
-    """A job that asks for whole nodes does not say how large they are, but its launches do."""
-    allocation, cores = reading.allocation, len(reading.node.machine.usable_cores)
-    if not (allocation and given.node.is_this_one):
-        return reading
-    if allocation.cores < cores and allocation.counts_tasks:
-        return reading
-    launches, whole = reading.launches, reading.is_taken_as_whole or not allocation.counts_tasks
-    is_size_open = reading.is_node_made_up and (allocation.is_whole or whole)
-    is_size_open &= not allocation.cpus_per_task
-    is_size_open |= any(each.needs_whole_nodes for each in launches)
-    used = [_cores_used(each, is_size_open) for each in launches]
-    if any(each.software and not each.result.placement for each in launches):
-        pairs = zip(launches, _read(reading.job, given, whole, _ROOMY).launches, strict=False)
-        roomy = (new for old, new in pairs if not old.result.placement)
-        used += [need for new in roomy if (need := _cores_used(new, is_size_open)) < _ROOMY]
-    elif not is_size_open:
-        return reading
-    if not cores < max(used, default=0) <= _MOST_ASSUMED_CPUS:
-        return reading
-    grown = _read(reading.job, given, whole, max(used))
-    if whole and not (allocation.is_whole or any(each.needs_whole_nodes for each in launches)):
-        grown.gaps.append(_WHOLE_NODES)
-    is_answered = grown.launches and not any(each.result.refused for each in grown.launches)
-    return grown if is_answered else reading
-
-
-def _on_fewer_nodes(reading: Reading, given: Given) -> Reading:
-    """If only the size of this machine spread the tasks, a line such as `-ppn 8` knows better."""
-    allocation = reading.allocation
-    if not (allocation and given.node.is_this_one and allocation.slots[1:]):
-        return reading
-    ranks = max((len(each.result.placement) for each in reading.launches), default=0)
-    cores = ranks * max(1, allocation.cpus_per_task)
-    if ranks <= allocation.slots[0] or cores > _MOST_ASSUMED_CPUS:
-        return reading
-    grown = _read(reading.job, given, reading.is_taken_as_whole, cores)
-    return grown if grown.allocation and grown.allocation.slots[0] == ranks else reading
-
-
-def _as_granted(job: Job, given: Given) -> Reading:
-    asked = _read(job, given, whole=False)
-    allocation, machine = asked.allocation, asked.node.machine
-    if not allocation or allocation.is_whole:
-        return asked
-    if any(each.needs_whole_nodes for each in asked.launches):
-        return _read(job, given, whole=True)
-    if allocation.counts_tasks and _all_fit(asked, allocation):
-        return asked
-    whole = _read(job, given, whole=True)
-    pairs = zip(asked.launches, whole.launches, strict=False)
-    if not any(_needs_whole_node(allocation, machine, *pair) for pair in pairs):
-        return asked
-    if 0 < allocation.gpus < len(machine.gpus):  # it leaves the other GPUs to other jobs
-        part = _read(job, given, whole=True, share=allocation.gpus / len(machine.gpus))
-        if part.allocation and part.launches and _all_fit(part, part.allocation):
-            part.gaps.append(_CORES_WITH_GPUS)
-            return part
-    whole.gaps.append(_WHOLE_NODES)
-    return whole
-
-
-def read(job: Job, given: Given) -> Reading:
-    return _on_fewer_nodes(_with_room(_as_granted(job, given), given), given)

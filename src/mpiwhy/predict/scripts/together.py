@@ -22,7 +22,7 @@ from mpiwhy.rules.script_mistakes import (
     launches_on_same_cpus,
     unused_tasks,
 )
-from mpiwhy.schedulers.directives import Allocation
+from mpiwhy.schedulers.allocation import Allocation
 
 
 class Crowd(NamedTuple):

@@ -9,7 +9,8 @@ from mpiwhy.launchers.base import Rendezvous
 from mpiwhy.launchers.launch import Launch
 from mpiwhy.libraries.mpi import Software
 from mpiwhy.predict.scripts.launch import Judged
-from mpiwhy.schedulers.directives import Allocation, Directive, Mistake, Submission, Submitter
+from mpiwhy.schedulers.allocation import Allocation
+from mpiwhy.schedulers.directives import Directive, Mistake, Submission, Submitter
 
 _ONCE = "Start it once on each node"
 _TIED_TO_TASKS = ("gpus-per-task", "tres-per-task", "ntasks-per-gpu", "cpus-per-gpu")

@@ -62,11 +62,8 @@ def place_of(rank: Rank, at: float) -> Place:
         return Place("waiting for its data loader", "", frames, loader, awaits_loader=True)
     if not (stretch and stretch.idle_since):
         return Place("at work", "", frames)
-    call = (
-        pytorch_call(python)
-        if stretch.is_in_call or pytorch.is_a_start(pytorch_call(python))
-        else ""
-    )
+    named = pytorch_call(python)
+    call = named if stretch.is_in_call or pytorch.is_a_start(named) else ""
     if call := call or UNNAMED_CALL * stretch.is_in_call:
         return Place(f"{'spinning ' * stretch.spins}in {call}", call, frames)
     return Place("in its own code", "", frames)
