@@ -87,6 +87,7 @@ class Launcher:
     parameter_file_options: tuple[str, ...] = ()
     app_file_options: tuple[str, ...] = ()  # each line of such a file starts a program
     modules = ""  # a pattern for those that bring it under another name, as toolchains do
+    vendors_modules = ""  # one for those that may bring it, or only a compiler
     telltale_options: tuple[str, ...] = ()  # no other launcher has them
     foreign_options = Grammar()  # of other launchers, which `in_own_words` can restate
     environment_limit = ""  # matches an option that keeps variables from the ranks

@@ -125,3 +125,37 @@ def test_open_mpi_3_1_gets_the_sizes_of_plain_launches_and_no_refusal(check, opt
     result = check("", "openmpi-3.1", f"mpirun {options} ./a")
     ranks = {(rank["cpus"], rank["cpu_count"]) for rank in result["placement"]}
     assert (ranks, result["refused"]) == ({(None, cpus)} if cpus else set(), False)
+
+
+@pytest.mark.parametrize(("program", "severity"), [("Rscript a.R", "note"), ("./a", "problem")])
+def test_one_rank_of_an_interpreter_may_start_the_workers(check, program, severity):
+    text = script("#SBATCH -N2 --ntasks-per-node=2", f"mpiexec -np 1 --bind-to none {program}")
+    (finding,) = check(text, "openmpi-4.1")["findings"]
+    assert (finding["rule"], finding["severity"]) == ("idle-cores", severity)
+
+
+@pytest.mark.parametrize(
+    ("binding", "is_doubted"), [("user:0,1,2,3", True), ("hwthread", False), ("core", False)]
+)
+def test_a_finding_that_rests_on_a_descriptions_numbers_says_so(check, binding, is_doubted):
+    line = f"mpiexec -n 4 -bind-to {binding} ./a"
+    result = check("", "mpich-5.0", line, node="pack:1 core:8 pu:2")
+    assert ("CPUs 0 and 8, as on most x86 nodes, there is no smt" in gaps(result)) == is_doubted
+
+
+@pytest.mark.skipif(not os.path.exists("/usr/bin/ompi_info"), reason="needs Open MPI in /usr")
+@pytest.mark.parametrize(
+    ("module", "name", "is_doubted"),
+    [
+        ("intel-parallel-studio/cluster.2019.5", "intel", False),
+        ("oneapi", "intel", True),
+        ("flow/4.3-intel-2021.4.0", "intel", True),
+        ("intel/2021 openmpi", "openmpi", False),
+        ("intel-oneapi-mkl", "openmpi", False),
+    ],
+)
+def test_a_vendors_module_may_hide_the_launcher_here(check, module, name, is_doubted):
+    text = script("#SBATCH -N1 -n16", f"module load {module}", "mpirun ./a")
+    result = check(text, None, PATH="/usr/bin")
+    assert result["launcher"]["name"] == name
+    assert ("may bring their own mpirun" in gaps(result)) == is_doubted

@@ -16,7 +16,8 @@ from mpiwhy.launchers import programs
 from mpiwhy.linux.procfs import readable
 from mpiwhy.placement.in_front import holds_launch
 from mpiwhy.predict.check import check_line
-from mpiwhy.predict.node import target_node
+from mpiwhy.predict.node import TargetNode, target_node
+from mpiwhy.predict.numbering import numbering_gaps
 from mpiwhy.predict.scripts.check import check_script, unavoidable_gaps
 from mpiwhy.predict.scripts.job import job_in
 from mpiwhy.recording.secrets import Secrets
@@ -24,6 +25,7 @@ from mpiwhy.report.terminal.check import show
 from mpiwhy.results.schemas.check import CheckResult, ScriptResult
 from mpiwhy.rules.registry import RULES
 from mpiwhy.rules.script_mistakes import REFUSAL
+from mpiwhy.topology.machine import Machine
 
 _EXAMPLE = (
     "Give the launch line itself, without quotes: mpiwhy check -- mpirun -n 8 ./app. "
@@ -74,11 +76,15 @@ def main(arguments: list[str]) -> int:
     check_spared("--json", options.json, job.file if job else None, "the script")
     policy = policy_of(vars(options), {})
     node = target_node(options.topology, options.cpus, options.quota)
-    result: CheckResult
-    if job:
-        result, machine = check_script(job, node, options.launcher, options.threads)
-    else:
-        result, machine = check_line(command, node, options.launcher, options.threads)
+
+    def check(on: TargetNode) -> tuple[CheckResult, Machine]:
+        if job:
+            return check_script(job, on, options.launcher, options.threads)
+        return check_line(command, on, options.launcher, options.threads)
+
+    result, machine = check(node)
+    description = options.topology or ""
+    result.not_observed += numbering_gaps(description, node, result, lambda on: check(on)[0])
     result = Secrets(os.environ).masked(result)
     if options.json != "-":
         show(result, machine, sys.stdout)

@@ -20,7 +20,11 @@ _OFF = ("0", "off", "no", "disable")
 
 class Intel(Hydra):
     key, aliases = "intel", ("impi", "intelmpi")
-    modules = r"\b(intel(cuda)?[-/]20[0-9]{2}[ab]|iimpic?|gimpi|gimkl|mpi/intel|intel/mpi)\b"
+    modules = (
+        r"\b(intel(cuda)?[-/]20[0-9]{2}[ab]|iimpic?|gimpi|gimkl|mpi/intel|intel/mpi"
+        r"|parallel[-_]studio\S*cluster)\b"
+    )
+    vendors_modules = r"\b(intel|oneapi)\b(?!\S*mkl)"
     modules += r"|/(set|mpi|compiler)vars\.c?sh"  # Intel's own scripts put it on the PATH
     version_text = r"Intel\(R\) MPI Library.*?(\d{4}(?:\.\d+)*)"
     schemes = (

@@ -69,6 +69,16 @@ def _implied_by(modules: str) -> Software | None:
     return next((Software(kind.key, None) for kind in kinds), None)
 
 
+def _perhaps_brought(modules: str, here: Software, words: Sequence[str]) -> Choice | None:
+    """In place of the launcher that is installed here."""
+    for kind in (kind for kind in launchers() if kind.vendors_modules and kind.key != here.name):
+        other = Software(kind.key, None)
+        if fits(other, words) and re.search(kind.vendors_modules, modules, re.IGNORECASE):
+            why = f"the script's modules may bring their own {os.path.basename(words[0])}"
+            return Choice([other, here], why_assumed=why)
+    return None
+
+
 class Launchers:
     """Only those on the user's own PATH are asked for their version, never a script's own."""
 
@@ -126,6 +136,7 @@ class Launchers:
             )
         if here and (not wanted or wanted in (here[0], Software(here[0].name, None))):
             other = None if wanted else instead_of(here[0], list(words), bool(loads))
+            other = other or (None if wanted else _perhaps_brought(loads, here[0], words))
             return other or Choice([here[0]], here[1])
         if assumed := programs.assumed(words, wanted):
             return Choice([assumed])

@@ -42,6 +42,7 @@ more memory for each rank; then leave the rule out with `--ignore idle-cores`.
 """
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from math import ceil
@@ -66,6 +67,9 @@ from mpiwhy.rules.predicted_node import PredictedNode, threads_of
 from mpiwhy.schedulers import registry as schedulers
 from mpiwhy.schedulers.gpus import job_has_gpus
 
+# One rank of an interpreter is the usual way to start workers with MPI_Comm_spawn.
+_SPAWNERS = r"[ /](R|Rscript|python[0-9.]*|julia)( |$)"
+_MAY_SPAWN = " If that rank starts workers itself, as Rmpi and mpi4py can, change nothing."
 _USE_IT = "Start more ranks or threads, or ask for only as much as the job uses"
 
 
@@ -235,6 +239,8 @@ def _predict_unused_allocation(node: PredictedNode, env: Mapping[str, str]) -> F
     idle = cores - busy
     # Two CPUs for each thread is how people leave out hardware threads that the node may have.
     is_doubled = idle == busy and _has_all_tasks(node, env)
+    is_alone = node.job_ranks == 1 and launcher_of(node.launch).is_part_of_library
+    may_spawn = is_alone and bool(re.search(_SPAWNERS, " ".join(node.command)))
     if idle < thresholds.IDLE_ALLOCATION_NOTE_SHARE * cores:
         return
     finding = node.finding(
@@ -242,9 +248,11 @@ def _predict_unused_allocation(node: PredictedNode, env: Mapping[str, str]) -> F
         summary=f"{idle:,} of the allocation's {cores:,} cores would have no work",
         why=f"The allocation has {wording.count(len(granted), 'node')}, and the line starts "
         f"{wording.count(node.job_ranks, 'rank')} on {node.launch.hosts:,}, which can keep "
-        f"{wording.count(cores - idle, 'core')} busy. A scheduler charges for all that it grants.",
+        f"{wording.count(cores - idle, 'core')} busy. A scheduler charges for all that it grants."
+        + (_MAY_SPAWN if may_spawn else ""),
         fixes=[Fix(_USE_IT)],
-        is_problem=idle >= thresholds.IDLE_ALLOCATION_SHARE * cores and not is_doubled,
+        is_problem=idle >= thresholds.IDLE_ALLOCATION_SHARE * cores
+        and not (is_doubled or may_spawn),
     )
     finding.cause = "unused-allocation"
     yield finding
