@@ -237,13 +237,23 @@ def test_proc_is_hidden_from_the_start(setup, options, tmp_path):
     assert any("/proc" in gap["cause"] for gap in result_in(tmp_path)["not_observed"])
 
 
-def test_ranks_with_process_ids_of_their_own(stack, tmp_path):
-    container = ["unshare", "--pid", "--fork", "--mount-proc"]
+WHILE_MPIWHY_IS_STOPPED = [
+    "sh",
+    "-c",
+    'kill -STOP $PPID; "$@"; s=$?; kill -CONT $PPID; exit $s',
+    "sh",
+]
+
+
+@pytest.mark.parametrize("around", [[], WHILE_MPIWHY_IS_STOPPED], ids=["alive", "ended-first"])
+def test_ranks_with_process_ids_of_their_own(around, stack, tmp_path):
+    container = [*around, "unshare", "--pid", "--fork", "--mount-proc"]
     command = [*with_mounts(), *RUN, *container, *launch_line(stack, "never")]
     done = execute(offline(command), cwd=tmp_path, env=environment(stack))
     assert (done.returncode, done.stdout.decode()) == UNHARMED
     result = result_in(tmp_path)
     assert (result["not_observed"], result["jobs"][0]["ranks_observed"]) == ([], 2)
+    assert [job["launcher"]["name"] for job in result["jobs"]] == ["mpich"]
 
 
 def test_ranks_with_process_ids_of_their_own_and_the_hosts_proc(stack, tmp_path):
@@ -251,7 +261,9 @@ def test_ranks_with_process_ids_of_their_own_and_the_hosts_proc(stack, tmp_path)
     env = environment(stack, {"UCX_POSIX_USE_PROC_LINK": "n"})  # it needs its own /proc too
     done = execute(offline(command), cwd=tmp_path, env=env)
     assert (done.returncode, done.stdout.decode()) == UNHARMED
-    assert "ranks in a container" in [gap["what"] for gap in result_in(tmp_path)["not_observed"]]
+    result = result_in(tmp_path)
+    assert [gap["what"] for gap in result["not_observed"]] == ["ranks in a container"]
+    assert result["findings"] == []  # the ranks did start
 
 
 def test_ctrl_c_arrives_once_without_proc(tmp_path):

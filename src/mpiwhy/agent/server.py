@@ -17,6 +17,7 @@ from mpiwhy.probe import MESSAGE_EXIT, MESSAGE_LAUNCHER, MESSAGE_RECORD, MESSAGE
 from mpiwhy.recording.records import Gap
 from mpiwhy.schedulers.registry import step_of
 
+# `Run.has_unread_ranks` knows these two by their first words.
 _OTHER_VERSION = Gap(
     "some ranks",
     "they loaded the libmpiwhy.so of another version of mpiwhy",
@@ -49,7 +50,7 @@ class Server:
         self._listener, self._tracker, self._flush = listener, tracker, flush
         self._events, self._recorder = context.events, context.recorder
         self._wants_standbys = context.root is None  # mpiwhy's own agent is in no step
-        self._containers = Containers()
+        self._containers = Containers(has_the_command=context.root is not None)
         self._standbys: list[_Standby] = []
         self._leaving: list[socket.Connection] = []  # ranks that wait for leave to exit
         self.callers = 0  # accepted, and yet to speak

@@ -354,7 +354,7 @@ def not_observed(run: Run) -> list[Gap]:
         return [*behind, *gaps]
     if not run.jobs and run.unstarted and len(run.unstarted) >= len(run.unseen):
         return [*gaps, NOT_STARTED]
-    if not run.jobs and run.has_ended and run.exit_code != 0:
+    if not run.jobs and run.has_ended and run.exit_code != 0 and not run.has_unread_ranks:
         is_long = run.wall_s > thresholds.FAILED_LAUNCH_S
         if is_long and containers.runtime_on_line(run.command):
             return [*gaps, _none_in_container(run)]
@@ -364,7 +364,7 @@ def not_observed(run: Run) -> list[Gap]:
     gaps += _without_mpi(run)
     # The agent has then said that the launch was out of its reach.
     is_elsewhere = any(gap.what.startswith("a launch ") for gap in run.gaps)
-    if not run.jobs and not run.unseen and not is_elsewhere:
+    if not (run.jobs or run.unseen or is_elsewhere or run.has_unread_ranks):
         gaps.append(_no_ranks(run))
     if run.start and not run.has_ended:
         gaps.append(UNFINISHED)

@@ -351,6 +351,11 @@ class Run(Struct, eq=False, kw_only=True, dict=True):
     end: records.RunEnd | None = None
     known_messages: list[records.KnownMessage] = []  # in the order in which they came
 
+    @property
+    def has_unread_ranks(self) -> bool:
+        """Some reported to an agent, which could not use their records."""
+        return any(gap.what in ("some ranks", "ranks in a container") for gap in self.gaps)
+
     @cached_property
     def home(self) -> Node | None:
         return next((node for node in self.nodes if node.is_launch_node), None)

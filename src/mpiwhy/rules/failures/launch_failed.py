@@ -131,7 +131,8 @@ def _attempts(context: RuleContext) -> list[_Attempt]:
     is_told_otherwise = last.told and last.told.rule != RULE.name and last.told.role != "echo"
     is_brief = last.lived_s < thresholds.FAILED_LAUNCH_S
     is_a_launch = len(last.launch.words) > 1
-    return [last] if is_last and is_brief and is_a_launch and not is_told_otherwise else []
+    is_doubtful = is_told_otherwise or run.has_unread_ranks
+    return [last] if is_last and is_brief and is_a_launch and not is_doubtful else []
 
 
 def _corrected(run: Invocation, launch: Launch, cause: str) -> list[Fix]:
