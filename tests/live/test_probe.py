@@ -174,6 +174,14 @@ def test_thousands_of_short_threads_take_as_many_lanes_as_lived_at_once(tmp_path
     assert sum(row.slices for row in rows) >= 3000
 
 
+def test_threads_that_end_between_two_ticks_keep_their_cpu_time(tmp_path):
+    script = "TIMEFORMAT='used %U %S'; time ./threads 300 500000 1"
+    seen = observe(stack_named("mpich-5.0"), ["mpiexec", "-n", "1", "bash", "-c", script], tmp_path)
+    used_s = sum(map(float, re.search(r"used (\S+) (\S+)", seen.stderr).groups()))
+    recorded_us = sum(row.run_us for final in seen.records(records.Final) for row in final.rows)
+    assert recorded_us / 1e6 == pytest.approx(used_s, rel=0.15)
+
+
 @pytest.mark.parametrize(
     ("name", "line", "pools"),
     [

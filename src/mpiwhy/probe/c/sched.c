@@ -30,6 +30,8 @@ static struct counters read_counters(struct thread_slot *slot) {
     if (!tid) return total;
     syscall(SYS_sched_getaffinity, tid, sizeof slot->mask, slot->mask);
     snprintf(path, sizeof path, "/proc/self/task/%d/schedstat", tid);
+    /* That file lags by up to a tick for a thread that runs. Asking its clock brings it up to date. */
+    if (tid == own_tid()) clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (read_file(path, text, sizeof text) > 0) {
         total.run_ns += (uint64_t)next_number(&at);
         total.queue_ns += (uint64_t)next_number(&at);
