@@ -56,7 +56,10 @@ node() {
     set +e
     while read -r request <&3; do
         {
+            # Open MPI 5's daemon otherwise forks ranks from threads, and can then miss the end of
+            # one that exits at once, so that mpirun waits for ever.
             setsid env -i --default-signal -C /root HOME=/root USER=root SHELL=/bin/bash \
+                PRTE_MCA_odls_base_max_threads=0 \
                 PATH=$run/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin \
                 bash -c "$(<"$request/command")" <"$request/in" >"$request/out" 2>"$request/err"
             echo $? >"$request/status"

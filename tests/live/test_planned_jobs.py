@@ -17,7 +17,6 @@ def planned(folder, stack, *options):
     cores = json.loads(execute([*labs.cluster(1), MPIWHY, "plan", "--ranks", "1", "--json", "-"], cwd=folder).stdout)["machine"]["cores"]  # fmt: skip
     node = f"[gpu:2] core:{cores} pu:{2 // cores}"
     command = [MPIWHY, "plan", "--json", "-", "--topology", node, "--gpus-per-rank", "1", *options]
-    # Open MPI 5's mpirun has been seen not to end after remote ranks that left at once.
     rank = f"{SHOW}; exec {shlex.quote(str(stack.build('hello')))}" if stack else SHOW
     done = execute([*command, "--", "sh", "-c", rank], env=environment(stack), cwd=folder)
     return json.loads(done.stdout)

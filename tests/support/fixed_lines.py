@@ -153,8 +153,6 @@ def _try_line(chance, stack, line, env, folder):
             return "advised"
     new_env = {name: value for name, value in (env | edited.env).items() if value is not None}
     after, said = pretend_nodes.launch(edited.argv, new_env, folder)
-    if said == pretend_nodes.ENDLESS:  # over ssh, Open MPI 5 now and then hangs on any line
-        after, said = pretend_nodes.launch(edited.argv, new_env, folder)
     if not _keeps(line.kept, fixed):
         fault = "a word is lost"
     elif not after:

@@ -16,7 +16,6 @@ from tests.support.stacks import PROGRAMS
 
 NODE = "pack:2 numa:1 l3:1 core:4 pu:2"
 MACHINE = parse_description(NODE)
-ENDLESS = "it did not end"
 
 
 def prepare(folder):
@@ -99,7 +98,7 @@ def launch(argv, env, folder, limit_s=20):
     try:
         done = execute(argv, None, limit_s, env=env, cwd=folder, stdin=SILENCE)
     except subprocess.TimeoutExpired:
-        return [], ENDLESS
+        return [], "it did not end"
     ranks = [] if done.returncode else ranks_seen(folder)
     ranks.sort(key=lambda rank: identify(rank.env, {}).rank)
     return ranks, (done.stderr + done.stdout).decode(errors="replace")
