@@ -227,8 +227,10 @@ def _also_suspect(first: Rank, killed_by: int | None, ends: dict[Rank, float]) -
 
 def _named_by(told: Cause | None, ends: dict[Rank, float]) -> Rank | None:
     """A library that reports an error may have the launcher end its own rank with the others."""
-    is_an_error = told and told.role == "cause" and told.cause == "abort"
-    return next((r for r in ends if told and is_an_error and r.number in told.ranks), None)
+    if not told or told.role != "cause":
+        return None
+    is_an_error = told.cause == "abort" or "mpi-error" in table().messages[told.key].explains
+    return next((r for r in ends if is_an_error and r.number in told.ranks), None)
 
 
 def _in_a_mismatched_call(job: Job, ends: dict[Rank, float]) -> Rank | None:

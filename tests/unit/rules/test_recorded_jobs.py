@@ -130,6 +130,11 @@ def test_an_order_of_deaths_that_is_not_sure_is_called_so(name, named, rivals, t
     assert ("is not sure" in " ".join(text.split())) == bool(rivals)
 
 
+def test_a_failed_call_is_named_though_the_launcher_left_before_its_ranks(tmp_path):
+    (case,) = (each for each in CASES if each.name == "two-amounts")
+    check(case, *judged(stored("two-amounts-launcher-first", tmp_path)))
+
+
 def test_the_fields_of_the_contract(tmp_path):
     result, _ = judged(stored("inflated-slots", tmp_path))
     (job,), first = result["jobs"], result["findings"][0]
