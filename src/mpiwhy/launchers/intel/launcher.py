@@ -23,9 +23,9 @@ class Intel(Hydra):
     modules = (
         r"\b(intel(cuda)?[-/]20[0-9]{2}[ab]|iimpic?|gimpi|gimkl|mpi/intel|intel/mpi"
         r"|parallel[-_]studio\S*cluster)\b"
+        r"|/(set|mpi|compiler)vars\.c?sh"  # Intel's own scripts put it on the PATH
     )
     vendors_modules = r"\b(intel|oneapi)\b(?!\S*mkl)"
-    modules += r"|/(set|mpi|compiler)vars\.c?sh"  # Intel's own scripts put it on the PATH
     version_text = r"Intel\(R\) MPI Library.*?(\d{4}(?:\.\d+)*)"
     schemes = (
         Scheme("PMI_RANK", ("PMI_SIZE",), ("I_MPI_HYDRA_UUID",), "I_MPI_HYDRA_UUID"),

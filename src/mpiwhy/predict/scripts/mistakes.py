@@ -78,9 +78,8 @@ def _not_exported(judged: Judged, source: Source) -> Iterator[Mistake]:
 
 
 def _misspelt(judged: Judged, source: Source) -> Iterator[Mistake]:
-    script = source.data.decode()
     for name, meant in judged.misspelt.items():
-        span = judged.command.state.variables[name].typed_at
+        script, span = source.data.decode(), judged.command.state.variables[name].typed_at
         if span and not re.search(rf"\$\{{?{re.escape(name)}\b", script):  # or it has its use
             yield Mistake(
                 source.line_at(span.start),
