@@ -5,6 +5,7 @@ would take its name for a pattern.
 """
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import duckdb
@@ -123,8 +124,14 @@ def load(results: Iterable[Found]) -> tuple[Database, int]:
     database.execute(_SETTINGS)
     database.execute(f"CREATE TABLE found AS {_ROWS}", ["[]"])
     rows, count = (_row(*each) for each in enumerate(results)), 0
-    while some := list(islice(rows, RUNS_AT_ONCE)):
-        database.execute(f"INSERT INTO found {_ROWS}", [msgspec.json.encode(some).decode()])
-        count += len(some)
+    with ThreadPoolExecutor(1) as pool:  # DuckDB takes in some rows while the next are read
+        insertion = None
+        while some := list(islice(rows, RUNS_AT_ONCE)):
+            text, count = msgspec.json.encode(some).decode(), count + len(some)
+            if insertion:
+                insertion.result()
+            insertion = pool.submit(database.execute, f"INSERT INTO found {_ROWS}", [text])
+        if insertion:
+            insertion.result()
     database.execute(_TABLES)
     return database, count
