@@ -338,6 +338,25 @@ def test_a_signal_that_the_launcher_handles_does_not_end_its_wait_for_the_result
     assert (tmp_path / "left").read_text().count(".digest.json") == 1
 
 
+@pytest.mark.quick("mpich-5.0")
+@pytest.mark.parametrize("name", ["mpich-5.0", "mpich-4.3", "intel"])
+def test_ranks_do_not_outlive_an_abort_while_the_launcher_waits_for_the_result(tmp_path, name):
+    (tmp_path / "aborts.py").write_text(
+        "import os, time\nfrom mpi4py.MPI import COMM_WORLD as world\n"
+        "world.barrier()\nif world.rank:\n    world.Abort(3)\n"
+        "while not any(name.endswith('.json') for name in os.listdir('results')):\n"
+        "    time.sleep(0.001)\n"
+        "open('outlived', 'w')\n"
+    )
+    line = "mpiexec -n 2 python aborts.py || ls results >left; mpiwhy report --json r.json"
+    with_module(tmp_path, stack_named(name), line)
+    assert not (tmp_path / "outlived").exists()
+    assert (tmp_path / "left").read_text().count(".digest.json") == 1
+    report = json.loads((tmp_path / "r.json").read_text())
+    failure = next(each for each in report["findings"] if each["rule"] == "failed-rank")
+    assert (failure["cause"], failure["culprits"]) == ("abort", [1])
+
+
 @full
 def test_pools_that_python_starts_before_mpi_are_seen(tmp_path):
     stack = stack_named("mpich-5.0")

@@ -137,17 +137,10 @@ static void for_each_child(pid_t pid, pid_t tid, visitor *visit, void *data) {
 
 /* Calls `visit` with each thread of a process, or with each child of those threads. */
 static void for_each(pid_t pid, bool children, visitor *visit, void *data) {
-    enum { LENGTH_AT = 16, NAME_AT = 19 }; /* in a linux_dirent64 */
-    char path[64], entries[2048];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    int tasks = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    for (long size; tasks >= 0 && (size = syscall(SYS_getdents64, tasks, entries, sizeof entries)) > 0;)
-        for (long at = 0; at < size; at += (unsigned char)entries[at + LENGTH_AT]) {
-            pid_t tid = (pid_t)next_number(&(const char *){entries + at + NAME_AT});
-            if (tid && children) for_each_child(pid, tid, visit, data);
-            else if (tid) visit(tid, data);
-        }
-    close_raw(tasks);
+    struct listing tasks = listing_of(pid, "task");
+    for (pid_t tid; (tid = next_listed(&tasks));)
+        if (children) for_each_child(pid, tid, visit, data);
+        else visit(tid, data);
 }
 
 static void add_thread(pid_t tid, void *cpus) { widen(cpus, mask_of(tid)); }

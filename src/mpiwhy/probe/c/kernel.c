@@ -60,6 +60,28 @@ long next_number(const char **text) {
     return (long)number;
 }
 
+struct listing listing_of(pid_t pid, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return (struct listing){.descriptor = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC)};
+}
+
+/* The next name that is a number above 0. At the end it gives 0, and closes the directory. */
+int next_listed(struct listing *listing) {
+    enum { LENGTH_AT = 16, NAME_AT = 19 }; /* in a linux_dirent64 */
+    for (;;) {
+        if (listing->at >= listing->size) {
+            listing->at = 0;
+            listing->size = syscall(SYS_getdents64, listing->descriptor, listing->entries, sizeof listing->entries);
+            if (listing->size <= 0) return close_raw(listing->descriptor), 0;
+        }
+        const char *entry = listing->entries + listing->at;
+        listing->at += (unsigned char)entry[LENGTH_AT];
+        long number = next_number(&(const char *){entry + NAME_AT});
+        if (number > 0) return (int)number;
+    }
+}
+
 bool read_mask(pid_t tid, uint64_t mask[MASK_WORDS]) {
     memset(mask, 0, MASK_WORDS * sizeof *mask);
     return syscall(SYS_sched_getaffinity, tid, MASK_WORDS * sizeof *mask, mask) > 0;

@@ -72,6 +72,13 @@ bool may_grow_a_file(size_t size);
 size_t read_own_memory(void *into, uintptr_t address, size_t size);
 void close_raw(int descriptor);
 long next_number(const char **text);
+struct listing {
+    int descriptor;
+    long at, size;
+    char entries[2048];
+};
+struct listing listing_of(pid_t pid, const char *name);
+int next_listed(struct listing *listing);
 bool read_mask(pid_t tid, uint64_t mask[MASK_WORDS]);
 pid_t parent_in(const char *stat);
 uint64_t set_signal_mask(uint64_t blocked);

@@ -2,12 +2,13 @@
    launcher, stands for the command. live/site/ is the other side. */
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <time.h>
 
 #include "probe.h"
 
-enum { AGENT_START_MS = 2000 };
+enum { AGENT_START_MS = 2000, LINKS_WITH_ONE_THREAD = 3 };
 
 bool has_opted_out(void) {
     const char *value = initial_value(OFF_VARIABLE) ?: "";
@@ -59,6 +60,16 @@ bool is_sites_command(void) {
     return !strcmp(command, own);
 }
 
+/* After MPI_Abort, Hydra just exits, and its proxies kill the ranks when they lose its sockets.
+   That must not wait for the result. With other threads, a socket may still be in use. */
+static void close_sockets_but(int kept) {
+    struct stat status;
+    if (syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &status, 0) != 0 || status.st_nlink > LINKS_WITH_ONE_THREAD) return;
+    struct listing open = listing_of(own_pid(), "fd");
+    for (int each; (each = next_listed(&open));)
+        if (each > STDERR_FILENO && each != kept && syscall(SYS_fstat, each, &status) == 0 && S_ISSOCK(status.st_mode)) close_raw(each);
+}
+
 /* The scheduler kills the agent as the command ends, so the command waits for its result. A job
    that started no agent waits for nothing. */
 void report_end(int status) {
@@ -66,6 +77,7 @@ void report_end(int status) {
     int connection = is_sites_command() ? send_to_agent(MESSAGE_END, -1, 0) : -1;
     if (connection < 0) return;
     syscall(SYS_sendto, connection, &(char){(char)status}, 1, MSG_NOSIGNAL, NULL, 0);
+    close_sockets_but(connection);
     await_work(connection, AGENT_START_MS);
     close_raw(connection);
 }
