@@ -212,3 +212,13 @@ def test_looking_at_an_exception_runs_none_of_its_code(tmp_path):
     status, stdout, stderr = shell(stack_named(MPICH), line, tmp_path)
     assert (status, stdout) == (1, "")
     assert "raised ConfigError" in stderr
+
+
+def test_the_last_output_of_a_rank_that_fails_as_another_is_reaped_arrives(tmp_path):
+    require(shutil.which("strace"), "strace")
+    stack = stack_named("openmpi-5.0")
+    held_up = "strace -o /dev/null -e trace=wait4 -e inject=wait4:delay_enter=100ms"
+    line = f"{held_up} mpiexec --mca pml ob1 --mca btl self,sm -n 2 {stack.build('last_words')}"
+    command = offline([MPIWHY, "run", "--", *line.split()])
+    done = execute(command, cwd=tmp_path, env=environment(stack))
+    assert (done.returncode, done.stdout) == (42, b"last words\n"), done.stderr

@@ -80,10 +80,21 @@ void at_unload(void) {
     if (has_status || !has_exit_handler) await_agent_exit();
 }
 
+/* If Open MPI 5's launcher reaps a failed rank along with an earlier one, it ends the job without
+   reading that rank's last output. On a busy node, being watched makes that likelier. */
+static void await_idle_launcher(void) {
+    enum { MOST_WAIT_NS = 500000000 };
+    if (!owns_record() || present_phase() != EXIT || !initial_value("PRTE_LAUNCHED")) return;
+    char stat[128];
+    for (uint64_t began = now_ns(); now_ns() - began < MOST_WAIT_NS; pause_briefly())
+        if (read_proc((pid_t)syscall(SYS_getppid), "stat", stat, sizeof stat) <= 0 || strstr(stat, ") S ")) return;
+}
+
 static void at_exit(int status, void *unused) {
     (void)unused;
     KEEP_ERRNO;
     note_exit(status);
+    if (status) await_idle_launcher();
     has_status = true;
     if (is_unloaded) await_agent_exit();
     report_end(status);
