@@ -368,7 +368,7 @@ FAULTS = [
          full=True, **IN_DOUBT),
     Case("endless-finalize", MPICH40, "mpiexec.mpich -n 2 ./trouble finalize-forever", "stall",
          says="MPI_Finalize does not end", full=True, **HANG),
-    Case("firewall", OMPI4, "mpiexec.openmpi --mca pml ob1 --mca btl tcp,self -H node2,node3 ./firewalled.sh ./chatty 10 10",
+    Case("firewall", OMPI4, f"mpiexec.openmpi {OVER_TCP} ./firewalled.sh ./chatty 10 10",
          "stall", says="is never answered", cause="network", lab="cluster", full=True, **HANG),
     Case("ssh-never-returns", OMPI4, "SSH_DELAY=100 mpiexec.openmpi --mca plm_rsh_agent ./slow_ssh.sh -H node2 ./hello",
          "stall", says="slow_ssh.sh node2` is still running", cause="start-up", lab="cluster", full=True, **IN_DOUBT),
