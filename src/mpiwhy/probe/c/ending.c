@@ -81,13 +81,16 @@ void at_unload(void) {
 }
 
 /* If Open MPI 5's launcher reaps a failed rank along with an earlier one, it ends the job without
-   reading that rank's last output. On a busy node, being watched makes that likelier. */
+   reading that rank's last output. On a busy node, being watched makes that likelier. The state in
+   /proc would not do as the sign that it is idle, since a process shows as asleep while it reaps. */
 static void await_idle_launcher(void) {
     enum { MOST_WAIT_NS = 500000000 };
-    if (!owns_record() || present_phase() != EXIT || !initial_value("PRTE_LAUNCHED")) return;
-    char stat[128];
+    if (!owns_record() || present_phase() != EXIT) return;
+    pid_t parent = (pid_t)syscall(SYS_getppid);
+    char text[128];
+    if (read_proc(parent, "comm", text, sizeof text) <= 0 || strncmp(text, "prte", 4)) return;
     for (uint64_t began = now_ns(); now_ns() - began < MOST_WAIT_NS; pause_briefly())
-        if (read_proc((pid_t)syscall(SYS_getppid), "stat", stat, sizeof stat) <= 0 || strstr(stat, ") S ")) return;
+        if (read_proc(parent, "wchan", text, sizeof text) <= 0 || strstr(text, "poll")) return;
 }
 
 static void at_exit(int status, void *unused) {
