@@ -6,6 +6,7 @@ import time
 import traceback
 
 from bench import account, cures, live_cure, logs, overhead, scale, suite, summary
+from tests.live.test_mpi4py_suite import download_suite
 from tests.support.jobs import offline
 
 BENCHMARKS = {
@@ -38,6 +39,8 @@ BENCHMARKS = {
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"No benchmark is named {unknown.pop()}. There are: {', '.join(BENCHMARKS)}")
 if not os.environ.get("BENCH_IS_OFFLINE"):  # once for all, so that setting it up is never timed
+    if "cured_suite" in (sys.argv[1:] or BENCHMARKS):
+        download_suite()  # while there is still a network
     command = offline([sys.executable, "-u", "-m", "bench", *sys.argv[1:]])
     os.execvpe(command[0], command, {**os.environ, "BENCH_IS_OFFLINE": "1"})
 failed = []
