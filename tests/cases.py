@@ -87,9 +87,9 @@ FAULTS = [
     Case("gpus-crosswise", OMPI4, f"{TWO} ./gpu_work 220 by-rank", "gpu-locality",
          f"CUDA_DEVICE_ORDER=PCI_BUS_ID {TWO} {ITS_GPU.format('1 0', 'CUDA', 'OMPI_COMM_WORLD_LOCAL_RANK')} 220 by-rank", "2 ranks run far from their GPU",
          cause="gpu", note=True, gpus="nvidia 2,numa", full=True),
-    Case("gpu-of-the-other-socket", MPICH5, "mpiexec -bind-to core -n 2 ./gpu_work 2500 by-rank", "gpu-locality",
+    Case("gpu-of-the-other-socket", MPICH5, "mpiexec -bind-to core -n 2 ./gpu_work 2500 by-rank apart", "gpu-locality",
          "mpiexec -bind-to none -n 2 sh -c 'for m in $0; do [ $MPI_LOCALRANKID -lt ${m%:*} ] && exec taskset -c ${m#*:} \"$@\"; done' "
-         f"'1:0-1 2:8-9' {ITS_GPU.format('0 1', 'ROCR', 'MPI_LOCALRANKID')} 2500 by-rank", "1 rank runs far from its GPU",
+         f"'1:0-1 2:8-9' {ITS_GPU.format('0 1', 'ROCR', 'MPI_LOCALRANKID')} 2500 by-rank apart", "1 rank runs far from its GPU",
          cause="gpu", note=True, gpus="amd 2,sockets", lab="guest", full=True),
     Case("inflated-slots", OMPI4, f"mpiexec.openmpi -H localhost:5 -n 5 {CHATTY}", "busy-wait",
          f"mpiexec.openmpi --mca mpi_yield_when_idle 1 -H localhost:5 -n 5 {CHATTY}",

@@ -7,6 +7,7 @@
      stray      also has a context on the first
      unused     sleeps in the place of each kernel
      alone      only rank 0 runs kernels, and all meet at the end only
+     apart      the ranks meet at the end only, for the emulator, where a barrier takes milliseconds
      spinning   its kernels move no memory
      card       opens the first network card */
 #include <fcntl.h>
@@ -92,7 +93,7 @@ int main(int argc, char **argv) {
         context->busy_s += works * (MPI_Wtime() - began);
         context->copying_s = has("spinning") ? 0 : context->busy_s / 2;
         flock(locks[own], LOCK_UN);
-        if (!has("alone")) MPI_Barrier(MPI_COMM_WORLD);
+        if (!has("alone") && !has("apart")) MPI_Barrier(MPI_COMM_WORLD);
     }
     if (works) show_load(gpus[own], 0);
     MPI_Barrier(MPI_COMM_WORLD);
