@@ -131,7 +131,9 @@ def test_the_summary_counts_each_job_and_no_forgery(day):
 @pytest.mark.parametrize("has_epilog", [True, False])
 def test_a_job_that_hangs_until_it_is_cancelled(own_site, has_epilog):
     wait = "" if has_epilog else "timeout 20 sh -c 'until ls results/*.json; do sleep 0.1; done'"
-    own_site.run(job("stuck", "user1", "-N2", STUCK, "sleep 6; scancel $id") + wait, has_epilog)
+    # The lab's nodes share their CPUs, so a rank on the other's CPU would be a foreign load.
+    pinned = "#!/bin/bash\nsrun --mpi=pmi2 sh -c 'exec taskset -c $PMI_RANK mismatches wrong_tag'"
+    own_site.run(job("stuck", "user1", "-N2", pinned, "sleep 6; scancel $id") + wait, has_epilog)
     report = own_site.report("stuck")
     assert (report["verdict"], problems(report)) == ("failed", [("stall", "deadlock")])
     (result,) = [json.loads(path.read_text()) for path in own_site.results.iterdir()]

@@ -103,7 +103,7 @@ def train():
         if model is layer:
             dist.all_reduce(layer.weight.grad)
     if FAULT == "threads":
-        for _ in range(1500):
+        for _ in range(7500):
             torch.ones(200, 200) @ torch.ones(200, 200)
     if FAULT == "computes":
         multiply(3)
